@@ -1,0 +1,1 @@
+"""Sending and timing requests. Internal to paircard: nothing here is a stable interface."""

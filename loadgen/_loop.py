@@ -1,0 +1,76 @@
+"""The event loop: running it so that signals stop it cleanly, and measuring how late it runs."""
+
+import asyncio
+import signal
+import threading
+from collections.abc import Coroutine
+from time import perf_counter
+from typing import Any, Self, TypeVar
+
+import uvloop
+
+T = TypeVar("T")
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
+
+def run(coroutine: Coroutine[Any, Any, T]) -> T:
+    """Run on uvloop; a stop signal becomes KeyboardInterrupt once the coroutine has been cancelled.
+
+    Raised straight from the handler, it could land in a parser callback and pass for a broken reply.
+    """
+    with asyncio.Runner(loop_factory=uvloop.new_event_loop) as runner:
+        loop = runner.get_loop()
+        task = loop.create_task(coroutine)
+        stopped: list[int] = []
+
+        def stop(number: int, _frame: object) -> None:
+            stopped.append(number)
+            loop.call_soon_threadsafe(task.cancel)
+
+        in_main = threading.current_thread() is threading.main_thread()
+        previous = {number: signal.signal(number, stop) for number in heeded_signals()} if in_main else {}
+        try:
+            loop.run_until_complete(asyncio.wait([task]))
+        finally:
+            for number, handler in previous.items():
+                signal.signal(number, handler)
+        if stopped:
+            raise KeyboardInterrupt
+        return task.result()
+
+
+def heeded_signals() -> list[signal.Signals]:
+    """The stop signals, less a hang-up that `nohup` told us to ignore."""
+    return [s for s in STOP_SIGNALS if s != signal.SIGHUP or signal.getsignal(s) != signal.SIG_IGN]
+
+
+class LagMonitor:
+    """How late a periodic timer fires, which is how long arriving bytes wait for their timestamp."""
+
+    _PERIOD_S = 0.01
+    _RESOLUTION_S = 0.001  # libuv counts timers in whole milliseconds
+
+    def __enter__(self) -> Self:
+        self.mean_ms = self.max_ms = self._area = 0.0
+        self._began = perf_counter()
+        self._arm()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._timer.cancel()
+        self._measure()
+        self.mean_ms = round(self._area / (perf_counter() - self._began) * 1e3, 3)
+
+    def _arm(self) -> None:
+        self._due = perf_counter() + self._PERIOD_S
+        self._timer = asyncio.get_running_loop().call_later(self._PERIOD_S, self._tick)
+
+    def _tick(self) -> None:
+        self._measure()
+        self._arm()
+
+    def _measure(self) -> None:
+        lag = max(0.0, perf_counter() - self._due - self._RESOLUTION_S)
+        # Bytes meet a stall in proportion to its length, and then wait half of it on average.
+        self._area += lag * lag / 2
+        self.max_ms = max(self.max_ms, round(lag * 1e3, 3))

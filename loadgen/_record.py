@@ -1,0 +1,40 @@
+"""What is kept of one request. A failure is an ordinary record that carries its error."""
+
+import msgspec
+
+
+class Record(msgspec.Struct, omit_defaults=True, gc=False):
+    request: int
+    # Seconds from the start of the load to the send, and to the end of the reply.
+    sent_s: float
+    ended_s: float
+    error: str | None = None
+    message: str | None = None
+    ttft_ms: float | None = None
+    latency_ms: float | None = None
+    prompt_tokens: int | None = None
+    output_tokens: int | None = None
+    first_chunk_tokens: int | None = None
+    # Between chunks that carried output, so there is one gap fewer than such chunks.
+    gaps_us: list[int] = []
+    finish_reason: str | None = None
+    text: str = ""
+    token_ids: list[int] = []
+    # For each output token, the likeliest token ids at its position and their log-probabilities.
+    logprobs: list[dict[int, float]] = []
+
+    @property
+    def tokens_after_first_chunk(self) -> float | None:
+        """Exact where the server counted as it went; else the first chunk is taken to be an average one."""
+        if self.output_tokens is None:
+            return None
+        if self.first_chunk_tokens is not None:
+            return self.output_tokens - self.first_chunk_tokens
+        return self.output_tokens - self.output_tokens / (len(self.gaps_us) + 1)
+
+    @property
+    def tpot_ms(self) -> float | None:
+        tokens = self.tokens_after_first_chunk
+        if not tokens or not self.gaps_us or self.latency_ms is None or self.ttft_ms is None:
+            return None
+        return (self.latency_ms - self.ttft_ms) / tokens

@@ -1,0 +1,153 @@
+"""One streamed completion without I/O: timed bytes in, a record out."""
+
+from itertools import pairwise
+from typing import Annotated, Any
+
+import msgspec
+
+from loadgen._record import Record
+from loadgen._sse import EventParser, StreamError
+
+_Count = Annotated[int, msgspec.Meta(ge=0)]
+_MESSAGE_CHARS = 500
+
+
+class _Delta(msgspec.Struct, gc=False):
+    content: str | None = None
+    reasoning: str | None = None
+    reasoning_content: str | None = None
+    tool_calls: list[Any] | None = None
+
+
+class _Choice(msgspec.Struct, gc=False):
+    delta: _Delta | None = None
+    text: str | None = None
+    finish_reason: str | None = None
+    token_ids: list[int] | None = None
+    logprobs: Any = None
+
+
+class _Usage(msgspec.Struct, gc=False):
+    prompt_tokens: _Count | None = None
+    completion_tokens: _Count | None = None
+
+
+class _Chunk(msgspec.Struct, gc=False):
+    choices: list[_Choice] | None = None
+    usage: _Usage | None = None
+    error: Any = None
+    object: str | None = None
+
+
+_decode = msgspec.json.Decoder(_Chunk).decode
+
+
+def server_message(body: bytes) -> str:
+    """The sentence in an error body, in whichever of the usual shapes it comes."""
+    try:
+        value = msgspec.json.decode(body)
+    except (ValueError, RecursionError):
+        value = body.decode(errors="replace")
+    for key in ("error", "detail", "message"):
+        if isinstance(value, dict) and value.get(key):
+            value = value[key]
+    return " ".join(str(value).split())[:_MESSAGE_CHARS]
+
+
+def _top_logprobs(logprobs: Any) -> list[dict[int, float]]:
+    """Alternatives by token id, from the chat or the completions shape. Empty if they come as text."""
+    try:
+        if "content" in logprobs:
+            tops = [{t["token"]: t["logprob"] for t in at["top_logprobs"]} for at in logprobs["content"]]
+        else:
+            tops = logprobs["top_logprobs"]
+        return [{int(t.split("token_id:")[1]): round(p, 3) for t, p in top.items()} for top in tops]
+    except (LookupError, TypeError, ValueError, AttributeError):
+        return []
+
+
+class Reply:
+    """Times are seconds on the caller's clock, taken when the bytes arrived."""
+
+    def __init__(self, request: int, sent: float) -> None:
+        self.done = False
+        self._sent = sent
+        self._record = Record(request, 0.0, 0.0)
+        self._parser = EventParser()
+        self._times: list[float] = []
+        self._pieces: list[str] = []
+        self._count: int | None = None
+        self._last_read = sent
+
+    def feed(self, data: bytes, now: float) -> None:
+        self._last_read = now
+        try:
+            for event in self._parser.feed(data):
+                self._event(event, now)
+        except StreamError as error:
+            self.fail("bad_stream", str(error))
+
+    def fail(self, kind: str, message: str) -> None:
+        """The first failure stands, and nothing after the end of the stream is one."""
+        if not self.done:
+            self.done = True
+            self._record.error, self._record.message = kind, message
+
+    def finish(self, origin: float, now: float) -> Record:
+        record, times = self._record, self._times
+        if not self.done:
+            for event in self._parser.close():
+                self._event(event, self._last_read, cut_short=True)
+        if record.finish_reason is None:
+            self.fail("truncated", "the stream ended with neither a finish reason nor [DONE]")
+        record.sent_s, record.ended_s = round(self._sent - origin, 6), round(now - origin, 6)
+        record.text = "".join(self._pieces)
+        record.output_tokens = self._count or len(record.token_ids) or (None if times else self._count)
+        if times:
+            record.ttft_ms = round((times[0] - self._sent) * 1e3, 3)
+            record.latency_ms = round((times[-1] - self._sent) * 1e3, 3)
+            record.gaps_us = [round((later - earlier) * 1e6) for earlier, later in pairwise(times)]
+        return record
+
+    def _event(self, data: bytes, now: float, cut_short: bool = False) -> None:
+        if self.done:
+            return
+        try:
+            chunk = _decode(data)
+        except (ValueError, RecursionError) as error:
+            if data.strip() == b"[DONE]":
+                self.done = True
+            elif data.strip() and not cut_short:
+                self.fail("bad_stream", f"an event is not a completion chunk: {error}")
+            return
+        if chunk.error or chunk.object == "error":
+            self.fail("server_error", server_message(data))
+            return
+        count = None
+        if chunk.usage is not None:
+            count = chunk.usage.completion_tokens
+            if count is not None:
+                self._count = count
+            if chunk.usage.prompt_tokens is not None:
+                self._record.prompt_tokens = chunk.usage.prompt_tokens
+        if chunk.choices:
+            self._choice(chunk.choices[0], count, now)
+
+    def _choice(self, choice: _Choice, count: int | None, now: float) -> None:
+        record, delta = self._record, choice.delta
+        if choice.token_ids:
+            record.token_ids += choice.token_ids
+        if choice.logprobs:
+            record.logprobs += _top_logprobs(choice.logprobs)
+        text = choice.text
+        if delta is not None:
+            text = (delta.reasoning or delta.reasoning_content or "") + (delta.content or "")
+        if text or (delta is not None and delta.tool_calls):
+            if not self._times:
+                record.first_chunk_tokens = count or len(record.token_ids) or None
+            self._times.append(now)
+            self._pieces.append(text or "")
+        if choice.finish_reason:
+            record.finish_reason = choice.finish_reason
+            if choice.finish_reason in ("abort", "error"):
+                self.fail("server_error", f"the server ended the reply with '{choice.finish_reason}'")

@@ -1,0 +1,86 @@
+"""A request, and the body that carries it to an OpenAI-compatible server."""
+
+import enum
+from typing import Annotated, Any, Literal
+
+import msgspec
+
+Api = Literal["chat", "completions"]
+ROUTES: dict[Api, str] = {"chat": "/v1/chat/completions", "completions": "/v1/completions"}
+
+
+class Request(msgspec.Struct, frozen=True):
+    id: int
+    workload: str
+    kind: str
+    prompt: str
+    max_tokens: int
+
+
+class Sampling(msgspec.Struct, frozen=True):
+    temperature: Annotated[float, msgspec.Meta(ge=0, le=2)] = 0.0
+    top_p: Annotated[float, msgspec.Meta(gt=0, le=1)] = 1.0
+    seed: Annotated[int, msgspec.Meta(ge=0, le=2**53)] = 0
+    stop: tuple[Annotated[str, msgspec.Meta(min_length=1)], ...] = ()
+    ignore_eos: bool = False
+
+
+class Dialect(enum.IntEnum):
+    """How many optional request fields a server takes. Each level adds to the one below."""
+
+    PLAIN = 0
+    USAGE = 1
+    RUNNING_USAGE = 2
+    VLLM = 3
+
+
+class Settings(msgspec.Struct, frozen=True):
+    """Everything in a request's body but its prompt and its output limit."""
+
+    model: str
+    api: Api = "chat"
+    sampling: Sampling = Sampling()
+    dialect: Dialect = Dialect.VLLM
+    cache_salt: str | None = None
+    # These two cost the server time, so they are for untimed requests.
+    token_ids: bool = False
+    top_logprobs: int = 0
+
+    def body(self, request: Request) -> dict[str, Any]:
+        sampling = self.sampling
+        body: dict[str, Any] = {
+            "model": self.model,
+            "stream": True,
+            "max_tokens": request.max_tokens,
+            "temperature": sampling.temperature,
+            "top_p": sampling.top_p,
+            "seed": sampling.seed,
+        }
+        if self.api == "chat":
+            body["messages"] = [{"role": "user", "content": request.prompt}]
+        else:
+            body["prompt"] = request.prompt
+        vllm = self.dialect == Dialect.VLLM
+        if vllm or sampling.stop:
+            body["stop"] = sampling.stop
+        if vllm or sampling.ignore_eos:
+            body["ignore_eos"] = sampling.ignore_eos
+        if self.dialect >= Dialect.USAGE:
+            body["stream_options"] = {"include_usage": True}
+        if self.dialect >= Dialect.RUNNING_USAGE:
+            body["stream_options"]["continuous_usage_stats"] = True
+        return body | self._vllm_fields() if vllm else body
+
+    def _vllm_fields(self) -> dict[str, Any]:
+        fields: dict[str, Any] = {}
+        if self.cache_salt:
+            fields["cache_salt"] = self.cache_salt
+        if self.token_ids:
+            fields["return_token_ids"] = True
+        if self.top_logprobs:
+            fields["return_tokens_as_token_ids"] = True
+            if self.api == "chat":
+                fields |= {"logprobs": True, "top_logprobs": self.top_logprobs}
+            else:
+                fields["logprobs"] = self.top_logprobs
+        return fields

@@ -1,0 +1,62 @@
+"""Server-sent events without I/O: bytes in, the data of whole events out."""
+
+# Above the largest real event: a million prompt token ids echoed in one chunk take about 7 MB.
+MAX_EVENT_BYTES = 16 * 1024 * 1024
+_BOM = b"\xef\xbb\xbf"
+
+
+class StreamError(Exception):
+    """The bytes are not a usable event stream."""
+
+
+class EventParser:
+    """Yields the same events wherever the bytes are cut."""
+
+    __slots__ = ("_after_cr", "_data", "_line", "_size", "_started")
+
+    def __init__(self) -> None:
+        self._line = bytearray()
+        self._data: list[bytes] = []
+        self._size = 0
+        self._after_cr = False
+        self._started = False
+
+    def feed(self, chunk: bytes) -> list[bytes]:
+        # Nearly every read is exactly one single-line event.
+        if (
+            chunk.startswith(b"data: ")
+            and chunk.find(b"\n") == len(chunk) - 2
+            and chunk[-1] == 10
+            and not (self._line or self._data or 13 in chunk)
+        ):
+            self._started, self._after_cr = True, False
+            return [chunk[6:-2]]
+        return self._feed_lines(chunk) if chunk else []
+
+    def close(self) -> list[bytes]:
+        """The last event of a stream that ended without its blank line."""
+        return self._feed_lines(b"\n\n\n")
+
+    def _feed_lines(self, chunk: bytes) -> list[bytes]:
+        if self._after_cr:
+            chunk = chunk.removeprefix(b"\n")
+        self._after_cr = chunk.endswith(b"\r")
+        *lines, rest = chunk.replace(b"\r\n", b"\n").replace(b"\r", b"\n").split(b"\n")
+        if lines:
+            lines[0] = bytes(self._line) + lines[0]
+            self._line.clear()
+            if not self._started:
+                lines[0] = lines[0].removeprefix(_BOM)
+                self._started = True
+        self._line += rest
+        events = []
+        for line in lines:
+            if line.startswith(b"data:") or line == b"data":
+                self._data.append(line[5:].removeprefix(b" "))
+                self._size += len(line)
+            elif not line and self._data:
+                events.append(b"\n".join(self._data))
+                self._data, self._size = [], 0
+        if self._size + len(self._line) > MAX_EVENT_BYTES:
+            raise StreamError(f"an event is larger than {MAX_EVENT_BYTES >> 20} MiB")
+        return events

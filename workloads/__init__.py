@@ -1,0 +1,1 @@
+"""What is sent. Internal to paircard: nothing here is a stable interface."""
