@@ -1,0 +1,86 @@
+"""What only vLLM's log tells: its runner, the size of its weights, late compilation, and why it died."""
+
+import re
+
+import msgspec
+
+_PREFIX = re.compile(r"^(\([^)]*\) *)?((INFO|WARNING|ERROR|CRITICAL) [\d-]+ [\d:]+ \[[^\]]*\] ?)?")
+_COMPILATION = re.compile(r"during inference: (\w+)")
+_EXCEPTION = re.compile(r"^[\w.]*(Error|Exception)\b|: error: |No module named")
+# The API process ends with one of these, whatever killed its engine.
+_WRAPPER = re.compile(r"Engine core initialization failed|EngineDeadError|See (root cause|stack trace) above")
+
+# The first that matches wins, so the specific causes come first.
+_CAUSES = (
+    (
+        r"out of memory|OutOfMemory|less than desired (GPU|CPU) memory|No available memory for the cache"
+        r"|larger than the available KV cache|Cannot allocate memory",
+        "out of memory",
+        'Free the GPU, lower --max-model-len or --gpu-memory-utilization, or set placement = "alternate".',
+    ),
+    (
+        r"RepositoryNotFound|RevisionNotFound|LocalEntryNotFound|GatedRepo|is not a local folder"
+        r"|Invalid repository ID|Cannot find any model weights|Repo id must",
+        "missing model",
+        "Check the model's name and revision, and set HF_TOKEN if it is gated.",
+    ),
+    (r"Address already in use", "its port was taken", "Run again: another free port will be chosen."),
+    (
+        r"No module named|ImportError|Failed to infer device type",
+        "broken installation",
+        "Check that vLLM runs on this machine, or set engine.python to an interpreter where it does.",
+    ),
+    (
+        r": error: |[Vv]alidation ?[Ee]rror|ValueError|NotImplementedError",
+        "bad configuration",
+        "Correct engine.args or [speculation] in the plan.",
+    ),
+)
+
+
+class StartupFacts(msgspec.Struct, frozen=True):
+    runner: str | None
+    weights_gib: float | None
+    warnings: list[str]
+
+
+def startup_facts(log: str) -> StartupFacts:
+    runner = None
+    if "Using V2 Model Runner" in log:
+        runner = "V2"
+    elif re.search(r"using the V1 model runner|\[[gc]pu_model_runner\.py", log):
+        runner = "V1"
+    # One line for each worker that logs; the figure is for one GPU.
+    weights = [float(size) for size in re.findall(r"Model loading took (\d+\.?\d*) ?GiB", log)]
+    warnings = [
+        _PREFIX.sub("", line).strip()
+        for line in log.splitlines()
+        if re.match(r"(\([^)]*\) *)?WARNING ", line) and not _COMPILATION.search(line)
+    ]
+    return StartupFacts(runner, max(weights, default=None), list(dict.fromkeys(warnings)))
+
+
+def compilations(log: str) -> list[str]:
+    """The kernels compiled or tuned while requests were waiting."""
+    return _COMPILATION.findall(log)
+
+
+def cause_of_death(log: str) -> str | None:
+    """The root cause, the log's own words for it, and a remedy."""
+    lines = [text for line in log.splitlines() if (text := _PREFIX.sub("", line).strip())]
+    errors = [
+        # A validation error names its subject on one line and its reason on the next.
+        " ".join(lines[at : at + 2]) if "validation error" in line else line
+        for at, line in enumerate(lines)
+        if _EXCEPTION.search(line) and not _WRAPPER.search(line)
+    ]
+    for pattern, cause, remedy in _CAUSES:
+        for line in reversed(errors):
+            if re.search(pattern, line):
+                return f'{cause}: "{line[:600]}" {remedy}'
+    return f'"{errors[-1][:600]}"' if errors else None
+
+
+def last_words(log: str) -> str:
+    lines = log.strip().splitlines()
+    return f'its log ends with "{_PREFIX.sub("", lines[-1]).strip()[:300]}"' if lines else "its log is empty"
