@@ -10,7 +10,7 @@ from typing import Any, Self, TypeVar
 import uvloop
 
 T = TypeVar("T")
-STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
 def run(coroutine: Coroutine[Any, Any, T]) -> T:
@@ -41,7 +41,7 @@ def run(coroutine: Coroutine[Any, Any, T]) -> T:
 
 def heeded_signals() -> list[signal.Signals]:
     """The stop signals, less a hang-up that `nohup` told us to ignore."""
-    return [s for s in STOP_SIGNALS if s != signal.SIGHUP or signal.getsignal(s) != signal.SIG_IGN]
+    return [s for s in _STOP_SIGNALS if s != signal.SIGHUP or signal.getsignal(s) != signal.SIG_IGN]
 
 
 class LagMonitor:

@@ -12,7 +12,17 @@ from servers._scrub import scrub
 Config = dict[str, Any]
 
 # The reply also holds the environment, tokens and free-form settings, so only these parts are kept.
-_SECTIONS = ("model", "cache", "parallel", "scheduler", "speculative", "compilation", "attention", "kernel", "device")
+_SECTIONS = (
+    "model",
+    "cache",
+    "parallel",
+    "scheduler",
+    "speculative",
+    "compilation",
+    "attention",
+    "kernel",
+    "device",
+)
 _LEFT_OUT = re.compile(
     r"hf_token|secret|password|api_key|_(ip|addr|port|port_list|dir|path)$|^_|overrides|runtime_env"
     r"|^(target|draft)_\w+_config$|compilation_time$|served_model_name|assigned_physical_gpu_ids"

@@ -1,0 +1,165 @@
+"""A server as the study meets it: proven with a minimal request, then given loads."""
+
+import contextlib
+import os
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from loadgen._endpoint import Endpoint
+from loadgen._errors import MeasureError
+from loadgen._handshake import negotiate, only_model, served_models
+from loadgen._load import Load
+from loadgen._record import Record
+from loadgen._request import Request, Settings
+from paircard._evidence import ConfigFile, MinimalFile, Place, Played, Ready
+from paircard._folder import arm_folder
+from paircard._launcher import Launcher, Running
+from paircard._plan import Plan
+from paircard._store import Store, write_file, write_json
+from servers._config import effective_config, engine_version
+from servers._gpu import GpuWatch
+from servers._log import compilations, startup_facts
+from servers._metrics import metrics_text, snapshot
+from servers._minimal import minimal_exchanges
+from servers._scrub import scrub
+
+_TOP_LOGPROBS = 5
+# vLLM reports a dead engine to its clients a few seconds before the process exits.
+_DYING_S = 10
+
+
+def attached_endpoints(plan: Plan) -> dict[str, Endpoint]:
+    servers = {"baseline": plan.baseline, "candidate": plan.candidate}
+    return {arm: Endpoint(s.url, os.environ.get("OPENAI_API_KEY")) for arm, s in servers.items() if s}
+
+
+@dataclass
+class LiveArm:
+    name: str
+    endpoint: Endpoint
+    settings: Settings
+    running: Running | None
+    timeout_s: float
+
+    def play(self, store: Store, place: Place, requests: Sequence[Request], salt: str) -> Played:
+        """One load, with the counters, the log and the GPU watched around it."""
+        settings = replace(self.settings, cache_salt=salt, token_ids=place.phase in ("answers", "repeat"))
+        if (place.phase, self.name) == ("answers", "baseline"):
+            settings = replace(settings, top_logprobs=_TOP_LOGPROBS)
+        running, failures = self.running, list[Record]()
+        log_start = running.process.log_path.stat().st_size if running else 0
+        watch = GpuWatch(running.gpus, running.own_pids, running.launch_pids) if running else None
+        before = snapshot(self.endpoint)
+        with store.recorder(place) as save, watch or contextlib.nullcontext():
+
+            def on_record(record: Record) -> None:
+                save(record)
+                if record.error:
+                    failures.append(record)
+
+            timing = Load(self.endpoint, settings, requests, place.concurrency, self.timeout_s).play(
+                on_record
+            )
+        after = snapshot(self.endpoint)
+        if failures:
+            self._require_alive()
+        if place.phase == "warmup" and len(failures) == len(requests):
+            raise MeasureError(
+                f"The {self.name} failed every warm-up request of {place.cell} ({failures[0].error}: "
+                f"{failures[0].message}). Check that the workload fits its context, and load.timeout."
+            )
+        compiled = compilations(running.process.log(log_start)) if running else None
+        played = Played(place, timing, before, after, watch.use if watch else None, compiled)
+        store.note(played)
+        return played
+
+    def _require_alive(self) -> None:
+        """A dead server's failures are no measurement of anything."""
+        try:
+            healthy = self.endpoint.get("/health")[0] < 500
+        except MeasureError:
+            healthy = False
+        if self.running:
+            self.running.process.check_alive("died", 0 if healthy else _DYING_S)
+        if not healthy:
+            raise MeasureError(
+                f"The {self.name} at {self.endpoint.url} stopped answering. Restart it and --resume."
+            )
+
+
+@contextlib.contextmanager
+def serving(
+    plan: Plan, names: Sequence[str], launcher: Launcher | None, store: Store, say: Callable[[str], None]
+) -> Iterator[dict[str, LiveArm]]:
+    with contextlib.ExitStack() as stack:
+        running = stack.enter_context(launcher.running(names, store, say)) if launcher else {}
+        endpoints = {arm: server.process.endpoint for arm, server in running.items()} or attached_endpoints(
+            plan
+        )
+        arms = {}
+        for name in names:
+            with _blaming(name, running.get(name)):
+                settings = negotiate(
+                    endpoints[name], _settings(plan, name, endpoints[name]), plan.load.timeout
+                )
+            arms[name] = LiveArm(name, endpoints[name], settings, running.get(name), plan.load.timeout)
+        dialect = min(arm.settings.dialect for arm in arms.values())
+        for arm in arms.values():
+            arm.settings = replace(arm.settings, dialect=dialect)
+            with _blaming(arm.name, arm.running):
+                _prove(arm, store)
+        yield arms
+        for arm in arms.values():
+            if text := metrics_text(arm.endpoint):
+                kept = [
+                    line for line in text.splitlines() if line.startswith("vllm:") and "_bucket{" not in line
+                ]
+                path = store.folder.path / arm_folder(arm.name, store.launch) / "metrics.txt"
+                write_file(path, scrub("\n".join([*kept, ""])).encode())
+
+
+@contextlib.contextmanager
+def _blaming(name: str, running: Running | None) -> Iterator[None]:
+    try:
+        yield
+    except MeasureError as error:
+        if running:
+            running.process.check_alive("died on its first request", _DYING_S)
+        raise MeasureError(f"The {name} does not serve. {error}") from None
+
+
+def _settings(plan: Plan, name: str, endpoint: Endpoint) -> Settings:
+    model = plan.target.model
+    if name == "draft":  # Only its pace matters, and it may have no chat template.
+        return Settings(model, "completions", replace(plan.sampling, ignore_eos=True, stop=()))
+    if attached := plan.baseline if name == "baseline" else plan.candidate:
+        served = served_models(endpoint)
+        if attached.model:
+            model = attached.model
+        elif served and model not in [entry.id for entry in served]:
+            model = only_model(endpoint, served, f"set {name}.model in the plan").id
+    return Settings(model, plan.load.api, plan.sampling)
+
+
+def _prove(arm: LiveArm, store: Store) -> None:
+    home, running = store.folder.path / arm_folder(arm.name, store.launch), arm.running
+    write_json(home / "config.json", ConfigFile(effective_config(arm.endpoint)))
+    write_json(
+        home / "minimal.json", MinimalFile(minimal_exchanges(arm.endpoint, arm.settings, arm.timeout_s))
+    )
+    version, simulated = engine_version(arm.endpoint)
+    counters = snapshot(arm.endpoint)
+    store.note(
+        Ready(
+            launch=store.launch,
+            arm=arm.name,
+            engine_version=version,
+            simulated=simulated,
+            settings=replace(arm.settings, model=scrub(arm.settings.model)),
+            kv_tokens=counters.kv_tokens if counters else None,
+            gpus=[gpu.label for gpu in running.gpus] if running else None,
+            log=startup_facts(running.process.log()) if running else None,
+        )
+    )

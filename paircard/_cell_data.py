@@ -1,0 +1,86 @@
+"""A cell's whole rounds, gathered from the evidence and paired."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from statistics import fmean, median
+
+import numpy as np
+
+from loadgen._record import Record
+from paircard._evidence import Evidence, Played
+from paircard._plan import Cell
+from paircard._speed import Figures, Paired
+
+Match = tuple[Record, Record]
+
+
+def succeeded(records: Iterable[Record]) -> list[Record]:
+    return [record for record in records if record.error is None]
+
+
+def total_tokens(records: Sequence[Record]) -> int | None:
+    """Unknown if any record's count is."""
+    counts = [record.output_tokens for record in records if record.output_tokens is not None]
+    return sum(counts) if len(counts) == len(records) else None
+
+
+def matches(one: Iterable[Record], other: Iterable[Record]) -> list[Match]:
+    """The requests that succeeded in both arms, so that a failure cannot flatter a mean."""
+    others = {record.request: record for record in succeeded(other)}
+    return [(record, others[record.request]) for record in succeeded(one) if record.request in others]
+
+
+@dataclass(frozen=True)
+class CellData:
+    evidence: Evidence
+    cell: Cell
+
+    @cached_property
+    def _plays(self) -> list[Played]:
+        return [played for played in self.evidence.whole("timed") if played.place.cell == self.cell]
+
+    def plays(self, arm: str) -> list[Played]:
+        return [played for played in self._plays if played.place.arm == arm]
+
+    def records(self, arm: str) -> list[Record]:
+        return [record for played in self.plays(arm) for record in self.evidence.records_of(played)]
+
+    def counters(self, arm: str) -> Counter[str] | None:
+        """Summed over the rounds; unknown if any round's are."""
+        total: Counter[str] = Counter()
+        for played in self.plays(arm):
+            if (counted := played.counted) is None:
+                return None
+            total.update(counted)
+        return total
+
+    @cached_property
+    def rounds(self) -> list[Paired]:
+        return self.paired()
+
+    def paired(
+        self, first: str = "baseline", second: str = "candidate", keep: Callable[[Match], bool] | None = None
+    ) -> list[Paired]:
+        """Rounds with usable figures. `keep` narrows latency, TTFT and lengths, but not throughput."""
+        seconds = {played.place.round: played for played in self.plays(second)}
+        rounds = []
+        for one in self.plays(first):
+            if (other := seconds.get(one.place.round)) is None:
+                continue
+            both = matches(self.evidence.records_of(one), self.evidence.records_of(other))
+            kept = [match for match in both if keep is None or keep(match)]
+            left, right = self._figures(one, [m[0] for m in kept]), self._figures(other, [m[1] for m in kept])
+            if left and right:
+                rounds.append(Paired(one.place.round, one.place.launch, left, right))
+        return rounds
+
+    def _figures(self, played: Played, records: list[Record]) -> Figures | None:
+        latencies = [record.latency_ms for record in records if record.latency_ms]
+        ttfts = [record.ttft_ms for record in records if record.ttft_ms]
+        tokens, all_tokens = total_tokens(records), total_tokens(succeeded(self.evidence.records_of(played)))
+        if not (latencies and ttfts and tokens and all_tokens and played.timing.wall_s > 0):
+            return None
+        tails = (float(np.percentile(values, 99)) for values in (latencies, ttfts))
+        return Figures(fmean(latencies), median(ttfts), all_tokens / played.timing.wall_s, tokens, *tails)

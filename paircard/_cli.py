@@ -1,0 +1,238 @@
+"""The command line. Each command imports what it needs, so that --help answers at once."""
+
+import itertools
+import os
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from loadgen._errors import InputError
+from paircard import __version__
+from paircard._cli_support import (
+    COUNT,
+    DONE,
+    NOT_MEASURED,
+    PATH,
+    POSITIVE,
+    REJECTED,
+    SHARE,
+    VERDICT_EXITS,
+    Commands,
+    Finite,
+    concurrencies,
+)
+from paircard._document import plain, to_terminal
+from servers._simulated_engine import Behaviour
+from workloads._synthetic import WORKLOADS
+
+if TYPE_CHECKING:
+    from paircard._result import Result
+
+_OUT = "A new or empty folder for the result."
+
+
+def _show(result: "Result", folder: Path) -> None:
+    to_terminal(result.document(brief=True))
+    label = "SIMULATED result" if result.summary.simulated else "Result"
+    click.echo(f"\n{label}: {folder / ('card.md' if result.card else 'report.html')}")
+
+
+@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "show_default": True})
+@click.version_option(__version__, prog_name="paircard")
+def main() -> None:
+    """Find out whether speculative decoding makes your LLM service faster.
+
+    Exit codes: 0 accepted or done, 1 rejected or a fault found, 2 bad input, 3 inconclusive,
+    4 could not measure, 130 interrupted.
+    """
+
+
+@main.command()
+@click.option("--out", type=PATH, help=f"{_OUT}  [default: paircard-demo, numbered if taken]")
+def demo(out: Path | None) -> None:
+    """Run the whole protocol on a SIMULATED pair, with no GPU."""
+    from paircard._demo import demo
+    from paircard._progress import Progress
+
+    names = (Path("paircard-demo" + (f"-{number}" if number > 1 else "")) for number in itertools.count(1))
+    out = out or next(path for path in names if not path.exists())
+    with Progress("SIMULATED: ") as progress:
+        result = demo(out, progress)
+    _show(result, out)
+
+
+@main.command()
+@click.argument("path", type=PATH, default="plan.toml")
+def init(path: Path) -> None:
+    """Write a commented plan to PATH."""
+    try:
+        with path.open("xb") as file:
+            file.write((Path(__file__).parent / "templates" / "plan.toml").read_bytes())
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror}. Name a new file.") from None
+    click.echo(f"Wrote {path}. Name your models in it, then: paircard run {path} --out DIR")
+
+
+@main.command()
+@click.argument("plan_path", metavar="PLAN", type=PATH)
+def check(plan_path: Path) -> None:
+    """Check a pair with no GPU and no weights."""
+    from paircard._check import check
+    from paircard._plan_file import read_plan
+
+    checked = check(read_plan(plan_path)[0], plan_path.parent)
+    for role, pin in checked.pins.items():
+        if pin.files:
+            click.echo(plain(f"{role}: {pin.model} at {pin.revision or 'its folder'}"))
+            click.echo("\n".join(f"  {digest[:16]}  {name}" for name, digest in pin.files.items()))
+    for finding in checked.findings:
+        click.echo(
+            plain(f"{finding.status:<6} {finding.code}: {finding.message} {finding.remedy or ''}").rstrip()
+        )
+    refused = any(finding.blocks for finding in checked.findings)
+    click.echo(
+        "This pair cannot run as planned."
+        if refused
+        else "No fault found. `paircard run` measures its speed."
+    )
+    sys.exit(REJECTED if refused else DONE)
+
+
+@main.command()
+@click.argument("plan_path", metavar="PLAN", type=PATH)
+@click.option("--out", type=PATH, required=True, help=_OUT)
+@click.option("--resume", is_flag=True, help="Continue the run in --out, as a new launch.")
+@click.option(
+    "--time-budget", type=POSITIVE, metavar="SECONDS", help="Begin no further round that would end later."
+)
+def run(plan_path: Path, out: Path, resume: bool, time_budget: float | None) -> None:
+    """Launch or attach to a pair, measure it, and write its card."""
+    from paircard._progress import Progress
+    from paircard._run import run
+
+    with Progress() as progress:
+        result = run(plan_path, out, progress, resume, time_budget)
+    _show(result, out)
+    assert result.card is not None
+    sys.exit(VERDICT_EXITS[result.card.verdict])
+
+
+@main.command()
+@click.argument("url")
+@click.option("--out", type=PATH, required=True, help=_OUT)
+@click.option("--model", help="[default: the only one served]")
+@click.option("--api", type=click.Choice(["chat", "completions"]), default="chat")
+@click.option("--workload", type=click.Choice(list(WORKLOADS)), default="short")
+@click.option("--concurrency", default="1,8,64", callback=concurrencies, help="One cell for each.")
+@click.option("--requests", type=COUNT, help="In each cell.  [default: 4 for each slot, at least 8]")
+@click.option("--max-tokens", type=COUNT, help="[default: 48 for short, else 256]")
+@click.option(
+    "--warmup", type=click.IntRange(0), help="Untimed requests first.  [default: one for each slot]"
+)
+@click.option("--timeout", type=POSITIVE, default=600.0, metavar="SECONDS", help="For one whole request.")
+@click.option(
+    "--seed", type=click.IntRange(0, 2**53), default=0, help="For the prompts and the server's sampling."
+)
+@click.option("--temperature", type=Finite(0, 2), default=0.0)
+@click.option("--top-p", type=Finite(0, 1, min_open=True), default=1.0)
+@click.option("--stop", multiple=True, help="A stop string; may be repeated.")
+@click.option("--ignore-eos", is_flag=True, help="Always generate --max-tokens.")
+def bench(url: str, out: Path, **options: Any) -> None:
+    """Load one OpenAI-compatible endpoint. Its key comes from OPENAI_API_KEY."""
+    from loadgen._endpoint import Endpoint
+    from loadgen._request import Sampling
+    from paircard._bench import BenchOptions, bench
+    from paircard._progress import Progress
+
+    if "" in options["stop"]:
+        raise InputError("--stop is empty. Give the text to stop at.")
+    sampling = Sampling(**{name: options.pop(name) for name in Sampling.__struct_fields__})
+    endpoint = Endpoint(url, os.environ.get("OPENAI_API_KEY"))
+    with Progress() as progress:
+        result = bench(endpoint, BenchOptions(**options), sampling, out, progress)
+    _show(result, out)
+    sys.exit(DONE if any(cell.succeeded for cell in result.summary.cells) else NOT_MEASURED)
+
+
+@main.command()
+@click.argument("path", metavar="DIR", type=PATH)
+def report(path: Path) -> None:
+    """Render a result again, or close one whose run was killed."""
+    from paircard._store import locked
+    from paircard._verify import report
+
+    with locked(path) as folder:
+        _show(report(folder), path)
+
+
+@main.command()
+@click.argument("path", metavar="DIR", type=PATH)
+def verify(path: Path) -> None:
+    """Check a result's hashes and recompute it from its raw records."""
+    from paircard._folder import Folder
+    from paircard._verify import verify
+
+    folder = Folder(path)
+    result, faults = verify(folder)
+    if faults or result is None:
+        more = [f"and {len(faults) - 20} more"] if len(faults) > 20 else []
+        click.echo(plain("\n- ".join([f"{path} does not verify:", *faults[:20], *more])))
+        sys.exit(REJECTED)
+    what = f"verdict {result.card.verdict}" if result.card else "bench"
+    click.echo(f"{path} verifies: {'SIMULATED, ' if result.summary.simulated else ''}{what}.")
+    for name, data in result.renderings().items():
+        if folder.has(name) and folder.read(name) != data:
+            click.echo(f"But {name} is not what this version renders from it. `paircard report` renews it.")
+
+
+@main.command()
+@click.argument("path", metavar="DIR", type=PATH)
+def pack(path: Path) -> None:
+    """Compress a result's records in place. Every command still reads it."""
+    from paircard._store import locked
+    from paircard._verify import pack
+
+    with locked(path) as folder:
+        pack(folder)
+    click.echo(f"Packed {path}.")
+
+
+@main.command()
+@click.option("--host", default="127.0.0.1")
+@click.option("--port", type=click.IntRange(0, 65535), default=8000, help="0 takes a free one.")
+@click.option("--model", default=Behaviour.model)
+@click.option("--ttft-ms", type=Finite(0), default=Behaviour.ttft_ms)
+@click.option(
+    "--step-ms", type=Finite(0), default=Behaviour.step_ms, help="One decoding step of one request."
+)
+@click.option(
+    "--batch-cost", type=Finite(0), default=Behaviour.batch_cost, help="Of each further token, in steps."
+)
+@click.option(
+    "--draft-tokens", type=click.IntRange(0), default=Behaviour.draft_tokens, help="0: no speculation."
+)
+@click.option(
+    "--draft-cost", type=Finite(0), default=Behaviour.draft_cost, help="Of one draft token, in steps."
+)
+@click.option("--acceptance", type=SHARE, default=Behaviour.acceptance, help="Of each draft token in turn.")
+@click.option("--open-acceptance", type=SHARE, help="The same for one-line prompts, such as those of `long`.")
+def simulate(host: str, port: int, **behaviour: Any) -> None:
+    """Serve a SIMULATED engine with vLLM's streams and counters."""
+    from loadgen._loop import run
+    from servers._http import listen
+    from servers._simulated_engine import SimulatedEngine
+    from servers._simulator import Simulator
+
+    async def serve() -> None:
+        try:
+            server = await listen(Simulator(SimulatedEngine(Behaviour(**behaviour))).respond, host, port)
+        except OSError as error:
+            raise InputError(
+                f"Cannot listen on {host}:{port}: {error.strerror}. Choose another --port."
+            ) from None
+        click.echo(f"SIMULATED engine at http://{host}:{server.sockets[0].getsockname()[1]}")
+        await server.serve_forever()
+
+    run(serve())

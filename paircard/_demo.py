@@ -1,0 +1,80 @@
+"""`demo`: the real protocol, attached to two simulators."""
+
+import contextlib
+import os
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from paircard._progress import Progress
+from paircard._result import Result
+from paircard._run import run
+from paircard._store import require_unused
+from servers._process import Command, ServerProcess
+
+# The draft pays on prompts with something to copy, and does not on open ones.
+_ARMS = {
+    "baseline": [],
+    "candidate": [
+        "--draft-tokens",
+        "3",
+        "--draft-cost",
+        "0.3",
+        "--acceptance",
+        "0.95",
+        "--open-acceptance",
+        "0.25",
+    ],
+}
+_PLAN = """\
+# SIMULATED: both servers were paircard's simulator.
+[target]
+model = "simulated"
+
+[speculation]
+method = "draft_model"
+model = "simulated-draft"
+num_speculative_tokens = 3
+
+[baseline]
+url = "{baseline}"
+
+[candidate]
+url = "{candidate}"
+
+[load]
+concurrency = [1, 8]
+rounds = 6
+max_rounds = 8
+
+[[workload]]
+name = "short"
+max_tokens = 20
+requests = [2, 16]
+
+[[workload]]
+name = "long"
+max_tokens = 24
+requests = [4, 8]
+"""
+
+
+def demo(out: Path, progress: Progress) -> Result:
+    require_unused(out)
+    # -P and the path keep a package in the working directory from standing in for one of ours.
+    paths = [str(Path(__file__).parents[1]), *filter(None, [os.environ.get("PYTHONPATH")])]
+    simulate, env = (
+        [sys.executable, "-P", "-m", "paircard", "simulate"],
+        {"PYTHONPATH": os.pathsep.join(paths)},
+    )
+    with tempfile.TemporaryDirectory() as scratch, contextlib.ExitStack() as stack:
+        servers = {}
+        for arm, flags in _ARMS.items():
+            servers[arm] = ServerProcess(arm, Command([*simulate, *flags], env), Path(scratch, f"{arm}.log"))
+            stack.callback(servers[arm].stop)
+        while not all(server.is_ready(60) for server in servers.values()):
+            time.sleep(0.05)
+        plan = Path(scratch, "plan.toml")
+        plan.write_text(_PLAN.format_map({arm: server.endpoint.url for arm, server in servers.items()}))
+        return run(plan, out, progress)

@@ -1,0 +1,178 @@
+"""What a result folder holds before any judgement: the types of format 1."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import msgspec
+
+from loadgen._load import Timing
+from loadgen._record import Record
+from loadgen._request import Request, Settings
+from paircard._finding import Finding
+from paircard._plan import Cell, Placement, Plan
+from servers._checkpoint import Pin
+from servers._config import Config
+from servers._gpu import GpuUse, Hardware
+from servers._log import StartupFacts
+from servers._metrics import Snapshot
+from servers._minimal import Exchange
+
+FORMAT = 1
+# The version of the analysis. A change to anything in card.json or summary.json needs a new one, with
+# the old kept for `verify`.
+METHOD = 1
+
+# Only "timed" is measured. "answers" compares outputs, and "repeat" is the baseline's second go at those.
+Phase = Literal["warmup", "answers", "repeat", "timed"]
+Outcome = Literal["finished", "budget", "interrupted", "failed"]
+
+
+class BenchSetup(msgspec.Struct, frozen=True):
+    url: str
+    settings: Settings
+    workload: str
+    max_tokens: int
+    concurrency: list[int]
+    requests: list[int]
+    warmup: int
+    timeout: float
+    engine_version: str | None
+    simulated: bool
+    client_hardware: Hardware
+
+
+class Header(msgspec.Struct, frozen=True, kw_only=True):
+    """run.json, written before the first request and never again. It has a plan or a bench."""
+
+    format: int
+    method: int
+    paircard: str
+    created: str
+    plan: Plan | None = None
+    plan_sha256: str | None = None
+    pins: dict[str, Pin] = {}
+    checks: list[Finding] = []
+    placement: Placement | Literal["attached"] | None = None
+    installed_version: str | None = None
+    bench: BenchSetup | None = None
+
+
+class Place(msgspec.Struct, frozen=True):
+    """Which load a record belongs to."""
+
+    arm: str
+    launch: int
+    phase: Phase
+    round: int
+    workload: str
+    concurrency: int
+
+    @property
+    def cell(self) -> Cell:
+        return Cell(self.workload, self.concurrency)
+
+
+class Launched(msgspec.Struct, frozen=True, tag="launched"):
+    launch: int
+    at: str
+    hardware: Hardware
+
+
+class Ready(msgspec.Struct, frozen=True, tag="ready"):
+    """An arm answered its minimal request."""
+
+    launch: int
+    arm: str
+    engine_version: str | None
+    simulated: bool
+    settings: Settings
+    kv_tokens: int | None
+    gpus: list[str] | None
+    log: StartupFacts | None
+
+
+class Played(msgspec.Struct, frozen=True, tag="played"):
+    place: Place
+    timing: Timing
+    before: Snapshot | None = None
+    after: Snapshot | None = None
+    gpu: GpuUse | None = None
+    compilations: list[str] | None = None
+
+    @property
+    def counted(self) -> dict[str, int] | None:
+        return self.after.since(self.before) if self.after and self.before else None
+
+
+class RoundDone(msgspec.Struct, frozen=True, tag="round"):
+    """Every arm played every cell of this round. Loads of other rounds stay on disk and do not count."""
+
+    round: int
+
+
+class Stopped(msgspec.Struct, frozen=True, tag="stopped"):
+    outcome: Outcome
+    message: str | None = None
+
+
+Entry = Launched | Ready | Played | RoundDone | Stopped
+
+
+class ConfigFile(msgspec.Struct, frozen=True):
+    config: Config | None
+
+
+class MinimalFile(msgspec.Struct, frozen=True):
+    exchanges: dict[str, Exchange]
+
+
+@dataclass(frozen=True)
+class Arm:
+    """One arm in one launch."""
+
+    ready: Ready
+    config: Config | None
+    exchanges: dict[str, Exchange]
+
+
+@dataclass(frozen=True)
+class Evidence:
+    header: Header
+    requests: dict[int, Request]
+    journal: list[Entry]
+    records: dict[Place, list[Record]]
+    arms: list[Arm]
+
+    @property
+    def plan(self) -> Plan:
+        assert self.header.plan is not None
+        return self.header.plan
+
+    @property
+    def launches(self) -> list[Launched]:
+        return [entry for entry in self.journal if isinstance(entry, Launched)]
+
+    @property
+    def stopped(self) -> Stopped | None:
+        """None if the run was killed, or is still going."""
+        return last if self.journal and isinstance(last := self.journal[-1], Stopped) else None
+
+    @property
+    def simulated(self) -> bool:
+        bench = self.header.bench
+        return bench.simulated if bench else any(arm.ready.simulated for arm in self.arms)
+
+    def launches_of(self, name: str) -> list[Arm]:
+        return [arm for arm in self.arms if arm.ready.arm == name]
+
+    def whole(self, phase: Phase) -> list[Played]:
+        """The loads of whole rounds, in the order played."""
+        done = {entry.round for entry in self.journal if isinstance(entry, RoundDone)}
+        return [
+            entry
+            for entry in self.journal
+            if isinstance(entry, Played) and entry.place.phase == phase and entry.place.round in done
+        ]
+
+    def records_of(self, played: Played) -> list[Record]:
+        return self.records.get(played.place, [])

@@ -1,0 +1,67 @@
+"""Where speculation pays, in a line."""
+
+from collections.abc import Sequence
+from itertools import groupby
+
+from paircard._cell_result import CellResult
+from paircard._finding import Finding
+
+_CRITERIA = {
+    "latency": "latency",
+    "ttft": "TTFT",
+    "throughput": "throughput",
+    "p99_latency": "p99 latency",
+    "p99_ttft": "p99 TTFT",
+}
+
+
+def _by_workload(cells: Sequence[CellResult]) -> dict[str, list[CellResult]]:
+    grouped = groupby(cells, lambda cell: cell.workload)
+    return {name: sorted(members, key=lambda cell: cell.concurrency) for name, members in grouped}
+
+
+def _failed_gate(cell: CellResult, shared: Sequence[Finding]) -> str | None:
+    """A gate that keeps the cell's speed from meaning anything."""
+    codes = [f.code for f in (*shared, *cell.findings) if f.status == cell.verdict]
+    return next((code for code in codes if code not in (*_CRITERIA, "undecided")), None)
+
+
+def _phrase(cell: CellResult, shared: Sequence[Finding]) -> str:
+    speedup, at = cell.latency_speedup, f"at {cell.concurrency}"
+    if gate := _failed_gate(cell, shared):
+        return f"{'rejected' if cell.verdict == 'reject' else 'not judged'} {at} ({gate})"
+    if cell.verdict == "inconclusive" or not (speedup.value and speedup.low and speedup.high):
+        return f"undecided {at}"
+    if speedup.high < 1:
+        return f"{1 / speedup.value:.2f}x slower {at}"
+    failed = [_CRITERIA[f.code] for f in cell.findings if f.status == "reject"]
+    if "latency" in failed:
+        return f"no worthwhile gain {at}"
+    gain = f"{speedup.value:.2f}x faster" if speedup.low > 1 else "no clear change"
+    return f"{gain} {at}" + (f" but fails on {' and '.join(failed)}" if failed else "")
+
+
+def headline(cells: Sequence[CellResult], shared: Sequence[Finding]) -> str:
+    if not cells:
+        return "The pair failed its checks, so nothing was launched."
+    lines = [
+        f"{name}: {', '.join(_phrase(cell, shared) for cell in members)}"
+        for name, members in _by_workload(cells).items()
+    ]
+    return f"{'; '.join(lines)}."
+
+
+def gain_ranges(cells: Sequence[CellResult], shared: Sequence[Finding]) -> dict[str, str]:
+    return {name: _gain_range(members, shared) for name, members in _by_workload(cells).items()}
+
+
+def _gain_range(cells: list[CellResult], shared: Sequence[Finding]) -> str:
+    winners = [cell.concurrency for cell in cells if cell.verdict == "accept"]
+    losers = [c.concurrency for c in cells if c.verdict == "reject" and not _failed_gate(c, shared)]
+    if not winners:
+        everywhere = len(losers) == len(cells)
+        return f"{'There is no gain' if everywhere else 'No gain was shown'} at any tested concurrency."
+    holds = f"The gain holds at {', '.join(map(str, winners))}"
+    if later := [concurrency for concurrency in losers if concurrency > winners[-1]]:
+        return f"{holds} and ends between {winners[-1]} and {later[0]}."
+    return f"{holds}; where it ends above {winners[-1]} was not found."

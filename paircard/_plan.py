@@ -1,0 +1,144 @@
+"""A plan: what to compare, under which load, and what counts as a win."""
+
+from typing import Annotated, Any, Literal, NamedTuple
+
+import msgspec
+from msgspec import Meta
+
+from loadgen._load import DEFAULT_TIMEOUT_S
+from loadgen._request import Api, Sampling
+from workloads._synthetic import WORKLOADS
+
+Count = Annotated[int, Meta(ge=1, le=10**7)]
+Positive = Annotated[float, Meta(gt=0)]
+Share = Annotated[float, Meta(ge=0, le=1)]
+Name = Annotated[str, Meta(min_length=1)]
+Placement = Literal["together", "alternate", "separate"]
+
+# The method of a plan that measures a baseline against itself.
+NO_SPECULATION = "none"
+# docs/method.md has the relaunches that this was taken from.
+DEFAULT_LAUNCH_ALLOWANCE = 0.03
+
+
+class Cell(NamedTuple):
+    workload: str
+    concurrency: int
+
+    def __str__(self) -> str:
+        return f"{self.workload} at {self.concurrency}"
+
+
+class Target(msgspec.Struct, frozen=True):
+    model: Name
+    revision: Name | None = None
+
+
+class Engine(msgspec.Struct, frozen=True):
+    args: list[str] = []
+    env: dict[str, str] = {}
+    python: Name | None = None
+    placement: Literal["auto"] | Placement = "auto"
+    startup_timeout: Positive = 1800.0
+
+
+class Attached(msgspec.Struct, frozen=True):
+    url: Name
+    model: Name | None = None
+
+
+class LoadPlan(msgspec.Struct, frozen=True):
+    concurrency: Annotated[list[Count], Meta(min_length=1)] = msgspec.field(
+        default_factory=lambda: [1, 8, 64]
+    )
+    rounds: Count = 6
+    max_rounds: Count | None = None
+    launches: Count = 1
+    api: Api = "chat"
+    timeout: Positive = DEFAULT_TIMEOUT_S
+
+
+class Workload(msgspec.Struct, frozen=True):
+    name: Name
+    max_tokens: Count | None = None
+    requests: Count | list[Count] | None = None
+    decisive: list[Count] | None = None
+
+
+class Criteria(msgspec.Struct, frozen=True):
+    min_latency_speedup: Positive = 1.05
+    max_ttft_ratio: Positive = 1.25
+    ttft_slack_ms: Annotated[float, Meta(ge=0)] = 10.0
+    min_throughput_ratio: Positive = 0.95
+    max_error_rate: Share = 0.0
+    max_length_difference: Share = 0.05
+    min_kv_capacity_ratio: Positive | None = None
+    max_extra_gpu_gib: Annotated[float, Meta(ge=0)] | None = None
+    max_p99_latency_ms: Positive | None = None
+    max_p99_ttft_ms: Positive | None = None
+    launch_allowance: Share = DEFAULT_LAUNCH_ALLOWANCE
+
+
+class Diagnosis(msgspec.Struct, frozen=True):
+    control: bool = False
+    draft_alone: bool = False
+
+
+class Plan(msgspec.Struct, frozen=True):
+    target: Target
+    speculation: dict[str, Any]
+    engine: Engine = Engine()
+    baseline: Attached | None = None
+    candidate: Attached | None = None
+    sampling: Sampling = Sampling()
+    load: LoadPlan = LoadPlan()
+    workload: Annotated[list[Workload], Meta(min_length=1)] = msgspec.field(
+        default_factory=lambda: [Workload("short"), Workload("long")]
+    )
+    criteria: Criteria = Criteria()
+    diagnosis: Diagnosis = Diagnosis()
+
+    @property
+    def attached(self) -> bool:
+        return self.baseline is not None
+
+    @property
+    def method(self) -> str:
+        return str(self.speculation["method"])
+
+    @property
+    def draft(self) -> str | None:
+        """The draft's checkpoint. For some methods vLLM's `model` key holds something else."""
+        weightless = self.method in ("ngram", "ngram_gpu", "suffix", "custom_class", NO_SPECULATION)
+        return None if weightless else self.speculation.get("model")
+
+    @property
+    def arms(self) -> list[str]:
+        extra = {"control": self.diagnosis.control, "draft": self.diagnosis.draft_alone}
+        return ["baseline", "candidate", *(name for name, wanted in extra.items() if wanted)]
+
+    @property
+    def cells(self) -> list[Cell]:
+        return [Cell(w.name, concurrency) for w in self.workload for concurrency in self.load.concurrency]
+
+    def workload_named(self, name: str) -> Workload:
+        return next(workload for workload in self.workload if workload.name == name)
+
+    def max_tokens(self, workload: str) -> int:
+        return self.workload_named(workload).max_tokens or WORKLOADS[workload].max_tokens
+
+    def is_decisive(self, cell: Cell) -> bool:
+        decisive = self.workload_named(cell.workload).decisive
+        return decisive is None or cell.concurrency in decisive
+
+    def requests_per_round(self, cell: Cell) -> int:
+        """Never fewer than the concurrency, which would then not be reached."""
+        requests = self.workload_named(cell.workload).requests or default_requests(cell.concurrency)
+        if isinstance(requests, list):
+            requests = requests[self.load.concurrency.index(cell.concurrency)]
+        return max(requests, cell.concurrency)
+
+
+def default_requests(concurrency: int) -> int:
+    """Four for each slot, so that the opening burst and the drain are the smaller part of a load."""
+    return max(8, 4 * concurrency)

@@ -1,0 +1,86 @@
+"""From evidence to the files derived from it: summary, card, renderings and manifest."""
+
+import contextlib
+import hashlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Self
+
+import msgspec
+
+from loadgen._errors import InputError, MeasureError
+from paircard._card import Card, make_card
+from paircard._document import Document, to_html, to_markdown
+from paircard._evidence import Stopped
+from paircard._folder import CARD, MANIFEST, RENDERED, SUMMARY, Folder
+from paircard._report_bench import bench_document, summary_csv
+from paircard._report_card import card_document
+from paircard._store import Store, write_file, write_json
+from paircard._summary import Summary, bench_cells, pair_cells
+from servers._scrub import scrub
+
+
+class Manifest(msgspec.Struct, frozen=True):
+    # SHA-256 by file name.
+    files: dict[str, str]
+
+    @classmethod
+    def of(cls, folder: Folder) -> Self:
+        files = (file for file in folder.files() if file not in (MANIFEST, *RENDERED))
+        return cls({file: hashlib.sha256(folder.raw(file)).hexdigest() for file in files})
+
+
+@dataclass(frozen=True)
+class Result:
+    summary: Summary
+    # None for a bench.
+    card: Card | None
+
+    @classmethod
+    def of(cls, folder: Folder) -> Self:
+        evidence, digest = folder.evidence(), folder.evidence_sha256()
+        header, stopped = evidence.header, evidence.stopped
+        card = make_card(evidence, digest) if header.plan else None
+        complete = card.complete if card else stopped is not None and stopped.outcome == "finished"
+        cells = pair_cells(evidence) if card else bench_cells(evidence)
+        return cls(Summary(header.method, evidence.simulated, complete, digest, header.bench, cells), card)
+
+    def document(self, brief: bool = False) -> Document:
+        return card_document(self.card, self.summary, brief) if self.card else bench_document(self.summary)
+
+    def renderings(self) -> dict[str, bytes]:
+        document = self.document()
+        texts = {"report.html": to_html(document), "summary.csv": summary_csv(self.summary)}
+        texts |= {"card.md": to_markdown(document)} if self.card else {}
+        return {name: text.encode() for name, text in texts.items()}
+
+    def render(self, folder: Folder) -> None:
+        for name, data in self.renderings().items():
+            write_file(folder.path / name, data)
+
+
+def seal(folder: Folder) -> Result:
+    result = Result.of(folder)
+    write_json(folder.path / SUMMARY, result.summary)
+    if result.card:
+        write_json(folder.path / CARD, result.card)
+    result.render(folder)
+    write_json(folder.path / MANIFEST, Manifest.of(folder))
+    return result
+
+
+@contextlib.contextmanager
+def sealing(store: Store) -> Iterator[list[Result]]:
+    """Seals the folder when the block ends, also by Ctrl-C or a failure. The list then holds the result."""
+    sealed: list[Result] = []
+    try:
+        yield sealed
+    except KeyboardInterrupt:
+        store.note(Stopped("interrupted"))
+        seal(store.folder)
+        raise
+    except (MeasureError, InputError) as error:
+        store.note(Stopped("failed", scrub(str(error).replace(f"{store.folder.path}/evidence", "evidence"))))
+        seal(store.folder)
+        raise
+    sealed.append(seal(store.folder))

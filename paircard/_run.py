@@ -1,0 +1,144 @@
+"""`run`: check a plan, claim its folder, and leave a card there however the study ends."""
+
+import hashlib
+import math
+import time
+from pathlib import Path
+
+import msgspec
+
+from loadgen._errors import InputError
+from loadgen._load import reserve_files
+from paircard import __version__
+from paircard._arms import attached_endpoints
+from paircard._check import Checked, check
+from paircard._evidence import FORMAT, METHOD, Evidence, Header, Stopped
+from paircard._finding import Finding
+from paircard._folder import HEADER, MANIFEST, PLAN, Folder
+from paircard._launcher import Launcher
+from paircard._plan import Plan
+from paircard._plan_file import parse_tables, read_plan
+from paircard._progress import Progress
+from paircard._protocol import Study
+from paircard._result import Result, sealing
+from paircard._statistics import Schedule
+from paircard._store import Store, locked, now, require_unused, write_file, write_json
+from paircard._verify import first_difference, require_intact
+from servers._config import effective_config, engine_version
+from servers._gpu import gpu_processes
+from workloads._synthetic import WORKLOADS
+
+_AFRESH = "Restore it, or start a new run in another folder."
+# The cache's size is measured at each start, and varies a little.
+_MEASURED = ("cache.num_", "cache.kv_cache_size", "cache.kv_cache_max")
+
+
+def run(
+    plan_path: Path, out: Path, progress: Progress, resume: bool = False, budget_s: float | None = None
+) -> Result:
+    deadline = time.monotonic() + (budget_s or math.inf)
+    plan, source = read_plan(plan_path)
+    reserve_files(max(plan.load.concurrency))
+    if resume:
+        with locked(out) as folder:
+            plan, launcher = _reopen(folder, source, plan_path.parent)
+            return _conduct(folder, plan, launcher, progress, deadline)
+    require_unused(out, "Choose another --out, or continue it with --resume")
+    # An attached server's model need not be on the hub, so the hub is not waited for.
+    checked = check(plan, plan_path.parent, offline=plan.attached)
+    refused = any(finding.blocks for finding in checked.findings)
+    launcher = None if plan.attached or refused else Launcher(plan, checked, plan.engine.placement)
+    header = _header(plan, source, checked, launcher)
+    with locked(out, create=True) as folder:
+        write_file(out / PLAN, source)
+        write_json(out / HEADER, header)
+        return _conduct(folder, plan, launcher, progress, deadline)
+
+
+def _conduct(
+    folder: Folder, plan: Plan, launcher: Launcher | None, progress: Progress, deadline: float
+) -> Result:
+    if launcher and (others := gpu_processes(launcher.layout.gpus["candidate"])):
+        progress.say(
+            f"{len(others)} other processes hold the GPU. Rounds in which they compute cannot decide a cell."
+        )
+    store = Store(folder, plan.sampling.seed)
+    with sealing(store) as sealed:
+        store.note(Stopped(Study(store, launcher, progress, deadline).run()))
+    return sealed[0]
+
+
+def _header(plan: Plan, source: bytes, checked: Checked, launcher: Launcher | None) -> Header:
+    placement = launcher.layout.placement if launcher else None
+    return Header(
+        format=FORMAT,
+        method=METHOD,
+        paircard=__version__,
+        created=now(),
+        plan=plan,
+        plan_sha256=hashlib.sha256(source).hexdigest(),
+        pins=checked.pins,
+        checks=[*checked.findings, *_repetition(plan, Schedule.of(plan, placement))],
+        placement="attached" if plan.attached else placement,
+        installed_version=checked.installation.version if checked.installation else None,
+    )
+
+
+def _repetition(plan: Plan, schedule: Schedule) -> list[Finding]:
+    findings = []
+    for workload in plan.workload:
+        per_round = sum(
+            plan.requests_per_round(cell) for cell in plan.cells if cell.workload == workload.name
+        )
+        # Warm-up and the comparison of answers take at most three rounds' worth more.
+        if per_round * (schedule.maximum + 3) > (distinct := WORKLOADS[workload.name].distinct):
+            message = (
+                f"'{workload.name}' has {distinct} distinct prompts, so late rounds may repeat early ones."
+            )
+            findings.append(
+                Finding("note", "prompts_repeat", message, "That flatters a method that remembers.")
+            )
+    return findings
+
+
+def _reopen(folder: Folder, source: bytes, base: Path) -> tuple[Plan, Launcher | None]:
+    """Refuses before anything in the folder is changed."""
+    evidence = folder.evidence()
+    header = evidence.header
+    if header.plan is None:
+        raise InputError(f"{folder.path} holds a bench, which cannot be resumed. Choose another --out.")
+    if change := first_difference(parse_tables(folder.read(PLAN)), parse_tables(source)):
+        raise InputError(f"The plan has changed since this run began: {change}. {_AFRESH}")
+    if folder.has(MANIFEST):
+        require_intact(folder)
+    plan = header.plan
+    if header.placement is None:
+        raise InputError(
+            f"The pair in {folder.path} failed its checks, so there is nothing to resume. Fix the plan."
+        )
+    if header.placement == "attached":
+        _require_same_servers(plan, evidence)
+        return plan, None
+    checked = check(plan, base, pinned=header.pins)
+    launcher = Launcher(plan, checked, header.placement)
+    gpus = [launch.hardware.gpus for launch in evidence.launches] or [launcher.hardware.gpus]
+    for what, then, today in (
+        ("engine version", header.installed_version, launcher.version),
+        ("GPU model", gpus[0], launcher.hardware.gpus),
+        ("model", msgspec.to_builtins(header.pins), msgspec.to_builtins(checked.pins)),
+    ):
+        if change := first_difference(then, today):
+            raise InputError(f"The {what} has changed since this run began: {change}. {_AFRESH}")
+    return plan, launcher
+
+
+def _require_same_servers(plan: Plan, evidence: Evidence) -> None:
+    for name, endpoint in attached_endpoints(plan).items():
+        for arm in evidence.launches_of(name)[:1]:
+            then, today = (
+                {key: value for key, value in (config or {}).items() if not key.startswith(_MEASURED)}
+                for config in (arm.config, effective_config(endpoint))
+            )
+            then["version"], today["version"] = arm.ready.engine_version, engine_version(endpoint)[0]
+            if change := first_difference(then, today):
+                raise InputError(f"The {name}'s engine has changed since this run began: {change}. {_AFRESH}")

@@ -1,0 +1,124 @@
+"""Writing a result folder, so that whatever had finished survives a kill."""
+
+import contextlib
+import fcntl
+import os
+from collections.abc import Callable, Iterator, Sequence
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from loadgen._errors import InputError
+from loadgen._record import Record
+from loadgen._request import Request
+from paircard._evidence import FORMAT, Entry, Place
+from paircard._folder import CARD, MANIFEST, RENDERED, REQUESTS, SUMMARY, Folder
+from servers._scrub import scrub
+from workloads._synthetic import WORKLOADS
+
+
+def now() -> str:
+    return datetime.now(UTC).isoformat(timespec="seconds")
+
+
+def write_file(path: Path, data: bytes) -> None:
+    """Whole or not at all."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{path.name}.partial")
+    partial.unlink(missing_ok=True)
+    partial.write_bytes(data)
+    partial.replace(path)
+
+
+def write_json(path: Path, value: Any) -> None:
+    write_file(
+        path,
+        msgspec.json.format(msgspec.json.encode({"format": FORMAT} | msgspec.to_builtins(value))) + b"\n",
+    )
+
+
+def require_unused(path: Path, remedy: str = "Choose another --out") -> None:
+    if path.exists() and (not path.is_dir() or any(path.iterdir())):
+        raise InputError(f"{path} already exists, and a result is never overwritten. {remedy}.")
+
+
+@contextlib.contextmanager
+def locked(path: Path, create: bool = False) -> Iterator[Folder]:
+    try:
+        if create:
+            path.mkdir(parents=True, exist_ok=True)
+        handle = os.open(path, os.O_RDONLY | os.O_DIRECTORY)
+    except OSError as error:
+        raise InputError(f"Cannot use the folder {path}: {error.strerror}. Check the path.") from None
+    try:
+        try:
+            fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise InputError(
+                f"Another paircard is using {path}. Wait for it, or choose another folder."
+            ) from None
+        except OSError:
+            pass  # Some network file systems cannot lock a folder.
+        if create:
+            require_unused(path)
+        yield Folder(path)
+    finally:
+        os.close(handle)
+
+
+class Store:
+    """Appends to a locked folder. Each launch has its own files, so none is written after a cut line."""
+
+    def __init__(self, folder: Folder, seed: int) -> None:
+        self.folder, self._seed = folder, seed
+        for name in (MANIFEST, SUMMARY, CARD, *RENDERED):
+            (folder.path / name).unlink(missing_ok=True)
+        self._drawn: dict[str, int] = dict.fromkeys(WORKLOADS, 0)
+        if folder.has(REQUESTS):
+            for (request,) in folder.lines(REQUESTS, Request):
+                self._drawn[request.workload] += 1
+            whole_lines, end, _ = folder.read(REQUESTS).rpartition(b"\n")
+            write_file(folder.path / REQUESTS, whole_lines + end)
+            (folder.path / f"{REQUESTS}.gz").unlink(missing_ok=True)
+        self.launch = max((int(name[17:-6]) for name in folder.names("evidence/journal-")), default=0)
+
+    def fresh_requests(self, workload: str, count: int, max_tokens: int) -> list[Request]:
+        """The workload's next prompts, saved before they are sent."""
+        index, first_id = self._drawn[workload], sum(self._drawn.values())
+        requests = [
+            WORKLOADS[workload].request(self._seed, index + at, first_id + at, max_tokens)
+            for at in range(count)
+        ]
+        self._append(REQUESTS, requests)
+        self._drawn[workload] += count
+        return requests
+
+    def note(self, entry: Entry) -> None:
+        self._append(f"evidence/journal-{self.launch:02}.jsonl", [entry])
+
+    def _append(self, name: str, values: Sequence[Any]) -> None:
+        path = self.folder.path / name
+        path.parent.mkdir(exist_ok=True)
+        with path.open("ab") as file:
+            file.write(msgspec.json.Encoder().encode_lines(values))
+            file.flush()
+            os.fsync(file.fileno())
+
+    @contextlib.contextmanager
+    def recorder(self, place: Place) -> Iterator[Callable[[Record], None]]:
+        """Each record goes to the kernel as it ends, as one flat object with its place."""
+        path = self.folder.path / "records" / f"{place.arm}-{place.launch:02}.jsonl"
+        path.parent.mkdir(exist_ok=True)
+        opening = msgspec.json.encode(place)[:-1]
+        with path.open("ab") as file:
+
+            def save(record: Record) -> None:
+                if record.message:
+                    record.message = scrub(record.message)
+                file.write(b"%b,%b\n" % (opening, msgspec.json.encode(record)[1:]))
+                file.flush()
+
+            yield save
+            os.fsync(file.fileno())
