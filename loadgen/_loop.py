@@ -1,16 +1,15 @@
 """The event loop: running it so that signals stop it cleanly, and measuring how late it runs."""
 
 import asyncio
-import signal
-import threading
 from collections.abc import Coroutine
 from time import perf_counter
 from typing import Any, Self, TypeVar
 
 import uvloop
 
+from loadgen._signals import on_stop_signal
+
 T = TypeVar("T")
-_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
 def run(coroutine: Coroutine[Any, Any, T]) -> T:
@@ -21,27 +20,9 @@ def run(coroutine: Coroutine[Any, Any, T]) -> T:
     with asyncio.Runner(loop_factory=uvloop.new_event_loop) as runner:
         loop = runner.get_loop()
         task = loop.create_task(coroutine)
-        stopped: list[int] = []
-
-        def stop(number: int, _frame: object) -> None:
-            stopped.append(number)
-            loop.call_soon_threadsafe(task.cancel)
-
-        in_main = threading.current_thread() is threading.main_thread()
-        previous = {number: signal.signal(number, stop) for number in heeded_signals()} if in_main else {}
-        try:
+        with on_stop_signal(lambda: loop.call_soon_threadsafe(task.cancel)):
             loop.run_until_complete(asyncio.wait([task]))
-        finally:
-            for number, handler in previous.items():
-                signal.signal(number, handler)
-        if stopped:
-            raise KeyboardInterrupt
         return task.result()
-
-
-def heeded_signals() -> list[signal.Signals]:
-    """The stop signals, less a hang-up that `nohup` told us to ignore."""
-    return [s for s in _STOP_SIGNALS if s != signal.SIGHUP or signal.getsignal(s) != signal.SIG_IGN]
 
 
 class LagMonitor:

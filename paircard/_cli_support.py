@@ -1,14 +1,13 @@
 """What the commands share: exit codes, failures without tracebacks, and types of flags."""
 
 import math
-import signal
 from pathlib import Path
 from typing import Any, NoReturn
 
 import click
 
 from loadgen._errors import InputError, MeasureError
-from loadgen._loop import heeded_signals
+from loadgen._signals import on_stop_signal, raise_if_stopped
 from paircard._document import plain
 
 DONE, REJECTED, BAD_INPUT, INCONCLUSIVE, NOT_MEASURED, INTERRUPTED = 0, 1, 2, 3, 4, 130
@@ -23,9 +22,9 @@ def _fail(message: str, status: int) -> NoReturn:
 
 class Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
-        previous = {number: signal.signal(number, signal.default_int_handler) for number in heeded_signals()}
         try:
-            return super().invoke(ctx)
+            with on_stop_signal(raise_if_stopped):
+                return super().invoke(ctx)
         except InputError as error:
             _fail(f"Error: {error}", BAD_INPUT)
         except MeasureError as error:
@@ -39,9 +38,6 @@ class Commands(click.Group):
                 f"Could not go on: {error}. Check the free space and permissions; nothing was deleted.",
                 NOT_MEASURED,
             )
-        finally:
-            for number, handler in previous.items():
-                signal.signal(number, handler)
 
 
 class Finite(click.FloatRange):

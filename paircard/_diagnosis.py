@@ -134,7 +134,7 @@ def explain(
     else:
         parts.append(f"Acceptance is {seen.rate:.0%}; {step.break_even_acceptance:.0%} would break even.")
     if speedup.value < evidence.plan.criteria.min_latency_speedup:
-        parts.append(_cause(seen, step))
+        parts.append(_cause(seen, step, _modes(evidence, "baseline") != _modes(evidence, "candidate")))
     if step.drafting is not None:
         parts.append(
             f"Drafting costs about {step.drafting:.2f} steps, verifying and the rest {step.verification:.2f}."
@@ -149,13 +149,14 @@ def explain(
     return " ".join(parts)
 
 
-def _cause(seen: Acceptance, step: StepCost) -> str:
+def _cause(seen: Acceptance, step: StepCost, mode_changed: bool) -> str:
     if step.cost < seen.tokens_per_step and step.break_even_acceptance is None:
         return "The gain in decoding is lost before the first token."
     if seen.rate >= _HIGH_ACCEPTANCE:
         if seen.drafts < seen.steps / 2:
             return f"The drafts are good, but only {seen.drafts / seen.steps:.0%} of steps have one."
-        return "The drafts are good, so the cost of drafting and verifying is the cause."
+        also = ", with the engine's change of mode" if mode_changed else ""
+        return f"The drafts are good; the cause is the cost of drafting and verifying{also}."
     if step.break_even_acceptance is None:
         return "The draft fits this task and target poorly, but the step's cost alone rules out a gain."
     return "The draft fits this task and target poorly."

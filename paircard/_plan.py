@@ -38,7 +38,7 @@ class Engine(msgspec.Struct, frozen=True):
     args: list[str] = []
     env: dict[str, str] = {}
     python: Name | None = None
-    placement: Literal["auto"] | Placement = "auto"
+    placement: Literal["auto", Placement] = "auto"
     startup_timeout: Positive = 1800.0
 
 

@@ -125,7 +125,7 @@ class Study:
     def _play(self, one: _Round, live: dict[str, LiveArm]) -> None:
         for cell, requests in one.requests.items():
             # A salt of its own gives both arms an empty prefix cache, whatever they served before.
-            salt = f"{self._nonce}/{one.number}/{cell}"
+            salt = f"{self._nonce}-{one.number}-{cell.workload}-{cell.concurrency}"
             for name in (name for name in one.arms if name in live):
                 label = f"round {self._rounds_done + 1}" if one.phase == "timed" else one.phase
                 self._progress.show(f"{label}: {name}, {cell}")
@@ -135,7 +135,7 @@ class Study:
                     self._seconds[name, cell] = wall_s * self._plan.requests_per_round(cell) / len(requests)
                 elif name == "baseline":
                     again = Place(name, self._store.launch, "repeat", one.number, *cell)
-                    live[name].play(self._store, again, requests[::-1], f"{salt}/repeat")
+                    live[name].play(self._store, again, requests[::-1], f"{salt}-repeat")
 
     def _close(self, rounds: Sequence[_Round]) -> None:
         for one in rounds:

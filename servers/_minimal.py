@@ -51,7 +51,8 @@ def minimal_exchanges(endpoint: Endpoint, settings: Settings, timeout_s: float) 
                 text = msgspec.json.encode([part.to_dict(warnings=False) for part in parts]).decode()
                 return Exchange(body, msgspec.json.decode(scrub(text)))
             except Exception as error:  # The SDK also passes on its transport's and its parser's errors.
-                return Exchange(body, [], scrub(endpoint.redact(f"{type(error).__name__}: {error}"))[:500])
+                said = f"{type(error).__name__}: {getattr(error, 'body', None) or error}"
+                return Exchange(body, [], scrub(endpoint.redact(said))[:500])
 
         found = {"whole": exchange(whole)}
         if found["whole"].error or not found["whole"].choices():

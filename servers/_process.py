@@ -15,6 +15,7 @@ import psutil
 
 from loadgen._endpoint import Endpoint
 from loadgen._errors import MeasureError
+from loadgen._signals import raise_if_stopped
 from servers._log import cause_of_death, last_words
 from servers._scrub import scrub_rules
 
@@ -77,6 +78,7 @@ class ServerProcess:
 
     def is_ready(self, timeout_s: float) -> bool:
         """Whether it answers yet. Raises once it never will."""
+        raise_if_stopped()
         self.check_alive("did not start")
         with contextlib.suppress(MeasureError):
             if self.endpoint.get("/health", timeout=5)[0] == 200:

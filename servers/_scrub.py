@@ -24,7 +24,8 @@ def scrub_rules() -> list[tuple[str, str]]:
         (start + r"(/[\w.@+-]+)+/(?=models--)", "<hub>/"),
         (start + r"(/[\w.@+-]+)+/(site|dist)-packages", "<site>"),
         *(
-            (start + re.escape(path.rstrip("/")) + r"(?![\w.-])", name)
+            # Processes that write at once can glue a path to a word, but /tmp alone may be part of another.
+            ((start if path.count("/") == 1 else "") + re.escape(path.rstrip("/")) + r"(?![\w.-])", name)
             for path, name in sorted(folders, key=lambda folder: -len(folder[0]))
             if path.startswith("/") and path.strip("/")
         ),

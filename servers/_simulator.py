@@ -26,6 +26,8 @@ class _Body(msgspec.Struct):
     stream_options: dict[str, bool] = {}
     stop: str | list[str] | None = None
     return_token_ids: bool = False
+    # There is no cache here, but a salt that vLLM would refuse is refused.
+    cache_salt: Annotated[str, msgspec.Meta(pattern=r"^[^@/\\]{1,128}$")] | None = None
 
 
 def _json(value: Any, status: int = 200) -> Response:

@@ -1,0 +1,42 @@
+"""How much launches of one baseline differ, from a run with speculation.method = "none".
+
+python benchmarks/launch_spread.py results/FOLDER
+
+The true log-ratio is zero, so a launch's mean holds only its offset and its rounds' noise. Taking the
+noise out leaves the offset between two launched servers, which is what `launch_allowance` stands for.
+"""
+
+import math
+import sys
+from collections import defaultdict
+from pathlib import Path
+from statistics import fmean, variance
+
+from paircard._cell_data import CellData
+from paircard._folder import Folder
+from paircard._speed import latency_speedup
+
+
+def main() -> None:
+    evidence = Folder(Path(sys.argv[1])).evidence()
+    print("| Cell | Launches | Speed-up in each launch | Spread of rounds | Spread of launches |")
+    print("|" + " --- |" * 5)
+    offsets, noises = [], []
+    for cell in evidence.plan.cells:
+        launches = defaultdict(list)
+        for paired in CellData(evidence, cell).rounds:
+            launches[paired.launch].append(math.log(latency_speedup(paired.baseline, paired.candidate)))
+        groups = list(launches.values())
+        noises.append(fmean(variance(group) for group in groups if len(group) > 1))
+        offsets.append(fmean(fmean(group) ** 2 - noises[-1] / len(group) for group in groups))
+        each = ", ".join(f"{math.exp(fmean(group)):.3f}" for group in groups)
+        print(f"| {cell} | {len(groups)} | {each} | {_deviation(noises[-1])} | {_deviation(offsets[-1])} |")
+    print(f"| all | | | {_deviation(fmean(noises))} | {_deviation(fmean(offsets))} |")
+
+
+def _deviation(spread: float) -> str:
+    return f"{math.sqrt(max(0.0, spread)):.1%}"
+
+
+if __name__ == "__main__":
+    main()

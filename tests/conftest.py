@@ -1,0 +1,97 @@
+import asyncio
+import contextlib
+import os
+import socketserver
+import threading
+
+import pytest
+from helpers import FAKE_ENGINE, ROOT, checkpoint
+
+from servers._http import listen
+from servers._simulated_engine import Behaviour, SimulatedEngine
+from servers._simulator import Simulator
+
+
+@pytest.fixture(autouse=True)
+def _own_environment(monkeypatch, request):
+    monkeypatch.delenv("OPENAI_API_KEY", raising=False)
+    if not request.node.get_closest_marker("engine"):
+        monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+        monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+
+
+@pytest.fixture
+def serve():
+    """Serves an async handler of (route, body) on loopback and gives its URL."""
+    loop, servers = asyncio.new_event_loop(), []
+    thread = threading.Thread(target=loop.run_forever, daemon=True)
+    thread.start()
+
+    def start(handler):
+        servers.append(asyncio.run_coroutine_threadsafe(listen(handler, "127.0.0.1", 0), loop).result())
+        return f"http://127.0.0.1:{servers[-1].sockets[0].getsockname()[1]}"
+
+    async def close():
+        for server in servers:
+            server.close()
+        tasks = asyncio.all_tasks() - {asyncio.current_task()}
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+
+    yield start
+    asyncio.run_coroutine_threadsafe(close(), loop).result()
+    loop.call_soon_threadsafe(loop.stop)
+    thread.join()
+    loop.close()
+
+
+@pytest.fixture
+def simulate(serve):
+    def start(**behaviour):
+        return serve(
+            Simulator(SimulatedEngine(Behaviour(**{"ttft_ms": 1, "step_ms": 1} | behaviour))).respond
+        )
+
+    return start
+
+
+@pytest.fixture
+def raw_server():
+    """Serves `script(head, body, socket)` for each request; a true result keeps the connection open."""
+    servers = []
+
+    def start(script, tls=None):
+        class Handler(socketserver.StreamRequestHandler):
+            def handle(self):
+                with contextlib.suppress(OSError):
+                    while head := b"".join(iter(lambda: self.rfile.readline().strip(b"\r\n") + b"\n", b"\n")):
+                        length = head.lower().partition(b"content-length: ")[2].partition(b"\n")[0]
+                        if not script(head.decode(), self.rfile.read(int(length or 0)), self.connection):
+                            return
+
+        class Server(socketserver.ThreadingTCPServer):
+            daemon_threads = True
+            request_queue_size = 128
+
+        servers.append(server := Server(("127.0.0.1", 0), Handler))
+        if tls:
+            server.socket = tls.wrap_socket(server.socket, server_side=True)
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        return f"{'https' if tls else 'http'}://127.0.0.1:{server.server_address[1]}"
+
+    yield start
+    for server in servers:
+        server.shutdown()
+        server.server_close()
+
+
+@pytest.fixture
+def fake_engine(tmp_path, monkeypatch):
+    """Puts the stand-in for vLLM on the path, two models in tmp_path, and gives the file of process ids."""
+    monkeypatch.setenv("PYTHONPATH", os.pathsep.join([str(FAKE_ENGINE), str(ROOT)]))
+    monkeypatch.setenv("FAKE_PIDS", str(pids := tmp_path / "pids"))
+    pids.touch()
+    checkpoint(tmp_path / "target")
+    checkpoint(tmp_path / "draft")
+    return pids

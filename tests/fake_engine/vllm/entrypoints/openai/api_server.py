@@ -1,0 +1,69 @@
+"""FAKE_TROUBLE picks what goes wrong in the candidate; FAKE_PIDS is a file that collects process ids."""
+
+import argparse
+import asyncio
+import json
+import os
+import subprocess
+import sys
+import time
+
+from servers._http import Response, listen
+from servers._simulated_engine import Behaviour, SimulatedEngine
+from servers._simulator import Simulator
+
+parser = argparse.ArgumentParser()
+for flag in ("--model", "--served-model-name", "--host", "--port", "--revision", "--speculative-config"):
+    parser.add_argument(flag)
+parser.add_argument("--no-async-scheduling", action="store_true")
+args, _ = parser.parse_known_args()
+speculation = json.loads(args.speculative_config or "null")
+trouble = os.environ.get("FAKE_TROUBLE") if speculation else None
+old_mode = bool(speculation) or os.environ.get("VLLM_USE_V2_MODEL_RUNNER") == "0"
+
+# Like EngineCore at its worst: in a session of its own, and deaf to SIGTERM when asked to be.
+deaf = "signal.signal(signal.SIGTERM, signal.SIG_IGN);" if trouble in ("stubborn", "hang") else ""
+child = subprocess.Popen(
+    [sys.executable, "-c", f"import signal, time; {deaf} print(flush=True); time.sleep(300)"],
+    start_new_session=True,
+    stdout=subprocess.PIPE,
+)
+child.stdout.readline()
+with open(os.environ["FAKE_PIDS"], "a") as pids:
+    pids.write(f"{os.getpid()}\n{child.pid}\n")
+
+print(f"INFO token {os.environ.get('HF_TOKEN')} in {os.path.expanduser('~')}/models")
+print("INFO using the V1 model runner instead." if old_mode else "INFO Using V2 Model Runner")
+print(f"INFO Model loading took {1.25 if speculation else 1.0} GiB memory")
+if trouble == "oom":
+    print("(EngineCore pid=1) ERROR 01-01 00:00:00 [core.py:1] torch.OutOfMemoryError: CUDA out of memory.")
+    sys.exit("RuntimeError: Engine core initialization failed. See root cause above.")
+if trouble == "hang":
+    print("INFO Capturing CUDA graphs")
+    time.sleep(300)
+
+config = {
+    "model_config": {"model": args.model, "revision": args.revision, "hf_token": os.environ.get("HF_TOKEN")},
+    "scheduler_config": {"async_scheduling": not (speculation or args.no_async_scheduling)},
+    "speculative_config": speculation
+    and {**speculation, "draft_model_config": {"model": speculation.get("model")}},
+}
+draft_tokens = speculation["num_speculative_tokens"] if speculation else 0
+behaviour = Behaviour(args.served_model_name, 1, 2, draft_tokens=draft_tokens, draft_cost=0.05, acceptance=1)
+simulator = Simulator(SimulatedEngine(behaviour))
+
+
+async def respond(route, body):
+    if route == "/server_info":
+        return Response(200, "application/json", json.dumps({"vllm_config": config}).encode())
+    if trouble == "dies" and simulator.engine.counts["generation_tokens"] > 200:
+        print("torch.OutOfMemoryError: CUDA out of memory.")
+        os._exit(1)
+    return await simulator.respond(route, body)
+
+
+async def serve():
+    await (await listen(respond, args.host, int(args.port))).serve_forever()
+
+
+asyncio.run(serve())

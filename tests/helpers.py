@@ -1,0 +1,94 @@
+import json
+import time
+from pathlib import Path
+
+from click.testing import CliRunner
+
+from paircard._cli import main
+
+ROOT = Path(__file__).parents[1]
+DATA = Path(__file__).parent / "data"
+CAPTURES = DATA / "captures"
+FAKE_ENGINE = Path(__file__).parent / "fake_engine"
+
+PAIR = """
+[target]
+model = "target"
+[speculation]
+method = "draft_model"
+model = "draft"
+num_speculative_tokens = 3
+"""
+SMALL_LOAD = """
+[[workload]]
+name = "short"
+max_tokens = 13
+requests = 2
+[load]
+concurrency = [1, 2]
+"""
+
+
+def cli(*args):
+    """Runs a command in this process. A traceback fails the test."""
+    return CliRunner().invoke(main, [str(arg) for arg in args], catch_exceptions=False)
+
+
+def write(path, text):
+    path.write_text(text)
+    return path
+
+
+def read(path):
+    return json.loads(path.read_text())
+
+
+def lines(folder, pattern):
+    return [
+        json.loads(line)
+        for path in sorted(folder.glob(pattern))
+        for line in path.read_text().split("\n")[:-1]
+    ]
+
+
+def snapshot(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def wait_for(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "the condition never came true"
+        time.sleep(0.02)
+
+
+def checkpoint(folder, tokens=("a", "b", "c"), added=("<eos>",), **config):
+    """A model folder without weights; `tokens=None` leaves out the tokenizer."""
+    folder.mkdir(exist_ok=True)
+    usual = {
+        "architectures": ["LlamaForCausalLM"],
+        "num_hidden_layers": 8,
+        "hidden_size": 64,
+        "vocab_size": 4,
+    }
+    write(folder / "config.json", json.dumps(usual | {"max_position_embeddings": 4096} | config))
+    (folder / "tokenizer.json").unlink(missing_ok=True)
+    if tokens:
+        extra = [{"id": len(tokens) + at, "content": text, "special": True} for at, text in enumerate(added)]
+        vocab = {token: at for at, token in enumerate(tokens)}
+        write(folder / "tokenizer.json", json.dumps({"model": {"vocab": vocab}, "added_tokens": extra}))
+    return folder
+
+
+def event(content=None, finish=None, tokens=None, **delta):
+    choice = {"delta": delta | ({} if content is None else {"content": content}), "finish_reason": finish}
+    usage = {} if tokens is None else {"usage": {"prompt_tokens": 100, "completion_tokens": tokens}}
+    return b"data: %b\n\n" % json.dumps({"choices": [choice], **usage}, ensure_ascii=False).encode()
+
+
+DONE = b"data: [DONE]\n\n"
+GOOD_STREAM = event("a", tokens=1) + event("b", "length", tokens=2) + DONE
+
+
+def http(body, status=200):
+    return b"HTTP/1.1 %d X\r\nContent-Length: %d\r\n\r\n%b" % (status, len(body), body)

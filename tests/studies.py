@@ -1,0 +1,137 @@
+"""Evidence with figures that a test sets. Untouched, it is an honest candidate that is twice as fast."""
+
+import random
+from dataclasses import dataclass, field
+
+from msgspec.structs import replace
+
+from loadgen._load import Timing
+from loadgen._record import Record
+from loadgen._request import Request, Settings
+from paircard._card import make_card
+from paircard._evidence import Arm, Evidence, Header, Launched, Place, Played, Ready, RoundDone, Stopped
+from paircard._plan import LoadPlan, Plan, Target, Workload
+from servers._checkpoint import Pin
+from servers._gpu import GpuUse, Hardware
+from servers._log import StartupFacts
+from servers._metrics import Snapshot
+from servers._minimal import Exchange
+
+TOKENS, REQUESTS, TTFT = 41, 8, 20.0
+SPECULATION = {"method": "draft_model", "model": "org/draft", "num_speculative_tokens": 3}
+PLAN = Plan(Target("org/target"), SPECULATION, load=LoadPlan([1], 6, 6), workload=[Workload("short", 48)])
+
+
+def exchange(text="The sea is wide.", stop=None, finish="length", **fields):
+    reply = {
+        "id": "x",
+        "object": "chat.completion",
+        "model": "m",
+        "usage": {"completion_tokens": 16},
+    } | fields
+    reply["choices"] = [{"message": {"content": text}, "finish_reason": finish}]
+    return Exchange({"max_tokens": 16} | ({"stop": [stop]} if stop else {}), [reply])
+
+
+def words(request, count=TOKENS):
+    draw = random.Random(request)
+    return [draw.randrange(1000) for _ in range(count)]
+
+
+def answer(record, ids):
+    record.text, record.token_ids = "".join(f" w{token:03}" for token in ids), ids
+
+
+@dataclass
+class Side:
+    # Latency in ms by place.
+    latency: object
+    config: dict | None
+    counters: dict | None
+    kv_tokens: int | None = 1000
+    weights_gib: float = 1.0
+    runner: str = "V2"
+    exchanges: dict = field(
+        default_factory=lambda: {"whole": exchange(), "whole_stop": exchange("The", " sea")}
+    )
+    # Hooks: (record, place) changes the record; (played) returns another.
+    on_record: object = None
+    on_play: object = None
+
+
+class Study:
+    def __init__(self, **plan):
+        self.plan, self.launch_of, self.rounds = replace(PLAN, **plan), lambda _: 1, None
+        shared = {"model.model": "org/target", "model.revision": "a" * 40, "model.max_model_len": 100}
+        config = {f"speculative.{key}": value for key, value in SPECULATION.items()}
+        config |= {"speculative.draft.model": "org/draft", "speculative.draft.revision": "b" * 40}
+        counters = {
+            "cache_queries": 1000,
+            "cache_hits": 100,
+            "preemptions": 0,
+            "generated": TOKENS * REQUESTS,
+        }
+        drafts = {"drafts": 128, "draft_tokens": 384, "accepted": 192}
+        drafts |= {"accepted_at/0": 96, "accepted_at/1": 64, "accepted_at/2": 32}
+        self.baseline = Side(lambda _: 1000.0, shared, counters)
+        self.candidate = Side(lambda _: 500.0, shared | config, counters | drafts)
+        self.control, self.draft = (Side(lambda _: 1000.0, dict(shared), counters) for _ in range(2))
+        self.stopped = Stopped("finished")
+
+    def card(self):
+        return make_card(self.evidence(), "")
+
+    def evidence(self):
+        pins = {"target": Pin("org/target", "a" * 40), "draft": Pin("org/draft", "b" * 40)}
+        placement = "attached" if self.plan.attached else "together"
+        header = Header(
+            format=1, method=1, paircard="", created="", plan=self.plan, pins=pins, placement=placement
+        )
+        journal, arms, records, requests = [Launched(1, "", Hardware(["GPU"]))], [], {}, {}
+        for name in self.plan.arms:
+            side = getattr(self, name)
+            log = StartupFacts(side.runner, side.weights_gib, [])
+            arms.append(
+                Arm(
+                    Ready(1, name, "1", False, Settings("m"), side.kv_tokens, ["0"], log),
+                    side.config,
+                    side.exchanges,
+                )
+            )
+        for number in range(1 + (self.rounds or self.plan.load.max_rounds)):
+            loads = [("timed", name) for name in self.plan.arms]
+            if number == 0:
+                loads = [("answers", "baseline"), ("repeat", "baseline"), ("answers", "candidate")]
+            for cell in self.plan.cells:
+                ids = range(len(requests), len(requests) + REQUESTS)
+                requests |= {at: Request(at, cell.workload, ("copy", "code")[at % 2], "", 48) for at in ids}
+                for phase, name in loads:
+                    place = Place(name, self.launch_of(number), phase, number, *cell)
+                    records[place] = [self._record(place, at) for at in ids]
+                    journal.append(self._play(place, records[place]))
+            journal.append(RoundDone(number))
+        return Evidence(header, requests, [*journal, self.stopped], records, arms)
+
+    def _record(self, place, request):
+        side = getattr(self, place.arm)
+        record = Record(
+            request, 0, 1, None, None, TTFT, side.latency(place), 9, TOKENS, 1, [1] * 16, "length"
+        )
+        answer(record, words(request))
+        if (place.arm, place.phase) == ("baseline", "answers"):
+            # The token after each is a near-tie, and the one after that is not.
+            record.logprobs = [{token: -0.9, token + 1: -1.0, token + 2: -4.0} for token in record.token_ids]
+        if side.on_record:
+            side.on_record(record, place)
+        return record
+
+    def _play(self, place, records):
+        side, wall = getattr(self, place.arm), sum(record.latency_ms for record in records) / 1e3
+        before = after = None
+        if side.counters is not None:
+            before, after = (
+                Snapshot(True, {name: {"0": 7 + share * count} for name, count in side.counters.items()})
+                for share in (0, 1)
+            )
+        played = Played(place, Timing(wall, 0.01, 0.1, 1), before, after, GpuUse(10, 0.5, 100 * wall, 0), [])
+        return side.on_play(played) if side.on_play else played

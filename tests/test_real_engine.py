@@ -1,0 +1,62 @@
+"""Against real vLLM on the CPU: `pytest -m engine`. `.ci/run` installs it and names its interpreter."""
+
+import os
+
+import psutil
+import pytest
+from helpers import cli, lines, read, write
+
+pytestmark = [pytest.mark.engine, pytest.mark.timeout(1800)]
+
+PLAN = """
+[target]
+model = "HuggingFaceTB/SmolLM2-360M-Instruct"
+[speculation]
+method = "draft_model"
+model = "HuggingFaceTB/SmolLM2-135M-Instruct"
+num_speculative_tokens = 3
+[engine]
+python = "{python}"
+args = ["--max-model-len", "{context}", "--enforce-eager", "--dtype", "float32"]
+env = {{ VLLM_CPU_KVCACHE_SPACE = "1", VLLM_CPU_OMP_THREADS_BIND = "nobind", OMP_NUM_THREADS = "2" }}
+[load]
+concurrency = [1, 2]
+rounds = 2
+max_rounds = 2
+[[workload]]
+name = "short"
+max_tokens = 12
+requests = 2
+"""
+
+
+def run(tmp_path, context):
+    text = PLAN.format(python=os.environ["PAIRCARD_TEST_VLLM_PYTHON"], context=context)
+    result = cli("run", write(tmp_path / "plan.toml", text), "--out", tmp_path / "out")
+    assert psutil.Process().children(recursive=True) == []
+    assert cli("verify", tmp_path / "out").exit_code == 0
+    return result, read(tmp_path / "out" / "card.json")
+
+
+def test_a_draft_model_pair(tmp_path):
+    result, card = run(tmp_path, 512)
+    assert result.exit_code == {"accept": 0, "reject": 1, "inconclusive": 3}[card["verdict"]], result.output
+    assert (card["complete"], card["simulated"], len(card["draft"]["revision"])) == (True, False, 40)
+    assert {"vocab", "config", "reply_format", "answers"} <= {
+        f["code"] for f in card["findings"] if f["status"] == "pass"
+    }
+    for cell in card["cells"]:
+        passed = {finding["code"] for finding in cell["findings"] if finding["status"] == "pass"}
+        assert {"speculated", "baseline_plain", "errors", "length", "stop_rules", "prefix_cache"} <= passed
+        assert 0 < cell["acceptance_rate"] <= 1 and len(cell["acceptance_by_position"]) == 3
+    assert card["resources"]["candidate"]["kv_tokens"] < card["resources"]["baseline"]["kv_tokens"]
+    references = [
+        record for record in lines(tmp_path / "out", "records/baseline-*") if record["phase"] == "answers"
+    ]
+    assert {len(r["logprobs"]) == len(r["token_ids"]) == r["output_tokens"] for r in references} == {True}
+
+
+def test_a_bad_configuration_gives_the_engines_words(tmp_path):
+    result, card = run(tmp_path, 999_999)
+    assert (result.exit_code, card["reasons"][0]["code"]) == (4, "not_started")
+    assert "bad configuration" in result.stderr and "max_model_len" in result.stderr
