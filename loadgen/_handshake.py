@@ -51,6 +51,8 @@ def negotiate(endpoint: Endpoint, settings: Settings, timeout_s: float) -> Setti
     for dialect in sorted(Dialect, reverse=True):
         attempt = msgspec.structs.replace(settings, dialect=dialect, cache_salt="paircard")
         (record,) = Load(endpoint, attempt, [_PROBE], timeout_s=timeout_s).records()
+        if record.error == "connect":
+            raise MeasureError(str(record.message))
         if record.error in ("http_401", "http_403"):
             raise _refused(endpoint, str(record.message))
         if record.error in ("http_404", "http_405"):

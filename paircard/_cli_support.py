@@ -1,6 +1,7 @@
 """What the commands share: exit codes, failures without tracebacks, and types of flags."""
 
 import math
+import traceback
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -31,13 +32,15 @@ class Commands(click.Group):
             _fail(f"Could not measure. {error}", NOT_MEASURED)
         except KeyboardInterrupt:
             _fail("Interrupted. What had finished is saved; a run continues with --resume.", INTERRUPTED)
-        except BrokenPipeError:
+        except (BrokenPipeError, click.ClickException, click.exceptions.Exit):
             raise
         except OSError as error:
             _fail(
                 f"Could not go on: {error}. Check the free space and permissions; nothing was deleted.",
                 NOT_MEASURED,
             )
+        except Exception:  # Python would exit 1, which a script takes for a rejected pair.
+            _fail(f"{traceback.format_exc()}This is a fault in paircard. Please report it.", NOT_MEASURED)
 
 
 class Finite(click.FloatRange):

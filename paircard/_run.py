@@ -134,6 +134,7 @@ def _reopen(folder: Folder, source: bytes, base: Path) -> tuple[Plan, Launcher |
 
 def _require_same_servers(plan: Plan, evidence: Evidence) -> None:
     for name, endpoint in attached_endpoints(plan).items():
+        endpoint.get("/health")  # One that is down is reported as that, and not as changed.
         for arm in evidence.launches_of(name)[:1]:
             then, today = (
                 {key: value for key, value in (config or {}).items() if not key.startswith(_MEASURED)}

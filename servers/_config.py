@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 
 from loadgen._endpoint import Endpoint
+from loadgen._errors import MeasureError
 from servers._scrub import scrub
 
 Config = dict[str, Any]
@@ -37,23 +38,25 @@ _GRAPH_MODES = {
 }
 
 
-def _get_object(endpoint: Endpoint, route: str) -> dict[str, Any]:
-    status, body = endpoint.get(route, timeout=120)  # /server_info surveys the whole machine first
+def _get_object(endpoint: Endpoint, route: str, timeout: float) -> dict[str, Any]:
+    """Empty however the server lacks the route: some gateways just drop the connection."""
     try:
+        status, body = endpoint.get(route, timeout)
         return msgspec.json.decode(body, type=dict[str, Any]) if status == 200 else {}
-    except ValueError:
+    except (MeasureError, ValueError):
         return {}
 
 
 def engine_version(endpoint: Endpoint) -> tuple[str | None, bool]:
     """The version, and whether the server is the simulator."""
-    reply = _get_object(endpoint, "/version")
+    reply = _get_object(endpoint, "/version", 10)
     version = reply.get("version")
     return version if isinstance(version, str) else None, reply.get("simulated") is True
 
 
 def effective_config(endpoint: Endpoint) -> Config | None:
-    return parse_config(_get_object(endpoint, "/server_info?config_format=json"))
+    # The first call surveys the whole machine, which takes a while.
+    return parse_config(_get_object(endpoint, "/server_info?config_format=json", 120))
 
 
 def parse_config(info: dict[str, Any]) -> Config | None:

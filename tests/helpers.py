@@ -31,7 +31,9 @@ concurrency = [1, 2]
 
 def cli(*args):
     """Runs a command in this process. A traceback fails the test."""
-    return CliRunner().invoke(main, [str(arg) for arg in args], catch_exceptions=False)
+    result = CliRunner().invoke(main, [str(arg) for arg in args], catch_exceptions=False)
+    assert "Traceback" not in result.stderr, result.stderr
+    return result
 
 
 def write(path, text):

@@ -97,6 +97,7 @@ def test_wrong_url_key_or_model(tmp_path, raw_server, simulate, monkeypatch):
     several = raw_server(lambda _h, _b, socket: socket.sendall(http(b'{"data": [{"id": "a"}, {"id": "b"}]}')))
     for url, flags, status, words in (
         (f"http://127.0.0.1:{free_port()}", [], 4, "Cannot reach"),
+        (f"http://127.0.0.1:{free_port()}", ["--model", "m"], 4, "Cannot reach"),
         (replying(raw_server, http(b"bad key marker-key", 401)), ["--model", "m"], 4, "OPENAI_API_KEY"),
         (simulate(), ["--model", "other"], 4, "'other'"),
         (several, [], 2, "(a, b): name one with --model"),
@@ -145,3 +146,8 @@ def test_an_interrupted_bench_keeps_its_records(tmp_path, simulate):
     summary = read(out / "summary.json")
     assert (process.returncode, summary["complete"], summary["cells"][0]["failed"]) == (130, False, 0)
     assert summary["cells"][0]["succeeded"] == len(lines(out, "records/*"))
+
+
+def test_a_server_that_drops_unknown_routes(tmp_path, raw_server):
+    url = raw_server(lambda head, _b, socket: "POST" in head and not socket.sendall(http(GOOD_STREAM)))
+    assert cli("bench", url, "--out", tmp_path / "out", *ONE_CELL).exit_code == 0
