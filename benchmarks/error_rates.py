@@ -1,6 +1,6 @@
 """How often the verdict is wrong: seeded trials through paircard's own judge and stopping rule.
 
-python benchmarks/error_rates.py [--trials 4000] [--seed 0]
+python benchmarks/error_rates.py [--trials 2000] [--seed 0]
 """
 
 import argparse
@@ -98,7 +98,7 @@ def rates(world: World, speedup: float, trials: int, seed: int = 0) -> dict[str,
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--trials", type=int, default=4000)
+    parser.add_argument("--trials", type=int, default=2000)
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
     print(

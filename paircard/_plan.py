@@ -17,8 +17,8 @@ Placement = Literal["together", "alternate", "separate"]
 
 # The method of a plan that measures a baseline against itself.
 NO_SPECULATION = "none"
-# docs/method.md has the relaunches that this was taken from.
-DEFAULT_LAUNCH_ALLOWANCE = 0.03
+# Declared, not measured on a GPU: about what an offset of 3% in each of two servers gives.
+DEFAULT_LAUNCH_ALLOWANCE = 0.04
 
 
 class Cell(NamedTuple):
