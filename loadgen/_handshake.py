@@ -13,7 +13,6 @@ _PROBE = Request(-1, "probe", "probe", "Name one colour.", 16)
 
 class ServedModel(msgspec.Struct, frozen=True):
     id: str
-    max_model_len: int | None = None
 
 
 class _Listing(msgspec.Struct):

@@ -9,7 +9,7 @@ from paircard._finding import Finding
 from paircard._plan import NO_SPECULATION, Plan
 from paircard._plan_file import unknown_choice
 from servers._schema import Schema, recorded_schemas
-from servers._vllm import Installation, flag_name
+from servers._vllm import LOSSY_SAMPLERS, Installation, flag_name
 
 _HETEROGENEOUS = "use_heterogeneous_vocab"
 _COUNTS = ("num_speculative_tokens", "prompt_lookup_max", "prompt_lookup_min", "max_model_len")
@@ -85,7 +85,7 @@ def _sampling(plan: Plan) -> Iterator[Finding]:
         yield Finding(
             "reject", "heterogeneous_vocab_sampling", message, 'Set draft_sample_method = "greedy".'
         )
-    if (way := table.get("rejection_sample_method")) in ("synthetic", "fly"):
+    if (way := table.get("rejection_sample_method")) in LOSSY_SAMPLERS:
         message = f"rejection_sample_method '{way}' does not preserve the target's output."
         yield Finding("reject", "lossy_sampling", message, "Remove the key.")
     args = plan.engine.args

@@ -10,7 +10,7 @@ from loadgen._record import Record
 from paircard._cell_data import CellData, matches, succeeded
 from paircard._evidence import Arm, Evidence
 from paircard._speed import Judge, latency_speedup, show
-from paircard._statistics import Interval
+from paircard._statistics import ALPHA, Interval
 
 # Drafts accepted at least this often are good ones, by the usual rule of thumb.
 _HIGH_ACCEPTANCE = 0.6
@@ -114,7 +114,7 @@ def mode_split(data: CellData, judge: Judge) -> ModeSplit | None:
     first, second = data.paired("baseline", "control"), data.paired("control", "candidate")
     if not first or not second:
         return None
-    plain = replace(judge, alpha=0.05)  # Nothing stops on these, so they are looked at once.
+    plain = replace(judge, alpha=ALPHA)  # Nothing stops on these, so they are looked at once.
     matched = _modes(data.evidence, "control") == _modes(data.evidence, "candidate")
     return ModeSplit(plain.interval(first, latency_speedup), plain.interval(second, latency_speedup), matched)
 

@@ -4,6 +4,7 @@ import re
 
 from loadgen._errors import InputError
 from paircard._plan import Engine
+from servers._scrub import names_a_secret
 from servers._vllm import flag_name, option
 
 # Separate flags of older and newer vLLM, and the [speculation] key that each stands for.
@@ -56,7 +57,7 @@ def check_engine(engine: Engine) -> None:
             if flag in names:
                 raise InputError(f"engine.args: {flag} cannot be used: {reason}.")
     for name in engine.env:
-        if re.search(r"(TOKEN|KEY|SECRET|PASSWORD)$", name):
+        if names_a_secret(name):
             raise InputError(f"engine.env.{name} looks like a secret, and {_SAVED}. Set it in your shell.")
         if name == "CUDA_VISIBLE_DEVICES":
             raise InputError(

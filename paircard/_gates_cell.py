@@ -2,16 +2,14 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import replace
 from math import log
-
-import msgspec
 
 from loadgen._record import Record
 from paircard._cell_data import CellData, matches, succeeded, total_tokens
 from paircard._finding import Finding, Status
 from paircard._plan import NO_SPECULATION
 from paircard._speed import Judge, length_ratio
+from paircard._statistics import Estimate
 from paircard._summary import client_load
 
 ARMS = ("baseline", "candidate")
@@ -81,10 +79,8 @@ def _lengths(data: CellData, judge: Judge) -> Finding:
         return Finding("pass", "length", f"The output lengths agree within {limit:.0%}.")
     message = f"The candidate wrote {candidate} tokens for the baseline's {baseline} ({change:+.1%})."
     # Sampling makes lengths differ by chance, so it takes a bound to reject. Launches do not shift them.
-    same_launch = [paired._replace(launch=0) for paired in data.rounds]
-    exact = replace(judge, criteria=msgspec.structs.replace(judge.criteria, launch_allowance=0.0))
-    if same_launch:
-        estimate = exact.estimate(same_launch, length_ratio)
+    if logs := [log(length_ratio(paired.baseline, paired.candidate)) for paired in data.rounds]:
+        estimate = Estimate.of(logs, [0] * len(logs), allowance=0.0)
         margin = estimate.margin(judge.alpha, judge.decisive_cells)
         if estimate.mean - margin <= log(1 + limit) and estimate.mean + margin >= log(max(1 - limit, 1e-9)):
             return Finding(

@@ -12,6 +12,7 @@ from paircard._plan import NO_SPECULATION
 from servers._checkpoint import Pin
 from servers._config import Config, model_identity
 from servers._minimal import Exchange
+from servers._vllm import LOSSY_SAMPLERS
 
 # With any of these unequal, a gain cannot be laid to speculation.
 _MUST_AGREE = (
@@ -126,7 +127,7 @@ def _as_planned(evidence: Evidence, baseline: Arm, candidate: Arm) -> Iterator[F
         actual = config.get(f"speculative.{key}")
         if actual != value and not (actual == "mtp" and str(value).endswith("_mtp")):
             faults.append(f"{key} is {actual}, not {value}")
-    if (way := config.get("speculative.rejection_sample_method")) in ("synthetic", "fly"):
+    if (way := config.get("speculative.rejection_sample_method")) in LOSSY_SAMPLERS:
         faults.append(f"rejection_sample_method '{way}' does not preserve the target's output")
     declared = {"target": plan.target.revision, "draft": plan.speculation.get("revision")}
     for role, prefix in (("target", "model"), ("draft", "speculative.draft")):

@@ -7,13 +7,14 @@ import tempfile
 from pathlib import Path
 
 
+def names_a_secret(name: str) -> bool:
+    """Whether an environment variable of this name is likely to hold one."""
+    return bool(re.search(r"(TOKEN|KEY|SECRET|PASSWORD)$", name))
+
+
 def scrub_rules() -> list[tuple[str, str]]:
     """Patterns and their replacements, in order."""
-    secrets = [
-        value
-        for name, value in os.environ.items()
-        if re.search(r"(TOKEN|KEY|SECRET|PASSWORD)$", name) and len(value) >= 8
-    ]
+    secrets = [value for name, value in os.environ.items() if names_a_secret(name) and len(value) >= 8]
     folders = [(path, "<site>") for path in os.environ.get("PYTHONPATH", "").split(os.pathsep)]
     folders += [(sys.prefix, "<python>"), (sys.base_prefix, "<python>"), (os.getcwd(), "<cwd>")]
     folders += [(str(Path.home()), "<home>"), (tempfile.gettempdir(), "<tmp>")]

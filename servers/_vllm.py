@@ -12,6 +12,8 @@ from loadgen._errors import InputError
 from servers._process import Command
 from servers._schema import Schema
 
+# Values of rejection_sample_method that do not preserve the target's output.
+LOSSY_SAMPLERS = ("synthetic", "fly")
 _LOCATE = """
 import importlib.metadata as metadata, importlib.util, json
 spec = importlib.util.find_spec("vllm")
