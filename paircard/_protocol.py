@@ -115,7 +115,8 @@ class Study:
         if self._plan.sampling.temperature > 0 or self._evidence.whole("answers"):
             return []
         levels = sorted({1, max(self._plan.load.concurrency)})
-        counts = {Cell(w.name, n): max(_FEWEST_ANSWERS, n) for w in self._plan.workload for n in levels}
+        # Two for each slot: rounding differs most in the steps that take in new requests beside old ones.
+        counts = {Cell(w.name, n): max(_FEWEST_ANSWERS, 2 * n) for w in self._plan.workload for n in levels}
         return [self._round("answers", self._plan.arms[:2], counts)]
 
     def _timed(self, rounds_done: int) -> _Round:
