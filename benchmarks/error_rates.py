@@ -48,7 +48,7 @@ WORLDS = (
     replace(_ONE, name="5% of rounds slowed, no allowance", slowed=0.05, allowance=0),
     *(replace(_ONE, name=f"3% offset, {n} launches at first", launches=n, offset=0.03) for n in (2, 3, 6)),
     World("six cells, slowed rounds, 3% offset, 6 launches", cells=6, slowed=0.05, launches=6, offset=0.03),
-    replace(_ONE, name="3% offset, one launch", offset=0.03),
+    *(replace(_ONE, name=f"{offset:.0%} offset, one launch", offset=offset) for offset in (0.02, 0.03)),
 )
 
 

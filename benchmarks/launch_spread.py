@@ -4,6 +4,7 @@ python benchmarks/launch_spread.py results/FOLDER
 
 The true log-ratio is zero, so a launch's mean holds only its offset and its rounds' noise. Taking the
 noise out leaves the offset between two launched servers, which is what `launch_allowance` stands for.
+With few launches that difference is rough, and the spread with the noise left in is the safer choice.
 """
 
 import math
@@ -19,19 +20,18 @@ from paircard._speed import latency_speedup
 
 def main() -> None:
     evidence = Folder(Path(sys.argv[1])).evidence()
-    print("| Cell | Launches | Speed-up in each launch | Spread of rounds | Spread of launches |")
-    print("|" + " --- |" * 5)
-    offsets, noises = [], []
+    print("| Cell | Launches | Speed-up in each launch | Their spread | Of rounds | Less the rounds' part |")
+    print("|" + " --- |" * 6)
     for cell in evidence.plan.cells:
         launches = defaultdict(list)
         for paired in CellData(evidence, cell).rounds:
             launches[paired.launch].append(math.log(latency_speedup(paired.baseline, paired.candidate)))
         groups = list(launches.values())
-        noises.append(fmean(variance(group) for group in groups if len(group) > 1))
-        offsets.append(fmean(fmean(group) ** 2 - noises[-1] / len(group) for group in groups))
+        seen = fmean(fmean(group) ** 2 for group in groups)
+        noise = fmean(variance(group) for group in groups if len(group) > 1)
+        spreads = map(_deviation, (seen, noise, seen - noise * fmean(1 / len(group) for group in groups)))
         each = ", ".join(f"{math.exp(fmean(group)):.3f}" for group in groups)
-        print(f"| {cell} | {len(groups)} | {each} | {_deviation(noises[-1])} | {_deviation(offsets[-1])} |")
-    print(f"| all | | | {_deviation(fmean(noises))} | {_deviation(fmean(offsets))} |")
+        print(f"| {cell} | {len(groups)} | {each} | {' | '.join(spreads)} |")
 
 
 def _deviation(spread: float) -> str:

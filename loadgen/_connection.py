@@ -1,8 +1,10 @@
 """One keep-alive HTTP connection that times one streamed reply after another."""
 
 import asyncio
+from bisect import bisect_right
+from collections.abc import Callable
 from time import perf_counter
-from typing import cast
+from typing import Protocol, cast
 
 import httptools
 
@@ -12,78 +14,136 @@ from loadgen._reply import Reply, server_message
 _ERROR_BODY_BYTES = 65536
 # After [DONE] the end of the HTTP message normally follows at once. If not, the connection is dropped.
 _LINGER_S = 0.1
+_BAD_HTTP = (httptools.HttpParserError, httptools.HttpParserUpgrade)
+
+
+class Transport(Protocol):
+    def write(self, data: bytes) -> None: ...
+
+    def abort(self) -> None: ...
 
 
 class Connection(asyncio.Protocol):
-    _transport: asyncio.Transport
-    _result: asyncio.Future[Record]
+    _transport: Transport
     _timer: asyncio.TimerHandle
 
-    def __init__(self) -> None:
+    def __init__(self, on_end: Callable[["Connection", Record, float], None]) -> None:
+        """`on_end` gets each reply's record, and when it ended."""
         self.usable = False
+        # Whether the kernel has timed any of its bytes.
+        self.stamped = False
+        # When its last reply ended; None before the first.
+        self.idle_since: float | None = None
+        self._on_end = on_end
         self._loop = asyncio.get_running_loop()
+        self._bodies: list[bytes] = []
+        self.on_body = self._bodies.append  # The parser's commonest call then runs no Python.
         self._http = httptools.HttpResponseParser(self)
         self._reply: Reply | None = None
         self._origin = self._now = 0.0
         self._status = 0
         self._error_body = b""
-        self._framed = False
+        self._framed = self._chunked = False
 
-    def send(self, request: int, payload: bytes, origin: float, timeout: float) -> asyncio.Future[Record]:
-        self._result = self._loop.create_future()
-        self._timer = self._loop.call_later(timeout, self._abandon, "timeout", f"no end after {timeout:g} s")
-        self._origin, self._status, self._error_body, self._framed = origin, 0, b"", False
-        self._reply = Reply(request, perf_counter())
+    def send(self, record: Record, payload: bytes, origin: float, timeout: float) -> None:
+        self._timer = self._loop.call_later(timeout, self._time_out, timeout)
+        self._origin, self._status, self._error_body = origin, 0, b""
+        self._framed = self._chunked = False
+        self._reply = Reply(record, perf_counter())
         self._transport.write(payload)
-        return self._result
 
     def close(self) -> None:
         self.usable = False
         self._transport.abort()
 
+    def attach(self, transport: Transport, catch_up: Callable[[float], None] | None = None) -> None:
+        """`catch_up` hands over whatever the transport has read and held back."""
+        self._transport, self._catch_up, self.usable = transport, catch_up, True
+
+    @property
+    def mid_stream(self) -> bool:
+        return self._chunked and self._status == 200 and self._reply is not None and self._reply.under_way
+
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
-        self._transport = cast(asyncio.Transport, transport)
-        self.usable = True
+        self.attach(cast(asyncio.Transport, transport))
 
     def data_received(self, data: bytes) -> None:
-        self._now = perf_counter()
+        self.received(data, perf_counter())
+
+    def received(self, data: bytes, now: float) -> None:
+        self._now = now
         try:
             self._http.feed_data(data)
-        except (httptools.HttpParserError, httptools.HttpParserUpgrade) as error:
+        except _BAD_HTTP as error:
+            self._take_bodies()
             self._abandon("bad_http", f"the reply is not valid HTTP: {error}")
+        self._take_bodies()
+
+    def received_run(self, reads: list[bytes], times: list[float]) -> None:
+        """Reads from the middle of a stream. Each ends an HTTP chunk, and as a rule holds just that one."""
+        bodies, parse = self._bodies, cast(Callable[[bytes], int | None], self._http.feed_data)
+        try:
+            counts = [parse(data) or len(bodies) for data in reads]
+        except _BAD_HTTP as error:
+            self._abandon("bad_http", f"the reply is not valid HTTP: {error}")
+            return
+        if len(bodies) != len(reads):
+            times = [times[bisect_right(counts, at)] for at in range(len(bodies))]
+        if bodies and (reply := self._reply) and not reply.done:
+            reply.feed_run(bodies, times)
+            if reply.done:
+                self._linger()
+        bodies.clear()
+
+    def catch_up(self, quiet_s: float = 0) -> None:
+        if self._catch_up:
+            self._catch_up(quiet_s)
 
     def connection_lost(self, exc: Exception | None) -> None:
-        self.usable = False
+        self.close()
         if self._status and not self._framed and exc is None:
             self._finish(perf_counter())  # Without a length or chunks, the close is the end of the body.
         else:
             self._abandon("truncated" if self._status else "disconnected", "the connection closed early")
 
     def on_header(self, name: bytes, value: bytes) -> None:
-        if name.lower() in (b"content-length", b"transfer-encoding"):
+        if (name := name.lower()) == b"transfer-encoding":
+            self._framed = self._chunked = value.lower().rstrip().endswith(b"chunked")
+        elif name == b"content-length":
             self._framed = True
 
     def on_headers_complete(self) -> None:
         status = self._http.get_status_code()
         self._status = status if status >= 200 else 0
 
-    def on_body(self, body: bytes) -> None:
-        reply = self._reply
+    def _take_bodies(self, last: bool = False) -> None:
+        if not self._bodies:
+            return
+        body, reply = b"".join(self._bodies), self._reply
+        self._bodies.clear()
         if reply is None or reply.done:
             return
         if self._status != 200:
             self._error_body = (self._error_body + body)[:_ERROR_BODY_BYTES]
             return
         reply.feed(body, self._now)
-        if reply.done:
-            self._timer.cancel()
-            self._timer = self._loop.call_later(_LINGER_S, self._abandon, "timeout", "")
+        if reply.done and not last:
+            self._linger()
+
+    def _linger(self) -> None:
+        self._timer.cancel()
+        self._timer = self._loop.call_later(_LINGER_S, self._abandon, "timeout", "")
 
     def on_message_complete(self) -> None:
+        self._take_bodies(last=True)
         if self._status:
             if not self._http.should_keep_alive():
                 self.close()
             self._finish(self._now)
+
+    def _time_out(self, seconds: float) -> None:
+        self.catch_up()
+        self._abandon("timeout", f"no end after {seconds:g} s")
 
     def _abandon(self, kind: str, message: str) -> None:
         self.close()
@@ -98,5 +158,5 @@ class Connection(asyncio.Protocol):
         self._timer.cancel()
         if self._status not in (0, 200):
             reply.fail(f"http_{self._status}", server_message(self._error_body))
-        if not self._result.cancelled():
-            self._result.set_result(reply.finish(self._origin, now))
+        self.idle_since = now
+        self._on_end(self, reply.finish(self._origin, now), now)

@@ -7,6 +7,8 @@ import ssl
 from functools import cached_property
 from urllib.parse import quote, unquote, urlsplit
 
+import msgspec
+
 from loadgen._errors import InputError, MeasureError
 
 
@@ -40,6 +42,10 @@ class Endpoint:
                 raise InputError("The API key holds a line break or a non-ASCII character. Set it again.")
             self.headers["Authorization"], self._secrets = f"Bearer {key}", [key]
 
+    def __getstate__(self) -> dict[str, object]:
+        """A TLS context cannot be sent to a worker, which makes its own."""
+        return {name: value for name, value in vars(self).items() if name != "tls"}
+
     @cached_property
     def tls(self) -> ssl.SSLContext | None:
         return ssl.create_default_context() if self.secure else None
@@ -59,13 +65,20 @@ class Endpoint:
 
     def get(self, route: str, timeout: float = 10) -> tuple[int, bytes]:
         """One blocking, untimed request."""
+        return self._call("GET", route, None, timeout)
+
+    def post(self, route: str, value: object, timeout: float = 10) -> tuple[int, bytes]:
+        return self._call("POST", route, msgspec.json.encode(value), timeout)
+
+    def _call(self, method: str, route: str, body: bytes | None, timeout: float) -> tuple[int, bytes]:
+        headers = ({"Content-Type": "application/json"} if body else {}) | self.headers
         connection = (
             http.client.HTTPSConnection(self.host, self.port, timeout=timeout, context=self.tls)
             if self.secure
             else http.client.HTTPConnection(self.host, self.port, timeout=timeout)
         )
         try:
-            connection.request("GET", self.prefix + route, headers=self.headers)
+            connection.request(method, self.prefix + route, body, headers)
             response = connection.getresponse()
             return response.status, response.read()
         except (OSError, http.client.HTTPException) as error:

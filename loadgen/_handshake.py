@@ -5,6 +5,7 @@ import msgspec
 from loadgen._endpoint import Endpoint
 from loadgen._errors import InputError, MeasureError
 from loadgen._load import Load
+from loadgen._player import records_of
 from loadgen._reply import server_message
 from loadgen._request import ROUTES, Dialect, Request, Settings
 
@@ -49,7 +50,7 @@ def negotiate(endpoint: Endpoint, settings: Settings, timeout_s: float) -> Setti
     """Find the richest dialect that the server takes, so that no timed request needs a second try."""
     for dialect in sorted(Dialect, reverse=True):
         attempt = msgspec.structs.replace(settings, dialect=dialect, cache_salt="paircard")
-        (record,) = Load(endpoint, attempt, [_PROBE], timeout_s=timeout_s).records()
+        (record,) = records_of(Load(endpoint, attempt, [_PROBE], timeout_s=timeout_s))
         if record.error == "connect":
             raise MeasureError(str(record.message))
         if record.error in ("http_401", "http_403"):

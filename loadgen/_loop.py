@@ -20,15 +20,26 @@ def run(coroutine: Coroutine[Any, Any, T]) -> T:
     with asyncio.Runner(loop_factory=uvloop.new_event_loop) as runner:
         loop = runner.get_loop()
         task = loop.create_task(coroutine)
+        faults: list[BaseException] = []
+
+        def on_fault(_: object, context: dict[str, Any]) -> None:
+            """A callback that failed would otherwise be logged, and its requests blamed on the server."""
+            if "handle" in context and "exception" in context:
+                faults.append(context["exception"])
+                task.cancel()
+
+        loop.set_exception_handler(on_fault)
         with on_stop_signal(lambda: loop.call_soon_threadsafe(task.cancel)):
             loop.run_until_complete(asyncio.wait([task]))
+        if faults:
+            raise faults[0]
         return task.result()
 
 
 class LagMonitor:
-    """How late a periodic timer fires, which is how long arriving bytes wait for their timestamp."""
+    """How late a periodic timer fires, which is how long arriving bytes wait to be read."""
 
-    _PERIOD_S = 0.01
+    _PERIOD_S = 0.04
     _RESOLUTION_S = 0.001  # libuv counts timers in whole milliseconds
 
     def __enter__(self) -> Self:
@@ -52,6 +63,6 @@ class LagMonitor:
 
     def _measure(self) -> None:
         lag = max(0.0, perf_counter() - self._due - self._RESOLUTION_S)
-        # Bytes meet a stall in proportion to its length, and then wait half of it on average.
-        self._area += lag * lag / 2
+        # The tick stands for its period, and bytes that came while it was overdue waited half as long.
+        self._area += lag * min(self._PERIOD_S, lag) + lag * lag / 2
         self.max_ms = max(self.max_ms, round(lag * 1e3, 3))

@@ -22,6 +22,14 @@ class Record(msgspec.Struct, omit_defaults=True, gc=False):
     token_ids: list[int] = []
     # For each output token, the likeliest token ids at its position and their log-probabilities.
     logprobs: list[dict[int, float]] = []
+    # Under a rate: when it should have been sent.
+    due_s: float | None = None
+    worker: int = 0
+
+    @property
+    def wait_ms(self) -> float:
+        """What it spent in the client after it was due: for a slot, a connection, or a late send."""
+        return 0.0 if self.due_s is None else max(0.0, self.sent_s - self.due_s) * 1e3
 
     @property
     def tokens_after_first_chunk(self) -> float | None:

@@ -1,7 +1,7 @@
 """One streamed completion without I/O: timed bytes in, a record out."""
 
 from itertools import pairwise
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import msgspec
 
@@ -39,7 +39,32 @@ class _Chunk(msgspec.Struct, gc=False):
     object: str | None = None
 
 
+class _PlainDelta(msgspec.Struct, gc=False):
+    content: str
+    reasoning: None = None
+    reasoning_content: None = None
+    tool_calls: None = None
+
+
+class _PlainChoice(msgspec.Struct, gc=False):
+    delta: _PlainDelta | None = None
+    text: str | None = None
+    finish_reason: None = None
+    token_ids: None = None
+    logprobs: None = None
+
+
+class _Plain(msgspec.Struct, gc=False):
+    """A chunk of text and nothing else, as nearly all are. Any other fails to decode as this."""
+
+    choices: tuple[_PlainChoice]
+    usage: _Usage | None = None
+    error: None = None
+    object: Literal["chat.completion.chunk", "text_completion"] | None = None
+
+
 _decode = msgspec.json.Decoder(_Chunk).decode
+_decode_run = msgspec.json.Decoder(list[_Plain]).decode
 
 
 def server_message(body: bytes) -> str:
@@ -69,10 +94,10 @@ def _top_logprobs(logprobs: Any) -> list[dict[int, float]]:
 class Reply:
     """Times are seconds on the caller's clock, taken when the bytes arrived."""
 
-    def __init__(self, request: int, sent: float) -> None:
+    def __init__(self, record: Record, sent: float) -> None:
         self.done = False
         self._sent = sent
-        self._record = Record(request, 0.0, 0.0)
+        self._record = record
         self._parser = EventParser()
         self._times: list[float] = []
         self._pieces: list[str] = []
@@ -86,6 +111,32 @@ class Reply:
                 self._event(event, now)
         except StreamError as error:
             self.fail("bad_stream", str(error))
+
+    @property
+    def under_way(self) -> bool:
+        return bool(self._times) and not self.done
+
+    def feed_run(self, pieces: list[bytes], times: list[float]) -> None:
+        """The same as feeding each piece in turn, but quicker when each is one plain event."""
+        chunks, texts = list[_Plain](), list[Any]()
+        if self.under_way and (events := self._parser.as_array(pieces)):
+            try:
+                chunks = _decode_run(events)
+                texts = [c.delta.content if (c := chunk.choices[0]).delta else c.text for chunk in chunks]
+            except (ValueError, RecursionError):
+                pass
+        if len(texts) != len(pieces) or not all(texts):
+            for data, now in zip(pieces, times, strict=True):
+                self.feed(data, now)
+            return
+        self._pieces += texts
+        self._times += times
+        self._last_read = times[-1]
+        last = chunks[-1].usage
+        counted = last and last.completion_tokens is not None and last.prompt_tokens is not None
+        for chunk in chunks[-1:] if counted else chunks:
+            if chunk.usage:
+                self._usage(chunk.usage)
 
     def fail(self, kind: str, message: str) -> None:
         """The first failure stands, and nothing after the end of the stream is one."""
@@ -123,15 +174,16 @@ class Reply:
         if chunk.error or chunk.object == "error":
             self.fail("server_error", server_message(data))
             return
-        count = None
-        if chunk.usage is not None:
-            count = chunk.usage.completion_tokens
-            if count is not None:
-                self._count = count
-            if chunk.usage.prompt_tokens is not None:
-                self._record.prompt_tokens = chunk.usage.prompt_tokens
+        if chunk.usage:
+            self._usage(chunk.usage)
         if chunk.choices:
-            self._choice(chunk.choices[0], count, now)
+            self._choice(chunk.choices[0], chunk.usage.completion_tokens if chunk.usage else None, now)
+
+    def _usage(self, usage: _Usage) -> None:
+        if usage.completion_tokens is not None:
+            self._count = usage.completion_tokens
+        if usage.prompt_tokens is not None:
+            self._record.prompt_tokens = usage.prompt_tokens
 
     def _choice(self, choice: _Choice, count: int | None, now: float) -> None:
         record, delta = self._record, choice.delta

@@ -9,12 +9,18 @@ Api = Literal["chat", "completions"]
 ROUTES: dict[Api, str] = {"chat": "/v1/chat/completions", "completions": "/v1/completions"}
 
 
-class Request(msgspec.Struct, frozen=True):
+class Request(msgspec.Struct, frozen=True, omit_defaults=True):
     id: int
     workload: str
     kind: str
     prompt: str
     max_tokens: int
+    # A whole conversation, in place of `prompt`, which is then empty.
+    messages: list[dict[str, Any]] | None = None
+    # In place of the sampling's.
+    stop: tuple[str, ...] | None = None
+    # Further fields of its body that make up the prompt, such as `tools`.
+    extra: dict[str, Any] | None = None
 
 
 class Sampling(msgspec.Struct, frozen=True):

@@ -33,6 +33,16 @@ class EventParser:
             return [chunk[6:-2]]
         return self._feed_lines(chunk) if chunk else []
 
+    def as_array(self, pieces: list[bytes]) -> bytes | None:
+        """If each piece is exactly one single-line event: their data as a JSON array, in place of feeding."""
+        joined = b"\0".join(pieces)
+        events = joined[6:-2].split(b"\n\n\0data: ")
+        if self._line or self._data or self._after_cr or len(events) != len(pieces):
+            return None
+        array = b"[%b]" % b",".join(events)
+        whole = joined.startswith(b"data: ") and joined.endswith(b"\n\n")
+        return array if whole and 10 not in array and 13 not in array else None
+
     def close(self) -> list[bytes]:
         """The last event of a stream that ended without its blank line."""
         return self._feed_lines(b"\n\n\n")

@@ -8,10 +8,10 @@ from statistics import median
 import msgspec
 
 from loadgen._record import Record
+from paircard._cell import Cell
 from paircard._cell_data import CellData, Match, matches
 from paircard._evidence import Evidence, Phase
 from paircard._finding import Finding
-from paircard._plan import Cell
 
 # In nats. bfloat16 logits between 16 and 32 lie 0.125 apart, so this is four steps of rounding. A
 # baseline that strays further from itself widens it.
@@ -82,7 +82,8 @@ def answer_checks(evidence: Evidence) -> list[AnswerCheck]:
     for cell in dict.fromkeys(played.place.cell for played in evidence.whole("answers")):
         reference = records("answers", "baseline", cell)
         others = records("answers", "candidate", cell), records("repeat", "baseline", cell)
-        checks.append(AnswerCheck(*cell, *(divergence(matches(reference, other)) for other in others)))
+        seen = (divergence(matches(reference, other)) for other in others)
+        checks.append(AnswerCheck(cell.workload, int(cell.size), *seen))
     return checks
 
 

@@ -9,10 +9,12 @@ from msgspec.structs import replace
 
 from loadgen._endpoint import Endpoint
 from loadgen._errors import MeasureError
+from loadgen._fleet import Fleet
 from loadgen._handshake import negotiate, only_model, served_models
-from loadgen._load import Load
+from loadgen._load import Load, Sink
 from loadgen._record import Record
 from loadgen._request import Request, Settings
+from loadgen._shape import Shape
 from paircard._evidence import ConfigFile, MinimalFile, Place, Played, Ready
 from paircard._folder import arm_folder
 from paircard._launcher import Launcher, Running
@@ -41,14 +43,19 @@ class LiveArm:
     endpoint: Endpoint
     settings: Settings
     running: Running | None
-    timeout_s: float
+    plan: Plan
 
-    def play(self, store: Store, place: Place, requests: Sequence[Request], salt: str) -> Played:
+    def play(
+        self, store: Store, fleet: Fleet, place: Place, requests: Sequence[Request], salt: str
+    ) -> tuple[Played, list[Record]]:
         """One load, with the counters, the log and the GPU watched around it."""
         settings = replace(self.settings, cache_salt=salt, token_ids=place.phase in ("answers", "repeat"))
         if (place.phase, self.name) == ("answers", "baseline"):
             settings = replace(settings, top_logprobs=_TOP_LOGPROBS)
-        running, failures = self.running, list[Record]()
+        running, records, planned = self.running, list[Record](), self.plan.load
+        # The arms of a round share its number, and with it their arrival times.
+        seed = self.plan.sampling.seed + place.round
+        shape = Shape(place.concurrency, place.rate, planned.arrival, planned.burstiness, seed)
         log_start = running.process.log_path.stat().st_size if running else 0
         watch = GpuWatch(running.gpus, running.own_pids, running.launch_pids) if running else None
         before = snapshot(self.endpoint)
@@ -56,14 +63,13 @@ class LiveArm:
 
             def on_record(record: Record) -> None:
                 save(record)
-                if record.error:
-                    failures.append(record)
+                records.append(record)
 
-            timing = Load(self.endpoint, settings, requests, place.concurrency, self.timeout_s).play(
-                on_record
+            timing = fleet.play(
+                Load(self.endpoint, settings, requests, shape, planned.timeout), Sink(on_record)
             )
         after = snapshot(self.endpoint)
-        if failures:
+        if failures := [record for record in records if record.error]:
             self._require_alive()
         if place.phase == "warmup" and len(failures) == len(requests):
             raise MeasureError(
@@ -73,7 +79,7 @@ class LiveArm:
         compiled = compilations(running.process.log(log_start)) if running else None
         played = Played(place, timing, before, after, watch.use if watch else None, compiled)
         store.note(played)
-        return played
+        return played, records
 
     def _require_alive(self) -> None:
         """A dead server's failures are no measurement of anything."""
@@ -104,7 +110,7 @@ def serving(
                 settings = negotiate(
                     endpoints[name], _settings(plan, name, endpoints[name]), plan.load.timeout
                 )
-            arms[name] = LiveArm(name, endpoints[name], settings, running.get(name), plan.load.timeout)
+            arms[name] = LiveArm(name, endpoints[name], settings, running.get(name), plan)
         dialect = min(arm.settings.dialect for arm in arms.values())
         for arm in arms.values():
             arm.settings = replace(arm.settings, dialect=dialect)
@@ -147,7 +153,8 @@ def _prove(arm: LiveArm, store: Store) -> None:
     home, running = store.folder.path / arm_folder(arm.name, store.launch), arm.running
     write_json(home / "config.json", ConfigFile(effective_config(arm.endpoint)))
     write_json(
-        home / "minimal.json", MinimalFile(minimal_exchanges(arm.endpoint, arm.settings, arm.timeout_s))
+        home / "minimal.json",
+        MinimalFile(minimal_exchanges(arm.endpoint, arm.settings, arm.plan.load.timeout)),
     )
     version, simulated = engine_version(arm.endpoint)
     counters = snapshot(arm.endpoint)

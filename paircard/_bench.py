@@ -1,5 +1,6 @@
-"""`bench`: one endpoint over a list of concurrencies."""
+"""`bench`: one endpoint over a list of concurrencies or rates, or in search of the highest that will do."""
 
+import math
 import secrets
 import time
 from dataclasses import dataclass
@@ -8,96 +9,189 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from loadgen._endpoint import Endpoint
+from loadgen._fleet import Fleet
 from loadgen._handshake import negotiate, only_model, served_models
-from loadgen._load import Load, reserve_files
+from loadgen._load import Load, Sink, Timing
 from loadgen._record import Record
 from loadgen._request import Api, Sampling, Settings
+from loadgen._shape import DEFAULT_BURSTINESS, Arrival, Shape
 from paircard import __version__
-from paircard._evidence import FORMAT, METHOD, BenchSetup, Header, Launched, Phase, Place, Played, Stopped
+from paircard._capacity import Probe, next_level, probe_cell, probe_requests
+from paircard._cell import Cell
+from paircard._evidence import (
+    FORMAT,
+    METHOD,
+    BenchSetup,
+    Declared,
+    Header,
+    Launched,
+    Phase,
+    Place,
+    Played,
+    Stopped,
+)
 from paircard._folder import HEADER
+from paircard._goodput import Limits
 from paircard._plan import default_requests
 from paircard._progress import Progress
 from paircard._result import Result, sealing
 from paircard._store import Store, locked, now, require_unused, write_json
-from servers._config import engine_version
+from servers._config import effective_config, engine_version
 from servers._gpu import Hardware, local_hardware
-from workloads._synthetic import WORKLOADS
+from workloads._prompts import Prompts
+
+# A load that only --duration ends draws from this many requests.
+_ENDLESS = 10**12
+_WARM_UP_WITHOUT_CAP = 8
 
 
 @dataclass(frozen=True)
 class BenchOptions:
-    model: str | None
-    api: Api
-    workload: str
-    concurrency: list[int]
-    requests: int | None
-    max_tokens: int | None
-    warmup: int | None
+    prompts: Prompts
+    cells: list[Cell]
+    sampling: Sampling
     timeout: float
+    model: str | None = None
+    api: Api = "chat"
+    requests: int | None = None
+    duration: float | None = None
+    warmup: int | None = None
+    arrival: Arrival = "poisson"
+    burstiness: float = DEFAULT_BURSTINESS
+    max_rate: float | None = None
+    limits: Limits | None = None
+    declared: Declared | None = None
+
+    @property
+    def searching(self) -> bool:
+        return self.limits is not None and self.limits.search != "none"
+
+    def count(self, cell: Cell) -> int | None:
+        """None: as many as the duration takes."""
+        if self.duration and cell.rate:
+            return min(self.requests or _ENDLESS, math.ceil(self.duration * cell.rate))
+        if self.duration or self.requests:
+            return self.requests
+        return probe_requests(self.limits, cell) if self.limits and self.searching else default_requests(cell)
 
 
-def bench(
-    endpoint: Endpoint, options: BenchOptions, sampling: Sampling, out: Path, progress: Progress
-) -> Result:
+def bench(endpoint: Endpoint, options: BenchOptions, out: Path, progress: Progress, fleet: Fleet) -> Result:
     require_unused(out)
-    reserve_files(max(options.concurrency))
-    setup = _set_up(endpoint, options, sampling)
+    fleet.reserve(max(cell.concurrency or 0 for cell in options.cells))
+    setup, hardware = _set_up(endpoint, options)
+    header = Header(
+        format=FORMAT,
+        method=METHOD,
+        paircard=__version__,
+        created=now(),
+        bench=setup,
+        declared=options.declared or Declared(),
+    )
     with locked(out, create=True) as folder:
-        write_json(
-            out / HEADER,
-            Header(format=FORMAT, method=METHOD, paircard=__version__, created=now(), bench=setup),
-        )
-        store = Store(folder, sampling.seed)
+        write_json(out / HEADER, header)
+        store = Store(folder)
         store.launch += 1
         with sealing(store) as sealed:
-            store.note(Launched(store.launch, now(), Hardware()))
-            loads: list[tuple[Phase, int, int]] = [("warmup", max(setup.concurrency), setup.warmup)]
-            loads += [("timed", *cell) for cell in zip(setup.concurrency, setup.requests, strict=True)]
-            for number, (phase, concurrency, count) in enumerate(loads):
-                if count:
-                    place = Place("endpoint", store.launch, phase, number, setup.workload, concurrency)
-                    _play(endpoint, setup, store, place, count, progress)
+            store.note(Launched(store.launch, now(), hardware))
+            _Bench(endpoint, options, setup, store, progress, fleet).run()
             store.note(Stopped("finished"))
         return sealed[0]
 
 
-def _set_up(endpoint: Endpoint, options: BenchOptions, sampling: Sampling) -> BenchSetup:
+def _set_up(endpoint: Endpoint, options: BenchOptions) -> tuple[BenchSetup, Hardware]:
     model = options.model or only_model(endpoint, served_models(endpoint), "name one with --model").id
-    version, simulated = engine_version(endpoint)
-    return BenchSetup(
+    settings = negotiate(endpoint, Settings(model, options.api, options.sampling), options.timeout)
+    (version, simulated), config = engine_version(endpoint), effective_config(endpoint) or {}
+    prompts, cells = options.prompts, options.cells
+    widest = max(cell.concurrency or _WARM_UP_WITHOUT_CAP for cell in cells)
+    setup = BenchSetup(
         url=endpoint.url,
-        settings=negotiate(endpoint, Settings(model, options.api, sampling), options.timeout),
-        workload=options.workload,
-        max_tokens=options.max_tokens or WORKLOADS[options.workload].max_tokens,
-        concurrency=options.concurrency,
-        requests=[options.requests or default_requests(concurrency) for concurrency in options.concurrency],
-        warmup=max(2, *options.concurrency) if options.warmup is None else options.warmup,
+        settings=settings,
+        workload=prompts.name,
+        max_tokens=prompts.max_tokens,
+        concurrency=[cell.concurrency for cell in cells],
+        requests=list(map(options.count, cells)),
+        warmup=max(2, widest) if options.warmup is None else options.warmup,
         timeout=options.timeout,
         engine_version=version,
         simulated=simulated,
         client_hardware=local_hardware([]),
+        rates=[cell.rate for cell in cells if cell.rate],
+        arrival=options.arrival,
+        burstiness=options.burstiness,
+        duration_s=options.duration,
+        max_rate=options.max_rate,
+        prompt_tokens=prompts.prompt_tokens,
+        length_spread=prompts.length_spread,
+        prefix_tokens=prompts.prefix_tokens,
+        prefixes=prompts.prefixes,
+        distinct_prompts=None if prompts.distinct == math.inf else int(prompts.distinct),
+        goodput=options.limits,
+        revision=config.get("model.revision"),
+        tokenizer=config.get("model.tokenizer"),
     )
+    return setup, Hardware(gpus=config.get("system.gpus", []))
 
 
-def _play(
-    endpoint: Endpoint, setup: BenchSetup, store: Store, place: Place, count: int, progress: Progress
-) -> None:
-    label = "warm-up" if place.phase == "warmup" else f"concurrency {place.concurrency}"
-    progress.say(f"{label}: {count} requests")
-    requests = store.fresh_requests(setup.workload, count, setup.max_tokens)
-    # A new salt keeps an earlier bench of the same prompts from having warmed the prefix cache.
-    settings = replace(setup.settings, cache_salt=secrets.token_hex(8))
-    done, drawn = 0, time.monotonic()
-    with store.recorder(place) as save:
+@dataclass
+class _Bench:
+    endpoint: Endpoint
+    options: BenchOptions
+    setup: BenchSetup
+    store: Store
+    progress: Progress
+    fleet: Fleet
+    _number: int = 0
 
-        def on_record(record: Record) -> None:
-            nonlocal done, drawn
-            save(record)
-            done += 1
-            if time.monotonic() - drawn > 1:
-                drawn = time.monotonic()
-                left = record.ended_s * (count / done - 1)
-                progress.show(f"{label}: {done} of {count}, about {left:.0f} s left", done / count)
+    def run(self) -> None:
+        options, first = self.options, self.options.cells[0]
+        if self.setup.warmup:
+            widest = max(cell.concurrency or _WARM_UP_WITHOUT_CAP for cell in options.cells)
+            self._play("warmup", Cell(first.workload, widest), self.setup.warmup)
+        if not (options.limits and options.searching):
+            for cell in options.cells:
+                self._play("timed", cell, options.count(cell))
+            return
+        probes: list[Probe] = []
+        while (level := next_level(options.limits, probes, first.size)) is not None:
+            cell, records = (
+                probe_cell(options.limits, first.workload, level, first.concurrency),
+                list[Record](),
+            )
+            self.fleet.reserve(cell.concurrency)
+            timing = self._play("search", cell, options.count(cell), records)
+            probes.append(Probe.of(options.limits, cell, timing, records))
 
-        timing = Load(endpoint, settings, requests, place.concurrency, setup.timeout).play(on_record)
-    store.note(Played(place, timing))
+    def _play(self, phase: Phase, cell: Cell, count: int | None, keep: list[Record] | None = None) -> Timing:
+        options, store = self.options, self.store
+        self._number += 1
+        duration = None if phase == "warmup" else options.duration
+        label = "warm-up" if phase == "warmup" else cell.level if cell.rate else f"concurrency {cell.level}"
+        self.progress.say(f"{label}: {f'{count} requests' if count else f'{duration:g} s'}")
+        seed = options.sampling.seed + self._number
+        shape = Shape(*cell[1:], options.arrival, options.burstiness, seed, duration, options.max_rate)
+        # A new salt keeps an earlier bench of the same prompts from having warmed the prefix cache.
+        settings = replace(self.setup.settings, cache_salt=secrets.token_hex(8))
+        place = Place("endpoint", store.launch, phase, self._number, *cell)
+        done, drawn = 0, time.monotonic()
+        with (
+            store.drawing(options.prompts, count or _ENDLESS) as (requests, note),
+            store.recorder(place) as save,
+        ):
+
+            def on_record(record: Record) -> None:
+                nonlocal done, drawn
+                save(record)
+                if keep is not None:
+                    keep.append(record)
+                done += 1
+                if time.monotonic() - drawn > 1:
+                    drawn = time.monotonic()
+                    share = min(1.0, max(done / len(requests), record.ended_s / (duration or math.inf)))
+                    left = record.ended_s * (1 / share - 1)
+                    self.progress.show(f"{label}: {done} done, about {left:.0f} s left", share)
+
+            load = Load(self.endpoint, settings, requests, shape, options.timeout)
+            timing = self.fleet.play(load, Sink(on_record, note))
+        store.note(Played(place, timing))
+        return timing

@@ -7,13 +7,15 @@ import msgspec
 
 from loadgen._request import Sampling
 from paircard._answers import AnswerCheck, answer_checks, answers_gate
+from paircard._capacity import Capacity, capacities
+from paircard._cell import Cell
 from paircard._cell_data import CellData
 from paircard._cell_result import CellResult, judge_cell
 from paircard._evidence import Evidence
 from paircard._finding import Finding, Verdict, verdict_of
 from paircard._gates_setup import Difference, differences, lone_warnings, setup_gates
 from paircard._headline import gain_ranges, headline
-from paircard._plan import Cell, Criteria
+from paircard._plan import Criteria
 from paircard._resources import ArmResources, arm_resources, resource_gates
 from paircard._statistics import Schedule
 from servers._checkpoint import Pin
@@ -48,6 +50,8 @@ class Card(msgspec.Struct, frozen=True):
     resources: dict[str, ArmResources]
     differences: list[Difference]
     warnings: dict[str, list[str]]
+    # With [goodput]: the highest load that each arm keeps within its limits.
+    capacity: list[Capacity]
 
 
 @dataclass(frozen=True)
@@ -75,9 +79,7 @@ class Standing:
 
     @property
     def open_cells(self) -> list[Cell]:
-        return [
-            Cell(c.workload, c.concurrency) for c in self.cells if c.wants_more(self.schedule, self.shared)
-        ]
+        return [Cell.of(cell) for cell in self.cells if cell.wants_more(self.schedule, self.shared)]
 
 
 def make_card(evidence: Evidence, evidence_sha256: str) -> Card:
@@ -102,7 +104,7 @@ def make_card(evidence: Evidence, evidence_sha256: str) -> Card:
         reasons=reasons,
         method=header.method,
         created=header.created,
-        hardware=_hardware(evidence),
+        hardware=evidence.hardware,
         engine_version=versions[0] if versions else header.installed_version,
         engine_args=[] if plan.attached else plan.engine.args,
         placement=header.placement,
@@ -120,6 +122,7 @@ def make_card(evidence: Evidence, evidence_sha256: str) -> Card:
         resources=standing.resources,
         differences=differences(evidence),
         warnings=lone_warnings(evidence),
+        capacity=capacities(evidence),
     )
 
 
@@ -151,16 +154,3 @@ def _unfinished(evidence: Evidence, standing: Standing) -> Finding | None:
             "inconclusive", code, str(stopped.message), "This says nothing about the pair's speed."
         )
     return Finding("inconclusive", "interrupted", f"The run was stopped after {rounds} whole rounds.", resume)
-
-
-def _hardware(evidence: Evidence) -> Hardware:
-    """The servers', never the client's."""
-    configs = [arm.config or {} for arm in evidence.launches_of("candidate")] or [{}]
-    if evidence.plan.attached or not evidence.launches:
-        return Hardware(gpus=configs[0].get("system.gpus", []))
-    local = evidence.launches[0].hardware
-    return (
-        Hardware(cpu=local.cpu, cpu_cores=local.cpu_cores)
-        if configs[0].get("device.device") == "cpu"
-        else local
-    )

@@ -9,8 +9,8 @@ from statistics import fmean, median
 import numpy as np
 
 from loadgen._record import Record
+from paircard._cell import Cell
 from paircard._evidence import Evidence, Played
-from paircard._plan import Cell
 from paircard._speed import Figures, Paired
 
 Match = tuple[Record, Record]

@@ -29,7 +29,8 @@ class KindResult(msgspec.Struct, frozen=True):
 
 class CellResult(msgspec.Struct, frozen=True):
     workload: str
-    concurrency: int
+    concurrency: int | None
+    rate: float | None
     decisive: bool
     verdict: Verdict
     rounds: int
@@ -81,8 +82,7 @@ def judge_cell(
     step, split = diagnosis.step_cost(data, seen) if seen else None, diagnosis.mode_split(data, judge)
     speedup = judge.interval(rounds, latency_speedup)
     return CellResult(
-        workload=data.cell.workload,
-        concurrency=data.cell.concurrency,
+        **data.cell._asdict(),
         decisive=evidence.plan.is_decisive(data.cell),
         verdict=verdict,
         rounds=played,

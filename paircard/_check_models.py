@@ -7,7 +7,6 @@ from paircard._finding import Finding
 from paircard._plan import Plan
 from servers._checkpoint import Checkpoint
 from servers._vllm import number
-from workloads._synthetic import WORKLOADS
 
 _HEADS = ("eagle3", "eagle", "medusa", "mlp_speculator", "dflash", "dspark")
 
@@ -94,7 +93,9 @@ def _positions(config: dict[str, Any]) -> int | None:
 
 
 def _context(plan: Plan, target: dict[str, Any], draft: dict[str, Any]) -> Iterator[Finding]:
-    needs = {w.name: WORKLOADS[w.name].prompt_tokens + plan.max_tokens(w.name) for w in plan.workload}
+    needs = {w.name: tokens for w in plan.workload if (tokens := plan.prompts(w.name).context_tokens)}
+    if not needs:
+        return
     name = max(needs, key=needs.__getitem__)
     need = f"'{name}' needs about {needs[name]} tokens of context"
     limit = number(plan.engine.args, "--max-model-len") or _positions(target)

@@ -1,19 +1,18 @@
 """The command line. Each command imports what it needs, so that --help answers at once."""
 
 import itertools
-import os
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from loadgen._errors import InputError
 from paircard import __version__
+from paircard._cli_bench import bench, calibrate
 from paircard._cli_support import (
-    COUNT,
     DONE,
-    NOT_MEASURED,
+    OUT,
     PATH,
     POSITIVE,
     REJECTED,
@@ -21,22 +20,12 @@ from paircard._cli_support import (
     VERDICT_EXITS,
     Commands,
     Finite,
-    concurrencies,
+    hardware_options,
+    show,
+    worker_options,
 )
-from paircard._document import plain, to_terminal
+from paircard._document import plain
 from servers._simulated_engine import Behaviour
-from workloads._synthetic import WORKLOADS
-
-if TYPE_CHECKING:
-    from paircard._result import Result
-
-_OUT = "A new or empty folder for the result."
-
-
-def _show(result: "Result", folder: Path) -> None:
-    to_terminal(result.document(brief=True))
-    label = "SIMULATED result" if result.summary.simulated else "Result"
-    click.echo(f"\n{label}: {folder / ('card.md' if result.card else 'report.html')}")
 
 
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "show_default": True})
@@ -49,8 +38,12 @@ def main() -> None:
     """
 
 
+for _command in (bench, calibrate):
+    main.add_command(_command)
+
+
 @main.command()
-@click.option("--out", type=PATH, help=f"{_OUT}  [default: paircard-demo, numbered if taken]")
+@click.option("--out", type=PATH, help="A new or empty folder.  [default: paircard-demo, numbered if taken]")
 def demo(out: Path | None) -> None:
     """Run the whole protocol on a SIMULATED pair, with no GPU."""
     from paircard._demo import demo
@@ -60,7 +53,7 @@ def demo(out: Path | None) -> None:
     out = out or next(path for path in names if not path.exists())
     with Progress("SIMULATED: ") as progress:
         result = demo(out, progress)
-    _show(result, out)
+    show(result, out)
 
 
 @main.command()
@@ -102,58 +95,26 @@ def check(plan_path: Path) -> None:
 
 @main.command()
 @click.argument("plan_path", metavar="PLAN", type=PATH)
-@click.option("--out", type=PATH, required=True, help=_OUT)
+@OUT
 @click.option("--resume", is_flag=True, help="Continue the run in --out, as a new launch.")
 @click.option(
     "--time-budget", type=POSITIVE, metavar="SECONDS", help="Begin no further round that would end later."
 )
-def run(plan_path: Path, out: Path, resume: bool, time_budget: float | None) -> None:
+@worker_options
+@hardware_options
+def run(plan_path: Path, out: Path, resume: bool, time_budget: float | None, **flags: Any) -> None:
     """Launch or attach to a pair, measure it, and write its card."""
+    from loadgen._fleet import fleet
+    from paircard._evidence import Declared
     from paircard._progress import Progress
-    from paircard._run import run
+    from paircard._run import RunOptions, run
 
-    with Progress() as progress:
-        result = run(plan_path, out, progress, resume, time_budget)
-    _show(result, out)
+    with Progress() as progress, fleet(flags["workers"], flags["ray"]) as workers:
+        options = RunOptions(resume, time_budget, workers, Declared(flags["label"], flags["gpus"]))
+        result = run(plan_path, out, progress, options)
+    show(result, out)
     assert result.card is not None
     sys.exit(VERDICT_EXITS[result.card.verdict])
-
-
-@main.command()
-@click.argument("url")
-@click.option("--out", type=PATH, required=True, help=_OUT)
-@click.option("--model", help="[default: the only one served]")
-@click.option("--api", type=click.Choice(["chat", "completions"]), default="chat")
-@click.option("--workload", type=click.Choice(list(WORKLOADS)), default="short")
-@click.option("--concurrency", default="1,8,64", callback=concurrencies, help="One cell for each.")
-@click.option("--requests", type=COUNT, help="In each cell.  [default: 4 for each slot, at least 8]")
-@click.option("--max-tokens", type=COUNT, help="[default: 48 for short, else 256]")
-@click.option(
-    "--warmup", type=click.IntRange(0), help="Untimed requests first.  [default: one for each slot]"
-)
-@click.option("--timeout", type=POSITIVE, default=600.0, metavar="SECONDS", help="For one whole request.")
-@click.option(
-    "--seed", type=click.IntRange(0, 2**53), default=0, help="For the prompts and the server's sampling."
-)
-@click.option("--temperature", type=Finite(0, 2), default=0.0)
-@click.option("--top-p", type=Finite(0, 1, min_open=True), default=1.0)
-@click.option("--stop", multiple=True, help="A stop string; may be repeated.")
-@click.option("--ignore-eos", is_flag=True, help="Always generate --max-tokens.")
-def bench(url: str, out: Path, **options: Any) -> None:
-    """Load one OpenAI-compatible endpoint. Its key comes from OPENAI_API_KEY."""
-    from loadgen._endpoint import Endpoint
-    from loadgen._request import Sampling
-    from paircard._bench import BenchOptions, bench
-    from paircard._progress import Progress
-
-    if "" in options["stop"]:
-        raise InputError("--stop is empty. Give the text to stop at.")
-    sampling = Sampling(**{name: options.pop(name) for name in Sampling.__struct_fields__})
-    endpoint = Endpoint(url, os.environ.get("OPENAI_API_KEY"))
-    with Progress() as progress:
-        result = bench(endpoint, BenchOptions(**options), sampling, out, progress)
-    _show(result, out)
-    sys.exit(DONE if any(cell.succeeded for cell in result.summary.cells) else NOT_MEASURED)
 
 
 @main.command()
@@ -164,7 +125,7 @@ def report(path: Path) -> None:
     from paircard._verify import report
 
     with locked(path) as folder:
-        _show(report(folder), path)
+        show(report(folder), path)
 
 
 @main.command()

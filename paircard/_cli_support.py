@@ -2,15 +2,20 @@
 
 import math
 import traceback
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 import click
 
 from loadgen._errors import InputError, MeasureError
 from loadgen._signals import on_stop_signal, raise_if_stopped
-from paircard._document import plain
+from paircard._document import plain, to_terminal
 
+if TYPE_CHECKING:
+    from paircard._result import Result
+
+Command = TypeVar("Command", bound=Callable[..., None])
 DONE, REJECTED, BAD_INPUT, INCONCLUSIVE, NOT_MEASURED, INTERRUPTED = 0, 1, 2, 3, 4, 130
 VERDICT_EXITS = {"accept": DONE, "reject": REJECTED, "inconclusive": INCONCLUSIVE}
 PATH = click.Path(path_type=Path)
@@ -56,11 +61,36 @@ class Finite(click.FloatRange):
 POSITIVE, SHARE, COUNT = Finite(0, min_open=True), Finite(0, 1), click.IntRange(1)
 
 
-def concurrencies(_ctx: click.Context, _param: click.Parameter, text: str) -> list[int]:
-    parts = [part.strip() for part in text.split(",")]
-    levels = [int(part) for part in parts if part.isdecimal()]
-    if len(set(levels) - {0}) != len(parts):
-        raise click.BadParameter(
-            f"'{text}' is not a list of different positive whole numbers, such as 1,8,64."
-        )
-    return levels
+class Levels(click.types.StringParamType):
+    """Different numbers with commas between them."""
+
+    name = "N,N,..."
+
+    def __init__(self, each: Any) -> None:
+        self._each = each
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        levels = [self._each.convert(part.strip(), param, ctx) for part in str(value).split(",")]
+        if len(set(levels)) < len(levels):
+            self.fail(f"'{value}' names a value twice. Give different ones, such as 1,8,64.", param, ctx)
+        return levels
+
+
+OUT = click.option("--out", type=PATH, required=True, help="A new or empty folder for the result.")
+
+
+def worker_options(command: Command) -> Command:
+    command = click.option("--ray", metavar="ADDRESS", help="Run the workers on this Ray cluster.")(command)
+    described = "Processes that share each load.  [default: 1, or one for each Ray node]"
+    return click.option("--workers", type=click.IntRange(1, 1024), help=described)(command)
+
+
+def hardware_options(command: Command) -> Command:
+    command = click.option("--gpus", type=COUNT, help="How many GPUs an attached server uses.")(command)
+    return click.option("--label", help="A name for the server's hardware, for `compare`.")(command)
+
+
+def show(result: "Result", folder: Path) -> None:
+    to_terminal(result.document(brief=True))
+    label = "SIMULATED result" if result.summary.simulated else "Result"
+    click.echo(plain(f"\n{label}: {folder / ('card.md' if result.card else 'report.html')}"))

@@ -1,17 +1,13 @@
 """`demo`: the real protocol, attached to two simulators."""
 
-import contextlib
-import os
-import sys
 import tempfile
-import time
 from pathlib import Path
 
 from paircard._progress import Progress
 from paircard._result import Result
 from paircard._run import run
 from paircard._store import require_unused
-from servers._process import Command, ServerProcess
+from servers._own import own_servers
 
 # The draft pays on prompts with something to copy, and does not on open ones.
 _ARMS = {
@@ -62,19 +58,8 @@ requests = [4, 8]
 
 def demo(out: Path, progress: Progress) -> Result:
     require_unused(out)
-    # -P and the path keep a package in the working directory from standing in for one of ours.
-    paths = [str(Path(__file__).parents[1]), *filter(None, [os.environ.get("PYTHONPATH")])]
-    simulate, env = (
-        [sys.executable, "-P", "-m", "paircard", "simulate"],
-        {"PYTHONPATH": os.pathsep.join(paths)},
-    )
-    with tempfile.TemporaryDirectory() as scratch, contextlib.ExitStack() as stack:
-        servers = {}
-        for arm, flags in _ARMS.items():
-            servers[arm] = ServerProcess(arm, Command([*simulate, *flags], env), Path(scratch, f"{arm}.log"))
-            stack.callback(servers[arm].stop)
-        while not all(server.is_ready(60) for server in servers.values()):
-            time.sleep(0.05)
+    modules = {arm: ["paircard", "simulate", *flags] for arm, flags in _ARMS.items()}
+    with tempfile.TemporaryDirectory() as scratch, own_servers(modules) as servers:
         plan = Path(scratch, "plan.toml")
         plan.write_text(_PLAN.format_map({arm: server.endpoint.url for arm, server in servers.items()}))
         return run(plan, out, progress)

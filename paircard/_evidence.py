@@ -8,8 +8,11 @@ import msgspec
 from loadgen._load import Timing
 from loadgen._record import Record
 from loadgen._request import Request, Settings
+from loadgen._shape import DEFAULT_BURSTINESS, Arrival
+from paircard._cell import Cell
 from paircard._finding import Finding
-from paircard._plan import Cell, Placement, Plan
+from paircard._goodput import Limits
+from paircard._plan import Placement, Plan
 from servers._checkpoint import Pin
 from servers._config import Config
 from servers._gpu import GpuUse, Hardware
@@ -19,11 +22,23 @@ from servers._minimal import Exchange
 
 FORMAT = 1
 # The version of the analysis. A change to anything in card.json or summary.json needs a new one, with
-# the old kept for `verify`.
-METHOD = 1
+# the old kept for `verify`. Method 2 computes all that method 1 does, alike, and adds these keys.
+METHOD = 2
+# By the file or key that holds them.
+KEYS_SINCE_2 = {
+    "summary.json": "hardware label gpu_count limits capacity",
+    "card.json": "capacity",
+    "cells": "rate valid peak_in_flight mean_prompt_tokens steady_tokens_per_s steady_s arrivals goodput",
+    "client": "late_mean_ms late_max_ms kernel_timestamps workers lost_workers clock_error_ms",
+    "bench": "rates arrival burstiness duration_s max_rate prompt_tokens length_spread prefix_tokens "
+    "prefixes distinct_prompts goodput revision tokenizer",
+    "findings": "rate",
+    "reasons": "rate",
+}
 
-# Only "timed" is measured. "answers" compares outputs, and "repeat" is the baseline's second go at those.
-Phase = Literal["warmup", "answers", "repeat", "timed"]
+# Only "timed" decides. "answers" compares outputs, "repeat" is the baseline's second go at those, and
+# "search" seeks the highest load within the limits.
+Phase = Literal["warmup", "answers", "repeat", "timed", "search"]
 Outcome = Literal["finished", "budget", "interrupted", "failed"]
 
 
@@ -32,13 +47,35 @@ class BenchSetup(msgspec.Struct, frozen=True):
     settings: Settings
     workload: str
     max_tokens: int
-    concurrency: list[int]
-    requests: list[int]
+    # For each cell. None: a rate with no cap, and as many requests as the duration took.
+    concurrency: list[int | None]
+    requests: list[int | None]
     warmup: int
     timeout: float
     engine_version: str | None
     simulated: bool
     client_hardware: Hardware
+    rates: list[float] = []
+    arrival: Arrival = "poisson"
+    burstiness: float = DEFAULT_BURSTINESS
+    duration_s: float | None = None
+    max_rate: float | None = None
+    prompt_tokens: int | None = None
+    length_spread: float = 0.0
+    prefix_tokens: int = 0
+    prefixes: int = 1
+    distinct_prompts: int | None = None
+    goodput: Limits | None = None
+    # Where the server shows its configuration.
+    revision: str | None = None
+    tokenizer: str | None = None
+
+
+class Declared(msgspec.Struct, frozen=True):
+    """What the user says of the servers' hardware."""
+
+    label: str | None = None
+    gpus: int | None = None
 
 
 class Header(msgspec.Struct, frozen=True, kw_only=True):
@@ -55,9 +92,14 @@ class Header(msgspec.Struct, frozen=True, kw_only=True):
     placement: Placement | Literal["attached"] | None = None
     installed_version: str | None = None
     bench: BenchSetup | None = None
+    declared: Declared = Declared()
+
+    @property
+    def limits(self) -> Limits | None:
+        return self.plan.goodput if self.plan else self.bench.goodput if self.bench else None
 
 
-class Place(msgspec.Struct, frozen=True):
+class Place(msgspec.Struct, frozen=True, omit_defaults=True):
     """Which load a record belongs to."""
 
     arm: str
@@ -65,11 +107,12 @@ class Place(msgspec.Struct, frozen=True):
     phase: Phase
     round: int
     workload: str
-    concurrency: int
+    concurrency: int | None
+    rate: float | None = None
 
     @property
     def cell(self) -> Cell:
-        return Cell(self.workload, self.concurrency)
+        return Cell.of(self)
 
 
 class Launched(msgspec.Struct, frozen=True, tag="launched"):
@@ -161,6 +204,18 @@ class Evidence:
     def simulated(self) -> bool:
         bench = self.header.bench
         return bench.simulated if bench else any(arm.ready.simulated for arm in self.arms)
+
+    @property
+    def hardware(self) -> Hardware:
+        """The servers', never the client's."""
+        if self.header.bench:
+            return self.launches[0].hardware if self.launches else Hardware()
+        configs = [arm.config or {} for arm in self.launches_of("candidate")] or [{}]
+        if self.plan.attached or not self.launches:
+            return Hardware(gpus=configs[0].get("system.gpus", []))
+        local = self.launches[0].hardware
+        on_cpu = configs[0].get("device.device") == "cpu"
+        return Hardware(cpu=local.cpu, cpu_cores=local.cpu_cores) if on_cpu else local
 
     def launches_of(self, name: str) -> list[Arm]:
         return [arm for arm in self.arms if arm.ready.arm == name]

@@ -18,6 +18,7 @@ class Finding(msgspec.Struct, frozen=True):
     remedy: str | None = None
     workload: str | None = None
     concurrency: int | None = None
+    rate: float | None = None
 
     @property
     def blocks(self) -> bool:

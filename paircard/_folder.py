@@ -92,10 +92,10 @@ class Folder:
                 f"{self.path} is not a result folder: it has no {HEADER}. Name what --out wrote."
             )
         versions = self.json(HEADER, dict[str, Any])
-        if (versions.get("format"), versions.get("method")) != (FORMAT, METHOD):
+        if versions.get("format") != FORMAT or versions.get("method") not in range(1, METHOD + 1):
             raise InputError(
                 f"{self.path} has format {versions.get('format')} and method {versions.get('method')}; "
-                f"this paircard reads format {FORMAT} and method {METHOD}. Upgrade paircard."
+                f"this paircard reads format {FORMAT} and methods up to {METHOD}. Upgrade paircard."
             )
         header = self.json(HEADER, Header)
         if (header.plan is None) == (header.bench is None):

@@ -6,11 +6,11 @@ from math import log
 
 from loadgen._record import Record
 from paircard._cell_data import CellData, matches, succeeded, total_tokens
+from paircard._client_load import client_load
 from paircard._finding import Finding, Status
 from paircard._plan import NO_SPECULATION
 from paircard._speed import Judge, length_ratio
 from paircard._statistics import Estimate
-from paircard._summary import client_load
 
 ARMS = ("baseline", "candidate")
 _EXPOSE = "Let paircard reach vLLM's /metrics, with statistics on and no restart during the run."
@@ -118,12 +118,13 @@ def _stop_rules(data: CellData) -> Iterator[Finding]:
 def _client(data: CellData) -> Finding:
     for arm in ARMS:
         load = client_load([played.timing for played in data.plays(arm)], data.records(arm))
-        if load and load.bound:
+        if load and load.lost_workers:
             message = (
-                f"The client held up the {arm}: {load.cpu_share:.0%} of a core, with "
-                f"{load.lag_mean_ms:.1f} ms of lag on average and {load.lag_max_ms:.0f} ms at worst."
+                f"The client lost {load.lost_workers} workers, so the {arm} did not get the planned load."
             )
-            return Finding(
-                "inconclusive", "client_bound", message, "Free a core for it, or lower the concurrency."
-            )
+            return Finding("inconclusive", "worker_lost", message, "Check their machines, and run again.")
+        if load and load.bound:
+            lighter = "lower the concurrency" if load.late_mean_ms is None else "add --workers"
+            message = f"The client held up the {arm}: {load}."
+            return Finding("inconclusive", "client_bound", message, f"Free a core for it, or {lighter}.")
     return Finding("pass", "client", "The client kept up.")

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from itertools import groupby
 
+from paircard._cell import Cell
 from paircard._cell_result import CellResult
 from paircard._finding import Finding
 
@@ -16,8 +17,8 @@ _CRITERIA = {
 
 
 def _by_workload(cells: Sequence[CellResult]) -> dict[str, list[CellResult]]:
-    grouped = groupby(cells, lambda cell: cell.workload)
-    return {name: sorted(members, key=lambda cell: cell.concurrency) for name, members in grouped}
+    grouped = groupby(cells, lambda cell: cell.workload + (" by rate" if cell.rate else ""))
+    return {name: sorted(members, key=lambda cell: Cell.of(cell).size) for name, members in grouped}
 
 
 def _failed_gate(cell: CellResult, shared: Sequence[Finding]) -> str | None:
@@ -27,7 +28,7 @@ def _failed_gate(cell: CellResult, shared: Sequence[Finding]) -> str | None:
 
 
 def _phrase(cell: CellResult, shared: Sequence[Finding]) -> str:
-    speedup, at = cell.latency_speedup, f"at {cell.concurrency}"
+    speedup, at = cell.latency_speedup, f"at {Cell.of(cell).level}"
     if gate := _failed_gate(cell, shared):
         return f"{'rejected' if cell.verdict == 'reject' else 'not judged'} {at} ({gate})"
     if cell.verdict == "inconclusive" or not (speedup.value and speedup.low and speedup.high):
@@ -56,12 +57,12 @@ def gain_ranges(cells: Sequence[CellResult], shared: Sequence[Finding]) -> dict[
 
 
 def _gain_range(cells: list[CellResult], shared: Sequence[Finding]) -> str:
-    winners = [cell.concurrency for cell in cells if cell.verdict == "accept"]
-    losers = [c.concurrency for c in cells if c.verdict == "reject" and not _failed_gate(c, shared)]
+    winners = [Cell.of(cell) for cell in cells if cell.verdict == "accept"]
+    losers = [Cell.of(cell) for cell in cells if cell.verdict == "reject" and not _failed_gate(cell, shared)]
     if not winners:
-        everywhere = len(losers) == len(cells)
-        return f"{'There is no gain' if everywhere else 'No gain was shown'} at any tested concurrency."
-    holds = f"The gain holds at {', '.join(map(str, winners))}"
-    if later := [concurrency for concurrency in losers if concurrency > winners[-1]]:
-        return f"{holds} and ends between {winners[-1]} and {later[0]}."
-    return f"{holds}; where it ends above {winners[-1]} was not found."
+        found = "There is no gain" if len(losers) == len(cells) else "No gain was shown"
+        return f"{found} at any tested {'rate' if cells[0].rate else 'concurrency'}."
+    holds, last = f"The gain holds at {', '.join(cell.level for cell in winners)}", winners[-1]
+    if later := [cell for cell in losers if cell.size > last.size]:
+        return f"{holds} and ends between {last.level} and {later[0].level}."
+    return f"{holds}; where it ends above {last.level} was not found."

@@ -1,13 +1,18 @@
 """A plan: what to compare, under which load, and what counts as a win."""
 
-from typing import Annotated, Any, Literal, NamedTuple
+import math
+from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Meta
 
 from loadgen._load import DEFAULT_TIMEOUT_S
 from loadgen._request import Api, Sampling
-from workloads._synthetic import WORKLOADS
+from loadgen._shape import DEFAULT_BURSTINESS, Arrival
+from paircard._cell import Cell
+from paircard._goodput import Limits
+from workloads._prompts import Prompts, default_max_tokens
+from workloads._sized import SHORTEST
 
 Count = Annotated[int, Meta(ge=1, le=10**7)]
 Positive = Annotated[float, Meta(gt=0)]
@@ -17,16 +22,8 @@ Placement = Literal["together", "alternate", "separate"]
 
 # The method of a plan that measures a baseline against itself.
 NO_SPECULATION = "none"
-# Declared, not measured on a GPU: about what an offset of 3% in each of two servers gives.
-DEFAULT_LAUNCH_ALLOWANCE = 0.04
-
-
-class Cell(NamedTuple):
-    workload: str
-    concurrency: int
-
-    def __str__(self) -> str:
-        return f"{self.workload} at {self.concurrency}"
+# The widest spread of any cell in results/h100-baseline-against-itself, rounded up.
+DEFAULT_LAUNCH_ALLOWANCE = 0.03
 
 
 class Target(msgspec.Struct, frozen=True):
@@ -48,14 +45,20 @@ class Attached(msgspec.Struct, frozen=True):
 
 
 class LoadPlan(msgspec.Struct, frozen=True):
-    concurrency: Annotated[list[Count], Meta(min_length=1)] = msgspec.field(
-        default_factory=lambda: [1, 8, 64]
-    )
+    concurrency: list[Count] = msgspec.field(default_factory=lambda: [1, 8, 64])
     rounds: Count = 6
     max_rounds: Count | None = None
     launches: Count = 1
     api: Api = "chat"
     timeout: Positive = DEFAULT_TIMEOUT_S
+    rate: list[Annotated[float, Meta(ge=1e-3, le=1e6)]] = []
+    arrival: Arrival = "poisson"
+    burstiness: Annotated[float, Meta(ge=0.01, le=100)] = DEFAULT_BURSTINESS
+
+    @property
+    def levels(self) -> list[tuple[int | None, float | None]]:
+        """Each cell's concurrency and rate. A rate has no cap, so all its queueing is the server's."""
+        return [*((level, None) for level in self.concurrency), *((None, rate) for rate in self.rate)]
 
 
 class Workload(msgspec.Struct, frozen=True):
@@ -63,6 +66,11 @@ class Workload(msgspec.Struct, frozen=True):
     max_tokens: Count | None = None
     requests: Count | list[Count] | None = None
     decisive: list[Count] | None = None
+    decisive_rates: list[Positive] | None = None
+    prompt_tokens: Annotated[int, Meta(ge=SHORTEST, le=10**7)] | None = None
+    length_spread: Annotated[float, Meta(ge=0, lt=1)] = 0.0
+    prefix_tokens: Annotated[int, Meta(ge=0, le=10**7)] = 0
+    prefixes: Count = 1
 
 
 class Criteria(msgspec.Struct, frozen=True):
@@ -97,6 +105,7 @@ class Plan(msgspec.Struct, frozen=True):
     )
     criteria: Criteria = Criteria()
     diagnosis: Diagnosis = Diagnosis()
+    goodput: Limits | None = None
 
     @property
     def attached(self) -> bool:
@@ -119,26 +128,37 @@ class Plan(msgspec.Struct, frozen=True):
 
     @property
     def cells(self) -> list[Cell]:
-        return [Cell(w.name, concurrency) for w in self.workload for concurrency in self.load.concurrency]
+        return [Cell(workload.name, *level) for workload in self.workload for level in self.load.levels]
 
     def workload_named(self, name: str) -> Workload:
         return next(workload for workload in self.workload if workload.name == name)
 
     def max_tokens(self, workload: str) -> int:
-        return self.workload_named(workload).max_tokens or WORKLOADS[workload].max_tokens
+        return self.workload_named(workload).max_tokens or default_max_tokens(workload)
+
+    def prompts(self, name: str) -> Prompts:
+        workload = self.workload_named(name)
+        lengths = ("prompt_tokens", "length_spread", "prefix_tokens", "prefixes")
+        return Prompts(
+            name,
+            self.sampling.seed,
+            self.max_tokens(name),
+            **{key: getattr(workload, key) for key in lengths},
+        )
 
     def is_decisive(self, cell: Cell) -> bool:
-        decisive = self.workload_named(cell.workload).decisive
-        return decisive is None or cell.concurrency in decisive
+        workload = self.workload_named(cell.workload)
+        decisive = workload.decisive_rates if cell.rate else workload.decisive
+        return decisive is None or cell.size in decisive
 
     def requests_per_round(self, cell: Cell) -> int:
         """Never fewer than the concurrency, which would then not be reached."""
-        requests = self.workload_named(cell.workload).requests or default_requests(cell.concurrency)
+        requests = self.workload_named(cell.workload).requests or default_requests(cell)
         if isinstance(requests, list):
-            requests = requests[self.load.concurrency.index(cell.concurrency)]
-        return max(requests, cell.concurrency)
+            requests = requests[self.load.levels.index((cell.concurrency, cell.rate))]
+        return max(requests, cell.concurrency or 1)
 
 
-def default_requests(concurrency: int) -> int:
-    """Four for each slot, so that the opening burst and the drain are the smaller part of a load."""
-    return max(8, 4 * concurrency)
+def default_requests(cell: Cell) -> int:
+    """Four for each slot, or ten seconds' worth: start-up and drain are then the smaller part of a load."""
+    return max(8, math.ceil(10 * cell.rate) if cell.rate else 4 * (cell.concurrency or 0))

@@ -16,7 +16,7 @@ from msgspec.structs import replace
 from loadgen._endpoint import Endpoint
 from loadgen._errors import InputError, nearest
 from paircard._engine_args import check_engine
-from paircard._plan import NO_SPECULATION, Cell, Plan
+from paircard._plan import NO_SPECULATION, Plan
 from workloads._synthetic import WORKLOADS
 
 _DEFAULT_MAX_ROUNDS = 20
@@ -58,6 +58,8 @@ def _resolve(tables: dict[str, Any]) -> Plan:
         plan = msgspec.convert(tables, Plan)
     except msgspec.ValidationError as error:
         raise InputError(explain(error)) from None
+    if plan.load.rate and "concurrency" not in tables["load"]:
+        plan = replace(plan, load=replace(plan.load, concurrency=[]))
     for problem in (*_speculation_problems(plan), *_load_problems(plan), *_server_problems(plan)):
         raise InputError(problem)
     check_engine(plan.engine)
@@ -66,7 +68,7 @@ def _resolve(tables: dict[str, Any]) -> Plan:
         replace(
             workload,
             max_tokens=plan.max_tokens(workload.name),
-            requests=[plan.requests_per_round(Cell(workload.name, n)) for n in load.concurrency],
+            requests=[plan.requests_per_round(cell) for cell in plan.cells if cell.workload == workload.name],
         )
         for workload in plan.workload
     ]
@@ -143,19 +145,32 @@ def _speculation_problems(plan: Plan) -> Iterator[str]:
 
 def _load_problems(plan: Plan) -> Iterator[str]:
     load = plan.load
-    if len(set(load.concurrency)) < len(load.concurrency):
-        yield "load.concurrency names a value twice. Remove one."
+    if not load.levels:
+        yield "load.concurrency is empty. List at least one, or give load.rate."
+    for name, levels in (("concurrency", load.concurrency), ("rate", load.rate)):
+        if len(set(levels)) < len(levels):
+            yield f"load.{name} names a value twice. Remove one."
+    if plan.goodput is not None and not str(plan.goodput):
+        yield "[goodput] sets no limit. Add ttft_ms, tpot_ms or latency_ms."
     if load.max_rounds is not None and load.max_rounds < max(load.rounds, load.launches):
         yield f"load.max_rounds ({load.max_rounds}) is below load.rounds or load.launches. Raise it."
     names = [workload.name for workload in plan.workload]
     for at, workload in enumerate(plan.workload):
         key = f"workload[{at}]"
-        if workload.name not in WORKLOADS:
+        if workload.prompt_tokens and workload.name in WORKLOADS:
+            yield f"{key}.prompt_tokens sends prose in place of '{workload.name}'. Give it another name."
+        if workload.prefixes > 1 and not workload.prefix_tokens:
+            yield f"{key}.prefixes needs a length. Add prefix_tokens."
+        if workload.name not in WORKLOADS and not workload.prompt_tokens:
             yield unknown_choice(f"{key}.name", workload.name, list(WORKLOADS))
         if workload.name in names[:at]:
             yield f"{key}.name: '{workload.name}' is there twice. Remove one."
-        if isinstance(workload.requests, list) and len(workload.requests) != len(load.concurrency):
-            yield f"{key}.requests: give one number, or one for each of load.concurrency {load.concurrency}."
+        if isinstance(workload.requests, list) and len(workload.requests) != len(load.levels):
+            rates = f" and then of load.rate {load.rate}" if load.rate else ""
+            each = f"load.concurrency {load.concurrency}{rates}"
+            yield f"{key}.requests: give one number, or one for each of {each}."
+        if strays := set(workload.decisive_rates or []) - set(load.rate):
+            yield f"{key}.decisive_rates: {min(strays):g} is not in load.rate {load.rate}. Add it there."
         if stray := set(workload.decisive or []) - set(load.concurrency):
             yield f"{key}.decisive: {min(stray)} is not in load.concurrency {load.concurrency}. Add it there."
     if not any(map(plan.is_decisive, plan.cells)):

@@ -15,9 +15,9 @@ def _duration(seconds: float) -> str:
 
 
 class Progress:
-    def __init__(self, prefix: str = "") -> None:
+    def __init__(self, prefix: str = "", quiet: bool = False) -> None:
         self._prefix = prefix
-        self._console = Console(stderr=True, markup=False, highlight=False, emoji=False)
+        self._console = Console(stderr=True, markup=False, highlight=False, emoji=False, quiet=quiet)
         self._bar = bars.Progress(
             bars.BarColumn(20),
             bars.TextColumn("{task.description}", markup=False),

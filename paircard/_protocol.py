@@ -6,18 +6,22 @@ import time
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+from loadgen._fleet import Fleet
 from loadgen._request import Request
 from paircard._arms import LiveArm, serving
+from paircard._capacity import Probe, next_level, probe_cell, probe_requests
 from paircard._card import Standing
+from paircard._cell import Cell
 from paircard._evidence import Launched, Outcome, Phase, Place, RoundDone
 from paircard._launcher import Launcher
-from paircard._plan import Cell
 from paircard._progress import Progress
 from paircard._store import Store, now
 from servers._gpu import Hardware
 
 # At concurrency 1: one prompt of each kind of task in the largest workload.
 _FEWEST_ANSWERS = 4
+# The concurrency at which answers are compared under load, for a plan that has only rates.
+_ANSWERS_UNDER_RATES = 16
 
 
 @dataclass(frozen=True)
@@ -30,14 +34,17 @@ class _Round:
 
 
 class Study:
-    def __init__(self, store: Store, launcher: Launcher | None, progress: Progress, deadline: float) -> None:
+    def __init__(
+        self, store: Store, launcher: Launcher | None, fleet: Fleet, progress: Progress, deadline: float
+    ) -> None:
         """`deadline` is on the monotonic clock."""
         self._store, self._launcher, self._progress, self._deadline = store, launcher, progress, deadline
-        self._evidence = store.folder.evidence()
+        self._fleet, self._evidence = fleet, store.folder.evidence()
         self._plan, self._standing = self._evidence.plan, Standing.of(self._evidence)
         self._schedule = self._standing.schedule
         # Numbers and prompts of a round that was cut short are never used again.
         self._numbers = itertools.count(max((place.round for place in self._evidence.records), default=0) + 1)
+        self._prompts = {workload.name: self._plan.prompts(workload.name) for workload in self._plan.workload}
         self._nonce = secrets.token_hex(8)
         self._seconds: dict[tuple[str, Cell], float] = {}
         self._start_s = 0.0
@@ -68,6 +75,8 @@ class Study:
             for answers in self._answers():
                 self._play(answers, arms)
                 self._close([answers])
+            if probes := self._search(arms):
+                self._close(probes)
             for _ in itertools.islice(itertools.count(), self._schedule.per_launch):
                 timed = self._timed(self._rounds_done)
                 self._play(timed, arms)
@@ -81,7 +90,7 @@ class Study:
         order = self._arms(done)
         if done // size % 2:
             order[:2] = order[1::-1]
-        self._start_s = 0
+        self._start_s, probes = 0, list[_Round]()
         for name in order:
             began = time.monotonic()
             with serving(self._plan, [name], self._launcher, self._store, self._progress.say) as arms:
@@ -89,7 +98,8 @@ class Study:
                 self._start_s += time.monotonic() - began
                 for one in rounds:
                     self._play(one, arms)
-        self._close(rounds)
+                probes += self._search(arms)
+        self._close([*rounds, *probes])
 
     @property
     def _rounds_done(self) -> int:
@@ -101,20 +111,22 @@ class Study:
 
     def _round(self, phase: Phase, arms: list[str], counts: dict[Cell, int]) -> _Round:
         requests = {
-            cell: self._store.fresh_requests(cell.workload, count, self._plan.max_tokens(cell.workload))
-            for cell, count in counts.items()
+            cell: self._store.fresh_requests(self._prompts[cell.workload], n) for cell, n in counts.items()
         }
         return _Round(next(self._numbers), phase, arms, requests)
 
     def _warm_up(self) -> _Round:
         """Real decoding at every batch size to come, so that kernels are compiled outside the timings."""
-        cells = self._standing.open_cells
-        return self._round("warmup", self._plan.arms, {cell: max(2, cell.concurrency) for cell in cells})
+        counts = {
+            cell: max(2, cell.concurrency or self._plan.requests_per_round(cell) // 4)
+            for cell in self._standing.open_cells
+        }
+        return self._round("warmup", self._plan.arms, counts)
 
     def _answers(self) -> list[_Round]:
         if self._plan.sampling.temperature > 0 or self._evidence.whole("answers"):
             return []
-        levels = sorted({1, max(self._plan.load.concurrency)})
+        levels = sorted({1, max(self._plan.load.concurrency, default=_ANSWERS_UNDER_RATES)})
         # Two for each slot: rounding differs most in the steps that take in new requests beside old ones.
         counts = {Cell(w.name, n): max(_FEWEST_ANSWERS, 2 * n) for w in self._plan.workload for n in levels}
         return [self._round("answers", self._plan.arms[:2], counts)]
@@ -124,19 +136,39 @@ class Study:
         return self._round("timed", self._arms(rounds_done)[:: -1 if rounds_done % 2 else 1], counts)
 
     def _play(self, one: _Round, live: dict[str, LiveArm]) -> None:
-        for cell, requests in one.requests.items():
+        for at, (cell, requests) in enumerate(one.requests.items()):
             # A salt of its own gives both arms an empty prefix cache, whatever they served before.
-            salt = f"{self._nonce}-{one.number}-{cell.workload}-{cell.concurrency}"
+            salt = f"{self._nonce}-{one.number}-{at}"
             for name in (name for name in one.arms if name in live):
                 label = f"round {self._rounds_done + 1}" if one.phase == "timed" else one.phase
                 self._progress.show(f"{label}: {name}, {cell}")
                 place = Place(name, self._store.launch, one.phase, one.number, *cell)
-                wall_s = live[name].play(self._store, place, requests, salt).timing.wall_s
+                wall_s = live[name].play(self._store, self._fleet, place, requests, salt)[0].timing.wall_s
                 if one.phase != "answers":
                     self._seconds[name, cell] = wall_s * self._plan.requests_per_round(cell) / len(requests)
                 elif name == "baseline":
                     again = Place(name, self._store.launch, "repeat", one.number, *cell)
-                    live[name].play(self._store, again, requests[::-1], f"{salt}-repeat")
+                    live[name].play(self._store, self._fleet, again, requests[::-1], f"{salt}-repeat")
+
+    def _search(self, live: dict[str, LiveArm]) -> list[_Round]:
+        """Each arm's capacity on each workload, once in a run. Every load is a round of its own."""
+        limits, rounds = self._plan.goodput, list[_Round]()
+        if limits is None or limits.search == "none" or self._evidence.whole("search"):
+            return []
+        load = self._plan.load
+        first = min(load.rate if limits.search == "rate" else load.concurrency, default=1)
+        for workload, name in itertools.product(self._prompts, self._plan.arms[:2]):
+            probes: list[Probe] = []
+            while name in live and (level := next_level(limits, probes, first)) is not None:
+                cell = probe_cell(limits, workload, level)
+                self._fleet.reserve(cell.concurrency)
+                self._progress.show(f"capacity: {name}, {cell}")
+                rounds.append(one := self._round("search", [name], {cell: probe_requests(limits, cell)}))
+                place = Place(name, self._store.launch, "search", one.number, *cell)
+                salt = f"{self._nonce}-{one.number}"
+                played, records = live[name].play(self._store, self._fleet, place, one.requests[cell], salt)
+                probes.append(Probe.of(limits, cell, played.timing, records))
+        return rounds
 
     def _close(self, rounds: Sequence[_Round]) -> None:
         for one in rounds:

@@ -3,9 +3,13 @@
 import csv
 import io
 from collections.abc import Iterator
+from functools import reduce
+from typing import Any
 
-from paircard._document import Block, Bullets, Document, Paragraph, Table, figure
-from paircard._summary import CellSummary, Summary
+from paircard._cell import Cell
+from paircard._document import Block, Bullets, Document, Heading, Paragraph, Table, figure
+from paircard._evidence import BenchSetup
+from paircard._summary import CellSummary, Spread, Summary
 from workloads._synthetic import WORKLOADS
 
 SIMULATED = "SIMULATED: these figures come from paircard's simulator and say nothing about any real engine."
@@ -23,83 +27,157 @@ _COLUMNS = (
     "requests_per_s",
 )
 _POINTS = ("mean", "p50", "p90", "p99")
+_LATER_COLUMNS = {
+    "rate": ["rate"],
+    "achieved_rate": ["arrivals", "achieved_per_s"],
+    "wait_ms_p99": ["arrivals", "wait_ms", "p99"],
+    "steady_tokens_per_s": ["steady_tokens_per_s"],
+    "goodput_share": ["goodput", "share"],
+    "goodput_requests_per_s": ["goodput", "requests_per_s"],
+    "client_bound": ["client", "bound"],
+    "valid": ["valid"],
+}
+
+
+def _load(cell: CellSummary, with_arm: bool) -> str:
+    return str(Cell.of(cell)) + (f", {cell.arm}" if with_arm else "")
+
+
+def _points(spread: Spread) -> str:
+    return f"{figure(spread.p50)} / {figure(spread.p99)}"
 
 
 def figures_table(cells: list[CellSummary], with_arm: bool) -> Table:
-    columns = [
-        "Load",
-        "OK",
-        "Tokens/s",
-        "TTFT p50 / p99",
-        "Latency mean / p99",
-        "TPOT mean",
-        "Chunk gap p50 / p99",
-    ]
+    times = ["TTFT p50 / p99", "Latency mean / p99", "TPOT mean", "Chunk gap p50 / p99"]
     rows = [
         [
-            f"{cell.workload} at {cell.concurrency}" + (f", {cell.arm}" if with_arm else ""),
+            _load(cell, with_arm),
             f"{cell.succeeded}/{cell.requests}",
             figure(cell.output_tokens_per_s),
-            f"{figure(cell.ttft_ms.p50)} / {figure(cell.ttft_ms.p99)}",
+            figure(cell.steady_tokens_per_s),
+            _points(cell.ttft_ms),
             f"{figure(cell.latency_ms.mean)} / {figure(cell.latency_ms.p99)}",
             figure(cell.tpot_ms.mean, ".2f"),
-            f"{figure(cell.chunk_gap_ms.p50)} / {figure(cell.chunk_gap_ms.p99)}",
+            _points(cell.chunk_gap_ms),
         ]
         for cell in cells
     ]
-    return Table(columns, rows)
+    return Table(["Load", "OK", "Tokens/s", "Steady tokens/s", *times], rows)
 
 
-def _remarks(cell: CellSummary) -> Iterator[str]:
+def load_tables(summary: Summary, with_arm: bool) -> Iterator[Block]:
+    """Arrivals and goodput, for the cells that have them."""
+    paced = [
+        [
+            _load(cell, with_arm),
+            figure(seen.achieved_per_s, ",.2f"),
+            str(cell.peak_in_flight),
+            f"{figure(seen.wait_ms.mean)} / {figure(seen.max_wait_ms)}",
+            *map(_points, (seen.ttft_from_due_ms, seen.latency_from_due_ms)),
+        ]
+        for cell in summary.cells
+        if (seen := cell.arrivals)
+    ]
+    if paced:
+        times = ["Wait in the client, mean / max", "TTFT from due, p50 / p99", "Latency from due, p50 / p99"]
+        yield Table(["Load", "Sent/s", "Most in flight", *times], paced)
+    if summary.limits:
+        rows = [
+            [_load(cell, with_arm), *["unknown"] * 3]
+            if (good := cell.goodput) is None
+            else [
+                _load(cell, with_arm),
+                f"{good.share:.1%}",
+                figure(good.requests_per_s, ",.2f"),
+                figure(good.output_tokens_per_s),
+            ]
+            for cell in summary.cells
+        ]
+        yield Table(["Load", f"Within {summary.limits}", "Good requests/s", "Good tokens/s"], rows)
+
+
+def capacity_blocks(summary: Summary) -> Iterator[Block]:
+    if summary.capacity and summary.limits:
+        yield Heading("Operating point")
+        yield Paragraph(
+            f"The highest load at which {summary.limits.attainment:.1%} of requests keep within "
+            f"{summary.limits}, after each load's first quarter. It is one search, in steps of up to 10%."
+        )
+        arm = "" if summary.bench else ", {0.arm}"
+        yield Bullets([f"{{0.workload}}{arm}: {{0}}".format(found) for found in summary.capacity])
+
+
+def _remarks(cell: CellSummary, setup: BenchSetup) -> Iterator[str]:
+    if not cell.valid:
+        yield "a worker was lost, so the cell is invalid: its records are kept, and its figures withheld."
     if cell.failed:
         kinds = ", ".join(f"{count} {kind}" for kind, count in cell.errors.items())
         yield f'{cell.failed} failed ({kinds}) and are in no figure. The first: "{cell.first_error}".'
-    if cell.requests < cell.concurrency:
-        yield f"only {cell.requests} requests were sent, so that concurrency was never reached."
+    if cell.valid and not cell.rate and cell.peak_in_flight < (slots := cell.concurrency or 0):
+        cause = "--max-rate" if setup.max_rate and cell.requests >= slots else f"{cell.requests} requests"
+        yield f"with {cause}, at most {cell.peak_in_flight} were in flight, so it was never reached."
+    if cell.rate and cell.arrivals and (sent := cell.arrivals.achieved_per_s) and sent < 0.95 * cell.rate:
+        yield f"only {sent:.3g} requests a second were sent; the times from due show the queue in the client."
     if cell.succeeded and cell.output_tokens is None:
         yield "the server did not count its tokens, so token figures are unknown."
     if cell.tpot_estimated:
         yield "the server counted tokens only at the end, so TPOT assumes a first chunk of average size."
     if cell.client and cell.client.bound:
-        yield (
-            f"the client was a bottleneck ({cell.client.cpu_share:.0%} of a core, lag up to "
-            f"{cell.client.lag_max_ms:.0f} ms), so the server is faster than shown. Lower the concurrency."
-        )
+        yield f"the client was a bottleneck ({cell.client}), so these figures are off. Add --workers."
+
+
+def _subject(summary: Summary, setup: BenchSetup) -> str:
+    sampling = setup.settings.sampling
+    parts = [setup.url, *filter(None, [summary.label]), setup.settings.api]
+    parts += [f"prompts of {setup.prompt_tokens} tokens"] if setup.prompt_tokens else []
+    parts += (
+        [f"{setup.prefixes} shared prefix(es) of {setup.prefix_tokens} tokens"] if setup.prefix_tokens else []
+    )
+    parts.append(f"up to {setup.max_tokens} tokens at temperature {sampling.temperature:g}")
+    parts += [f"lengths varied by {setup.length_spread:.0%}"] if setup.length_spread else []
+    parts += [f"{setup.arrival} arrivals"] if setup.rates else []
+    parts += [f"at most {setup.max_rate:g} requests a second"] if setup.max_rate else []
+    return f"{', '.join(parts)}, seed {sampling.seed}. Times are in ms."
 
 
 def bench_document(summary: Summary) -> Document:
     setup = summary.bench
     assert setup is not None
-    sampling = setup.settings.sampling
     blocks: list[Block] = [Paragraph(SIMULATED, strong=True)] if summary.simulated else []
     if not summary.complete:
         blocks.append(Paragraph("Partial: the run was stopped before its end.", strong=True))
-    blocks += [
-        Paragraph(
-            f"{setup.url}, {setup.settings.api}, up to {setup.max_tokens} tokens at temperature "
-            f"{sampling.temperature:g}, seed {sampling.seed}. Times are in ms."
-        ),
-        figures_table(summary.cells, with_arm=False),
-    ]
+    blocks += [Paragraph(_subject(summary, setup)), figures_table(summary.cells, with_arm=False)]
+    blocks += load_tables(summary, with_arm=False)
     remarks = [
-        f"At concurrency {cell.concurrency}, {text}" for cell in summary.cells for text in _remarks(cell)
+        f"At {'' if cell.rate else 'concurrency '}{Cell.of(cell).level}, {text}"
+        for cell in summary.cells
+        for text in _remarks(cell, setup)
     ]
-    if setup.warmup + sum(setup.requests) > (distinct := WORKLOADS[setup.workload].distinct):
+    sent = setup.warmup + sum(cell.requests for cell in summary.cells)
+    built_in = WORKLOADS[setup.workload].distinct if setup.workload in WORKLOADS else None
+    if (distinct := setup.distinct_prompts or built_in) and sent > distinct:
         remarks.append(f"Prompts were repeated: the workload has {distinct} distinct ones.")
     blocks += [Bullets(remarks)] if remarks else []
+    blocks += capacity_blocks(summary)
     return Document(
         f"{'SIMULATED bench' if summary.simulated else 'Bench'} of {setup.settings.model}", blocks
     )
+
+
+def _member(value: Any, name: str) -> Any:
+    return None if value is None else getattr(value, name)
 
 
 def summary_csv(summary: Summary) -> str:
     """An unknown figure is an empty field."""
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
-    writer.writerow([*_COLUMNS, *(f"{name}_{point}" for name in _SPREADS for point in _POINTS), "source"])
+    spreads = [f"{name}_{point}" for name in _SPREADS for point in _POINTS]
+    writer.writerow([*_COLUMNS, *spreads, "source", *_LATER_COLUMNS])
     for cell in summary.cells:
         values = [getattr(cell, name) for name in _COLUMNS]
         values += [getattr(getattr(cell, name), point) for name in _SPREADS for point in _POINTS]
         values.append("SIMULATED" if summary.simulated else "measured")
+        values += [reduce(_member, path, cell) for path in _LATER_COLUMNS.values()]
         writer.writerow(round(value, 3) if isinstance(value, float) else value for value in values)
     return text.getvalue()

@@ -8,11 +8,12 @@ import msgspec
 
 from paircard._answers import Divergence
 from paircard._card import Card
+from paircard._cell import Cell
 from paircard._cell_result import CellResult
 from paircard._document import Block, Bullets, Document, Heading, Paragraph, Table, figure
 from paircard._finding import Finding
 from paircard._plan import NO_SPECULATION
-from paircard._report_bench import SIMULATED, figures_table
+from paircard._report_bench import SIMULATED, capacity_blocks, figures_table, load_tables
 from paircard._speed import show
 from paircard._summary import Summary
 from servers._checkpoint import Pin
@@ -38,6 +39,7 @@ def card_document(card: Card, summary: Summary, brief: bool) -> Document:
     blocks += [Heading("Why"), Bullets(_reasons(card.reasons))]
     if cells and card.speculation["method"] != NO_SPECULATION:
         blocks += [Heading("Diagnosis"), Bullets([f"{_name(cell)}: {cell.diagnosis}" for cell in cells])]
+    blocks += capacity_blocks(summary)
     if not brief:
         if cells:
             blocks += [*_context(card, cells), *_resources(card), *_details(card, cells, summary)]
@@ -46,7 +48,7 @@ def card_document(card: Card, summary: Summary, brief: bool) -> Document:
 
 
 def _name(cell: CellResult) -> str:
-    return f"{cell.workload} at {cell.concurrency}"
+    return str(Cell.of(cell))
 
 
 def _machine(card: Card) -> str:
@@ -86,8 +88,10 @@ def _grouped(findings: Iterable[Finding]) -> Iterator[tuple[Finding, list[str]]]
     """Findings that say the same, with the cells that they say it of."""
     groups: dict[Finding, list[str]] = {}
     for finding in findings:
-        places = groups.setdefault(msgspec.structs.replace(finding, workload=None, concurrency=None), [])
-        places += [f"{finding.workload} at {finding.concurrency}"] if finding.workload else []
+        places = groups.setdefault(
+            msgspec.structs.replace(finding, workload=None, concurrency=None, rate=None), []
+        )
+        places += [str(Cell.of(finding))] if finding.workload else []
     return iter(groups.items())
 
 
@@ -175,6 +179,7 @@ def _details(card: Card, cells: list[CellResult], summary: Summary) -> Iterator[
     )
     yield Heading("Each arm's figures, in ms", folded=True)
     yield figures_table(summary.cells, with_arm=True)
+    yield from load_tables(summary, with_arm=True)
     if card.answers:
         yield Heading("Same answers", folded=True)
         rows = [

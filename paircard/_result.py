@@ -9,6 +9,7 @@ from typing import Self
 import msgspec
 
 from loadgen._errors import InputError, MeasureError
+from paircard._capacity import capacities
 from paircard._card import Card, make_card
 from paircard._document import Document, to_html, to_markdown
 from paircard._evidence import Stopped
@@ -43,7 +44,20 @@ class Result:
         card = make_card(evidence, digest) if header.plan else None
         complete = card.complete if card else stopped is not None and stopped.outcome == "finished"
         cells = pair_cells(evidence) if card else bench_cells(evidence)
-        return cls(Summary(header.method, evidence.simulated, complete, digest, header.bench, cells), card)
+        summary = Summary(
+            method=header.method,
+            simulated=evidence.simulated,
+            complete=complete,
+            evidence_sha256=digest,
+            hardware=evidence.hardware,
+            label=header.declared.label,
+            gpu_count=header.declared.gpus or len(evidence.hardware.gpus) or None,
+            bench=header.bench,
+            limits=header.limits,
+            capacity=card.capacity if card else capacities(evidence),
+            cells=cells,
+        )
+        return cls(summary, card)
 
     def document(self, brief: bool = False) -> Document:
         return card_document(self.card, self.summary, brief) if self.card else bench_document(self.summary)

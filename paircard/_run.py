@@ -3,16 +3,17 @@
 import hashlib
 import math
 import time
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import msgspec
 
 from loadgen._errors import InputError
-from loadgen._load import reserve_files
+from loadgen._fleet import Fleet
 from paircard import __version__
 from paircard._arms import attached_endpoints
 from paircard._check import Checked, check
-from paircard._evidence import FORMAT, METHOD, Evidence, Header, Stopped
+from paircard._evidence import FORMAT, METHOD, Declared, Evidence, Header, Stopped
 from paircard._finding import Finding
 from paircard._folder import HEADER, MANIFEST, PLAN, Folder
 from paircard._launcher import Launcher
@@ -26,45 +27,51 @@ from paircard._store import Store, locked, now, require_unused, write_file, writ
 from paircard._verify import first_difference, require_intact
 from servers._config import effective_config, engine_version
 from servers._gpu import gpu_processes
-from workloads._synthetic import WORKLOADS
 
 _AFRESH = "Restore it, or start a new run in another folder."
 # The cache's size is measured at each start, and varies a little.
 _MEASURED = ("cache.num_", "cache.kv_cache_size", "cache.kv_cache_max")
 
 
-def run(
-    plan_path: Path, out: Path, progress: Progress, resume: bool = False, budget_s: float | None = None
-) -> Result:
-    deadline = time.monotonic() + (budget_s or math.inf)
+@dataclass(frozen=True)
+class RunOptions:
+    resume: bool = False
+    budget_s: float | None = None
+    fleet: Fleet = field(default_factory=Fleet)
+    declared: Declared = field(default_factory=Declared)
+
+
+def run(plan_path: Path, out: Path, progress: Progress, options: RunOptions | None = None) -> Result:
+    options = options or RunOptions()
+    deadline = time.monotonic() + (options.budget_s or math.inf)
     plan, source = read_plan(plan_path)
-    reserve_files(max(plan.load.concurrency))
-    if resume:
+    options.fleet.reserve(max(plan.load.concurrency, default=None))
+    if options.resume:
         with locked(out) as folder:
-            plan, launcher = _reopen(folder, source, plan_path.parent)
-            return _conduct(folder, plan, launcher, progress, deadline)
+            launcher = _reopen(folder, source, plan_path.parent)
+            return _conduct(folder, launcher, options.fleet, progress, deadline)
     require_unused(out, "Choose another --out, or continue it with --resume")
     # An attached server's model need not be on the hub, so the hub is not waited for.
     checked = check(plan, plan_path.parent, offline=plan.attached)
     refused = any(finding.blocks for finding in checked.findings)
     launcher = None if plan.attached or refused else Launcher(plan, checked, plan.engine.placement)
-    header = _header(plan, source, checked, launcher)
+    header = msgspec.structs.replace(_header(plan, source, checked, launcher), declared=options.declared)
     with locked(out, create=True) as folder:
         write_file(out / PLAN, source)
         write_json(out / HEADER, header)
-        return _conduct(folder, plan, launcher, progress, deadline)
+        return _conduct(folder, launcher, options.fleet, progress, deadline)
 
 
 def _conduct(
-    folder: Folder, plan: Plan, launcher: Launcher | None, progress: Progress, deadline: float
+    folder: Folder, launcher: Launcher | None, fleet: Fleet, progress: Progress, deadline: float
 ) -> Result:
     if launcher and (others := gpu_processes(launcher.layout.gpus["candidate"])):
         progress.say(
             f"{len(others)} other processes hold the GPU. Rounds in which they compute cannot decide a cell."
         )
-    store = Store(folder, plan.sampling.seed)
+    store = Store(folder)
     with sealing(store) as sealed:
-        store.note(Stopped(Study(store, launcher, progress, deadline).run()))
+        store.note(Stopped(Study(store, launcher, fleet, progress, deadline).run()))
     return sealed[0]
 
 
@@ -91,7 +98,7 @@ def _repetition(plan: Plan, schedule: Schedule) -> list[Finding]:
             plan.requests_per_round(cell) for cell in plan.cells if cell.workload == workload.name
         )
         # Warm-up and the comparison of answers take at most three rounds' worth more.
-        if per_round * (schedule.maximum + 3) > (distinct := WORKLOADS[workload.name].distinct):
+        if per_round * (schedule.maximum + 3) > (distinct := plan.prompts(workload.name).distinct):
             message = (
                 f"'{workload.name}' has {distinct} distinct prompts, so late rounds may repeat early ones."
             )
@@ -101,7 +108,7 @@ def _repetition(plan: Plan, schedule: Schedule) -> list[Finding]:
     return findings
 
 
-def _reopen(folder: Folder, source: bytes, base: Path) -> tuple[Plan, Launcher | None]:
+def _reopen(folder: Folder, source: bytes, base: Path) -> Launcher | None:
     """Refuses before anything in the folder is changed."""
     evidence = folder.evidence()
     header = evidence.header
@@ -118,7 +125,7 @@ def _reopen(folder: Folder, source: bytes, base: Path) -> tuple[Plan, Launcher |
         )
     if header.placement == "attached":
         _require_same_servers(plan, evidence)
-        return plan, None
+        return None
     checked = check(plan, base, pinned=header.pins)
     launcher = Launcher(plan, checked, header.placement)
     gpus = [launch.hardware.gpus for launch in evidence.launches] or [launcher.hardware.gpus]
@@ -129,7 +136,7 @@ def _reopen(folder: Folder, source: bytes, base: Path) -> tuple[Plan, Launcher |
     ):
         if change := first_difference(then, today):
             raise InputError(f"The {what} has changed since this run began: {change}. {_AFRESH}")
-    return plan, launcher
+    return launcher
 
 
 def _require_same_servers(plan: Plan, evidence: Evidence) -> None:

@@ -3,6 +3,7 @@
 import contextlib
 import fcntl
 import os
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
@@ -16,7 +17,7 @@ from loadgen._request import Request
 from paircard._evidence import FORMAT, Entry, Place
 from paircard._folder import CARD, MANIFEST, RENDERED, REQUESTS, SUMMARY, Folder
 from servers._scrub import scrub
-from workloads._synthetic import WORKLOADS
+from workloads._prompts import Draw, Prompts
 
 
 def now() -> str:
@@ -71,11 +72,11 @@ def locked(path: Path, create: bool = False) -> Iterator[Folder]:
 class Store:
     """Appends to a locked folder. Each launch has its own files, so none is written after a cut line."""
 
-    def __init__(self, folder: Folder, seed: int) -> None:
-        self.folder, self._seed = folder, seed
+    def __init__(self, folder: Folder) -> None:
+        self.folder = folder
         for name in (MANIFEST, SUMMARY, CARD, *RENDERED):
             (folder.path / name).unlink(missing_ok=True)
-        self._drawn: dict[str, int] = dict.fromkeys(WORKLOADS, 0)
+        self._drawn = Counter[str]()
         if folder.has(REQUESTS):
             for (request,) in folder.lines(REQUESTS, Request):
                 self._drawn[request.workload] += 1
@@ -84,16 +85,31 @@ class Store:
             (folder.path / f"{REQUESTS}.gz").unlink(missing_ok=True)
         self.launch = max((int(name[17:-6]) for name in folder.names("evidence/journal-")), default=0)
 
-    def fresh_requests(self, workload: str, count: int, max_tokens: int) -> list[Request]:
+    def fresh_requests(self, prompts: Prompts, count: int) -> list[Request]:
         """The workload's next prompts, saved before they are sent."""
-        index, first_id = self._drawn[workload], sum(self._drawn.values())
-        requests = [
-            WORKLOADS[workload].request(self._seed, index + at, first_id + at, max_tokens)
-            for at in range(count)
-        ]
+        draw = self._draw(prompts, count)
+        requests = [draw[at] for at in range(count)]
         self._append(REQUESTS, requests)
-        self._drawn[workload] += count
+        self._drawn[prompts.name] += count
         return requests
+
+    @contextlib.contextmanager
+    def drawing(self, prompts: Prompts, count: int) -> Iterator[tuple[Draw, Callable[[Request], None]]]:
+        """The same for a load of any length: each is made when needed, and saved by the function given."""
+        draw = self._draw(prompts, count)
+        with (self.folder.path / REQUESTS).open("ab") as file:
+
+            def save(request: Request) -> None:
+                file.write(msgspec.json.encode(request) + b"\n")
+                file.flush()
+                taken = draw.first_index + request.id - draw.first_id + 1
+                self._drawn[prompts.name] = max(self._drawn[prompts.name], taken)
+
+            yield draw, save
+            os.fsync(file.fileno())
+
+    def _draw(self, prompts: Prompts, count: int) -> Draw:
+        return Draw(prompts, self._drawn[prompts.name], self._drawn.total(), count)
 
     def note(self, entry: Entry) -> None:
         self._append(f"evidence/journal-{self.launch:02}.jsonl", [entry])

@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 
 from loadgen._errors import InputError
-from paircard._evidence import FORMAT, Header
+from paircard._evidence import FORMAT, KEYS_SINCE_2, Header
 from paircard._folder import CARD, HEADER, MANIFEST, PLAN, REQUESTS, SUMMARY, DamagedError, Folder
 from paircard._plan_file import parse_tables
 from paircard._result import Manifest, Result, seal
@@ -44,6 +44,16 @@ def _as_json(value: Any) -> Any:
     return msgspec.json.decode(msgspec.json.encode(value))
 
 
+def _as_method_1(recomputed: Any, saved: Any, parent: str) -> Any:
+    """Without the keys that method 1 did not write."""
+    if isinstance(recomputed, dict) and isinstance(saved, dict):
+        kept = (key for key in recomputed if key in saved or key not in KEYS_SINCE_2.get(parent, "").split())
+        return {key: _as_method_1(recomputed[key], saved.get(key), key) for key in kept}
+    if isinstance(recomputed, list) and isinstance(saved, list) and len(recomputed) == len(saved):
+        return [_as_method_1(*both, parent) for both in zip(recomputed, saved, strict=True)]
+    return recomputed
+
+
 def verify(folder: Folder) -> tuple[Result | None, list[str]]:
     """The recomputed result, and what is wrong with the folder."""
     faults: list[str] = []
@@ -58,9 +68,8 @@ def verify(folder: Folder) -> tuple[Result | None, list[str]]:
         result = Result.of(folder)
         for name, recomputed in ((SUMMARY, result.summary), (CARD, result.card)):
             if recomputed is not None:
-                found = _differences(
-                    folder.json(name, dict[str, Any]), {"format": FORMAT} | _as_json(recomputed), ""
-                )
+                saved, due = folder.json(name, dict[str, Any]), {"format": FORMAT} | _as_json(recomputed)
+                found = _differences(saved, _as_method_1(due, saved, name) if header.method == 1 else due, "")
                 faults += [
                     f"{name} differs from what the records give: {difference}." for difference in found
                 ]

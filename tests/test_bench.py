@@ -8,8 +8,8 @@ from helpers import DONE, GOOD_STREAM, cli, event, http, lines, read, snapshot, 
 
 from loadgen._load import Timing
 from loadgen._record import Record
-from paircard._plan import Cell
-from paircard._summary import _cell
+from paircard._cell import Cell
+from paircard._summary import _cell, _Load
 from servers._process import free_port
 
 ONE_CELL = ("--model", "m", "--concurrency", 1, "--requests", 4, "--warmup", 0)
@@ -63,7 +63,7 @@ def test_stop_strings_reach_the_server(tmp_path, simulate):
 def test_totals_leave_failures_out():
     records = [Record(at, 0, 1, None, None, 10, 200, 100, 20, 1, [10_000] * 19) for at in range(10)]
     records.append(Record(10, 0, 1, "server_error", "boom", 1, 2, 100, 3))
-    cell = _cell("endpoint", Cell("short", 1), records, [Timing(2, 0, 0, 0)])
+    cell = _cell("endpoint", Cell("short", 1), [_Load(records, Timing(2, 0, 0, 0))], None)
     assert (cell.output_tokens_per_s, cell.total_tokens_per_s, cell.requests_per_s) == (100, 600, 5)
     assert (cell.errors, cell.latency_ms.mean, cell.tpot_ms.p50, cell.chunk_gap_ms.p99) == (
         {"server_error": 1},

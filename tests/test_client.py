@@ -18,16 +18,22 @@ from helpers import GOOD_STREAM, event, http
 from loadgen._endpoint import Endpoint
 from loadgen._errors import InputError, MeasureError
 from loadgen._handshake import negotiate
-from loadgen._load import Load
+from loadgen._load import Load, Sink
+from loadgen._player import play, records_of
 from loadgen._request import Dialect, Request, Sampling, Settings
+from loadgen._shape import Shape
 from loadgen._signals import on_stop_signal, raise_if_stopped
 
 CHUNKED = b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n"
 
 
-def load(url, count=1, concurrency=1, timeout=20, key=None):
+def planned(url, count=1, concurrency=1, timeout=20, key=None):
     requests = [Request(at, "short", "copy", f"prompt {at}", 8) for at in range(count)]
-    return Load(Endpoint(url, key), Settings("simulated"), requests, concurrency, timeout)
+    return Load(Endpoint(url, key), Settings("simulated"), requests, Shape(concurrency), timeout)
+
+
+def records_from(*args, **kwargs):
+    return records_of(planned(*args, **kwargs))
 
 
 def chunk(data):
@@ -74,7 +80,7 @@ def test_a_free_slot_refills_while_another_waits(raw_server):
             release.set()
         return answer(head, body, socket)
 
-    records = load(raw_server(script), 40, 4).records()
+    records = records_from(raw_server(script), 40, 4)
     assert release.is_set()
     assert 0 in [record.request for record in records[-4:]]
     assert sorted(record.request for record in records if not record.error) == list(range(40))
@@ -88,7 +94,7 @@ def test_concurrency_is_reached_and_never_passed(raw_server):
         full.wait()
         return answer(head, body, socket)
 
-    assert [record.error for record in load(raw_server(script), 20, 5).records()] == [None] * 20
+    assert [record.error for record in records_from(raw_server(script), 20, 5)] == [None] * 20
     assert len(sockets) == 5
 
 
@@ -106,9 +112,7 @@ def test_concurrency_is_reached_and_never_passed(raw_server):
 )
 def test_servers_that_close_are_never_retried(raw_server, reply, error):
     seen = []
-    records = load(
-        raw_server(lambda _h, body, socket: seen.append(body) or socket.sendall(reply)), 3
-    ).records()
+    records = records_from(raw_server(lambda _h, body, socket: seen.append(body) or socket.sendall(reply)), 3)
     assert ([record.error for record in records], len(seen)) == ([error] * 3, 3)
 
 
@@ -119,7 +123,7 @@ def test_a_silent_stream_times_out_alone(raw_server):
         socket.sendall(CHUNKED + chunk(event("a")))
         return True
 
-    assert [r.error for r in load(raw_server(script), 5, timeout=1).records()] == [
+    assert [r.error for r in records_from(raw_server(script), 5, timeout=1)] == [
         None,
         None,
         "timeout",
@@ -130,24 +134,24 @@ def test_a_silent_stream_times_out_alone(raw_server):
 
 def test_done_ends_a_reply_that_the_server_leaves_open(raw_server):
     url = raw_server(lambda _h, _b, socket: socket.sendall(CHUNKED + chunk(GOOD_STREAM)) or True)
-    assert [record.error for record in load(url, 2, timeout=9999).records()] == [None, None]
+    assert [record.error for record in records_from(url, 2, timeout=9999)] == [None, None]
 
 
 def test_https_and_an_untrusted_certificate(raw_server, tmp_path, monkeypatch):
     authority, context = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     authority.issue_cert("127.0.0.1").configure_cert(context)
     url = raw_server(answer, context)
-    assert "SSL_CERT_FILE" in load(url).records()[0].message
+    assert "SSL_CERT_FILE" in records_from(url)[0].message
     with pytest.raises(MeasureError, match="certificate"):
         Endpoint(url).get("/v1/models")
     authority.cert_pem.write_to_path(tmp_path / "ca.pem")
     monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "ca.pem"))
-    assert [record.text for record in load(url, 4, 2).records()] == ["ab"] * 4
+    assert [record.text for record in records_from(url, 4, 2)] == ["ab"] * 4
 
 
 def test_the_key_reaches_the_server_and_no_record(raw_server):
     url = raw_server(lambda head, _b, socket: socket.sendall(http(head.encode(), 500)))
-    assert "Bearer <secret>" in load(url, key="marker-key").records()[0].message
+    assert "Bearer <secret>" in records_from(url, key="marker-key")[0].message
 
 
 @pytest.mark.parametrize(
@@ -177,7 +181,7 @@ def test_a_wanted_ignore_eos_is_never_dropped(raw_server):
 
 
 def test_a_stalled_loop_is_measured(raw_server):
-    assert load(raw_server(answer), 2).play(lambda _: time.sleep(0.2)).lag_max_ms >= 150
+    assert play(planned(raw_server(answer), 2), Sink(lambda _: time.sleep(0.2))).lag_max_ms >= 150
 
 
 @pytest.mark.parametrize(("hard", "status"), [(resource.getrlimit(resource.RLIMIT_NOFILE)[1], 0), (128, 2)])
@@ -193,9 +197,9 @@ def test_the_open_file_limit_is_raised_or_refused(simulate, tmp_path, hard, stat
 
 def test_a_signal_swallowed_by_a_finalizer_still_stops_the_next_load(raw_server):
     seen = []
-    pending = load(raw_server(lambda *request: seen.append(request) or answer(*request)))
+    pending = planned(raw_server(lambda *request: seen.append(request) or answer(*request)))
     with pytest.raises(KeyboardInterrupt), on_stop_signal(raise_if_stopped):
         with contextlib.suppress(KeyboardInterrupt):
             signal.raise_signal(signal.SIGTERM)
-        pending.records()
+        records_of(pending)
     assert seen == []

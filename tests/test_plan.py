@@ -1,7 +1,8 @@
 import pytest
 from helpers import PAIR, ROOT, cli, write
 
-from paircard._plan import Cell, Criteria
+from paircard._cell import Cell
+from paircard._plan import Criteria
 from paircard._plan_file import read_plan
 
 WORKLOAD = '[[workload]]\nname = "short"\n'

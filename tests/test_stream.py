@@ -5,13 +5,14 @@ from helpers import CAPTURES, DONE, GOOD_STREAM, event
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from loadgen._record import Record
 from loadgen._reply import Reply
 from loadgen._sse import MAX_EVENT_BYTES, EventParser
 
 
 def play(*timed):
     """Pairs of arrival time in ms and bytes."""
-    reply = Reply(0, 0.0)
+    reply = Reply(Record(0, 0, 0), 0.0)
     for ms, data in timed:
         reply.feed(data, ms / 1e3)
     return reply.finish(0.0, 99.0)

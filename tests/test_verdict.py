@@ -163,7 +163,7 @@ def test_error_rates_hold():
         assert max(edge["accept"], edge["reject"]) <= 0.05
     assert rates(one, 1.0, 2000)["accept"] <= 0.01
     assert rates(one, 1.15, 2000)["accept"] >= 0.9
-    # The default allowance costs power (docs/method.md), and keeps the error rate within one launch.
-    assert rates(world("default"), 1.15, 2000)["accept"] >= 0.88
-    assert rates(world("offset", offset=0.03), 1.05, 2000)["accept"] <= 0.05
+    assert rates(world("default"), 1.15, 2000)["accept"] >= 0.9
+    # Within one launch the error rate holds for launches that differ by as much as the allowance.
+    assert rates(world("offset", offset=0.02), 1.05, 2000)["accept"] <= 0.05
     assert min(rates(world("default"), speedup, 2000)["at_minimum"] for speedup in (1.5, 0.7)) >= 0.9

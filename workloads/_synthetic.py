@@ -25,11 +25,11 @@ class Synthetic:
     def request(self, seed: int, index: int, request_id: int, max_tokens: int) -> Request:
         turn, which = divmod(index, len(self.tasks))
         task = self.tasks[which]
-        number = _permutation(f"{seed}/{task.kind}", task.size)(turn % task.size)
+        number = permutation(f"{seed}/{task.kind}", task.size)(turn % task.size)
         return Request(request_id, self.name, task.kind, task.prompt(number), max_tokens)
 
 
-def _permutation(key: str, size: int) -> Callable[[int], int]:
+def permutation(key: str, size: int) -> Callable[[int], int]:
     """A keyed shuffle of range(size) with no table: a Feistel network, walked until it lands in range.
 
     It rests on SHA-256 alone, since `random` does not promise the same draws in every Python.

@@ -1,5 +1,6 @@
 """Kinds of task. Each turns every number below its size into a different prompt in real language."""
 
+import functools
 import hashlib
 import math
 from collections.abc import Callable, Sequence
@@ -15,7 +16,7 @@ class Task:
     # One word is taken from each. All of them show in the prompt, which keeps prompts distinct.
     slots: Sequence[Sequence[object]]
 
-    @property
+    @functools.cached_property
     def size(self) -> int:
         return math.prod(len(slot) for slot in self.slots)
 

@@ -1,0 +1,94 @@
+"""A workload as it is sent: where its prompts come from, their lengths, and what they begin with."""
+
+import functools
+import hashlib
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from loadgen._request import Request
+from workloads._sized import prose, sized_prompt
+from workloads._synthetic import WORKLOADS, permutation
+
+DEFAULT_MAX_TOKENS = 256
+_prefix = functools.lru_cache(maxsize=1024)(prose)
+
+
+def default_max_tokens(name: str) -> int:
+    return WORKLOADS[name].max_tokens if name in WORKLOADS else DEFAULT_MAX_TOKENS
+
+
+@dataclass(frozen=True)
+class Prompts:
+    """Any request can be made from its number alone, in any process."""
+
+    name: str
+    seed: int
+    max_tokens: int
+    # A user's own requests. Those with max_tokens 0 take the workload's.
+    rows: Sequence[Request] = ()
+    shuffled: bool = False
+    # Asks for prose of this length in place of a built-in workload.
+    prompt_tokens: int | None = None
+    # Each request's two lengths lie evenly within this share of the given ones.
+    length_spread: float = 0.0
+    prefix_tokens: int = 0
+    prefixes: int = 1
+
+    @property
+    def distinct(self) -> float:
+        """No prompt repeats before this many."""
+        return len(self.rows) or (math.inf if self.prompt_tokens else WORKLOADS[self.name].distinct)
+
+    @property
+    def context_tokens(self) -> int | None:
+        """About what its longest request needs. A file's prompts are counted by the server instead."""
+        if self.rows:
+            return None
+        stretch, template = 1 + self.length_spread, 40
+        prompt = (
+            math.ceil(self.prompt_tokens * stretch) + template
+            if self.prompt_tokens
+            else WORKLOADS[self.name].prompt_tokens
+        )
+        return self.prefix_tokens + prompt + math.ceil(self.max_tokens * stretch)
+
+    def request(self, index: int, request_id: int) -> Request:
+        max_tokens = self._length(self.max_tokens, index, "output")
+        if self.rows:
+            at = index % len(self.rows)
+            row = self.rows[permutation(str(self.seed), len(self.rows))(at) if self.shuffled else at]
+            request = replace(row, id=request_id, workload=self.name, max_tokens=row.max_tokens or max_tokens)
+        elif self.prompt_tokens:
+            text = sized_prompt(f"{self.seed}/{index}", self._length(self.prompt_tokens, index, "prompt"))
+            request = Request(request_id, self.name, "prose", text, max_tokens)
+        else:
+            request = WORKLOADS[self.name].request(self.seed, index, request_id, max_tokens)
+        if not self.prefix_tokens:
+            return request
+        prefix = _prefix(f"{self.seed}/prefix {index % self.prefixes}", self.prefix_tokens)
+        return replace(request, prompt=f"{prefix} {request.prompt}")
+
+    def _length(self, mean: int, index: int, which: str) -> int:
+        if not self.length_spread:
+            return mean
+        draw = int.from_bytes(hashlib.sha256(f"{self.seed}/{index}/{which}".encode()).digest()[:4]) / 2**32
+        return max(1, round(mean * (1 + self.length_spread * (2 * draw - 1))))
+
+
+@dataclass(frozen=True)
+class Draw:
+    """The next `count` requests of a workload, made as they are asked for."""
+
+    prompts: Prompts
+    first_index: int
+    first_id: int
+    count: int
+
+    def __len__(self) -> int:
+        return self.count
+
+    def __getitem__(self, at: int) -> Request:
+        return self.prompts.request(self.first_index + at, self.first_id + at)
