@@ -79,22 +79,25 @@ class _StampedSocket:
             self._stamps.append(control[0][2])
             return
         now, connection = perf_counter(), self._connection
-        self.catch_up()
+        self._hand_over(now)
         if not data:
             connection.connection_lost(None)
             return
-        if control:
-            connection.stamped, (now,) = True, self._arrivals(control[0][2], now)
-        connection.received(data, now)
-        self._room = next(_BATCHES) if control and len(data) < _SMALL_READ and connection.mid_stream else 0
+        (arrived,) = self._arrivals(control[0][2], now) if control else (now,)
+        connection.stamped |= (stamped := arrived < now)
+        connection.received(data, arrived)
+        self._room = next(_BATCHES) if stamped and len(data) < _SMALL_READ and connection.mid_stream else 0
 
     def catch_up(self, quiet_s: float = 0) -> None:
         """Parses the reads that were held back, unless one came in the last `quiet_s`."""
-        if not self._held or (quiet_s and time() - _TIMESPEC.unpack(self._stamps[-1])[0] < quiet_s):
-            return
-        held, times = self._held, self._arrivals(b"".join(self._stamps), perf_counter())
-        self._held, self._stamps = [], []
-        self._connection.received_run(held, times)
+        if self._held and not 0 < time() - _TIMESPEC.unpack(self._stamps[-1])[0] < quiet_s:
+            self._hand_over(perf_counter())
+
+    def _hand_over(self, now: float) -> None:
+        if held := self._held:
+            times = self._arrivals(b"".join(self._stamps), now)
+            self._held, self._stamps = [], []
+            self._connection.received_run(held, times)
 
     def _arrivals(self, stamps: bytes, now: float) -> list[float]:
         """A stamp is of the newest bytes of its read, and on the wall clock, which can be set meanwhile.

@@ -71,6 +71,7 @@ class Workload(msgspec.Struct, frozen=True):
     length_spread: Annotated[float, Meta(ge=0, lt=1)] = 0.0
     prefix_tokens: Annotated[int, Meta(ge=0, le=10**7)] = 0
     prefixes: Count = 1
+    skip: Annotated[int, Meta(ge=0, le=10**9)] = 0
 
 
 class Criteria(msgspec.Struct, frozen=True):
@@ -138,7 +139,7 @@ class Plan(msgspec.Struct, frozen=True):
 
     def prompts(self, name: str) -> Prompts:
         workload = self.workload_named(name)
-        lengths = ("prompt_tokens", "length_spread", "prefix_tokens", "prefixes")
+        lengths = ("prompt_tokens", "length_spread", "prefix_tokens", "prefixes", "skip")
         return Prompts(
             name,
             self.sampling.seed,

@@ -35,7 +35,7 @@ def read_plan(path: Path) -> tuple[Plan, bytes]:
             f"Cannot read the plan {path}: {error.strerror}. `paircard init` writes one."
         ) from None
     try:
-        return _resolve(parse_tables(source)), source
+        return resolve_plan(parse_tables(source)), source
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
 
@@ -52,7 +52,7 @@ def parse_tables(source: bytes) -> dict[str, Any]:
         raise InputError(f"this is not valid TOML: {error}. `paircard init` writes an example.") from None
 
 
-def _resolve(tables: dict[str, Any]) -> Plan:
+def resolve_plan(tables: dict[str, Any]) -> Plan:
     _check_names(tables, inspect.type_info(Plan), "")
     try:
         plan = msgspec.convert(tables, Plan)

@@ -39,20 +39,23 @@ class RunOptions:
     budget_s: float | None = None
     fleet: Fleet = field(default_factory=Fleet)
     declared: Declared = field(default_factory=Declared)
+    # Where the plan's relative paths begin, if not in its own folder.
+    base: Path | None = None
 
 
 def run(plan_path: Path, out: Path, progress: Progress, options: RunOptions | None = None) -> Result:
     options = options or RunOptions()
     deadline = time.monotonic() + (options.budget_s or math.inf)
     plan, source = read_plan(plan_path)
+    base = options.base or plan_path.parent
     options.fleet.reserve(max(plan.load.concurrency, default=None))
     if options.resume:
         with locked(out) as folder:
-            launcher = _reopen(folder, source, plan_path.parent)
+            launcher = _reopen(folder, source, base)
             return _conduct(folder, launcher, options.fleet, progress, deadline)
     require_unused(out, "Choose another --out, or continue it with --resume")
     # An attached server's model need not be on the hub, so the hub is not waited for.
-    checked = check(plan, plan_path.parent, offline=plan.attached)
+    checked = check(plan, base, offline=plan.attached)
     refused = any(finding.blocks for finding in checked.findings)
     launcher = None if plan.attached or refused else Launcher(plan, checked, plan.engine.placement)
     header = msgspec.structs.replace(_header(plan, source, checked, launcher), declared=options.declared)

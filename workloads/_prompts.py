@@ -36,6 +36,8 @@ class Prompts:
     length_spread: float = 0.0
     prefix_tokens: int = 0
     prefixes: int = 1
+    # Leaves out this many at the start.
+    skip: int = 0
 
     @property
     def distinct(self) -> float:
@@ -56,6 +58,7 @@ class Prompts:
         return self.prefix_tokens + prompt + math.ceil(self.max_tokens * stretch)
 
     def request(self, index: int, request_id: int) -> Request:
+        index += self.skip
         max_tokens = self._length(self.max_tokens, index, "output")
         if self.rows:
             at = index % len(self.rows)
