@@ -25,6 +25,10 @@ class Record(msgspec.Struct, omit_defaults=True, gc=False):
     # Under a rate: when it should have been sent.
     due_s: float | None = None
     worker: int = 0
+    # From llama.cpp's `timings`: tokens drafted, those accepted, and prompt tokens taken from its cache.
+    draft_tokens: int | None = None
+    accepted_tokens: int | None = None
+    cached_tokens: int | None = None
 
     @property
     def wait_ms(self) -> float:

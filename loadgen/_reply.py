@@ -32,11 +32,21 @@ class _Usage(msgspec.Struct, gc=False):
     completion_tokens: _Count | None = None
 
 
+class _Timings(msgspec.Struct, gc=False):
+    """llama.cpp's. It leaves out the draft keys when it drafted nothing."""
+
+    predicted_n: _Count
+    draft_n: _Count = 0
+    draft_n_accepted: _Count = 0
+    cache_n: _Count | None = None
+
+
 class _Chunk(msgspec.Struct, gc=False):
     choices: list[_Choice] | None = None
     usage: _Usage | None = None
     error: Any = None
     object: str | None = None
+    timings: Any = None
 
 
 class _PlainDelta(msgspec.Struct, gc=False):
@@ -61,6 +71,7 @@ class _Plain(msgspec.Struct, gc=False):
     usage: _Usage | None = None
     error: None = None
     object: Literal["chat.completion.chunk", "text_completion"] | None = None
+    timings: None = None
 
 
 _decode = msgspec.json.Decoder(_Chunk).decode
@@ -176,6 +187,8 @@ class Reply:
             return
         if chunk.usage:
             self._usage(chunk.usage)
+        if chunk.timings:
+            self._timings(chunk.timings)
         if chunk.choices:
             self._choice(chunk.choices[0], chunk.usage.completion_tokens if chunk.usage else None, now)
 
@@ -184,6 +197,15 @@ class Reply:
             self._count = usage.completion_tokens
         if usage.prompt_tokens is not None:
             self._record.prompt_tokens = usage.prompt_tokens
+
+    def _timings(self, value: Any) -> None:
+        try:
+            timings = msgspec.convert(value, _Timings)
+        except msgspec.ValidationError:
+            return  # The key is no standard, so another server may mean something else by it.
+        record = self._record
+        record.draft_tokens, record.accepted_tokens = timings.draft_n, timings.draft_n_accepted
+        record.cached_tokens = timings.cache_n
 
     def _choice(self, choice: _Choice, count: int | None, now: float) -> None:
         record, delta = self._record, choice.delta

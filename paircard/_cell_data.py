@@ -32,6 +32,20 @@ def matches(one: Iterable[Record], other: Iterable[Record]) -> list[Match]:
     return [(record, others[record.request]) for record in succeeded(one) if record.request in others]
 
 
+def _reported(records: Sequence[Record]) -> Counter[str] | None:
+    """Counters from what each reply said of itself; unknown if any said nothing."""
+    if not records or any(record.draft_tokens is None for record in records):
+        return None
+    total = Counter(
+        draft_tokens=sum(record.draft_tokens or 0 for record in records),
+        accepted=sum(record.accepted_tokens or 0 for record in records),
+    )
+    if all(record.cached_tokens is not None and record.prompt_tokens for record in records):
+        total["cache_hits"] = sum(record.cached_tokens or 0 for record in records)
+        total["cache_queries"] = sum(record.prompt_tokens or 0 for record in records)
+    return total
+
+
 @dataclass(frozen=True)
 class CellData:
     evidence: Evidence
@@ -49,12 +63,21 @@ class CellData:
 
     def counters(self, arm: str) -> Counter[str] | None:
         """Summed over the rounds; unknown if any round's are."""
+        if not self._is_vllm(arm) and (reported := _reported(succeeded(self.records(arm)))):
+            return reported
         total: Counter[str] = Counter()
         for played in self.plays(arm):
             if (counted := played.counted) is None:
                 return None
             total.update(counted)
         return total
+
+    def shows_drafts(self, arm: str) -> bool:
+        """Whether a count of no drafts means that there were none."""
+        return self._is_vllm(arm) or _reported(succeeded(self.records(arm))) is not None
+
+    def _is_vllm(self, arm: str) -> bool:
+        return all(played.after and played.after.is_vllm for played in self.plays(arm))
 
     @cached_property
     def rounds(self) -> list[Paired]:

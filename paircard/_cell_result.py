@@ -96,7 +96,7 @@ def judge_cell(
         acceptance_rate=seen.rate if seen else None,
         acceptance_by_position=seen.by_position if seen else None,
         tokens_per_step=seen.tokens_per_step if seen else None,
-        drafting_step_share=seen.drafts / seen.steps if seen else None,
+        drafting_step_share=seen.drafting_share if seen else None,
         step=step,
         mode_split=split,
         diagnosis=diagnosis.explain(evidence, seen, step, split, speedup),

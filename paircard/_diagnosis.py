@@ -17,13 +17,14 @@ _HIGH_ACCEPTANCE = 0.6
 
 
 class Acceptance(msgspec.Struct, frozen=True):
-    drafts: int
+    # Steps that had a draft. None here and in `by_position`: the replies only gave their totals.
+    drafts: int | None
     draft_tokens: int
     accepted: int
     # Decoding steps of single requests, with or without a draft.
     steps: float
     # The share of drafts whose token at each position was accepted.
-    by_position: list[float]
+    by_position: list[float] | None
 
     @property
     def rate(self) -> float:
@@ -32,6 +33,10 @@ class Acceptance(msgspec.Struct, frozen=True):
     @property
     def tokens_per_step(self) -> float:
         return 1 + self.accepted / self.steps
+
+    @property
+    def drafting_share(self) -> float | None:
+        return None if self.drafts is None else self.drafts / self.steps
 
 
 class StepCost(msgspec.Struct, frozen=True):
@@ -56,10 +61,14 @@ class ModeSplit(msgspec.Struct, frozen=True):
 
 def acceptance(data: CellData) -> Acceptance | None:
     counters = data.counters("candidate")
-    if not counters or not counters["draft_tokens"] or not counters["drafts"]:
+    if not counters or not counters["draft_tokens"]:
         return None
     drafts, accepted = counters["drafts"], counters["accepted"]
     decoded = sum(max(0, (record.output_tokens or 0) - 1) for record in succeeded(data.records("candidate")))
+    if not drafts:
+        if "drafts" in counters or decoded <= accepted:
+            return None
+        return Acceptance(None, counters["draft_tokens"], accepted, decoded - accepted, None)
     positions = sum(name.startswith("accepted_at/") for name in counters)
     by_position = [counters[f"accepted_at/{at}"] / drafts for at in range(positions)]
     # A step yields one token of its own, and n-gram methods draft on only some steps.
@@ -153,8 +162,11 @@ def _cause(seen: Acceptance, step: StepCost, mode_changed: bool) -> str:
     if step.cost < seen.tokens_per_step and step.break_even_acceptance is None:
         return "The gain in decoding is lost before the first token."
     if seen.rate >= _HIGH_ACCEPTANCE:
-        if seen.drafts < seen.steps / 2:
-            return f"The drafts are good, but only {seen.drafts / seen.steps:.0%} of steps have one."
+        # A draft has a token at least, which bounds the share where it was not counted.
+        if seen.drafting_share is None and seen.draft_tokens < seen.steps / 2:
+            return "The drafts are good, but fewer than half of the steps have one."
+        if seen.drafting_share is not None and seen.drafting_share < 0.5:
+            return f"The drafts are good, but only {seen.drafting_share:.0%} of steps have one."
         also = ", with the engine's change of mode" if mode_changed else ""
         return f"The drafts are good; the cause is the cost of drafting and verifying{also}."
     if step.break_even_acceptance is None:

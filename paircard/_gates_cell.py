@@ -38,11 +38,13 @@ def _speculation(data: CellData) -> Iterator[Finding]:
         yield Finding("pass", "baseline_plain", "The baseline made no drafts.")
     if data.evidence.plan.method == NO_SPECULATION:
         return
-    if candidate is None or not all(p.after and p.after.is_vllm for p in data.plays("candidate")):
+    if candidate is None or not data.shows_drafts("candidate"):
         message = "The candidate's counters were unreadable or reset, so nothing shows that it speculated."
         yield Finding("inconclusive", "speculation_unobserved", message, _EXPOSE)
     elif not candidate["draft_tokens"]:
         remedy = "Check its --speculative-config, and that the requests fit the draft's length limit."
+        if "drafts" not in candidate and any(r.draft_tokens == 0 for r in data.records("candidate")):
+            remedy = "Check llama.cpp's --model-draft and --spec-type, and its start-up log."
         yield Finding("reject", "speculation_inactive", "The candidate made no drafts.", remedy)
     else:
         yield Finding("pass", "speculated", "The candidate made drafts.")
