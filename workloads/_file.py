@@ -16,6 +16,7 @@ import msgspec
 from loadgen._errors import InputError
 from loadgen._request import Request
 from workloads import _file_limits as limits
+from workloads._file_fields import field
 from workloads._file_json import json_rows
 from workloads._file_notes import Notes
 from workloads._file_row import to_request
@@ -66,14 +67,14 @@ def _rows(stream: IO[bytes], extension: str, notes: Notes) -> _Rows:
         yield from parquet_rows(stream, notes)
         return
     text = decoded(stream)
-    read = _reader(text, extension)
+    read = _reader(text, extension, notes)
     # A first pass keeps nothing, so a file past the limits is refused before it fills the memory.
     count = sum(1 for _ in itertools.islice(read(notes=Notes()), limits.ROWS + 1))
     limits.check_count(count, limits.ROWS, "rows")
     yield from read(notes=notes)
 
 
-def _reader(text: TextIO, extension: str) -> Callable[..., _Rows]:
+def _reader(text: TextIO, extension: str, notes: Notes) -> Callable[..., _Rows]:
     """The content decides. The extension only settles what the content leaves open."""
     start = text.read(_HEAD_CHARACTERS)
     filled = ((at, line) for at, line in enumerate(start.split("\n"), 1) if line.strip().strip("\ufeff"))
@@ -81,6 +82,8 @@ def _reader(text: TextIO, extension: str) -> Callable[..., _Rows]:
     if _OPENS_JSON.match(start):
         return functools.partial(json_rows, text)
     if header := find_header(head, expected=extension in _TABLE):
+        if extension not in _TABLE:
+            notes.add("The file was read as a table, since it has a header", f"line {header.line}")
         return functools.partial(table_rows, text, header)
     # JSON Lines with a damaged first line must not pass for plain text.
     objects = sum(line.startswith('{"') for _, line in head)
@@ -92,6 +95,10 @@ def _reader(text: TextIO, extension: str) -> Callable[..., _Rows]:
         raise InputError(
             f"line {head[0][0]} is not a header with a 'prompt' or 'messages' column, nor JSON. "
             "Add a header, or if each line is a prompt, name the file .txt."
+        )
+    if (len(head) > 1 and all("\t" in line for _, line in head)) or any(field(line) for _, line in head):
+        notes.add(
+            "This may be a table, but it has no header, so each whole line is a prompt", f"line {head[0][0]}"
         )
     return functools.partial(_plain_rows, text)
 
@@ -117,6 +124,8 @@ def _collect(found: _Rows, notes: Notes) -> PromptFile:
                 "A duplicate of an earlier prompt is kept, and may hit the server's prefix cache", place
             )
         seen.add(prompt)
+        if row.prompt != row.prompt.strip(" "):
+            notes.add("Spaces before or after a prompt are sent with it", place)
         digest.update(prompt + encode([row.kind, row.max_tokens, row.stop]))
         rows.append(row)
         places.append(place)

@@ -27,8 +27,8 @@ EXTRA = (
     "reasoning_effort",
     "suffix",
 )
-_ALL = (*SOURCES, *SYSTEM, *MAX_TOKENS, *STOP, *KIND, *EXTRA, "context", "body", "url")
-_BY_LETTERS = {name.replace("_", ""): name for name in _ALL}
+NAMES = (*SOURCES, *SYSTEM, *MAX_TOKENS, *STOP, *KIND, *EXTRA, "context", "body", "url")
+_BY_LETTERS = {name.replace("_", ""): name for name in NAMES}
 
 
 def field(name: str) -> str | None:

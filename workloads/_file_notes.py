@@ -1,5 +1,6 @@
 """What a user should know about how a prompt file was read, said once however many rows it concerns."""
 
+import reprlib
 from collections import Counter
 
 _NAMES_SHOWN = 12
@@ -7,7 +8,7 @@ _NAMES_SHOWN = 12
 
 def quoted(value: object) -> str:
     """Short, and with no character that a terminal would act on."""
-    text = repr(value)
+    text = reprlib.repr(value)
     return text if len(text) <= 40 else f"{text[:37]}..."
 
 

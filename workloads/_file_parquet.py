@@ -29,11 +29,11 @@ def parquet_rows(stream: IO[bytes], notes: Notes) -> Iterator[tuple[str, Any]]:
         try:
             file = pq.ParquetFile(stream, pre_buffer=False)
             columns = _columns(file.schema_arrow.names, notes)
-            _measure(stream, file.metadata, columns)
+            _measure(stream, file, columns)
             rows = (row for batch in _batches(file, columns) for row in batch.to_pylist())
             for number, row in enumerate(rows, 1):
                 yield f"row {number}", {name: _without_nulls(value) for name, value in row.items()}
-        except (pa.ArrowException, OSError, ValueError, OverflowError, RecursionError) as error:
+        except (pa.ArrowException, OSError, ValueError, LookupError, OverflowError, RecursionError) as error:
             cause = ascii(str(error).partition("\n")[0][:200])
             raise InputError(f"this Parquet file is damaged: {cause}. Download or export it again.") from None
 
@@ -57,16 +57,19 @@ def _batches(file: Any, columns: list[str]) -> Iterator[Any]:
         yield from file.iter_batches(_BATCH, [group], columns, use_threads=False)
 
 
-def _measure(stream: IO[bytes], metadata: Any, columns: list[str]) -> None:
+def _measure(stream: IO[bytes], file: Any, columns: list[str]) -> None:
+    metadata = file.metadata
     limits.check_count(metadata.num_rows, limits.ROWS, "rows")
     groups = [metadata.row_group(at) for at in range(metadata.num_row_groups)]
-    chunks = [group.column(at) for group in groups for at in range(group.num_columns)]
-    chunks = [chunk for chunk in chunks if chunk.path_in_schema.partition(".")[0] in columns]
-    limits.check_bytes(sum(chunk.total_uncompressed_size for chunk in chunks))
-    limits.check_count(sum(chunk.num_values for chunk in chunks), limits.VALUES, "values")
+    limits.check_bytes(sum(group.total_byte_size for group in groups))
+    # pyarrow aborts the process when asked to describe a damaged column, but raises when asked to scan it.
+    file.scan_contents(columns, _BATCH)
+    leaves = [at for at, path in enumerate(file.reader.column_paths) if path[0] in columns]
+    values = sum(group.column(at).num_values for at in leaves for group in groups)
+    limits.check_count(values, limits.VALUES, "values")
     # The stated sizes count a repeated text once. Left in its dictionary, it is counted without being copied.
-    repeated = {chunk.path_in_schema for chunk in chunks if chunk.has_dictionary_page}
-    file = pq.ParquetFile(stream, metadata=metadata, read_dictionary=sorted(repeated), pre_buffer=False)
+    repeated = [at for at in leaves if any(group.column(at).has_dictionary_page for group in groups)]
+    file = pq.ParquetFile(stream, metadata=metadata, read_dictionary=repeated, pre_buffer=False)
     size = 0
     for batch in _batches(file, columns):
         size += sum(map(_bytes, batch.columns))

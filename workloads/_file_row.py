@@ -15,6 +15,7 @@ from workloads._file_notes import Notes, quoted
 _MOST_TOKENS = 10_000_000
 # Three zeros are left out: 1.000 and 1,000 are one in some countries and a thousand in others.
 _WHOLE = re.compile(r"\s*\+?([0-9]{1,12})(?:[.,](?:00?|0{4,}))?\s*")
+_EXPONENT = re.compile(r"\s*[0-9](\.[0-9]{1,16})?[eE]\+?0?[0-9]\s*")
 _FLAGS = ("parallel_tool_calls", "add_generation_prompt", "continue_final_message")
 _WORDS = ("tool_choice", "function_call", "reasoning_effort")
 
@@ -75,7 +76,7 @@ def _fields(row: dict[str, Any], place: str, notes: Notes) -> dict[str, Any]:
 
 def _is_blank(value: Any) -> bool:
     if isinstance(value, str):
-        return not value.strip(" ")
+        return not value
     # Python writes a table's missing value into JSON as NaN.
     return value is None or value in ([], {}) or (isinstance(value, float) and math.isnan(value))
 
@@ -126,16 +127,19 @@ def _prompt(
 def _max_tokens(fields: dict[str, Any], place: str) -> int:
     for name in names.MAX_TOKENS:
         if name in fields:
-            whole = (
-                _WHOLE.fullmatch(str(fields[name])) if isinstance(fields[name], str | int | float) else None
-            )
-            if not whole or not 1 <= int(whole[1]) <= _MOST_TOKENS:
+            if not 1 <= (count := _whole(fields[name])) <= _MOST_TOKENS:
                 raise InputError(
                     f"{place}: '{name}' is {quoted(fields[name])}. Write a whole number from 1 to "
                     f"{_MOST_TOKENS} with no separators, or leave it empty."
                 )
-            fields[name] = int(whole[1])
+            fields[name] = count
     return _one(fields, names.MAX_TOKENS, place) or 0
+
+
+def _whole(value: Any) -> int:
+    text = str(value) if isinstance(value, str | int | float) else ""
+    whole = _WHOLE.fullmatch(str(float(text.strip())) if _EXPONENT.fullmatch(text) else text)
+    return int(whole[1]) if whole else 0
 
 
 def _stop(fields: dict[str, Any], place: str) -> tuple[str, ...] | None:

@@ -33,6 +33,10 @@ class Header:
         return sum(map(bool, self.names))
 
     @property
+    def known(self) -> int:
+        return sum(bool(field(name)) for name in self.names)
+
+    @property
     def certain(self) -> bool:
         """Words such as `text` and `question` may just as well be a title or a cell."""
         return any(field(name) in ("prompt", "messages") for name in self.names)
@@ -62,9 +66,11 @@ def find_header(head: list[tuple[int, str]], expected: bool) -> Header | None:
             likely = header.plain and (header.certain or (alike and not header.title and not header.padded))
         if likely:
             found.append(header)
-    if len(found) > 1 and found[0].width == 1 and found[1].plain:
+    # A title may have a column's name among its words.
+    if len(found) > 1 and found[1].plain:
         title, below = found[:2]
-        if (below.certain and not title.certain) or sum(bool(field(name)) for name in below.names) > 1:
+        better = (below.certain, below.width) > (title.certain, title.width)
+        if below.known > title.known or (title.width == 1 and below.certain and better):
             return below
     return found[0] if found else None
 
@@ -102,9 +108,12 @@ def table_rows(text: TextIO, header: Header, notes: Notes) -> Iterator[tuple[str
                 f"{place} does not fit the header on line {header.line}: its cells number {len(cells)} "
                 f"and the columns {len(names)}. Give each row a cell for each column. {_QUOTE}"
             )
-        if header.width > 1 and bare[: len(names)] == names:
+        if bare[: len(names)] == names:
             notes.add("A repeated header was skipped", place)
             continue
+        if bare[0].lower().removesuffix(":") in ("total", "grand total"):
+            notes.add("A row that looks like a spreadsheet's total is read as any other", place)
+        cells = [cell if cell.strip(" ") else "" for cell in cells]
         yield place, {name or "unnamed column": cell for name, cell in zip(names, cells, strict=False)}
 
 

@@ -19,6 +19,7 @@ _FOREIGN = {
     rb"\x28\xb5\x2f\xfd|BZh\d1AY|\xfd7zXZ|7z\xbc\xaf|\x1f\x8b": "packed other than by one gzip. Unpack it",
     rb"(?s).{257}ustar[\0 ]": "a tar archive. Unpack it",
     rb"%PDF-|\{\\rtf": "a formatted document. Save it as plain text",
+    rb"```\w*[\r\n]": "wrapped in a Markdown fence. Remove the lines that begin with ```",
     rb"ARROW1|\xff{4}": "an Arrow file. Save it as Parquet",
     rb"version https://git-lfs": "a Git LFS pointer. Fetch the file with `git lfs pull`",
     rb"(?i)\s*<!doctype html>?\s*[\r\n<]": "a web page. Download the raw file",
@@ -70,6 +71,8 @@ def decoded(stream: IO[bytes]) -> TextIO:
         while chunk := text.read(_CHUNK):
             if (bad := _first_bad(chunk)) is not None:
                 line += chunk.count("\n", 0, bad)
+                if chunk[bad] == "\0":
+                    raise InputError(f"line {line} holds a NUL byte. Remove it, or save the file as UTF-8.")
                 raise InputError(f"line {line} is not UTF-8 or UTF-16 text. {_RESAVE}")
             line += chunk.count("\n")
             limits.check_count(line, limits.LINES, "lines")
@@ -100,12 +103,12 @@ def _first_bad(chunk: str) -> int | None:
 def _broken_line(stream: IO[bytes], encoding: str) -> int:
     stream.seek(0)
     decoder, line = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(encoding)("replace"), True), 1
-    while chunk := stream.read(_CHUNK):
-        good, bad, _ = decoder.decode(chunk).partition("\ufffd")
+    while True:
+        chunk = stream.read(_CHUNK)
+        good, bad, _ = decoder.decode(chunk, final=not chunk).partition("\ufffd")
         line += good.count("\n")
-        if bad:
-            break
-    return line
+        if bad or not chunk:
+            return line
 
 
 def _encoding(head: bytes) -> str:
