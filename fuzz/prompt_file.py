@@ -1,0 +1,99 @@
+"""Fuzz the reader of prompt files: it may give sendable rows or an InputError, and nothing else.
+
+pip install atheris
+python fuzz/prompt_file.py -max_total_time=600
+"""
+
+import gzip
+import io
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import atheris  # type: ignore[import-untyped]
+import msgspec
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+with atheris.instrument_imports(include=["workloads"]):
+    import workloads._file_parquet  # noqa: F401  The reader imports it too late to be instrumented.
+    from loadgen._errors import InputError
+    from workloads._file import read_prompt_file
+    from workloads._file_fields import NAMES
+
+SAMPLES = Path(__file__).parents[1] / "tests" / "data" / "prompts"
+# An input's first byte picks the extension.
+EXTENSIONS = (".txt", ".csv", ".tsv", ".json", ".jsonl", ".parquet")
+WORDS = (
+    "role",
+    "content",
+    "user",
+    "assistant",
+    "tool",
+    "tool_calls",
+    "null",
+    "true",
+    "NaN",
+    "[]",
+    "{}",
+    r"\\ud83d",
+)
+
+
+def seed(corpus: Path) -> None:
+    files = [(path.suffix, path.read_bytes()) for path in sorted(SAMPLES.iterdir())]
+    files += [
+        (
+            ".json",
+            b'{"data": ["a", {"turns": ["b", "c"]}, {"instruction": "d", "input": "e", "system": "f"}]}',
+        ),
+        (
+            ".csv",
+            b'sep=;\nTitle\nmessages;stop;tools\n"[{""role"":""user"",""content"":""a""}]";"[""b""]";[1]\n',
+        ),
+        (".csv", "prompt\r\né\r\n".encode("utf-16")),
+        (".txt", "a\nb\n".encode("utf-16-be")),
+        (".txt", gzip.compress(b"a\nb\n", mtime=0)),
+    ]
+    for row in ({"prompt": "a", "max_tokens": 8}, {"messages": [{"role": "user", "content": "a"}]}):
+        data = io.BytesIO()
+        pq.write_table(pa.Table.from_pylist([row]), data, compression="none", store_schema=False)
+        files.append((".parquet", data.getvalue()))
+    for at, (extension, content) in enumerate(files):
+        (corpus / str(at)).write_bytes(bytes([EXTENSIONS.index(extension)]) + content)
+
+
+def check(folder: Path, data: bytes) -> None:
+    path = folder / f"prompts{EXTENSIONS[sum(data[:1]) % len(EXTENSIONS)]}"
+    path.write_bytes(data[1:])
+    try:
+        file = read_prompt_file(path)
+    except InputError as error:
+        assert str(error).startswith(str(path)) and str(error).isprintable()
+        return
+    assert len(file.rows) == len(file.places) > 0
+    assert all(note.isprintable() for note in file.notes)
+    for at, row in enumerate(file.rows):
+        assert row.id == at and bool(row.prompt) != bool(row.messages)
+        assert msgspec.json.decode(msgspec.json.encode(row), type=type(row)) == row
+
+
+def main() -> None:
+    if sys.argv[1:2] == ["--in"]:
+        folder = Path(sys.argv[2])
+        atheris.Setup([sys.argv[0], *sys.argv[3:]], lambda data: check(folder, data))
+        atheris.Fuzz()
+    # libFuzzer ends its process without unwinding, so a parent has to remove the folder.
+    with tempfile.TemporaryDirectory() as scratch:
+        (corpus := Path(scratch, "corpus")).mkdir()
+        seed(corpus)
+        # Names are looked up by hash, which gives the fuzzer no trail to follow.
+        (words := Path(scratch, "words")).write_text("".join(f'"{word}"\n' for word in (*NAMES, *WORDS)))
+        replay = any(Path(argument).is_file() for argument in sys.argv[1:])
+        arguments = sys.argv[1:] if replay else [f"-dict={words}", *sys.argv[1:], str(corpus)]
+        sys.exit(subprocess.call([sys.executable, __file__, "--in", scratch, *arguments]))
+
+
+if __name__ == "__main__":
+    main()
