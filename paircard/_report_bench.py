@@ -1,4 +1,4 @@
-"""Each arm's own figures, as a table and as CSV."""
+"""A bench's report, and each arm's own figures as tables and as CSV."""
 
 import csv
 import io
@@ -7,8 +7,11 @@ from functools import reduce
 from typing import Any
 
 from paircard._cell import Cell
-from paircard._document import Block, Bullets, Document, Heading, Paragraph, Table, figure
+from paircard._chart_data import Boxes, bench_doubts
+from paircard._chart_load import load_charts
+from paircard._document import Block, Bullets, Code, Document, Heading, Paragraph, Table, csv_text, figure
 from paircard._evidence import BenchSetup
+from paircard._report_command import bench_command
 from paircard._summary import CellSummary, Spread, Summary
 from workloads._synthetic import WORKLOADS
 
@@ -37,6 +40,16 @@ _LATER_COLUMNS = {
     "client_bound": ["client", "bound"],
     "valid": ["valid"],
 }
+
+
+def machine(summary: Summary) -> str:
+    """The servers' hardware: what the user declared, and what was observed."""
+    gpus, cpu, count = summary.hardware.gpus, summary.hardware.cpu, summary.gpu_count
+    seen = f"{len(gpus)} x {gpus[0]}" if gpus else f"CPU ({cpu})" if cpu else None
+    said = [summary.label, f"{count} GPU(s)" if count and count != len(gpus) else None]
+    if declared := ", ".join(filter(None, said)):
+        return f"{declared} (as declared{f'; observed: {seen}' if seen else ''})"
+    return seen or "hardware that was not observed"
 
 
 def _load(cell: CellSummary, with_arm: bool) -> str:
@@ -101,10 +114,17 @@ def capacity_blocks(summary: Summary) -> Iterator[Block]:
         yield Heading("Operating point")
         yield Paragraph(
             f"The highest load at which {summary.limits.attainment:.1%} of requests keep within "
-            f"{summary.limits}, after each load's first quarter. It is one search, in steps of up to 10%."
+            f"{summary.limits}, after each load's first quarter. It is one search, in steps of up to 10%. "
+            "The best load is played twice, and its tokens/s here are the second play's."
         )
         arm = "" if summary.bench else ", {0.arm}"
         yield Bullets([f"{{0.workload}}{arm}: {{0}}".format(found) for found in summary.capacity])
+
+
+def _fell_behind(cell: CellSummary) -> float | None:
+    """The rate that was sent, if it was well below the planned one."""
+    sent = cell.arrivals.achieved_per_s if cell.arrivals else None
+    return sent if sent and cell.rate and sent < 0.95 * cell.rate else None
 
 
 def _remarks(cell: CellSummary, setup: BenchSetup) -> Iterator[str]:
@@ -116,7 +136,7 @@ def _remarks(cell: CellSummary, setup: BenchSetup) -> Iterator[str]:
     if cell.valid and not cell.rate and cell.peak_in_flight < (slots := cell.concurrency or 0):
         cause = "--max-rate" if setup.max_rate and cell.requests >= slots else f"{cell.requests} requests"
         yield f"with {cause}, at most {cell.peak_in_flight} were in flight, so it was never reached."
-    if cell.rate and cell.arrivals and (sent := cell.arrivals.achieved_per_s) and sent < 0.95 * cell.rate:
+    if sent := _fell_behind(cell):
         yield f"only {sent:.3g} requests a second were sent; the times from due show the queue in the client."
     if cell.succeeded and cell.output_tokens is None:
         yield "the server did not count its tokens, so token figures are unknown."
@@ -140,25 +160,82 @@ def _subject(summary: Summary, setup: BenchSetup) -> str:
     return f"{', '.join(parts)}, seed {sampling.seed}. Times are in ms."
 
 
-def bench_document(summary: Summary) -> Document:
+def _at(cell: CellSummary) -> str:
+    return f"{'' if cell.rate else 'concurrency '}{Cell.of(cell).level}"
+
+
+def _speed(cell: CellSummary) -> str:
+    tokens, due = cell.output_tokens_per_s, cell.arrivals
+    rate = (
+        f"{figure(cell.requests_per_s, ',.2f')} requests/s" if tokens is None else f"{tokens:,.1f} tokens/s"
+    )
+    ttft, latency = (
+        (due.ttft_from_due_ms, due.latency_from_due_ms) if due else (cell.ttft_ms, cell.latency_ms)
+    )
+    if ttft.p50 is None or latency.mean is None:
+        return rate
+    times = f"median TTFT {ttft.p50:,.1f} ms and mean latency {latency.mean:,.1f} ms"
+    return f"{rate}, with {times}{' from the due time' if due else ''}"
+
+
+def _answer(summary: Summary) -> str:
+    cells = summary.cells
+    sent, failed = sum(cell.requests for cell in cells), sum(cell.failed for cell in cells)
+    if sent == failed:
+        return f"All {sent} requests failed, so nothing was measured." if sent else "Nothing was measured."
+    failures = f" {failed} of {sent} requests failed." if failed else ""
+    if summary.capacity:
+        return f"{summary.capacity[0]}{failures}"
+    known = [cell for cell in cells if cell.requests_per_s and not (cell.client and cell.client.bound)]
+    if not known:
+        return f"No load gave figures that can be trusted; the remarks say why.{failures}"
+    counted = all(cell.output_tokens_per_s for cell in known)
+    best = max(known, key=lambda cell: (cell.output_tokens_per_s if counted else cell.requests_per_s) or 0)
+    caveats = bench_doubts(best)
+    caveats += [f"only {paced:.3g}/s were sent"] if (paced := _fell_behind(best)) else []
+    doubts = f" ({'; '.join(caveats)})" if caveats else ""
+    among = "tested" if len(known) == len(cells) else "usable"
+    highest = f", the highest throughput of the {len(known)} {among} loads" if len(known) > 1 else ""
+    others = "" if len(known) == len(cells) else f" {len(cells) - len(known)} load(s) gave no usable figures."
+    return (
+        f"At {_at(best)}{doubts}{highest}: {_speed(best)}.{others}{failures if failed > best.failed else ''}"
+    )
+
+
+def _setup(summary: Summary, setup: BenchSetup) -> Iterator[Block]:
+    yield Heading("Set-up")
+    yield Bullets(
+        [
+            f"Model: {setup.settings.model}, revision {setup.revision or 'unknown'}",
+            f"Server: {machine(summary)}, engine {setup.engine_version or 'unknown'}",
+            f"Client: {setup.client_hardware.cpu or 'unknown'}",
+            f"Evidence SHA-256: {summary.evidence_sha256}",
+        ]
+    )
+    yield Paragraph("These recompute the result in its folder DIR, and repeat it. Credentials are left out.")
+    yield Code(f"paircard verify DIR\n{bench_command(summary, setup)}")
+
+
+def bench_document(summary: Summary, brief: bool = True, boxes: Boxes | None = None) -> Document:
+    """With `boxes`, it has the charts."""
     setup = summary.bench
     assert setup is not None
     blocks: list[Block] = [Paragraph(SIMULATED, strong=True)] if summary.simulated else []
     if not summary.complete:
         blocks.append(Paragraph("Partial: the run was stopped before its end.", strong=True))
-    blocks += [Paragraph(_subject(summary, setup)), figures_table(summary.cells, with_arm=False)]
+    blocks += [Paragraph(_answer(summary), strong=True), Paragraph(_subject(summary, setup))]
+    blocks += [figures_table(summary.cells, with_arm=False)] if summary.cells else []
     blocks += load_tables(summary, with_arm=False)
-    remarks = [
-        f"At {'' if cell.rate else 'concurrency '}{Cell.of(cell).level}, {text}"
-        for cell in summary.cells
-        for text in _remarks(cell, setup)
-    ]
+    remarks = [f"At {_at(cell)}, {text}" for cell in summary.cells for text in _remarks(cell, setup)]
     sent = setup.warmup + sum(cell.requests for cell in summary.cells)
     built_in = WORKLOADS[setup.workload].distinct if setup.workload in WORKLOADS else None
     if (distinct := setup.distinct_prompts or built_in) and sent > distinct:
         remarks.append(f"Prompts were repeated: the workload has {distinct} distinct ones.")
     blocks += [Bullets(remarks)] if remarks else []
     blocks += capacity_blocks(summary)
+    if boxes is not None:
+        blocks += load_charts(summary, boxes, {Cell.of(cell): bench_doubts(cell) for cell in summary.cells})
+    blocks += [] if brief else _setup(summary, setup)
     return Document(
         f"{'SIMULATED bench' if summary.simulated else 'Bench'} of {setup.settings.model}", blocks
     )
@@ -166,6 +243,12 @@ def bench_document(summary: Summary) -> Document:
 
 def _member(value: Any, name: str) -> Any:
     return None if value is None else getattr(value, name)
+
+
+def _field(value: object) -> object:
+    return (
+        csv_text(value) if isinstance(value, str) else round(value, 3) if isinstance(value, float) else value
+    )
 
 
 def summary_csv(summary: Summary) -> str:
@@ -179,5 +262,5 @@ def summary_csv(summary: Summary) -> str:
         values += [getattr(getattr(cell, name), point) for name in _SPREADS for point in _POINTS]
         values.append("SIMULATED" if summary.simulated else "measured")
         values += [reduce(_member, path, cell) for path in _LATER_COLUMNS.values()]
-        writer.writerow(round(value, 3) if isinstance(value, float) else value for value in values)
+        writer.writerow(map(_field, values))
     return text.getvalue()

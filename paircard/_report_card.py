@@ -10,10 +10,14 @@ from paircard._answers import Divergence
 from paircard._card import Card
 from paircard._cell import Cell
 from paircard._cell_result import CellResult
-from paircard._document import Block, Bullets, Document, Heading, Paragraph, Table, figure
+from paircard._chart_data import Boxes
+from paircard._chart_load import load_charts
+from paircard._chart_pair import acceptance_charts, pair_doubts, speedup_charts, verdict_grids
+from paircard._document import Block, Bullets, Code, Document, Heading, Paragraph, Table, figure
 from paircard._finding import Finding
 from paircard._plan import NO_SPECULATION
-from paircard._report_bench import SIMULATED, capacity_blocks, figures_table, load_tables
+from paircard._report_bench import SIMULATED, capacity_blocks, figures_table, load_tables, machine
+from paircard._report_command import run_command
 from paircard._speed import show
 from paircard._summary import Summary
 from servers._checkpoint import Pin
@@ -31,19 +35,25 @@ _RESOURCES = {
 }
 
 
-def card_document(card: Card, summary: Summary, brief: bool) -> Document:
+def card_document(card: Card, summary: Summary, brief: bool, boxes: Boxes | None = None) -> Document:
+    """With `boxes`, it has the grid and the charts."""
+    doubts = pair_doubts(card)
     cells = [cell for cell in card.cells if cell.rounds]
     blocks: list[Block] = [Paragraph(SIMULATED, strong=True)] if card.simulated else []
-    blocks += [Paragraph(card.headline, strong=True), Paragraph(_subject(card))]
+    blocks += [Paragraph(card.headline, strong=True), Paragraph(_subject(card, summary))]
+    if boxes is not None:
+        blocks += [*verdict_grids(card), *speedup_charts(card, doubts)]
     blocks += [_verdicts(cells)] if cells else []
     blocks += [Heading("Why"), Bullets(_reasons(card.reasons))]
     if cells and card.speculation["method"] != NO_SPECULATION:
         blocks += [Heading("Diagnosis"), Bullets([f"{_name(cell)}: {cell.diagnosis}" for cell in cells])]
+    blocks += _context(card, cells) if cells and not brief else []
     blocks += capacity_blocks(summary)
+    if boxes is not None:
+        blocks += [*load_charts(summary, boxes, doubts), *acceptance_charts(card, doubts)]
     if not brief:
-        if cells:
-            blocks += [*_context(card, cells), *_resources(card), *_details(card, cells, summary)]
-        blocks += [*_gates(card), *_setup(card)]
+        blocks += [*_resources(card), *_details(card, cells, summary)] if cells else []
+        blocks += [*_gates(card), *_setup(card, summary)]
     return Document(f"{'SIMULATED pair' if card.simulated else 'Pair'} card: {card.verdict}", blocks)
 
 
@@ -51,20 +61,13 @@ def _name(cell: CellResult) -> str:
     return str(Cell.of(cell))
 
 
-def _machine(card: Card) -> str:
-    gpus = card.hardware.gpus
-    if gpus:
-        return f"{len(gpus)} x {gpus[0]}"
-    return f"CPU ({card.hardware.cpu})" if card.hardware.cpu else "hardware that was not observed"
-
-
-def _subject(card: Card) -> str:
+def _subject(card: Card, summary: Summary) -> str:
     method, tokens = card.speculation["method"], card.speculation.get("num_speculative_tokens")
     how = "against itself" if method == NO_SPECULATION else f"with {method}"
     how += f" ({card.draft.model})" if card.draft else ""
     how += f", {tokens} draft tokens" if tokens else ""
     return (
-        f"{card.target.model} {how}, on {_machine(card)}, engine {card.engine_version or 'unknown'}. "
+        f"{card.target.model} {how}, on {machine(summary)}, engine {card.engine_version or 'unknown'}. "
         "This holds for the tested workloads, settings and hardware only."
     )
 
@@ -130,7 +133,7 @@ def _resources(card: Card) -> Iterator[Block]:
         if any(values := [getattr(arm, key) for arm in arms.values()])
     ]
     if any(arm.gpus for arm in arms.values()):
-        rows.append(["GPUs", *(", ".join(arm.gpus or []) for arm in arms.values())])
+        rows.append(["GPU numbers", *(", ".join(arm.gpus or ["unknown"]) for arm in arms.values())])
     yield Heading("Cost of the draft")
     if not rows:
         yield Paragraph("Memory, KV capacity and energy were not observed.")
@@ -231,16 +234,18 @@ def _pin(pin: Pin) -> str:
     )
 
 
-def _setup(card: Card) -> Iterator[Block]:
+def _setup(card: Card, summary: Summary) -> Iterator[Block]:
     hardware = card.hardware
-    machine = _machine(card) + (f", driver {hardware.driver}, host {hardware.cpu}" if hardware.driver else "")
+    host = f", driver {hardware.driver}, host {hardware.cpu}" if hardware.driver else ""
+    criteria = {key: v for key, v in msgspec.structs.asdict(card.criteria).items() if v is not None}
     levels = sorted({f"{cell.confidence:.1%}" for cell in card.cells})
     items = [f"Target: {_pin(card.target)}", *([f"Draft: {_pin(card.draft)}"] if card.draft else [])]
     items += [
         f"Speculation: {json.dumps(card.speculation)}",
         f"Engine arguments: {shlex.join(card.engine_args) or 'none'}",
         f"Sampling: {json.dumps(msgspec.to_builtins(card.sampling))}",
-        f"Hardware: {machine}",
+        f"Criteria: {json.dumps(criteria)}",
+        f"Hardware: {machine(summary)}{host}",
         f"Measured: {card.created}, placement {card.placement or 'none'}, method {card.method}",
         f"Plan SHA-256: {card.plan_sha256}",
     ]
@@ -251,4 +256,6 @@ def _setup(card: Card) -> Iterator[Block]:
         items.append(f"Intervals are one-sided bounds at {' or '.join(levels)}. {allowance}")
     yield Heading("Set-up", folded=True)
     yield Bullets(items)
-    yield Paragraph("To recompute: paircard verify DIR. To repeat: paircard run DIR/plan.toml --out NEW.")
+    newest = " A plan that names no revision takes the newest one." if card.target.revision else ""
+    yield Paragraph(f"These recompute the result in its folder DIR, and repeat it.{newest}")
+    yield Code(f"paircard verify DIR\n{run_command(summary)}")

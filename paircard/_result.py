@@ -3,7 +3,7 @@
 import contextlib
 import hashlib
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self
 
 import msgspec
@@ -11,8 +11,9 @@ import msgspec
 from loadgen._errors import InputError, MeasureError
 from paircard._capacity import capacities
 from paircard._card import Card, make_card
+from paircard._chart_data import Boxes, boxes
 from paircard._document import Document, to_html, to_markdown
-from paircard._evidence import Stopped
+from paircard._evidence import Evidence, Stopped
 from paircard._folder import CARD, MANIFEST, RENDERED, SUMMARY, Folder
 from paircard._report_bench import bench_document, summary_csv
 from paircard._report_card import card_document
@@ -36,10 +37,15 @@ class Result:
     summary: Summary
     # None for a bench.
     card: Card | None
+    # Kept in place of the records, which can be millions.
+    boxes: Boxes = field(default_factory=dict, repr=False)
 
     @classmethod
     def of(cls, folder: Folder) -> Self:
-        evidence, digest = folder.evidence(), folder.evidence_sha256()
+        return cls.of_evidence(folder.evidence(), folder.evidence_sha256())
+
+    @classmethod
+    def of_evidence(cls, evidence: Evidence, digest: str) -> Self:
         header, stopped = evidence.header, evidence.stopped
         card = make_card(evidence, digest) if header.plan else None
         complete = card.complete if card else stopped is not None and stopped.outcome == "finished"
@@ -57,15 +63,23 @@ class Result:
             capacity=card.capacity if card else capacities(evidence),
             cells=cells,
         )
-        return cls(summary, card)
+        return cls(summary, card, boxes(evidence))
 
     def document(self, brief: bool = False) -> Document:
-        return card_document(self.card, self.summary, brief) if self.card else bench_document(self.summary)
+        """Words and tables."""
+        if self.card:
+            return card_document(self.card, self.summary, brief)
+        return bench_document(self.summary, brief)
+
+    def page(self) -> Document:
+        """The whole document, with its charts."""
+        if self.card:
+            return card_document(self.card, self.summary, False, self.boxes)
+        return bench_document(self.summary, False, self.boxes)
 
     def renderings(self) -> dict[str, bytes]:
-        document = self.document()
-        texts = {"report.html": to_html(document), "summary.csv": summary_csv(self.summary)}
-        texts |= {"card.md": to_markdown(document)} if self.card else {}
+        texts = {"report.html": to_html(self.page()), "summary.csv": summary_csv(self.summary)}
+        texts |= {"card.md": to_markdown(self.document())} if self.card else {}
         return {name: text.encode() for name, text in texts.items()}
 
     def render(self, folder: Folder) -> None:
