@@ -17,6 +17,8 @@ _VERDICTS = {
     "inconclusive": Style("#000000", "D", filled=False),
     "in doubt": DOUBTFUL,
 }
+# As many as a printed page holds.
+_GRID_COLUMNS = 4
 _THRESHOLD, _EQUAL = Style("#000000", "", "--"), Style("#999999", "", "-")
 
 
@@ -41,11 +43,13 @@ def verdict_grids(card: Card) -> Iterator[Block]:
         if cells := {Cell.of(cell): cell for cell in card.cells if bool(cell.rate) == paced}:
             levels = sorted({cell._replace(workload="") for cell in cells}, key=lambda cell: cell.size)
             tiles = {place: _tile(cell, failed_gates(card, cell)) for place, cell in cells.items()}
-            rows = {
-                name: [tiles.get(level._replace(workload=name)) for level in levels]
-                for name in dict.fromkeys(cell.workload for cell in cells)
-            }
-            yield Grid("Rate" if paced else "Concurrency", [level.level for level in levels], rows)
+            workloads = dict.fromkeys(cell.workload for cell in cells)
+            for at in range(0, len(levels), _GRID_COLUMNS):
+                part = levels[at : at + _GRID_COLUMNS]
+                rows = {
+                    name: [tiles.get(level._replace(workload=name)) for level in part] for name in workloads
+                }
+                yield Grid("Rate" if paced else "Concurrency", [level.level for level in part], rows)
 
 
 def _drawable(cell: CellResult, doubts: Doubts) -> bool:
@@ -62,20 +66,23 @@ def _speedup(card: Card, title: str, cells: list[CellResult], y: Scale, doubts: 
     note = doubt_note([Cell.of(cell) for cell in cells], doubts)
     if missing := [Cell.of(cell).level for at, cell in enumerate(cells) if at not in drawn]:
         note += f" Unknown at {', '.join(missing)}."
+    cut = bare = False
     with canvas(x, y, legend | {f"needs {threshold:g}": _THRESHOLD}, card.simulated) as drawing:
         drawing.rule(1, _EQUAL)
         drawing.rule(threshold, _THRESHOLD)
         for at, cell in drawn.items():
             style, speedup = _VERDICTS[kinds[at]], cell.latency_speedup
             if speedup.low is None or speedup.high is None:
-                note += f" There is no interval at {Cell.of(cell).level}."
+                bare = True
             else:
                 drawing.span([at, at], [max(speedup.low, y.low), min(speedup.high, y.high)], style.colour)
                 ends = [end for end in (speedup.low, speedup.high) if y.low <= end <= y.high]
                 drawing.points([at] * len(ends), ends, Style(style.colour, "_", size=14))
-                note += "" if len(ends) == 2 else f" The interval at {Cell.of(cell).level} leaves the chart."
+                cut |= len(ends) < 2
             if speedup.value is not None:
                 drawing.points([at], [speedup.value], style)
+        note += " An interval with an open end goes beyond the chart." if cut else ""
+        note += " A mark alone has too few rounds for an interval." if bare else ""
         return drawing.chart(title, f"Latency speed-up; the plan asks for {threshold:g}. At {said}.", note)
 
 

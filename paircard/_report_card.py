@@ -11,7 +11,7 @@ from paircard._card import Card
 from paircard._cell import Cell
 from paircard._cell_result import CellResult
 from paircard._chart_data import Boxes
-from paircard._chart_load import load_charts
+from paircard._chart_load import Doubts, load_charts
 from paircard._chart_pair import acceptance_charts, pair_doubts, speedup_charts, verdict_grids
 from paircard._document import Block, Bullets, Code, Document, Heading, Paragraph, Table, figure
 from paircard._finding import Finding
@@ -43,7 +43,7 @@ def card_document(card: Card, summary: Summary, brief: bool, boxes: Boxes | None
     blocks += [Paragraph(card.headline, strong=True), Paragraph(_subject(card, summary))]
     if boxes is not None:
         blocks += [*verdict_grids(card), *speedup_charts(card, doubts)]
-    blocks += [_verdicts(cells)] if cells else []
+    blocks += [_verdicts(cells, doubts)] if cells else []
     blocks += [Heading("Why"), Bullets(_reasons(card.reasons))]
     if cells and card.speculation["method"] != NO_SPECULATION:
         blocks += [Heading("Diagnosis"), Bullets([f"{_name(cell)}: {cell.diagnosis}" for cell in cells])]
@@ -72,12 +72,14 @@ def _subject(card: Card, summary: Summary) -> str:
     )
 
 
-def _verdicts(cells: list[CellResult]) -> Table:
+def _verdicts(cells: list[CellResult], doubts: Doubts) -> Table:
     columns = ["Cell", "Verdict", "Latency speed-up", "TTFT ratio", "Throughput ratio", "Accepted", "Rounds"]
     rows = [
         [
             _name(cell),
-            cell.verdict + ("" if cell.decisive else " (not decisive)"),
+            cell.verdict
+            + (f" ({', '.join(gates)})" if (gates := doubts[Cell.of(cell)]) else "")
+            + ("" if cell.decisive else " (not decisive)"),
             *map(show, (cell.latency_speedup, cell.ttft_ratio, cell.throughput_ratio)),
             figure(cell.acceptance_rate, ".0%"),
             str(cell.rounds),
@@ -257,5 +259,8 @@ def _setup(card: Card, summary: Summary) -> Iterator[Block]:
     yield Heading("Set-up", folded=True)
     yield Bullets(items)
     newest = " A plan that names no revision takes the newest one." if card.target.revision else ""
-    yield Paragraph(f"These recompute the result in its folder DIR, and repeat it.{newest}")
+    yield Paragraph(
+        f"These recompute the result in its folder DIR, and repeat it. "
+        f"Files that the plan names must be in place.{newest}"
+    )
     yield Code(f"paircard verify DIR\n{run_command(summary)}")

@@ -120,9 +120,9 @@ def test_every_chart_has_units_and_says_simulated():
 
 
 def test_rates_have_a_grid_and_an_axis_of_their_own():
-    result = result_of(Study(load=LoadPlan([1], 6, 6, rate=[8, 0.5])).evidence())
+    result = result_of(Study(load=LoadPlan([1, 2, 3, 4, 5], 6, 6, rate=[8, 0.5])).evidence())
     grids = [(block.axis, block.columns) for block in result.page().blocks if isinstance(block, Grid)]
-    assert grids == [("Concurrency", ["1"]), ("Rate", ["0.5/s", "8/s"])]
+    assert grids == [("Concurrency", list("1234")), ("Concurrency", ["5"]), ("Rate", ["0.5/s", "8/s"])]
     assert {"Rate (requests/s)", "needs 1.05", "0.5", "8"} <= set(texts(charts(result)[1]))
 
 
