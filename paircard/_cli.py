@@ -24,6 +24,7 @@ from paircard._cli_support import (
     show,
     worker_options,
 )
+from paircard._cli_tune import show_tuning, tune
 from paircard._document import plain
 from servers._simulated_engine import Behaviour
 
@@ -117,15 +118,22 @@ def run(plan_path: Path, out: Path, resume: bool, time_budget: float | None, **f
     sys.exit(VERDICT_EXITS[result.card.verdict])
 
 
+main.add_command(tune)
+
+
 @main.command()
 @click.argument("path", metavar="DIR", type=PATH)
 def report(path: Path) -> None:
     """Render a result again, or close one whose run was killed."""
     from paircard._store import locked
+    from paircard._tune_result import report_tuning
     from paircard._verify import report
 
     with locked(path) as folder:
-        show(report(folder), path)
+        if folder.is_tuning:
+            show_tuning(report_tuning(folder))
+        else:
+            show(report(folder), path)
 
 
 @main.command()
@@ -133,14 +141,18 @@ def report(path: Path) -> None:
 def verify(path: Path) -> None:
     """Check a result's hashes and recompute it from its raw records."""
     from paircard._folder import Folder
+    from paircard._tune_result import Tuning, verify_tuning
     from paircard._verify import verify
 
     folder = Folder(path)
-    result, faults = verify(folder)
+    result, faults = verify_tuning(folder) if folder.is_tuning else verify(folder)
     if faults or result is None:
         more = [f"and {len(faults) - 20} more"] if len(faults) > 20 else []
         click.echo(plain("\n- ".join([f"{path} does not verify:", *faults[:20], *more])))
         sys.exit(REJECTED)
+    if isinstance(result, Tuning):
+        click.echo(f"{path} verifies: {'SIMULATED, ' if result.simulated else ''}tuning, {result.outcome}.")
+        return
     what = f"verdict {result.card.verdict}" if result.card else "bench"
     click.echo(f"{path} verifies: {'SIMULATED, ' if result.summary.simulated else ''}{what}.")
     for name, data in result.renderings().items():
@@ -153,10 +165,11 @@ def verify(path: Path) -> None:
 def pack(path: Path) -> None:
     """Compress a result's records in place. Every command still reads it."""
     from paircard._store import locked
+    from paircard._tune_result import pack_tuning
     from paircard._verify import pack
 
     with locked(path) as folder:
-        pack(folder)
+        (pack_tuning if folder.is_tuning else pack)(folder)
     click.echo(f"Packed {path}.")
 
 

@@ -28,7 +28,10 @@ from paircard._evidence import (
 T = TypeVar("T")
 HEADER, PLAN, REQUESTS = "run.json", "plan.toml", "requests.jsonl"
 SUMMARY, CARD, MANIFEST = "summary.json", "card.json", "manifest.json"
-RENDERED = ("card.md", "report.html", "summary.csv")
+# A tuning's folder holds these two, of which the second is a result of its own.
+SEARCH, CONFIRM = "search", "confirm"
+_OWN_RENDERINGS = ("card.md", "report.html", "summary.csv")
+RENDERED = (*_OWN_RENDERINGS, "tune.md", *(f"{CONFIRM}/{name}" for name in _OWN_RENDERINGS))
 
 
 class DamagedError(InputError):
@@ -44,6 +47,15 @@ class Folder:
 
     def __init__(self, path: Path) -> None:
         self.path = path
+
+    @property
+    def is_tuning(self) -> bool:
+        return not self.has(HEADER) and self.has(f"{SEARCH}/{HEADER}")
+
+    def within(self, name: str) -> "Folder":
+        if (self.path / name).is_symlink():
+            raise DamagedError(f"{self.path / name} is a link, not a part of this folder. Restore it.")
+        return Folder(self.path / name)
 
     def files(self) -> list[str]:
         """As they are on disk, hidden ones aside."""
@@ -87,6 +99,8 @@ class Folder:
             raise DamagedError(f"{self.path / where} is damaged ({error}). Restore it from a copy.") from None
 
     def header(self) -> Header:
+        if self.is_tuning:
+            raise InputError(f"{self.path} holds a tuning. Its winner's card is in {self.path / CONFIRM}.")
         if not self.has(HEADER):
             raise InputError(
                 f"{self.path} is not a result folder: it has no {HEADER}. Name what --out wrote."

@@ -59,7 +59,7 @@ def verify(folder: Folder) -> tuple[Result | None, list[str]]:
     faults: list[str] = []
     try:
         if folder.has(MANIFEST):
-            faults += _hash_faults(folder)
+            faults += hash_faults(folder)
         header = folder.header()
         if not folder.has(MANIFEST):
             return None, [
@@ -83,7 +83,7 @@ def verify(folder: Folder) -> tuple[Result | None, list[str]]:
     return result, faults
 
 
-def _hash_faults(folder: Folder) -> Iterator[str]:
+def hash_faults(folder: Folder) -> Iterator[str]:
     listed, found = folder.json(MANIFEST, Manifest).files, Manifest.of(folder).files
     for name in listed | found:
         if name not in found:
@@ -129,8 +129,12 @@ def report(folder: Folder) -> Result:
 def pack(folder: Folder) -> None:
     """Compresses the bulky files. The card stays as it is, since its hash is of their content."""
     require_intact(folder)
+    compress(folder)
+    write_json(folder.path / MANIFEST, Manifest.of(folder))
+
+
+def compress(folder: Folder) -> None:
     for name in folder.names((REQUESTS, "records/", "evidence/journal-")):
         if (folder.path / name).exists():
             write_file(folder.path / f"{name}.gz", gzip.compress(folder.read(name), mtime=0))
             (folder.path / name).unlink()
-    write_json(folder.path / MANIFEST, Manifest.of(folder))

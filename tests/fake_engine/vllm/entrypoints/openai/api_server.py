@@ -1,4 +1,7 @@
-"""FAKE_TROUBLE picks what goes wrong in the candidate; FAKE_PIDS is a file that collects process ids."""
+"""FAKE_TROUBLE picks what goes wrong in the candidate; FAKE_PIDS is a file that collects process ids.
+
+FAKE_PACES is JSON: fields of the simulator's Behaviour for "all", and by a draft's folder name or a method.
+"""
 
 import argparse
 import asyncio
@@ -49,7 +52,13 @@ config = {
     and {**speculation, "draft_model_config": {"model": speculation.get("model")}},
 }
 draft_tokens = speculation["num_speculative_tokens"] if speculation else 0
-behaviour = Behaviour(args.served_model_name, 1, 2, draft_tokens=draft_tokens, draft_cost=0.05, acceptance=1)
+paces = json.loads(os.environ.get("FAKE_PACES", "{}"))
+pace = {"ttft_ms": 1, "step_ms": 2, "draft_cost": 0.05, "acceptance": 1} | paces.get("all", {})
+if speculation:
+    pace |= paces.get(os.path.basename(speculation.get("model", speculation["method"])), {})
+if draft_tokens > pace.pop("longest", 99):
+    sys.exit("torch.OutOfMemoryError: CUDA out of memory.")
+behaviour = Behaviour(args.served_model_name, draft_tokens=draft_tokens, **pace)
 simulator = Simulator(SimulatedEngine(behaviour))
 
 

@@ -1,0 +1,35 @@
+"""paircard alone at scale, against a server of known timing: many open streams, and many requests.
+
+python benchmarks/scale.py [--streams 10000] [--requests 100000 1000000]
+"""
+
+import argparse
+
+from watch import Case, own_core, watch
+
+from servers._metronome import Pace
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--streams", type=int, default=10_000)
+    parser.add_argument("--requests", type=int, nargs="*", default=[100_000, 1_000_000])
+    options = parser.parse_args()
+    cases = [Case(options.streams, options.streams, Pace(500, 1000, 10))]
+    cases += [Case(64, requests, Pace(0, 0, 2)) for requests in options.requests]
+    print(
+        "| Requests | Most open at the server | Loading, s | With the report, s | MB while loading | TTFT error, ms |"
+    )
+    print("|" + " --- |" * 6)
+    with own_core() as server:
+        for case in cases:
+            seen = watch(server, "paircard", None, case)
+            print(
+                f"| {case.requests:,} | {seen.truth.most_open_streams:,} | {seen.loading_s:.1f} "
+                f"| {seen.seconds:.1f} | {seen.loading_mb:.0f} | {seen.ttft_error_ms:+.2f} |",
+                flush=True,
+            )
+
+
+if __name__ == "__main__":
+    main()
