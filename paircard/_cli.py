@@ -10,6 +10,7 @@ import click
 from loadgen._errors import InputError
 from paircard import __version__
 from paircard._cli_bench import bench, calibrate
+from paircard._cli_compare import compare
 from paircard._cli_support import (
     DONE,
     OUT,
@@ -39,7 +40,7 @@ def main() -> None:
     """
 
 
-for _command in (bench, calibrate):
+for _command in (bench, calibrate, compare):
     main.add_command(_command)
 
 
