@@ -103,7 +103,10 @@ def _entries(paths: tuple[Path, ...], prices: list[float]) -> "list[Entry]":
     whole = [Path(encodable(os.path.abspath(path))) for path in paths]
     shared = [path.name for path in whole]
     files = [f"{p.parent.name}/{p.name}" if shared.count(p.name) > 1 else p.name for p in whole]
-    names = [source.setup.label or file for source, file in zip(sources, files, strict=True)]
+    names = [
+        " ".join(plain(source.setup.label or file).split())
+        for source, file in zip(sources, files, strict=True)
+    ]
     if len(set(names)) < len(names):
         names = [f"{name} ({at})" for at, name in enumerate(names, 1)]
     return [

@@ -142,7 +142,8 @@ def _gate(entries: Sequence[Entry], found: Sequence[tuple[Entry, Match]], tolera
     gated = [(entry, match) for entry, match in found if match.gated]
     # Bonferroni over every test: each cell's figures, and its failures.
     alpha = ALPHA / max(1, len(gated) * (len(JUDGED) + 1))
-    regressions, doubts, obstacles = [], [], list(_gaps(entries, gated))
+    regressions, doubts = list[str](), list[str]()
+    obstacles = list(_gaps(entries, gated))
     for entry, match in gated:
         where = f"{entry.name}, {match.reference.load}, {match.other.arm}"
         if marks := _marks(match):

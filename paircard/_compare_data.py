@@ -49,6 +49,8 @@ class Setup(msgspec.Struct, frozen=True):
     evidence_sha256: str | None = None
     hardware: Hardware = Hardware()
     gpu_count: int | None = None
+    # A pair's baseline's, as a share. A low one says that the GPU did not set the pace.
+    gpu_utilisation: float | None = None
     engine_version: str | None = None
     engine_settings: str | None = None
     speculation: str | None = None

@@ -21,7 +21,7 @@ class Match(NamedTuple):
 
     @property
     def gated(self) -> bool:
-        """An endpoint does not say whether it speculates, so only a pair's baseline can be held against it."""
+        """An endpoint does not say whether it speculates, so only a pair's baseline is held against it."""
         arms = {self.reference.arm, self.other.arm}
         return arms == {"candidate"} or arms <= {"baseline", ENDPOINT}
 
@@ -76,13 +76,13 @@ def _prompts(ours: Measured, theirs: Measured, explained: bool) -> Iterator[Cond
         sent = (None if side.prompts is None else "recorded" for side in (ours, theirs))
         yield Condition("unrecorded", "prompts", *sent)
     elif ours.prompts != theirs.prompts:
-        one, other = f"{len(ours.prompts)} prompts", f"{len(theirs.prompts)} prompts"
-        other += f", {len(ours.prompts & theirs.prompts)} of them the same"
+        one, other = f"{len(ours.prompts)}", f"{len(theirs.prompts)}"
+        other += f" with {len(ours.prompts & theirs.prompts)} in common"
         if not (ours.seeded and theirs.seeded):
-            yield Condition("differs", "prompts", one, other)
+            yield Condition("differs", "prompts sent", one, other)
         elif not explained:
             # Which prompts of a seed a cell gets depends on what was played before it.
-            yield Condition("note", "draws from the same workload and seed", one, other)
+            yield Condition("note", "prompts drawn from the same workload and seed", one, other)
 
 
 def _lengths(ours: Measured, theirs: Measured) -> Iterator[Condition]:

@@ -81,6 +81,9 @@ def source_of(evidence: Evidence, result: Result) -> Source:
         marks = {cell: [mark for m in cells if m.cell == cell for mark in m.marks] for cell in judged}
         setup = msgspec.structs.replace(
             setup,
+            gpu_utilisation=baseline.gpu_utilisation
+            if (baseline := card.resources.get("baseline"))
+            else None,
             engine_version=card.engine_version,
             engine_settings=(shlex.join(words) or "defaults") if launched else None,
             speculation=_listed(card.speculation),
@@ -122,7 +125,10 @@ def _measured(evidence: Evidence, summary: Summary, own: CellSummary, judged: Ce
         conditions = _pair_conditions(evidence, cell)
     lengths = ("prompt_tokens", "length_spread", "prefix_tokens", "prefixes")
     conditions |= {key: str(getattr(shape, key) or "none") for key in lengths}
-    sent = (evidence.requests[record.request] for load in loads for record in load)
+    sent = [evidence.requests[record.request] for load in loads for record in load]
+    # A user's file may bear a built-in workload's name, so the kinds of its requests are asked too.
+    tasks = WORKLOADS[cell.workload].tasks if cell.workload in WORKLOADS else ()
+    built_in = {"prose"} if shape.prompt_tokens else {task.kind for task in tasks}
     texts = (msgspec.json.encode([r.prompt, r.messages, r.extra, r.stop, r.max_tokens]) for r in sent)
     tokens = own.output_tokens
     return Measured(
@@ -143,7 +149,7 @@ def _measured(evidence: Evidence, summary: Summary, own: CellSummary, judged: Ce
         marks=tuple(_marks(summary, own, judged)),
         noise=noise(units, launches, allowance),
         prompts=frozenset(hashlib.sha256(text).digest() for text in texts),
-        seeded=cell.workload in WORKLOADS or shape.prompt_tokens is not None,
+        seeded={request.kind for request in sent} <= built_in,
     )
 
 

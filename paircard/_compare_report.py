@@ -15,6 +15,7 @@ from paircard._statistics import Interval
 
 _UNRECORDED = "not recorded"
 _MOST_LISTED = 20
+_BUSY = 0.8
 
 
 def comparison_document(comparison: Comparison) -> Document:
@@ -56,7 +57,7 @@ def _comparability(results: list[Compared]) -> Iterator[Block]:
 
 
 def _conditions(differences: list[Difference], ours: str, theirs: str) -> Iterator[str]:
-    for status, opening in (("differs", "Differs"), ("note", "Differs without barring a comparison")):
+    for status, opening in (("differs", "Differs"), ("note", "Differs, but is no bar")):
         fields: dict[str, list[str]] = {}
         for one in (one for one in differences if one.status == status):
             where = f" ({', '.join(one.cells)})" if one.cells else ""
@@ -89,7 +90,7 @@ def _gate(gate: Gate) -> Iterator[Block]:
 
 
 def _setup(result: Compared) -> dict[str, Any]:
-    setup, hardware = result.setup, result.setup.hardware
+    setup, hardware, busy = result.setup, result.setup.hardware, result.setup.gpu_utilisation
     return {
         "Read from": result.source,
         "Measured by": setup.client,
@@ -97,6 +98,7 @@ def _setup(result: Compared) -> dict[str, Any]:
         "GPU": ", ".join(dict.fromkeys(hardware.gpus)),
         "GPUs used": setup.gpu_count,
         "GPU memory, GiB": hardware.gpu_memory_gib,
+        "GPU busy, baseline": None if busy is None else f"{busy:.0%}",
         "Driver": hardware.driver,
         "Power limit, W": hardware.power_limit_w,
         "CPU": hardware.cpu,
@@ -126,7 +128,13 @@ def _setups(results: list[Compared]) -> Iterator[Block]:
     if settings:
         yield Paragraph("Effective engine settings that differ:")
         yield _some(settings)
-    if notes := [f"{result.name}: {note}" for result in results for note in result.setup.notes]:
+    notes = [f"{result.name}: {note}" for result in results for note in result.setup.notes]
+    if idle := [r.name for r in results if r.setup.gpu_utilisation and r.setup.gpu_utilisation < _BUSY]:
+        notes.append(
+            f"The GPU was busy for under {_BUSY:.0%} of the time in {', '.join(idle)}. The host may have set "
+            "the pace, so these ratios do not rank the GPUs."
+        )
+    if notes:
         yield Bullets(notes)
 
 

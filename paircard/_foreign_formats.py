@@ -298,8 +298,8 @@ def aiperf(document: Any) -> Source:
         "tokenizer": given.tokenizer.name if given.tokenizer else None,
     }
     notes = [
-        "Its times include connecting, and by default it counts tokens with its own tokenizer. The TPOT shown "
-        "is its inter_token_latency, which takes the first chunk for one token without --per-chunk-usage.",
+        "Its times include connecting, and by default it counts tokens with its own tokenizer. The TPOT "
+        "shown is its inter_token_latency: without --per-chunk-usage, the first chunk counts as one token.",
         _UNRECORDED,
     ]
     complete = run.is_complete and not run.was_cancelled
