@@ -101,7 +101,7 @@ def _entries(paths: tuple[Path, ...], prices: list[float]) -> "list[Entry]":
     sources = list(map(read_source, paths))
     # No more of a path than tells the results apart, since a comparison is made to be passed on.
     whole = [Path(encodable(os.path.abspath(path))) for path in paths]
-    shared = [path.name for path in whole]
+    shared = [path.name for path in set(whole)]
     files = [f"{p.parent.name}/{p.name}" if shared.count(p.name) > 1 else p.name for p in whole]
     names = [
         " ".join(plain(source.setup.label or file).split())

@@ -11,7 +11,7 @@ Count = Annotated[int, Meta(ge=0, le=10**12)]
 Level = Annotated[int, Meta(ge=1, le=10**12)]
 Rate = Annotated[float, Meta(gt=0, le=1e12)]
 
-_UNRECORDED = "No hardware, engine version or client load is read from this file, and it gets no interval."
+_UNRECORDED = "No single request, hardware or engine version is read from this file, so it has no interval."
 
 
 def _known(value: float | None, scale: float = 1.0) -> float | None:
@@ -155,7 +155,12 @@ class _Metadata(Struct):
     guidellm_version: str
 
 
+class _Data(Struct):
+    output_tokens: Level | None = None
+
+
 class _Spec(Struct):
+    data: list[_Data] = []
     tokenizer: dict[str, Any] | None = None
     seed: dict[str, Any] | None = None
 
@@ -172,6 +177,11 @@ class _Guide(Struct):
 
 def _text(value: object) -> str | None:
     return None if value is None else str(value)
+
+
+def _asked(lengths: list[float | None]) -> str | None:
+    """The output lengths that its synthetic data sets ask for. A file's own are not in the result."""
+    return ", ".join(f"{length:.0f}" for length in lengths if length) if lengths and all(lengths) else None
 
 
 def guidellm(document: Any) -> Source:
@@ -198,6 +208,7 @@ def guidellm(document: Any) -> Source:
         closed = strategy.type_ in ("synchronous", "concurrent", "throughput")
         conditions = {
             "client": "GuideLLM",
+            "max_tokens": _asked([data.output_tokens for data in spec.data]),
             "seed": _text((spec.seed or {}).get("value")),
             "api": _api(run.config.backend.request_format),
             "arrivals": "closed loop" if closed else strategy.type_,
@@ -249,10 +260,24 @@ class _Route(Struct):
     type: str | None = None
 
 
+class _Lengths(Struct):
+    osl: _Distribution | float | None = None
+
+
+class _Dataset(Struct):
+    prompts: _Lengths | None = None
+
+    @property
+    def output_tokens(self) -> float | None:
+        length = self.prompts.osl if self.prompts else None
+        return length.mean if isinstance(length, _Distribution) else length
+
+
 class _Input(Struct):
     models: _Models
     phases: list[_Phase]
     endpoint: _Route
+    datasets: list[_Dataset] = []
     tokenizer: _Named | None = None
 
 
@@ -290,6 +315,7 @@ def aiperf(document: Any) -> Source:
     length = f"{phase.requests} requests" if phase.requests else None
     conditions = {
         "client": "AIPerf",
+        "max_tokens": _asked([dataset.output_tokens for dataset in given.datasets]),
         "api": given.endpoint.type,
         "arrivals": "closed loop" if phase.type == "concurrency" else phase.type,
         "length of a load": f"{phase.duration:g} s" if phase.duration else length,

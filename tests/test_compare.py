@@ -308,6 +308,7 @@ def test_other_programs_files(name, client, figures):
     assert (source.setup.client, cell.cell, cell.requests, cell.failed) == (client, ("", 2, None), 6, 0)
     assert cell.figures == Figures(*(pytest.approx(value, rel=1e-4) for value in (*figures, 16, 8)))
     assert (cell.conditions["api"], cell.conditions["length of a load"]) == ("chat", "6 requests")
+    assert cell.conditions.get("max_tokens") == (None if name.startswith("vllm") else "8")
     text = json.dumps(json.loads(peer(name)), indent=1).replace("\n", "\r\n")
     for encoding in ("utf-8-sig", "utf-16", "utf-16-be"):
         assert parse_foreign(text.encode(encoding), name) == source
