@@ -10,7 +10,7 @@ import msgspec
 from paircard._compare import Compared, Comparison, Gate, Row
 from paircard._compare_data import JUDGED, Figures
 from paircard._compare_match import Difference
-from paircard._document import Block, Bullets, Document, Heading, Paragraph, Table, figure, plain
+from paircard._document import Block, Bullets, Document, Heading, Paragraph, Table, csv_text, figure
 from paircard._statistics import Interval
 
 _UNRECORDED = "not recorded"
@@ -208,12 +208,6 @@ def _verdicts(pairs: list[Compared]) -> Iterator[Block]:
     yield Paragraph("Baseline latency over candidate latency, with the paired bounds of each card.")
 
 
-def _csv_text(text: str) -> str:
-    """A spreadsheet would run a field that starts like a formula."""
-    line = " ".join(plain(text).split())
-    return f"'{line}" if line.startswith(("=", "+", "-", "@")) else line
-
-
 def comparison_csv(comparison: Comparison) -> str:
     own = [name for name in Row.__struct_fields__ if name not in ("load", "figures", "ratios", "marks")]
     ratios = [f"{name}_{part}" for name in JUDGED for part in ("ratio", "ratio_low", "ratio_high")]
@@ -234,5 +228,5 @@ def comparison_csv(comparison: Comparison) -> str:
             setup.engine_version,
             ", ".join(row.marks),
         ]
-        writer.writerow([_csv_text(value) if isinstance(value, str) else value for value in values])
+        writer.writerow([csv_text(value) if isinstance(value, str) else value for value in values])
     return text.getvalue()
