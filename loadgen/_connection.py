@@ -12,6 +12,10 @@ from loadgen._record import Record
 from loadgen._reply import Reply, server_message
 
 _ERROR_BODY_BYTES = 65536
+# Bytes in a row that are no part of a body.
+MAX_HEADER_BYTES = 1 << 20
+# A reply's size is looked at once in this many bytes, so that no chunk pays for it.
+_WEIGH_BYTES = 65536
 # After [DONE] the end of the HTTP message normally follows at once. If not, the connection is dropped.
 _LINGER_S = 0.1
 _BAD_HTTP = (httptools.HttpParserError, httptools.HttpParserUpgrade)
@@ -42,13 +46,15 @@ class Connection(asyncio.Protocol):
         self._reply: Reply | None = None
         self._origin = self._now = 0.0
         self._status = 0
-        self._error_body = b""
+        self._error_body = self._location = b""
+        self._bare = self._unweighed = 0
         self._framed = self._chunked = False
 
     def send(self, record: Record, payload: bytes, origin: float, timeout: float) -> None:
         self._timer = self._loop.call_later(timeout, self._time_out, timeout)
         self._origin, self._status, self._error_body = origin, 0, b""
         self._framed = self._chunked = False
+        self._bare, self._location = 0, b""
         self._reply = Reply(record, perf_counter())
         self._transport.write(payload)
 
@@ -77,7 +83,20 @@ class Connection(asyncio.Protocol):
         except _BAD_HTTP as error:
             self._take_bodies()
             self._abandon("bad_http", f"the reply is not valid HTTP: {error}")
+        self._bare = 0 if self._bodies else self._bare + len(data)
         self._take_bodies()
+        self._unweighed += len(data)
+        if self._unweighed > _WEIGH_BYTES:
+            self._weigh()
+
+    def _weigh(self) -> None:
+        self._unweighed = 0
+        if self._reply and (excess := self._reply.excess()):
+            self._abandon("too_large", excess)
+        elif self._bare > MAX_HEADER_BYTES:
+            self._abandon("too_large", f"the headers are larger than {MAX_HEADER_BYTES >> 20} MiB")
+        elif self._reply and len(self._error_body) == _ERROR_BODY_BYTES:
+            self._abandon("too_large", "")
 
     def received_run(self, reads: list[bytes], times: list[float]) -> None:
         """Reads from the middle of a stream. Each ends an HTTP chunk, and as a rule holds just that one."""
@@ -111,6 +130,8 @@ class Connection(asyncio.Protocol):
             self._framed = self._chunked = value.lower().rstrip().endswith(b"chunked")
         elif name == b"content-length":
             self._framed = True
+        elif name == b"location":
+            self._location = value.partition(b"?")[0]  # A query may hold a token.
 
     def on_headers_complete(self) -> None:
         status = self._http.get_status_code()
@@ -157,6 +178,6 @@ class Connection(asyncio.Protocol):
             return
         self._timer.cancel()
         if self._status not in (0, 200):
-            reply.fail(f"http_{self._status}", server_message(self._error_body))
+            reply.fail(f"http_{self._status}", server_message(self._location or self._error_body))
         self.idle_since = now
         self._on_end(self, reply.finish(self._origin, now), now)

@@ -1,11 +1,15 @@
 """Untimed first contact: which model a server has, and which request fields it takes."""
 
+import contextlib
+
 import msgspec
+from msgspec.structs import replace
 
 from loadgen._endpoint import Endpoint
 from loadgen._errors import InputError, MeasureError
 from loadgen._load import Load
-from loadgen._player import records_of
+from loadgen._player import probe
+from loadgen._record import Record
 from loadgen._reply import server_message
 from loadgen._request import ROUTES, Dialect, Request, Settings
 
@@ -14,6 +18,7 @@ _PROBE = Request(-1, "probe", "probe", "Name one colour.", 16)
 
 class ServedModel(msgspec.Struct, frozen=True):
     id: str
+    max_model_len: int | None = None
 
 
 class _Listing(msgspec.Struct):
@@ -22,18 +27,27 @@ class _Listing(msgspec.Struct):
 
 def _refused(endpoint: Endpoint, message: str) -> MeasureError:
     return MeasureError(
-        f"{endpoint.url} refused the credentials ({message}). Set OPENAI_API_KEY to a key that it accepts."
+        f"{endpoint.url} refused the credentials ({message}). Set OPENAI_API_KEY to a key that it accepts, "
+        "or send the header that it wants."
     )
 
 
-def served_models(endpoint: Endpoint) -> list[ServedModel]:
-    """Empty where the server does not list them."""
+def served_models(endpoint: Endpoint, needed: bool = True) -> list[ServedModel]:
+    """Empty where the server does not list them. A key may be good for completions and not for this."""
     status, body = endpoint.get("/v1/models")
-    if status == 401:
-        raise _refused(endpoint, endpoint.redact(server_message(body)))
+    said = server_message(endpoint.redact(body[:65536].decode(errors="replace")).encode())
+    if needed and status in (401, 403):
+        raise _refused(endpoint, said)
+    if needed and status in (301, 302, 303, 307, 308):
+        # Only a timed connection reads where it leads.
+        _require_api(
+            endpoint, Settings("probe"), probe(Load(endpoint, Settings("probe"), [_PROBE], timeout_s=10))
+        )
+    if status == 407 or (status == 400 and "https" in said.lower()):
+        raise MeasureError(endpoint.explain(f"{status} {said}"))
     try:
         return msgspec.json.decode(body, type=_Listing).data
-    except ValueError:
+    except (ValueError, RecursionError):
         return []
 
 
@@ -48,21 +62,48 @@ def only_model(endpoint: Endpoint, models: list[ServedModel], remedy: str) -> Se
 
 def negotiate(endpoint: Endpoint, settings: Settings, timeout_s: float) -> Settings:
     """Find the richest dialect that the server takes, so that no timed request needs a second try."""
-    for dialect in sorted(Dialect, reverse=True):
-        attempt = msgspec.structs.replace(settings, dialect=dialect, cache_salt="paircard")
-        (record,) = records_of(Load(endpoint, attempt, [_PROBE], timeout_s=timeout_s))
-        if record.error == "connect":
-            raise MeasureError(str(record.message))
-        if record.error in ("http_401", "http_403"):
-            raise _refused(endpoint, str(record.message))
-        if record.error in ("http_404", "http_405"):
-            raise MeasureError(
-                f"{endpoint.url}{ROUTES[settings.api]} was not found for model '{settings.model}' "
-                f"({record.message}). Check the URL, the API, and the model's name against /v1/models."
-            )
+    dialects = sorted(Dialect, reverse=True)
+    while dialects:
+        attempt = replace(settings, dialect=dialects[0], cache_salt="paircard")
+        record = probe(Load(endpoint, attempt, [_PROBE], timeout_s=timeout_s))
+        _require_api(endpoint, settings, record)
         if record.error not in ("http_400", "http_422"):
-            return msgspec.structs.replace(settings, dialect=dialect)
+            return replace(settings, dialect=dialects[0])
+        if "max_completion_tokens" in str(record.message) and settings.limit_field == "max_tokens":
+            settings = replace(settings, limit_field="max_completion_tokens")
+        else:
+            dialects.pop(0)
     raise MeasureError(
-        f"{endpoint.url} refuses even a plain request ({record.message}). Check the model and the sampling; "
-        "a model with no chat template needs the completions API."
+        f"{endpoint.url} refuses even a plain request ({record.message}). Check the model, the sampling and "
+        f"any extra fields; a model with no chat template needs the completions API.{_listed(endpoint)}"
     )
+
+
+def _require_api(endpoint: Endpoint, settings: Settings, record: Record) -> None:
+    """Raises for the failures that no choice of fields can mend."""
+    kind, said, url = record.error or "", str(record.message), endpoint.url + ROUTES[settings.api]
+    if kind == "connect":
+        raise MeasureError(said)
+    if kind in ("disconnected", "bad_http", "http_407"):
+        raise MeasureError(endpoint.explain(said or kind))
+    if kind in ("http_401", "http_403"):
+        raise _refused(endpoint, said)
+    if kind.startswith("http_3"):
+        raise MeasureError(f"{url} redirects ({said}), which would be timed too. Give the final URL.")
+    if kind in ("http_404", "http_405", "http_501"):
+        raise MeasureError(
+            f"{url} was not found for model '{settings.model}' ({said}). "
+            f"Check the URL, the API, and the model's name against /v1/models.{_listed(endpoint)}"
+        )
+    if kind in ("not_streamed", "too_large"):
+        raise MeasureError(
+            f"{url} cannot be timed: {said}. Check that the URL is the API's, and that the server and any "
+            "gateway before it honour stream = true."
+        )
+
+
+def _listed(endpoint: Endpoint) -> str:
+    with contextlib.suppress(MeasureError):
+        if models := served_models(endpoint, needed=False):
+            return f" It serves {', '.join(model.id for model in models[:20])}."
+    return ""

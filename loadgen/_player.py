@@ -26,6 +26,8 @@ _AHEAD = 64
 _SENDS_IN_A_ROW = 32
 # The ceiling on the rate admits its requests in this many steps a second.
 _THROTTLE_STEPS = 50
+# A server that closes after each reply has done so by then.
+_CLOSING_S = 0.05
 _WHOLE = Share()
 
 
@@ -56,6 +58,13 @@ def records_of(load: Load) -> list[Record]:
     return records
 
 
+def probe(load: Load) -> Record:
+    """The record of a load of one, which also shows whether the server's connections can be used again."""
+    records: list[Record] = []
+    run(_Player(load, Sink(records.append), _WHOLE).play(_at_once, watch=True))
+    return records[0]
+
+
 class _Player:
     def __init__(self, load: Load, sink: Sink, share: Share) -> None:
         self._load, self._sink, self._share = load, sink, share
@@ -78,7 +87,7 @@ class _Player:
             step = math.ceil(rate / _THROTTLE_STEPS)
             self._throttle = Throttler(step, step / rate, retry_interval=0.001)
 
-    async def play(self, start: Callable[[], Awaitable[float]]) -> Timing:
+    async def play(self, start: Callable[[], Awaitable[float]], watch: bool = False) -> Timing:
         self._pool = Pool(self._load.endpoint, self._ended, self._load.timeout_s)
         try:
             while len(self._prepared) < self._depth and self._prepare_one():
@@ -93,6 +102,9 @@ class _Player:
                     await self._pause()
                 self._save()
                 cpu = time.thread_time() - cpu
+            if watch:
+                await asyncio.sleep(_CLOSING_S)
+                self._load.endpoint.keeps_alive &= not self._pool.dropped
         finally:
             for task in self._connecting:
                 task.cancel()

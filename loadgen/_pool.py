@@ -21,7 +21,7 @@ _SWEEP_S = 2.0
 
 class Pool:
     def __init__(self, endpoint: Endpoint, on_end: Callable[[Record, float], None], timeout_s: float) -> None:
-        self.stamped = False
+        self.stamped, self._reuse = False, endpoint.keeps_alive
         self._connector, self._on_end = Connector(endpoint), on_end
         self._timeout_s = min(timeout_s, _CONNECT_TIMEOUT_S)
         self._idle: list[Connection] = []
@@ -57,6 +57,11 @@ class Pool:
             self._open.discard(connection)
         return None
 
+    @property
+    def dropped(self) -> bool:
+        """Whether the server has closed a connection that it had left open after a reply."""
+        return any(not connection.usable and connection.idle_since for connection in self._idle)
+
     def close(self) -> None:
         """Replies that are under way get no record."""
         self._on_end = lambda *_: None
@@ -71,8 +76,9 @@ class Pool:
 
     def _ended(self, connection: Connection, record: Record, now: float) -> None:
         self.stamped |= connection.stamped
-        if connection.usable:
+        if connection.usable and self._reuse:
             self._idle.append(connection)
         else:
+            connection.close()
             self._open.discard(connection)
         self._on_end(record, now)

@@ -22,6 +22,9 @@ class Request(msgspec.Struct, frozen=True, omit_defaults=True):
     # Further fields of its body that make up the prompt, such as `tools`.
     extra: dict[str, Any] | None = None
 
+    def stops(self, sampling: "Sampling") -> tuple[str, ...]:
+        return sampling.stop if self.stop is None else self.stop
+
 
 class Sampling(msgspec.Struct, frozen=True):
     temperature: Annotated[float, msgspec.Meta(ge=0, le=2)] = 0.0
@@ -51,24 +54,29 @@ class Settings(msgspec.Struct, frozen=True):
     # These two cost the server time, so they are for untimed requests.
     token_ids: bool = False
     top_logprobs: int = 0
+    limit_field: Literal["max_tokens", "max_completion_tokens"] = "max_tokens"
+    # The user's own fields.
+    extra: dict[str, Any] | None = None
 
     def body(self, request: Request) -> dict[str, Any]:
         sampling = self.sampling
         body: dict[str, Any] = {
+            **(self.extra or {}),
+            **(request.extra or {}),
             "model": self.model,
             "stream": True,
-            "max_tokens": request.max_tokens,
+            self.limit_field: request.max_tokens,
             "temperature": sampling.temperature,
             "top_p": sampling.top_p,
             "seed": sampling.seed,
         }
         if self.api == "chat":
-            body["messages"] = [{"role": "user", "content": request.prompt}]
+            body["messages"] = request.messages or [{"role": "user", "content": request.prompt}]
         else:
             body["prompt"] = request.prompt
         vllm = self.dialect == Dialect.VLLM
-        if vllm or sampling.stop:
-            body["stop"] = sampling.stop
+        if (stop := request.stops(sampling)) or vllm:
+            body["stop"] = stop
         if vllm or sampling.ignore_eos:
             body["ignore_eos"] = sampling.ignore_eos
         if self.dialect >= Dialect.USAGE:

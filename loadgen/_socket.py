@@ -17,6 +17,7 @@ _TIMESPEC = struct.Struct("ll")
 # A token's chunk fits the small one, which Python serves from its own quick allocator.
 _SMALL_READ, _LARGE_READ, _CONTROL_BYTES = 479, 65536, 64
 _JITTER_S = 20e-6
+_TUNNEL_HEAD_BYTES = 65536
 # Parsing dozens of reads together costs a fraction of parsing each on waking, when no code is in the cache.
 # Only a read that ends an event and its HTTP chunk is put off: no reply can end so. The sizes vary, or
 # streams that run in step would all be parsed at one moment.
@@ -139,6 +140,8 @@ class Connector:
             if not endpoint.secure:
                 _StampedSocket(sock, connection)
                 return
+            if endpoint.proxy:
+                await self._tunnel(sock)
             await loop.create_connection(
                 lambda: connection, sock=sock, ssl=endpoint.tls, server_hostname=endpoint.host
             )
@@ -146,11 +149,20 @@ class Connector:
             sock.close()
             raise
 
+    async def _tunnel(self, sock: socket.socket) -> None:
+        loop, head = asyncio.get_running_loop(), b""
+        await loop.sock_sendall(sock, self._endpoint.tunnel_request())
+        while b"\n\r\n" not in head and len(head) < _TUNNEL_HEAD_BYTES:
+            if not (data := await loop.sock_recv(sock, 4096)):
+                break
+            head += data
+        status = head.partition(b"\r\n")[0].partition(b" ")[2].decode(errors="replace")
+        if not status.startswith("2"):
+            raise OSError(f"it refused a tunnel ({status or 'no answer'})")
+
     async def _dial(self) -> socket.socket:
-        loop, endpoint = asyncio.get_running_loop(), self._endpoint
-        addresses = self._addresses or await loop.getaddrinfo(
-            endpoint.host, endpoint.port, type=socket.SOCK_STREAM
-        )
+        loop, hop = asyncio.get_running_loop(), self._endpoint.proxy or self._endpoint
+        addresses = self._addresses or await loop.getaddrinfo(hop.host, hop.port, type=socket.SOCK_STREAM)
         failure = OSError("the host has no address")
         for entry in addresses:
             try:

@@ -3,6 +3,11 @@
 # Above the largest real event: a million prompt token ids echoed in one chunk take about 7 MB.
 MAX_EVENT_BYTES = 16 * 1024 * 1024
 _BOM = b"\xef\xbb\xbf"
+# These stand before the data of an event of their type. No line can hold a carriage return.
+ERROR_MARK, _HEARTBEAT_MARK = b"\rerror", b"\rheartbeat"
+_MARKS = {b"error": ERROR_MARK} | dict.fromkeys(
+    (b"ping", b"heartbeat", b"keepalive", b"keep-alive"), _HEARTBEAT_MARK
+)
 
 
 class StreamError(Exception):
@@ -65,8 +70,20 @@ class EventParser:
                 self._data.append(line[5:].removeprefix(b" "))
                 self._size += len(line)
             elif not line and self._data:
-                events.append(b"\n".join(self._data))
+                if self._data[0] != _HEARTBEAT_MARK:
+                    events.append(b"\n".join(self._data))
                 self._data, self._size = [], 0
+            elif line.startswith(b"event:"):
+                self._mark(_MARKS.get(line[6:].strip()))
+            elif line.startswith(b"error:"):  # No standard field, but llama.cpp has sent it.
+                self._mark(ERROR_MARK)
+                self._data.append(line[6:])
+                self._size += len(line)
         if self._size + len(self._line) > MAX_EVENT_BYTES:
             raise StreamError(f"an event is larger than {MAX_EVENT_BYTES >> 20} MiB")
         return events
+
+    def _mark(self, mark: bytes | None) -> None:
+        """An event's last type stands."""
+        marked = bool(self._data) and self._data[0] in (ERROR_MARK, _HEARTBEAT_MARK)
+        self._data[:marked] = [mark] if mark else []

@@ -4,11 +4,12 @@ import contextlib
 import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from msgspec.structs import replace
 
 from loadgen._endpoint import Endpoint
-from loadgen._errors import MeasureError
+from loadgen._errors import InputError, MeasureError
 from loadgen._fleet import Fleet
 from loadgen._handshake import negotiate, only_model, served_models
 from loadgen._load import Load, Sink
@@ -18,7 +19,7 @@ from loadgen._shape import Shape
 from paircard._evidence import ConfigFile, MinimalFile, Place, Played, Ready
 from paircard._folder import arm_folder
 from paircard._launcher import Launcher, Running
-from paircard._plan import Plan
+from paircard._plan import Attached, Plan
 from paircard._store import Store, write_file, write_json
 from servers._config import effective_config, engine_version
 from servers._gpu import GpuWatch
@@ -32,9 +33,28 @@ _TOP_LOGPROBS = 5
 _DYING_S = 10
 
 
-def attached_endpoints(plan: Plan) -> dict[str, Endpoint]:
+def attached_endpoints(plan: Plan, base: Path) -> dict[str, Endpoint]:
+    """`base` is the plan's folder."""
     servers = {"baseline": plan.baseline, "candidate": plan.candidate}
-    return {arm: Endpoint(s.url, os.environ.get("OPENAI_API_KEY")) for arm, s in servers.items() if s}
+    return {arm: _endpoint(arm, server, base) for arm, server in servers.items() if server}
+
+
+def _endpoint(arm: str, server: Attached, base: Path) -> Endpoint:
+    def variable(name: str) -> str:
+        if not (value := os.environ.get(name, "").strip()):
+            raise InputError(f"The environment variable {name} is empty or not set. Export it.")
+        return value
+
+    try:
+        return Endpoint(
+            server.url,
+            os.environ.get("OPENAI_API_KEY"),
+            {header: variable(name) for header, name in server.headers_env.items()},
+            base / Path(server.ca_file).expanduser() if server.ca_file else None,
+            variable(server.proxy_env) if server.proxy_env else server.proxy,
+        )
+    except InputError as error:
+        raise InputError(f"[{arm}]: {error}") from None
 
 
 @dataclass
@@ -97,12 +117,17 @@ class LiveArm:
 
 @contextlib.contextmanager
 def serving(
-    plan: Plan, names: Sequence[str], launcher: Launcher | None, store: Store, say: Callable[[str], None]
+    plan: Plan,
+    names: Sequence[str],
+    launcher: Launcher | None,
+    store: Store,
+    say: Callable[[str], None],
+    base: Path = Path(),
 ) -> Iterator[dict[str, LiveArm]]:
     with contextlib.ExitStack() as stack:
         running = stack.enter_context(launcher.running(names, store, say)) if launcher else {}
         endpoints = {arm: server.process.endpoint for arm, server in running.items()} or attached_endpoints(
-            plan
+            plan, base
         )
         arms = {}
         for name in names:
@@ -141,12 +166,12 @@ def _settings(plan: Plan, name: str, endpoint: Endpoint) -> Settings:
     if name == "draft":  # Only its pace matters, and it may have no chat template.
         return Settings(model, "completions", replace(plan.sampling, ignore_eos=True, stop=()))
     if attached := plan.baseline if name == "baseline" else plan.candidate:
-        served = served_models(endpoint)
+        served = served_models(endpoint, needed=not attached.model)
         if attached.model:
             model = attached.model
         elif served and model not in [entry.id for entry in served]:
             model = only_model(endpoint, served, f"set {name}.model in the plan").id
-    return Settings(model, plan.load.api, plan.sampling)
+    return Settings(model, plan.load.api, plan.sampling, extra=plan.load.body or None)
 
 
 def _prove(arm: LiveArm, store: Store) -> None:
@@ -168,5 +193,6 @@ def _prove(arm: LiveArm, store: Store) -> None:
             kv_tokens=counters.kv_tokens if counters else None,
             gpus=[gpu.label for gpu in running.gpus] if running else None,
             log=startup_facts(running.process.log()) if running else None,
+            proxy=arm.endpoint.proxy.url if arm.endpoint.proxy else None,
         )
     )

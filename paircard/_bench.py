@@ -1,13 +1,17 @@
 """`bench`: one endpoint over a list of concurrencies or rates, or in search of the highest that will do."""
 
+import contextlib
 import math
 import secrets
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from msgspec.structs import replace
 
+from loadgen._body import secrets_in, without_secrets
 from loadgen._endpoint import Endpoint
 from loadgen._fleet import Fleet
 from loadgen._handshake import negotiate, only_model, served_models
@@ -18,10 +22,12 @@ from loadgen._shape import DEFAULT_BURSTINESS, Arrival, Shape
 from paircard import __version__
 from paircard._capacity import Probe, next_level, probe_cell, probe_requests
 from paircard._cell import Cell
+from paircard._counting import TokenCounter
 from paircard._evidence import (
     FORMAT,
     METHOD,
     BenchSetup,
+    Counted,
     Declared,
     Header,
     Launched,
@@ -61,6 +67,8 @@ class BenchOptions:
     max_rate: float | None = None
     limits: Limits | None = None
     declared: Declared | None = None
+    body: dict[str, Any] | None = None
+    counter: TokenCounter | None = None
 
     @property
     def searching(self) -> bool:
@@ -78,7 +86,7 @@ class BenchOptions:
 def bench(endpoint: Endpoint, options: BenchOptions, out: Path, progress: Progress, fleet: Fleet) -> Result:
     require_unused(out)
     fleet.reserve(max(cell.concurrency or 0 for cell in options.cells))
-    setup, hardware = _set_up(endpoint, options)
+    setup, hardware = _set_up(endpoint, options, progress)
     header = Header(
         format=FORMAT,
         method=METHOD,
@@ -98,15 +106,23 @@ def bench(endpoint: Endpoint, options: BenchOptions, out: Path, progress: Progre
         return sealed[0]
 
 
-def _set_up(endpoint: Endpoint, options: BenchOptions) -> tuple[BenchSetup, Hardware]:
-    model = options.model or only_model(endpoint, served_models(endpoint), "name one with --model").id
-    settings = negotiate(endpoint, Settings(model, options.api, options.sampling), options.timeout)
+def _set_up(endpoint: Endpoint, options: BenchOptions, progress: Progress) -> tuple[BenchSetup, Hardware]:
+    endpoint.keep_secret(secrets_in(options.body))
+    served = served_models(endpoint, needed=not options.model)
+    model = options.model or only_model(endpoint, served, "name one with --model").id
+    settings = negotiate(
+        endpoint, Settings(model, options.api, options.sampling, extra=options.body), options.timeout
+    )
+    if served and model not in [entry.id for entry in served]:
+        progress.say(
+            f"The server answers to '{model}' but does not list it. It may be running {served[0].id}."
+        )
     (version, simulated), config = engine_version(endpoint), effective_config(endpoint) or {}
     prompts, cells = options.prompts, options.cells
     widest = max(cell.concurrency or _WARM_UP_WITHOUT_CAP for cell in cells)
     setup = BenchSetup(
         url=endpoint.url,
-        settings=settings,
+        settings=replace(settings, extra=options.body and without_secrets(options.body)),
         workload=prompts.name,
         max_tokens=prompts.max_tokens,
         concurrency=[cell.concurrency for cell in cells],
@@ -129,6 +145,9 @@ def _set_up(endpoint: Endpoint, options: BenchOptions) -> tuple[BenchSetup, Hard
         goodput=options.limits,
         revision=config.get("model.revision"),
         tokenizer=config.get("model.tokenizer"),
+        header_names=endpoint.header_names,
+        proxy=endpoint.proxy.url if endpoint.proxy else None,
+        counting_tokenizer=options.counter.name if options.counter else None,
     )
     return setup, Hardware(gpus=config.get("system.gpus", []))
 
@@ -171,17 +190,20 @@ class _Bench:
         seed = options.sampling.seed + self._number
         shape = Shape(*cell[1:], options.arrival, options.burstiness, seed, duration, options.max_rate)
         # A new salt keeps an earlier bench of the same prompts from having warmed the prefix cache.
-        settings = replace(self.setup.settings, cache_salt=secrets.token_hex(8))
+        settings = replace(self.setup.settings, cache_salt=secrets.token_hex(8), extra=options.body)
         place = Place("endpoint", store.launch, phase, self._number, *cell)
         done, drawn = 0, time.monotonic()
         with (
             store.drawing(options.prompts, count or _ENDLESS) as (requests, note),
+            self._counting(place) as uncounted,
             store.recorder(place) as save,
         ):
 
             def on_record(record: Record) -> None:
                 nonlocal done, drawn
                 save(record)
+                if options.counter and record.output_tokens is None and record.text and not record.error:
+                    uncounted.append(record)
                 if keep is not None:
                     keep.append(record)
                 done += 1
@@ -195,3 +217,16 @@ class _Bench:
             timing = self.fleet.play(load, Sink(on_record, note))
         store.note(Played(place, timing))
         return timing
+
+    @contextlib.contextmanager
+    def _counting(self, place: Place) -> Iterator[list[Record]]:
+        """The replies put in the list get their counts when the load is over, however it ends."""
+        records: list[Record] = []
+        try:
+            yield records
+        finally:
+            if records and (counter := self.options.counter):
+                counts = counter.count([record.text for record in records])
+                for record, count in zip(records, counts, strict=True):
+                    record.output_tokens = count
+                self.store.note(Counted(place, dict(zip((r.request for r in records), counts, strict=True))))

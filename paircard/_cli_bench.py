@@ -7,7 +7,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
+import msgspec
 
+from loadgen._body import check_fields
 from loadgen._errors import InputError
 from loadgen._shape import DEFAULT_BURSTINESS
 from paircard._cell import Cell
@@ -16,6 +18,7 @@ from paircard._cli_support import (
     DONE,
     NOT_MEASURED,
     OUT,
+    PATH,
     POSITIVE,
     Finite,
     Levels,
@@ -43,6 +46,29 @@ def _limits(_ctx: click.Context, _param: click.Parameter, texts: tuple[str, ...]
     if texts and not found:
         raise click.BadParameter("It is empty. Write ms, as in ttft:200,tpot:20,latency:2000.")
     return found
+
+
+def _headers(_ctx: click.Context, _param: click.Parameter, texts: tuple[str, ...]) -> dict[str, str]:
+    """A wrong one is not echoed: it may be all secret."""
+    parts = [text.partition(":") for text in texts]
+    if not all(colon for _, colon, _ in parts):
+        raise click.BadParameter("One has no colon. Write 'Name: value', in quotes.")
+    if len({name.strip().lower() for name, _, _ in parts}) < len(parts):
+        raise click.BadParameter("One name is there twice. Join its values with a comma.")
+    return {name.strip(): value.strip() for name, _, value in parts}
+
+
+def _body(_ctx: click.Context, _param: click.Parameter, text: str | None) -> dict[str, Any] | None:
+    if text is None:
+        return None
+    try:
+        fields = msgspec.json.decode(text, type=dict[str, Any])
+        check_fields(fields)
+    except (ValueError, RecursionError) as error:
+        raise click.BadParameter(f"""{error}. Write a JSON object, as in '{{"top_k": 20}}'.""") from None
+    except InputError as error:
+        raise click.BadParameter(str(error)) from None
+    return fields
 
 
 @click.command()
@@ -90,6 +116,13 @@ def _limits(_ctx: click.Context, _param: click.Parameter, texts: tuple[str, ...]
 @click.option("--top-p", type=Finite(0, 1, min_open=True), default=1.0)
 @click.option("--stop", multiple=True, help="A stop string; may be repeated.")
 @click.option("--ignore-eos", is_flag=True, help="Always generate --max-tokens.")
+@click.option(
+    "--header", multiple=True, callback=_headers, metavar="'NAME: VALUE'", help="Its value is never saved."
+)
+@click.option("--body", callback=_body, metavar="JSON", help="Further fields for every request.")
+@click.option("--ca-file", type=PATH, help="Trust this authority's certificates (PEM).")
+@click.option("--proxy", metavar="URL", help="An HTTP proxy. Those in the environment are ignored.")
+@click.option("--tokenizer", metavar="ID|PATH", help="Counts output tokens where the server does not.")
 @worker_options
 @hardware_options
 def bench(url: str, out: Path, **flags: Any) -> None:
@@ -98,12 +131,15 @@ def bench(url: str, out: Path, **flags: Any) -> None:
     from loadgen._fleet import fleet
     from loadgen._request import Sampling
     from paircard._bench import BenchOptions, bench
+    from paircard._counting import TokenCounter
     from paircard._evidence import Declared
     from paircard._progress import Progress
 
     for problem in _problems(flags):
         raise InputError(problem)
-    endpoint, prompts = Endpoint(url, os.environ.get("OPENAI_API_KEY")), _prompts(flags)
+    key = os.environ.get("OPENAI_API_KEY")
+    endpoint = Endpoint(url, key, flags["header"], flags["ca_file"], flags["proxy"])
+    prompts = _prompts(flags)
     limits = Limits(
         **flags["goodput"],
         attainment=flags["attainment"],
@@ -118,6 +154,8 @@ def bench(url: str, out: Path, **flags: Any) -> None:
         burstiness=flags["burstiness"] or DEFAULT_BURSTINESS,
         limits=limits if flags["goodput"] else None,
         declared=Declared(flags["label"], flags["gpus"]),
+        body=flags["body"],
+        counter=TokenCounter(flags["tokenizer"]) if flags["tokenizer"] else None,
         **{
             name: flags[name]
             for name in ("timeout", "model", "api", "requests", "duration", "warmup", "max_rate")

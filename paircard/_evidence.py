@@ -28,10 +28,12 @@ METHOD = 2
 KEYS_SINCE_2 = {
     "summary.json": "hardware label gpu_count limits capacity",
     "card.json": "capacity",
-    "cells": "rate valid peak_in_flight mean_prompt_tokens steady_tokens_per_s steady_s arrivals goodput",
+    "cells": "rate valid peak_in_flight mean_prompt_tokens steady_tokens_per_s steady_s arrivals goodput "
+    "counted_by_tokenizer",
     "client": "late_mean_ms late_max_ms kernel_timestamps workers lost_workers clock_error_ms",
     "bench": "rates arrival burstiness duration_s max_rate prompt_tokens length_spread prefix_tokens "
-    "prefixes distinct_prompts goodput revision tokenizer",
+    "prefixes distinct_prompts goodput revision tokenizer header_names proxy counting_tokenizer",
+    "settings": "limit_field extra",
     "findings": "rate",
     "reasons": "rate",
 }
@@ -69,6 +71,10 @@ class BenchSetup(msgspec.Struct, frozen=True):
     # Where the server shows its configuration.
     revision: str | None = None
     tokenizer: str | None = None
+    header_names: list[str] = []
+    proxy: str | None = None
+    # What --tokenizer named.
+    counting_tokenizer: str | None = None
 
 
 class Declared(msgspec.Struct, frozen=True):
@@ -132,6 +138,7 @@ class Ready(msgspec.Struct, frozen=True, tag="ready"):
     kv_tokens: int | None
     gpus: list[str] | None
     log: StartupFacts | None
+    proxy: str | None = None
 
 
 class Played(msgspec.Struct, frozen=True, tag="played"):
@@ -147,6 +154,13 @@ class Played(msgspec.Struct, frozen=True, tag="played"):
         return self.after.since(self.before) if self.after and self.before else None
 
 
+class Counted(msgspec.Struct, frozen=True, tag="counted"):
+    """Output tokens by request, counted from the text of replies for which the server gave no count."""
+
+    place: Place
+    tokens: dict[int, int]
+
+
 class RoundDone(msgspec.Struct, frozen=True, tag="round"):
     """Every arm played every cell of this round. Loads of other rounds stay on disk and do not count."""
 
@@ -158,7 +172,7 @@ class Stopped(msgspec.Struct, frozen=True, tag="stopped"):
     message: str | None = None
 
 
-Entry = Launched | Ready | Played | RoundDone | Stopped
+Entry = Launched | Ready | Played | Counted | RoundDone | Stopped
 
 
 class ConfigFile(msgspec.Struct, frozen=True):
@@ -185,6 +199,12 @@ class Evidence:
     journal: list[Entry]
     records: dict[Place, list[Record]]
     arms: list[Arm]
+
+    def __post_init__(self) -> None:
+        for entry in self.journal:
+            if isinstance(entry, Counted):
+                for record in self.records.get(entry.place, []):
+                    record.output_tokens = entry.tokens.get(record.request, record.output_tokens)
 
     @property
     def plan(self) -> Plan:

@@ -182,7 +182,7 @@ def _format_faults(exchange: Exchange) -> Iterator[str]:
         yield f"has finish reasons {finishes}"
     if not isinstance(tokens, int):
         yield "has no usage"
-    elif tokens > exchange.request["max_tokens"]:
+    elif tokens > (exchange.request.get("max_tokens") or exchange.request["max_completion_tokens"]):
         yield "ran past max_tokens"
 
 

@@ -42,6 +42,11 @@ class Engine(msgspec.Struct, frozen=True):
 class Attached(msgspec.Struct, frozen=True):
     url: Name
     model: Name | None = None
+    ca_file: Name | None = None
+    proxy: Name | None = None
+    # Plans are saved, so what may be secret comes from the environment variables named here.
+    proxy_env: Name | None = None
+    headers_env: dict[str, Name] = {}
 
 
 class LoadPlan(msgspec.Struct, frozen=True):
@@ -54,6 +59,7 @@ class LoadPlan(msgspec.Struct, frozen=True):
     rate: list[Annotated[float, Meta(ge=1e-3, le=1e6)]] = []
     arrival: Arrival = "poisson"
     burstiness: Annotated[float, Meta(ge=0.01, le=100)] = DEFAULT_BURSTINESS
+    body: dict[str, Any] = {}
 
     @property
     def levels(self) -> list[tuple[int | None, float | None]]:

@@ -13,10 +13,12 @@ import tomli
 from msgspec import inspect
 from msgspec.structs import replace
 
+from loadgen._access import Proxy, check_header
+from loadgen._body import check_fields, secrets_in
 from loadgen._endpoint import Endpoint
 from loadgen._errors import InputError, nearest
 from paircard._engine_args import check_engine
-from paircard._plan import NO_SPECULATION, Plan
+from paircard._plan import NO_SPECULATION, Attached, Plan
 from workloads._synthetic import WORKLOADS
 
 _DEFAULT_MAX_ROUNDS = 20
@@ -60,7 +62,12 @@ def resolve_plan(tables: dict[str, Any]) -> Plan:
         raise InputError(explain(error)) from None
     if plan.load.rate and "concurrency" not in tables["load"]:
         plan = replace(plan, load=replace(plan.load, concurrency=[]))
-    for problem in (*_speculation_problems(plan), *_load_problems(plan), *_server_problems(plan)):
+    for problem in (
+        *_speculation_problems(plan),
+        *_load_problems(plan),
+        *_body_problems(plan),
+        *_server_problems(plan),
+    ):
         raise InputError(problem)
     check_engine(plan.engine)
     load = replace(plan.load, max_rounds=plan.load.max_rounds or max(plan.load.rounds, _DEFAULT_MAX_ROUNDS))
@@ -177,6 +184,32 @@ def _load_problems(plan: Plan) -> Iterator[str]:
         yield "workload.decisive leaves no cell to decide on. List at least one concurrency."
 
 
+def _body_problems(plan: Plan) -> Iterator[str]:
+    try:
+        check_fields(plan.load.body)
+    except InputError as error:
+        yield f"load.body: {error}"
+        return
+    for name, value in plan.load.body.items():
+        if any(secrets_in({name: value})):
+            yield f"load.body.{name} looks like a secret, which would be saved with the plan. Use headers_env."
+
+
+def _access_problems(name: str, server: Attached) -> Iterator[str]:
+    try:
+        if server.proxy and Proxy.at(server.proxy).headers:
+            yield f"{name}.proxy holds credentials, which would be saved with the plan. Use {name}.proxy_env."
+        for header in server.headers_env:
+            check_header(header, "unread")
+    except InputError as error:
+        yield f"{name}: {error}"
+    if server.proxy and server.proxy_env:
+        yield f"{name}.proxy and {name}.proxy_env both name a proxy. Remove one."
+    variables = [*server.headers_env.values(), *filter(None, [server.proxy_env])]
+    if not all(re.fullmatch(r"[A-Z_][A-Z0-9_]*", variable) for variable in variables):
+        yield f"{name}.headers_env and proxy_env take names of variables, in capitals. Export the value as one."
+
+
 def _server_problems(plan: Plan) -> Iterator[str]:
     servers = {"baseline": plan.baseline, "candidate": plan.candidate}
     for name, server in servers.items():
@@ -189,6 +222,7 @@ def _server_problems(plan: Plan) -> Iterator[str]:
                 yield f"{name}.url holds credentials, which would be saved with the plan. Use OPENAI_API_KEY."
         except InputError as error:
             yield f"{name}.url: {error}"
+        yield from _access_problems(name, server)
     if plan.attached and len(plan.arms) > 2:
         yield "[diagnosis] launches further servers, so it cannot go with [baseline] and [candidate]."
     if plan.diagnosis.draft_alone and plan.method != "draft_model":

@@ -5,6 +5,7 @@ import secrets
 import time
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from loadgen._fleet import Fleet
 from loadgen._request import Request
@@ -35,9 +36,16 @@ class _Round:
 
 class Study:
     def __init__(
-        self, store: Store, launcher: Launcher | None, fleet: Fleet, progress: Progress, deadline: float
+        self,
+        store: Store,
+        launcher: Launcher | None,
+        fleet: Fleet,
+        progress: Progress,
+        deadline: float,
+        base: Path = Path(),
     ) -> None:
-        """`deadline` is on the monotonic clock."""
+        """`deadline` is on the monotonic clock. `base` is the plan's folder."""
+        self._base = base
         self._store, self._launcher, self._progress, self._deadline = store, launcher, progress, deadline
         self._fleet, self._evidence = fleet, store.folder.evidence()
         self._plan, self._standing = self._evidence.plan, Standing.of(self._evidence)
@@ -68,7 +76,12 @@ class Study:
     def _play_side_by_side(self) -> None:
         began = time.monotonic()
         with serving(
-            self._plan, self._arms(self._rounds_done), self._launcher, self._store, self._progress.say
+            self._plan,
+            self._arms(self._rounds_done),
+            self._launcher,
+            self._store,
+            self._progress.say,
+            self._base,
         ) as arms:
             self._play(self._warm_up(), arms)
             self._start_s = time.monotonic() - began

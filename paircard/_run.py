@@ -52,8 +52,9 @@ def run(plan_path: Path, out: Path, progress: Progress, options: RunOptions | No
     if options.resume:
         with locked(out) as folder:
             launcher = _reopen(folder, source, base)
-            return _conduct(folder, launcher, options.fleet, progress, deadline)
+            return _conduct(folder, launcher, options.fleet, progress, deadline, base)
     require_unused(out, "Choose another --out, or continue it with --resume")
+    attached_endpoints(plan, base)  # A missing variable or CA file is said before the folder is made.
     # An attached server's model need not be on the hub, so the hub is not waited for.
     checked = check(plan, base, offline=plan.attached)
     refused = any(finding.blocks for finding in checked.findings)
@@ -62,11 +63,11 @@ def run(plan_path: Path, out: Path, progress: Progress, options: RunOptions | No
     with locked(out, create=True) as folder:
         write_file(out / PLAN, source)
         write_json(out / HEADER, header)
-        return _conduct(folder, launcher, options.fleet, progress, deadline)
+        return _conduct(folder, launcher, options.fleet, progress, deadline, base)
 
 
 def _conduct(
-    folder: Folder, launcher: Launcher | None, fleet: Fleet, progress: Progress, deadline: float
+    folder: Folder, launcher: Launcher | None, fleet: Fleet, progress: Progress, deadline: float, base: Path
 ) -> Result:
     if launcher and (others := gpu_processes(launcher.layout.gpus["candidate"])):
         progress.say(
@@ -74,7 +75,7 @@ def _conduct(
         )
     store = Store(folder)
     with sealing(store) as sealed:
-        store.note(Stopped(Study(store, launcher, fleet, progress, deadline).run()))
+        store.note(Stopped(Study(store, launcher, fleet, progress, deadline, base).run()))
     return sealed[0]
 
 
@@ -127,7 +128,7 @@ def _reopen(folder: Folder, source: bytes, base: Path) -> Launcher | None:
             f"The pair in {folder.path} failed its checks, so there is nothing to resume. Fix the plan."
         )
     if header.placement == "attached":
-        _require_same_servers(plan, evidence)
+        _require_same_servers(plan, evidence, base)
         return None
     checked = check(plan, base, pinned=header.pins)
     launcher = Launcher(plan, checked, header.placement)
@@ -142,8 +143,8 @@ def _reopen(folder: Folder, source: bytes, base: Path) -> Launcher | None:
     return launcher
 
 
-def _require_same_servers(plan: Plan, evidence: Evidence) -> None:
-    for name, endpoint in attached_endpoints(plan).items():
+def _require_same_servers(plan: Plan, evidence: Evidence, base: Path) -> None:
+    for name, endpoint in attached_endpoints(plan, base).items():
         endpoint.get("/health")  # One that is down is reported as that, and not as changed.
         for arm in evidence.launches_of(name)[:1]:
             then, today = (

@@ -14,7 +14,7 @@ from paircard._capacity import Capacity
 from paircard._cell import Cell
 from paircard._cell_data import CellData, succeeded, total_tokens
 from paircard._client_load import ClientLoad, client_load
-from paircard._evidence import BenchSetup, Evidence, Played
+from paircard._evidence import BenchSetup, Counted, Evidence, Played
 from paircard._flow import peak_in_flight, steady_window, tokens_within
 from paircard._goodput import Limits
 from servers._gpu import Hardware
@@ -73,6 +73,8 @@ class CellSummary(msgspec.Struct, frozen=True):
     arrivals: Arrivals | None
     goodput: Goodput | None
     client: ClientLoad | None
+    # Replies whose output tokens --tokenizer counted from their text, since the server did not.
+    counted_by_tokenizer: int = 0
 
 
 class Summary(msgspec.Struct, frozen=True):
@@ -94,6 +96,7 @@ class _Load(NamedTuple):
     records: list[Record]
     # None if it was interrupted.
     timing: Timing | None
+    counted: int = 0
 
 
 def _spread(values: Iterable[float | None], scale: float = 1.0) -> Spread:
@@ -176,6 +179,7 @@ def _cell(arm: str, cell: Cell, loads: Sequence[_Load], limits: Limits | None) -
         arrivals=_arrivals(loads, records, good) if cell.rate and valid and records else None,
         goodput=_goodput(limits, records, wall) if limits and valid and records else None,
         client=client_load(timings, records),
+        counted_by_tokenizer=sum(load.counted for load in loads),
     )
 
 
@@ -193,9 +197,10 @@ def pair_cells(evidence: Evidence) -> list[CellSummary]:
 def bench_cells(evidence: Evidence) -> list[CellSummary]:
     """In the order of play; a search's in the order of load, with both plays of its best one together."""
     timings = {entry.place: entry.timing for entry in evidence.journal if isinstance(entry, Played)}
+    counted = {entry.place: len(entry.tokens) for entry in evidence.journal if isinstance(entry, Counted)}
     places = [place for place in evidence.records | timings if place.phase in ("timed", "search")]
     cells: dict[tuple[str, Cell], list[_Load]] = {}
     for place in sorted(places, key=lambda p: (p.cell.size if p.phase == "search" else 0, p.round)):
-        load = _Load(evidence.records.get(place, []), timings.get(place))
+        load = _Load(evidence.records.get(place, []), timings.get(place), counted.get(place, 0))
         cells.setdefault((place.arm, place.cell), []).append(load)
     return [_cell(arm, cell, loads, evidence.header.limits) for (arm, cell), loads in cells.items()]

@@ -1,5 +1,6 @@
 """Small requests through the openai SDK, kept as a real client reads them."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import msgspec
@@ -10,6 +11,7 @@ from loadgen._request import Dialect, Request, Settings
 from servers._scrub import scrub
 
 _REQUEST = Request(-1, "minimal", "minimal", "Write two sentences about the sea.", 16)
+_MAX_BYTES = 4 << 20
 
 
 class Exchange(msgspec.Struct, frozen=True):
@@ -26,27 +28,52 @@ class Exchange(msgspec.Struct, frozen=True):
         return "".join(str(part.get(field) or "") for part in parts for field in fields)
 
 
+def _usual_case(name: str) -> str:
+    """The SDK replaces its own Authorization only with one that is spelt alike."""
+    return name.title() if name.lower() == "authorization" else name
+
+
+def _limit_size(response: Any) -> None:
+    read = response.iter_bytes
+
+    def limited(*args: Any, **kwargs: Any) -> Iterator[bytes]:
+        size = 0
+        for piece in read(*args, **kwargs):
+            if (size := size + len(piece)) > _MAX_BYTES:
+                raise MeasureError(f"the reply is larger than {_MAX_BYTES >> 20} MiB")
+            yield piece
+
+    response.iter_bytes = limited
+
+
 def minimal_exchanges(endpoint: Endpoint, settings: Settings, timeout_s: float) -> dict[str, Exchange]:
     """A whole and a streamed reply, then both again with a stop string taken from the first."""
     import openai
 
     dialect = min(settings.dialect, Dialect.USAGE)
-    streamed = msgspec.structs.replace(settings, dialect=dialect).body(_REQUEST) | {"temperature": 0.0}
+    plain = msgspec.structs.replace(settings, dialect=dialect, extra=None)
+    streamed = plain.body(_REQUEST) | {"temperature": 0.0}
     streamed = {key: value for key, value in streamed.items() if key not in ("stop", "ignore_eos")}
     whole = {key: value for key, value in streamed.items() if not key.startswith("stream")}
     with openai.OpenAI(
         base_url=f"{endpoint.url}/v1",
         api_key="none",
-        default_headers=endpoint.headers,
+        default_headers={_usual_case(name): value for name, value in endpoint.headers.items()},
         max_retries=0,
         timeout=timeout_s,
-        http_client=openai.DefaultHttpxClient(trust_env=False, verify=endpoint.tls or True),
+        http_client=openai.DefaultHttpxClient(
+            trust_env=False,
+            verify=endpoint.tls or True,
+            proxy=endpoint.proxy.with_credentials if endpoint.proxy else None,
+            follow_redirects=False,
+            event_hooks={"response": [_limit_size]},
+        ),
     ) as client:
         create: Any = client.chat.completions.create if settings.api == "chat" else client.completions.create
 
         def exchange(body: dict[str, Any]) -> Exchange:
             try:
-                reply = create(**body)
+                reply = create(**body, extra_body=settings.extra)
                 parts = list(reply) if body.get("stream") else [reply]
                 text = msgspec.json.encode([part.to_dict(warnings=False) for part in parts]).decode()
                 return Exchange(body, msgspec.json.decode(scrub(text)))
