@@ -6,10 +6,11 @@ from typing import Annotated, Any, Literal
 import msgspec
 
 from loadgen._record import Record
-from loadgen._sse import EventParser, StreamError
+from loadgen._sse import ERROR_MARK, EventParser, StreamError
 
 _Count = Annotated[int, msgspec.Meta(ge=0)]
 _MESSAGE_CHARS = 500
+MAX_REPLY_CHARS, MAX_REPLY_CHUNKS = 64 << 20, 1_000_000
 
 
 class _Delta(msgspec.Struct, gc=False):
@@ -102,6 +103,13 @@ def _top_logprobs(logprobs: Any) -> list[dict[int, float]]:
         return []
 
 
+def _tool_text(calls: list[Any]) -> str:
+    """Without it, any two replies that only call tools would pass for the same answer."""
+    functions = [call.get("function") for call in calls if isinstance(call, dict)]
+    parts = (one.get(key) for one in functions if isinstance(one, dict) for key in ("name", "arguments"))
+    return "".join(str(part) for part in parts if part)
+
+
 class Reply:
     """Times are seconds on the caller's clock, taken when the bytes arrived."""
 
@@ -114,11 +122,17 @@ class Reply:
         self._pieces: list[str] = []
         self._count: int | None = None
         self._last_read = sent
+        self._weighed = self._chars = 0
+        # How the body begins, until it has shown an event.
+        self._opening: bytes | None = b""
 
     def feed(self, data: bytes, now: float) -> None:
         self._last_read = now
         try:
-            for event in self._parser.feed(data):
+            events = self._parser.feed(data)
+            if self._opening is not None:
+                self._opening = None if events else (self._opening + data)[:_MESSAGE_CHARS]
+            for event in events:
                 self._event(event, now)
         except StreamError as error:
             self.fail("bad_stream", str(error))
@@ -149,6 +163,16 @@ class Reply:
             if chunk.usage:
                 self._usage(chunk.usage)
 
+    def excess(self) -> str | None:
+        """Why it is too large to go on with, if it is."""
+        self._chars += sum(map(len, self._pieces[self._weighed :]))
+        self._weighed, record = len(self._pieces), self._record
+        if self._chars > MAX_REPLY_CHARS:
+            return f"the reply has more than {MAX_REPLY_CHARS >> 20} MiB of text"
+        if max(self._weighed, len(record.token_ids), len(record.logprobs)) > MAX_REPLY_CHUNKS:
+            return f"the reply has more than {MAX_REPLY_CHUNKS:,} chunks or tokens"
+        return None
+
     def fail(self, kind: str, message: str) -> None:
         """The first failure stands, and nothing after the end of the stream is one."""
         if not self.done:
@@ -160,6 +184,8 @@ class Reply:
         if not self.done:
             for event in self._parser.close():
                 self._event(event, self._last_read, cut_short=True)
+        if (opening := (self._opening or b"").lstrip()).startswith((b"{", b"[", b"<")):
+            self._not_a_stream(opening)
         if record.finish_reason is None:
             self.fail("truncated", "the stream ended with neither a finish reason nor [DONE]")
         record.sent_s, record.ended_s = round(self._sent - origin, 6), round(now - origin, 6)
@@ -171,6 +197,14 @@ class Reply:
             record.gaps_us = [round((later - earlier) * 1e6) for earlier, later in pairwise(times)]
         return record
 
+    def _not_a_stream(self, opening: bytes) -> None:
+        if opening.startswith(b"<"):
+            self.fail("not_streamed", "the reply is a web page, not an event stream")
+        elif opening[1:].lstrip().startswith(b'"error"'):
+            self.fail("server_error", server_message(opening))
+        else:
+            self.fail("not_streamed", "the reply is plain JSON, not an event stream")
+
     def _event(self, data: bytes, now: float, cut_short: bool = False) -> None:
         if self.done:
             return
@@ -179,6 +213,8 @@ class Reply:
         except (ValueError, RecursionError) as error:
             if data.strip() == b"[DONE]":
                 self.done = True
+            elif data.startswith(ERROR_MARK):
+                self.fail("server_error", server_message(data.removeprefix(ERROR_MARK)) or "an error event")
             elif data.strip() and not cut_short:
                 self.fail("bad_stream", f"an event is not a completion chunk: {error}")
             return
@@ -216,6 +252,8 @@ class Reply:
         text = choice.text
         if delta is not None:
             text = (delta.reasoning or delta.reasoning_content or "") + (delta.content or "")
+            if delta.tool_calls:
+                text += _tool_text(delta.tool_calls)
         if text or (delta is not None and delta.tool_calls):
             if not self._times:
                 record.first_chunk_tokens = count or len(record.token_ids) or None

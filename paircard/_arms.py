@@ -122,12 +122,12 @@ def serving(
     launcher: Launcher | None,
     store: Store,
     say: Callable[[str], None],
-    base: Path = Path(),
+    base: Path | None = None,
 ) -> Iterator[dict[str, LiveArm]]:
     with contextlib.ExitStack() as stack:
         running = stack.enter_context(launcher.running(names, store, say)) if launcher else {}
         endpoints = {arm: server.process.endpoint for arm, server in running.items()} or attached_endpoints(
-            plan, base
+            plan, base or Path()
         )
         arms = {}
         for name in names:

@@ -3,11 +3,22 @@
 import os
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from loadgen._errors import InputError
 from servers._checkpoint import resolve
 
 _BATCH = 256
+
+
+def _whole_text_encoder(tokenizer: Any) -> Any:
+    """A tokenizer.json may ask to cut or pad, which would falsify a count."""
+    if hasattr(tokenizer, "compile"):  # tokenizers 1.0 and later
+        tokenizer.truncation = tokenizer.padding = None
+        return tokenizer.compile()
+    tokenizer.no_truncation()
+    tokenizer.no_padding()
+    return tokenizer
 
 
 class TokenCounter:
@@ -25,11 +36,9 @@ class TokenCounter:
         else:
             file, self.name = resolve(source, None, Path()).folder / "tokenizer.json", source
         try:
-            self._tokenizer = Tokenizer.from_file(str(file))
+            self._tokenizer = _whole_text_encoder(Tokenizer.from_file(str(file)))
         except Exception as error:  # The library raises nothing narrower.
             raise InputError(f"'{source}' has no usable tokenizer.json ({error}). Name another.") from None
-        self._tokenizer.no_truncation()
-        self._tokenizer.no_padding()
 
     def count(self, texts: Sequence[str]) -> list[int]:
         return [

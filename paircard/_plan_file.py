@@ -192,7 +192,7 @@ def _body_problems(plan: Plan) -> Iterator[str]:
         return
     for name, value in plan.load.body.items():
         if any(secrets_in({name: value})):
-            yield f"load.body.{name} looks like a secret, which would be saved with the plan. Use headers_env."
+            yield f"load.body.{name} looks like a secret, and plans are saved. Use headers_env."
 
 
 def _access_problems(name: str, server: Attached) -> Iterator[str]:
@@ -207,7 +207,7 @@ def _access_problems(name: str, server: Attached) -> Iterator[str]:
         yield f"{name}.proxy and {name}.proxy_env both name a proxy. Remove one."
     variables = [*server.headers_env.values(), *filter(None, [server.proxy_env])]
     if not all(re.fullmatch(r"[A-Z_][A-Z0-9_]*", variable) for variable in variables):
-        yield f"{name}.headers_env and proxy_env take names of variables, in capitals. Export the value as one."
+        yield f"{name}.headers_env and proxy_env take names of variables, in capitals. Export the value."
 
 
 def _server_problems(plan: Plan) -> Iterator[str]:

@@ -42,7 +42,7 @@ class Study:
         fleet: Fleet,
         progress: Progress,
         deadline: float,
-        base: Path = Path(),
+        base: Path | None = None,
     ) -> None:
         """`deadline` is on the monotonic clock. `base` is the plan's folder."""
         self._base = base

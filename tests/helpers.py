@@ -82,6 +82,15 @@ def checkpoint(folder, tokens=("a", "b", "c"), added=("<eos>",), **config):
     return folder
 
 
+def word_tokenizer(folder):
+    """A working tokenizer.json in which each word is one token."""
+    folder.mkdir(exist_ok=True)
+    model = {"type": "WordLevel", "vocab": {"a": 0, "b": 1, "c": 2, "?": 3}, "unk_token": "?"}
+    parts = {"version": "1.0", "added_tokens": [], "pre_tokenizer": {"type": "Whitespace"}, "model": model}
+    write(folder / "tokenizer.json", json.dumps(parts))
+    return folder
+
+
 def event(content=None, finish=None, tokens=None, **delta):
     choice = {"delta": delta | ({} if content is None else {"content": content}), "finish_reason": finish}
     usage = {} if tokens is None else {"usage": {"prompt_tokens": 100, "completion_tokens": tokens}}
