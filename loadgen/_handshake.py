@@ -1,7 +1,5 @@
 """Untimed first contact: which model a server has, and which request fields it takes."""
 
-import contextlib
-
 import msgspec
 from msgspec.structs import replace
 
@@ -34,7 +32,12 @@ def _refused(endpoint: Endpoint, message: str) -> MeasureError:
 
 def served_models(endpoint: Endpoint, needed: bool = True) -> list[ServedModel]:
     """Empty where the server does not list them. A key may be good for completions and not for this."""
-    status, body = endpoint.get("/v1/models")
+    try:
+        status, body = endpoint.get("/v1/models")
+    except MeasureError:
+        if needed:
+            raise
+        return []
     said = server_message(endpoint.redact(body[:65536].decode(errors="replace")).encode())
     if needed and status in (401, 403):
         raise _refused(endpoint, said)
@@ -103,7 +106,5 @@ def _require_api(endpoint: Endpoint, settings: Settings, record: Record) -> None
 
 
 def _listed(endpoint: Endpoint) -> str:
-    with contextlib.suppress(MeasureError):
-        if models := served_models(endpoint, needed=False):
-            return f" It serves {', '.join(model.id for model in models[:20])}."
-    return ""
+    models = served_models(endpoint, needed=False)
+    return f" It serves {', '.join(model.id for model in models[:20])}." if models else ""
