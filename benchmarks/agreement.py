@@ -63,9 +63,9 @@ def _vllm(client: "subprocess.Popen[str]", model: str) -> Callable[[str, int, in
             flags = (
                 f"--backend openai-chat --base-url {url} --endpoint /v1/chat/completions --model {model} "
                 f"--dataset-name custom --dataset-path {file.name} --custom-output-len {tokens} "
-                f"--skip-chat-template --disable-shuffle --num-prompts {requests} --max-concurrency {streams} "
-                "--temperature 0 --top-p 1 --ready-check-timeout-sec 0 --disable-tqdm "
-                "--percentile-metrics ttft,tpot,e2el --extra-body"
+                f"--skip-chat-template --disable-shuffle --num-prompts {requests} "
+                f"--max-concurrency {streams} --temperature 0 --top-p 1 --ready-check-timeout-sec 0 "
+                "--disable-tqdm --percentile-metrics ttft,tpot,e2el --extra-body"
             )
             body = json.dumps({"cache_salt": secrets.token_hex(8), "seed": 0})
             print(json.dumps([*flags.split(), body]), file=client.stdin, flush=True)

@@ -17,9 +17,7 @@ def main() -> None:
     options = parser.parse_args()
     cases = [Case(options.streams, options.streams, Pace(500, 1000, 10))]
     cases += [Case(64, requests, Pace(0, 0, 2)) for requests in options.requests]
-    print(
-        "| Requests | Most open at the server | Loading, s | With the report, s | MB while loading | TTFT error, ms |"
-    )
+    print("| Requests | Most open | Loading, s | In all, s | MB while loading | TTFT error, ms |")
     print("|" + " --- |" * 6)
     with own_core() as server:
         for case in cases:

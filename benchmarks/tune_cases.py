@@ -97,7 +97,7 @@ def main() -> None:
             near += close
             shares.append(share)
     print(
-        f"\nWithin 3% in {near} of {options.cases}, with {min(shares):.0%} to {max(shares):.0%} of the requests."
+        f"\nWithin 3% in {near} of {options.cases}, with {min(shares):.0%} to {max(shares):.0%} of the grid."
     )
 
 

@@ -2,6 +2,8 @@
 
 import gzip
 import hashlib
+import io
+import itertools
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
@@ -32,6 +34,14 @@ SUMMARY, CARD, MANIFEST = "summary.json", "card.json", "manifest.json"
 SEARCH, CONFIRM = "search", "confirm"
 _OWN_RENDERINGS = ("card.md", "report.html", "summary.csv")
 RENDERED = (*_OWN_RENDERINGS, "tune.md", *(f"{CONFIRM}/{name}" for name in _OWN_RENDERINGS))
+
+
+_MIB = 2**20
+
+
+def most_unpacked(packed: bytes) -> int:
+    """Records shrink about tenfold. `pack` leaves a file alone that would shrink by more than this allows."""
+    return (64 + 100 * len(packed) // _MIB) * _MIB
 
 
 class DamagedError(InputError):
@@ -78,7 +88,14 @@ class Folder:
         if (self.path / name).exists() or not self.has(name):
             return self.raw(name)
         try:
-            return gzip.decompress(self.raw(f"{name}.gz"))
+            packed = self.raw(f"{name}.gz")
+            with gzip.open(io.BytesIO(packed)) as file:
+                blocks = list(
+                    itertools.islice(iter(lambda: file.read(_MIB), b""), most_unpacked(packed) // _MIB)
+                )
+                if file.read(1):
+                    raise EOFError("it unpacks to far more than any result does")
+            return b"".join(blocks)
         except (gzip.BadGzipFile, EOFError, zlib.error) as error:
             raise DamagedError(
                 f"{self.path / name}.gz is damaged ({error}). Restore it from a copy."

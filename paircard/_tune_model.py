@@ -44,7 +44,7 @@ class CellTrial(msgspec.Struct, frozen=True):
         allowed = data.evidence.plan.criteria.max_error_rate
         if seen is None or step is None or not data.rounds or 1 - len(good) / len(records) > allowed:
             return None
-        drafting = (seen.drafts or 0) / seen.steps
+        drafting = seen.drafting_share or 0
         both = [(paired.baseline, paired.candidate) for paired in data.rounds]
         latency = fmean(record.latency_ms or 0 for record in good)
         return cls(

@@ -1,7 +1,7 @@
 """A tuning in words: what was tried, what was confirmed, and last the answer."""
 
 from paircard._cell import Cell
-from paircard._document import Block, Bullets, Document, Heading, Paragraph, Table, figure
+from paircard._document import Block, Bullets, Code, Document, Heading, Paragraph, Table, figure
 from paircard._folder import CONFIRM
 from paircard._report_bench import SIMULATED
 from paircard._speed import show
@@ -61,5 +61,5 @@ def tuning_document(tuning: Tuning) -> Document:
             Table(["Cell", "Verdict", "Latency speed-up"], rows),
         ]
     blocks += [Heading("Answer"), Paragraph(answer(tuning), strong=True)]
-    blocks += [Paragraph(tuning.command)] if tuning.command else []
+    blocks += [Code(tuning.command)] if tuning.command else []
     return Document(f"{'SIMULATED tuning' if tuning.simulated else 'Tuning'} of {tuning.model}", blocks)

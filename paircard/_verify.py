@@ -10,12 +10,31 @@ import msgspec
 
 from loadgen._errors import InputError
 from paircard._evidence import FORMAT, KEYS_SINCE_2, Header
-from paircard._folder import CARD, HEADER, MANIFEST, PLAN, REQUESTS, SUMMARY, DamagedError, Folder
+from paircard._folder import (
+    CARD,
+    HEADER,
+    MANIFEST,
+    PLAN,
+    REQUESTS,
+    SUMMARY,
+    DamagedError,
+    Folder,
+    most_unpacked,
+)
 from paircard._plan_file import parse_tables
 from paircard._result import Manifest, Result, seal
 from paircard._store import write_file, write_json
 
 _ABSENT = "(absent)"
+# What evidence of the right types and impossible values comes to.
+_NONSENSE = (ArithmeticError, LookupError, TypeError, ValueError)
+
+
+def _unusable(folder: Folder, error: Exception) -> InputError:
+    return InputError(
+        f"No result follows from what {folder.path} holds ({error!r:.200}). Restore it from a copy; "
+        "if it was never changed, please report this."
+    )
 
 
 def _differences(one: Any, other: Any, path: str, subset: bool = False) -> Iterator[str]:
@@ -76,9 +95,9 @@ def verify(folder: Folder) -> tuple[Result | None, list[str]]:
         faults += _plan_faults(folder, header)
     except DamagedError as error:
         return None, [*faults, str(error)]
-    except (InputError, ArithmeticError, LookupError, TypeError, ValueError) as error:
+    except (InputError, *_NONSENSE) as error:
         if not faults:
-            raise
+            raise error if isinstance(error, InputError) else _unusable(folder, error) from None
         return None, [*faults, f"The result cannot be recomputed: {error}"]
     return result, faults
 
@@ -120,7 +139,10 @@ def require_intact(folder: Folder) -> Result:
 def report(folder: Folder) -> Result:
     """Renders again. Only a folder that was never sealed gets new figures and a manifest."""
     if not folder.has(MANIFEST):
-        return seal(folder)
+        try:
+            return seal(folder)
+        except _NONSENSE as error:
+            raise _unusable(folder, error) from None
     result = require_intact(folder)
     result.render(folder)
     return result
@@ -136,5 +158,7 @@ def pack(folder: Folder) -> None:
 def compress(folder: Folder) -> None:
     for name in folder.names((REQUESTS, "records/", "evidence/journal-")):
         if (folder.path / name).exists():
-            write_file(folder.path / f"{name}.gz", gzip.compress(folder.read(name), mtime=0))
-            (folder.path / name).unlink()
+            packed = gzip.compress(data := folder.read(name), mtime=0)
+            if len(data) <= most_unpacked(packed):
+                write_file(folder.path / f"{name}.gz", packed)
+                (folder.path / name).unlink()
