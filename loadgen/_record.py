@@ -29,6 +29,9 @@ class Record(msgspec.Struct, omit_defaults=True, gc=False):
     draft_tokens: int | None = None
     accepted_tokens: int | None = None
     cached_tokens: int | None = None
+    # Where the text is masked: what was found in it before that.
+    looping: bool | None = None
+    past_stop: bool | None = None
 
     @property
     def wait_ms(self) -> float:

@@ -20,6 +20,7 @@ from paircard._evidence import ConfigFile, MinimalFile, Place, Played, Ready
 from paircard._folder import arm_folder
 from paircard._launcher import Launcher, Running
 from paircard._plan import Attached, Plan
+from paircard._private import WITHHELD
 from paircard._store import Store, write_file, write_json
 from servers._config import effective_config, engine_version
 from servers._gpu import GpuWatch
@@ -92,9 +93,10 @@ class LiveArm:
         if failures := [record for record in records if record.error]:
             self._require_alive()
         if place.phase == "warmup" and len(failures) == len(requests):
+            said = WITHHELD if planned.private else failures[0].message
             raise MeasureError(
                 f"The {self.name} failed every warm-up request of {place.cell} ({failures[0].error}: "
-                f"{failures[0].message}). Check that the workload fits its context, and load.timeout."
+                f"{said}). Check that the workload fits its context, and load.timeout."
             )
         compiled = compilations(running.process.log(log_start)) if running else None
         played = Played(place, timing, before, after, watch.use if watch else None, compiled)
@@ -108,7 +110,15 @@ class LiveArm:
         except MeasureError:
             healthy = False
         if self.running:
-            self.running.process.check_alive("died", 0 if healthy else _DYING_S)
+            try:
+                self.running.process.check_alive("died", 0 if healthy else _DYING_S)
+            except MeasureError:
+                if not self.plan.load.private:
+                    raise
+                raise MeasureError(
+                    f"The {self.name} server died, and its last words may be private. To see them, run "
+                    "without load.private."
+                ) from None
         if not healthy:
             raise MeasureError(
                 f"The {self.name} at {self.endpoint.url} stopped answering. Restart it and --resume."
@@ -125,6 +135,7 @@ def serving(
     base: Path | None = None,
 ) -> Iterator[dict[str, LiveArm]]:
     with contextlib.ExitStack() as stack:
+        once_stopped = stack.enter_context(contextlib.ExitStack())
         running = stack.enter_context(launcher.running(names, store, say)) if launcher else {}
         endpoints = {arm: server.process.endpoint for arm, server in running.items()} or attached_endpoints(
             plan, base or Path()
@@ -141,6 +152,9 @@ def serving(
             arm.settings = replace(arm.settings, dialect=dialect)
             with _blaming(arm.name, arm.running):
                 _prove(arm, store)
+        if plan.load.private:  # From here on, a log may quote a prompt in an error.
+            for log in (server.process.log_path for server in running.values()):
+                once_stopped.callback(os.truncate, log, log.stat().st_size)
         yield arms
         for arm in arms.values():
             if text := metrics_text(arm.endpoint):

@@ -36,9 +36,11 @@ from paircard._evidence import (
     Played,
     Stopped,
 )
+from paircard._fit import require_fit
 from paircard._folder import HEADER
 from paircard._goodput import Limits
 from paircard._plan import default_requests
+from paircard._private import WITHHELD
 from paircard._progress import Progress
 from paircard._result import Result, sealing
 from paircard._store import Store, locked, now, require_unused, write_json
@@ -69,6 +71,7 @@ class BenchOptions:
     declared: Declared | None = None
     body: dict[str, Any] | None = None
     counter: TokenCounter | None = None
+    private: bool = False
 
     @property
     def searching(self) -> bool:
@@ -87,6 +90,8 @@ def bench(endpoint: Endpoint, options: BenchOptions, out: Path, progress: Progre
     require_unused(out)
     fleet.reserve(max(cell.concurrency or 0 for cell in options.cells))
     setup, hardware = _set_up(endpoint, options, progress)
+    for note in (*setup.prompt_notes, *_repetition(setup)):
+        progress.say(f"{options.prompts.file}: {note}")
     header = Header(
         format=FORMAT,
         method=METHOD,
@@ -106,6 +111,12 @@ def bench(endpoint: Endpoint, options: BenchOptions, out: Path, progress: Progre
         return sealed[0]
 
 
+def _repetition(setup: BenchSetup) -> Iterator[str]:
+    rows, needed = setup.distinct_prompts or 0, setup.warmup + sum(filter(None, setup.requests))
+    if setup.prompts_sha256 and needed > rows:
+        yield f"It has {rows} prompts and the loads take {needed}, warm-up included, so they repeat."
+
+
 def _set_up(endpoint: Endpoint, options: BenchOptions, progress: Progress) -> tuple[BenchSetup, Hardware]:
     endpoint.keep_secret(secrets_in(options.body))
     served = served_models(endpoint, needed=not options.model)
@@ -117,12 +128,16 @@ def _set_up(endpoint: Endpoint, options: BenchOptions, progress: Progress) -> tu
         progress.say(
             f"The server answers to '{model}' but does not list it. It may be running {served[0].id}."
         )
+    require_fit(endpoint, settings, options.prompts, options.timeout, options.private)
+    fields = options.body and (
+        dict.fromkeys(options.body, WITHHELD) if options.private else without_secrets(options.body)
+    )
     (version, simulated), config = engine_version(endpoint), effective_config(endpoint) or {}
     prompts, cells = options.prompts, options.cells
     widest = max(cell.concurrency or _WARM_UP_WITHOUT_CAP for cell in cells)
     setup = BenchSetup(
         url=endpoint.url,
-        settings=replace(settings, extra=options.body and without_secrets(options.body)),
+        settings=replace(settings, extra=fields),
         workload=prompts.name,
         max_tokens=prompts.max_tokens,
         concurrency=[cell.concurrency for cell in cells],
@@ -145,6 +160,9 @@ def _set_up(endpoint: Endpoint, options: BenchOptions, progress: Progress) -> tu
         goodput=options.limits,
         revision=config.get("model.revision"),
         tokenizer=config.get("model.tokenizer"),
+        prompts_sha256=prompts.sha256,
+        prompt_notes=list(prompts.notes),
+        private=options.private,
         header_names=endpoint.header_names,
         proxy=endpoint.proxy.url if endpoint.proxy else None,
         counting_tokenizer=options.counter.name if options.counter else None,

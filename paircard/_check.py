@@ -1,17 +1,20 @@
 """Everything that can be known about a pair with no GPU and no weights."""
 
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from loadgen._errors import InputError
 from paircard._check_models import check_models
+from paircard._check_prompts import check_prompts
 from paircard._check_schema import check_schema
 from paircard._check_vocabulary import check_vocabulary
 from paircard._finding import Finding
 from paircard._plan import Plan
+from paircard._plan_prompts import load_prompts
 from servers._checkpoint import Checkpoint, Pin, resolve
 from servers._vllm import Installation, find_installation, option
+from workloads._prompts import Prompts
 
 _KEYS = {"target": "target.model", "draft": "speculation.model", "tokenizer": "engine.args"}
 
@@ -23,10 +26,12 @@ class Checked:
     checkpoints: dict[str, Checkpoint]
     pins: dict[str, Pin]
     findings: list[Finding]
+    prompts: dict[str, Prompts] = field(default_factory=dict)
 
 
 def check(plan: Plan, base: Path, offline: bool = False, pinned: dict[str, Pin] | None = None) -> Checked:
     """`base` is the plan's folder. `pinned` holds a resumed run to the commits that it began with."""
+    prompts = load_prompts(plan, base)
     python = str(Path(plan.engine.python).expanduser()) if plan.engine.python else sys.executable
     installation = None if plan.attached else find_installation(python)
     findings = check_schema(plan, installation)
@@ -49,7 +54,10 @@ def check(plan: Plan, base: Path, offline: bool = False, pinned: dict[str, Pin] 
         findings += check_models(plan, target, draft)
         if draft and plan.method == "draft_model":
             findings += check_vocabulary(plan, target, checkpoints.get("tokenizer", target), draft)
-    return Checked(installation, checkpoints, pins, findings)
+    for workload in prompts.values():
+        if workload.rows:
+            findings += check_prompts(plan, workload, checkpoints)
+    return Checked(installation, checkpoints, pins, findings, prompts)
 
 
 def _wanted(plan: Plan) -> dict[str, tuple[str, str | None]]:

@@ -92,23 +92,34 @@ def _positions(config: dict[str, Any]) -> int | None:
     return length
 
 
+def target_limit(plan: Plan, config: dict[str, Any]) -> float | None:
+    return number(plan.engine.args, "--max-model-len") or _positions(config)
+
+
+def draft_limit(plan: Plan, config: dict[str, Any]) -> int | None:
+    return min(filter(None, (_positions(config), plan.speculation.get("max_model_len"))), default=None)
+
+
 def _context(plan: Plan, target: dict[str, Any], draft: dict[str, Any]) -> Iterator[Finding]:
-    needs = {w.name: tokens for w in plan.workload if (tokens := plan.prompts(w.name).context_tokens)}
+    needs = {
+        w.name: tokens
+        for w in plan.workload
+        if not w.file and (tokens := plan.prompts(w.name).context_tokens)
+    }
     if not needs:
         return
     name = max(needs, key=needs.__getitem__)
     need = f"'{name}' needs about {needs[name]} tokens of context"
-    limit = number(plan.engine.args, "--max-model-len") or _positions(target)
+    limit = target_limit(plan, target)
     if limit and limit < needs[name]:
         remedy = "Raise --max-model-len in engine.args, or lower max_tokens."
         yield Finding("reject", "context_too_short", f"{need}; the target has {limit:.0f}.", remedy)
-    limits = [length for length in (_positions(draft), plan.speculation.get("max_model_len")) if length]
-    if not limits:
+    if not (drafts := draft_limit(plan, draft)):
         return
-    if min(limits) < needs[name] + plan.speculation.get("num_speculative_tokens", 0):
-        message = f"{need}; the draft has {min(limits)}, and past that it silently stops helping."
+    if drafts < needs[name] + plan.speculation.get("num_speculative_tokens", 0):
+        message = f"{need}; the draft has {drafts}, and past that it silently stops helping."
         yield Finding(
             "reject", "draft_context_too_short", message, "Use a longer draft, or lower max_tokens."
         )
     else:
-        yield Finding("pass", "draft_context", f"{need}; the draft has {min(limits)}.")
+        yield Finding("pass", "draft_context", f"{need}; the draft has {drafts}.")

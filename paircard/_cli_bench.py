@@ -76,7 +76,9 @@ def _body(_ctx: click.Context, _param: click.Parameter, text: str | None) -> dic
 @OUT
 @click.option("--model", help="[default: the only one served]")
 @click.option("--api", type=click.Choice(["chat", "completions"]), default="chat")
-@click.option("--workload", help="short, long or document.  [default: short]")
+@click.option(
+    "--workload", metavar="NAME|FILE", help="short, long, document or a file of prompts.  [default: short]"
+)
 @click.option(
     "--prompt-tokens", type=click.IntRange(SHORTEST, 10**7), help="Send prose of this length instead."
 )
@@ -123,6 +125,7 @@ def _body(_ctx: click.Context, _param: click.Parameter, text: str | None) -> dic
 @click.option("--ca-file", type=PATH, help="Trust this authority's certificates (PEM).")
 @click.option("--proxy", metavar="URL", help="An HTTP proxy. Those in the environment are ignored.")
 @click.option("--tokenizer", metavar="ID|PATH", help="Counts output tokens where the server does not.")
+@click.option("--private", is_flag=True, help="Keep prompts and replies out of the result.")
 @worker_options
 @hardware_options
 def bench(url: str, out: Path, **flags: Any) -> None:
@@ -158,7 +161,7 @@ def bench(url: str, out: Path, **flags: Any) -> None:
         counter=TokenCounter(flags["tokenizer"]) if flags["tokenizer"] else None,
         **{
             name: flags[name]
-            for name in ("timeout", "model", "api", "requests", "duration", "warmup", "max_rate")
+            for name in ("timeout", "model", "api", "requests", "duration", "warmup", "max_rate", "private")
         },
     )
     with Progress() as progress, fleet(flags["workers"], flags["ray"]) as workers:
@@ -197,14 +200,17 @@ def _problems(flags: dict[str, Any]) -> list[str]:
 
 
 def _prompts(flags: dict[str, Any]) -> "Prompts":
-    from workloads._prompts import Prompts, default_max_tokens
+    from workloads._prompts import DEFAULT_MAX_TOKENS, Prompts, default_max_tokens, name_of_file
     from workloads._synthetic import WORKLOADS
 
     name = "prose" if flags["prompt_tokens"] else flags["workload"] or "short"
-    if not flags["prompt_tokens"] and name not in WORKLOADS:
-        raise InputError(f"--workload '{name}' is not one of {', '.join(WORKLOADS)}. Name one.")
     lengths = {key: flags[key] for key in ("prompt_tokens", "length_spread", "prefix_tokens", "prefixes")}
-    return Prompts(name, flags["seed"], flags["max_tokens"] or default_max_tokens(name), **lengths)
+    if flags["prompt_tokens"] or name in WORKLOADS:
+        return Prompts(name, flags["seed"], flags["max_tokens"] or default_max_tokens(name), **lengths)
+    if not os.path.exists(path := os.path.expanduser(name)):
+        raise InputError(f"--workload '{name}' is not one of {', '.join(WORKLOADS)}, nor a file. Name one.")
+    prompts = Prompts(name_of_file(name), flags["seed"], flags["max_tokens"] or DEFAULT_MAX_TOKENS, **lengths)
+    return prompts.from_file(Path(path), flags["api"])
 
 
 def _cells(workload: str, flags: dict[str, Any]) -> list[Cell]:

@@ -32,7 +32,8 @@ KEYS_SINCE_2 = {
     "counted_by_tokenizer",
     "client": "late_mean_ms late_max_ms kernel_timestamps workers lost_workers clock_error_ms",
     "bench": "rates arrival burstiness duration_s max_rate prompt_tokens length_spread prefix_tokens "
-    "prefixes distinct_prompts goodput revision tokenizer header_names proxy counting_tokenizer",
+    "prefixes distinct_prompts goodput revision tokenizer header_names proxy counting_tokenizer "
+    "prompts_sha256 prompt_notes private",
     "settings": "limit_field extra",
     "findings": "rate",
     "reasons": "rate",
@@ -75,6 +76,9 @@ class BenchSetup(msgspec.Struct, frozen=True):
     proxy: str | None = None
     # What --tokenizer named.
     counting_tokenizer: str | None = None
+    prompts_sha256: str | None = None
+    prompt_notes: list[str] = []
+    private: bool = False
 
 
 class Declared(msgspec.Struct, frozen=True):
@@ -99,6 +103,12 @@ class Header(msgspec.Struct, frozen=True, kw_only=True):
     installed_version: str | None = None
     bench: BenchSetup | None = None
     declared: Declared = Declared()
+    # Of a plan's prompt files, by workload.
+    prompts_sha256: dict[str, str] = {}
+
+    @property
+    def private(self) -> bool:
+        return self.plan.load.private if self.plan else self.bench is not None and self.bench.private
 
     @property
     def limits(self) -> Limits | None:

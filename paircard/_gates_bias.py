@@ -72,7 +72,7 @@ def is_looping(text: str) -> bool:
 
 def _looping(data: CellData, judge: Judge, winning: bool) -> Finding:
     def is_clean(match: Match) -> bool:
-        return not any(is_looping(record.text) for record in match)
+        return not any(is_looping(r.text) if r.looping is None else r.looping for r in match)
 
     both = matches(*map(data.records, ARMS))
     looping = len(both) - sum(map(is_clean, both))

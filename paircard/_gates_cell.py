@@ -95,13 +95,15 @@ def _stop_rules(data: CellData) -> Iterator[Finding]:
     sampling = data.evidence.plan.sampling
 
     def fault(record: Record) -> str | None:
-        if (record.output_tokens or 0) > data.evidence.requests[record.request].max_tokens:
+        request = data.evidence.requests[record.request]
+        stops = request.stops(sampling)
+        if (record.output_tokens or 0) > request.max_tokens:
             return "ran past max_tokens"
-        if any(stop in record.text for stop in sampling.stop):
+        if any(stop in record.text for stop in stops) if record.past_stop is None else record.past_stop:
             return "ran past a stop string"
         if record.finish_reason not in ("stop", "length", "tool_calls"):
             return f"ended with finish reason {record.finish_reason!r}"
-        if sampling.ignore_eos and not sampling.stop and record.finish_reason == "stop":
+        if sampling.ignore_eos and not stops and record.finish_reason == "stop":
             return "stopped early despite ignore_eos"
         return None
 

@@ -11,7 +11,7 @@ from loadgen._request import Api, Sampling
 from loadgen._shape import DEFAULT_BURSTINESS, Arrival
 from paircard._cell import Cell
 from paircard._goodput import Limits
-from workloads._prompts import Prompts, default_max_tokens
+from workloads._prompts import DEFAULT_MAX_TOKENS, Prompts, default_max_tokens
 from workloads._sized import SHORTEST
 
 Count = Annotated[int, Meta(ge=1, le=10**7)]
@@ -60,6 +60,7 @@ class LoadPlan(msgspec.Struct, frozen=True):
     arrival: Arrival = "poisson"
     burstiness: Annotated[float, Meta(ge=0.01, le=100)] = DEFAULT_BURSTINESS
     body: dict[str, Any] = {}
+    private: bool = False
 
     @property
     def levels(self) -> list[tuple[int | None, float | None]]:
@@ -68,7 +69,8 @@ class LoadPlan(msgspec.Struct, frozen=True):
 
 
 class Workload(msgspec.Struct, frozen=True):
-    name: Name
+    # By default the file's.
+    name: str = ""
     max_tokens: Count | None = None
     requests: Count | list[Count] | None = None
     decisive: list[Count] | None = None
@@ -78,6 +80,7 @@ class Workload(msgspec.Struct, frozen=True):
     prefix_tokens: Annotated[int, Meta(ge=0, le=10**7)] = 0
     prefixes: Count = 1
     skip: Annotated[int, Meta(ge=0, le=10**9)] = 0
+    file: Name | None = None
 
 
 class Criteria(msgspec.Struct, frozen=True):
@@ -141,9 +144,11 @@ class Plan(msgspec.Struct, frozen=True):
         return next(workload for workload in self.workload if workload.name == name)
 
     def max_tokens(self, workload: str) -> int:
-        return self.workload_named(workload).max_tokens or default_max_tokens(workload)
+        planned = self.workload_named(workload)
+        return planned.max_tokens or (DEFAULT_MAX_TOKENS if planned.file else default_max_tokens(workload))
 
     def prompts(self, name: str) -> Prompts:
+        """Without the rows of a file, which `load_prompts` adds."""
         workload = self.workload_named(name)
         lengths = ("prompt_tokens", "length_spread", "prefix_tokens", "prefixes", "skip")
         return Prompts(

@@ -19,6 +19,7 @@ from loadgen._endpoint import Endpoint
 from loadgen._errors import InputError, nearest
 from paircard._engine_args import check_engine
 from paircard._plan import NO_SPECULATION, Attached, Plan
+from workloads._prompts import name_of_file
 from workloads._synthetic import WORKLOADS
 
 _DEFAULT_MAX_ROUNDS = 20
@@ -62,6 +63,8 @@ def resolve_plan(tables: dict[str, Any]) -> Plan:
         raise InputError(explain(error)) from None
     if plan.load.rate and "concurrency" not in tables["load"]:
         plan = replace(plan, load=replace(plan.load, concurrency=[]))
+    named = [replace(w, name=w.name or name_of_file(w.file)) if w.file else w for w in plan.workload]
+    plan = replace(plan, workload=named)
     for problem in (
         *_speculation_problems(plan),
         *_load_problems(plan),
@@ -164,12 +167,16 @@ def _load_problems(plan: Plan) -> Iterator[str]:
     names = [workload.name for workload in plan.workload]
     for at, workload in enumerate(plan.workload):
         key = f"workload[{at}]"
+        if not workload.name:
+            yield f"{key}.name is missing. Add it, or a file."
+        if workload.file and workload.prompt_tokens:
+            yield f"{key}.prompt_tokens sends prose of its own. Leave it or file out."
         if workload.prompt_tokens and workload.name in WORKLOADS:
             yield f"{key}.prompt_tokens sends prose in place of '{workload.name}'. Give it another name."
         if workload.prefixes > 1 and not workload.prefix_tokens:
             yield f"{key}.prefixes needs a length. Add prefix_tokens."
-        if workload.name not in WORKLOADS and not workload.prompt_tokens:
-            yield unknown_choice(f"{key}.name", workload.name, list(WORKLOADS))
+        if workload.name not in WORKLOADS and not (workload.prompt_tokens or workload.file):
+            yield unknown_choice(f"{key}.name", workload.name, list(WORKLOADS)) + " For your own, set file."
         if workload.name in names[:at]:
             yield f"{key}.name: '{workload.name}' is there twice. Remove one."
         if isinstance(workload.requests, list) and len(workload.requests) != len(load.levels):
@@ -223,6 +230,9 @@ def _server_problems(plan: Plan) -> Iterator[str]:
         except InputError as error:
             yield f"{name}.url: {error}"
         yield from _access_problems(name, server)
+    logged = [arg for arg in plan.engine.args if re.match(r"--enable.log.(requests|outputs)", arg)]
+    if plan.load.private and logged:
+        yield f"engine.args: {logged[0]} would write private text to the server's log. Remove it."
     if plan.attached and len(plan.arms) > 2:
         yield "[diagnosis] launches further servers, so it cannot go with [baseline] and [candidate]."
     if plan.diagnosis.draft_alone and plan.method != "draft_model":

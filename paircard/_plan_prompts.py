@@ -1,5 +1,6 @@
 """The prompts of a plan's workloads."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from paircard._plan import Plan
@@ -8,4 +9,11 @@ from workloads._prompts import Prompts
 
 def load_prompts(plan: Plan, base: Path) -> dict[str, Prompts]:
     """`base` is the plan's folder."""
-    return {workload.name: plan.prompts(workload.name) for workload in plan.workload}
+    found = {}
+    for workload in plan.workload:
+        prompts = plan.prompts(workload.name)
+        if workload.file:
+            path = base / Path(workload.file).expanduser()
+            prompts = replace(prompts, shuffled=True).from_file(path, plan.load.api)
+        found[workload.name] = prompts
+    return found

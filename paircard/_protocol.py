@@ -14,10 +14,12 @@ from paircard._capacity import Probe, next_level, probe_cell, probe_requests
 from paircard._card import Standing
 from paircard._cell import Cell
 from paircard._evidence import Launched, Outcome, Phase, Place, RoundDone
+from paircard._fit import require_fit
 from paircard._launcher import Launcher
 from paircard._progress import Progress
 from paircard._store import Store, now
 from servers._gpu import Hardware
+from workloads._prompts import Prompts
 
 # At concurrency 1: one prompt of each kind of task in the largest workload.
 _FEWEST_ANSWERS = 4
@@ -42,7 +44,8 @@ class Study:
         fleet: Fleet,
         progress: Progress,
         deadline: float,
-        base: Path | None = None,
+        base: Path,
+        prompts: dict[str, Prompts],
     ) -> None:
         """`deadline` is on the monotonic clock. `base` is the plan's folder."""
         self._base = base
@@ -52,7 +55,7 @@ class Study:
         self._schedule = self._standing.schedule
         # Numbers and prompts of a round that was cut short are never used again.
         self._numbers = itertools.count(max((place.round for place in self._evidence.records), default=0) + 1)
-        self._prompts = {workload.name: self._plan.prompts(workload.name) for workload in self._plan.workload}
+        self._prompts, self._fitted = prompts, set[str]()
         self._nonce = secrets.token_hex(8)
         self._seconds: dict[tuple[str, Cell], float] = {}
         self._start_s = 0.0
@@ -83,6 +86,7 @@ class Study:
             self._progress.say,
             self._base,
         ) as arms:
+            self._require_fit(arms)
             self._play(self._warm_up(), arms)
             self._start_s = time.monotonic() - began
             for answers in self._answers():
@@ -107,12 +111,21 @@ class Study:
         for name in order:
             began = time.monotonic()
             with serving(self._plan, [name], self._launcher, self._store, self._progress.say) as arms:
+                self._require_fit(arms)
                 self._play(warm_up, arms)
                 self._start_s += time.monotonic() - began
                 for one in rounds:
                     self._play(one, arms)
                 probes += self._search(arms)
         self._close([*rounds, *probes])
+
+    def _require_fit(self, live: dict[str, LiveArm]) -> None:
+        load = self._plan.load
+        for name in self._plan.arms[:2]:
+            if name in live and name not in self._fitted:
+                self._fitted.add(name)
+                for prompts in self._prompts.values():
+                    require_fit(live[name].endpoint, live[name].settings, prompts, load.timeout, load.private)
 
     @property
     def _rounds_done(self) -> int:

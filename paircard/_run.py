@@ -19,6 +19,7 @@ from paircard._folder import HEADER, MANIFEST, PLAN, Folder
 from paircard._launcher import Launcher
 from paircard._plan import Plan
 from paircard._plan_file import parse_tables, read_plan
+from paircard._plan_prompts import load_prompts
 from paircard._progress import Progress
 from paircard._protocol import Study
 from paircard._result import Result, sealing
@@ -27,6 +28,7 @@ from paircard._store import Store, locked, now, require_unused, write_file, writ
 from paircard._verify import first_difference, require_intact
 from servers._config import effective_config, engine_version
 from servers._gpu import gpu_processes
+from workloads._prompts import Prompts
 
 _AFRESH = "Restore it, or start a new run in another folder."
 # The cache's size is measured at each start, and varies a little.
@@ -51,8 +53,8 @@ def run(plan_path: Path, out: Path, progress: Progress, options: RunOptions | No
     options.fleet.reserve(max(plan.load.concurrency, default=None))
     if options.resume:
         with locked(out) as folder:
-            launcher = _reopen(folder, source, base)
-            return _conduct(folder, launcher, options.fleet, progress, deadline, base)
+            launcher, prompts = _reopen(folder, source, base)
+            return _conduct(folder, launcher, options.fleet, progress, deadline, base, prompts)
     require_unused(out, "Choose another --out, or continue it with --resume")
     attached_endpoints(plan, base)  # A missing variable or CA file is said before the folder is made.
     # An attached server's model need not be on the hub, so the hub is not waited for.
@@ -60,14 +62,23 @@ def run(plan_path: Path, out: Path, progress: Progress, options: RunOptions | No
     refused = any(finding.blocks for finding in checked.findings)
     launcher = None if plan.attached or refused else Launcher(plan, checked, plan.engine.placement)
     header = msgspec.structs.replace(_header(plan, source, checked, launcher), declared=options.declared)
+    for finding in header.checks:
+        if finding.status == "note" and finding.code in ("prompt_file", "prompts_repeat"):
+            progress.say(finding.message)
     with locked(out, create=True) as folder:
         write_file(out / PLAN, source)
         write_json(out / HEADER, header)
-        return _conduct(folder, launcher, options.fleet, progress, deadline, base)
+        return _conduct(folder, launcher, options.fleet, progress, deadline, base, checked.prompts)
 
 
 def _conduct(
-    folder: Folder, launcher: Launcher | None, fleet: Fleet, progress: Progress, deadline: float, base: Path
+    folder: Folder,
+    launcher: Launcher | None,
+    fleet: Fleet,
+    progress: Progress,
+    deadline: float,
+    base: Path,
+    prompts: dict[str, Prompts],
 ) -> Result:
     if launcher and (others := gpu_processes(launcher.layout.gpus["candidate"])):
         progress.say(
@@ -75,7 +86,7 @@ def _conduct(
         )
     store = Store(folder)
     with sealing(store) as sealed:
-        store.note(Stopped(Study(store, launcher, fleet, progress, deadline, base).run()))
+        store.note(Stopped(Study(store, launcher, fleet, progress, deadline, base, prompts).run()))
     return sealed[0]
 
 
@@ -89,20 +100,28 @@ def _header(plan: Plan, source: bytes, checked: Checked, launcher: Launcher | No
         plan=plan,
         plan_sha256=hashlib.sha256(source).hexdigest(),
         pins=checked.pins,
-        checks=[*checked.findings, *_repetition(plan, Schedule.of(plan, placement))],
+        checks=[*checked.findings, *_repetition(plan, checked, Schedule.of(plan, placement))],
         placement="attached" if plan.attached else placement,
         installed_version=checked.installation.version if checked.installation else None,
+        prompts_sha256=_hashes(checked.prompts),
     )
 
 
-def _repetition(plan: Plan, schedule: Schedule) -> list[Finding]:
+def _hashes(prompts: dict[str, Prompts]) -> dict[str, str]:
+    return {name: workload.sha256 for name, workload in prompts.items() if workload.sha256}
+
+
+def _repetition(plan: Plan, checked: Checked, schedule: Schedule) -> list[Finding]:
     findings = []
     for workload in plan.workload:
         per_round = sum(
             plan.requests_per_round(cell) for cell in plan.cells if cell.workload == workload.name
         )
+        prompts = checked.prompts[workload.name]
+        if prompts.rows and prompts.skip + per_round * plan.load.rounds > prompts.distinct:
+            continue  # The check has said more than this.
         # Warm-up and the comparison of answers take at most three rounds' worth more.
-        if per_round * (schedule.maximum + 3) > (distinct := plan.prompts(workload.name).distinct):
+        if prompts.skip + per_round * (schedule.maximum + 3) > (distinct := prompts.distinct):
             message = (
                 f"'{workload.name}' has {distinct} distinct prompts, so late rounds may repeat early ones."
             )
@@ -112,7 +131,7 @@ def _repetition(plan: Plan, schedule: Schedule) -> list[Finding]:
     return findings
 
 
-def _reopen(folder: Folder, source: bytes, base: Path) -> Launcher | None:
+def _reopen(folder: Folder, source: bytes, base: Path) -> tuple[Launcher | None, dict[str, Prompts]]:
     """Refuses before anything in the folder is changed."""
     evidence = folder.evidence()
     header = evidence.header
@@ -127,9 +146,15 @@ def _reopen(folder: Folder, source: bytes, base: Path) -> Launcher | None:
         raise InputError(
             f"The pair in {folder.path} failed its checks, so there is nothing to resume. Fix the plan."
         )
+    prompts = load_prompts(plan, base)
+    for name, digest in _hashes(prompts).items():
+        if digest != header.prompts_sha256.get(name):
+            raise InputError(
+                f"The prompts in {prompts[name].file} have changed since this run began. {_AFRESH}"
+            )
     if header.placement == "attached":
         _require_same_servers(plan, evidence, base)
-        return None
+        return None, prompts
     checked = check(plan, base, pinned=header.pins)
     launcher = Launcher(plan, checked, header.placement)
     gpus = [launch.hardware.gpus for launch in evidence.launches] or [launcher.hardware.gpus]
@@ -140,7 +165,7 @@ def _reopen(folder: Folder, source: bytes, base: Path) -> Launcher | None:
     ):
         if change := first_difference(then, today):
             raise InputError(f"The {what} has changed since this run began: {change}. {_AFRESH}")
-    return launcher
+    return launcher, prompts
 
 
 def _require_same_servers(plan: Plan, evidence: Evidence, base: Path) -> None:

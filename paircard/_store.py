@@ -13,9 +13,10 @@ import msgspec
 
 from loadgen._errors import InputError
 from loadgen._record import Record
-from loadgen._request import Request
+from loadgen._request import Request, Sampling
 from paircard._evidence import FORMAT, Entry, Place
-from paircard._folder import CARD, MANIFEST, RENDERED, REQUESTS, SUMMARY, Folder
+from paircard._folder import CARD, HEADER, MANIFEST, RENDERED, REQUESTS, SUMMARY, Folder
+from paircard._private import Mask
 from servers._scrub import scrub
 from workloads._prompts import Draw, Prompts
 
@@ -76,6 +77,11 @@ class Store:
         self.folder = folder
         for name in (MANIFEST, SUMMARY, CARD, *RENDERED):
             (folder.path / name).unlink(missing_ok=True)
+        header = folder.header() if folder.has(HEADER) else None
+        self._paired = header is not None and header.plan is not None
+        self._mask = None
+        if header and header.private:
+            self._mask = Mask(header.plan.sampling if header.plan else Sampling())
         self._drawn = Counter[str]()
         if folder.has(REQUESTS):
             for (request,) in folder.lines(REQUESTS, Request):
@@ -89,7 +95,7 @@ class Store:
         """The workload's next prompts, saved before they are sent."""
         draw = self._draw(prompts, count)
         requests = [draw[at] for at in range(count)]
-        self._append(REQUESTS, requests)
+        self._append(REQUESTS, [self._as_saved(request, prompts) for request in requests])
         self._drawn[prompts.name] += count
         return requests
 
@@ -100,13 +106,16 @@ class Store:
         with (self.folder.path / REQUESTS).open("ab") as file:
 
             def save(request: Request) -> None:
-                file.write(msgspec.json.encode(request) + b"\n")
+                file.write(msgspec.json.encode(self._as_saved(request, prompts)) + b"\n")
                 file.flush()
                 taken = draw.first_index + request.id - draw.first_id + 1
                 self._drawn[prompts.name] = max(self._drawn[prompts.name], taken)
 
             yield draw, save
             os.fsync(file.fileno())
+
+    def _as_saved(self, request: Request, prompts: Prompts) -> Request:
+        return self._mask.request(request, bool(prompts.rows)) if self._mask else request
 
     def _draw(self, prompts: Prompts, count: int) -> Draw:
         return Draw(prompts, self._drawn[prompts.name], self._drawn.total(), count)
@@ -124,7 +133,10 @@ class Store:
 
     @contextlib.contextmanager
     def recorder(self, place: Place) -> Iterator[Callable[[Record], None]]:
-        """Each record goes to the kernel as it ends, as one flat object with its place."""
+        """Each record goes to the kernel as it ends, as one flat object with its place.
+
+        A private pair's wait for the end of the load, since masking takes time and a cut load never counts.
+        """
         path = self.folder.path / "records" / f"{place.arm}-{place.launch:02}.jsonl"
         path.parent.mkdir(exist_ok=True)
         opening = msgspec.json.encode(place)[:-1]
@@ -136,5 +148,15 @@ class Store:
                 file.write(b"%b,%b\n" % (opening, msgspec.json.encode(record)[1:]))
                 file.flush()
 
-            yield save
+            mask, held = self._mask, list[Record]()
+            if mask is None:
+                yield save
+            elif not self._paired:
+                yield lambda record: save(mask.blank(record))
+            else:
+                try:
+                    yield held.append
+                finally:
+                    for record in held:
+                        save(mask.comparable(record))
             os.fsync(file.fileno())

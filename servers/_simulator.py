@@ -14,7 +14,7 @@ _MAX_MODEL_LEN = 32768
 
 
 class _Message(msgspec.Struct):
-    content: str
+    content: str | list[dict[str, Any]] | None = None
 
 
 class _Body(msgspec.Struct):
@@ -70,7 +70,7 @@ class Simulator:
 class _Completion:
     def __init__(self, engine: SimulatedEngine, request: _Body, chat: bool) -> None:
         self._engine, self._request, self._chat = engine, request, chat
-        self._prompt = request.prompt + "\n".join(message.content for message in request.messages)
+        self._prompt = request.prompt + "\n".join(str(message.content or "") for message in request.messages)
         self._prompt_tokens, self._tokens = len(self._prompt.split()), 0
 
     async def _steps(self) -> AsyncGenerator[tuple[str, list[int], str | None]]:

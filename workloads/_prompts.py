@@ -1,14 +1,18 @@
 """A workload as it is sent: where its prompts come from, their lengths, and what they begin with."""
 
+import dataclasses
 import functools
 import hashlib
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
 
 from msgspec.structs import replace
 
-from loadgen._request import Request
+from loadgen._errors import InputError
+from loadgen._request import Api, Request
 from workloads._sized import prose, sized_prompt
 from workloads._synthetic import WORKLOADS, permutation
 
@@ -18,6 +22,10 @@ _prefix = functools.lru_cache(maxsize=1024)(prose)
 
 def default_max_tokens(name: str) -> int:
     return WORKLOADS[name].max_tokens if name in WORKLOADS else DEFAULT_MAX_TOKENS
+
+
+def name_of_file(path: str) -> str:
+    return Path(Path(path).name.removesuffix(".gz")).stem or "file"
 
 
 @dataclass(frozen=True)
@@ -38,6 +46,40 @@ class Prompts:
     prefixes: int = 1
     # Leaves out this many at the start.
     skip: int = 0
+    # Where the rows came from: the file's name without its folder, each row's line, and their hash.
+    file: str | None = None
+    places: Sequence[str] = ()
+    sha256: str | None = None
+    notes: Sequence[str] = ()
+
+    def from_file(self, path: Path, api: Api) -> Self:
+        from workloads._file import read_prompt_file
+
+        read = read_prompt_file(path)
+        for row, place in zip(read.rows, read.places, strict=True):
+            if api == "completions" and (row.messages or row.extra):
+                raise InputError(
+                    f"{path}: {place} is a conversation or has tools, which the completions API cannot take. "
+                    "Use the chat API."
+                )
+        notes = list(read.notes)
+        if own := sum(row.max_tokens > 0 for row in read.rows):
+            notes.append(f"{own} of {len(read.rows)} rows set their own max_tokens, which stands.")
+        if own := sum(row.stop is not None for row in read.rows):
+            notes.append(
+                f"{own} of {len(read.rows)} rows set their own stop strings, in place of any others."
+            )
+        return dataclasses.replace(
+            self, rows=read.rows, file=path.name, places=read.places, sha256=read.sha256, notes=notes
+        )
+
+    def place(self, at: int) -> str:
+        return f"{self.file}, {self.places[at]}"
+
+    def longest(self, at: int) -> Request:
+        """A row as it is sent at its longest."""
+        row, stretched = self.rows[at], round(self.max_tokens * (1 + self.length_spread))
+        return self._prefixed(replace(row, max_tokens=row.max_tokens or stretched), at)
 
     @property
     def distinct(self) -> float:
@@ -69,10 +111,22 @@ class Prompts:
             request = Request(request_id, self.name, "prose", text, max_tokens)
         else:
             request = WORKLOADS[self.name].request(self.seed, index, request_id, max_tokens)
+        return self._prefixed(request, index)
+
+    def _prefixed(self, request: Request, index: int) -> Request:
         if not self.prefix_tokens:
             return request
         prefix = _prefix(f"{self.seed}/prefix {index % self.prefixes}", self.prefix_tokens)
-        return replace(request, prompt=f"{prefix} {request.prompt}")
+        if not request.messages:
+            return replace(request, prompt=f"{prefix} {request.prompt}")
+        first, *others = request.messages
+        content: Any = first.get("content") or ""
+        led = (
+            [{"type": "text", "text": prefix}, *content]
+            if isinstance(content, list)
+            else f"{prefix} {content}"
+        )
+        return replace(request, messages=[first | {"content": led}, *others])
 
     def _length(self, mean: int, index: int, which: str) -> int:
         if not self.length_spread:
