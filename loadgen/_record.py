@@ -39,6 +39,11 @@ class Record(msgspec.Struct, omit_defaults=True, gc=False):
         return 0.0 if self.due_s is None else max(0.0, self.sent_s - self.due_s) * 1e3
 
     @property
+    def prompt_was_cached(self) -> bool:
+        """All of it but the last token, which a server always computes."""
+        return 0 < (self.prompt_tokens or 0) - 1 <= (self.cached_tokens or 0)
+
+    @property
     def tokens_after_first_chunk(self) -> float | None:
         """Exact where the server counted as it went; else the first chunk is taken to be an average one."""
         if self.output_tokens is None:

@@ -10,6 +10,7 @@ from paircard._answers import AnswerCheck, Divergence, divergence, timed_answers
 from paircard._cell_data import CellData, Match, matches
 from paircard._finding import Finding, Verdict, verdict_of
 from paircard._gates_bias import bias_gates
+from paircard._gates_cache import cache_gates
 from paircard._gates_cell import ARMS, cell_gates
 from paircard._resources import joules_per_token
 from paircard._speed import Judge, latency_speedup, length_ratio, throughput_ratio, ttft_ratio
@@ -68,7 +69,12 @@ def judge_cell(
     evidence, rounds, played = data.evidence, data.rounds, len(data.plays("candidate"))
     judge = Judge.of(evidence.plan, schedule, played)
     gates = (
-        [*cell_gates(data, judge), *timed_answers_gate(data, checks), *bias_gates(data, judge)]
+        [
+            *cell_gates(data, judge),
+            *timed_answers_gate(data, checks),
+            *bias_gates(data, judge),
+            *cache_gates(data, judge),
+        ]
         if played
         else []
     )

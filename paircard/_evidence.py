@@ -29,7 +29,7 @@ KEYS_SINCE_2 = {
     "summary.json": "hardware label gpu_count limits capacity",
     "card.json": "capacity",
     "cells": "rate valid peak_in_flight mean_prompt_tokens steady_tokens_per_s steady_s arrivals goodput "
-    "counted_by_tokenizer",
+    "counted_by_tokenizer cached_prompts",
     "client": "late_mean_ms late_max_ms kernel_timestamps workers lost_workers clock_error_ms",
     "bench": "rates arrival burstiness duration_s max_rate prompt_tokens length_spread prefix_tokens "
     "prefixes distinct_prompts goodput revision tokenizer header_names proxy counting_tokenizer "

@@ -13,7 +13,7 @@ from paircard._plan import NO_SPECULATION
 from paircard._speed import Judge, Paired, latency_speedup, length_ratio, show
 
 # Fresh prompts and a salt give both arms the same hits, give or take a block for each request.
-_HIT_RATE_GAP = 0.05
+HIT_RATE_GAP = 0.05
 # Speculation may generate a few tokens past a stop; beyond this, someone else is using the server.
 _TRAFFIC_RATIO, _TRAFFIC_PER_REQUEST = 1.2, 16
 # A loop: the reply ends in four or more copies of one piece, and they make up at least this much text.
@@ -93,7 +93,7 @@ def _prefix_cache(data: CellData, winning: bool) -> Finding:
     rates = [c["cache_hits"] / max(1, c["cache_queries"]) for c in counters if c and "cache_queries" in c]
     if len(rates) < 2:
         return Finding("note", "prefix_cache", "Prefix-cache hits were not observed.")
-    if abs(rates[1] - rates[0]) <= _HIT_RATE_GAP:
+    if abs(rates[1] - rates[0]) <= HIT_RATE_GAP:
         return Finding("pass", "prefix_cache", "Both arms hit the prefix cache alike.")
     status: Status = "inconclusive" if winning and rates[1] > rates[0] else "note"
     message = f"Prefix-cache hits were {rates[0]:.0%} in the baseline and {rates[1]:.0%} in the candidate."

@@ -11,6 +11,7 @@ from paircard._finding import Finding, Status
 from paircard._plan import NO_SPECULATION
 from servers._checkpoint import Pin
 from servers._config import Config, model_identity
+from servers._llama import ENGINE as LLAMA
 from servers._minimal import Exchange
 from servers._vllm import LOSSY_SAMPLERS
 
@@ -28,6 +29,10 @@ _MUST_AGREE = (
     "parallel.data_parallel_size",
     "scheduler.max_num_seqs",
     "system.gpus",
+    # llama.cpp's.
+    "model.parameters",
+    "model.weights_bytes",
+    "sampling.defaults",
 )
 
 
@@ -120,6 +125,10 @@ def _as_planned(evidence: Evidence, baseline: Arm, candidate: Arm) -> Iterator[F
                 "inconclusive", "config_unobserved", f"{message}.", "Use a vLLM that has /server_info."
             )
         return
+    if config.get("engine") == LLAMA:
+        message = f"The candidate serves {config.get('model.model')}. Which model that is, and the draft, "
+        yield Finding("note", "as_declared", f"{message}method and draft length, are as declared.")
+        return
     faults = []
     wanted = {"method": None if plan.method == NO_SPECULATION else plan.method}
     wanted |= {key: plan.speculation[key] for key in ("num_speculative_tokens",) if key in plan.speculation}
@@ -156,9 +165,8 @@ def _alike(evidence: Evidence, baseline: Arm, candidate: Arm) -> Iterator[Findin
     ]
     if unequal and evidence.plan.attached:
         message = f"The servers differ in more than speculation (baseline / candidate): {'; '.join(unequal)}."
-        yield Finding(
-            "inconclusive", "arms_differ", message, "Start both alike but for --speculative-config."
-        )
+        flags = "the draft" if (candidate.config or {}).get("engine") == LLAMA else "--speculative-config"
+        yield Finding("inconclusive", "arms_differ", message, f"Start both alike but for {flags}.")
 
 
 def _format_faults(exchange: Exchange) -> Iterator[str]:

@@ -140,6 +140,11 @@ def _remarks(cell: CellSummary, setup: BenchSetup) -> Iterator[str]:
         yield f"only {sent:.3g} requests a second were sent; the times from due show the queue in the client."
     if cell.succeeded and cell.output_tokens is None:
         yield "the server did not count its tokens, so token figures are unknown."
+    if cell.cached_prompts:
+        yield (
+            f"the server had {cell.cached_prompts} whole prompts in its cache, which flatters these figures. "
+            "Change --seed, or start llama.cpp with --no-cache-prompt."
+        )
     if cell.tpot_estimated:
         yield "the server counted tokens only at the end, so TPOT assumes a first chunk of average size."
     if cell.client and cell.client.bound:

@@ -57,6 +57,8 @@ class CellSummary(msgspec.Struct, frozen=True):
     wall_s: float
     peak_in_flight: int
     mean_prompt_tokens: float | None
+    # Requests whose whole prompt the server took from its cache, where it says so.
+    cached_prompts: int | None
     output_tokens: int | None
     output_tokens_per_s: float | None
     # Without start-up and drain, over `steady_s` seconds.
@@ -162,6 +164,9 @@ def _cell(arm: str, cell: Cell, loads: Sequence[_Load], limits: Limits | None) -
         wall_s=wall,
         peak_in_flight=max(peak_in_flight(load.records) for load in loads),
         mean_prompt_tokens=None if all_prompts is None else all_prompts / len(good),
+        cached_prompts=sum(r.prompt_was_cached for r in good)
+        if any(r.cached_tokens is not None for r in good)
+        else None,
         output_tokens=tokens,
         output_tokens_per_s=rate(tokens),
         steady_tokens_per_s=steady,

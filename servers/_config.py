@@ -8,6 +8,7 @@ import msgspec
 
 from loadgen._endpoint import Endpoint
 from loadgen._errors import MeasureError
+from servers._llama import llama_config, llama_version
 from servers._scrub import scrub
 
 Config = dict[str, Any]
@@ -43,7 +44,7 @@ def _get_object(endpoint: Endpoint, route: str, timeout: float) -> dict[str, Any
     try:
         status, body = endpoint.get(route, timeout)
         return msgspec.json.decode(body, type=dict[str, Any]) if status == 200 else {}
-    except (MeasureError, ValueError):
+    except (MeasureError, ValueError, RecursionError):
         return {}
 
 
@@ -51,12 +52,17 @@ def engine_version(endpoint: Endpoint) -> tuple[str | None, bool]:
     """The version, and whether the server is the simulator."""
     reply = _get_object(endpoint, "/version", 10)
     version = reply.get("version")
-    return version if isinstance(version, str) else None, reply.get("simulated") is True
+    if not isinstance(version, str):
+        version = llama_version(_get_object(endpoint, "/props", 10))
+    return version, reply.get("simulated") is True
 
 
 def effective_config(endpoint: Endpoint) -> Config | None:
     # The first call surveys the whole machine, which takes a while.
-    return parse_config(_get_object(endpoint, "/server_info?config_format=json", 120))
+    if info := _get_object(endpoint, "/server_info?config_format=json", 120):
+        return parse_config(info)
+    props = _get_object(endpoint, "/props", 10)
+    return llama_config(props, _get_object(endpoint, "/v1/models", 10)) if props else None
 
 
 def parse_config(info: dict[str, Any]) -> Config | None:
@@ -68,8 +74,8 @@ def parse_config(info: dict[str, Any]) -> Config | None:
     for section in _SECTIONS:
         if isinstance(values := whole.get(f"{section}_config"), dict):
             config.update(_flatten(section, values))
-    draft = (whole.get("speculative_config") or {}).get("draft_model_config")
-    if isinstance(draft, dict):
+    speculation = whole.get("speculative_config")
+    if isinstance(speculation, dict) and isinstance(draft := speculation.get("draft_model_config"), dict):
         config.update(_flatten("speculative.draft", {name: draft.get(name) for name in _DRAFT_FIELDS}))
     if (mode := str(config.get("compilation.cudagraph_mode"))) in _GRAPH_MODES:
         config["compilation.cudagraph_mode"] = _GRAPH_MODES[mode]

@@ -5,7 +5,7 @@ import re
 import msgspec
 
 _PREFIX = re.compile(r"^(\([^)]*\) *)?((INFO|WARNING|ERROR|CRITICAL) [\d-]+ [\d:]+ \[[^\]]*\] ?)?")
-_COMPILATION = re.compile(r"during inference: (\w+)")
+_COMPILATION = re.compile(r"during inference: <?(\w+)")
 _EXCEPTION = re.compile(r"^[\w.]*(Error|Exception)\b|: error: |No module named")
 # The API process ends with one of these, whatever killed its engine.
 _WRAPPER = re.compile(r"Engine core initialization failed|EngineDeadError|See (root cause|stack trace) above")

@@ -1,4 +1,4 @@
-"""vLLM's Prometheus counters: a snapshot, and what happened between two."""
+"""The engine's Prometheus counters: a snapshot, and what happened between two."""
 
 from typing import Self
 
@@ -17,6 +17,7 @@ _COUNTERS = {
     "vllm:prefix_cache_hits_total": "cache_hits",
     "vllm:num_preemptions_total": "preemptions",
     "vllm:generation_tokens_total": "generated",
+    "llamacpp:tokens_predicted_total": "generated",
 }
 _CACHE_INFO = "vllm:cache_config_info"
 

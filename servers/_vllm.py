@@ -90,15 +90,16 @@ def option(args: Sequence[str], *names: str) -> str | None:
 
 def number(args: Sequence[str], *names: str) -> float | None:
     """A flag's positive value, with vLLM's suffixes: 2k is 2,000 and 2K is 2,048."""
-    found = re.fullmatch(r"(\d*\.?\d+)([kmgKMG]?)", option(args, *names) or "")
+    found = re.fullmatch(r"(\d*\.?\d+)([kmgtKMGT]?)", option(args, *names) or "")
     if not found:
         return None
-    power = " kmg".index(found[2].lower() or " ")
+    power = " kmgt".index(found[2].lower() or " ")
     return float(found[1]) * float((1024 if found[2].isupper() else 1000) ** power) or None
 
 
 def gpus_needed(args: Sequence[str]) -> int:
     count = 1
-    for way in ("tensor", "pipeline", "data"):
-        count *= int(number(args, f"--{way}-parallel-size", f"-{way[0]}p") or 1)
+    # Decode context parallelism is not among these: it reuses the tensor-parallel GPUs.
+    for way, short in (("tensor", "t"), ("pipeline", "p"), ("data", "d"), ("prefill-context", "pc")):
+        count *= int(number(args, f"--{way}-parallel-size", f"-{short}p") or 1)
     return count

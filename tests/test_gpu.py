@@ -39,6 +39,7 @@ def layout(wanted, gpus, weights, *args, free=80):
         (2, 60, ["--tensor_parallel_size=2"], "alternate"),
         (1, 1, ["--gpu-memory-utilization", "0.9"], "alternate"),
         (1, 1, ["--kv-cache-memory-bytes", "50G"], "alternate"),
+        (1, 1, ["--kv-cache-memory-bytes", "0.05t"], "alternate"),
     ],
 )
 def test_auto(gpus, weights, args, placement):
@@ -65,6 +66,7 @@ def test_separate_gives_each_its_own():
     [
         ("separate", [], "needs 2 GPUs"),
         ("auto", ["-tp", "2"], "asks for 2 GPUs"),
+        ("auto", ["-tp", "2", "-pcp", "2", "-dcp", "2"], "asks for 4 GPUs"),
         ("together", ["--gpu-memory-utilization", "0.9"], "cannot share"),
     ],
 )

@@ -112,3 +112,7 @@ def test_paths_and_secrets_are_scrubbed(monkeypatch):
     monkeypatch.setenv("HF_TOKEN", "marker-token")
     text = "marker-token /a/b/models--x--y/z /v/lib/site-packages/vllm/a.py glued/home/someone/m /v1/models"
     assert scrub(text) == "<secret> <hub>/models--x--y/z <site>/vllm/a.py glued<home>/m /v1/models"
+
+
+def test_a_compiled_kernel_without_a_name_counts():
+    assert compilations("CuTeDSL JIT compilation during inference: <unknown>. This causes") == ["unknown"]

@@ -1,13 +1,14 @@
 """Servers that report drafts in each reply's `timings`, as llama.cpp does, and have no counters of vLLM's."""
 
 import pytest
-from helpers import DONE, event
+from helpers import CAPTURES, DONE, event, read
 from msgspec.structs import replace
 from studies import Study
 
 from loadgen._record import Record
 from loadgen._reply import Reply
 from paircard._plan import Attached
+from servers._llama import llama_config, llama_version
 from servers._metrics import Snapshot
 
 
@@ -59,9 +60,64 @@ def test_acceptance_from_replies(metrics):
         ({"candidate": (0, 0)}, "reject", "speculation_inactive"),
         ({"candidate": (None, None)}, "inconclusive", "speculation_unobserved"),
         ({"baseline": (8, 1), "metrics": Snapshot(False, {})}, "inconclusive", "baseline_speculated"),
-        ({"candidate": (48, 24, 8)}, "inconclusive", "prefix_cache"),
+        ({"candidate": (48, 24, 4)}, "inconclusive", "prefix_cache"),
+        ({"baseline": (0, 0, 8), "candidate": (48, 24, 8)}, "inconclusive", "stale_cache"),
     ],
 )
 def test_gates_from_replies(counts, verdict, code):
     card = pair(**counts).card()
     assert (card.verdict, {reason.code for reason in card.reasons if reason.blocks}) == (verdict, {code})
+
+
+@pytest.mark.parametrize(("cached", "verdict"), [(0, "reject"), (4, "inconclusive")])
+def test_a_baseline_cannot_win_on_its_cache(cached, verdict):
+    study = pair(baseline=(0, 0, cached))
+    study.candidate.latency = lambda _: 2000.0
+    assert study.card().verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("api", "prompt", "drafted", "text"),
+    [("chat", 37, 9, "The sea is a vast and"), ("completions", 11, 8, " 5, 6, 7, 8,")],
+)
+def test_real_streams(api, prompt, drafted, text):
+    reply = Reply(Record(0, 0, 0), 0.0)
+    reply.feed((CAPTURES / f"llama.{api}.sse").read_bytes(), 1)
+    record = reply.finish(0, 2)
+    assert (record.error, record.finish_reason, record.text[: len(text)]) == (None, "length", text)
+    assert (record.prompt_tokens, record.output_tokens, len(record.gaps_us) + 1) == (prompt, 12, 12)
+    assert (record.draft_tokens, record.accepted_tokens, record.cached_tokens) == (drafted, 8, 0)
+
+
+def real_config():
+    return llama_config(read(CAPTURES / "llama.props.json"), read(CAPTURES / "llama.models.json"))
+
+
+def test_real_properties():
+    config = real_config()
+    assert (config["model.model"], config["model.parameters"]) == ("target.gguf", 361_821_120)
+    assert (config["scheduler.max_num_seqs"], config["sampling.defaults"]["top_k"]) == (2, 40)
+    assert llama_version(read(CAPTURES / "llama.props.json")) == "llama.cpp b1-3c585b3"
+    assert llama_version({"status": "ok"}) is llama_config({"status": "ok"}, {}) is None
+
+
+@pytest.mark.parametrize(
+    ("change", "code"),
+    [
+        ({}, "accepted"),
+        ({"model.weights_bytes": 200_000_000}, "arms_differ"),
+        ({"scheduler.max_num_seqs": 8}, "arms_differ"),
+        ({"sampling.defaults": {"top_k": 1}}, "arms_differ"),
+    ],
+)
+def test_a_candidate_that_is_lighter_in_other_ways(change, code):
+    study = pair()
+    study.baseline.config, study.candidate.config = real_config(), real_config() | change
+    card = study.card()
+    assert [reason.code for reason in card.reasons] == [code]
+    assert "as_declared" in {finding.code for finding in card.findings}
+
+
+def test_its_token_counter_shows_other_traffic():
+    before, after = (Snapshot.parse(f"llamacpp:tokens_predicted_total {n}\n") for n in (28, 90))
+    assert (after.is_vllm, after.since(before)) == (False, {"generated": 62})
