@@ -1,4 +1,4 @@
-"""A SmolLM2 checkpoint as a GGUF file for the tests: `make_gguf.py MODEL Q8_0|Q4_0 FILE`.
+"""A SmolLM2 checkpoint as an 8-bit GGUF file for the tests: `make_gguf.py MODEL FILE`.
 
 conda-forge's llama.cpp has no converter, and upstream's needs torch.
 """
@@ -12,7 +12,7 @@ import numpy as np
 from huggingface_hub import hf_hub_download
 from safetensors import deserialize
 
-model, quantization, out = sys.argv[1:]
+model, out = sys.argv[1:]
 config, tokenizer, chat, weights = (
     Path(hf_hub_download(model, name)).read_bytes()
     for name in ("config.json", "tokenizer.json", "tokenizer_config.json", "model.safetensors")
@@ -44,7 +44,7 @@ writer.add_add_bos_token(False)
 writer.add_chat_template(chat["chat_template"])
 
 names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
-kind = gguf.GGMLQuantizationType[quantization]
+kind = gguf.GGMLQuantizationType.Q8_0
 for name, tensor in sorted(deserialize(weights)):
     assert tensor["dtype"] == "BF16"
     # bfloat16 is the upper half of a float32.

@@ -1,6 +1,7 @@
 """Against llama.cpp's server on the CPU. `.ci/llama` installs it and runs these.
 
-PAIRCARD_TEST_LLAMA names a folder with bin/llama-server, target.gguf and draft.gguf.
+PAIRCARD_TEST_LLAMA names a folder with bin/llama-server and target.gguf.
+The model is its own draft, which keeps these quick.
 """
 
 import contextlib
@@ -26,13 +27,14 @@ url = "{baseline}"
 [candidate]
 url = "{candidate}"
 [load]
+api = "completions"
 concurrency = [1]
 rounds = 2
 max_rounds = 2
 [[workload]]
 name = "prose"
 prompt_tokens = 24
-max_tokens = 12
+max_tokens = 6
 requests = 2
 """
 
@@ -43,7 +45,7 @@ def urls(tmp_path_factory):
     # One thread that does not spin: more of them stall each other on a busy machine.
     plain = [str(home / "bin" / "llama-server"), "--model", str(home / "target.gguf")]
     plain += ["--alias", "target", "--ctx-size", "1024", "--parallel", "2", "--threads", "1", "--poll", "0"]
-    draft = ["--model-draft", str(home / "draft.gguf"), "--spec-type", "draft-simple"]
+    draft = ["--model-draft", str(home / "target.gguf"), "--spec-type", "draft-simple"]
     draft += ["--spec-draft-n-max", "3", "--spec-draft-p-min", "0", "--metrics"]
     with contextlib.ExitStack() as stack:
         servers = []
