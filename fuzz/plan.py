@@ -1,0 +1,50 @@
+"""Fuzz the reader of plans: it may give a plan that can be saved or an InputError, and nothing else.
+
+pip install atheris
+python fuzz/plan.py -max_total_time=600
+"""
+
+import re
+from collections.abc import Iterator
+
+import atheris  # type: ignore[import-untyped]
+import msgspec
+from _harness import ROOT, fuzz
+
+with atheris.instrument_imports(include=["paircard", "loadgen", "servers", "workloads"]):
+    from loadgen._errors import InputError
+    from paircard._plan import Plan
+    from paircard._plan_file import parse_tables, resolve_plan
+
+PAIR = b'[target]\nmodel="t"\n[speculation]\nmethod="ngram"\nnum_speculative_tokens=3\n'
+TAILS = (
+    b'[baseline]\nurl="http://a:1/v1"\n[candidate]\nurl="https://[::1]"\nmodel="m"\n',
+    b'[load]\nrate=[1.5]\nconcurrency=[1]\n[[workload]]\nname="w"\nprompt_tokens=30\nrequests=[1,2]\n',
+    b'[engine]\nargs=["--max-model-len","2k","-tp=2"]\nenv={A="b"}\n[goodput]\nttft_ms=9\n',
+    b'[sampling]\nstop=["a"]\nseed=1\n[criteria]\nmax_error_rate=0.1\n[diagnosis]\ncontrol=true\n',
+)
+VALUES = ("nan", "inf", "1e308", "-1", "0", "[]", "{}", '""', "true", "1979-05-27", "\\u0000", "9" * 30)
+
+
+def check(data: bytes) -> None:
+    try:
+        plan = resolve_plan(parse_tables(data))
+    except InputError:
+        return
+    assert plan.cells and msgspec.json.decode(msgspec.json.encode(plan), type=Plan).load == plan.load
+
+
+def seeds() -> Iterator[bytes]:
+    for path in sorted(ROOT.glob("plans/*.toml")):
+        yield re.sub(rb"#.*", b"", path.read_bytes())
+    yield from (PAIR + tail for tail in TAILS)
+    yield PAIR.decode().encode("utf-16")
+
+
+def keys() -> Iterator[str]:
+    for table in msgspec.json.schema(Plan)["$defs"].values():
+        yield from (f"\n{key}=" for key in table.get("properties", ()))
+
+
+if __name__ == "__main__":
+    fuzz(check, seeds(), (*VALUES, *keys()))
