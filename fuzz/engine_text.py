@@ -21,10 +21,12 @@ with atheris.instrument_imports(include=["servers", "prometheus_client"]):
     from servers._metrics import Snapshot
 
 INFO = (
-    b'{"vllm_config":{"model_config":{"model":"a/b","x":{"y":1}},"compilation_config":{"cudagraph_mode":[2,1]},'
-    b'"speculative_config":{"draft_model_config":{"model":"c"}}},"system_env":{"nvidia_gpu_models":"GPU 0: X"}}'
+    b'{"vllm_config":{"model_config":{"model":"a/b","x":{"y":1}},'
+    b'"compilation_config":{"cudagraph_mode":[2,1]},'
+    b'"speculative_config":{"draft_model_config":{"model":"c"}}},'
+    b'"system_env":{"nvidia_gpu_models":"GPU 0: X"}}'
 )
-WORDS = ("NaN", "+Inf", "1e308", "9" * 400, "null", "[]", "{}", 'position="', 'engine="', "\\", "\u0663")
+WORDS = ("NaN", "+Inf", "1e308", "9" * 60, "null", "[]", "{}", 'position="', 'engine="', "\\", "\u0663")
 
 
 def survives(value: msgspec.Struct) -> bool:
@@ -39,7 +41,7 @@ def log(text: str) -> None:
 def metrics(text: str) -> None:
     try:
         snapshot = Snapshot.parse(text)
-    except ValueError:
+    except (ValueError, OverflowError):  # `snapshot` turns these into "unknown".
         return
     assert survives(snapshot) and snapshot.since(Snapshot(True, {})) is not None
     assert set((snapshot.since(snapshot) or {}).values()) <= {0}

@@ -50,8 +50,7 @@ def cut(data: bytes, draw: random.Random) -> list[bytes]:
 
 def untimed(record: Record) -> bytes:
     assert "callback" not in (record.message or "") or record.error != "bad_http", "the parser hid an error"
-    line = msgspec.json.encode(record)
-    assert msgspec.json.encode(msgspec.json.decode(line, type=Record)) == line
+    assert msgspec.json.decode(msgspec.json.encode(record), type=Record) == record
     record.sent_s = record.ended_s = 0
     record.ttft_ms = record.latency_ms = None
     record.gaps_us = [0] * len(record.gaps_us)
@@ -63,7 +62,7 @@ async def over_http(reads: list[bytes], batch: int = 0) -> bytes:
     records: list[Record] = []
     connection, held = Connection(lambda _, record, __: records.append(record)), list[bytes]()
     connection.attach(Nowhere())
-    connection.send(Record(0, 0, 0), b"", 0, 600)
+    connection.send(Record(0, 0, 0), b"", 0.0, 600)
     for data in (*reads, b""):
         if len(held) < batch and connection.mid_stream and data.endswith(b"}\n\n\r\n"):
             held.append(data)
@@ -80,10 +79,10 @@ async def over_http(reads: list[bytes], batch: int = 0) -> bytes:
 
 
 def as_runs(pieces: list[bytes], size: int) -> bytes:
-    reply = Reply(Record(0, 0, 0), 0)
+    reply = Reply(Record(0, 0, 0), 0.0)
     for at in range(0, len(pieces), size):
         reply.feed_run(run := pieces[at : at + size], [1.0] * len(run))
-    return untimed(reply.finish(0, 1))
+    return untimed(reply.finish(0.0, 1.0))
 
 
 async def compare(data: bytes) -> None:

@@ -51,7 +51,7 @@ def startup_facts(log: str) -> StartupFacts:
     elif re.search(r"using the V1 model runner|\[[gc]pu_model_runner\.py", log):
         runner = "V1"
     # One line for each worker that logs; the figure is for one GPU.
-    weights = [float(size) for size in re.findall(r"Model loading took (\d+\.?\d*) ?GiB", log)]
+    weights = [float(size) for size in re.findall(r"Model loading took (\d{1,9}(?:\.\d*)?) ?GiB", log)]
     warnings = [
         _PREFIX.sub("", line).strip()
         for line in log.splitlines()

@@ -20,6 +20,8 @@ _COUNTERS = {
     "llamacpp:tokens_predicted_total": "generated",
 }
 _CACHE_INFO = "vllm:cache_config_info"
+# Beyond it a float no longer counts by ones.
+_LARGEST = 2**53
 
 
 class Snapshot(msgspec.Struct, frozen=True):
@@ -40,7 +42,7 @@ class Snapshot(msgspec.Struct, frozen=True):
             for name, labels, value, *_ in family.samples:
                 if name == _CACHE_INFO:
                     kv_tokens += _kv_tokens(labels)
-                elif name in _COUNTERS and 0 <= value < float("inf"):
+                elif name in _COUNTERS and 0 <= value < _LARGEST:
                     key = _COUNTERS[name] + (f"/{int(labels['position'])}" if "position" in labels else "")
                     series, engine = counters.setdefault(key, {}), labels.get("engine", "0")
                     series[engine] = series.get(engine, 0) + value
@@ -76,5 +78,5 @@ def snapshot(endpoint: Endpoint) -> Snapshot | None:
     text = metrics_text(endpoint)
     try:
         return None if text is None else Snapshot.parse(text)
-    except ValueError:
+    except (ValueError, OverflowError):
         return None

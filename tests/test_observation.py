@@ -116,3 +116,9 @@ def test_paths_and_secrets_are_scrubbed(monkeypatch):
 
 def test_a_compiled_kernel_without_a_name_counts():
     assert compilations("CuTeDSL JIT compilation during inference: <unknown>. This causes") == ["unknown"]
+
+
+def test_absurd_values_are_unknown():
+    assert counters((1e308, 1), (1e308, 1)).since(Snapshot(True, {})) == {"draft_tokens": 2}
+    assert startup_facts(f"Model loading took {'9' * 400} GiB").weights_gib is None
+    assert parse_config({"vllm_config": {"speculative_config": "none"}}) == {}
