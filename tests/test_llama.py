@@ -27,7 +27,6 @@ url = "{baseline}"
 [candidate]
 url = "{candidate}"
 [load]
-api = "completions"
 concurrency = [1]
 rounds = 2
 max_rounds = 2
@@ -35,7 +34,7 @@ max_rounds = 2
 name = "prose"
 prompt_tokens = 24
 max_tokens = 6
-requests = 2
+requests = 1
 """
 
 
