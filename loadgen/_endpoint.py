@@ -79,6 +79,9 @@ class Endpoint:
         for secret in self._secrets:
             if len(secret) >= 4:
                 text = text.replace(secret, "<secret>")
+            # A long message is cut, perhaps within the secret.
+            if len(secret) > 8 and (at := text.rfind(secret[:8])) >= 0 and secret.startswith(text[at:]):
+                text = f"{text[:at]}<secret>"
         return text
 
     def post_head(self, route: str) -> bytes:

@@ -8,6 +8,7 @@ import select
 import socket as sockets
 import ssl
 import time
+from dataclasses import replace
 
 import pytest
 import trustme
@@ -33,6 +34,7 @@ from loadgen._errors import MeasureError
 from loadgen._handshake import negotiate
 from loadgen._player import records_of
 from loadgen._request import Settings
+from loadgen._shape import Shape
 from servers._minimal import minimal_exchanges
 
 ONE_CELL = ("--concurrency", 2, "--requests", 4, "--warmup", 0, "--max-tokens", 5)
@@ -127,6 +129,20 @@ def test_a_server_that_closes_unannounced_loses_no_request(raw_server):
         negotiate(load.endpoint, load.settings, 20) and not load.endpoint.keeps_alive for _ in range(9)
     )
     assert [record.error for record in records_of(load)] == [None] * 10
+
+
+def test_a_connection_closed_while_idle_is_not_used(raw_server):
+    def script(head, body, socket):
+        answer(head, body, socket)
+        time.sleep(0.01)
+
+    load = replace(planned(raw_server(script), 2), shape=Shape(1, rate=1, arrival="constant"))
+    assert [record.error for record in records_of(load)] == [None, None]
+
+
+def test_a_secret_at_the_cut_of_a_long_message(raw_server):
+    url = raw_server(lambda _h, _b, s: s.sendall(http(b"x" * 485 + b"marker-0123456789abcdef", 500)))
+    assert records_from(url, key="marker-0123456789abcdef")[0].message == "x" * 485 + "<secret>"
 
 
 def test_a_server_that_wants_max_completion_tokens(tmp_path, raw_server):

@@ -8,6 +8,7 @@ from helpers import DONE, PAIR, checkpoint, cli, event, lines, read, snapshot, w
 from loadgen._record import Record
 from loadgen._request import Request, Sampling
 from paircard._answers import divergence
+from paircard._arms import LiveArm
 from paircard._private import Mask
 from servers._http import Response
 from servers._simulated_engine import VOCABULARY, Behaviour, SimulatedEngine
@@ -142,7 +143,13 @@ def test_the_gates_see_a_rows_own_stop_also_when_private(tmp_path, simulate, wat
     }
 
 
-def test_a_private_launched_pair(tmp_path, fake_engine):
+def test_a_private_launched_pair(tmp_path, fake_engine, monkeypatch):
+    def quoting(arm, *args, play=LiveArm.play):
+        with arm.running.process.log_path.open("a") as log:
+            log.write("ERROR in the prompt 'marker'\n")
+        return play(arm, *args)
+
+    monkeypatch.setattr(LiveArm, "play", quoting)
     prompt_file(tmp_path)
     cli("run", plan(tmp_path, "private = true"), "--out", out := tmp_path / "out")
     card, texts = read(out / "card.json"), [record["text"] for record in lines(out, "records/*")]
