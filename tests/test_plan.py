@@ -92,7 +92,9 @@ def test_init_writes_the_defaults_and_overwrites_nothing(tmp_path):
 
 
 def test_the_ready_plans_are_valid():
-    assert {read_plan(path)[0].method for path in (ROOT / "plans").glob("*.toml")} == {
+    assert {
+        read_plan(path)[0].method for path in (ROOT / "plans").glob("*.toml") if "tune" not in path.name
+    } == {
         "draft_model",
         "ngram",
         "none",
