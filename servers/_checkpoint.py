@@ -107,6 +107,10 @@ def _download(model: str, revision: str | None, offline: bool) -> Path:
             snapshot_download(model, revision=revision, allow_patterns=list(_FILES), local_files_only=offline)
         )
     except Exception as error:  # The hub's client raises its transport's errors too, which vary by version.
+        if not offline and re.fullmatch(r"[0-9a-f]{40}", revision or ""):
+            # Some versions ask the hub about a commit that the cache holds, even with HF_HUB_OFFLINE.
+            with contextlib.suppress(InputError):
+                return _download(model, revision, offline=True)
         at = f" at revision '{revision}'" if revision else ""
         raise InputError(
             f"Cannot find model '{model}'{at} in a folder, on the hub or in its cache "

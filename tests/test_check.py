@@ -10,6 +10,7 @@ from helpers import PAIR, checkpoint, cli, read, write
 
 from paircard._check import check
 from paircard._plan_file import read_plan
+from servers._checkpoint import resolve
 from servers._schema import recorded_schemas
 
 HEAD = {"tokens": None, "num_hidden_layers": 1}
@@ -160,3 +161,13 @@ def test_models_in_the_offline_cache_are_pinned_to_commits(tmp_path, fake_engine
     assert card["draft"]["files"]["tokenizer.json"] == digest
     argv = read(tmp_path / "out" / "evidence/candidate/launch-01/command.json")["argv"]
     assert (argv[argv.index("--revision") + 1], json.loads(argv[-1])["revision"]) == tuple(commits.values())
+
+
+def test_a_pinned_commit_is_found_in_the_cache_without_the_hub(tmp_path, monkeypatch):
+    def download(_model, revision, local_files_only, **_):
+        if not local_files_only:
+            raise ConnectionError
+        return checkpoint(tmp_path / revision)
+
+    monkeypatch.setattr("huggingface_hub.snapshot_download", download)
+    assert resolve("org/model", "a" * 40, tmp_path).pin.revision == "a" * 40
