@@ -139,14 +139,19 @@ def _remarks(cell: CellSummary, setup: BenchSetup) -> Iterator[str]:
     if sent := _fell_behind(cell):
         yield f"only {sent:.3g} requests a second were sent; the times from due show the queue in the client."
     if cell.succeeded and cell.output_tokens is None:
-        yield "the server did not count its tokens, so token figures are unknown."
+        yield "the server did not count its tokens, so token figures are unknown; --tokenizer counts them."
     if cell.cached_prompts:
         yield (
             f"the server had {cell.cached_prompts} whole prompts in its cache, which flatters these figures. "
             "Change --seed, or start llama.cpp with --no-cache-prompt."
         )
+    if cell.counted_by_tokenizer:
+        yield (
+            f"the server gave no count for {cell.counted_by_tokenizer} replies, so their tokens were counted "
+            f"from their text with the tokenizer {setup.counting_tokenizer}, which is approximate."
+        )
     if cell.tpot_estimated:
-        yield "the server counted tokens only at the end, so TPOT assumes a first chunk of average size."
+        yield "tokens were counted only at the end, so TPOT assumes a first chunk of average size."
     if cell.client and cell.client.bound:
         yield f"the client was a bottleneck ({cell.client}), so these figures are off. Add --workers."
 
@@ -236,6 +241,13 @@ def bench_document(summary: Summary, brief: bool = True, boxes: Boxes | None = N
     built_in = WORKLOADS[setup.workload].distinct if setup.workload in WORKLOADS else None
     if (distinct := setup.distinct_prompts or built_in) and sent > distinct:
         remarks.append(f"Prompts were repeated: the workload has {distinct} distinct ones.")
+    remarks += [f"In the prompt file: {note}" for note in setup.prompt_notes]
+    remarks += (
+        [f"Requests went through the proxy {setup.proxy}, whose delay is in every figure."]
+        if setup.proxy
+        else []
+    )
+    remarks += ["Private: prompts and replies were not saved."] if setup.private else []
     blocks += [Bullets(remarks)] if remarks else []
     blocks += capacity_blocks(summary)
     if boxes is not None:

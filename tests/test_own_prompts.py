@@ -170,6 +170,7 @@ def test_a_private_bench(tmp_path, watched, workers):
     result = cli("bench", watched(echo), "--out", out := tmp_path / "out", *ONE_CELL, *flags)
     cell = read(out / "summary.json")["cells"][0]
     assert (cell["errors"], cell["output_tokens"]) == ({"http_500": 1}, 6)
+    assert "with the tokenizer words" in (out / "report.html").read_text()
     assert "marker" not in saved(out) + result.output
     assert read(out / "run.json")["bench"]["settings"]["extra"] == {"grammar": "<private>"}
     assert cli("verify", out).exit_code == 0
