@@ -22,10 +22,10 @@ _SWEEP_S = 2.0
 class Pool:
     def __init__(self, endpoint: Endpoint, on_end: Callable[[Record, float], None], timeout_s: float) -> None:
         self.stamped, self._reuse = False, endpoint.keeps_alive
-        self._connector, self._on_end = Connector(endpoint), on_end
+        self._open: set[Connection] = set()
+        self._connector, self._on_end = Connector(endpoint, self._open), on_end
         self._timeout_s = min(timeout_s, _CONNECT_TIMEOUT_S)
         self._idle: list[Connection] = []
-        self._open: set[Connection] = set()
         self._sweeper = asyncio.get_running_loop().call_later(_SWEEP_S, self._sweep)
 
     async def fill(self, count: int) -> None:

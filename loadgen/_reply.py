@@ -1,5 +1,6 @@
 """One streamed completion without I/O: timed bytes in, a record out."""
 
+import json
 from itertools import pairwise
 from typing import Annotated, Any, Literal
 
@@ -17,6 +18,7 @@ class _Delta(msgspec.Struct, gc=False):
     content: str | None = None
     reasoning: str | None = None
     reasoning_content: str | None = None
+    refusal: str | None = None
     tool_calls: list[Any] | None = None
 
 
@@ -54,6 +56,7 @@ class _PlainDelta(msgspec.Struct, gc=False):
     content: str
     reasoning: None = None
     reasoning_content: None = None
+    refusal: None = None
     tool_calls: None = None
 
 
@@ -77,6 +80,17 @@ class _Plain(msgspec.Struct, gc=False):
 
 _decode = msgspec.json.Decoder(_Chunk).decode
 _decode_run = msgspec.json.Decoder(list[_Plain]).decode
+
+
+def _decode_leniently(data: bytes) -> _Chunk:
+    """A server may cut a character between two tokens. Like a browser, read each half as a replacement."""
+    try:
+        return _decode(data)
+    except ValueError:
+        if data.isascii() and b"\\u" not in data:
+            raise
+    value = json.loads(data.decode(errors="replace"))
+    return _decode(json.dumps(value, ensure_ascii=False).encode(errors="replace"))
 
 
 def server_message(body: bytes) -> str:
@@ -209,7 +223,7 @@ class Reply:
         if self.done:
             return
         try:
-            chunk = _decode(data)
+            chunk = _decode_leniently(data)
         except (ValueError, RecursionError) as error:
             if data.strip() == b"[DONE]":
                 self.done = True
@@ -251,7 +265,7 @@ class Reply:
             record.logprobs += _top_logprobs(choice.logprobs)
         text = choice.text
         if delta is not None:
-            text = (delta.reasoning or delta.reasoning_content or "") + (delta.content or "")
+            text = (delta.reasoning or delta.reasoning_content or "") + (delta.content or delta.refusal or "")
             if delta.tool_calls:
                 text += _tool_text(delta.tool_calls)
         if text or (delta is not None and delta.tool_calls):

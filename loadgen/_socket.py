@@ -6,6 +6,7 @@ import itertools
 import socket
 import struct
 import sys
+from collections.abc import Sized
 from time import perf_counter, time
 from typing import Any
 
@@ -23,12 +24,15 @@ _TUNNEL_HEAD_BYTES = 65536
 # streams that run in step would all be parsed at one moment.
 _MID_STREAM = b"}\n\n\r\n"
 _BATCHES = itertools.cycle(range(16, 49))
+# Streams also end in step, and what they then still hold must not stall the loop. With many, none is held.
+_HELD_IN_ALL, _FEWEST_WORTH_HOLDING = 2048, 8
 
 
 class _StampedSocket:
     """A transport whose timestamps do not depend on how soon the event loop gets round to reading."""
 
-    def __init__(self, sock: socket.socket, connection: Connection) -> None:
+    def __init__(self, sock: socket.socket, connection: Connection, streams: Sized) -> None:
+        self._streams, self._large = streams, True
         self._socket, self._connection, self._loop = sock, connection, asyncio.get_running_loop()
         self._unsent = memoryview(b"")
         self._floor, self._receive, self._room = perf_counter(), sock.recvmsg, 0
@@ -67,7 +71,7 @@ class _StampedSocket:
 
     def _read(self) -> None:
         try:
-            data, control, _, _ = self._receive(_SMALL_READ if self._room else _LARGE_READ, _CONTROL_BYTES)
+            data, control, _, _ = self._receive(_LARGE_READ if self._large else _SMALL_READ, _CONTROL_BYTES)
         except BlockingIOError:
             return
         except OSError as error:
@@ -87,7 +91,10 @@ class _StampedSocket:
         (arrived,) = self._arrivals(control[0][2], now) if control else (now,)
         connection.stamped |= (stamped := arrived < now)
         connection.received(data, arrived)
-        self._room = next(_BATCHES) if stamped and len(data) < _SMALL_READ and connection.mid_stream else 0
+        self._room, self._large = 0, len(data) >= _SMALL_READ or not connection.mid_stream
+        share = _HELD_IN_ALL // (len(self._streams) or 1)
+        if share > _FEWEST_WORTH_HOLDING and stamped and not self._large:
+            self._room = min(next(_BATCHES), share)
 
     def catch_up(self, quiet_s: float = 0) -> None:
         """Parses the reads that were held back, unless one came in the last `quiet_s`."""
@@ -128,8 +135,9 @@ def _wall_offset() -> float:
 class Connector:
     """Looks the host up once, and keeps to the address that answered."""
 
-    def __init__(self, endpoint: Endpoint) -> None:
-        self._endpoint = endpoint
+    def __init__(self, endpoint: Endpoint, streams: Sized) -> None:
+        """`streams` are the connections that are open."""
+        self._endpoint, self._streams = endpoint, streams
         self._addresses: list[Any] = []
 
     async def connect(self, connection: Connection) -> None:
@@ -138,7 +146,7 @@ class Connector:
         try:
             sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             if not endpoint.secure:
-                _StampedSocket(sock, connection)
+                _StampedSocket(sock, connection, self._streams)
                 return
             if endpoint.proxy:
                 await self._tunnel(sock)

@@ -57,11 +57,9 @@ def source_of(evidence: Evidence, result: Result) -> Source:
     judged = {Cell.of(cell): cell for cell in card.cells} if card else {}
     cells = [_measured(evidence, summary, cell, judged.get(Cell.of(cell))) for cell in summary.cells]
     launched = card is not None and not evidence.plan.attached
-    count, notes = summary.gpu_count, []
-    # A running server lists every GPU of its machine, whether it uses them or not.
-    if not launched and not evidence.header.declared.gpus and (count or 0) > 1:
-        notes.append(f"Its machine has {count} GPUs; how many the server used was not given with --gpus.")
-        count = None
+    notes = []
+    if summary.gpu_count is None and (listed := len(summary.hardware.gpus)):
+        notes.append(f"Its machine has {listed} GPUs; how many the server used was not given with --gpus.")
     setup = Setup(
         kind="pair" if card else "bench",
         client=f"paircard {evidence.header.paircard}",
@@ -71,7 +69,7 @@ def source_of(evidence: Evidence, result: Result) -> Source:
         complete=summary.complete,
         evidence_sha256=summary.evidence_sha256,
         hardware=summary.hardware,
-        gpu_count=count,
+        gpu_count=summary.gpu_count,
         engine_version=summary.bench.engine_version if summary.bench else None,
         notes=notes,
     )
@@ -125,6 +123,7 @@ def _measured(evidence: Evidence, summary: Summary, own: CellSummary, judged: Ce
         conditions = _pair_conditions(evidence, cell)
     lengths = ("prompt_tokens", "length_spread", "prefix_tokens", "prefixes")
     conditions |= {key: str(getattr(shape, key) or "none") for key in lengths}
+    conditions["tokens counted by"] = "a tokenizer" if own.counted_by_tokenizer else "the server"
     sent = [evidence.requests[record.request] for load in loads for record in load]
     # A user's file may bear a built-in workload's name, so the kinds of its requests are asked too.
     tasks = WORKLOADS[cell.workload].tasks if cell.workload in WORKLOADS else ()
@@ -170,6 +169,8 @@ def _bench_conditions(bench: BenchSetup, cell: Cell, requests: int) -> dict[str,
         **_sampling(bench.settings.sampling),
         "max_tokens": str(bench.max_tokens),
         "api": bench.settings.api,
+        "extra body fields": _listed(bench.settings.extra or {}) or "none",
+        "proxy": "yes" if bench.proxy else "no",
         "arrivals": _arrivals(cell, bench.arrival, bench.burstiness, bench.max_rate),
         "length of a load": f"{bench.duration_s:g} s" if bench.duration_s else f"{requests} requests",
         "warm-up": "yes" if bench.warmup else "no",
@@ -188,6 +189,10 @@ def _pair_conditions(evidence: Evidence, cell: Cell) -> dict[str, str | None]:
         **_sampling(plan.sampling),
         "max_tokens": str(plan.max_tokens(cell.workload)),
         "api": plan.load.api,
+        "extra body fields": _listed(plan.load.body) or "none",
+        "proxy": "yes"
+        if any(s and (s.proxy or s.proxy_env) for s in (plan.baseline, plan.candidate))
+        else "no",
         "arrivals": _arrivals(cell, plan.load.arrival, plan.load.burstiness, None),
         "length of a load": f"{plan.requests_per_round(cell)} requests",
         "warm-up": "yes",

@@ -247,6 +247,12 @@ class Evidence:
         on_cpu = configs[0].get("device.device") == "cpu"
         return Hardware(cpu=local.cpu, cpu_cores=local.cpu_cores) if on_cpu else local
 
+    @property
+    def gpu_count(self) -> int | None:
+        """A running server lists every GPU of its machine, whether it uses them or not."""
+        listed, launched = len(self.hardware.gpus), self.header.placement not in (None, "attached")
+        return self.header.declared.gpus or (listed if listed == 1 or (listed and launched) else None)
+
     def launches_of(self, name: str) -> list[Arm]:
         return [arm for arm in self.arms if arm.ready.arm == name]
 

@@ -26,7 +26,8 @@ def cell_gates(data: CellData, judge: Judge) -> Iterator[Finding]:
 
 def _speculation(data: CellData) -> Iterator[Finding]:
     baseline, candidate = map(data.counters, ARMS)
-    if baseline is None:
+    # Method 1 took any readable /metrics without drafts for proof.
+    if baseline is None or (data.evidence.header.method > 1 and not data.shows_drafts("baseline")):
         message = "The baseline's counters were unreadable or reset, so it may have speculated."
         yield Finding("inconclusive", "baseline_unobserved", message, _EXPOSE)
     elif drafted := baseline["draft_tokens"] or baseline["drafts"]:

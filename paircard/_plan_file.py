@@ -93,6 +93,8 @@ def explain(error: msgspec.ValidationError) -> str:
         return f"{key}.{missing[1]} is missing. Add it." if key else f"[{missing[1]}] is missing. Add it."
     text = text.replace(" | null", "").replace("`object`", "a table").replace("`array`", "a list")
     hint = " Write each workload under [[workload]]." if key == "workload" else ""
+    if "got `str`" in text and re.search("`(int|float|bool)`", text):
+        hint = " Write it without quotes."
     return f"{key}: {text[0].lower()}{text[1:]}.{hint}"
 
 

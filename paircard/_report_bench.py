@@ -46,6 +46,8 @@ def machine(summary: Summary) -> str:
     """The servers' hardware: what the user declared, and what was observed."""
     gpus, cpu, count = summary.hardware.gpus, summary.hardware.cpu, summary.gpu_count
     seen = f"{len(gpus)} x {gpus[0]}" if gpus else f"CPU ({cpu})" if cpu else None
+    if gpus and not count:
+        seen = f"a machine with {seen}"
     said = [summary.label, f"{count} GPU(s)" if count and count != len(gpus) else None]
     if declared := ", ".join(filter(None, said)):
         return f"{declared} (as declared{f'; observed: {seen}' if seen else ''})"

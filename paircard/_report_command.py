@@ -1,5 +1,6 @@
 """The commands that repeat a result."""
 
+import json
 import math
 import shlex
 from collections.abc import Iterator
@@ -29,7 +30,7 @@ def _word(value: object) -> str:
 
 def _command(words: str, flags: list[_Flag], summary: Summary) -> str:
     workers = max((cell.client.workers for cell in summary.cells if cell.client), default=1)
-    declared = summary.gpu_count != (len(summary.hardware.gpus) or None)
+    declared = summary.gpu_count not in (None, len(summary.hardware.gpus))
     flags = [*flags, ("workers", workers if workers > 1 else None), ("label", summary.label)]
     flags += [("gpus", summary.gpu_count if declared else None), ("out", "NEW")]
     given = (f"--{name}" + ("" if v is True else f" {_word(v)}") for name, v in flags if v is not None)
@@ -60,7 +61,8 @@ def _requests(setup: BenchSetup) -> int | None:
 def _bench_flags(setup: BenchSetup) -> Iterator[_Flag]:
     sampling = setup.settings.sampling
     yield from (("model", setup.settings.model), ("api", setup.settings.api))
-    yield ("prompt-tokens", setup.prompt_tokens) if setup.prompt_tokens else ("workload", setup.workload)
+    workload = "FILE" if setup.prompts_sha256 else setup.workload
+    yield ("prompt-tokens", setup.prompt_tokens) if setup.prompt_tokens else ("workload", workload)
     yield from (("max-tokens", setup.max_tokens), ("length-spread", setup.length_spread or None))
     if setup.prefix_tokens:
         yield from (("prefix-tokens", setup.prefix_tokens), ("prefixes", setup.prefixes))
@@ -80,6 +82,13 @@ def _bench_flags(setup: BenchSetup) -> Iterator[_Flag]:
     yield from (("seed", sampling.seed), ("temperature", sampling.temperature), ("top-p", sampling.top_p))
     yield from (("stop", text) for text in sampling.stop)
     yield "ignore-eos", sampling.ignore_eos or None
+    yield "body", json.dumps(setup.settings.extra) if setup.settings.extra else None
+    yield from (("header", f"{name}: VALUE") for name in setup.header_names)
+    yield from (
+        ("proxy", setup.proxy),
+        ("tokenizer", setup.counting_tokenizer),
+        ("private", setup.private or None),
+    )
 
 
 def bench_command(summary: Summary, setup: BenchSetup) -> str:

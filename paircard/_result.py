@@ -57,7 +57,7 @@ class Result:
             evidence_sha256=digest,
             hardware=evidence.hardware,
             label=header.declared.label,
-            gpu_count=header.declared.gpus or len(evidence.hardware.gpus) or None,
+            gpu_count=evidence.gpu_count,
             bench=header.bench,
             limits=header.limits,
             capacity=card.capacity if card else capacities(evidence),

@@ -24,7 +24,7 @@ from paircard._progress import Progress
 from paircard._protocol import Study
 from paircard._result import Result, sealing
 from paircard._statistics import Schedule
-from paircard._store import Store, locked, now, require_unused, write_file, write_json
+from paircard._store import Store, locked, now, partial_name, require_unused, write_file, write_json
 from paircard._verify import first_difference, require_intact
 from servers._config import effective_config, engine_version
 from servers._gpu import gpu_processes
@@ -51,11 +51,14 @@ def run(plan_path: Path, out: Path, progress: Progress, options: RunOptions | No
     plan, source = read_plan(plan_path)
     base = options.base or plan_path.parent
     options.fleet.reserve(max(plan.load.concurrency, default=None))
-    if options.resume:
+    if options.resume and _never_began(out, source):
+        progress.say(f"Nothing was measured in {out}, so the run begins anew.")
+    elif options.resume:
         with locked(out) as folder:
-            launcher, prompts = _reopen(folder, source, base)
+            launcher, prompts = _reopen(folder, plan, source, base)
             return _conduct(folder, launcher, options.fleet, progress, deadline, base, prompts)
-    require_unused(out, "Choose another --out, or continue it with --resume")
+    else:
+        require_unused(out, "Choose another --out, or continue it with --resume")
     attached_endpoints(plan, base)  # A missing variable or CA file is said before the folder is made.
     # An attached server's model need not be on the hub, so the hub is not waited for.
     checked = check(plan, base, offline=plan.attached)
@@ -65,10 +68,22 @@ def run(plan_path: Path, out: Path, progress: Progress, options: RunOptions | No
     for finding in header.checks:
         if finding.status == "note" and finding.code in ("prompt_file", "prompts_repeat"):
             progress.say(finding.message)
-    with locked(out, create=True) as folder:
+    with locked(out, create=True, reuse=options.resume) as folder:
+        if folder.has(HEADER):
+            raise InputError(f"Another paircard has begun a run in {out}. Choose another folder.")
         write_file(out / PLAN, source)
         write_json(out / HEADER, header)
         return _conduct(folder, launcher, options.fleet, progress, deadline, base, checked.prompts)
+
+
+def _never_began(out: Path, source: bytes) -> bool:
+    """A run that was stopped before its header leaves at most a copy of its plan."""
+    if not out.exists():
+        return True
+    with locked(out) as folder:
+        if not {path.name for path in out.iterdir()} <= {PLAN, partial_name(PLAN), partial_name(HEADER)}:
+            return False
+        return not folder.has(PLAN) or folder.read(PLAN) == source
 
 
 def _conduct(
@@ -131,7 +146,9 @@ def _repetition(plan: Plan, checked: Checked, schedule: Schedule) -> list[Findin
     return findings
 
 
-def _reopen(folder: Folder, source: bytes, base: Path) -> tuple[Launcher | None, dict[str, Prompts]]:
+def _reopen(
+    folder: Folder, wanted: Plan, source: bytes, base: Path
+) -> tuple[Launcher | None, dict[str, Prompts]]:
     """Refuses before anything in the folder is changed."""
     evidence = folder.evidence()
     header = evidence.header
@@ -142,6 +159,9 @@ def _reopen(folder: Folder, source: bytes, base: Path) -> tuple[Launcher | None,
     if folder.has(MANIFEST):
         require_intact(folder)
     plan = header.plan
+    # What is started, read and sent follows from the user's plan alone, wherever the folder came from.
+    if _reach(plan) != _reach(wanted) or any(path.is_symlink() for path in folder.path.rglob("*")):
+        raise InputError(f"{folder.path} holds links, or its {HEADER} is not of this plan. {_AFRESH}")
     if header.placement is None:
         raise InputError(
             f"The pair in {folder.path} failed its checks, so there is nothing to resume. Fix the plan."
@@ -166,6 +186,11 @@ def _reopen(folder: Folder, source: bytes, base: Path) -> tuple[Launcher | None,
         if change := first_difference(then, today):
             raise InputError(f"The {what} has changed since this run began: {change}. {_AFRESH}")
     return launcher, prompts
+
+
+def _reach(plan: Plan) -> tuple[object, ...]:
+    files = [workload.file for workload in plan.workload]
+    return plan.target, plan.speculation, plan.engine, plan.baseline, plan.candidate, files
 
 
 def _require_same_servers(plan: Plan, evidence: Evidence, base: Path) -> None:

@@ -25,10 +25,14 @@ def now() -> str:
     return datetime.now(UTC).isoformat(timespec="seconds")
 
 
+def partial_name(name: str) -> str:
+    return f".{name}.partial"
+
+
 def write_file(path: Path, data: bytes) -> None:
     """Whole or not at all."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.name}.partial")
+    partial = path.with_name(partial_name(path.name))
     partial.unlink(missing_ok=True)
     partial.write_bytes(data)
     partial.replace(path)
@@ -47,7 +51,7 @@ def require_unused(path: Path, remedy: str = "Choose another --out") -> None:
 
 
 @contextlib.contextmanager
-def locked(path: Path, create: bool = False) -> Iterator[Folder]:
+def locked(path: Path, create: bool = False, reuse: bool = False) -> Iterator[Folder]:
     try:
         if create:
             path.mkdir(parents=True, exist_ok=True)
@@ -63,7 +67,7 @@ def locked(path: Path, create: bool = False) -> Iterator[Folder]:
             ) from None
         except OSError:
             pass  # Some network file systems cannot lock a folder.
-        if create:
+        if create and not reuse:
             require_unused(path)
         yield Folder(path)
     finally:
@@ -90,6 +94,7 @@ class Store:
             write_file(folder.path / REQUESTS, whole_lines + end)
             (folder.path / f"{REQUESTS}.gz").unlink(missing_ok=True)
         self.launch = max((int(name[17:-6]) for name in folder.names("evidence/journal-")), default=0)
+        self._last_closed = self.launch
 
     def fresh_requests(self, prompts: Prompts, count: int) -> list[Request]:
         """The workload's next prompts, saved before they are sent."""
@@ -121,6 +126,8 @@ class Store:
         return Draw(prompts, self._drawn[prompts.name], self._drawn.total(), count)
 
     def note(self, entry: Entry) -> None:
+        if self.launch == self._last_closed > 0:  # That journal may be packed, or end in a cut line.
+            self.launch += 1
         self._append(f"evidence/journal-{self.launch:02}.jsonl", [entry])
 
     def _append(self, name: str, values: Sequence[Any]) -> None:

@@ -124,6 +124,7 @@ class _Search:
     def play(self, pair: _Pair, arm: str) -> None:
         store, began, timed_s = self._store, time.monotonic(), 0.0
         launcher = Launcher(pair.plan, pair.checked, pair.plan.engine.placement)
+        self._starts = 1 if launcher.layout.start_together else 2
         store.launch += 1
         store.note(Launched(store.launch, now(), launcher.hardware))
         with serving(pair.plan, [arm], launcher, store, self._progress.say) as arms:
@@ -138,7 +139,7 @@ class _Search:
         while True:
             found = outlooks(self._store.folder.evidence(), self._trials.settings, self._trials.trials)
             best, setting = winner(found), next_setting(found)
-            if setting is None or not self._has_time(pairs[0].plan, deadline):
+            if setting is None or not self._has_time(pairs[0].plan, deadline, best is not None):
                 return best.speculation if best else None
             self._progress.say(f"Trying {describe(setting)}.")
             failure = None
@@ -150,9 +151,12 @@ class _Search:
             self._trials.trials.append(Trial(setting, self._store.launch, failure))
             write_json(self._store.folder.path / TRIALS, self._trials)
 
-    def _has_time(self, plan: Plan, deadline: float) -> bool:
-        """For one more trial, and then for the least that a confirmation takes. A winner is not slower."""
+    def _has_time(self, plan: Plan, deadline: float, won: bool) -> bool:
+        """For one more trial and, once there is a winner to lose by it, for the shortest confirmation.
+
+        That one's servers have been started before, which makes them quicker, and a winner is not slower.
+        """
         start_s, round_s = self._seconds[max(self._seconds)]
-        quickest_start_s, baseline_round_s = min(s for s, _ in self._seconds.values()), self._seconds[1][1]
-        confirm_s = 2 * (quickest_start_s + (plan.load.rounds + _UNTIMED_ROUNDS) * baseline_round_s)
-        return time.monotonic() + start_s + _ROUNDS * round_s + confirm_s < deadline
+        quickest_s, baseline_round_s = min(s for s, _ in self._seconds.values()), self._seconds[1][1]
+        confirm_s = self._starts * quickest_s + 2 * (plan.load.rounds + _UNTIMED_ROUNDS) * baseline_round_s
+        return time.monotonic() + start_s + _ROUNDS * round_s + won * confirm_s < deadline

@@ -11,6 +11,8 @@ from loadgen._request import Dialect, Request, Settings
 from servers._scrub import scrub
 
 _REQUEST = Request(-1, "minimal", "minimal", "Write two sentences about the sea.", 16)
+# Without a chat template, a model may take a whole sentence for its end.
+_OPENING = Request(-1, "minimal", "minimal", "The sea is", 16)
 _MAX_BYTES = 4 << 20
 
 
@@ -52,7 +54,7 @@ def minimal_exchanges(endpoint: Endpoint, settings: Settings, timeout_s: float) 
 
     dialect = min(settings.dialect, Dialect.USAGE)
     plain = msgspec.structs.replace(settings, dialect=dialect, extra=None)
-    streamed = plain.body(_REQUEST) | {"temperature": 0.0}
+    streamed = plain.body(_REQUEST if settings.api == "chat" else _OPENING) | {"temperature": 0.0}
     streamed = {key: value for key, value in streamed.items() if key not in ("stop", "ignore_eos")}
     whole = {key: value for key, value in streamed.items() if not key.startswith("stream")}
     with openai.OpenAI(

@@ -376,3 +376,9 @@ def test_published_cards_of_two_gpus_are_comparable(tmp_path):
     assert (result.exit_code, snapshot(paths[1])) == (0, before)
     for words in ("h200 is comparable with h100-smollm2-draft: ", "NVIDIA H100", "NVIDIA H200", "Whole card"):
         assert words in result.output
+
+
+def test_extra_body_fields_and_a_proxy_are_conditions(bench):
+    other = bench("b", settings=Settings("m", extra={"top_k": 5}), proxy="http://proxy:1")
+    result = cli("compare", bench("a"), other, GATE)
+    assert (result.exit_code, "top_k=5" in result.stdout, "proxy" in result.stdout) == (3, True, True)

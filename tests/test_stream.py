@@ -128,3 +128,11 @@ def test_real_streams(arm, api, chunks):
         "chat": (123, "item 0: blue box, shelf 0\nitem 1: blue box, shelf 1\nitem "),
         "completions": (23, " 5, 1, 2, 3, 4, 5, 6, 1,"),
     }[api]
+
+
+@pytest.mark.parametrize("half", [b"\xf0\x9f", b"\\ud83d"])
+def test_half_a_character_and_a_refusal_are_output(half):
+    reply = Reply(Record(0, 0, 0), 0.0)
+    reply.feed(event("aXb").replace(b"X", half) + event(refusal="no") + DONE, 1.0)
+    record = reply.finish(0, 1)
+    assert (record.error, record.text[::2], len(record.gaps_us)) == (None, "abo", 1)
