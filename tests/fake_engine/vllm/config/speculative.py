@@ -9,3 +9,4 @@ class SpeculativeConfig:
     revision: str | None = None
     num_speculative_tokens: int = 0
     prompt_lookup_max: int | None = None
+    prompt_lookup_min: int | None = None
