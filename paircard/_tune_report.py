@@ -22,7 +22,8 @@ def answer(tuning: Tuning) -> str:
         why = "the winner's gain was not there on fresh prompts" if tuning.winner else "no setting pays"
         return f"Leave speculation off: {why}."
     if tuning.winner:
-        return f"Leave speculation off for now: {describe(tuning.winner)} was not confirmed."
+        unproven = f"{describe(tuning.winner)} was not confirmed"
+        return f"Leave speculation off for now: {unproven}. {CONFIRM}/card.md says what would decide it."
     return "Leave speculation off for now: the search ended before it found a setting that pays."
 
 
