@@ -7,7 +7,6 @@ process does can delay a timestamp.
 import contextlib
 import json
 import os
-import signal
 import subprocess
 import sys
 from collections.abc import Iterator, Mapping
@@ -142,7 +141,7 @@ def _measure(command: str, subject: str, out: Where, flags: Mapping[str, Any], e
                 print(line, end="", file=sys.stderr)
             child.wait()
         except BaseException:
-            child.send_signal(signal.SIGINT)  # It stops its servers and saves what had finished.
+            child.terminate()  # It stops its servers and saves what had finished.
             with contextlib.suppress(OSError):
                 child.stderr.read()
             child.wait()

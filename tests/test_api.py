@@ -53,7 +53,11 @@ def test_errors_are_exceptions(tmp_path, simulate):
         paircard.load(copy)
 
 
-def test_an_interrupt_reaches_the_child(tmp_path, simulate):
+def test_an_interrupt_reaches_the_child(tmp_path, simulate, request):
+    # A shell's background job ignores the signal.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
+
     def interrupt():
         wait_for(lambda: lines(tmp_path, "records/*"))
         signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
