@@ -163,6 +163,9 @@ class Plan(msgspec.Struct, frozen=True):
         decisive = workload.decisive_rates if cell.rate else workload.decisive
         return decisive is None or cell.size in decisive
 
+    def warm_up_requests(self, cell: Cell) -> int:
+        return max(2, cell.concurrency or self.requests_per_round(cell) // 4)
+
     def requests_per_round(self, cell: Cell) -> int:
         """Never fewer than the concurrency, which would then not be reached."""
         requests = self.workload_named(cell.workload).requests or default_requests(cell)

@@ -143,10 +143,7 @@ class Study:
 
     def _warm_up(self) -> _Round:
         """Real decoding at every batch size to come, so that kernels are compiled outside the timings."""
-        counts = {
-            cell: max(2, cell.concurrency or self._plan.requests_per_round(cell) // 4)
-            for cell in self._standing.open_cells
-        }
+        counts = {cell: self._plan.warm_up_requests(cell) for cell in self._standing.open_cells}
         return self._round("warmup", self._plan.arms, counts)
 
     def _answers(self) -> list[_Round]:

@@ -23,7 +23,7 @@ from paircard._progress import Progress
 from paircard._run import RunOptions, run
 from paircard._store import Store, locked, now, require_unused, write_file, write_json
 from paircard._tune_model import Trial, next_setting, outlooks, winner
-from paircard._tune_plan import Setting, TunePlan, family, warm_up_requests
+from paircard._tune_plan import Setting, TunePlan, family
 from paircard._tune_result import TRIALS, WINNER, Trials, Tuning, describe, seal_tuning
 from servers._scrub import scrub
 from workloads._prompts import Prompts
@@ -114,7 +114,7 @@ class _Search:
         self.used = dict.fromkeys(prompts, 0)
         for number in range(_ROUNDS + 1):
             for cell in plan.cells:
-                count = plan.requests_per_round(cell) if number else warm_up_requests(plan, cell)
+                count = plan.requests_per_round(cell) if number else plan.warm_up_requests(cell)
                 requests = store.fresh_requests(prompts[cell.workload], count)
                 self._loads.append(("timed" if number else "warmup", number, cell, requests))
                 self.used[cell.workload] += count

@@ -8,7 +8,6 @@ from typing import Any, Self
 import tomli_w
 
 from loadgen._errors import InputError
-from paircard._cell import Cell
 from paircard._plan import NO_SPECULATION, Plan
 from paircard._plan_file import parse_tables, resolve_plan
 
@@ -85,10 +84,6 @@ def _choices(key: str, value: object) -> list[object]:
         raise InputError(f"speculation.{key} is an empty list. Give at least one value.")
     # vLLM's own list-valued keys hold lists in turn.
     return value if isinstance(value, list) and not isinstance(value[0], list) else [value]
-
-
-def warm_up_requests(plan: Plan, cell: Cell) -> int:
-    return max(2, cell.concurrency or plan.requests_per_round(cell) // 4)
 
 
 def family(setting: Setting) -> Setting:

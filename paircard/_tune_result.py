@@ -17,7 +17,7 @@ from paircard._plan import Plan
 from paircard._result import Manifest, Result, seal
 from paircard._store import write_file, write_json
 from paircard._tune_model import Outlook, Trial, outlooks, winner
-from paircard._tune_plan import LENGTH, Setting, warm_up_requests
+from paircard._tune_plan import LENGTH, Setting
 from paircard._verify import compress, first_difference, hash_faults, verify
 from servers._gpu import Hardware
 from servers._vllm import option
@@ -69,7 +69,7 @@ class Tuning(msgspec.Struct, frozen=True):
         searched = "measured" in statuses and "not_tried" not in statuses
         refuted = best is None or (card is not None and _refuted(card, best.levels))
         per_arm = sum(
-            warm_up_requests(plan, c) + plan.load.rounds * plan.requests_per_round(c) for c in plan.cells
+            plan.warm_up_requests(c) + plan.load.rounds * plan.requests_per_round(c) for c in plan.cells
         )
         runnable = len(found) - sum(trial.launch is None for trial in trials.trials)
         return cls(
