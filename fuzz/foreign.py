@@ -13,7 +13,8 @@ from typing import Any
 import atheris  # type: ignore[import-untyped]
 from _harness import ROOT, fuzz
 
-with atheris.instrument_imports(include=["paircard._foreign", "paircard._foreign_formats"]):
+READERS = [f"paircard._foreign{part}" for part in ("", "_fields", "_vllm", "_guidellm", "_aiperf")]
+with atheris.instrument_imports(include=READERS):
     from loadgen._errors import InputError
     from paircard._foreign import parse_foreign
 

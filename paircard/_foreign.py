@@ -9,7 +9,9 @@ import msgspec
 
 from loadgen._errors import InputError
 from paircard._compare_data import Source, encodable
-from paircard._foreign_formats import aiperf, guidellm, vllm
+from paircard._foreign_aiperf import aiperf
+from paircard._foreign_guidellm import guidellm
+from paircard._foreign_vllm import vllm
 
 # By a key that only that program's result has.
 _READERS: dict[str, tuple[str, Callable[[Any], Source]]] = {
