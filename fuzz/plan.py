@@ -6,6 +6,7 @@ python fuzz/plan.py -max_total_time=600
 
 import re
 from collections.abc import Iterator
+from pathlib import Path
 
 import atheris  # type: ignore[import-untyped]
 import msgspec
@@ -14,7 +15,8 @@ from _harness import ROOT, fuzz
 with atheris.instrument_imports(include=["paircard", "loadgen", "servers", "workloads"]):
     from loadgen._errors import InputError
     from paircard._plan import Plan
-    from paircard._plan_file import parse_tables, resolve_plan
+    from paircard._plan_file import resolve_plan
+    from paircard._plan_text import located, parse_tables
 
 PAIR = b'[target]\nmodel="t"\n[speculation]\nmethod="ngram"\nnum_speculative_tokens=3\n'
 TAILS = (
@@ -28,7 +30,8 @@ VALUES = ("nan", "inf", "1e308", "-1", "0", "[]", "{}", '""', "true", "1979-05-2
 
 def check(data: bytes) -> None:
     try:
-        plan = resolve_plan(parse_tables(data))
+        with located(Path("plan.toml"), data):
+            plan = resolve_plan(parse_tables(data))
     except InputError:
         return
     assert plan.cells and msgspec.json.decode(msgspec.json.encode(plan), type=Plan).load == plan.load

@@ -76,8 +76,11 @@ def check(plan_path: Path) -> None:
     """Check a pair with no GPU and no weights."""
     from paircard._check import check
     from paircard._plan_file import read_plan
+    from paircard._plan_text import located
 
-    checked = check(read_plan(plan_path)[0], plan_path.parent)
+    plan, source = read_plan(plan_path)
+    with located(plan_path, source):
+        checked = check(plan, plan_path.parent)
     for role, pin in checked.pins.items():
         if pin.files:
             click.echo(plain(f"{role}: {pin.model} at {pin.revision or 'its folder'}"))

@@ -1,6 +1,5 @@
 """Reading a plan file, and refusing a wrong one by the name of its key."""
 
-import codecs
 import math
 import re
 import typing
@@ -9,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
-import tomli
 from msgspec import inspect
 from msgspec.structs import replace
 
@@ -19,6 +17,7 @@ from loadgen._endpoint import Endpoint
 from loadgen._errors import InputError, nearest
 from paircard._engine_args import check_engine
 from paircard._plan import NO_SPECULATION, Attached, Plan
+from paircard._plan_text import located, parse_tables
 from workloads._prompts import name_of_file
 from workloads._synthetic import WORKLOADS
 
@@ -37,22 +36,8 @@ def read_plan(path: Path) -> tuple[Plan, bytes]:
         raise InputError(
             f"Cannot read the plan {path}: {error.strerror}. `paircard init` writes one."
         ) from None
-    try:
+    with located(path, source, always=True):
         return resolve_plan(parse_tables(source)), source
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from None
-
-
-def parse_tables(source: bytes) -> dict[str, Any]:
-    wide = source.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    try:
-        text = source.decode("utf-16" if wide else "utf-8-sig")
-        return tomli.loads(re.sub(r"\r\n?", "\n", text))
-    except UnicodeDecodeError as error:
-        line = source.count(b"\n", 0, error.start) + 1
-        raise InputError(f"line {line} is not UTF-8 text. Save the plan as UTF-8.") from None
-    except (tomli.TOMLDecodeError, RecursionError) as error:
-        raise InputError(f"this is not valid TOML: {error}. `paircard init` writes an example.") from None
 
 
 def resolve_plan(tables: dict[str, Any]) -> Plan:

@@ -18,8 +18,9 @@ from paircard._finding import Finding
 from paircard._folder import HEADER, MANIFEST, PLAN, Folder
 from paircard._launcher import Launcher
 from paircard._plan import Plan
-from paircard._plan_file import parse_tables, read_plan
+from paircard._plan_file import read_plan
 from paircard._plan_prompts import load_prompts
+from paircard._plan_text import located, parse_tables
 from paircard._progress import Progress
 from paircard._protocol import Study
 from paircard._result import Result, sealing
@@ -61,7 +62,8 @@ def run(plan_path: Path, out: Path, progress: Progress, options: RunOptions | No
         require_unused(out, "Choose another --out, or continue it with --resume")
     attached_endpoints(plan, base)  # A missing variable or CA file is said before the folder is made.
     # An attached server's model need not be on the hub, so the hub is not waited for.
-    checked = check(plan, base, offline=plan.attached)
+    with located(plan_path, source):
+        checked = check(plan, base, offline=plan.attached)
     refused = any(finding.blocks for finding in checked.findings)
     launcher = None if plan.attached or refused else Launcher(plan, checked, plan.engine.placement)
     header = msgspec.structs.replace(_header(plan, source, checked, launcher), declared=options.declared)

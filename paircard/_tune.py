@@ -15,10 +15,12 @@ from paircard._arms import serving
 from paircard._cell import Cell
 from paircard._check import Checked, check
 from paircard._evidence import FORMAT, METHOD, Header, Launched, Phase, Place
+from paircard._fit import require_fit
 from paircard._folder import CONFIRM, HEADER, PLAN, SEARCH
 from paircard._launcher import Launcher
 from paircard._plan import Plan
 from paircard._plan_prompts import load_prompts
+from paircard._plan_text import located
 from paircard._progress import Progress
 from paircard._run import RunOptions, run
 from paircard._store import Store, locked, now, require_unused, write_file, write_json
@@ -43,7 +45,8 @@ def tune(plan_path: Path, out: Path, progress: Progress, options: RunOptions) ->
     deadline = time.monotonic() + (options.budget_s or math.inf)
     tuned, base = TunePlan.read(plan_path), plan_path.parent
     require_unused(out)
-    pairs, refused = _checked(tuned, base, progress)
+    with located(plan_path, tuned.source):
+        pairs, refused = _checked(tuned, base, progress)
     first = pairs[0]
     options.fleet.reserve(max(first.plan.load.concurrency, default=None))
     launcher = Launcher(first.plan, first.checked, first.plan.engine.placement)
@@ -108,6 +111,7 @@ class _Search:
         progress: Progress,
     ) -> None:
         self._store, self._trials, self._fleet, self._progress = store, trials, options.fleet, progress
+        self._prompts = prompts
         write_json(store.folder.path / TRIALS, trials)
         plan = store.folder.evidence().plan
         self._loads: list[tuple[Phase, int, Cell, list[Request]]] = []
@@ -128,10 +132,13 @@ class _Search:
         store.launch += 1
         store.note(Launched(store.launch, now(), launcher.hardware))
         with serving(pair.plan, [arm], launcher, store, self._progress.say) as arms:
+            live, load = arms[arm], pair.plan.load
+            for prompts in self._prompts.values() if arm == "baseline" else ():
+                require_fit(live.endpoint, live.settings, prompts, load.timeout, load.private)
             for phase, number, cell, requests in self._loads:
                 self._progress.show(f"{arm}, {cell}")
                 place = Place(arm, store.launch, phase, number, *cell)
-                played, _ = arms[arm].play(store, self._fleet, place, requests, secrets.token_hex(8))
+                played, _ = live.play(store, self._fleet, place, requests, secrets.token_hex(8))
                 timed_s += played.timing.wall_s if number else 0
         self._seconds[store.launch] = (time.monotonic() - began - timed_s, timed_s / _ROUNDS)
 

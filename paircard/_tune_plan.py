@@ -9,7 +9,8 @@ import tomli_w
 
 from loadgen._errors import InputError
 from paircard._plan import NO_SPECULATION, Plan
-from paircard._plan_file import parse_tables, resolve_plan
+from paircard._plan_file import resolve_plan
+from paircard._plan_text import located, parse_tables
 
 LENGTH = "num_speculative_tokens"
 Setting = dict[str, Any]
@@ -28,7 +29,7 @@ class TunePlan:
             source = path.read_bytes()
         except OSError as error:
             raise InputError(f"Cannot read the plan {path}: {error.strerror}. Check the path.") from None
-        try:
+        with located(path, source, always=True):
             tables = parse_tables(source)
             found = cls(source, tables, _settings(tables.get("speculation")))
             for setting in found.settings:
@@ -36,8 +37,6 @@ class TunePlan:
                     raise InputError(
                         "tune launches a server for each setting. Remove [baseline] and [candidate]."
                     )
-        except InputError as error:
-            raise InputError(f"{path}: {error}") from None
         return found
 
     def plan(self, setting: Setting) -> Plan:

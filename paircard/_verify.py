@@ -21,7 +21,7 @@ from paircard._folder import (
     Folder,
     most_unpacked,
 )
-from paircard._plan_file import parse_tables
+from paircard._plan_text import parse_tables
 from paircard._result import Manifest, Result, seal
 from paircard._store import write_file, write_json
 

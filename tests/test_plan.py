@@ -66,6 +66,25 @@ def test_a_wrong_plan_is_refused_before_anything_starts(tmp_path, text, words):
     assert not (tmp_path / "out").exists()
 
 
+@pytest.mark.parametrize("command", ["check", "run"])
+@pytest.mark.parametrize(
+    ("tail", "encoding"),
+    [
+        ("prompt_lookup_mx = 3 # here", "utf-8"),
+        ("# rounds\n[load]\nmax_rounds = 9\nrounds = true # here\n", "utf-16"),
+        ('[load]\r\n"concurrency" = [ # here\r\n1,\r\n0]', "utf-8-sig"),
+        (f'{WORKLOAD}[[workload]]\nmax_tokens = 9\nname = "name" # here\n{WORKLOAD}', "utf-8"),
+        ('[engine]\nargs = ["HF_TOKEN"]\nenv = {A = "HF_TOKEN", HF_TOKEN = "x"} # here', "utf-8"),
+        ("[load]\n[critera] # here", "utf-8"),
+    ],
+)
+def test_a_wrong_key_is_named_by_its_line(tmp_path, command, tail, encoding):
+    (tmp_path / "plan.toml").write_bytes((PAIR + tail).encode(encoding))
+    line = (PAIR + tail).partition("# here")[0].count("\n") + 1
+    result = cli(command, tmp_path / "plan.toml", *(["--out", tmp_path / "out"] if command == "run" else []))
+    assert (result.exit_code, f"plan.toml, line {line}: " in result.stderr) == (2, True)
+
+
 def test_defaults(tmp_path):
     plan, _ = read_plan(write(tmp_path / "plan.toml", PAIR))
     assert plan.cells == [Cell(name, level) for name in ("short", "long") for level in (1, 8, 64)]

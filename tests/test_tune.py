@@ -87,11 +87,19 @@ def test_a_spent_budget_is_no_answer(tmp_path, tune):
     assert cli("verify", tmp_path / "out").exit_code == 0
 
 
+def test_a_prompt_that_the_server_finds_too_long_stops_the_search(tmp_path, tune, fake_engine):
+    write(tmp_path / "mine.txt", "Hello\n" + "enormous " * 5000)
+    result = tune(text=PLAN.replace('name = "short"', 'file = "mine.txt"').replace('"999"', '"99999"'))
+    assert (result.exit_code, "mine.txt, line 2 has 1000000 tokens" in result.stderr) == (2, True)
+    assert (list(tmp_path.glob("out/search/records/*")), survivors(fake_engine)) == ([], [])
+
+
 @pytest.mark.parametrize(
     ("old", "new", "words"),
     [
         ("[1, 3, 4]", "[]", "empty list"),
         ("[1, 3, 4]", "[0]", "draft lengths"),
+        ("[engine]", "prompt_lookup_mx = 3\n[engine]", "line 11: speculation.prompt_lookup_mx"),
         ('"ngram"', '"none"', "always the alternative"),
         (
             "[engine]",

@@ -65,6 +65,8 @@ simulator = Simulator(SimulatedEngine(behaviour))
 async def respond(route, body):
     if route == "/server_info":
         return Response(200, "application/json", json.dumps({"vllm_config": config}).encode())
+    if route == "/tokenize" and b"enormous" in body:
+        return Response(200, "application/json", b'{"count": 1000000}')
     if trouble == "dies" and simulator.engine.counts["generation_tokens"] > 200:
         print("torch.OutOfMemoryError: CUDA out of memory.")
         os._exit(1)
