@@ -53,6 +53,10 @@ def _start(home: Path, *flags: str) -> "subprocess.Popen[str]":
     )
 
 
+def _records(out: Path) -> int:
+    return sum(path.read_bytes().count(b'"phase":"timed"') for path in out.glob("records/*"))
+
+
 def _left(home: Path) -> list[int]:
     """The processes that still work in this run's folder after a few seconds."""
     deadline = time.monotonic() + 30
@@ -87,7 +91,9 @@ def _faults(folder: Folder, before: Evidence | None) -> list[str]:
     return faults + [fault for fault, holds in checks.items() if not holds]
 
 
-def _run(number: signal.Signals | None, after_s: float) -> tuple[str, list[str], float]:
+def _run(
+    number: signal.Signals | None, after_s: float, after_records: int = 0
+) -> tuple[str, list[str], float]:
     """Where the run stood when it was stopped, what is wrong in the end, and how long it ran."""
     with tempfile.TemporaryDirectory() as scratch:
         home = Path(scratch).resolve()
@@ -95,8 +101,12 @@ def _run(number: signal.Signals | None, after_s: float) -> tuple[str, list[str],
         (home / "target" / "config.json").write_text(json.dumps({"architectures": ["LlamaForCausalLM"]}))
         (home / "plan.toml").write_text(PLAN)
         began, process, folder = time.monotonic(), _start(home), Folder(home / "out")
+        ended = False
         if number:
+            while process.poll() is None and _records(folder.path) < after_records:
+                time.sleep(0.01)
             time.sleep(after_s)
+            ended = process.poll() is not None
             process.send_signal(number)
         process.communicate()
         seconds, faults = time.monotonic() - began, [f"process {pid} was left" for pid in _left(home)]
@@ -106,7 +116,8 @@ def _run(number: signal.Signals | None, after_s: float) -> tuple[str, list[str],
         said = resumed.communicate()[1]
         faults += _faults(folder, before) if resumed.returncode in (0, 1, 3) else [said]
         faults += [f"process {pid} was left by the resumed run" for pid in _left(home)]
-    return "before its folder was made" if rounds is None else f"after {rounds} rounds", faults, seconds
+    moment = "before its folder was made" if rounds is None else f"after {rounds} rounds"
+    return "had ended" if ended else moment, faults, seconds
 
 
 def main() -> None:
@@ -120,9 +131,11 @@ def main() -> None:
             seconds for *_, seconds in pool.map(_run, [None] * options.at_once, [0] * options.at_once)
         )
         numbers = [draw.choice(SIGNALS) for _ in range(options.runs)]
-        delays = [draw.uniform(0, whole_s) for _ in numbers]
+        # Starting and reporting take most of the time, so two in three are aimed at the timed rounds.
+        records = [draw.randint(1, 4 * ROUNDS * REQUESTS) if at % 3 else 0 for at in range(options.runs)]
+        delays = [draw.uniform(0, 0.05 if count else 0.9 * whole_s) for count in records]
         for number, delay, (moment, faults, _) in zip(
-            numbers, delays, pool.map(_run, numbers, delays), strict=True
+            numbers, delays, pool.map(_run, numbers, delays, records), strict=True
         ):
             moments[moment] += 1
             failed += bool(faults)
