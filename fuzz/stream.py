@@ -60,7 +60,7 @@ def untimed(record: Record) -> bytes:
 async def over_http(reads: list[bytes], batch: int = 0) -> bytes:
     """With `batch`, reads from the middle of a stream are held back as the socket holds them."""
     records: list[Record] = []
-    connection, held = Connection(lambda _, record, __: records.append(record)), list[bytes]()
+    connection, held = Connection(lambda _, ended, __: records.append(ended())), list[bytes]()
     connection.attach(Nowhere())
     connection.send(Record(0, 0, 0), b"", 0.0, 600)
     for data in (*reads, b""):
@@ -81,7 +81,7 @@ async def over_http(reads: list[bytes], batch: int = 0) -> bytes:
 def as_runs(pieces: list[bytes], size: int) -> bytes:
     reply = Reply(Record(0, 0, 0), 0.0)
     for at in range(0, len(pieces), size):
-        reply.feed_run(run := pieces[at : at + size], [1.0] * len(run))
+        reply.put_off(run := pieces[at : at + size], [1.0] * len(run))
     return untimed(reply.finish(0.0, 1.0))
 
 

@@ -1,6 +1,7 @@
 """One keep-alive HTTP connection that times one streamed reply after another."""
 
 import asyncio
+import functools
 from bisect import bisect_right
 from collections.abc import Callable
 from time import perf_counter
@@ -19,6 +20,9 @@ _WEIGH_BYTES = 65536
 # After [DONE] the end of the HTTP message normally follows at once. If not, the connection is dropped.
 _LINGER_S = 0.1
 _BAD_HTTP = (httptools.HttpParserError, httptools.HttpParserUpgrade)
+_DONE = b"data: [DONE]\n\n"
+# Gives an ended reply's record. It may have decoding left to do, so it can wait for the next send.
+Ended = Callable[[], Record]
 
 
 class Transport(Protocol):
@@ -31,8 +35,8 @@ class Connection(asyncio.Protocol):
     _transport: Transport
     _timer: asyncio.TimerHandle
 
-    def __init__(self, on_end: Callable[["Connection", Record, float], None]) -> None:
-        """`on_end` gets each reply's record, and when it ended."""
+    def __init__(self, on_end: Callable[["Connection", Ended, float], None]) -> None:
+        """`on_end` gets each reply, and when it ended."""
         self.usable = False
         # Whether the kernel has timed any of its bytes.
         self.stamped = False
@@ -62,8 +66,8 @@ class Connection(asyncio.Protocol):
         self.usable = False
         self._transport.abort()
 
-    def attach(self, transport: Transport, catch_up: Callable[[float], None] | None = None) -> None:
-        """`catch_up` hands over whatever the transport has read and held back."""
+    def attach(self, transport: Transport, catch_up: Callable[[float], bool] | None = None) -> None:
+        """`catch_up` hands over what the transport has held back, if it has been quiet for that long."""
         self._transport, self._catch_up, self.usable = transport, catch_up, True
 
     @property
@@ -109,14 +113,20 @@ class Connection(asyncio.Protocol):
         if len(bodies) != len(reads):
             times = [times[bisect_right(counts, at)] for at in range(len(bodies))]
         if bodies and (reply := self._reply) and not reply.done:
-            reply.feed_run(bodies, times)
+            reply.put_off(bodies, times)
             if reply.done:
                 self._linger()
         bodies.clear()
+        self._unweighed += sum(map(len, reads))
+        if self._unweighed > _WEIGH_BYTES:
+            self._weigh()
 
     def catch_up(self, quiet_s: float = 0) -> None:
-        if self._catch_up:
-            self._catch_up(quiet_s)
+        """Decodes all that was put off, unless bytes came in the last `quiet_s`."""
+        if self._catch_up and self._catch_up(quiet_s) and (reply := self._reply) and not reply.done:
+            reply.catch_up()
+            if reply.done:
+                self._linger()
 
     def connection_lost(self, exc: Exception | None) -> None:
         self.close()
@@ -140,15 +150,18 @@ class Connection(asyncio.Protocol):
     def _take_bodies(self, last: bool = False) -> None:
         if not self._bodies:
             return
-        body, reply = b"".join(self._bodies), self._reply
+        bodies, reply = self._bodies[:], self._reply
         self._bodies.clear()
         if reply is None or reply.done:
             return
         if self._status != 200:
-            self._error_body = (self._error_body + body)[:_ERROR_BODY_BYTES]
+            self._error_body = b"".join([self._error_body, *bodies])[:_ERROR_BODY_BYTES]
             return
-        reply.feed(body, self._now)
-        if reply.done and not last:
+        if closing := reply.under_way and (last or bodies[-1] == _DONE):
+            reply.put_off(bodies, [self._now] * len(bodies))
+        else:
+            reply.feed(b"".join(bodies), self._now)
+        if (closing or reply.done) and not last:
             self._linger()
 
     def _linger(self) -> None:
@@ -180,4 +193,4 @@ class Connection(asyncio.Protocol):
         if self._status not in (0, 200):
             reply.fail(f"http_{self._status}", server_message(self._location or self._error_body))
         self.idle_since = now
-        self._on_end(self, reply.finish(self._origin, now), now)
+        self._on_end(self, functools.partial(reply.finish, self._origin, now), now)

@@ -1,7 +1,6 @@
 """Playing a load in this process: every request is sent exactly once, when it is due and has a slot."""
 
 import asyncio
-import contextlib
 import gc
 import math
 import time
@@ -13,6 +12,7 @@ from typing import NamedTuple
 import msgspec
 from asyncio_throttle import Throttler
 
+from loadgen._connection import Ended
 from loadgen._load import Load, Sink, Timing, reserve_files
 from loadgen._loop import LagMonitor, run
 from loadgen._pool import Pool
@@ -28,6 +28,8 @@ _SENDS_IN_A_ROW = 32
 _THROTTLE_STEPS = 50
 # A server that closes after each reply has done so by then.
 _CLOSING_S = 0.05
+# Work that was put off is done in slices of this length, between which the loop reads and sends.
+_SLICE_S = 0.0003
 _WHOLE = Share()
 
 
@@ -76,7 +78,7 @@ class _Player:
         self._depth = (self._cap or 1) if shape.rate is None else min(self._cap or _AHEAD, _AHEAD)
         # When each slot that has been used came free again, oldest first.
         self._freed: deque[float] = deque()
-        self._finished: deque[Record] = deque()
+        self._finished: deque[Ended] = deque()
         self._connecting: set[asyncio.Task[None]] = set()
         self._wake: asyncio.Future[None] | None = None
         self._in_flight = self._sent = 0
@@ -152,7 +154,7 @@ class _Player:
             self._send(item, ready)
             if not self._sent % _SENDS_IN_A_ROW:
                 await asyncio.sleep(0)
-                self._save()
+                self._save(leave=self._depth)
 
     async def _admitted(self, throttle: Throttler, deadline: float) -> None:
         admission = asyncio.ensure_future(throttle.acquire())
@@ -190,22 +192,22 @@ class _Player:
             record.error, record.message = "disconnected", "the connection closed at once"
         now = perf_counter()
         record.sent_s, record.ended_s = round(began - self._origin, 6), round(now - self._origin, 6)
-        self._ended(record, now)
+        self._ended(lambda: record, now)
 
-    def _ended(self, record: Record, now: float) -> None:
-        """Inside the HTTP parser. Saving waits, so that the slot is refilled first."""
+    def _ended(self, reply: Ended, now: float) -> None:
+        """Inside the HTTP parser. Decoding and saving wait, so that the slot is refilled first."""
         self._in_flight -= 1
         self._freed.append(now)
-        self._finished.append(record)
+        self._finished.append(reply)
         self._rouse()
 
     def _rouse(self) -> None:
         if self._wake and not self._wake.done():
             self._wake.set_result(None)
 
-    def _save(self) -> None:
-        while self._finished:
-            record = self._finished.popleft()
+    def _save(self, leave: int = 0, until: float = math.inf) -> None:
+        while len(self._finished) > leave and perf_counter() < until:
+            record = self._finished.popleft()()
             if record.message:
                 record.message = self._load.endpoint.redact(record.message)
             self._end = max(self._end, record.ended_s)
@@ -213,13 +215,19 @@ class _Player:
 
     async def _pause(self, until: float = math.inf) -> None:
         """Nothing can be sent now: do what was put off, or else wait for a reply's end or for `until`."""
-        self._save()
-        if len(self._prepared) < self._depth and self._prepare_one():
+        stop = min(until, perf_counter() + _SLICE_S)
+        self._save(until=stop)
+        while len(self._prepared) < self._depth and perf_counter() < stop and self._prepare_one():
+            pass
+        if perf_counter() >= stop:
             await asyncio.sleep(0)
             return
         loop = asyncio.get_running_loop()
         self._wake = loop.create_future()
-        with contextlib.ExitStack() as stack:
-            if until < math.inf:  # The loop rounds to milliseconds, and would spin on anything less.
-                stack.callback(loop.call_later(max(0.001, until - perf_counter()), self._rouse).cancel)
+        # The loop rounds to milliseconds, and would spin on anything less.
+        timer = loop.call_later(max(0.001, until - perf_counter()), self._rouse) if until < math.inf else None
+        try:
             await self._wake
+        finally:
+            if timer:
+                timer.cancel()

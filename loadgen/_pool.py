@@ -5,9 +5,8 @@ import contextlib
 from collections.abc import Callable
 from time import perf_counter
 
-from loadgen._connection import Connection
+from loadgen._connection import Connection, Ended
 from loadgen._endpoint import Endpoint
-from loadgen._record import Record
 from loadgen._socket import Connector
 
 _CONNECT_TIMEOUT_S = 30.0
@@ -20,7 +19,7 @@ _SWEEP_S = 2.0
 
 
 class Pool:
-    def __init__(self, endpoint: Endpoint, on_end: Callable[[Record, float], None], timeout_s: float) -> None:
+    def __init__(self, endpoint: Endpoint, on_end: Callable[[Ended, float], None], timeout_s: float) -> None:
         self.stamped, self._reuse = False, endpoint.keeps_alive
         self._open: set[Connection] = set()
         self._connector, self._on_end = Connector(endpoint, self._open), on_end
@@ -74,11 +73,11 @@ class Pool:
             connection.catch_up(_SWEEP_S)
         self._sweeper = asyncio.get_running_loop().call_later(_SWEEP_S, self._sweep)
 
-    def _ended(self, connection: Connection, record: Record, now: float) -> None:
+    def _ended(self, connection: Connection, reply: Ended, now: float) -> None:
         self.stamped |= connection.stamped
         if connection.usable and self._reuse:
             self._idle.append(connection)
         else:
             connection.close()
             self._open.discard(connection)
-        self._on_end(record, now)
+        self._on_end(reply, now)

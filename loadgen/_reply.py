@@ -12,6 +12,8 @@ from loadgen._sse import ERROR_MARK, EventParser, StreamError
 _Count = Annotated[int, msgspec.Meta(ge=0)]
 _MESSAGE_CHARS = 500
 MAX_REPLY_CHARS, MAX_REPLY_CHUNKS = 64 << 20, 1_000_000
+# So many pieces may wait to be decoded. The last few may be a finish reason, the usage and [DONE].
+_MOST_WAITING, _CLOSING_PIECES = 96, 3
 
 
 class _Delta(msgspec.Struct, gc=False):
@@ -139,8 +141,11 @@ class Reply:
         self._weighed = self._chars = 0
         # How the body begins, until it has shown an event.
         self._opening: bytes | None = b""
+        self._waiting: list[bytes] = []
+        self._waiting_times: list[float] = []
 
     def feed(self, data: bytes, now: float) -> None:
+        self.catch_up()
         self._last_read = now
         try:
             events = self._parser.feed(data)
@@ -155,8 +160,22 @@ class Reply:
     def under_way(self) -> bool:
         return bool(self._times) and not self.done
 
-    def feed_run(self, pieces: list[bytes], times: list[float]) -> None:
-        """The same as feeding each piece in turn, but quicker when each is one plain event."""
+    def put_off(self, pieces: list[bytes], times: list[float]) -> None:
+        """The same as feeding each piece in turn, except that `done` may not tell of them yet."""
+        self._waiting += pieces
+        self._waiting_times += times
+        if len(self._waiting) >= _MOST_WAITING:
+            self.catch_up()
+
+    def catch_up(self) -> None:
+        if pieces := self._waiting:
+            times, self._waiting, self._waiting_times = self._waiting_times, [], []
+            self._feed_run(pieces[:-_CLOSING_PIECES], times[:-_CLOSING_PIECES])
+            for data, now in zip(pieces[-_CLOSING_PIECES:], times[-_CLOSING_PIECES:], strict=True):
+                self.feed(data, now)
+
+    def _feed_run(self, pieces: list[bytes], times: list[float]) -> None:
+        """Quick when each piece is one plain event."""
         chunks, texts = list[_Plain](), list[Any]()
         if self.under_way and (events := self._parser.as_array(pieces)):
             try:
@@ -164,7 +183,7 @@ class Reply:
                 texts = [c.delta.content if (c := chunk.choices[0]).delta else c.text for chunk in chunks]
             except (ValueError, RecursionError):
                 pass
-        if len(texts) != len(pieces) or not all(texts):
+        if not texts or len(texts) != len(pieces) or not all(texts):
             for data, now in zip(pieces, times, strict=True):
                 self.feed(data, now)
             return
@@ -189,11 +208,13 @@ class Reply:
 
     def fail(self, kind: str, message: str) -> None:
         """The first failure stands, and nothing after the end of the stream is one."""
+        self.catch_up()
         if not self.done:
             self.done = True
             self._record.error, self._record.message = kind, message
 
     def finish(self, origin: float, now: float) -> Record:
+        self.catch_up()
         record, times = self._record, self._times
         if not self.done:
             for event in self._parser.close():

@@ -25,7 +25,7 @@ _TUNNEL_HEAD_BYTES = 65536
 _MID_STREAM = b"}\n\n\r\n"
 _BATCHES = itertools.cycle(range(16, 49))
 # Streams also end in step, and what they then still hold must not stall the loop. With many, none is held.
-_HELD_IN_ALL, _FEWEST_WORTH_HOLDING = 2048, 8
+_HELD_IN_ALL, _FEWEST_WORTH_HOLDING = 16384, 8
 
 
 class _StampedSocket:
@@ -75,14 +75,21 @@ class _StampedSocket:
         except BlockingIOError:
             return
         except OSError as error:
-            self.catch_up()
+            self._hand_over(perf_counter())
             self._connection.connection_lost(error)
             return
-        if self._room > 1 and data[-5:] == _MID_STREAM and control:
+        if self._room and data.endswith(_MID_STREAM) and control:
             self._room -= 1
             self._held.append(data)
             self._stamps.append(control[0][2])
+            if not self._room:
+                self._hand_over(perf_counter())
+                self._make_room()
             return
+        if len(data) == _SMALL_READ and not self._large:
+            with contextlib.suppress(OSError):  # After an error, the next read finds the stream cut.
+                rest, later, _, _ = self._receive(_LARGE_READ, _CONTROL_BYTES)
+                data, control = data + rest, later or control
         now, connection = perf_counter(), self._connection
         self._hand_over(now)
         if not data:
@@ -91,15 +98,20 @@ class _StampedSocket:
         (arrived,) = self._arrivals(control[0][2], now) if control else (now,)
         connection.stamped |= (stamped := arrived < now)
         connection.received(data, arrived)
-        self._room, self._large = 0, len(data) >= _SMALL_READ or not connection.mid_stream
+        self._room, self._large = 0, not connection.mid_stream
+        if stamped:
+            self._make_room()
+
+    def _make_room(self) -> None:
         share = _HELD_IN_ALL // (len(self._streams) or 1)
-        if share > _FEWEST_WORTH_HOLDING and stamped and not self._large:
+        if share > _FEWEST_WORTH_HOLDING and self._connection.mid_stream:
             self._room = min(next(_BATCHES), share)
 
-    def catch_up(self, quiet_s: float = 0) -> None:
-        """Parses the reads that were held back, unless one came in the last `quiet_s`."""
-        if self._held and not 0 < time() - _TIMESPEC.unpack(self._stamps[-1])[0] < quiet_s:
-            self._hand_over(perf_counter())
+    def catch_up(self, quiet_s: float) -> bool:
+        if self._held and 0 < time() - _TIMESPEC.unpack(self._stamps[-1])[0] < quiet_s:
+            return False
+        self._hand_over(perf_counter())
+        return True
 
     def _hand_over(self, now: float) -> None:
         if held := self._held:

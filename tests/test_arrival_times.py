@@ -40,7 +40,7 @@ def test_a_run_is_parsed_as_its_pieces_are(runs):
     together, apart, clock = Reply(Record(0, 0, 0), 0), Reply(Record(0, 0, 0), 0), iter(range(1, 10**6))
     for run in [[event("first")], *runs]:
         times = [next(clock) for _ in run]
-        together.feed_run(run, times)
+        together.put_off(run, times)
         for piece, now in zip(run, times, strict=True):
             apart.feed(piece, now)
     assert together.finish(0, 1) == apart.finish(0, 1)
@@ -59,6 +59,7 @@ def paced(pieces):
 
 WORDS = [chunk(event(f"{at} ", tokens=at + 1)) for at in range(120)]
 END = chunk(DONE) + b"0\r\n\r\n"
+BOOM = chunk(b"data: %b\n\n" % json.dumps({"error": {"message": "boom"}}).encode())
 
 
 def test_a_long_stream_keeps_every_chunk(raw_server):
@@ -68,11 +69,35 @@ def test_a_long_stream_keeps_every_chunk(raw_server):
     assert (len(record.gaps_us), min(record.gaps_us) >= 0) == (119, True)
 
 
+@pytest.mark.parametrize(
+    ("ending", "error"),
+    [
+        ([chunk(DONE), b"0\r\n\r\n"], None),
+        ([chunk(DONE)], None),
+        ([b"0\r\n\r\n"], "truncated"),
+        ([BOOM, END], "server_error"),
+        ([BOOM, chunk(DONE)], "server_error"),
+        ([b"no chunk\r\n"], "bad_http"),
+    ],
+)
+def test_what_waits_to_be_decoded_counts_however_the_stream_ends(raw_server, ending, error):
+    wide = chunk(event("x" * 1000, tokens=61))
+    (record,) = records_from(raw_server(paced([*WORDS[:20], wide, *WORDS[20:60], *ending])), timeout=9999)
+    assert (record.error, len(record.gaps_us), record.text[-3:]) == (error, 60, "59 ")
+
+
 @pytest.mark.parametrize("timeout", [1, 9999])
 def test_an_error_that_silence_follows_is_not_held_back_for_good(raw_server, timeout):
-    error = chunk(b"data: %b\n\n" % json.dumps({"error": {"message": "boom"}}).encode())
-    (record,) = records_from(raw_server(paced([*WORDS[:5], error])), timeout=timeout)
+    (record,) = records_from(raw_server(paced([*WORDS[:5], BOOM])), timeout=timeout)
     assert (record.error, record.message, record.text) == ("server_error", "boom", "0 1 2 3 4 ")
+
+
+def test_a_slot_is_refilled_before_its_reply_is_decoded(raw_server, monkeypatch):
+    order, finish = [], Reply.finish
+    monkeypatch.setattr(Reply, "finish", lambda *args: order.append("decoded") or finish(*args))
+    sink = Sink(lambda _: None, lambda _: order.append("sent"))
+    play(planned(raw_server(paced([*WORDS[:20], END])), 2), sink)
+    assert order == ["sent", "sent", "decoded", "decoded"]
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux stamps a stream's bytes")

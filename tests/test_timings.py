@@ -39,7 +39,7 @@ def pair(baseline=(0, 0), candidate=(48, 24), metrics=None):
 def test_timings_are_kept_from_a_run_of_chunks(timings, counts):
     reply = Reply(Record(0, 0, 0), 0.0)
     reply.feed(event("a"), 1)
-    reply.feed_run([event("b"), b'data: {"choices": [{"text": "c"}], "timings": %b}\n\n' % timings], [2, 3])
+    reply.put_off([event("b"), b'data: {"choices": [{"text": "c"}], "timings": %b}\n\n' % timings], [2, 3])
     reply.feed(DONE, 4)
     record = reply.finish(0, 5)
     assert (record.error, record.text) == (None, "abc")
