@@ -29,9 +29,18 @@ class Checked:
     prompts: dict[str, Prompts] = field(default_factory=dict)
 
 
-def check(plan: Plan, base: Path, offline: bool = False, pinned: dict[str, Pin] | None = None) -> Checked:
-    """`base` is the plan's folder. `pinned` holds a resumed run to the commits that it began with."""
-    prompts = load_prompts(plan, base)
+def check(
+    plan: Plan,
+    base: Path,
+    offline: bool = False,
+    pinned: dict[str, Pin] | None = None,
+    prompts: dict[str, Prompts] | None = None,
+) -> Checked:
+    """`base` is the plan's folder. `pinned` holds a resumed run to the commits that it began with.
+
+    `prompts` are the plan's, if they have been read already.
+    """
+    prompts = prompts or load_prompts(plan, base)
     python = str(Path(plan.engine.python).expanduser()) if plan.engine.python else sys.executable
     installation = None if plan.attached else find_installation(python)
     findings = check_schema(plan, installation)

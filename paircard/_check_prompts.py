@@ -17,8 +17,7 @@ def check_prompts(plan: Plan, prompts: Prompts, checkpoints: dict[str, Checkpoin
     yield Finding("pass", "prompt_file", f"{prompts.file} has {count} prompts (SHA-256 {prompts.sha256}).")
     for note in prompts.notes:
         yield Finding("note", "prompt_file", f"{prompts.file}: {note}")
-    per_round = sum(plan.requests_per_round(cell) for cell in plan.cells if cell.workload == prompts.name)
-    if (needed := prompts.skip + per_round * plan.load.rounds) > count:
+    if (needed := plan.prompts_needed(prompts.name, plan.load.rounds)) > count:
         message = f"{prompts.file} has {count} prompts and the rounds take at least {needed}, so they repeat."
         yield Finding(
             "note", "prompts_repeat", message, "Add prompts: repeats flatter a method that remembers."

@@ -163,6 +163,11 @@ class Plan(msgspec.Struct, frozen=True):
         decisive = workload.decisive_rates if cell.rate else workload.decisive
         return decisive is None or cell.size in decisive
 
+    def prompts_needed(self, workload: str, rounds: int) -> int:
+        """For so many rounds of all its cells, counting those that it skips."""
+        per_round = sum(self.requests_per_round(cell) for cell in self.cells if cell.workload == workload)
+        return self.workload_named(workload).skip + per_round * rounds
+
     def warm_up_requests(self, cell: Cell) -> int:
         return max(2, cell.concurrency or self.requests_per_round(cell) // 4)
 

@@ -131,14 +131,11 @@ def _hashes(prompts: dict[str, Prompts]) -> dict[str, str]:
 def _repetition(plan: Plan, checked: Checked, schedule: Schedule) -> list[Finding]:
     findings = []
     for workload in plan.workload:
-        per_round = sum(
-            plan.requests_per_round(cell) for cell in plan.cells if cell.workload == workload.name
-        )
         prompts = checked.prompts[workload.name]
-        if prompts.rows and prompts.skip + per_round * plan.load.rounds > prompts.distinct:
+        if prompts.rows and plan.prompts_needed(workload.name, plan.load.rounds) > prompts.distinct:
             continue  # The check has said more than this.
         # Warm-up and the comparison of answers take at most three rounds' worth more.
-        if prompts.skip + per_round * (schedule.maximum + 3) > (distinct := prompts.distinct):
+        if plan.prompts_needed(workload.name, schedule.maximum + 3) > (distinct := prompts.distinct):
             message = (
                 f"'{workload.name}' has {distinct} distinct prompts, so late rounds may repeat early ones."
             )
@@ -177,7 +174,7 @@ def _reopen(
     if header.placement == "attached":
         _require_same_servers(plan, evidence, base)
         return None, prompts
-    checked = check(plan, base, pinned=header.pins)
+    checked = check(plan, base, pinned=header.pins, prompts=prompts)
     launcher = Launcher(plan, checked, header.placement)
     gpus = [launch.hardware.gpus for launch in evidence.launches] or [launcher.hardware.gpus]
     for what, then, today in (

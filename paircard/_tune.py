@@ -19,7 +19,6 @@ from paircard._fit import require_fit
 from paircard._folder import CONFIRM, HEADER, PLAN, SEARCH
 from paircard._launcher import Launcher
 from paircard._plan import Plan
-from paircard._plan_prompts import load_prompts
 from paircard._plan_text import located
 from paircard._progress import Progress
 from paircard._run import RunOptions, run
@@ -50,7 +49,7 @@ def tune(plan_path: Path, out: Path, progress: Progress, options: RunOptions) ->
     first = pairs[0]
     options.fleet.reserve(max(first.plan.load.concurrency, default=None))
     launcher = Launcher(first.plan, first.checked, first.plan.engine.placement)
-    prompts = load_prompts(first.plan, base)
+    prompts = first.checked.prompts
     header = Header(
         format=FORMAT,
         method=METHOD,
@@ -83,11 +82,13 @@ def tune(plan_path: Path, out: Path, progress: Progress, options: RunOptions) ->
 
 def _checked(tuned: TunePlan, base: Path, progress: Progress) -> tuple[list[_Pair], list[Trial]]:
     """Every setting is checked before anything is launched."""
-    pairs, refused = list[_Pair](), list[Trial]()
+    pairs, refused, prompts = list[_Pair](), list[Trial](), None
     progress.say(f"Checking {len(tuned.settings)} settings.")
     for setting in tuned.settings:
         siblings = [p.checked.pins for p in pairs if family(p.plan.speculation) == family(setting)]
-        checked = check(plan := tuned.plan(setting), base, pinned=siblings[0] if siblings else None)
+        plan = tuned.plan(setting)
+        checked = check(plan, base, pinned=siblings[0] if siblings else None, prompts=prompts)
+        prompts = checked.prompts  # The settings differ only in their speculation.
         if faults := [
             f"{f.code}: {f.message} {f.remedy or ''}".strip() for f in checked.findings if f.blocks
         ]:
