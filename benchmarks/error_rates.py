@@ -9,10 +9,12 @@ import random
 from collections import Counter
 from dataclasses import dataclass, replace
 
-from paircard._finding import Verdict
-from paircard._plan import DEFAULT_LAUNCH_ALLOWANCE, Criteria, LoadPlan, Plan, Target, Workload
-from paircard._speed import Figures, Judge, Paired
-from paircard._statistics import Schedule
+from paircard.evidence import Verdict
+from paircard.figures import Paired, RoundFigures
+from paircard.plan import DEFAULT_LAUNCH_ALLOWANCE, Criteria, Plan, Workload
+from paircard.plan.tables import LoadTable, Target
+from paircard.verdict import Looks
+from paircard.verdict.speed import Judge
 
 NOISE, DRIFT, SLOWDOWN = 0.04, 0.01, 1.3
 SPEEDUPS = (1.0, 1.05, 1.15, 1.5, 0.7)
@@ -32,7 +34,7 @@ class World:
     others_win: bool = False
 
     def plan(self) -> Plan:
-        load = LoadPlan(list(range(1, self.cells + 1)), rounds=6, max_rounds=20, launches=self.launches)
+        load = LoadTable(list(range(1, self.cells + 1)), rounds=6, max_rounds=20, launches=self.launches)
         criteria = Criteria(launch_allowance=self.allowance)
         return Plan(Target("model"), {}, load=load, workload=[Workload("short")], criteria=criteria)
 
@@ -52,17 +54,17 @@ WORLDS = (
 )
 
 
-def _figures(slowness: float) -> Figures:
+def _figures(slowness: float) -> RoundFigures:
     """TTFT and throughput move with latency, so that every criterion is in play."""
     latency = 1000 * slowness
-    return Figures(latency, 50 * slowness, 1e5 / latency, 100, latency, 50 * slowness)
+    return RoundFigures(latency, 50 * slowness, 1e5 / latency, 100, latency, 50 * slowness)
 
 
 def _cell(
     world: World, speedup: float, draw: random.Random, offsets: list[list[float]]
 ) -> tuple[Verdict, int]:
     plan = world.plan()
-    schedule = Schedule.of(plan, "together")
+    schedule = Looks.of(plan, "together")
     rounds: list[Paired] = []
     while True:
         number = len(rounds)
@@ -82,7 +84,7 @@ def _cell(
 def rates(world: World, speedup: float, trials: int, seed: int = 0) -> dict[str, float]:
     """Shares of cards by verdict, the share of cells that stopped at the minimum, and mean rounds."""
     draw, counts = random.Random(f"{seed}/{world.name}/{speedup}"), Counter[str]()
-    minimum = Schedule.of(world.plan(), "together").minimum
+    minimum = Looks.of(world.plan(), "together").minimum
     for _ in range(trials):
         offsets = [[draw.gauss(0, world.offset) for _ in range(2)] for _ in range(20)]
         speedups = [2.0 if at and world.others_win else speedup for at in range(world.cells)]

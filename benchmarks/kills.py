@@ -20,9 +20,8 @@ from pathlib import Path
 
 import psutil
 
-from paircard._evidence import Evidence, Played
-from paircard._folder import HEADER, Folder
-from paircard._verify import verify
+from paircard.evidence import HEADER, Evidence, Folder, Played
+from paircard.result import verify
 
 ROOT = Path(__file__).resolve().parents[1]
 ROUNDS, REQUESTS = 4, 4

@@ -13,9 +13,8 @@ from collections import defaultdict
 from pathlib import Path
 from statistics import fmean, variance
 
-from paircard._cell_data import CellData
-from paircard._folder import Folder
-from paircard._speed import latency_speedup
+from paircard.evidence import Folder
+from paircard.figures import CellData, latency_speedup
 
 
 def main() -> None:

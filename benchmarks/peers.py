@@ -14,8 +14,7 @@ from statistics import median
 from clients import CLIENTS
 from watch import Case, Seen, own_core, watch
 
-from servers._gpu import local_hardware
-from servers._metronome import Pace
+from paircard_servers import Pace, local_hardware
 
 CASES = {
     "4 requests": Case(4, 4, Pace(10, 1, 8)),

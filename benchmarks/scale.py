@@ -7,7 +7,7 @@ import argparse
 
 from watch import Case, own_core, watch
 
-from servers._metronome import Pace
+from paircard_servers import Pace
 
 
 def main() -> None:

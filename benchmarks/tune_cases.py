@@ -16,7 +16,7 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from servers._simulated_engine import Behaviour
+from paircard_servers import Behaviour
 
 ROOT = Path(__file__).resolve().parents[1]
 DRAFTS, LENGTHS, STREAMS, TOKENS = ["a", "b", "c"], list(range(1, 9)), 24, 80

@@ -12,9 +12,9 @@ from pathlib import Path
 import psutil
 from clients import CLIENTS
 
-from loadgen._load import reserve_files
-from servers._metronome import MODEL, Pace, Truth
-from servers._own import Metronome, metronome
+from paircard_loadgen import reserve_files
+from paircard_servers import Metronome, Pace, Truth, metronome
+from paircard_servers.simulated.metronome import MODEL
 
 TOKENIZER = "HuggingFaceTB/SmolLM2-135M-Instruct"
 # CPU is counted between these shares of the chunks, which leaves out start-up and reporting.

@@ -15,10 +15,10 @@ from _harness import CAPTURES, fuzz
 with atheris.instrument_imports(include=["servers", "prometheus_client"]):
     import prometheus_client.parser  # noqa: F401  The reader imports it too late to be instrumented.
 
-    from servers._config import model_identity, parse_config
-    from servers._llama import llama_config, llama_version
-    from servers._log import cause_of_death, compilations, last_words, startup_facts
-    from servers._metrics import Snapshot
+    from paircard_servers import Snapshot, compilations, model_identity, startup_facts
+    from paircard_servers.engines.llama import llama_config, llama_version
+    from paircard_servers.engines.vllm.config import parse_config
+    from paircard_servers.engines.vllm.log import cause_of_death, last_words
 
 INFO = (
     b'{"vllm_config":{"model_config":{"model":"a/b","x":{"y":1}},'

@@ -13,10 +13,12 @@ from typing import Any
 import atheris  # type: ignore[import-untyped]
 from _harness import ROOT, fuzz
 
-READERS = [f"paircard._foreign{part}" for part in ("", "_fields", "_vllm", "_guidellm", "_aiperf")]
+READERS = [
+    f"paircard.comparison.foreign.{part}" for part in ("reading", "fields", "vllm", "guidellm", "aiperf")
+]
 with atheris.instrument_imports(include=READERS):
-    from loadgen._errors import InputError
-    from paircard._foreign import parse_foreign
+    from paircard.comparison.foreign.reading import parse_foreign
+    from paircard_loadgen import InputError
 
 
 def check(data: bytes) -> None:

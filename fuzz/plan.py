@@ -13,10 +13,8 @@ import msgspec
 from _harness import ROOT, fuzz
 
 with atheris.instrument_imports(include=["paircard", "loadgen", "servers", "workloads"]):
-    from loadgen._errors import InputError
-    from paircard._plan import Plan
-    from paircard._plan_file import resolve_plan
-    from paircard._plan_text import located, parse_tables
+    from paircard.plan import Plan, located, parse_tables, resolve_plan
+    from paircard_loadgen import InputError
 
 PAIR = b'[target]\nmodel="t"\n[speculation]\nmethod="ngram"\nnum_speculative_tokens=3\n'
 TAILS = (

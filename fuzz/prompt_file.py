@@ -17,10 +17,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 with atheris.instrument_imports(include=["workloads"]):
-    import workloads._file_parquet  # noqa: F401  The reader imports it too late to be instrumented.
-    from loadgen._errors import InputError
-    from workloads._file import read_prompt_file
-    from workloads._file_fields import NAMES
+    import paircard_workloads.files.parquet  # noqa: F401  The reader imports it too late to be instrumented.
+    from paircard_loadgen import InputError
+    from paircard_workloads.files.fields import NAMES
+    from paircard_workloads.files.reader import read_prompt_file
 
 SAMPLES = Path(__file__).parents[1] / "tests" / "data" / "prompts"
 # An input's first byte picks the extension.

@@ -14,9 +14,9 @@ import msgspec
 from _harness import CAPTURES, fuzz
 
 with atheris.instrument_imports(include=["loadgen"]):
-    from loadgen._connection import Connection
-    from loadgen._record import Record
-    from loadgen._reply import Reply
+    from paircard_loadgen import Record
+    from paircard_loadgen.wire.connection import Connection
+    from paircard_loadgen.wire.reply import Reply
 
 HEAD = b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n"
 TEXT = b'data: {"choices":[{"delta":{"content":"a"}}]}\n\n'

@@ -1,4 +1,4 @@
-from paircard._cli import main
+from paircard.cli import main
 
 if __name__ == "__main__":
     main(prog_name="paircard")

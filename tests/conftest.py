@@ -7,9 +7,7 @@ import threading
 import pytest
 from helpers import FAKE_ENGINE, ROOT, checkpoint
 
-from servers._http import listen
-from servers._simulated_engine import Behaviour, SimulatedEngine
-from servers._simulator import Simulator
+from paircard_servers import Behaviour, SimulatedEngine, Simulator, listen
 
 
 @pytest.fixture(autouse=True)

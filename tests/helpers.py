@@ -4,7 +4,7 @@ from pathlib import Path
 
 from click.testing import CliRunner
 
-from paircard._cli import main
+from paircard.cli import main
 
 ROOT = Path(__file__).parents[1]
 DATA = Path(__file__).parent / "data"

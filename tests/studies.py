@@ -5,21 +5,16 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
-from loadgen._load import Timing
-from loadgen._record import Record
-from loadgen._request import Request, Settings
-from paircard._card import make_card
-from paircard._evidence import Arm, Evidence, Header, Launched, Place, Played, Ready, RoundDone, Stopped
-from paircard._plan import LoadPlan, Plan, Target, Workload
-from servers._checkpoint import Pin
-from servers._gpu import GpuUse, Hardware
-from servers._log import StartupFacts
-from servers._metrics import Snapshot
-from servers._minimal import Exchange
+from paircard.evidence import Arm, Evidence, Launched, Place, Played, Ready, RoundDone, RunHeader, Stopped
+from paircard.plan import Plan, Workload
+from paircard.plan.tables import LoadTable, Target
+from paircard.verdict import make_card
+from paircard_loadgen import Record, Request, Settings, Timing
+from paircard_servers import Exchange, GpuUse, Hardware, Pin, Snapshot, StartupFacts
 
 TOKENS, REQUESTS, TTFT = 41, 8, 20.0
 SPECULATION = {"method": "draft_model", "model": "org/draft", "num_speculative_tokens": 3}
-PLAN = Plan(Target("org/target"), SPECULATION, load=LoadPlan([1], 6, 6), workload=[Workload("short", 48)])
+PLAN = Plan(Target("org/target"), SPECULATION, load=LoadTable([1], 6, 6), workload=[Workload("short", 48)])
 
 
 def exchange(text="The sea is wide.", stop=None, finish="length", **fields):
@@ -84,7 +79,7 @@ class Study:
     def evidence(self):
         pins = {"target": Pin("org/target", "a" * 40), "draft": Pin("org/draft", "b" * 40)}
         placement = "attached" if self.plan.attached else "together"
-        header = Header(
+        header = RunHeader(
             format=1, method=1, paircard="", created="", plan=self.plan, pins=pins, placement=placement
         )
         journal, arms, records, requests = [Launched(1, "", Hardware(["GPU"]))], [], {}, {}

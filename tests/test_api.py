@@ -10,7 +10,7 @@ import pytest
 from helpers import DATA, PAIR, SMALL_LOAD, lines, wait_for, write
 
 import paircard
-from servers._process import free_port
+from paircard_servers.process import free_port
 
 
 def test_bench_inside_a_running_event_loop(tmp_path, simulate):

@@ -6,7 +6,7 @@ import pytest
 from click.testing import CliRunner
 from helpers import ROOT
 
-from paircard._cli import main
+from paircard.cli import main
 
 PACKAGES = {"loadgen", "workloads", "servers", "paircard"}
 
@@ -27,11 +27,11 @@ def test_imports_point_one_way(package, allowed):
 
 
 def test_the_command_line_starts_without_heavy_libraries():
-    code = "import sys, paircard._cli; print(*{'numpy', 'openai', 'huggingface_hub'} & sys.modules.keys())"
+    code = "import sys, paircard.cli; print(*{'numpy', 'openai', 'huggingface_hub'} & sys.modules.keys())"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == ""
 
 
 def test_a_crash_never_exits_as_a_rejection(monkeypatch):
-    monkeypatch.setattr("paircard._verify.verify", lambda _: 1 / 0)
+    monkeypatch.setattr("paircard.result.verify", lambda _: 1 / 0)
     result = CliRunner().invoke(main, ["verify", "."])
     assert (result.exit_code, "ZeroDivisionError" in result.stderr) == (4, True)

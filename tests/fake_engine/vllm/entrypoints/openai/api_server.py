@@ -11,9 +11,8 @@ import subprocess
 import sys
 import time
 
-from servers._http import Response, listen
-from servers._simulated_engine import Behaviour, SimulatedEngine
-from servers._simulator import Simulator
+from paircard_servers import Behaviour, SimulatedEngine, Simulator, listen
+from paircard_servers.simulated.http_server import Response
 
 parser = argparse.ArgumentParser()
 for flag in ("--model", "--served-model-name", "--host", "--port", "--revision", "--speculative-config"):

@@ -1,0 +1,110 @@
+"""Untimed first contact: which model a server has, and which request fields it takes."""
+
+import msgspec
+from msgspec.structs import replace
+
+from paircard_loadgen.errors import InputError, MeasureError
+from paircard_loadgen.load import Load
+from paircard_loadgen.player import probe
+from paircard_loadgen.record import Record
+from paircard_loadgen.request import ROUTES, Dialect, Request, Settings
+from paircard_loadgen.wire.endpoint import Endpoint
+from paircard_loadgen.wire.reply import server_message
+
+_PROBE = Request(-1, "probe", "probe", "Name one colour.", 16)
+
+
+class ServedModel(msgspec.Struct, frozen=True):
+    id: str
+    max_model_len: int | None = None
+
+
+class _Listing(msgspec.Struct):
+    data: list[ServedModel]
+
+
+def _refused(endpoint: Endpoint, message: str) -> MeasureError:
+    return MeasureError(
+        f"{endpoint.url} refused the credentials ({message}). Set OPENAI_API_KEY to a key that it accepts, "
+        "or send the header that it wants."
+    )
+
+
+def served_models(endpoint: Endpoint, needed: bool = True) -> list[ServedModel]:
+    """Empty where the server does not list them. A key may be good for completions and not for this."""
+    try:
+        status, body = endpoint.get("/v1/models")
+    except MeasureError:
+        if needed:
+            raise
+        return []
+    said = server_message(endpoint.redact(body[:65536].decode(errors="replace")).encode())
+    if needed and status in (401, 403):
+        raise _refused(endpoint, said)
+    if needed and status in (301, 302, 303, 307, 308):
+        # Only a timed connection reads where it leads.
+        _require_api(
+            endpoint, Settings("probe"), probe(Load(endpoint, Settings("probe"), [_PROBE], timeout_s=10))
+        )
+    if status == 407 or (status == 400 and "https" in said.lower()):
+        raise MeasureError(endpoint.explain(f"{status} {said}"))
+    try:
+        return msgspec.json.decode(body, type=_Listing).data
+    except (ValueError, RecursionError):
+        return []
+
+
+def only_model(endpoint: Endpoint, models: list[ServedModel], remedy: str) -> ServedModel:
+    if len(models) == 1:
+        return models[0]
+    if not models:
+        raise MeasureError(f"{endpoint.url}/v1/models lists no model. Check the URL, or {remedy}.")
+    names = ", ".join(model.id for model in models[:20])
+    raise InputError(f"{endpoint.url} serves several models ({names}): {remedy}.")
+
+
+def negotiate(endpoint: Endpoint, settings: Settings, timeout_s: float) -> Settings:
+    """Find the richest dialect that the server takes, so that no timed request needs a second try."""
+    dialects = sorted(Dialect, reverse=True)
+    while dialects:
+        attempt = replace(settings, dialect=dialects[0], cache_salt="paircard")
+        record = probe(Load(endpoint, attempt, [_PROBE], timeout_s=timeout_s))
+        _require_api(endpoint, settings, record)
+        if record.error not in ("http_400", "http_422"):
+            return replace(settings, dialect=dialects[0])
+        if "max_completion_tokens" in str(record.message) and settings.limit_field == "max_tokens":
+            settings = replace(settings, limit_field="max_completion_tokens")
+        else:
+            dialects.pop(0)
+    raise MeasureError(
+        f"{endpoint.url} refuses even a plain request ({record.message}). Check the model, the sampling and "
+        f"any extra fields; a model with no chat template needs the completions API.{_listed(endpoint)}"
+    )
+
+
+def _require_api(endpoint: Endpoint, settings: Settings, record: Record) -> None:
+    """Raises for the failures that no choice of fields can mend."""
+    kind, said, url = record.error or "", str(record.message), endpoint.url + ROUTES[settings.api]
+    if kind == "connect":
+        raise MeasureError(said)
+    if kind in ("disconnected", "bad_http", "http_407"):
+        raise MeasureError(endpoint.explain(said or kind))
+    if kind in ("http_401", "http_403"):
+        raise _refused(endpoint, said)
+    if kind.startswith("http_3"):
+        raise MeasureError(f"{url} redirects ({said}), which would be timed too. Give the final URL.")
+    if kind in ("http_404", "http_405", "http_501"):
+        raise MeasureError(
+            f"{url} was not found for model '{settings.model}' ({said}). "
+            f"Check the URL, the API, and the model's name against /v1/models.{_listed(endpoint)}"
+        )
+    if kind in ("not_streamed", "too_large"):
+        raise MeasureError(
+            f"{url} cannot be timed: {said}. Check that the URL is the API's, and that the server and any "
+            "gateway before it honour stream = true."
+        )
+
+
+def _listed(endpoint: Endpoint) -> str:
+    models = served_models(endpoint, needed=False)
+    return f" It serves {', '.join(model.id for model in models[:20])}." if models else ""

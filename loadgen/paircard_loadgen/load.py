@@ -1,0 +1,82 @@
+"""A load: which requests go where, in what shape; and how the client fared while it sent them."""
+
+import resource
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Protocol
+
+import msgspec
+
+from paircard_loadgen.errors import InputError
+from paircard_loadgen.record import Record
+from paircard_loadgen.request import Request, Settings
+from paircard_loadgen.schedule import Shape
+from paircard_loadgen.wire.endpoint import Endpoint
+
+DEFAULT_TIMEOUT_S = 600.0
+_SPARE_FILES = 64
+# One client address has no more ports than this towards one server.
+_MOST_FILES = 65536
+
+
+class Requests(Protocol):
+    """A list will do; a long load makes each request when it is needed."""
+
+    def __len__(self) -> int: ...
+
+    def __getitem__(self, index: int, /) -> Request: ...
+
+
+class Timing(msgspec.Struct, frozen=True):
+    """How long a load took, and how hard the client worked. With workers, the hardest-pressed one's."""
+
+    wall_s: float
+    cpu_s: float
+    lag_mean_ms: float
+    lag_max_ms: float
+    # From when a request was due and had its slot, to when the client turned to it.
+    late_mean_ms: float | None = None
+    late_max_ms: float | None = None
+    kernel_timestamps: bool | None = None
+    workers: int = 1
+    lost_workers: int = 0
+    # How far the workers' starts may lie from the common one, where they have clocks of their own.
+    clock_error_ms: float | None = None
+
+
+@dataclass(frozen=True)
+class Sink:
+    """Both run inside the timed loop: keep them short. A request comes just before it is sent."""
+
+    record: Callable[[Record], None]
+    request: Callable[[Request], None] = lambda _: None
+
+
+@dataclass(frozen=True)
+class Load:
+    endpoint: Endpoint
+    settings: Settings
+    requests: Requests
+    shape: Shape = field(default_factory=Shape)
+    timeout_s: float = DEFAULT_TIMEOUT_S
+
+
+def reserve_files(concurrency: int | None) -> int:
+    """Raise the open-file limit, or refuse: running out mid-load would look like a server's fault.
+
+    Gives the number of connections that may be open. With no concurrency, that is as many as can be had.
+    """
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    most = _MOST_FILES if hard == resource.RLIM_INFINITY else min(hard, _MOST_FILES)
+    needed = most if concurrency is None else concurrency + _SPARE_FILES
+    if soft != resource.RLIM_INFINITY and soft < needed:
+        try:
+            resource.setrlimit(resource.RLIMIT_NOFILE, (needed, hard))
+        except (ValueError, OSError, OverflowError):
+            if concurrency is not None:
+                raise InputError(
+                    f"Concurrency {concurrency} needs {needed} open files, but the limit is {hard}. Lower "
+                    "the concurrency, use more workers, or raise the hard limit (ulimit -Hn)."
+                ) from None
+            needed = soft
+    return max(1, needed - _SPARE_FILES)

@@ -1,0 +1,233 @@
+"""Playing a load in this process: every request is sent exactly once, when it is due and has a slot."""
+
+import asyncio
+import gc
+import math
+import time
+from collections import deque
+from collections.abc import Awaitable, Callable, Iterator
+from time import perf_counter
+from typing import NamedTuple
+
+import msgspec
+from asyncio_throttle import Throttler
+
+from paircard_loadgen.load import Load, Sink, Timing, reserve_files
+from paircard_loadgen.loop import LagMonitor, run_async
+from paircard_loadgen.record import Record
+from paircard_loadgen.request import ROUTES, Request
+from paircard_loadgen.schedule import WorkerShare
+from paircard_loadgen.wire.connection import Ended
+from paircard_loadgen.wire.pool import Pool
+
+# With no cap: how many connections are opened, and how many requests made, ahead of need.
+_AHEAD = 64
+# In a burst, the loop gets a turn to read after this many sends.
+_SENDS_IN_A_ROW = 32
+# The ceiling on the rate admits its requests in this many steps a second.
+_THROTTLE_STEPS = 50
+# A server that closes after each reply has done so by then.
+_CLOSING_S = 0.05
+# Work that was put off is done in slices of this length, between which the loop reads and sends.
+_SLICE_S = 0.0003
+_WHOLE = WorkerShare()
+
+
+class _Prepared(NamedTuple):
+    request: Request
+    due_s: float | None
+    payload: bytes
+
+
+async def _at_once() -> float:
+    return perf_counter()
+
+
+def play(
+    load: Load, sink: Sink, share: WorkerShare = _WHOLE, start: Callable[[], Awaitable[float]] = _at_once
+) -> Timing:
+    """`start` is awaited once the connections are open, and gives the load's origin on this clock."""
+    gc.freeze()  # Collections then pass over all that was there before, and stay too short to matter.
+    try:
+        return run_async(_Player(load, sink, share).play(start))
+    finally:
+        gc.unfreeze()
+
+
+def records_of(load: Load) -> list[Record]:
+    records: list[Record] = []
+    play(load, Sink(records.append))
+    return records
+
+
+def probe(load: Load) -> Record:
+    """The record of a load of one, which also shows whether the server's connections can be used again."""
+    records: list[Record] = []
+    run_async(_Player(load, Sink(records.append), _WHOLE).play(_at_once, watch=True))
+    return records[0]
+
+
+class _Player:
+    def __init__(self, load: Load, sink: Sink, share: WorkerShare) -> None:
+        self._load, self._sink, self._share = load, sink, share
+        shape = load.shape
+        self._cap = None if shape.concurrency is None else share.slots(shape.concurrency)
+        self._free = reserve_files(self._cap)
+        self._source = self._prepare()
+        self._prepared: deque[_Prepared] = deque()
+        self._depth = (self._cap or 1) if shape.rate is None else min(self._cap or _AHEAD, _AHEAD)
+        # When each slot that has been used came free again, oldest first.
+        self._freed: deque[float] = deque()
+        self._finished: deque[Ended] = deque()
+        self._connecting: set[asyncio.Task[None]] = set()
+        self._wake: asyncio.Future[None] | None = None
+        self._in_flight = self._sent = 0
+        self._origin = self._end = self._late_sum = self._late_max = 0.0
+        self._throttle = None
+        if shape.max_rate:
+            rate = shape.max_rate / share.workers
+            step = math.ceil(rate / _THROTTLE_STEPS)
+            self._throttle = Throttler(step, step / rate, retry_interval=0.001)
+
+    async def play(self, start: Callable[[], Awaitable[float]], watch: bool = False) -> Timing:
+        self._pool = Pool(self._load.endpoint, self._ended, self._load.timeout_s)
+        try:
+            while len(self._prepared) < self._depth and self._prepare_one():
+                pass
+            await self._pool.fill(min(len(self._prepared), self._free))  # before the clock starts
+            self._origin = await start()
+            await asyncio.sleep(self._origin - perf_counter())
+            with LagMonitor() as lag:
+                cpu = time.thread_time()
+                await self._send_all()
+                while self._in_flight:
+                    await self._pause()
+                self._save()
+                cpu = time.thread_time() - cpu
+            if watch:
+                await asyncio.sleep(_CLOSING_S)
+                self._load.endpoint.keeps_alive &= not self._pool.dropped
+        finally:
+            for task in self._connecting:
+                task.cancel()
+            self._pool.close()
+            self._save()
+        late, latest = (round(s * 1e3, 3) for s in (self._late_sum / (self._sent or 1), self._late_max))
+        return Timing(self._end, round(cpu, 6), lag.mean_ms, lag.max_ms, late, latest, self._pool.stamped)
+
+    def _prepare(self) -> Iterator[_Prepared]:
+        load, shape = self._load, self._load.shape
+        head = load.endpoint.post_head(ROUTES[load.settings.api])
+        for index, due in enumerate(shape.due_times(len(load.requests))):
+            if self._share.owns(index, shape.concurrency):
+                request = load.requests[index]
+                body = msgspec.json.encode(load.settings.body(request))
+                yield _Prepared(request, due, b"%b%d\r\n\r\n%b" % (head, len(body), body))
+
+    def _prepare_one(self) -> bool:
+        if item := next(self._source, None):
+            self._prepared.append(item)
+        return item is not None
+
+    async def _send_all(self) -> None:
+        deadline = self._origin + (self._load.shape.duration_s or math.inf)
+        while self._prepared or self._prepare_one():
+            item = self._prepared.popleft()
+            ready = self._origin + (item.due_s or 0.0)
+            while perf_counter() < ready:
+                await self._pause(ready)
+            while not (self._free or self._freed):
+                await self._pause()
+            if self._free:
+                self._free -= 1
+            elif (freed := self._freed.popleft()) >= deadline:
+                return
+            elif self._cap:  # With no cap it was the client's own limit on files that held it up.
+                ready = max(ready, freed)
+            if self._throttle:
+                asked = perf_counter()
+                await self._admitted(self._throttle, deadline)
+                if perf_counter() >= deadline:
+                    return
+                # Lateness is the client's own, and a wait for the ceiling also holds up those behind.
+                ready = max(ready, asked) + perf_counter() - asked
+            self._send(item, ready)
+            if not self._sent % _SENDS_IN_A_ROW:
+                await asyncio.sleep(0)
+                self._save(leave=self._depth)
+
+    async def _admitted(self, throttle: Throttler, deadline: float) -> None:
+        admission = asyncio.ensure_future(throttle.acquire())
+        admission.add_done_callback(lambda _: self._rouse())
+        try:
+            while not admission.done() and perf_counter() < deadline:
+                await self._pause(deadline)
+        finally:
+            admission.cancel()
+
+    def _send(self, item: _Prepared, ready: float) -> None:
+        late = max(0.0, perf_counter() - ready)
+        self._late_sum, self._late_max = self._late_sum + late, max(self._late_max, late)
+        self._sent += 1
+        self._in_flight += 1
+        self._sink.request(item.request)
+        due = None if item.due_s is None else round(item.due_s, 6)
+        record = Record(item.request.id, 0.0, 0.0, due_s=due, worker=self._share.worker)
+        if connection := self._pool.take():
+            connection.send(record, item.payload, self._origin, self._load.timeout_s)
+        else:
+            self._connecting.add(task := asyncio.create_task(self._connect_and_send(record, item.payload)))
+            task.add_done_callback(self._connecting.discard)
+
+    async def _connect_and_send(self, record: Record, payload: bytes) -> None:
+        began = perf_counter()
+        try:
+            connection = await self._pool.open()
+        except OSError as error:
+            record.error, record.message = "connect", self._load.endpoint.explain(error)
+        else:
+            if connection.usable:
+                connection.send(record, payload, self._origin, self._load.timeout_s)
+                return
+            record.error, record.message = "disconnected", "the connection closed at once"
+        now = perf_counter()
+        record.sent_s, record.ended_s = round(began - self._origin, 6), round(now - self._origin, 6)
+        self._ended(lambda: record, now)
+
+    def _ended(self, reply: Ended, now: float) -> None:
+        """Inside the HTTP parser. Decoding and saving wait, so that the slot is refilled first."""
+        self._in_flight -= 1
+        self._freed.append(now)
+        self._finished.append(reply)
+        self._rouse()
+
+    def _rouse(self) -> None:
+        if self._wake and not self._wake.done():
+            self._wake.set_result(None)
+
+    def _save(self, leave: int = 0, until: float = math.inf) -> None:
+        while len(self._finished) > leave and perf_counter() < until:
+            record = self._finished.popleft()()
+            if record.message:
+                record.message = self._load.endpoint.redact(record.message)
+            self._end = max(self._end, record.ended_s)
+            self._sink.record(record)
+
+    async def _pause(self, until: float = math.inf) -> None:
+        """Nothing can be sent now: do what was put off, or else wait for a reply's end or for `until`."""
+        stop = min(until, perf_counter() + _SLICE_S)
+        self._save(until=stop)
+        while len(self._prepared) < self._depth and perf_counter() < stop and self._prepare_one():
+            pass
+        if perf_counter() >= stop:
+            await asyncio.sleep(0)
+            return
+        loop = asyncio.get_running_loop()
+        self._wake = loop.create_future()
+        # The loop rounds to milliseconds, and would spin on anything less.
+        timer = loop.call_later(max(0.001, until - perf_counter()), self._rouse) if until < math.inf else None
+        try:
+            await self._wake
+        finally:
+            if timer:
+                timer.cancel()

@@ -1,0 +1,1 @@
+"""Bytes on the network: addresses, connections, and turning a stream into a record."""

@@ -1,0 +1,196 @@
+"""One keep-alive HTTP connection that times one streamed reply after another."""
+
+import asyncio
+import functools
+from bisect import bisect_right
+from collections.abc import Callable
+from time import perf_counter
+from typing import Protocol, cast
+
+import httptools
+
+from paircard_loadgen.record import Record
+from paircard_loadgen.wire.reply import Reply, server_message
+
+_ERROR_BODY_BYTES = 65536
+# Bytes in a row that are no part of a body.
+MAX_HEADER_BYTES = 1 << 20
+# A reply's size is looked at once in this many bytes, so that no chunk pays for it.
+_WEIGH_BYTES = 65536
+# After [DONE] the end of the HTTP message normally follows at once. If not, the connection is dropped.
+_LINGER_S = 0.1
+_BAD_HTTP = (httptools.HttpParserError, httptools.HttpParserUpgrade)
+_DONE = b"data: [DONE]\n\n"
+# Gives an ended reply's record. It may have decoding left to do, so it can wait for the next send.
+Ended = Callable[[], Record]
+
+
+class Transport(Protocol):
+    def write(self, data: bytes) -> None: ...
+
+    def abort(self) -> None: ...
+
+
+class Connection(asyncio.Protocol):
+    _transport: Transport
+    _timer: asyncio.TimerHandle
+
+    def __init__(self, on_end: Callable[["Connection", Ended, float], None]) -> None:
+        """`on_end` gets each reply, and when it ended."""
+        self.usable = False
+        # Whether the kernel has timed any of its bytes.
+        self.stamped = False
+        # When its last reply ended; None before the first.
+        self.idle_since: float | None = None
+        self._on_end = on_end
+        self._loop = asyncio.get_running_loop()
+        self._bodies: list[bytes] = []
+        self.on_body = self._bodies.append  # The parser's commonest call then runs no Python.
+        self._http = httptools.HttpResponseParser(self)
+        self._reply: Reply | None = None
+        self._origin = self._now = 0.0
+        self._status = 0
+        self._error_body = self._location = b""
+        self._bare = self._unweighed = 0
+        self._framed = self._chunked = False
+
+    def send(self, record: Record, payload: bytes, origin: float, timeout: float) -> None:
+        self._timer = self._loop.call_later(timeout, self._time_out, timeout)
+        self._origin, self._status, self._error_body = origin, 0, b""
+        self._framed = self._chunked = False
+        self._bare, self._location = 0, b""
+        self._reply = Reply(record, perf_counter())
+        self._transport.write(payload)
+
+    def close(self) -> None:
+        self.usable = False
+        self._transport.abort()
+
+    def attach(self, transport: Transport, catch_up: Callable[[float], bool] | None = None) -> None:
+        """`catch_up` hands over what the transport has held back, if it has been quiet for that long."""
+        self._transport, self._catch_up, self.usable = transport, catch_up, True
+
+    @property
+    def mid_stream(self) -> bool:
+        return self._chunked and self._status == 200 and self._reply is not None and self._reply.under_way
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self.attach(cast(asyncio.Transport, transport))
+
+    def data_received(self, data: bytes) -> None:
+        self.received(data, perf_counter())
+
+    def received(self, data: bytes, now: float) -> None:
+        self._now = now
+        try:
+            self._http.feed_data(data)
+        except _BAD_HTTP as error:
+            self._take_bodies()
+            self._abandon("bad_http", f"the reply is not valid HTTP: {error}")
+        self._bare = 0 if self._bodies else self._bare + len(data)
+        self._take_bodies()
+        self._unweighed += len(data)
+        if self._unweighed > _WEIGH_BYTES:
+            self._weigh()
+
+    def _weigh(self) -> None:
+        self._unweighed = 0
+        if self._reply and (excess := self._reply.excess()):
+            self._abandon("too_large", excess)
+        elif self._bare > MAX_HEADER_BYTES:
+            self._abandon("too_large", f"the headers are larger than {MAX_HEADER_BYTES >> 20} MiB")
+        elif self._reply and len(self._error_body) == _ERROR_BODY_BYTES:
+            self._abandon("too_large", "")
+
+    def received_run(self, reads: list[bytes], times: list[float]) -> None:
+        """Reads from the middle of a stream. Each ends an HTTP chunk, and as a rule holds just that one."""
+        bodies, parse = self._bodies, cast(Callable[[bytes], int | None], self._http.feed_data)
+        try:
+            counts = [parse(data) or len(bodies) for data in reads]
+        except _BAD_HTTP as error:
+            self._abandon("bad_http", f"the reply is not valid HTTP: {error}")
+            return
+        if len(bodies) != len(reads):
+            times = [times[bisect_right(counts, at)] for at in range(len(bodies))]
+        if bodies and (reply := self._reply) and not reply.done:
+            reply.put_off(bodies, times)
+            if reply.done:
+                self._linger()
+        bodies.clear()
+        self._unweighed += sum(map(len, reads))
+        if self._unweighed > _WEIGH_BYTES:
+            self._weigh()
+
+    def catch_up(self, quiet_s: float = 0) -> None:
+        """Decodes all that was put off, unless bytes came in the last `quiet_s`."""
+        if self._catch_up and self._catch_up(quiet_s) and (reply := self._reply) and not reply.done:
+            reply.catch_up()
+            if reply.done:
+                self._linger()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self.close()
+        if self._status and not self._framed and exc is None:
+            self._finish(perf_counter())  # Without a length or chunks, the close is the end of the body.
+        else:
+            self._abandon("truncated" if self._status else "disconnected", "the connection closed early")
+
+    def on_header(self, name: bytes, value: bytes) -> None:
+        if (name := name.lower()) == b"transfer-encoding":
+            self._framed = self._chunked = value.lower().rstrip().endswith(b"chunked")
+        elif name == b"content-length":
+            self._framed = True
+        elif name == b"location":
+            self._location = value.partition(b"?")[0]  # A query may hold a token.
+
+    def on_headers_complete(self) -> None:
+        status = self._http.get_status_code()
+        self._status = status if status >= 200 else 0
+
+    def _take_bodies(self, last: bool = False) -> None:
+        if not self._bodies:
+            return
+        bodies, reply = self._bodies[:], self._reply
+        self._bodies.clear()
+        if reply is None or reply.done:
+            return
+        if self._status != 200:
+            self._error_body = b"".join([self._error_body, *bodies])[:_ERROR_BODY_BYTES]
+            return
+        if closing := reply.under_way and (last or bodies[-1] == _DONE):
+            reply.put_off(bodies, [self._now] * len(bodies))
+        else:
+            reply.feed(b"".join(bodies), self._now)
+        if (closing or reply.done) and not last:
+            self._linger()
+
+    def _linger(self) -> None:
+        self._timer.cancel()
+        self._timer = self._loop.call_later(_LINGER_S, self._abandon, "timeout", "")
+
+    def on_message_complete(self) -> None:
+        self._take_bodies(last=True)
+        if self._status:
+            if not self._http.should_keep_alive():
+                self.close()
+            self._finish(self._now)
+
+    def _time_out(self, seconds: float) -> None:
+        self.catch_up()
+        self._abandon("timeout", f"no end after {seconds:g} s")
+
+    def _abandon(self, kind: str, message: str) -> None:
+        self.close()
+        if self._reply is not None and self._status in (0, 200):
+            self._reply.fail(kind, message)
+        self._finish(perf_counter())
+
+    def _finish(self, now: float) -> None:
+        reply, self._reply = self._reply, None
+        if reply is None:
+            return
+        self._timer.cancel()
+        if self._status not in (0, 200):
+            reply.fail(f"http_{self._status}", server_message(self._location or self._error_body))
+        self.idle_since = now
+        self._on_end(self, functools.partial(reply.finish, self._origin, now), now)

@@ -1,0 +1,171 @@
+"""A server's address, credentials and TLS. Proxy variables are ignored: a proxy would distort timings."""
+
+import http.client
+import re
+import ssl
+import time
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from pathlib import Path
+from urllib.parse import quote, urlsplit
+
+import msgspec
+
+from paircard_loadgen.errors import InputError, MeasureError
+from paircard_loadgen.wire.access import Proxy, basic_credentials, bracketed, check_header, read_authority
+
+MAX_UNTIMED_BYTES = 64 << 20
+
+
+class Endpoint:
+    def __init__(
+        self,
+        url: str,
+        api_key: str | None = None,
+        headers: Mapping[str, str] | None = None,
+        ca_file: Path | None = None,
+        proxy: str | None = None,
+    ) -> None:
+        try:
+            parts = urlsplit(url.strip())
+            port, host = parts.port, (parts.hostname or "").encode("idna").decode()
+            if parts.scheme not in ("http", "https") or not re.fullmatch(r"[\w.:%-]+", host) or parts.query:
+                raise ValueError
+        except ValueError:
+            # The URL is not echoed: it may hold a password.
+            raise InputError(
+                "The server's URL must start with http:// or https://, name a host and have no query, "
+                "for example http://127.0.0.1:8000."
+            ) from None
+        self.host = host
+        self.secure = parts.scheme == "https"
+        self.port = port or (443 if self.secure else 80)
+        self.prefix = re.sub(r"(/v1(/chat/completions|/completions)?)?/*$", "", quote(parts.path, "/%:@"))
+        self._authority = bracketed(host) + (f":{port}" if port else "")
+        self.url = f"{parts.scheme}://{self._authority}{self.prefix}"
+        self.headers: dict[str, str] = {}
+        self._secrets: list[str] = []
+        if parts.username is not None:
+            self.headers["Authorization"], self._secrets = basic_credentials(parts)
+        elif key := (api_key or "").strip():
+            if not (key.isascii() and key.isprintable()):
+                raise InputError("The API key holds a line break or a non-ASCII character. Set it again.")
+            self.headers["Authorization"], self._secrets = f"Bearer {key}", [key]
+        for name, value in (headers or {}).items():
+            check_header(name, value)
+            self.headers = _merged(self.headers, {name: value})
+            # A server may echo the token without its scheme, or one cookie of several.
+            self.keep_secret([value, *(part for part in re.split(r"[\s;,=]+", value) if len(part) >= 8)])
+        self.header_names = list(headers or {})
+        self._authority_pem = read_authority(ca_file) if ca_file else None
+        self.proxy = None if proxy is None else Proxy.at(proxy)
+        self.keep_secret(self.proxy.secrets if self.proxy else [])
+        # False once the server has been seen to close a connection after a reply without saying so.
+        self.keeps_alive = True
+
+    def keep_secret(self, values: Iterable[str]) -> None:
+        self._secrets = sorted({*self._secrets, *values}, key=len, reverse=True)
+
+    def __getstate__(self) -> dict[str, object]:
+        """A TLS context cannot be sent to a worker, which makes its own."""
+        return {name: value for name, value in vars(self).items() if name != "tls"}
+
+    @cached_property
+    def tls(self) -> ssl.SSLContext | None:
+        return ssl.create_default_context(cadata=self._authority_pem) if self.secure else None
+
+    def redact(self, text: str) -> str:
+        """Servers echo wrong credentials. Very short ones are placeholders, and would match any text."""
+        for secret in self._secrets:
+            if len(secret) >= 4:
+                text = text.replace(secret, "<secret>")
+            # A long message is cut, perhaps within the secret.
+            if len(secret) > 8 and (at := text.rfind(secret[:8])) >= 0 and secret.startswith(text[at:]):
+                text = f"{text[:at]}<secret>"
+        return text
+
+    def post_head(self, route: str) -> bytes:
+        """A POST's head, up to where the body's length goes."""
+        headers = {"Host": self._authority, "Content-Type": "application/json", "User-Agent": "paircard"}
+        target, own = self._addressed(route)
+        return f"POST {target} HTTP/1.1\r\n{_lines(_merged(headers, own))}Content-Length: ".encode()
+
+    def tunnel_request(self) -> bytes:
+        assert self.proxy
+        target = f"{bracketed(self.host)}:{self.port}"
+        return f"CONNECT {target} HTTP/1.1\r\n{_lines({'Host': target} | self.proxy.headers)}\r\n".encode()
+
+    def _addressed(self, route: str) -> tuple[str, dict[str, str]]:
+        """A request's target and headers. Inside a tunnel the proxy's credentials would reach the server."""
+        headers = {"Accept-Encoding": "identity"} | self.headers
+        if self.proxy and not self.secure:
+            return self.url + route, headers | self.proxy.headers
+        return self.prefix + route, headers
+
+    def get(self, route: str, timeout: float = 10) -> tuple[int, bytes]:
+        """One blocking, untimed request."""
+        return self._call("GET", route, None, timeout)
+
+    def post(self, route: str, value: object, timeout: float = 10) -> tuple[int, bytes]:
+        return self._call("POST", route, msgspec.json.encode(value), timeout)
+
+    def _call(self, method: str, route: str, body: bytes | None, timeout: float) -> tuple[int, bytes]:
+        (target, headers), hop = self._addressed(route), self.proxy or self
+        connection = (
+            http.client.HTTPSConnection(hop.host, hop.port, timeout=timeout, context=self.tls)
+            if self.secure
+            else http.client.HTTPConnection(hop.host, hop.port, timeout=timeout)
+        )
+        if self.proxy and self.secure:
+            connection.set_tunnel(self.host, self.port, self.proxy.headers)
+        deadline, reply = time.monotonic() + timeout, bytearray()
+        try:
+            usual = {"User-Agent": "paircard"} | ({"Content-Type": "application/json"} if body else {})
+            connection.request(method, target, body, _merged(usual, headers))
+            response = connection.getresponse()
+            while piece := response.read1(1 << 16):
+                reply += piece
+                if len(reply) > MAX_UNTIMED_BYTES or time.monotonic() > deadline:
+                    raise MeasureError(
+                        f"{self.url}{route} answered with more than {MAX_UNTIMED_BYTES >> 20} MiB, or for "
+                        f"more than {timeout:g} s. Check that the URL is that of the API."
+                    )
+            if response.length:
+                raise http.client.IncompleteRead(b"", response.length)
+            return response.status, bytes(reply)
+        except (OSError, http.client.HTTPException) as error:
+            raise MeasureError(self.explain(error)) from None
+        finally:
+            connection.close()
+
+    def explain(self, error: Exception | str) -> str:
+        if isinstance(error, ssl.SSLCertVerificationError):
+            return (
+                f"The certificate of {self.url} is not trusted ({error.verify_message}). For a private "
+                "authority, give its PEM file as --ca-file, as ca_file in a plan, or in SSL_CERT_FILE."
+            )
+        said = self.redact(str(error) or type(error).__name__)[:300]
+        if self.proxy:
+            return (
+                f"Cannot reach {self.url} through the proxy {self.proxy.url}: {said}. "
+                "Check both addresses, and the proxy's user and password."
+            )
+        hint = ""
+        if isinstance(error, ssl.SSLError):
+            hint = " If the port is not for TLS, write http://."
+        elif not self.secure and isinstance(error, str | ConnectionResetError | http.client.HTTPException):
+            hint = " If the port is for TLS, write https://."
+        return (
+            f"Cannot reach {self.url}: {said}. "
+            f"Check the scheme, host and port, and that the server is running.{hint}"
+        )
+
+
+def _merged(usual: dict[str, str], own: dict[str, str]) -> dict[str, str]:
+    """Header names have no case."""
+    replaced = {name.lower() for name in own}
+    return {name: value for name, value in usual.items() if name.lower() not in replaced} | own
+
+
+def _lines(headers: dict[str, str]) -> str:
+    return "".join(f"{name}: {value}\r\n" for name, value in headers.items())

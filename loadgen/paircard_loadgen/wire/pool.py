@@ -1,0 +1,83 @@
+"""A load's connections: opened ahead where that can be done, and reused while they are fresh."""
+
+import asyncio
+import contextlib
+from collections.abc import Callable
+from time import perf_counter
+
+from paircard_loadgen.wire.connection import Connection, Ended
+from paircard_loadgen.wire.endpoint import Endpoint
+from paircard_loadgen.wire.sockets import Connector
+
+_CONNECT_TIMEOUT_S = 30.0
+# Handshakes at once, so that a server's listen queue does not overflow.
+_HANDSHAKES = 100
+# Servers close an idle connection after 2 s or more, and a request sent at that moment would be lost.
+_MAX_IDLE_S = 1.5
+# An error event that silence follows may be held back with the reads around it, for a few times this long.
+_SWEEP_S = 2.0
+
+
+class Pool:
+    def __init__(self, endpoint: Endpoint, on_end: Callable[[Ended, float], None], timeout_s: float) -> None:
+        self.stamped, self._reuse = False, endpoint.keeps_alive
+        self._open: set[Connection] = set()
+        self._connector, self._on_end = Connector(endpoint, self._open), on_end
+        self._timeout_s = min(timeout_s, _CONNECT_TIMEOUT_S)
+        self._idle: list[Connection] = []
+        self._sweeper = asyncio.get_running_loop().call_later(_SWEEP_S, self._sweep)
+
+    async def fill(self, count: int) -> None:
+        """A handshake that fails here is left for a request to meet and report."""
+        wanted = iter(range(count))
+
+        async def keep_opening() -> None:
+            with contextlib.suppress(OSError):
+                for _ in wanted:
+                    self._idle.append(await self.open())
+
+        await asyncio.gather(*(keep_opening() for _ in range(min(count, _HANDSHAKES))))
+
+    async def open(self) -> Connection:
+        connection = Connection(self._ended)
+        async with asyncio.timeout(self._timeout_s):
+            await self._connector.connect(connection)
+        if connection.usable:
+            self._open.add(connection)
+        return connection
+
+    def take(self) -> Connection | None:
+        while self._idle:
+            connection = self._idle.pop()
+            since = connection.idle_since
+            if connection.usable and (since is None or perf_counter() - since < _MAX_IDLE_S):
+                return connection
+            connection.close()
+            self._open.discard(connection)
+        return None
+
+    @property
+    def dropped(self) -> bool:
+        """Whether the server has closed a connection that it had left open after a reply."""
+        return any(not connection.usable and connection.idle_since for connection in self._idle)
+
+    def close(self) -> None:
+        """Replies that are under way get no record."""
+        self._on_end = lambda *_: None
+        self._sweeper.cancel()
+        for connection in self._open:
+            connection.close()
+
+    def _sweep(self) -> None:
+        for connection in list(self._open):
+            connection.catch_up(_SWEEP_S)
+        self._sweeper = asyncio.get_running_loop().call_later(_SWEEP_S, self._sweep)
+
+    def _ended(self, connection: Connection, reply: Ended, now: float) -> None:
+        self.stamped |= connection.stamped
+        if connection.usable and self._reuse:
+            self._idle.append(connection)
+        else:
+            connection.close()
+            self._open.discard(connection)
+        self._on_end(reply, now)

@@ -1,0 +1,300 @@
+"""One streamed completion without I/O: timed bytes in, a record out."""
+
+import json
+from itertools import pairwise
+from typing import Annotated, Any, Literal
+
+import msgspec
+
+from paircard_loadgen.record import Record
+from paircard_loadgen.wire.sse import ERROR_MARK, EventParser, StreamError
+
+_Count = Annotated[int, msgspec.Meta(ge=0)]
+_MESSAGE_CHARS = 500
+MAX_REPLY_CHARS, MAX_REPLY_CHUNKS = 64 << 20, 1_000_000
+# So many pieces may wait to be decoded. The last few may be a finish reason, the usage and [DONE].
+_MOST_WAITING, _CLOSING_PIECES = 96, 3
+
+
+class _Delta(msgspec.Struct, gc=False):
+    content: str | None = None
+    reasoning: str | None = None
+    reasoning_content: str | None = None
+    refusal: str | None = None
+    tool_calls: list[Any] | None = None
+
+
+class _Choice(msgspec.Struct, gc=False):
+    delta: _Delta | None = None
+    text: str | None = None
+    finish_reason: str | None = None
+    token_ids: list[int] | None = None
+    logprobs: Any = None
+
+
+class _Usage(msgspec.Struct, gc=False):
+    prompt_tokens: _Count | None = None
+    completion_tokens: _Count | None = None
+
+
+class _Timings(msgspec.Struct, gc=False):
+    """llama.cpp's. It leaves out the draft keys when it drafted nothing."""
+
+    predicted_n: _Count
+    draft_n: _Count = 0
+    draft_n_accepted: _Count = 0
+    cache_n: _Count | None = None
+
+
+class _Chunk(msgspec.Struct, gc=False):
+    choices: list[_Choice] | None = None
+    usage: _Usage | None = None
+    error: Any = None
+    object: str | None = None
+    timings: Any = None
+
+
+class _PlainDelta(msgspec.Struct, gc=False):
+    content: str
+    reasoning: None = None
+    reasoning_content: None = None
+    refusal: None = None
+    tool_calls: None = None
+
+
+class _PlainChoice(msgspec.Struct, gc=False):
+    delta: _PlainDelta | None = None
+    text: str | None = None
+    finish_reason: None = None
+    token_ids: None = None
+    logprobs: None = None
+
+
+class _Plain(msgspec.Struct, gc=False):
+    """A chunk of text and nothing else, as nearly all are. Any other fails to decode as this."""
+
+    choices: tuple[_PlainChoice]
+    usage: _Usage | None = None
+    error: None = None
+    object: Literal["chat.completion.chunk", "text_completion"] | None = None
+    timings: None = None
+
+
+_decode = msgspec.json.Decoder(_Chunk).decode
+_decode_run = msgspec.json.Decoder(list[_Plain]).decode
+
+
+def _decode_leniently(data: bytes) -> _Chunk:
+    """A server may cut a character between two tokens. Like a browser, read each half as a replacement."""
+    try:
+        return _decode(data)
+    except ValueError:
+        if data.isascii() and b"\\u" not in data:
+            raise
+    value = json.loads(data.decode(errors="replace"))
+    return _decode(json.dumps(value, ensure_ascii=False).encode(errors="replace"))
+
+
+def server_message(body: bytes) -> str:
+    """The sentence in an error body, in whichever of the usual shapes it comes."""
+    try:
+        value = msgspec.json.decode(body)
+    except (ValueError, RecursionError):
+        value = body.decode(errors="replace")
+    for key in ("error", "detail", "message"):
+        if isinstance(value, dict) and value.get(key):
+            value = value[key]
+    return " ".join(str(value).split())[:_MESSAGE_CHARS]
+
+
+def _top_logprobs(logprobs: Any) -> list[dict[int, float]]:
+    """Alternatives by token id, from the chat or the completions shape. Empty if they come as text."""
+    try:
+        if "content" in logprobs:
+            tops = [{t["token"]: t["logprob"] for t in at["top_logprobs"]} for at in logprobs["content"]]
+        else:
+            tops = logprobs["top_logprobs"]
+        return [{int(t.split("token_id:")[1]): round(p, 3) for t, p in top.items()} for top in tops]
+    except (LookupError, TypeError, ValueError, AttributeError):
+        return []
+
+
+def _tool_text(calls: list[Any]) -> str:
+    """Without it, any two replies that only call tools would pass for the same answer."""
+    functions = [call.get("function") for call in calls if isinstance(call, dict)]
+    parts = (one.get(key) for one in functions if isinstance(one, dict) for key in ("name", "arguments"))
+    return "".join(str(part) for part in parts if part)
+
+
+class Reply:
+    """Times are seconds on the caller's clock, taken when the bytes arrived."""
+
+    def __init__(self, record: Record, sent: float) -> None:
+        self.done = False
+        self._sent = sent
+        self._record = record
+        self._parser = EventParser()
+        self._times: list[float] = []
+        self._pieces: list[str] = []
+        self._count: int | None = None
+        self._last_read = sent
+        self._weighed = self._chars = 0
+        # How the body begins, until it has shown an event.
+        self._opening: bytes | None = b""
+        self._waiting: list[bytes] = []
+        self._waiting_times: list[float] = []
+
+    def feed(self, data: bytes, now: float) -> None:
+        self.catch_up()
+        self._last_read = now
+        try:
+            events = self._parser.feed(data)
+            if self._opening is not None:
+                self._opening = None if events else (self._opening + data)[:_MESSAGE_CHARS]
+            for event in events:
+                self._event(event, now)
+        except StreamError as error:
+            self.fail("bad_stream", str(error))
+
+    @property
+    def under_way(self) -> bool:
+        return bool(self._times) and not self.done
+
+    def put_off(self, pieces: list[bytes], times: list[float]) -> None:
+        """The same as feeding each piece in turn, except that `done` may not tell of them yet."""
+        self._waiting += pieces
+        self._waiting_times += times
+        if len(self._waiting) >= _MOST_WAITING:
+            self.catch_up()
+
+    def catch_up(self) -> None:
+        if pieces := self._waiting:
+            times, self._waiting, self._waiting_times = self._waiting_times, [], []
+            self._feed_run(pieces[:-_CLOSING_PIECES], times[:-_CLOSING_PIECES])
+            for data, now in zip(pieces[-_CLOSING_PIECES:], times[-_CLOSING_PIECES:], strict=True):
+                self.feed(data, now)
+
+    def _feed_run(self, pieces: list[bytes], times: list[float]) -> None:
+        """Quick when each piece is one plain event."""
+        chunks, texts = list[_Plain](), list[Any]()
+        if self.under_way and (events := self._parser.as_array(pieces)):
+            try:
+                chunks = _decode_run(events)
+                texts = [c.delta.content if (c := chunk.choices[0]).delta else c.text for chunk in chunks]
+            except (ValueError, RecursionError):
+                pass
+        if not texts or len(texts) != len(pieces) or not all(texts):
+            for data, now in zip(pieces, times, strict=True):
+                self.feed(data, now)
+            return
+        self._pieces += texts
+        self._times += times
+        self._last_read = times[-1]
+        last = chunks[-1].usage
+        counted = last and last.completion_tokens is not None and last.prompt_tokens is not None
+        for chunk in chunks[-1:] if counted else chunks:
+            if chunk.usage:
+                self._usage(chunk.usage)
+
+    def excess(self) -> str | None:
+        """Why it is too large to go on with, if it is."""
+        self._chars += sum(map(len, self._pieces[self._weighed :]))
+        self._weighed, record = len(self._pieces), self._record
+        if self._chars > MAX_REPLY_CHARS:
+            return f"the reply has more than {MAX_REPLY_CHARS >> 20} MiB of text"
+        if max(self._weighed, len(record.token_ids), len(record.logprobs)) > MAX_REPLY_CHUNKS:
+            return f"the reply has more than {MAX_REPLY_CHUNKS:,} chunks or tokens"
+        return None
+
+    def fail(self, kind: str, message: str) -> None:
+        """The first failure stands, and nothing after the end of the stream is one."""
+        self.catch_up()
+        if not self.done:
+            self.done = True
+            self._record.error, self._record.message = kind, message
+
+    def finish(self, origin: float, now: float) -> Record:
+        self.catch_up()
+        record, times = self._record, self._times
+        if not self.done:
+            for event in self._parser.close():
+                self._event(event, self._last_read, cut_short=True)
+        if (opening := (self._opening or b"").lstrip()).startswith((b"{", b"[", b"<")):
+            self._not_a_stream(opening)
+        if record.finish_reason is None:
+            self.fail("truncated", "the stream ended with neither a finish reason nor [DONE]")
+        record.sent_s, record.ended_s = round(self._sent - origin, 6), round(now - origin, 6)
+        record.text = "".join(self._pieces)
+        record.output_tokens = self._count or len(record.token_ids) or (None if times else self._count)
+        if times:
+            record.ttft_ms = round((times[0] - self._sent) * 1e3, 3)
+            record.latency_ms = round((times[-1] - self._sent) * 1e3, 3)
+            record.gaps_us = [round((later - earlier) * 1e6) for earlier, later in pairwise(times)]
+        return record
+
+    def _not_a_stream(self, opening: bytes) -> None:
+        if opening.startswith(b"<"):
+            self.fail("not_streamed", "the reply is a web page, not an event stream")
+        elif opening[1:].lstrip().startswith(b'"error"'):
+            self.fail("server_error", server_message(opening))
+        else:
+            self.fail("not_streamed", "the reply is plain JSON, not an event stream")
+
+    def _event(self, data: bytes, now: float, cut_short: bool = False) -> None:
+        if self.done:
+            return
+        try:
+            chunk = _decode_leniently(data)
+        except (ValueError, RecursionError) as error:
+            if data.strip() == b"[DONE]":
+                self.done = True
+            elif data.startswith(ERROR_MARK):
+                self.fail("server_error", server_message(data.removeprefix(ERROR_MARK)) or "an error event")
+            elif data.strip() and not cut_short:
+                self.fail("bad_stream", f"an event is not a completion chunk: {error}")
+            return
+        if chunk.error or chunk.object == "error":
+            self.fail("server_error", server_message(data))
+            return
+        if chunk.usage:
+            self._usage(chunk.usage)
+        if chunk.timings:
+            self._timings(chunk.timings)
+        if chunk.choices:
+            self._choice(chunk.choices[0], chunk.usage.completion_tokens if chunk.usage else None, now)
+
+    def _usage(self, usage: _Usage) -> None:
+        if usage.completion_tokens is not None:
+            self._count = usage.completion_tokens
+        if usage.prompt_tokens is not None:
+            self._record.prompt_tokens = usage.prompt_tokens
+
+    def _timings(self, value: Any) -> None:
+        try:
+            timings = msgspec.convert(value, _Timings)
+        except msgspec.ValidationError:
+            return  # The key is no standard, so another server may mean something else by it.
+        record = self._record
+        record.draft_tokens, record.accepted_tokens = timings.draft_n, timings.draft_n_accepted
+        record.cached_tokens = timings.cache_n
+
+    def _choice(self, choice: _Choice, count: int | None, now: float) -> None:
+        record, delta = self._record, choice.delta
+        if choice.token_ids:
+            record.token_ids += choice.token_ids
+        if choice.logprobs:
+            record.logprobs += _top_logprobs(choice.logprobs)
+        text = choice.text
+        if delta is not None:
+            text = (delta.reasoning or delta.reasoning_content or "") + (delta.content or delta.refusal or "")
+            if delta.tool_calls:
+                text += _tool_text(delta.tool_calls)
+        if text or (delta is not None and delta.tool_calls):
+            if not self._times:
+                record.first_chunk_tokens = count or len(record.token_ids) or None
+            self._times.append(now)
+            self._pieces.append(text or "")
+        if choice.finish_reason:
+            record.finish_reason = choice.finish_reason
+            if choice.finish_reason in ("abort", "error"):
+                self.fail("server_error", f"the server ended the reply with '{choice.finish_reason}'")

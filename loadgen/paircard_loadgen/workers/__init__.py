@@ -1,0 +1,1 @@
+"""Spreading one load over several processes, on this machine or on a Ray cluster."""

@@ -1,0 +1,152 @@
+"""Spreading a load over workers, with one start and one merged stream of records."""
+
+import contextlib
+import pickle
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from time import perf_counter
+from typing import Protocol
+
+import msgspec
+
+from paircard_loadgen.errors import MeasureError
+from paircard_loadgen.load import Load, Sink, Timing, reserve_files
+from paircard_loadgen.player import play
+from paircard_loadgen.record import Record
+from paircard_loadgen.request import Request
+from paircard_loadgen.schedule import WorkerShare
+from paircard_loadgen.signals import on_stop_signal, raise_if_stopped
+from paircard_loadgen.workers import process as worker
+
+_POLL_S = 0.05
+# Time for the word to start to reach every worker.
+_LEAD_S, _LEAD_EACH_S = 0.02, 0.005
+
+
+class Worker(Protocol):
+    """See WorkerProcess. Once a worker is lost, `read` gives what is left and the others do nothing."""
+
+    def start(self, job: bytes) -> object: ...
+    def go(self, origin: float) -> None: ...
+    def read(self, offset: int) -> tuple[bytes, bool]: ...
+    def stop(self) -> None: ...
+    def discard(self) -> None: ...
+
+
+@dataclass(frozen=True)
+class Hired:
+    worker: Worker
+    # Its clock less ours, and how far off that may be. None: it is the same clock.
+    offset_s: float = 0.0
+    error_s: float | None = None
+
+
+@dataclass(frozen=True)
+class Fleet:
+    size: int = 1
+    # Gives that many workers for a load. None: processes of this machine, or this one if it is alone.
+    hire: Callable[[Load, int], Sequence[Hired]] | None = None
+
+    def reserve(self, concurrency: int | None) -> None:
+        """Refuses now what would fail in the middle of a run."""
+        if self.hire is None and concurrency:
+            reserve_files(WorkerShare(0, self.size).slots(concurrency))
+
+    def play(self, load: Load, sink: Sink) -> Timing:
+        size = max(1, min(self.size, load.shape.concurrency or self.size, len(load.requests)))
+        if self.hire is None and size == 1:
+            return play(load, sink)
+        hired = self.hire(load, size) if self.hire else [Hired(worker.WorkerProcess()) for _ in range(size)]
+        feeds = [_Feed(one.worker, sink) for one in hired]
+        # A signal is only noted, so that it cannot fall between reading a record and saving it.
+        with on_stop_signal(lambda: None), contextlib.ExitStack() as stack:
+            for at, feed in enumerate(feeds):
+                feed.worker.start(pickle.dumps((load, WorkerShare(at, size))))
+                stack.enter_context(feed.drained())
+            _follow(feeds, until=lambda feed: feed.ready, poll_s=_POLL_S / 10)
+            if not all(feed.ready for feed in feeds):
+                raise MeasureError(
+                    "A worker died before the load began. Check its machine's memory and logs."
+                )
+            origin = perf_counter() + _LEAD_S + _LEAD_EACH_S * size
+            for one in hired:
+                one.worker.go(origin + one.offset_s)
+            _follow(feeds, until=lambda _: False, poll_s=_POLL_S)
+        errors = [one.error_s for one in hired if one.error_s is not None]
+        return _merged(feeds, round(max(errors) * 1e3, 3) if errors else None)
+
+
+class _Feed:
+    """One worker's lines, each passed on once."""
+
+    def __init__(self, source: Worker, sink: Sink) -> None:
+        self.worker, self._sink = source, sink
+        self.ready, self.open, self.end_s = False, True, 0.0
+        self.timing: Timing | None = None
+        self._offset, self._partial = 0, b""
+
+    def pull(self) -> None:
+        data, self.open = self.worker.read(self._offset)
+        self._offset += len(data)
+        *lines, self._partial = (self._partial + data).split(b"\n")
+        for line in lines:
+            match line[:1]:
+                case worker.RECORD:
+                    record = msgspec.json.decode(line[1:], type=Record)
+                    self.end_s = max(self.end_s, record.ended_s)
+                    self._sink.record(record)
+                case worker.REQUEST:
+                    self._sink.request(msgspec.json.decode(line[1:], type=Request))
+                case worker.READY:
+                    self.ready = True
+                case worker.TIMING:
+                    self.timing = msgspec.json.decode(line[1:], type=Timing)
+                case worker.REFUSED:
+                    raise MeasureError(f"A worker could not go on: {msgspec.json.decode(line[1:])}")
+
+    @contextlib.contextmanager
+    def drained(self) -> Iterator[None]:
+        """However the block ends, the worker is gone and what it had finished is passed on."""
+        try:
+            yield
+        finally:
+            try:
+                self.worker.stop()
+                while self.open:
+                    self.pull()
+            finally:
+                self.worker.discard()
+
+
+def _follow(feeds: Sequence[_Feed], until: Callable[[_Feed], bool], poll_s: float) -> None:
+    while waiting := [feed for feed in feeds if feed.open and not until(feed)]:
+        time.sleep(poll_s)
+        raise_if_stopped()
+        for feed in waiting:
+            feed.pull()
+
+
+def _merged(feeds: Sequence[_Feed], clock_error_ms: float | None) -> Timing:
+    timings = [feed.timing for feed in feeds if feed.timing]
+
+    efforts = ("cpu_s", "lag_mean_ms", "lag_max_ms", "late_mean_ms", "late_max_ms")
+    return Timing(
+        wall_s=max(feed.end_s for feed in feeds),
+        **{name: max((getattr(timing, name) for timing in timings), default=0.0) for name in efforts},
+        kernel_timestamps=all(timing.kernel_timestamps for timing in timings if timing.wall_s),
+        workers=len(feeds),
+        lost_workers=len(feeds) - len(timings),
+        clock_error_ms=clock_error_ms,
+    )
+
+
+@contextlib.contextmanager
+def fleet(workers: int | None, ray_address: str | None) -> Iterator[Fleet]:
+    if ray_address is None:
+        yield Fleet(workers or 1)
+        return
+    from paircard_loadgen.workers.cluster import cluster
+
+    with cluster(ray_address, workers) as spread:
+        yield spread

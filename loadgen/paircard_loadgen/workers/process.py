@@ -1,0 +1,116 @@
+"""A process that plays its share of one load, and the handle that starts and reads it.
+
+It reads a pickled job and then its starting time from standard input, and stops when that closes. It writes
+one tagged line for each event to a file, where a finished record outlives it and no reader can hold it up.
+"""
+
+import asyncio
+import contextlib
+import os
+import pickle
+import signal
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from time import perf_counter
+from typing import Any
+
+import msgspec
+
+from paircard_loadgen.errors import InputError
+from paircard_loadgen.load import Sink
+from paircard_loadgen.player import play
+from paircard_loadgen.spawn import own_module
+
+READY, REQUEST, RECORD, TIMING, REFUSED = b".", b"Q", b"R", b"T", b"E"
+_READ_BYTES = 8 << 20
+_PATIENCE_S = 5
+
+
+class WorkerProcess:
+    """Its methods take and give plain values, so that it also serves as a Ray actor."""
+
+    def __init__(self, named: bool = False) -> None:
+        """A named file can be fetched after this process has died; one with no name can never be left."""
+        self._named = named
+        self._process: subprocess.Popen[bytes] | None = None
+
+    def clock(self) -> float:
+        return perf_counter()
+
+    def start(self, job: bytes) -> str:
+        """Gives the name of the file that it writes, if that has one."""
+        self._spool, path = tempfile.mkstemp(prefix="paircard-worker-")
+        self._path = Path(path)
+        if not self._named:
+            self._path.unlink()
+        self._process = subprocess.Popen(
+            own_module(__name__), stdin=subprocess.PIPE, stdout=self._spool, start_new_session=True
+        )
+        self._tell(job)
+        return path
+
+    def go(self, origin: float) -> None:
+        self._tell(b"%r\n" % origin)
+
+    def read(self, offset: int) -> tuple[bytes, bool]:
+        """What it has written from `offset` on, and whether more may follow."""
+        running = self._process is not None and self._process.poll() is None
+        data = os.pread(self._spool, _READ_BYTES, offset)
+        return data, running or len(data) == _READ_BYTES
+
+    def stop(self) -> None:
+        if self._process:
+            self._process.terminate()
+            try:
+                self._process.wait(_PATIENCE_S)
+            except subprocess.TimeoutExpired:
+                self._process.kill()
+                self._process.wait()
+
+    def discard(self) -> None:
+        if self._process and self._process.stdin:
+            with contextlib.suppress(OSError):
+                self._process.stdin.close()
+            os.close(self._spool)
+            self._path.unlink(missing_ok=True)
+            self._process = None
+
+    def _tell(self, data: bytes) -> None:
+        assert self._process and self._process.stdin
+        with contextlib.suppress(BrokenPipeError):  # Its death shows in `read`.
+            self._process.stdin.write(data)
+            self._process.stdin.flush()
+
+
+def _emit(tag: bytes, value: Any) -> None:
+    sys.stdout.buffer.write(b"%b%b\n" % (tag, msgspec.json.encode(value)))
+    sys.stdout.buffer.flush()
+
+
+async def _start() -> float:
+    _emit(READY, None)
+    loop = asyncio.get_running_loop()
+    origin: asyncio.Future[float] = loop.create_future()
+
+    def listen() -> None:
+        if line := os.read(0, 64):
+            origin.set_result(float(line))
+        else:
+            loop.remove_reader(0)
+            signal.raise_signal(signal.SIGTERM)
+
+    loop.add_reader(0, listen)
+    return await origin
+
+
+def main() -> None:
+    sink = Sink(lambda record: _emit(RECORD, record), lambda request: _emit(REQUEST, request))
+    try:
+        load, share = pickle.load(sys.stdin.buffer)
+        _emit(TIMING, play(load, sink, share, _start))
+    except (InputError, OSError) as error:
+        _emit(REFUSED, str(error))
+    except (KeyboardInterrupt, EOFError):
+        pass  # It was told to stop, or its parent is gone.

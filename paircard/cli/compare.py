@@ -1,0 +1,113 @@
+"""The command that sets results side by side: `compare`."""
+
+import os
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from paircard.cli.support import DONE, INCONCLUSIVE, PATH, REJECTED, Finite
+from paircard.comparison import Contender
+from paircard.report import plain, to_html, to_markdown, to_terminal
+from paircard_loadgen import InputError
+
+if TYPE_CHECKING:
+    pass
+
+_DEFAULT_TOLERANCE = 0.05
+_GATE_EXITS = {"pass": DONE, "regression": REJECTED, "cannot tell": INCONCLUSIVE}
+
+
+def _prices(ctx: click.Context, param: click.Parameter, texts: tuple[str, ...]) -> list[float]:
+    return [
+        Finite(1e-9, 1e12).convert(part.strip(), param, ctx) for text in texts for part in text.split(",")
+    ]
+
+
+def _tolerance(ctx: click.Context, param: click.Parameter, text: str | None) -> float | None:
+    if text is None:
+        return None
+    share = Finite(0).convert(text.removesuffix("%"), param, ctx) / (100 if text.endswith("%") else 1)
+    if share >= 1:
+        raise click.BadParameter(f"'{text}' is 100% or more. Write a share or a percentage: 0.05 or 5%.")
+    return share
+
+
+@click.command()
+@click.argument("paths", metavar="DIR...", type=PATH, nargs=-1, required=True)
+@click.option("--out", type=PATH, help="A new or empty folder for compare.csv, .md, .html and .json.")
+@click.option(
+    "--price",
+    "prices",
+    multiple=True,
+    callback=_prices,
+    metavar="PRICE,...",
+    help="Of the whole server for an hour: one for all results, or one for each.",
+)
+@click.option("--fail-on-regression", is_flag=True, help="Exit 1 on a regression, and 3 if it cannot tell.")
+@click.option(
+    "--tolerance",
+    callback=_tolerance,
+    metavar="SHARE",
+    help="How much worse is no regression.  [default: 5%]",
+)
+def compare(
+    paths: tuple[Path, ...],
+    out: Path | None,
+    prices: list[float],
+    fail_on_regression: bool,
+    tolerance: float | None,
+) -> None:
+    """Set results side by side; the first is the reference.
+
+    Each is a folder of `run` or `bench`, or a JSON file of vllm bench serve, GuideLLM or AIPerf.
+    """
+    from paircard.comparison import compare, comparison_csv, comparison_document
+    from paircard.evidence import locked, require_unused, write_file, write_json
+
+    if len(prices) not in (0, 1, len(paths)):
+        raise InputError(
+            f"--price has {len(prices)} values for {len(paths)} results. Give one for all, or one for each."
+        )
+    if tolerance is not None and not fail_on_regression:
+        raise InputError("--tolerance is for the gate. Add --fail-on-regression.")
+    if fail_on_regression and tolerance is None:
+        tolerance = _DEFAULT_TOLERANCE
+    if out:
+        require_unused(out)
+        for path in paths:
+            if Path(os.path.realpath(out)).is_relative_to(os.path.realpath(path)):
+                raise InputError(f"--out lies in {path}, which would then not verify. Choose another --out.")
+    comparison = compare(_entries(paths, prices), tolerance)
+    document = comparison_document(comparison)
+    if out:
+        texts = {"csv": comparison_csv(comparison), "md": to_markdown(document), "html": to_html(document)}
+        with locked(out, create=True):
+            write_json(out / "compare.json", comparison)
+            for suffix, text in texts.items():
+                write_file(out / f"compare.{suffix}", text.encode())
+    to_terminal(document)
+    if out:
+        click.echo(plain(f"\nComparison: {click.format_filename(out / 'compare.html')}"))
+    sys.exit(_GATE_EXITS[comparison.gate.outcome] if comparison.gate else DONE)
+
+
+def _entries(paths: tuple[Path, ...], prices: list[float]) -> "list[Contender]":
+    from paircard.comparison import Contender, encodable, read_source
+
+    sources = list(map(read_source, paths))
+    # No more of a path than tells the results apart, since a comparison is made to be passed on.
+    whole = [Path(encodable(os.path.abspath(path))) for path in paths]
+    shared = [path.name for path in set(whole)]
+    files = [f"{p.parent.name}/{p.name}" if shared.count(p.name) > 1 else p.name for p in whole]
+    names = [
+        " ".join(plain(source.setup.label or file).split())
+        for source, file in zip(sources, files, strict=True)
+    ]
+    if len(set(names)) < len(names):
+        names = [f"{name} ({at})" for at, name in enumerate(names, 1)]
+    return [
+        Contender(names[at], files[at], source, prices[at % len(prices)] if prices else None)
+        for at, source in enumerate(sources)
+    ]

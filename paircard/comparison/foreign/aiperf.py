@@ -1,0 +1,132 @@
+"""What the figures of AIPerf mean, and their units."""
+
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, Struct, ValidationError, convert, field
+
+from paircard.comparison.data import ENDPOINT, ComparedFigures, Measured, Measurements, Setup
+from paircard.comparison.foreign.fields import (
+    UNRECORDED,
+    Distribution,
+    Level,
+    Rate,
+    Tally,
+    asked_lengths,
+    failures,
+    known,
+)
+from paircard.plan import Cell
+
+
+class _Time(Struct):
+    unit: Literal["ms"] = "ms"
+    avg: float | None = None
+    p50: float | None = None
+
+
+class _Speed(Struct):
+    unit: Literal["tokens/sec"] = "tokens/sec"
+    avg: float | None = None
+
+
+class _Amount(Struct):
+    avg: Annotated[float, Meta(ge=0, le=1e12)] = 0.0
+
+
+class _Phase(Struct):
+    type: str
+    name: str | None = None
+    kind: str | None = None
+    concurrency: Level | None = None
+    rate: Rate | None = None
+    requests: Tally | None = None
+    duration: float | None = None
+
+
+class _Named(Struct):
+    name: str | None = None
+
+
+class _Models(Struct):
+    items: list[_Named]
+
+
+class _Route(Struct):
+    type: str | None = None
+
+
+class _Lengths(Struct):
+    osl: Distribution | float | None = None
+
+
+class _Dataset(Struct):
+    prompts: _Lengths | None = None
+
+    @property
+    def output_tokens(self) -> float | None:
+        length = self.prompts.osl if self.prompts else None
+        return length.mean if isinstance(length, Distribution) else length
+
+
+class _Input(Struct):
+    models: _Models
+    phases: list[_Phase]
+    endpoint: _Route
+    datasets: list[_Dataset] = []
+    tokenizer: _Named | None = None
+
+
+class _Aiperf(Struct):
+    aiperf_version: str
+    input_config: _Input
+    start_time: str | None = None
+    was_cancelled: bool = False
+    is_complete: bool = True
+    request_count: _Amount = field(default_factory=_Amount)
+    error_request_count: _Amount = field(default_factory=_Amount)
+    input_sequence_length: _Amount = field(default_factory=_Amount)
+    output_sequence_length: _Amount = field(default_factory=_Amount)
+    request_latency: _Time = field(default_factory=_Time)
+    time_to_first_token: _Time = field(default_factory=_Time)
+    inter_token_latency: _Time = field(default_factory=_Time)
+    output_token_throughput: _Speed = field(default_factory=_Speed)
+
+
+def aiperf(document: Any) -> Measurements:
+    run = convert(document, _Aiperf)
+    given = run.input_config
+    phases = [phase for phase in given.phases if (phase.kind or phase.name) != "warmup"]
+    if len(phases) != 1:
+        raise ValidationError(f"its figures are of {len(phases)} profiling phases, not of one load")
+    phase, failed = phases[0], round(run.error_request_count.avg)
+    figures = ComparedFigures(
+        latency_mean_ms=known(run.request_latency.avg),
+        ttft_p50_ms=known(run.time_to_first_token.p50),
+        tokens_per_s=known(run.output_token_throughput.avg),
+        tpot_mean_ms=known(run.inter_token_latency.avg),
+        mean_prompt_tokens=known(run.input_sequence_length.avg),
+        mean_output_tokens=known(run.output_sequence_length.avg),
+    )
+    length = f"{phase.requests} requests" if phase.requests else None
+    conditions = {
+        "client": "AIPerf",
+        "max_tokens": asked_lengths([dataset.output_tokens for dataset in given.datasets]),
+        "api": given.endpoint.type,
+        "arrivals": "closed loop" if phase.type == "concurrency" else phase.type,
+        "length of a load": f"{phase.duration:g} s" if phase.duration else length,
+        "warm-up": "yes" if len(given.phases) > 1 else "no",
+        "model": ", ".join(model.name for model in given.models.items if model.name) or None,
+        "tokenizer": given.tokenizer.name if given.tokenizer else None,
+    }
+    notes = [
+        "Its times include connecting, and by default it counts tokens with its own tokenizer. The TPOT "
+        "shown is its inter_token_latency: without --per-chunk-usage, the first chunk counts as one token.",
+        UNRECORDED,
+    ]
+    complete = run.is_complete and not run.was_cancelled
+    cell, requests = Cell("", phase.concurrency, phase.rate), round(run.request_count.avg) + failed
+    marks = () if complete else ("partial",)
+    setup = Setup("foreign", f"AIPerf {run.aiperf_version}", run.start_time, complete=complete, notes=notes)
+    return Measurements(
+        setup, [Measured(cell, ENDPOINT, requests, failures(failed), figures, conditions, marks)]
+    )

@@ -1,0 +1,64 @@
+"""The JSON that other load generators save: its encoding, whose it is, and what to say if it is nobody's."""
+
+import json
+import re
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import msgspec
+
+from paircard.comparison.data import Measurements, encodable
+from paircard.comparison.foreign.aiperf import aiperf
+from paircard.comparison.foreign.guidellm import guidellm
+from paircard.comparison.foreign.vllm import vllm
+from paircard_loadgen import InputError
+
+# By a key that only that program's result has.
+_READERS: dict[str, tuple[str, Callable[[Any], Measurements]]] = {
+    "num_prompts": ("vllm bench serve", vllm),
+    "benchmarks": ("GuideLLM", guidellm),
+    "input_config": ("AIPerf", aiperf),
+}
+_REMEDY = (
+    "Name a paircard result folder, or what `vllm bench serve --save-result`, GuideLLM's JSON output "
+    "or AIPerf's profile_export_aiperf.json holds."
+)
+_SPACE = re.compile(r"\s*")
+
+
+def parse_foreign(data: bytes, name: str) -> Measurements:
+    """`name` is for messages. Whatever is wrong with the bytes is an InputError."""
+    try:
+        documents = list(_documents(data))
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{name} is not whole JSON ({error}). Save or copy it again. {_REMEDY}") from None
+    if not documents:
+        raise InputError(f"{name} is empty. {_REMEDY}")
+    sources = [_source(document, name) for document in documents]
+    cells = [cell for source in sources for cell in source.cells]
+    if len({source.setup.client for source in sources}) > 1 or len({m.cell for m in cells}) < len(cells):
+        raise InputError(
+            f"{name} holds several runs of one load, or of several programs. Save each in a file of its own."
+        )
+    return Measurements(sources[0].setup, cells)
+
+
+def _documents(data: bytes) -> Iterator[Any]:
+    """vLLM's --append-result writes one after another. Python's parser takes the NaN that all may write."""
+    text, decoder, at = data.decode(json.detect_encoding(data)), json.JSONDecoder(), 0
+    while (space := _SPACE.match(text, at)) and space.end() < len(text):
+        document, at = decoder.raw_decode(text, space.end())
+        yield json.loads(encodable(json.dumps(document, ensure_ascii=False)))
+
+
+def _source(document: Any, name: str) -> Measurements:
+    for key, (program, read) in _READERS.items():
+        if isinstance(document, dict) and key in document:
+            try:
+                return read(document)
+            except msgspec.ValidationError as error:
+                raise InputError(
+                    f"{name} looks like a result of {program}, but is damaged or of a kind that paircard "
+                    f"cannot read ({error}). Save it again with vLLM 0.32, GuideLLM 0.8 or AIPerf 0.13."
+                ) from None
+    raise InputError(f"{name} is JSON, but not a result that paircard knows. {_REMEDY}")

@@ -1,0 +1,73 @@
+"""Keeping prompts and replies out of a result, while all that the gates ask of them survives."""
+
+import base64
+import hashlib
+import secrets
+
+import msgspec
+from msgspec.structs import replace
+
+from paircard.evidence.replies import is_looping
+from paircard_loadgen import Record, Request, Sampling
+
+WITHHELD = "<private>"
+_BLOCK = 8
+# The client words these itself. Any other message may quote the request or the reply.
+_OWN_WORDS = ("connect", "disconnected", "timeout", "truncated", "too_large", "not_streamed")
+_CJK = 0x4E00
+
+
+class Mask:
+    """Its key is never saved, so no guess at a text can be tested against the result."""
+
+    def __init__(self, sampling: Sampling) -> None:
+        self._key, self._sampling = secrets.token_bytes(32), sampling
+        self._stops: dict[int, tuple[str, ...]] = {}
+
+    def request(self, request: Request, from_file: bool) -> Request:
+        """Different prompts stay different, so that `compare` never takes two files for one."""
+        content = msgspec.json.encode([request.prompt, request.messages, request.extra])
+        digest = hashlib.blake2b(content, key=self._key, digest_size=12).hexdigest()
+        if request.stop is not None:
+            self._stops[request.id] = request.stop
+        kind = "file" if from_file else request.kind
+        stop = request.stop and (WITHHELD,)
+        return Request(
+            request.id, request.workload, kind, f"{WITHHELD} {digest}", request.max_tokens, stop=stop
+        )
+
+    def blank(self, record: Record) -> Record:
+        """For a reply that is compared with no other. It is cheap enough for the timed loop."""
+        message = WITHHELD if record.message and record.error not in _OWN_WORDS else record.message
+        return replace(record, message=message, text="", token_ids=[], logprobs=[])
+
+    def comparable(self, record: Record) -> Record:
+        """Two replies to one request still show whether they differ, and in which block or token first."""
+        stops = self._stops.get(record.request, self._sampling.stop)
+        return replace(
+            self.blank(record),
+            looping=is_looping(record.text),
+            past_stop=any(stop in record.text for stop in stops),
+            text=self._text(record),
+            token_ids=[self._token(record, at, token) for at, token in enumerate(record.token_ids)],
+            logprobs=[
+                {self._token(record, at, token): value for token, value in top.items()}
+                for at, top in enumerate(record.logprobs)
+            ],
+        )
+
+    def _text(self, record: Record) -> str:
+        chain, blocks = hashlib.blake2b(b"%d/" % record.request, key=self._key, digest_size=8), []
+        for at in range(0, len(record.text), _BLOCK):
+            block = record.text[at : at + _BLOCK]
+            chain.update(block.encode(errors="surrogatepass"))
+            digest = chain.digest()
+            masked = base64.b64encode(digest[:6]).decode()[: len(block)]
+            if len(block) < 4:  # So few letters would too often be equal by chance.
+                masked = masked[:-1] + chr(_CJK + int.from_bytes(digest[6:]) % 2**14)
+            blocks.append(masked)
+        return "".join(blocks)
+
+    def _token(self, record: Record, at: int, token: int) -> int:
+        data = b"%d:%d:%d" % (record.request, at, token)
+        return int.from_bytes(hashlib.blake2b(data, key=self._key, digest_size=4).digest())

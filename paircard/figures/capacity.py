@@ -1,0 +1,140 @@
+"""The operating point: the highest concurrency or rate that keeps to the limits, and the search for it."""
+
+import math
+from collections.abc import Sequence
+from typing import Literal, Self
+
+import msgspec
+
+from paircard.evidence import Evidence, Played
+from paircard.figures.cell_data import succeeded, total_tokens
+from paircard.figures.client import client_load
+from paircard.plan import Axis, Cell, Limits, default_requests
+from paircard_loadgen import Record, Timing
+
+# The search ends when the highest load that passed and the lowest that failed are this close.
+_RESOLUTION = 1.1
+_LOWEST_RATE = 0.1
+
+
+class Probe(msgspec.Struct, frozen=True):
+    level: float
+    # Of the requests after the first quarter, which met an empty server all at once or met no queue yet.
+    requests: int
+    attainment: float | None
+    # None: the client was the limit, or TPOT is unknown, so the load says nothing about the server.
+    meets: bool | None
+    output_tokens_per_s: float | None
+
+    @classmethod
+    def of(cls, limits: Limits, cell: Cell, timing: Timing, records: Sequence[Record]) -> Self:
+        judged = sorted(records, key=lambda record: record.request)[len(records) // 4 :]
+        kept, client = limits.kept_by(judged), client_load([timing], records)
+        share = len(kept) / len(judged) if judged and kept is not None else None
+        usable = client is not None and not client.bound and not client.lost_workers
+        tokens = total_tokens(succeeded(records))
+        return cls(
+            cell.size,
+            len(judged),
+            share,
+            share >= limits.attainment if usable and share is not None else None,
+            tokens / timing.wall_s if tokens and timing.wall_s > 0 else None,
+        )
+
+
+class Capacity(msgspec.Struct, frozen=True):
+    arm: str
+    workload: str
+    axis: Axis
+    # The highest load that met the limits twice, with none below it that failed. None: there is none.
+    level: float | None
+    # The lowest that did not meet them, or could not be judged.
+    above: float | None
+    limited_by: Literal["limits", "search_max", "not_judged", "unfinished"]
+    output_tokens_per_s: float | None
+    probes: list[Probe]
+
+    def __str__(self) -> str:
+        def say(level: float | None) -> str:
+            return f"{level:g} requests/s" if self.axis == "rate" else f"concurrency {level:g}"
+
+        if self.limited_by == "unfinished":
+            return "The search did not finish."
+        found = "No load met the limits"
+        if self.level is not None:
+            rate = f" ({self.output_tokens_per_s:,.0f} tokens/s)" if self.output_tokens_per_s else ""
+            found = f"{say(self.level).capitalize()} meets the limits{rate}"
+        if self.limited_by == "search_max":
+            return f"{found}; nothing higher was tried."
+        if self.limited_by == "not_judged":
+            return f"{found}; at {say(self.above)} the client was the limit, or tokens were not counted."
+        return f"{found}; {say(self.above)} does not."
+
+
+def _bracket(probes: Sequence[Probe]) -> tuple[list[Probe], Probe | None]:
+    """The passes at the highest level below any failure, and the lowest failure."""
+    failed = min((probe for probe in probes if not probe.meets), key=lambda probe: probe.level, default=None)
+    passed = [probe for probe in probes if failed is None or probe.level < failed.level]
+    top = max((probe.level for probe in passed), default=None)
+    return [probe for probe in passed if probe.level == top], failed
+
+
+def next_level(limits: Limits, probes: Sequence[Probe], first: float = 1) -> float | None:
+    """Doubles until a load fails, bisects, and plays the best once more so that luck does not choose it."""
+
+    def rounded(level: float) -> float:
+        return float(f"{level:.3g}") if limits.search == "rate" else math.floor(level)
+
+    if not probes:
+        return rounded(min(first, limits.search_max))
+    best, failed = _bracket(probes)
+    if not best:
+        assert failed is not None
+        lower = rounded(failed.level / 2)
+        return lower if lower >= _LOWEST_RATE else None
+    low = best[0].level
+    if failed is None:
+        level = rounded(min(2 * low, limits.search_max))
+    else:
+        level = rounded((low + failed.level) / 2) if failed.level > low * _RESOLUTION else low
+    return level if level > low or len(best) < 2 else None
+
+
+def probe_cell(limits: Limits, workload: str, level: float, cap: int | None = None) -> Cell:
+    return Cell(workload, cap, level) if limits.search == "rate" else Cell(workload, int(level))
+
+
+def probe_requests(limits: Limits, cell: Cell) -> int:
+    """Enough that one request more or less does not make the whole of the allowed misses."""
+    return max(default_requests(cell), min(400, math.ceil(4 / 3 / max(1 - limits.attainment, 0.05 / 20))))
+
+
+def capacities(evidence: Evidence) -> list[Capacity]:
+    limits = evidence.header.limits
+    if limits is None or limits.search == "none":
+        return []
+    searches: dict[tuple[str, str], list[Probe]] = {}
+    plays = [entry for entry in evidence.journal if isinstance(entry, Played)]
+    for played in evidence.whole("search") if evidence.header.plan else plays:
+        if (place := played.place).phase == "search":
+            probe = Probe.of(limits, place.cell, played.timing, evidence.records_of(played))
+            searches.setdefault((place.arm, place.workload), []).append(probe)
+    found = []
+    for (arm, workload), probes in searches.items():
+        best, failed = _bracket(probes)
+        if next_level(limits, probes) is not None:
+            found.append(Capacity(arm, workload, limits.search, None, None, "unfinished", None, probes))
+            continue
+        found.append(
+            Capacity(
+                arm,
+                workload,
+                limits.search,
+                best[0].level if best else None,
+                failed.level if failed else None,
+                "search_max" if failed is None else "not_judged" if failed.meets is None else "limits",
+                best[-1].output_tokens_per_s if best else None,
+                probes,
+            )
+        )
+    return found

@@ -1,0 +1,64 @@
+"""How hard the client worked in a cell, and whether that spoils the cell's figures."""
+
+from collections.abc import Sequence
+from statistics import fmean
+
+import msgspec
+
+from paircard_loadgen import Record, Timing
+
+# A client this busy cannot take more; and delays above these shares of a latency move it visibly. The
+# floors, in ms, keep a scheduler's ordinary jitter from flagging very short requests.
+_MAX_CPU = 0.9
+_MEAN_LAG = (0.02, 2.0)
+_MAX_LAG = (0.25, 150.0)
+_MEAN_LATE = (0.05, 5.0)
+
+
+class ClientLoad(msgspec.Struct, frozen=True):
+    cpu_share: float
+    lag_mean_ms: float
+    lag_max_ms: float
+    bound: bool
+    late_mean_ms: float | None
+    late_max_ms: float | None
+    kernel_timestamps: bool | None
+    workers: int
+    lost_workers: int
+    clock_error_ms: float | None
+
+    def __str__(self) -> str:
+        late = "" if self.late_mean_ms is None else f", and sends {self.late_mean_ms:.1f} ms late on average"
+        return (
+            f"{self.cpu_share:.0%} of a core, with {self.lag_mean_ms:.1f} ms of lag on average and "
+            f"{self.lag_max_ms:.0f} ms at worst{late}"
+        )
+
+
+def client_load(timings: Sequence[Timing], records: Sequence[Record]) -> ClientLoad | None:
+    wall = sum(timing.wall_s for timing in timings)
+    if wall <= 0:
+        return None
+    cpu = sum(timing.cpu_s for timing in timings) / wall
+    mean = sum(timing.lag_mean_ms * timing.wall_s for timing in timings) / wall
+    worst = max(timing.lag_max_ms for timing in timings)
+    lates = [timing.late_mean_ms for timing in timings if timing.late_mean_ms is not None]
+    late = fmean(lates) if lates else None
+    latencies = [r.latency_ms for r in records if r.error is None and r.latency_ms is not None]
+    delays = ((mean, _MEAN_LAG), (worst, _MAX_LAG), (late or 0, _MEAN_LATE))
+    bound = bool(latencies) and (
+        cpu > _MAX_CPU
+        or any(delay > max(share * fmean(latencies), floor) for delay, (share, floor) in delays)
+    )
+    return ClientLoad(
+        cpu_share=cpu,
+        lag_mean_ms=mean,
+        lag_max_ms=worst,
+        bound=bound,
+        late_mean_ms=late,
+        late_max_ms=max(timing.late_max_ms or 0 for timing in timings) if lates else None,
+        kernel_timestamps=all(timing.kernel_timestamps for timing in timings) if lates else None,
+        workers=max(timing.workers for timing in timings),
+        lost_workers=sum(timing.lost_workers for timing in timings),
+        clock_error_ms=max(filter(None, (timing.clock_error_ms for timing in timings)), default=None),
+    )

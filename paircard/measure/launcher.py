@@ -1,0 +1,146 @@
+"""Starting and stopping the vLLM servers of a plan."""
+
+import contextlib
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from paircard.evidence import Store, arm_folder, write_json
+from paircard.measure.placement import lay_out
+from paircard.plan import NO_SPECULATION, Plan
+from paircard.preflight import Checked
+from paircard_loadgen import InputError
+from paircard_servers import (
+    Command,
+    Gpu,
+    ServerProcess,
+    effective_config,
+    gpu_processes,
+    local_hardware,
+    scrub,
+    startup_facts,
+    visible_gpus,
+    wait_until_released,
+)
+
+
+@dataclass
+class Running:
+    process: ServerProcess
+    gpus: list[Gpu]
+    # As NVML numbers them: all of this launch's processes, and this server's if that can be told.
+    launch_pids: set[int]
+    own_pids: set[int]
+
+
+class Launcher:
+    def __init__(self, plan: Plan, checked: Checked, placement: str) -> None:
+        if checked.installation is None:
+            raise InputError(
+                f"vLLM is not installed for {plan.engine.python or 'this Python'}. Install it "
+                "(pip install vllm), set engine.python to an interpreter that has it, "
+                "or attach with [baseline] and [candidate]."
+            )
+        self._plan, self._checkpoints, self._installation = plan, checked.checkpoints, checked.installation
+        gpus = visible_gpus()
+        sizes = [
+            self._checkpoints[r].weights_gib() for r in ("target", "draft") if gpus and r in self._checkpoints
+        ]
+        weights = sum(filter(None, sizes)) if sizes and sizes[0] else None
+        self.layout = lay_out(plan, placement, gpus, weights)
+        self.version = checked.installation.version
+        self.hardware = local_hardware(self.layout.gpus["candidate"])
+        models = {tuple(local_hardware(own).gpus) for own in self.layout.gpus.values()}
+        if len(models) > 1:
+            raise InputError(
+                f"The arms would get different GPUs ({sorted(models)}). Set CUDA_VISIBLE_DEVICES."
+            )
+        # What the candidate's engine chose by itself: the flags and variables that force it on another arm.
+        self._mode: Command | None = None
+
+    def command(self, arm: str) -> Command:
+        plan, checkpoint = self._plan, self._checkpoints["draft" if arm == "draft" else "target"]
+        mode = self._mode if self._mode and arm in ("control", "draft") else Command([])
+        speculation = None
+        if arm == "candidate" and plan.method != NO_SPECULATION:
+            speculation = dict(plan.speculation)
+            if draft := self._checkpoints.get("draft"):  # vLLM never passes the target's revision on.
+                speculation |= {"model": draft.source} | (
+                    {"revision": r} if (r := draft.pin.revision) else {}
+                )
+        args = ["--served-model-name", plan.target.model, *self.layout.args, *plan.engine.args, *mode.argv]
+        if (tokenizer := self._checkpoints.get("tokenizer")) and tokenizer.pin.revision:
+            args += ["--tokenizer", tokenizer.source, "--tokenizer-revision", tokenizer.pin.revision]
+        base = self._installation.command(checkpoint.source, checkpoint.pin.revision, args, speculation)
+        env = {**plan.engine.env, **base.env, **mode.env}
+        if gpus := self.layout.gpus[arm]:
+            env |= {
+                "CUDA_VISIBLE_DEVICES": ",".join(g.label for g in gpus),
+                "CUDA_DEVICE_ORDER": "PCI_BUS_ID",
+            }
+        return Command(base.argv, env)
+
+    @contextlib.contextmanager
+    def running(
+        self, arms: Sequence[str], store: Store, say: Callable[[str], None]
+    ) -> Iterator[dict[str, Running]]:
+        """However the block is left, the servers are gone and their GPU memory is free."""
+        started: dict[str, Running] = {}
+        launch_pids: set[int] = set()
+        groups = [[arm] for arm in arms]
+        if self.layout.start_together:  # The further arms need to know the candidate's mode first.
+            groups = [group for group in (list(arms[:2]), list(arms[2:])) if group]
+        try:
+            for group in groups:
+                say(f"Starting {' and '.join(group)}; a cold vLLM takes minutes.")
+                gpus = [gpu for arm in group for gpu in self.layout.gpus[arm]]
+                before = gpu_processes(gpus).keys()
+                for arm in group:
+                    started[arm] = Running(self._start(arm, store), self.layout.gpus[arm], launch_pids, set())
+                self._await([started[arm].process for arm in group])
+                for arm in group:
+                    _claim_pids(started[arm], set(before), alone=len(group) == 1 or self._apart)
+                if "candidate" in group and len(self._plan.arms) > 2:
+                    self._mode = _forced_mode(started["candidate"].process)
+            yield started
+        finally:
+            for server in started.values():
+                server.process.begin_stop()
+            for server in started.values():
+                server.process.stop()
+                wait_until_released(server.gpus, server.own_pids)
+
+    @property
+    def _apart(self) -> bool:
+        return self.layout.placement == "separate"
+
+    def _start(self, arm: str, store: Store) -> ServerProcess:
+        home, command = store.folder.path / arm_folder(arm, store.launch), self.command(arm)
+        argv = [Path(command.argv[0]).name, *map(scrub, command.argv[1:])]
+        write_json(
+            home / "command.json", {"argv": argv, "env": {k: scrub(v) for k, v in command.env.items()}}
+        )
+        return ServerProcess(arm, command, home / "server.log")
+
+    def _await(self, processes: list[ServerProcess]) -> None:
+        # Every one is asked each time, so that a death is reported while its neighbour still starts.
+        while False in [process.is_ready(self._plan.engine.startup_timeout) for process in processes]:
+            time.sleep(0.2)
+
+
+def _claim_pids(server: Running, before: set[int], alone: bool) -> None:
+    """In a container NVML may give the host's ids; then what appeared during the start is taken as ours."""
+    on_gpu = gpu_processes(server.gpus).keys()
+    known = on_gpu & server.process.pids()
+    server.own_pids = known or (on_gpu - before if alone else set())
+    server.launch_pids |= known or on_gpu - before
+
+
+def _forced_mode(candidate: ServerProcess) -> Command:
+    runner = startup_facts(candidate.log()).runner
+    asynchronous = (effective_config(candidate.endpoint) or {}).get("scheduler.async_scheduling")
+    return Command(
+        [] if asynchronous is None else ["--async-scheduling" if asynchronous else "--no-async-scheduling"],
+        {} if runner is None else {"VLLM_USE_V2_MODEL_RUNNER": str(int(runner == "V2"))},
+    )

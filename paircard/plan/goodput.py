@@ -1,0 +1,41 @@
+"""Limits on a request's times, and which requests kept to them."""
+
+from collections.abc import Sequence
+from typing import Annotated, Literal
+
+import msgspec
+
+from paircard_loadgen import Record
+
+Axis = Literal["concurrency", "rate"]
+_Ms = Annotated[float, msgspec.Meta(gt=0)]
+
+
+class Limits(msgspec.Struct, frozen=True):
+    ttft_ms: _Ms | None = None
+    tpot_ms: _Ms | None = None
+    latency_ms: _Ms | None = None
+    # A load meets the limits when this share of its requests does.
+    attainment: Annotated[float, msgspec.Meta(gt=0, le=1)] = 0.95
+    # Along which the highest load that meets them is sought, and how far.
+    search: Literal[Axis, "none"] = "concurrency"
+    search_max: Annotated[float, msgspec.Meta(ge=1, le=10**6)] = 1024
+
+    def __str__(self) -> str:
+        named = {"TTFT": self.ttft_ms, "TPOT": self.tpot_ms, "latency": self.latency_ms}
+        return ", ".join(f"{name} {limit:g} ms" for name, limit in named.items() if limit)
+
+    def kept_by(self, records: Sequence[Record]) -> list[Record] | None:
+        """TTFT and latency count from the due time. Unknown if TPOT has a limit and no token counts."""
+        answered = [record for record in records if record.error is None and record.ttft_ms is not None]
+        if self.tpot_ms and any(record.output_tokens is None for record in answered):
+            return None
+        return [record for record in answered if self._kept(record)]
+
+    def _kept(self, record: Record) -> bool:
+        times = (
+            (self.ttft_ms, (record.ttft_ms or 0) + record.wait_ms),
+            (self.latency_ms, (record.latency_ms or 0) + record.wait_ms),
+            (self.tpot_ms, record.tpot_ms or 0),  # A reply of one chunk has no pace to miss.
+        )
+        return all(limit is None or taken <= limit for limit, taken in times)

@@ -1,0 +1,27 @@
+"""All wording of results: sentences, documents and charts."""
+
+from paircard.report.bench import SIMULATED, bench_document, summary_csv
+from paircard.report.card import card_document
+from paircard.report.charts.data import Boxes, boxes
+from paircard.report.document import (
+    Block,
+    Bullets,
+    Code,
+    Document,
+    Heading,
+    Paragraph,
+    Table,
+    csv_text,
+    figure,
+    plain,
+    to_html,
+    to_markdown,
+    to_terminal,
+)
+from paircard.report.progress import Progress
+
+__all__ = [
+    "SIMULATED", "Block", "Boxes", "Bullets", "Code", "Document", "Heading", "Paragraph", "Progress", "Table",
+    "bench_document", "boxes", "card_document", "csv_text", "figure", "plain", "summary_csv", "to_html",
+    "to_markdown", "to_terminal",
+]  # fmt: skip

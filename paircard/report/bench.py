@@ -1,0 +1,295 @@
+"""A bench's report, and each arm's own figures as tables and as CSV."""
+
+import csv
+import io
+from collections.abc import Iterator
+from functools import reduce
+from typing import Any
+
+from paircard.evidence import BenchSetup
+from paircard.figures import CellSummary, Spread, Summary
+from paircard.plan import Cell
+from paircard.report.charts.data import Boxes, bench_doubts
+from paircard.report.charts.load import load_charts
+from paircard.report.command import bench_command
+from paircard.report.document import (
+    Block,
+    Bullets,
+    Code,
+    Document,
+    Heading,
+    Paragraph,
+    Table,
+    csv_text,
+    figure,
+)
+from paircard_workloads import WORKLOADS
+
+SIMULATED = "SIMULATED: these figures come from paircard's simulator and say nothing about any real engine."
+_SPREADS = ("ttft_ms", "latency_ms", "tpot_ms", "chunk_gap_ms")
+_COLUMNS = (
+    "arm",
+    "workload",
+    "concurrency",
+    "requests",
+    "succeeded",
+    "failed",
+    "output_tokens",
+    "output_tokens_per_s",
+    "total_tokens_per_s",
+    "requests_per_s",
+)
+_POINTS = ("mean", "p50", "p90", "p99")
+_LATER_COLUMNS = {
+    "rate": ["rate"],
+    "achieved_rate": ["arrivals", "achieved_per_s"],
+    "wait_ms_p99": ["arrivals", "wait_ms", "p99"],
+    "steady_tokens_per_s": ["steady_tokens_per_s"],
+    "goodput_share": ["goodput", "share"],
+    "goodput_requests_per_s": ["goodput", "requests_per_s"],
+    "client_bound": ["client", "bound"],
+    "valid": ["valid"],
+}
+
+
+def machine(summary: Summary) -> str:
+    """The servers' hardware: what the user declared, and what was observed."""
+    gpus, cpu, count = summary.hardware.gpus, summary.hardware.cpu, summary.gpu_count
+    seen = f"{len(gpus)} x {gpus[0]}" if gpus else f"CPU ({cpu})" if cpu else None
+    if gpus and not count:
+        seen = f"a machine with {seen}"
+    said = [summary.label, f"{count} GPU(s)" if count and count != len(gpus) else None]
+    if declared := ", ".join(filter(None, said)):
+        return f"{declared} (as declared{f'; observed: {seen}' if seen else ''})"
+    return seen or "hardware that was not observed"
+
+
+def _load(cell: CellSummary, with_arm: bool) -> str:
+    return str(Cell.of(cell)) + (f", {cell.arm}" if with_arm else "")
+
+
+def _points(spread: Spread) -> str:
+    return f"{figure(spread.p50)} / {figure(spread.p99)}"
+
+
+def figures_table(cells: list[CellSummary], with_arm: bool) -> Table:
+    times = ["TTFT p50 / p99", "Latency mean / p99", "TPOT mean", "Chunk gap p50 / p99"]
+    rows = [
+        [
+            _load(cell, with_arm),
+            f"{cell.succeeded}/{cell.requests}",
+            figure(cell.output_tokens_per_s),
+            figure(cell.steady_tokens_per_s),
+            _points(cell.ttft_ms),
+            f"{figure(cell.latency_ms.mean)} / {figure(cell.latency_ms.p99)}",
+            figure(cell.tpot_ms.mean, ".2f"),
+            _points(cell.chunk_gap_ms),
+        ]
+        for cell in cells
+    ]
+    return Table(["Load", "OK", "Tokens/s", "Steady tokens/s", *times], rows)
+
+
+def load_tables(summary: Summary, with_arm: bool) -> Iterator[Block]:
+    """Arrivals and goodput, for the cells that have them."""
+    paced = [
+        [
+            _load(cell, with_arm),
+            figure(seen.achieved_per_s, ",.2f"),
+            str(cell.peak_in_flight),
+            f"{figure(seen.wait_ms.mean)} / {figure(seen.max_wait_ms)}",
+            *map(_points, (seen.ttft_from_due_ms, seen.latency_from_due_ms)),
+        ]
+        for cell in summary.cells
+        if (seen := cell.arrivals)
+    ]
+    if paced:
+        times = ["Wait in the client, mean / max", "TTFT from due, p50 / p99", "Latency from due, p50 / p99"]
+        yield Table(["Load", "Sent/s", "Most in flight", *times], paced)
+    if summary.limits:
+        rows = [
+            [_load(cell, with_arm), *["unknown"] * 3]
+            if (good := cell.goodput) is None
+            else [
+                _load(cell, with_arm),
+                f"{good.share:.1%}",
+                figure(good.requests_per_s, ",.2f"),
+                figure(good.output_tokens_per_s),
+            ]
+            for cell in summary.cells
+        ]
+        yield Table(["Load", f"Within {summary.limits}", "Good requests/s", "Good tokens/s"], rows)
+
+
+def capacity_blocks(summary: Summary) -> Iterator[Block]:
+    if summary.capacity and summary.limits:
+        yield Heading("Operating point")
+        yield Paragraph(
+            f"The highest load at which {summary.limits.attainment:.1%} of requests keep within "
+            f"{summary.limits}, after each load's first quarter. It is one search, in steps of up to 10%. "
+            "The best load is played twice, and its tokens/s here are the second play's."
+        )
+        arm = "" if summary.bench else ", {0.arm}"
+        yield Bullets([f"{{0.workload}}{arm}: {{0}}".format(found) for found in summary.capacity])
+
+
+def _fell_behind(cell: CellSummary) -> float | None:
+    """The rate that was sent, if it was well below the planned one."""
+    sent = cell.arrivals.achieved_per_s if cell.arrivals else None
+    return sent if sent and cell.rate and sent < 0.95 * cell.rate else None
+
+
+def _remarks(cell: CellSummary, setup: BenchSetup) -> Iterator[str]:
+    if not cell.valid:
+        yield "a worker was lost, so the cell is invalid: its records are kept, and its figures withheld."
+    if cell.failed:
+        kinds = ", ".join(f"{count} {kind}" for kind, count in cell.errors.items())
+        yield f'{cell.failed} failed ({kinds}) and are in no figure. The first: "{cell.first_error}".'
+    if cell.valid and not cell.rate and cell.peak_in_flight < (slots := cell.concurrency or 0):
+        cause = "--max-rate" if setup.max_rate and cell.requests >= slots else f"{cell.requests} requests"
+        yield f"with {cause}, at most {cell.peak_in_flight} were in flight, so it was never reached."
+    if sent := _fell_behind(cell):
+        yield f"only {sent:.3g} requests a second were sent; the times from due show the queue in the client."
+    if cell.succeeded and cell.output_tokens is None:
+        yield "the server did not count its tokens, so token figures are unknown; --tokenizer counts them."
+    if cell.cached_prompts:
+        yield (
+            f"the server had {cell.cached_prompts} whole prompts in its cache, which flatters these figures. "
+            "Change --seed, or start llama.cpp with --no-cache-prompt."
+        )
+    if cell.counted_by_tokenizer:
+        yield (
+            f"the server gave no count for {cell.counted_by_tokenizer} replies, so their tokens were counted "
+            f"from their text with the tokenizer {setup.counting_tokenizer}, which is approximate."
+        )
+    if cell.tpot_estimated:
+        yield "tokens were counted only at the end, so TPOT assumes a first chunk of average size."
+    if cell.client and cell.client.bound:
+        yield f"the client was a bottleneck ({cell.client}), so these figures are off. Add --workers."
+
+
+def _subject(summary: Summary, setup: BenchSetup) -> str:
+    sampling = setup.settings.sampling
+    parts = [setup.url, *filter(None, [summary.label]), setup.settings.api]
+    parts += [f"prompts of {setup.prompt_tokens} tokens"] if setup.prompt_tokens else []
+    parts += (
+        [f"{setup.prefixes} shared prefix(es) of {setup.prefix_tokens} tokens"] if setup.prefix_tokens else []
+    )
+    parts.append(f"up to {setup.max_tokens} tokens at temperature {sampling.temperature:g}")
+    parts += [f"lengths varied by {setup.length_spread:.0%}"] if setup.length_spread else []
+    parts += [f"{setup.arrival} arrivals"] if setup.rates else []
+    parts += [f"at most {setup.max_rate:g} requests a second"] if setup.max_rate else []
+    return f"{', '.join(parts)}, seed {sampling.seed}. Times are in ms."
+
+
+def _at(cell: CellSummary) -> str:
+    return f"{'' if cell.rate else 'concurrency '}{Cell.of(cell).level}"
+
+
+def _speed(cell: CellSummary) -> str:
+    tokens, due = cell.output_tokens_per_s, cell.arrivals
+    rate = (
+        f"{figure(cell.requests_per_s, ',.2f')} requests/s" if tokens is None else f"{tokens:,.1f} tokens/s"
+    )
+    ttft, latency = (
+        (due.ttft_from_due_ms, due.latency_from_due_ms) if due else (cell.ttft_ms, cell.latency_ms)
+    )
+    if ttft.p50 is None or latency.mean is None:
+        return rate
+    times = f"median TTFT {ttft.p50:,.1f} ms and mean latency {latency.mean:,.1f} ms"
+    return f"{rate}, with {times}{' from the due time' if due else ''}"
+
+
+def _answer(summary: Summary) -> str:
+    cells = summary.cells
+    sent, failed = sum(cell.requests for cell in cells), sum(cell.failed for cell in cells)
+    if sent == failed:
+        return f"All {sent} requests failed, so nothing was measured." if sent else "Nothing was measured."
+    failures = f" {failed} of {sent} requests failed." if failed else ""
+    if summary.capacity:
+        return f"{summary.capacity[0]}{failures}"
+    known = [cell for cell in cells if cell.requests_per_s and not (cell.client and cell.client.bound)]
+    if not known:
+        return f"No load gave figures that can be trusted; the remarks say why.{failures}"
+    counted = all(cell.output_tokens_per_s for cell in known)
+    best = max(known, key=lambda cell: (cell.output_tokens_per_s if counted else cell.requests_per_s) or 0)
+    caveats = bench_doubts(best)
+    caveats += [f"only {paced:.3g}/s were sent"] if (paced := _fell_behind(best)) else []
+    doubts = f" ({'; '.join(caveats)})" if caveats else ""
+    among = "tested" if len(known) == len(cells) else "usable"
+    highest = f", the highest throughput of the {len(known)} {among} loads" if len(known) > 1 else ""
+    others = "" if len(known) == len(cells) else f" {len(cells) - len(known)} load(s) gave no usable figures."
+    return (
+        f"At {_at(best)}{doubts}{highest}: {_speed(best)}.{others}{failures if failed > best.failed else ''}"
+    )
+
+
+def _setup(summary: Summary, setup: BenchSetup) -> Iterator[Block]:
+    yield Heading("Set-up")
+    yield Bullets(
+        [
+            f"Model: {setup.settings.model}, revision {setup.revision or 'unknown'}",
+            f"Server: {machine(summary)}, engine {setup.engine_version or 'unknown'}",
+            f"Client: {setup.client_hardware.cpu or 'unknown'}",
+            f"Evidence SHA-256: {summary.evidence_sha256}",
+        ]
+    )
+    yield Paragraph("These recompute the result in its folder DIR, and repeat it. Credentials are left out.")
+    yield Code(f"paircard verify DIR\n{bench_command(summary, setup)}")
+
+
+def bench_document(summary: Summary, brief: bool = True, boxes: Boxes | None = None) -> Document:
+    """With `boxes`, it has the charts."""
+    setup = summary.bench
+    assert setup is not None
+    blocks: list[Block] = [Paragraph(SIMULATED, strong=True)] if summary.simulated else []
+    if not summary.complete:
+        blocks.append(Paragraph("Partial: the run was stopped before its end.", strong=True))
+    blocks += [Paragraph(_answer(summary), strong=True), Paragraph(_subject(summary, setup))]
+    blocks += [figures_table(summary.cells, with_arm=False)] if summary.cells else []
+    blocks += load_tables(summary, with_arm=False)
+    remarks = [f"At {_at(cell)}, {text}" for cell in summary.cells for text in _remarks(cell, setup)]
+    sent = setup.warmup + sum(cell.requests for cell in summary.cells)
+    built_in = WORKLOADS[setup.workload].distinct if setup.workload in WORKLOADS else None
+    if (distinct := setup.distinct_prompts or built_in) and sent > distinct:
+        remarks.append(f"Prompts were repeated: the workload has {distinct} distinct ones.")
+    remarks += [f"In the prompt file: {note}" for note in setup.prompt_notes]
+    remarks += (
+        [f"Requests went through the proxy {setup.proxy}, whose delay is in every figure."]
+        if setup.proxy
+        else []
+    )
+    remarks += ["Private: prompts and replies were not saved."] if setup.private else []
+    blocks += [Bullets(remarks)] if remarks else []
+    blocks += capacity_blocks(summary)
+    if boxes is not None:
+        blocks += load_charts(summary, boxes, {Cell.of(cell): bench_doubts(cell) for cell in summary.cells})
+    blocks += [] if brief else _setup(summary, setup)
+    return Document(
+        f"{'SIMULATED bench' if summary.simulated else 'Bench'} of {setup.settings.model}", blocks
+    )
+
+
+def _member(value: Any, name: str) -> Any:
+    return None if value is None else getattr(value, name)
+
+
+def _field(value: object) -> object:
+    return (
+        csv_text(value) if isinstance(value, str) else round(value, 3) if isinstance(value, float) else value
+    )
+
+
+def summary_csv(summary: Summary) -> str:
+    """An unknown figure is an empty field."""
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    spreads = [f"{name}_{point}" for name in _SPREADS for point in _POINTS]
+    writer.writerow([*_COLUMNS, *spreads, "source", *_LATER_COLUMNS])
+    for cell in summary.cells:
+        values = [getattr(cell, name) for name in _COLUMNS]
+        values += [getattr(getattr(cell, name), point) for name in _SPREADS for point in _POINTS]
+        values.append("SIMULATED" if summary.simulated else "measured")
+        values += [reduce(_member, path, cell) for path in _LATER_COLUMNS.values()]
+        writer.writerow(map(_field, values))
+    return text.getvalue()

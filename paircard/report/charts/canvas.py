@@ -1,0 +1,217 @@
+"""One small chart as SVG. Only this module knows matplotlib, and it imports it when it first draws."""
+
+import contextlib
+import io
+import math
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+from paircard.report.document import Chart, plain
+
+# In points: at a phone's width, the text is then about 12 px.
+_WIDTH, _LEFT, _RIGHT, _TOP, _BOTTOM = 270, 48, 12, 8, 33
+_PLOT_HEIGHT, _LINE = 135, 13
+_LEGEND_CHARACTERS = 44
+_GREY = "#666666"
+_SETTINGS: dict[Any, Any] = {
+    "svg.fonttype": "none",
+    "svg.hashsalt": "paircard",
+    "text.parse_math": False,
+    "font.size": 9,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.edgecolor": _GREY,
+    "axes.axisbelow": True,
+    "grid.color": "#e4e4e4",
+    "xtick.bottom": False,
+    "ytick.left": False,
+    "xtick.major.pad": 1,
+    "ytick.major.pad": 0,
+}
+
+
+class Style(NamedTuple):
+    colour: str
+    marker: str
+    line: str = "none"
+    filled: bool = True
+    size: float = 6
+
+    @property
+    def keywords(self) -> dict[str, Any]:
+        face = self.colour if self.filled else "white"
+        return {
+            "color": self.colour,
+            "marker": self.marker,
+            "ls": self.line,
+            "mfc": face,
+            "ms": self.size,
+            "lw": 1.3,
+        }
+
+
+# Okabe and Ito's colours. Each has a marker and a line of its own, so colour is never the only sign.
+SERIES = (
+    Style("#0072b2", "o", "-"),
+    Style("#d55e00", "s", "--"),
+    Style("#009e73", "^", ":"),
+    Style("#cc79a7", "D", "-."),
+)
+DOUBTFUL = Style(_GREY, "X", filled=False, size=9)
+
+
+class Scale(NamedTuple):
+    label: str
+    low: float
+    high: float
+    ticks: dict[float, str]
+    log: bool = False
+    grid: bool = True
+
+    def share(self, value: float) -> float:
+        at, low, high = (math.log(v) if self.log else v for v in (value, self.low, self.high))
+        return (at - low) / (high - low)
+
+
+def _number(value: float) -> str:
+    if value >= 1e4:
+        return f"{value / 1e6:g}M" if value >= 1e6 else f"{value / 1e3:g}k"
+    return f"{value:,g}"
+
+
+def scale(name: str, unit: str, values: Sequence[float]) -> Scale:
+    """From zero, or logarithmic where that would squeeze the small values together."""
+    low, high = min(values), max(values) or 1
+    if low > 0 and high > 12 * low:
+        pad = (high / low) ** 0.08
+        low, high = low / pad, high * pad
+        powers = range(math.floor(math.log10(low)), math.ceil(math.log10(high)) + 1)
+        for steps in ((1, 2, 5), (1, 3), (1,)):
+            ticks = [
+                tick for power in powers for step in steps if low <= (tick := step * 10.0**power) <= high
+            ]
+            if len(ticks) <= 6:
+                break
+        return Scale(f"{name} ({unit}, log scale)", low, high, {t: _number(t) for t in ticks}, log=True)
+    high *= 1.12
+    power = 10.0 ** math.floor(math.log10(high / 5))
+    gap = next(step * power for step in (1, 2, 5, 10) if high / (step * power) < 6)
+    ticks = [at * gap for at in range(int(high / gap) + 1)]
+    return Scale(f"{name} ({unit})", 0, high, {tick: _number(tick) for tick in ticks})
+
+
+def steps(label: str, names: Sequence[str]) -> Scale:
+    """Evenly spaced places 0, 1, 2..., with as many names as fit."""
+    every = math.ceil(len(names) * (max(map(len, names)) + 1) / 36)
+    ticks: dict[float, str] = {at: names[at] for at in range(0, len(names), every)}
+    return Scale(label, -0.5, len(names) - 0.5, ticks, grid=False)
+
+
+class Canvas:
+    """Margins are fixed, since a layout engine would take longer than the drawing."""
+
+    def __init__(self, x: Scale, y: Scale, legend: dict[str, Style], simulated: bool, height: float) -> None:
+        from matplotlib.figure import Figure
+        from matplotlib.lines import Line2D
+
+        self._x, self._y, self._height, self._simulated = x, y, height, simulated
+        # The middle and half the width of each mark and label, in points.
+        self._taken: list[tuple[float, float, float]] = []
+        widths = [len(name) + 6 for name in legend]
+        columns = len(legend) if sum(widths) <= _LEGEND_CHARACTERS else 2
+        top = _TOP + _LINE * (simulated + (math.ceil(len(legend) / columns) if legend else 0))
+        left = max(_LEFT, 20 + 5.2 * max(map(len, y.ticks.values()), default=0))
+        self._width, total = _WIDTH - left - _RIGHT, top + height + _BOTTOM
+        self._figure = Figure((_WIDTH / 72, total / 72), dpi=72)
+        self._axes: Any = self._figure.add_axes(
+            (left / _WIDTH, _BOTTOM / total, self._width / _WIDTH, height / total)
+        )
+        for name, axis, given in (("x", self._axes.xaxis, x), ("y", self._axes.yaxis, y)):
+            self._axes.set(**{f"{name}scale": "log" if given.log else "linear"})
+            self._axes.set(**{f"{name}lim": (given.low, given.high)})
+            axis.set_ticks(list(given.ticks), list(map(plain, given.ticks.values())))
+            axis.set_ticks([], minor=True)
+            axis.grid(given.grid)
+        text = self._figure.text
+        text((left + self._width / 2) / _WIDTH, 5 / total, plain(x.label), ha="center")
+        text(3 / _WIDTH, (_BOTTOM + height / 2) / total, plain(y.label), rotation=90, va="center")
+        if simulated:
+            text(0.5, 1 - 10 / total, "SIMULATED", ha="center", weight="bold")
+        if legend:
+            self._figure.legend(
+                [Line2D([], [], **style.keywords) for style in legend.values()],
+                list(map(plain, legend)),
+                loc="upper center",
+                bbox_to_anchor=(0.5, 1 - _LINE * simulated / total),
+                ncols=columns,
+                frameon=False,
+                borderaxespad=0,
+                borderpad=0.1,
+                labelspacing=0.3,
+                columnspacing=0.9,
+                handletextpad=0.3,
+            )
+
+    def points(self, xs: Sequence[float], ys: Sequence[float], style: Style) -> None:
+        self._axes.plot(xs, ys, clip_on=False, **style.keywords)
+        self._taken += [(*self._place(x, y), 3) for x, y in zip(xs, ys, strict=True) if not math.isnan(y)]
+
+    def _place(self, x: float, y: float) -> tuple[float, float]:
+        return self._x.share(x) * self._width, self._y.share(y) * self._height
+
+    def span(self, xs: Sequence[float], ys: Sequence[float], colour: str, width: float = 1.3) -> None:
+        self._axes.plot(xs, ys, color=colour, lw=width, solid_capstyle="butt")
+
+    def rule(self, y: float, style: Style) -> None:
+        self._axes.axhline(y, color=style.colour, ls=style.line, lw=1)
+
+    def label(self, x: float, y: float, text: str, below: bool = False) -> None:
+        """Beside a point, or not at all where it would cover a mark or another label."""
+        (across, up), half = self._place(x, y), 2.6 * len(text)
+        for shift, rise in (
+            (0, -10 if below else 9),
+            (half + 6, 0),
+            (-half - 6, 0),
+            (0, 9 if below else -10),
+        ):
+            a, b = min(max(across + shift, half + 2), self._width + _RIGHT - half), up + rise
+            if b > 4 and all(abs(a - c) > half + wide + 1 or abs(b - d) > 8 for c, d, wide in self._taken):
+                self._taken.append((a, b, half))
+                where = {"transform": self._axes.transAxes, "ha": "center", "va": "center_baseline"}
+                self._axes.text(a / self._width, b / self._height, plain(text), size=8, **where)
+                return
+
+    def _svg(self) -> str:
+        from matplotlib.backends.backend_svg import FigureCanvasSVG
+
+        text = io.StringIO()
+        FigureCanvasSVG(self._figure).print_svg(text)  # type: ignore[no-untyped-call]
+        return _slim(text.getvalue())
+
+    def chart(self, title: str, alternative: str, note: str) -> Chart:
+        return Chart(title, self._svg(), f"{'SIMULATED. ' * self._simulated}{alternative}", note.strip())
+
+
+@contextlib.contextmanager
+def canvas(
+    x: Scale, y: Scale, legend: dict[str, Style], simulated: bool, height: float = _PLOT_HEIGHT
+) -> Iterator[Canvas]:
+    import matplotlib
+
+    # A user's matplotlibrc must not change a report.
+    defaults = {key: value for key, value in matplotlib.rcParamsDefault.items() if key != "backend"}
+    with matplotlib.rc_context(defaults | _SETTINGS):
+        yield Canvas(x, y, legend, simulated, height)
+
+
+def _slim(svg: str) -> str:
+    """Without the date, the style sheet that would reach the whole page, fonts, and needless digits."""
+
+    def tag(found: re.Match[str]) -> str:
+        text = re.sub(r' xmlns(:\w+)?="[^"]*"| version="1.1"|(?<=<g) id="[^"]*"|xlink:', "", found[0])
+        text = re.sub(r"font-family: [^;\"]*;? ?", "", text)
+        return re.sub(r"(\.\d\d)\d+", r"\1", " ".join(text.split()))
+
+    svg = re.sub(r"<(metadata|style)\b.*?</\1>", "", svg[svg.index("<svg") :], flags=re.DOTALL)
+    return re.sub(r">\s+<", "><", re.sub(r"<[^>]*>", tag, svg)).strip()

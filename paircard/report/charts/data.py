@@ -1,0 +1,81 @@
+"""What the charts need beyond the summary and the card: distributions, and which cells to doubt."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from paircard.evidence import Evidence
+from paircard.figures import CellSummary
+from paircard.plan import Cell, Located
+from paircard.verdict import Card, CellResult
+
+# Fewer requests give no quartiles worth drawing; a p99 needs a request in the last hundredth.
+FEWEST_FOR_BOX, FEWEST_FOR_P99 = 20, 100
+_SPEED_CODES = ("latency", "ttft", "throughput", "p99_latency", "p99_ttft", "undecided")
+Member = TypeVar("Member", bound=Located)
+
+
+class Box(NamedTuple):
+    least: float
+    p25: float
+    p50: float
+    p75: float
+    most: float
+    p99: float | None
+
+
+# By arm, cell and measure: "TTFT" or "Latency".
+Boxes = dict[tuple[str, Cell, str], Box]
+
+
+def boxes(evidence: Evidence) -> Boxes:
+    """Of the requests that the summary counts. Under a rate, from the due time, to hide no queue."""
+    places = [place for place in evidence.records if place.phase in ("timed", "search")]
+    if evidence.header.plan:
+        places = [played.place for played in evidence.whole("timed")]
+    times: dict[tuple[str, Cell, str], list[float]] = {}
+    for place in places:
+        good = [record for record in evidence.records.get(place, []) if record.error is None]
+        for measure, field in (("TTFT", "ttft_ms"), ("Latency", "latency_ms")):
+            times.setdefault((place.arm, place.cell, measure), []).extend(
+                taken + (record.wait_ms if place.rate else 0)
+                for record in good
+                if (taken := getattr(record, field)) is not None
+            )
+    return {key: _box(values) for key, values in times.items() if len(values) >= FEWEST_FOR_BOX}
+
+
+def _box(values: Sequence[float]) -> Box:
+    least, p25, p50, p75, most, p99 = map(float, np.percentile(values, (0, 25, 50, 75, 100, 99)))
+    return Box(least, p25, p50, p75, most, p99 if len(values) >= FEWEST_FOR_P99 else None)
+
+
+def sweeps(members: Iterable[Member]) -> dict[str, list[Member]]:
+    """By a title: the cells that lie on one axis, from the lightest load up."""
+    found: dict[str, list[Member]] = {}
+    for member in members:
+        cell = Cell.of(member)
+        cap = f", capped at {cell.concurrency}" if cell.concurrency else ""
+        found.setdefault(cell.workload + (f" by rate{cap}" if cell.rate else ""), []).append(member)
+    return {title: sorted(group, key=lambda member: Cell.of(member).size) for title, group in found.items()}
+
+
+def load_axis(member: Located) -> str:
+    return "Rate (requests/s)" if member.rate else "Concurrency (requests)"
+
+
+def failed_gates(card: Card, cell: CellResult) -> list[str]:
+    """The codes that keep a cell's speed from meaning anything, an unfinished run's among them."""
+    findings = (*(reason for reason in card.reasons if not reason.workload), *card.findings, *cell.findings)
+    return list(dict.fromkeys(f.code for f in findings if f.blocks and f.code not in _SPEED_CODES))
+
+
+def bench_doubts(cell: CellSummary) -> list[str]:
+    doubts = {
+        "the client was a bottleneck": cell.client and cell.client.bound,
+        "stopped before its end": cell.client is None,
+        f"{cell.failed} of {cell.requests} requests failed": cell.failed,
+        "that concurrency was never reached": not cell.rate and cell.peak_in_flight < (cell.concurrency or 0),
+    }
+    return [text for text, holds in doubts.items() if holds]

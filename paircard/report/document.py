@@ -1,0 +1,163 @@
+"""A report as plain blocks, and its three renderings. Every string stays text in each of them."""
+
+import itertools
+import re
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+
+class Heading(NamedTuple):
+    text: str
+    # Markdown folds the section away, to keep a pull request short.
+    folded: bool = False
+
+
+class Paragraph(NamedTuple):
+    text: str
+    strong: bool = False
+
+
+class Bullets(NamedTuple):
+    items: list[str]
+
+
+class Table(NamedTuple):
+    columns: list[str]
+    rows: list[list[str]]
+
+
+class Code(NamedTuple):
+    text: str
+
+
+class Chart(NamedTuple):
+    title: str
+    # The only string that a page takes as markup: it must come from `_chart`.
+    svg: str
+    alternative: str
+    note: str = ""
+
+
+class Charts(NamedTuple):
+    """Side by side where there is room. Only HTML shows them."""
+
+    charts: list[Chart]
+
+
+class Tile(NamedTuple):
+    verdict: str
+    lines: list[str]
+
+
+class Grid(NamedTuple):
+    """Verdicts by workload and load. Only HTML shows it."""
+
+    axis: str
+    columns: list[str]
+    rows: dict[str, list[Tile | None]]
+
+
+Block = Heading | Paragraph | Bullets | Table | Code | Charts | Grid
+
+
+@dataclass(frozen=True)
+class Document:
+    title: str
+    blocks: list[Block]
+
+
+def plain(text: str) -> str:
+    """Without control characters, which a terminal would obey."""
+    return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]", " ", text)
+
+
+def csv_text(text: str) -> str:
+    """For a CSV field that holds text: a spreadsheet would run one that starts like a formula."""
+    line = plain(text).replace("\n", " ")
+    return f"'{line}" if line.lstrip().startswith(("=", "+", "-", "@")) else line
+
+
+def figure(value: float | None, pattern: str = ",.1f") -> str:
+    return "unknown" if value is None else format(value, pattern)
+
+
+def _markdown_text(text: str) -> str:
+    # An underscore inside a word is no emphasis, and is left readable.
+    marks = r"[\\`*\[\]|~$#!]|(?<![A-Za-z0-9])_|_(?![A-Za-z0-9])"
+    escaped = re.sub(marks, r"\\\g<0>", " ".join(plain(text).split()))
+    return escaped.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+
+
+def _markdown_line(text: str) -> str:
+    """At the start of a line, these would begin a list or a rule."""
+    return re.sub(r"^(\d+(?=[.)](?: |$))|(?=[-+]))", r"\1\\", _markdown_text(text))
+
+
+def to_markdown(document: Document) -> str:
+    parts, folded = [f"# {_markdown_text(document.title)}"], False
+    for block in document.blocks:
+        match block:
+            case Heading(text, fold):
+                parts += ["</details>"] if folded else []
+                title, folded = _markdown_text(text), fold
+                parts.append(f"<details><summary>{title}</summary>" if fold else f"## {title}")
+            case Paragraph(text, strong):
+                parts.append(f"**{_markdown_text(text)}**" if strong else _markdown_line(text))
+            case Bullets(items):
+                parts.append("\n".join(f"- {_markdown_line(item)}" for item in items))
+            case Code(text):
+                fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+                parts.append(f"{fence}\n{plain(text)}\n{fence}")
+            case Table(columns, rows):
+                lines = (columns, ["---"] * len(columns), *rows)
+                parts.append("\n".join(f"| {' | '.join(map(_markdown_text, line))} |" for line in lines))
+    return "\n\n".join([*parts, *(["</details>"] if folded else [])]) + "\n"
+
+
+def to_html(document: Document) -> str:
+    import jinja2
+    from markupsafe import Markup
+
+    numbers = itertools.count()
+
+    def inline(svg: str) -> Markup:
+        """Charts share the page's ids, so each gets a prefix."""
+        prefixed = rf"\g<0>c{next(numbers)}"
+        return Markup(re.sub("<[^>]*>", lambda tag: re.sub(r' id="|href="#|url\(#', prefixed, tag[0]), svg))
+
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).parent),
+        autoescape=True,
+        finalize=lambda value: plain(value) if type(value) is str else value,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    blocks = [(type(block).__name__, block) for block in document.blocks]
+    return environment.get_template("report.html").render(title=document.title, blocks=blocks, inline=inline)
+
+
+def to_terminal(document: Document) -> None:
+    from rich import box, table
+    from rich.console import Console
+
+    width = None if sys.stdout.isatty() else 200
+    console = Console(markup=False, highlight=False, emoji=False, width=width)
+    console.print(plain(document.title), style="bold")
+    for block in document.blocks:
+        match block:
+            case Heading(text, _):
+                console.print(f"\n{plain(text)}", style="bold")
+            case Paragraph(text, strong):
+                console.print(plain(text), style="bold" if strong else None)
+            case Bullets(items):
+                console.print("\n".join(f"- {plain(item)}" for item in items))
+            case Code(text):
+                console.print(plain(text), soft_wrap=True)
+            case Table(columns, rows):
+                heads = (table.Column(plain(column), overflow="fold") for column in columns)
+                grid = table.Table(*heads, box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
+                for row in rows:
+                    grid.add_row(*map(plain, row))
+                console.print(grid)

@@ -1,0 +1,62 @@
+"""Progress on standard error. It draws only when told: a drawing thread would delay the client's clock."""
+
+import contextlib
+import time
+from typing import Self
+
+from rich import progress as bars
+from rich.console import Console
+
+from paircard.report.document import plain
+
+
+def _duration(seconds: float) -> str:
+    return f"{seconds:.0f} s" if seconds < 90 else f"{seconds / 60:.0f} min"
+
+
+class Progress:
+    def __init__(self, prefix: str = "", quiet: bool = False) -> None:
+        self._prefix = prefix
+        self._console = Console(stderr=True, markup=False, highlight=False, emoji=False, quiet=quiet)
+        self._bar = bars.Progress(
+            bars.BarColumn(20),
+            bars.TextColumn("{task.description}", markup=False),
+            console=self._console,
+            auto_refresh=False,
+            transient=True,
+            disable=not self._console.is_terminal,
+        )
+        self._task = self._bar.add_task("", total=1.0)
+        self._ends: float | None = None
+
+    def __enter__(self) -> Self:
+        if self._console.is_terminal:
+            self._bar.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._console.is_terminal:
+            with contextlib.suppress(OSError):
+                self._bar.stop()
+
+    def say(self, text: str) -> None:
+        """A line that stays."""
+        with contextlib.suppress(OSError):  # A lost terminal is no reason to lose a run.
+            self._console.print(self._prefix + plain(text), soft_wrap=True)
+
+    def show(self, text: str, share: float | None = None) -> None:
+        """What is happening now; on a terminal only."""
+        with contextlib.suppress(OSError):
+            self._bar.update(
+                self._task, description=f"{self._prefix}{text}{self._left()}", completed=share, refresh=True
+            )
+
+    def advance(self, text: str, share: float, remaining_s: float | None) -> None:
+        self._ends = None if remaining_s is None else time.monotonic() + remaining_s
+        self.say(text + self._left())
+        self.show("", share)
+
+    def _left(self) -> str:
+        return (
+            "" if self._ends is None else f" About {_duration(max(1, self._ends - time.monotonic()))} left."
+        )

@@ -1,0 +1,166 @@
+"""What a measured draft length says about the others, and so which setting is worth a launch next."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from statistics import fmean, geometric_mean
+from typing import Literal, Self
+
+import msgspec
+import numpy as np
+
+from paircard.evidence import Evidence, Played, RoundDone
+from paircard.figures import CellData, latency_speedup, length_ratio, succeeded, throughput_ratio
+from paircard.plan import Cell, Plan
+from paircard.tuning.plan import LENGTH, Setting, family
+from paircard.verdict import acceptance, step_cost
+
+# Two unpaired rounds are rough: a setting this near a limit is given the benefit of the doubt.
+_DOUBT = 0.97
+# A launch takes minutes, and is not spent on a smaller promise than this.
+_WORTH = 1.01
+
+
+class CellTrial(msgspec.Struct, frozen=True):
+    workload: str
+    concurrency: int | None
+    rate: float | None
+    # Per output token, so that shorter answers gain nothing.
+    latency_speedup: float
+    throughput_ratio: float
+    # Accepted tokens per step, from each position of the draft.
+    gain_by_position: list[float]
+    step_cost: float
+    # The share of the candidate's latency that comes after the first token.
+    decoding_share: float
+
+    @classmethod
+    def of(cls, data: CellData) -> Self | None:
+        """None if it did not speculate, or too many requests failed."""
+        seen, records = acceptance(data), data.records("candidate")
+        step, good = step_cost(data, seen) if seen else None, succeeded(records)
+        allowed = data.evidence.plan.criteria.max_error_rate
+        if seen is None or step is None or not data.rounds or 1 - len(good) / len(records) > allowed:
+            return None
+        drafting = seen.drafting_share or 0
+        both = [(paired.baseline, paired.candidate) for paired in data.rounds]
+        latency = fmean(record.latency_ms or 0 for record in good)
+        return cls(
+            *data.cell,
+            geometric_mean(latency_speedup(*arms) * min(1, length_ratio(*arms)) for arms in both),
+            geometric_mean(throughput_ratio(*arms) for arms in both),
+            [share * drafting for share in seen.by_position or []] or [seen.tokens_per_step - 1],
+            step.cost,
+            1 - fmean(record.ttft_ms or 0 for record in good) / latency,
+        )
+
+
+class Trial(msgspec.Struct, frozen=True):
+    """A setting that was refused or launched. It is saved when that is over."""
+
+    speculation: Setting
+    launch: int | None = None
+    failure: str | None = None
+
+
+class Outlook(msgspec.Struct, frozen=True):
+    speculation: Setting
+    status: Literal["measured", "failed", "skipped", "not_tried"]
+    failure: str | None = None
+    # Measured, or for a setting that was not, the most that its measured siblings leave room for.
+    cells: list[CellTrial] = []
+    # The geometric mean of the speed-up over the decisive loads, with 1 for a load where it does not pay.
+    score: float | None = None
+    # The loads where it pays, the best first.
+    levels: list[str] = []
+
+
+def _measured(evidence: Evidence, trial: Trial) -> list[CellTrial | None]:
+    """Against the one baseline, which is the first launch."""
+    plays = [e for e in evidence.journal if isinstance(e, Played) and e.place.launch in (1, trial.launch)]
+    view = replace(evidence, journal=[*plays, *(RoundDone(played.place.round) for played in plays)])
+    return [CellTrial.of(CellData(view, cell)) for cell in evidence.plan.cells]
+
+
+def _predicted(length: int, known: dict[int, CellTrial]) -> CellTrial:
+    """From siblings by their draft length.
+
+    A draft's first tokens are accepted alike whatever follows them. A step's cost is interpolated from the
+    baseline's at length 0; speculation has a fixed cost too, so that errs on the hopeful side.
+    """
+    lengths = sorted(known)
+    nearest = min(lengths, key=lambda other: abs(other - length))
+    anchor, gains = known[nearest], known[lengths[-1]].gain_by_position
+    gains = gains + gains[-1:] * (length - len(gains))
+    cost = float(np.interp(length, [0, *lengths], [1.0, *(known[other].step_cost for other in lengths)]))
+    decoding = cost / anchor.step_cost * (1 + sum(gains[:nearest])) / (1 + sum(gains[:length]))
+    faster = 1 / (1 - anchor.decoding_share + anchor.decoding_share * decoding)
+    return msgspec.structs.replace(
+        anchor,
+        latency_speedup=anchor.latency_speedup * faster,
+        throughput_ratio=anchor.throughput_ratio * max(1, faster),
+        gain_by_position=gains[:length],
+        step_cost=cost,
+    )
+
+
+def _scored(plan: Plan, outlook: Outlook) -> Outlook:
+    """One server serves every workload, so a load counts only if all of them gain at it."""
+    by_level: dict[str, list[CellTrial]] = {}
+    for trial in outlook.cells:
+        if plan.is_decisive(cell := Cell.of(trial)):
+            by_level.setdefault(cell.level, []).append(trial)
+    gains = {
+        level: geometric_mean(trial.latency_speedup for trial in trials)
+        for level, trials in by_level.items()
+        if min(trial.latency_speedup for trial in trials) >= plan.criteria.min_latency_speedup * _DOUBT
+        and min(trial.throughput_ratio for trial in trials) >= plan.criteria.min_throughput_ratio * _DOUBT
+    }
+    score = math.prod(gains.values()) ** (1 / len(by_level))
+    return msgspec.structs.replace(
+        outlook, score=score, levels=sorted(gains, key=lambda level: -gains[level])
+    )
+
+
+def outlooks(evidence: Evidence, settings: Sequence[Setting], trials: Sequence[Trial]) -> list[Outlook]:
+    """For every setting. One that is `not_tried` is still worth a launch."""
+    plan, known = evidence.plan, list[Outlook]()
+    for trial in trials:
+        cells = [] if trial.failure else _measured(evidence, trial)
+        if cells and all(cells):
+            known.append(
+                _scored(plan, Outlook(trial.speculation, "measured", None, list(filter(None, cells))))
+            )
+        else:
+            failure = trial.failure or "In some cell it made no drafts, or its requests failed."
+            known.append(Outlook(trial.speculation, "failed", failure))
+    bar = max((outlook.score or 0 for outlook in known if outlook.levels), default=0) * _WORTH
+
+    def outlook(setting: Setting) -> Outlook:
+        if tried := [one for one in known if one.speculation == setting]:
+            return tried[0]
+        siblings = [one for one in known if one.cells and family(one.speculation) == family(setting)]
+        if not siblings:
+            return Outlook(setting, "not_tried")
+        cells = [
+            _predicted(setting[LENGTH], {one.speculation[LENGTH]: one.cells[at] for one in siblings})
+            for at in range(len(plan.cells))
+        ]
+        hope = _scored(plan, Outlook(setting, "not_tried", None, cells))
+        promising = hope.levels and (hope.score or 0) > bar
+        return hope if promising else msgspec.structs.replace(hope, status="skipped")
+
+    return list(map(outlook, settings))
+
+
+def next_setting(found: Sequence[Outlook]) -> Setting | None:
+    """First each family's longest draft, which shows every position. Then the most promising."""
+    waiting = [outlook for outlook in found if outlook.status == "not_tried"]
+    if unknown := [outlook.speculation for outlook in waiting if outlook.score is None]:
+        return max((s for s in unknown if family(s) == family(unknown[0])), key=lambda s: s[LENGTH])
+    return max(waiting, key=lambda outlook: outlook.score or 0).speculation if waiting else None
+
+
+def winner(found: Sequence[Outlook]) -> Outlook | None:
+    paying = [outlook for outlook in found if outlook.status == "measured" and outlook.levels]
+    return max(paying, key=lambda outlook: outlook.score or 0, default=None)

@@ -1,0 +1,88 @@
+"""A plan for `tune`: a plan whose [speculation] lists its alternatives."""
+
+import itertools
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import tomli_w
+
+from paircard.plan import NO_SPECULATION, Plan, located, parse_tables, resolve_plan
+from paircard_loadgen import InputError
+
+LENGTH = "num_speculative_tokens"
+Setting = dict[str, Any]
+_MOST_SETTINGS = 1000
+
+
+@dataclass(frozen=True)
+class TunePlan:
+    source: bytes
+    tables: dict[str, Any]
+    settings: list[Setting]
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        try:
+            source = path.read_bytes()
+        except OSError as error:
+            raise InputError(f"Cannot read the plan {path}: {error.strerror}. Check the path.") from None
+        with located(path, source, always=True):
+            tables = parse_tables(source)
+            found = cls(source, tables, _settings(tables.get("speculation")))
+            for setting in found.settings:
+                if found.plan(setting).attached:
+                    raise InputError(
+                        "tune launches a server for each setting. Remove [baseline] and [candidate]."
+                    )
+        return found
+
+    def plan(self, setting: Setting) -> Plan:
+        """For the search, which needs no further arms."""
+        tables = {name: table for name, table in self.tables.items() if name != "diagnosis"}
+        return resolve_plan(tables | {"speculation": setting})
+
+    def confirmation(self, setting: Setting, used: dict[str, int]) -> bytes:
+        """The winner's own plan. It skips the prompts that the search used, by workload."""
+        planned = self.plan(setting).workload
+        written = self.tables.get("workload") or [{"name": workload.name} for workload in planned]
+        workloads = [
+            table | {"skip": workload.skip + used[workload.name]}
+            for table, workload in zip(written, planned, strict=True)
+        ]
+        tables: dict[str, Any] = self.tables | {"speculation": setting, "workload": workloads}
+        if "diagnosis" in tables and setting["method"] != "draft_model":
+            tables["diagnosis"] = tables["diagnosis"] | {"draft_alone": False}
+        return tomli_w.dumps(tables).encode()
+
+
+def _settings(written: Any) -> list[Setting]:
+    tables = written if isinstance(written, list) else [written]
+    if not tables or not all(isinstance(table, dict) for table in tables):
+        raise InputError("[[speculation]] is missing. Add one for each method to try.")
+    settings: list[Setting] = []
+    for table in tables:
+        choices = {key: _choices(key, value) for key, value in table.items()}
+        for values in itertools.islice(itertools.product(*choices.values()), _MOST_SETTINGS + 1):
+            if (setting := dict(zip(choices, values, strict=True))) not in settings:
+                settings.append(setting)
+    if len(settings) > _MOST_SETTINGS:
+        raise InputError(f"[[speculation]] lists over {_MOST_SETTINGS} settings. List fewer.")
+    for setting in settings:
+        if setting.get("method") == NO_SPECULATION:
+            raise InputError(f"speculation.method '{NO_SPECULATION}' is always the alternative. Remove it.")
+        if type(length := setting.get(LENGTH)) is not int or length < 1:
+            raise InputError(f"speculation.{LENGTH}: give the draft lengths to try, such as [1, 2, 4, 8].")
+    return settings
+
+
+def _choices(key: str, value: object) -> list[object]:
+    if value == []:
+        raise InputError(f"speculation.{key} is an empty list. Give at least one value.")
+    # vLLM's own list-valued keys hold lists in turn.
+    return value if isinstance(value, list) and not isinstance(value[0], list) else [value]
+
+
+def family(setting: Setting) -> Setting:
+    """What settings share that differ in their draft length alone."""
+    return {key: value for key, value in setting.items() if key != LENGTH}

@@ -1,0 +1,67 @@
+"""A tuning in words: what was tried, what was confirmed, and last the answer."""
+
+from paircard.evidence import CONFIRM
+from paircard.plan import Cell
+from paircard.report import SIMULATED, Block, Bullets, Code, Document, Heading, Paragraph, Table, figure
+from paircard.tuning.model import Outlook
+from paircard.tuning.result import Tuning, describe
+from paircard.verdict import Interval, interval_text
+
+
+def answer(tuning: Tuning) -> str:
+    if tuning.outcome == "deploy" and tuning.winner:
+        loads = ", ".join(tuning.holds_at)
+        text = (
+            f"Deploy {describe(tuning.winner)}. It holds at {'' if '/s' in loads else 'concurrency '}{loads}"
+        )
+        slower = [str(Cell.of(cell)) for cell in tuning.confirmation if (cell.latency_speedup[2] or 1) < 1]
+        return f"{text}, and is slower on {', '.join(slower)}." if slower else f"{text}."
+    if tuning.outcome == "off":
+        why = "the winner's gain was not there on fresh prompts" if tuning.winner else "no setting pays"
+        return f"Leave speculation off: {why}."
+    if tuning.winner:
+        unproven = f"{describe(tuning.winner)} was not confirmed"
+        return f"Leave speculation off for now: {unproven}. {CONFIRM}/card.md says what would decide it."
+    return "Leave speculation off for now: the search ended before it found a setting that pays."
+
+
+def _row(outlook: Outlook, cells: int) -> list[str]:
+    hoped = "" if outlook.status == "measured" else "up to "
+    speedups = [f"{hoped}{cell.latency_speedup:.2f}" for cell in outlook.cells] or [""] * cells
+    score = "" if outlook.score is None else hoped + figure(outlook.score, ".2f")
+    return [describe(outlook.speculation), outlook.status.replace("_", " "), score, *speedups]
+
+
+def tuning_document(tuning: Tuning) -> Document:
+    names = [str(Cell.of(cell)) for cell in max((outlook.cells for outlook in tuning.settings), key=len)]
+    gpus = tuning.hardware.gpus
+    machine = f"{len(gpus)} x {gpus[0]}" if gpus else tuning.hardware.cpu or "hardware that was not observed"
+    blocks: list[Block] = [Paragraph(SIMULATED, strong=True)] if tuning.simulated else []
+    blocks += [
+        Paragraph(f"On {machine}. This holds for the tested workloads, settings and hardware only."),
+        Heading("Search"),
+        Paragraph(
+            "Latency speed-ups from two rounds against one shared baseline. They choose a winner and prove "
+            "nothing. 'Up to' is predicted from other draft lengths. A load adds to the score only if every "
+            f"workload gains at it. In all {tuning.requests:,} requests were sent; the full grid would take "
+            f"{tuning.grid_requests:,}."
+        ),
+        Table(["Setting", "Status", "Score", *names], [_row(one, len(names)) for one in tuning.settings]),
+    ]
+    if failures := [f"{describe(one.speculation)}: {one.failure}" for one in tuning.settings if one.failure]:
+        blocks.append(Bullets(failures))
+    if untried := sum(outlook.status == "not_tried" for outlook in tuning.settings):
+        blocks.append(Paragraph(f"{untried} settings that might be better were not tried. Allow more time."))
+    if tuning.confirmation:
+        rows = [
+            [str(Cell.of(c)), c.verdict, interval_text(Interval(*c.latency_speedup))]
+            for c in tuning.confirmation
+        ]
+        blocks += [
+            Heading("Confirmation"),
+            Paragraph(f"A whole pair run on prompts that the search did not use. Its card is in {CONFIRM}/."),
+            Table(["Cell", "Verdict", "Latency speed-up"], rows),
+        ]
+    blocks += [Heading("Answer"), Paragraph(answer(tuning), strong=True)]
+    blocks += [Code(tuning.command)] if tuning.command else []
+    return Document(f"{'SIMULATED tuning' if tuning.simulated else 'Tuning'} of {tuning.model}", blocks)

@@ -1,0 +1,148 @@
+"""One cell's verdict and figures."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import msgspec
+
+from paircard.evidence import Finding, Verdict, verdict_of
+from paircard.figures import (
+    CellData,
+    ReplyPair,
+    latency_speedup,
+    length_ratio,
+    reply_pairs,
+    throughput_ratio,
+    ttft_ratio,
+)
+from paircard.verdict import diagnosis
+from paircard.verdict.gates.answers import AnswerCheck, Divergence, divergence, timed_answers_gate
+from paircard.verdict.gates.bias import bias_gates
+from paircard.verdict.gates.cache import cache_gates
+from paircard.verdict.gates.measurement import ARMS, cell_gates
+from paircard.verdict.gates.resources import joules_per_token
+from paircard.verdict.speed import Judge
+from paircard.verdict.statistics import ALPHA, Interval, Looks
+
+# What further rounds can clear up.
+_CURABLE = {"undecided", "length_undecided", "length_advantage", "compilation", "tail_undecided"}
+
+
+class KindResult(msgspec.Struct, frozen=True):
+    kind: str
+    requests: int
+    latency_speedup: Interval
+    # The candidate's, after the first chunk. Server counters cannot be told apart by kind; this can.
+    tokens_per_chunk: float | None
+
+
+class CellResult(msgspec.Struct, frozen=True):
+    workload: str
+    concurrency: int | None
+    rate: float | None
+    decisive: bool
+    verdict: Verdict
+    rounds: int
+    launches: int
+    # Of each bound of the intervals, one-sided.
+    confidence: float
+    more_rounds: int | None
+    latency_speedup: Interval
+    ttft_ratio: Interval
+    throughput_ratio: Interval
+    length_ratio: float | None
+    acceptance_rate: float | None
+    acceptance_by_position: list[float] | None
+    tokens_per_step: float | None
+    drafting_step_share: float | None
+    step: diagnosis.StepCost | None
+    mode_split: diagnosis.ModeSplit | None
+    diagnosis: str
+    joules_per_token: dict[str, float | None]
+    answers: Divergence
+    kinds: list[KindResult]
+    findings: list[Finding]
+
+    def wants_more(self, schedule: Looks, shared: Sequence[Finding]) -> bool:
+        if not schedule.may_stop(self.rounds):
+            return True
+        obstacles = {finding.code for finding in (*shared, *self.findings) if finding.blocks}
+        return self.rounds < schedule.maximum and self.verdict == "inconclusive" and obstacles <= _CURABLE
+
+
+def judge_cell(
+    data: CellData, schedule: Looks, shared: Sequence[Finding], checks: Sequence[AnswerCheck]
+) -> CellResult:
+    """`shared` are the findings that hold for every cell."""
+    evidence, rounds, played = data.evidence, data.rounds, len(data.plays("candidate"))
+    judge = Judge.of(evidence.plan, schedule, played)
+    gates = (
+        [
+            *cell_gates(data, judge),
+            *timed_answers_gate(data, checks),
+            *bias_gates(data, judge),
+            *cache_gates(data, judge),
+        ]
+        if played
+        else []
+    )
+    speed = judge.findings(rounds)
+    verdict = verdict_of([*shared, *gates])
+    if verdict == "accept":  # Gates come before speed: a spoiled measurement cannot reject either.
+        verdict = verdict_of(speed)
+    more = judge.more_rounds(rounds) if len(rounds) > 1 and verdict_of(speed) == "inconclusive" else None
+    findings = [_located(finding, data, more) for finding in (*gates, *speed)]
+    seen = diagnosis.acceptance(data)
+    step, split = diagnosis.step_cost(data, seen) if seen else None, diagnosis.mode_split(data, judge)
+    speedup = judge.interval(rounds, latency_speedup)
+    return CellResult(
+        **data.cell._asdict(),
+        decisive=evidence.plan.is_decisive(data.cell),
+        verdict=verdict,
+        rounds=played,
+        launches=len({paired.launch for paired in rounds}),
+        confidence=1 - judge.alpha,
+        more_rounds=more,
+        latency_speedup=speedup,
+        ttft_ratio=judge.interval(rounds, ttft_ratio),
+        throughput_ratio=judge.interval(rounds, throughput_ratio),
+        length_ratio=judge.interval(rounds, length_ratio).value,
+        acceptance_rate=seen.rate if seen else None,
+        acceptance_by_position=seen.by_position if seen else None,
+        tokens_per_step=seen.tokens_per_step if seen else None,
+        drafting_step_share=seen.drafting_share if seen else None,
+        step=step,
+        mode_split=split,
+        diagnosis=diagnosis.explain(evidence, seen, step, split, speedup),
+        joules_per_token={arm: joules_per_token(evidence, data.plays(arm)) for arm in ARMS},
+        answers=divergence(reply_pairs(*map(data.records, ARMS))),
+        kinds=_kinds(data, replace(judge, alpha=ALPHA)),
+        findings=findings,
+    )
+
+
+def _located(finding: Finding, data: CellData, more: int | None) -> Finding:
+    remedy = finding.remedy
+    if finding.code == "undecided" and remedy is None:
+        remedy = (
+            f"About {more} more rounds would decide it: raise load.max_rounds."
+            if more
+            else "It is too near the limit for more rounds to decide; more load.launches may."
+        )
+    return msgspec.structs.replace(finding, remedy=remedy, **data.cell._asdict())
+
+
+def _kinds(data: CellData, judge: Judge) -> list[KindResult]:
+    def kind_of(match: ReplyPair) -> str:
+        return data.evidence.requests[match[0].request].kind
+
+    def result(kind: str) -> KindResult:
+        replies = [match[1] for match in both if kind_of(match) == kind]
+        counted = [r for r in replies if r.first_chunk_tokens is not None and r.gaps_us]
+        chunks = sum(len(record.gaps_us) for record in counted)
+        tokens = sum(record.tokens_after_first_chunk or 0 for record in counted)
+        speedup = judge.interval(data.paired(keep=lambda match: kind_of(match) == kind), latency_speedup)
+        return KindResult(kind, len(replies), speedup, tokens / chunks if chunks else None)
+
+    both = reply_pairs(*map(data.records, ARMS))
+    return [result(kind) for kind in sorted(set(map(kind_of, both)))]

@@ -1,0 +1,174 @@
+"""Why a cell is as fast as it is: tokens gained in a step against what the step costs."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from statistics import fmean
+
+import msgspec
+
+from paircard.evidence import Arm, Evidence
+from paircard.figures import CellData, latency_speedup, reply_pairs, succeeded
+from paircard.verdict.speed import Judge, interval_text
+from paircard.verdict.statistics import ALPHA, Interval
+from paircard_loadgen import Record
+
+# Drafts accepted at least this often are good ones, by the usual rule of thumb.
+_HIGH_ACCEPTANCE = 0.6
+
+
+class Acceptance(msgspec.Struct, frozen=True):
+    # Steps that had a draft. None here and in `by_position`: the replies only gave their totals.
+    drafts: int | None
+    draft_tokens: int
+    accepted: int
+    # Decoding steps of single requests, with or without a draft.
+    steps: float
+    # The share of drafts whose token at each position was accepted.
+    by_position: list[float] | None
+
+    @property
+    def rate(self) -> float:
+        return self.accepted / self.draft_tokens
+
+    @property
+    def tokens_per_step(self) -> float:
+        return 1 + self.accepted / self.steps
+
+    @property
+    def drafting_share(self) -> float | None:
+        return None if self.drafts is None else self.drafts / self.steps
+
+
+class StepCost(msgspec.Struct, frozen=True):
+    """In baseline steps. The speed-up after the first token is tokens per step over `cost`."""
+
+    cost: float
+    # For equal latency. None: not even full acceptance would do.
+    break_even_acceptance: float | None
+    # None unless the draft was also served alone.
+    drafting: float | None
+    verification: float | None
+
+
+class ModeSplit(msgspec.Struct, frozen=True):
+    """Latency speed-ups through the control arm: baseline to control, and control to candidate."""
+
+    engine_mode: Interval
+    speculation: Interval
+    # Whether the control really ran in the candidate's runner and scheduling.
+    mode_matched: bool
+
+
+def acceptance(data: CellData) -> Acceptance | None:
+    counters = data.counters("candidate")
+    if not counters or not counters["draft_tokens"]:
+        return None
+    drafts, accepted = counters["drafts"], counters["accepted"]
+    decoded = sum(max(0, (record.output_tokens or 0) - 1) for record in succeeded(data.records("candidate")))
+    if not drafts:
+        if "drafts" in counters or decoded <= accepted:
+            return None
+        return Acceptance(None, counters["draft_tokens"], accepted, decoded - accepted, None)
+    positions = sum(name.startswith("accepted_at/") for name in counters)
+    by_position = [counters[f"accepted_at/{at}"] / drafts for at in range(positions)]
+    # A step yields one token of its own, and n-gram methods draft on only some steps.
+    return Acceptance(
+        drafts, counters["draft_tokens"], accepted, max(drafts, decoded - accepted), by_position
+    )
+
+
+def _decode_ms_per_token(records: Sequence[Record]) -> float | None:
+    timed = [(r.tpot_ms, r.tokens_after_first_chunk or 0) for r in records if r.tpot_ms]
+    return fmean([tpot for tpot, _ in timed], [tokens for _, tokens in timed]) if timed else None
+
+
+def step_cost(data: CellData, seen: Acceptance) -> StepCost | None:
+    both = [
+        m
+        for m in reply_pairs(data.records("baseline"), data.records("candidate"))
+        if all(r.latency_ms for r in m)
+    ]
+    baseline, candidate = ([match[side] for match in both] for side in (0, 1))
+    ours, theirs = _decode_ms_per_token(baseline), _decode_ms_per_token(candidate)
+    if not ours or not theirs:
+        return None
+    cost = seen.tokens_per_step * theirs / ours
+    # With the step's cost and the drafts' number held, decoding time falls as tokens per step rise.
+    ttft = fmean(record.ttft_ms or 0 for record in candidate)
+    decoding = fmean(record.latency_ms or 0 for record in candidate) - ttft
+    available = fmean(record.latency_ms or 0 for record in baseline) - ttft
+    break_even = None
+    if available > 0:
+        needed = max(0.0, (seen.tokens_per_step * decoding / available - 1) * seen.steps / seen.draft_tokens)
+        break_even = needed if needed <= 1 else None
+    alone = _decode_ms_per_token(succeeded(data.records("draft")))
+    drafting = alone * seen.draft_tokens / seen.steps / ours if alone else None
+    if drafting is None or drafting >= cost:  # Dearer alone than inside the engine: no usable estimate.
+        return StepCost(cost, break_even, None, None)
+    return StepCost(cost, break_even, drafting, cost - drafting)
+
+
+def engine_mode(arm: Arm) -> tuple[str | None, bool | None]:
+    """The model runner, and whether scheduling is asynchronous."""
+    return arm.ready.log.runner if arm.ready.log else None, (arm.config or {}).get(
+        "scheduler.async_scheduling"
+    )
+
+
+def _modes(evidence: Evidence, name: str) -> set[tuple[str | None, bool | None]]:
+    return set(map(engine_mode, evidence.launches_of(name)))
+
+
+def mode_split(data: CellData, judge: Judge) -> ModeSplit | None:
+    first, second = data.paired("baseline", "control"), data.paired("control", "candidate")
+    if not first or not second:
+        return None
+    plain = replace(judge, alpha=ALPHA)  # Nothing stops on these, so they are looked at once.
+    matched = _modes(data.evidence, "control") == _modes(data.evidence, "candidate")
+    return ModeSplit(plain.interval(first, latency_speedup), plain.interval(second, latency_speedup), matched)
+
+
+def explain(
+    evidence: Evidence,
+    seen: Acceptance | None,
+    step: StepCost | None,
+    split: ModeSplit | None,
+    speedup: Interval,
+) -> str:
+    if seen is None or step is None or speedup.value is None:
+        return "There are no drafts or decoding times to explain."
+    parts = [f"A step yields {seen.tokens_per_step:.2f} tokens and costs {step.cost:.2f} baseline steps."]
+    if step.break_even_acceptance is None:
+        parts.append(f"Acceptance is {seen.rate:.0%}, and no acceptance would break even.")
+    else:
+        parts.append(f"Acceptance is {seen.rate:.0%}; {step.break_even_acceptance:.0%} would break even.")
+    if speedup.value < evidence.plan.criteria.min_latency_speedup:
+        parts.append(_cause(seen, step, _modes(evidence, "baseline") != _modes(evidence, "candidate")))
+    if step.drafting is not None:
+        parts.append(
+            f"Drafting costs about {step.drafting:.2f} steps, verifying and the rest {step.verification:.2f}."
+        )
+    if split and split.mode_matched:
+        parts.append(
+            f"The engine's change of mode alone gives a speed-up of {interval_text(split.engine_mode)}, "
+            f"and speculation within that mode {interval_text(split.speculation)}."
+        )
+    elif split:
+        parts.append("The control did not run in the candidate's mode, so it separates nothing.")
+    return " ".join(parts)
+
+
+def _cause(seen: Acceptance, step: StepCost, mode_changed: bool) -> str:
+    if step.cost < seen.tokens_per_step and step.break_even_acceptance is None:
+        return "The gain in decoding is lost before the first token."
+    if seen.rate >= _HIGH_ACCEPTANCE:
+        # A draft has a token at least, which bounds the share where it was not counted.
+        if seen.drafting_share is None and seen.draft_tokens < seen.steps / 2:
+            return "The drafts are good, but fewer than half of the steps have one."
+        if seen.drafting_share is not None and seen.drafting_share < 0.5:
+            return f"The drafts are good, but only {seen.drafting_share:.0%} of steps have one."
+        also = ", with the engine's change of mode" if mode_changed else ""
+        return f"The drafts are good; the cause is the cost of drafting and verifying{also}."
+    if step.break_even_acceptance is None:
+        return "The draft fits this task and target poorly, but the step's cost alone rules out a gain."
+    return "The draft fits this task and target poorly."

@@ -1,0 +1,1 @@
+"""The checks that a measurement must pass before its speed means anything."""

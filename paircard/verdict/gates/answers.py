@@ -1,0 +1,154 @@
+"""Did both arms give the same answers, up to the rounding that separates any two kernels?"""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from math import sqrt
+from statistics import median
+
+import msgspec
+
+from paircard.evidence import Evidence, Finding, Phase
+from paircard.figures import CellData, ReplyPair, reply_pairs
+from paircard.plan import Cell
+from paircard_loadgen import Record
+
+# In nats. bfloat16 logits between 16 and 32 lie 0.125 apart, so this is four steps of rounding. A
+# baseline that strays further from itself widens it.
+_NEAR_TIE = 0.5
+# Without logprobs: rounding flips a token in some hundreds, so it seldom strikes in the first few.
+_EARLY_CHARS = 32
+_GROSS_SHARE, _GROSS_COUNT = 0.25, 3
+# Finish reasons differ by chance under sampling; four standard errors do not.
+_FINISH_Z = 4
+_REMEDY = "Do not deploy it. Look for a lossy sampler, another model or an engine bug."
+
+
+class Divergence(msgspec.Struct, frozen=True):
+    compared: int
+    identical: int
+    early: int
+    median_first_difference_chars: float | None
+    # Where the baseline gave logprobs: its own token's lead over the one that the other side chose.
+    with_logprobs: int
+    largest_gap_nats: float | None
+
+    @property
+    def early_share(self) -> float:
+        return self.early / max(1, self.compared)
+
+
+class AnswerCheck(msgspec.Struct, frozen=True):
+    workload: str
+    concurrency: int
+    candidate: Divergence
+    # The baseline against its own second go.
+    control: Divergence
+
+
+def _first_difference(one: Sequence[object], other: Sequence[object]) -> int:
+    unequal = (at for at, (ours, theirs) in enumerate(zip(one, other, strict=False)) if ours != theirs)
+    return next(unequal, min(len(one), len(other)))
+
+
+def _gap(reference: Record, other: Record) -> float | None:
+    """At the first differing token. One that is not listed lies at least as low as the last listed."""
+    at = _first_difference(reference.token_ids, other.token_ids)
+    if not other.token_ids or not reference.logprobs or len(reference.logprobs) != len(reference.token_ids):
+        return None
+    if at >= min(len(reference.token_ids), len(other.token_ids)) or not reference.logprobs[at]:
+        return None
+    top = reference.logprobs[at]
+    return max(top.values()) - top.get(other.token_ids[at], min(top.values()))
+
+
+def divergence(both: Sequence[ReplyPair]) -> Divergence:
+    differing = [(one, other) for one, other in both if one.text != other.text]
+    firsts = [_first_difference(one.text, other.text) for one, other in differing]
+    gaps = [gap for match in differing if (gap := _gap(*match)) is not None]
+    early = sum(first < _EARLY_CHARS for first in firsts)
+    middle = float(median(firsts)) if firsts else None
+    return Divergence(
+        len(both), len(both) - len(differing), early, middle, len(gaps), max(gaps, default=None)
+    )
+
+
+def answer_checks(evidence: Evidence) -> list[AnswerCheck]:
+    def records(phase: Phase, arm: str, cell: Cell) -> list[Record]:
+        plays = [p for p in evidence.whole(phase) if (p.place.arm, p.place.cell) == (arm, cell)]
+        return [record for played in plays for record in evidence.records_of(played)]
+
+    checks = []
+    for cell in dict.fromkeys(played.place.cell for played in evidence.whole("answers")):
+        reference = records("answers", "baseline", cell)
+        others = records("answers", "candidate", cell), records("repeat", "baseline", cell)
+        seen = (divergence(reply_pairs(reference, other)) for other in others)
+        checks.append(AnswerCheck(cell.workload, int(cell.size), *seen))
+    return checks
+
+
+def _is_gross(seen: Divergence, usual_share: float) -> bool:
+    return seen.early >= _GROSS_COUNT and seen.early_share > usual_share + _GROSS_SHARE
+
+
+def answers_gate(evidence: Evidence, checks: Sequence[AnswerCheck]) -> Finding:
+    """On the untimed replays. It holds for every cell: wrong answers anywhere rule a pair out."""
+    if evidence.plan.sampling.temperature > 0:
+        message = (
+            "With temperature above 0, equality was not tested; lengths and finish reasons were compared."
+        )
+        return Finding("note", "answers_not_tested", message, "Run once with temperature = 0.")
+    if not checks or not all(check.candidate.compared and check.control.compared for check in checks):
+        message = "The answers could not be compared: too many of those requests failed."
+        return Finding(
+            "inconclusive", "answers_unchecked", message, "See the records of the phase 'answers'."
+        )
+    tie = max(_NEAR_TIE, *(2 * (check.control.largest_gap_nats or 0) for check in checks))
+    for check in checks:
+        seen, where = check.candidate, Cell(check.workload, check.concurrency)
+        if (seen.largest_gap_nats or 0) > tie:
+            message = (
+                f"In {where} the candidate chose a token {seen.largest_gap_nats:.2f} nats or more below the "
+                f"baseline's; rounding explains {tie:.2f}."
+            )
+            return Finding("reject", "answers_differ", message, _REMEDY)
+        if seen.with_logprobs < seen.compared - seen.identical:
+            if check.control.early_share > 1 - 2 * _GROSS_SHARE:
+                message = (
+                    f"In {where} the baseline disagrees with itself from the start, even at temperature 0."
+                )
+                return Finding(
+                    "inconclusive", "answers_unchecked", message, "Make it honour temperature = 0."
+                )
+            if _is_gross(seen, check.control.early_share):
+                return _gross(seen, f"in {where}")
+    same, compared = (sum(getattr(c.candidate, name) for c in checks) for name in ("identical", "compared"))
+    message = f"{same} of {compared} greedy answers were identical"
+    if same < compared:
+        all_tied = sum(check.candidate.with_logprobs for check in checks) == compared - same
+        message += (
+            "; the rest part at near-ties" if all_tied else "; no gross, early difference shows in the rest"
+        )
+    return Finding("pass", "answers", f"{message}.")
+
+
+def _gross(seen: Divergence, where: str) -> Finding:
+    message = (
+        f"{seen.early} of {seen.compared} answers {where} differ in their first {_EARLY_CHARS} characters."
+    )
+    return Finding("reject", "answers_differ", message, _REMEDY)
+
+
+def timed_answers_gate(data: CellData, checks: Sequence[AnswerCheck]) -> Iterator[Finding]:
+    both = reply_pairs(data.records("baseline"), data.records("candidate"))
+    if data.evidence.plan.sampling.temperature == 0:
+        own = [check for check in checks if check.workload == data.cell.workload]
+        usual = max((side.early_share for c in own for side in (c.candidate, c.control)), default=0)
+        if _is_gross(seen := divergence(both), usual):
+            yield _gross(seen, "of the timed rounds")
+    cut = Counter((one.finish_reason == "length", other.finish_reason == "length") for one, other in both)
+    ours, theirs = cut[True, False], cut[False, True]
+    if abs(ours - theirs) > max(_FINISH_Z * sqrt(ours + theirs), 0.05 * len(both)):
+        message = (
+            f"{ours} replies reached max_tokens in the baseline only, and {theirs} in the candidate only."
+        )
+        yield Finding("reject", "finish_reasons_differ", message, _REMEDY)

@@ -1,0 +1,132 @@
+"""Bounds on the mean of paired log-ratios, and when to look at them. docs/method.md has the reasons."""
+
+import functools
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import msgspec
+
+from paircard.plan import Plan
+
+ALPHA = 0.05
+# Looks before the last share this much of ALPHA. A clear cell needs little; the rest keeps the last sharp.
+_EARLY_SHARE = 0.25
+# How many launches' worth of belief the declared allowance gets while the launches agree with it.
+_ALLOWANCE_DF = 4
+
+
+class Interval(msgspec.Struct, frozen=True):
+    value: float | None = None
+    low: float | None = None
+    high: float | None = None
+
+
+@dataclass(frozen=True)
+class Looks:
+    """How many rounds a cell plays, and at which of them it may stop."""
+
+    minimum: int
+    maximum: int
+    # None: all rounds in one launch.
+    per_launch: int | None
+
+    @classmethod
+    def of(cls, plan: Plan, placement: str | None) -> Self:
+        load = plan.load
+        maximum = load.max_rounds or load.rounds
+        if load.launches == 1 and placement != "alternate":
+            return cls(load.rounds, maximum, None)
+        launches = load.launches if load.launches > 1 else load.rounds
+        size = math.ceil(load.rounds / launches)
+        return cls(size * launches, size * max(launches, maximum // size), size)
+
+    @property
+    def _step(self) -> int:
+        return self.per_launch or 2  # In twos, so that each arm went first equally often.
+
+    def may_stop(self, rounds: int) -> bool:
+        return rounds >= self.maximum or (
+            rounds >= self.minimum and (rounds - self.minimum) % self._step == 0
+        )
+
+    def alpha(self, rounds: int) -> float:
+        """The error rate spent on a look. Over all looks these add up to ALPHA."""
+        early_looks = math.ceil((self.maximum - self.minimum) / self._step)
+        if not early_looks:
+            return ALPHA
+        return ALPHA * (1 - _EARLY_SHARE if rounds >= self.maximum else _EARLY_SHARE / early_looks)
+
+
+@functools.cache
+def _quantile(alpha: float, df: float) -> float:
+    from scipy import special
+
+    return -float(special.ndtri(alpha) if math.isinf(df) else special.stdtrit(df, alpha))
+
+
+def _mean(values: Sequence[float]) -> float:
+    return math.fsum(values) / len(values)
+
+
+def _squares(values: Sequence[float]) -> float:
+    mean = _mean(values)
+    return math.fsum((value - mean) ** 2 for value in values)
+
+
+@dataclass(frozen=True)
+class Estimate:
+    mean: float
+    # Of one unit: a round if there was one launch, else a launch.
+    deviation: float
+    units: int
+    df: float
+    # A launch's offset that the units cannot show, as a standard deviation.
+    allowance: float
+    rounds_per_unit: float = 1
+
+    @classmethod
+    def of(cls, values: Sequence[float], launches: Sequence[int], allowance: float) -> Self:
+        groups: dict[int, list[float]] = {}
+        for value, launch in zip(values, launches, strict=True):
+            groups.setdefault(launch, []).append(value)
+        within_df = len(values) - len(groups)
+        within = math.fsum(map(_squares, groups.values())) / within_df if within_df else 0.0
+        if len(groups) == 1:
+            return cls(_mean(values), math.sqrt(within), len(values), within_df, allowance)
+        means = [_mean(group) for group in groups.values()]
+        seen = _squares(means) / (len(means) - 1)
+        # A few launches can agree by luck, so their spread is never taken to be below the expected one.
+        # In return the expected one lends degrees of freedom, fewer the more the launches contradict it.
+        expected = allowance**2 + within * _mean([1 / len(group) for group in groups.values()])
+        lent = _ALLOWANCE_DF * (min(1.0, expected / seen) if seen else 1.0)
+        df = len(means) - 1 + math.floor(lent * 10) / 10
+        return cls(
+            _mean(means), math.sqrt(max(seen, expected)), len(means), df, 0.0, len(values) / len(means)
+        )
+
+    def margin(self, alpha: float, family: int = 1) -> float:
+        """Distance from the mean to a one-sided bound, corrected for `family` such bounds."""
+        if not self.df:
+            return math.inf
+        noise = _quantile(alpha / family, self.df) * self.deviation / math.sqrt(self.units)
+        # The offset is the same at every look, so it is not charged for each.
+        offset = _quantile(ALPHA * (1 - _EARLY_SHARE) / family, math.inf) * self.allowance
+        return math.hypot(noise, offset)
+
+    def interval(self, alpha: float) -> Interval:
+        """As ratios."""
+        margin = self.margin(alpha)
+        if margin > 50:
+            return Interval(math.exp(self.mean))
+        return Interval(*(math.exp(self.mean + shift) for shift in (0, -margin, margin)))
+
+    def rounds_to_decide(self, family: int) -> int | None:
+        """Further rounds until a bound clears zero, if mean and spread hold. None if hundreds would not."""
+        alpha = ALPHA * (1 - _EARLY_SHARE)
+        for more in range(1, 500 if self.df else 0):
+            later = replace(self, units=self.units + more, df=self.df + more)
+            if later.margin(alpha, 1 if self.mean > 0 else family) < abs(self.mean):
+                return math.ceil(more * self.rounds_per_unit)
+        return None

@@ -1,1 +1,0 @@
-"""What answers: vLLM and the simulator. Internal to paircard: nothing here is a stable interface."""

@@ -1,0 +1,118 @@
+"""A model's small files, pinned to a commit and hashed. Weights are never fetched."""
+
+import contextlib
+import hashlib
+import json
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from paircard_loadgen import InputError
+
+_TOKENIZER_FILES = (
+    "tokenizer.json",
+    "tokenizer_config.json",
+    "vocab.json",
+    "vocab.txt",
+    "merges.txt",
+    "added_tokens.json",
+    "special_tokens_map.json",
+    "tokenizer.model",
+    "tekken.json",
+)
+_FILES = ("config.json", "params.json", "generation_config.json", "chat_template.jinja", *_TOKENIZER_FILES)
+
+
+class Pin(msgspec.Struct, frozen=True):
+    model: str
+    # None for a folder, or for a model that could not be resolved and stands as declared.
+    revision: str | None = None
+    # SHA-256 by file name.
+    files: dict[str, str] = {}
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    pin: Pin
+    folder: Path
+
+    @property
+    def source(self) -> str:
+        """What vLLM is told to load."""
+        return self.pin.model if self.pin.revision else str(self.folder)
+
+    def read(self, name: str) -> dict[str, Any]:
+        """A JSON file's object; empty if there is no such file."""
+        if name not in self.pin.files:
+            return {}
+        try:
+            value = json.loads((self.folder / name).read_bytes())
+            if not isinstance(value, dict):
+                raise ValueError("it holds no object")
+        except (ValueError, RecursionError) as error:
+            raise InputError(
+                f"{name} of {self.pin.model} is not valid JSON ({error}). Download or export it again."
+            ) from None
+        return value
+
+    def config(self) -> dict[str, Any]:
+        """With the language model's own settings, which some formats nest, lifted to the top."""
+        config = self.read("config.json") or self.read("params.json")
+        nested = config.get("text_config") or config.get("transformer_layer_config")
+        return nested | config if isinstance(nested, dict) else config
+
+    def weights_gib(self) -> float | None:
+        """From the hub's listing or else the files on disk, for choosing a placement."""
+        size = sum(file.stat().st_size for file in self.folder.glob("*.safetensors") if file.exists())
+        if self.pin.revision:
+            from huggingface_hub import HfApi
+
+            with contextlib.suppress(Exception):  # Offline or refused: the size stays as it is.
+                info = HfApi().model_info(self.pin.model, revision=self.pin.revision, files_metadata=True)
+                listed = [f.size or 0 for f in info.siblings or [] if f.rfilename.endswith(".safetensors")]
+                size = sum(listed) or size
+        return size / 2**30 or None
+
+
+def resolve(model: str, revision: str | None, base: Path, offline: bool = False) -> Checkpoint:
+    """`model` is a hub id, or a folder relative to `base` or to the working directory."""
+    path = Path(model).expanduser()
+    folder = next((place for place in (base / path, path) if place.is_dir()), None)
+    commit = None
+    if folder is None:
+        folder = _download(model, revision, offline)
+        commit = folder.name
+    files = {
+        name: hashlib.sha256((folder / name).read_bytes()).hexdigest()
+        for name in _FILES
+        if (folder / name).is_file()
+    }
+    if not files.keys() & {"config.json", "params.json"}:
+        raise InputError(f"'{model}' has no config.json. Name a model in the Hugging Face format.")
+    return Checkpoint(Pin(model, commit, files), folder.absolute())
+
+
+def _download(model: str, revision: str | None, offline: bool) -> Path:
+    if not re.fullmatch(r"\w[\w.-]*(/[\w.-]+)?", model):
+        raise InputError(f"There is no folder '{model}', and that is no hub id either. Correct the path.")
+    from huggingface_hub import snapshot_download
+    from huggingface_hub.utils.tqdm import disable_progress_bars
+
+    disable_progress_bars()
+    try:
+        return Path(
+            snapshot_download(model, revision=revision, allow_patterns=list(_FILES), local_files_only=offline)
+        )
+    except Exception as error:  # The hub's client raises its transport's errors too, which vary by version.
+        if not offline and re.fullmatch(r"[0-9a-f]{40}", revision or ""):
+            # Some versions ask the hub about a commit that the cache holds, even with HF_HUB_OFFLINE.
+            with contextlib.suppress(InputError):
+                return _download(model, revision, offline=True)
+        at = f" at revision '{revision}'" if revision else ""
+        raise InputError(
+            f"Cannot find model '{model}'{at} in a folder, on the hub or in its cache "
+            f"({type(error).__name__}). Check the name and the network, and set HF_TOKEN if it is gated."
+        ) from None

@@ -1,0 +1,1 @@
+"""All that paircard knows about particular inference engines. No code elsewhere asks which one it meets."""

@@ -1,0 +1,1 @@
+"""vLLM: the engine that paircard can launch."""

@@ -1,0 +1,94 @@
+"""The keys that `--speculative-config` takes, read from vLLM's source or from recorded versions.
+
+To record a version: python -m servers._schema VERSION path/to/vllm/config/speculative.py
+"""
+
+import ast
+import sys
+from pathlib import Path
+from typing import Any, Self
+
+import msgspec
+
+_RECORDED = Path(__file__).with_name("schemas.json")
+_TYPES: dict[str, tuple[type, ...]] = {
+    "bool": (bool,),
+    "int": (int,),
+    "float": (int, float),
+    "str": (str,),
+    "list": (list,),
+    "dict": (dict,),
+}
+
+
+class Key(msgspec.Struct, frozen=True, omit_defaults=True):
+    """With neither types nor choices, the source did not say and any value may do."""
+
+    types: list[str] = []
+    choices: list[str] = []
+
+    def takes(self, value: Any) -> bool:
+        if not self.types and not self.choices:
+            return True
+        return value in self.choices or any(type(value) in _TYPES[name] for name in self.types)
+
+
+class Schema(msgspec.Struct, frozen=True):
+    keys: dict[str, Key]
+
+    @classmethod
+    def from_source(cls, source: str) -> Self | None:
+        module = ast.parse(source).body
+        aliases = {
+            ast.unparse(node.targets[0]): node.value for node in module if isinstance(node, ast.Assign)
+        }
+        keys = {
+            ast.unparse(field.target): _key(field.annotation, aliases)
+            for node in module
+            if isinstance(node, ast.ClassDef) and node.name == "SpeculativeConfig"
+            for field in node.body
+            if isinstance(field, ast.AnnAssign) and not _is_internal(field)
+        }
+        return cls(keys) if keys else None
+
+
+def _is_internal(field: ast.AnnAssign) -> bool:
+    text = ast.unparse(field)
+    return "init=False" in text or "SkipValidation[ModelConfig]" in text or "[ParallelConfig]" in text
+
+
+def _key(annotation: ast.expr, aliases: dict[str, ast.expr]) -> Key:
+    types, choices, pending = [], [], [annotation]
+    while pending:
+        match pending.pop(0):
+            case ast.BinOp(left=left, right=right):
+                pending += [left, right]
+            case ast.Tuple(elts=members):
+                pending += members
+            case ast.Constant(value=value):
+                choices += [value] if isinstance(value, str) else []
+            case ast.Subscript(value=ast.Name("Literal" | "Optional" | "Union" | "SkipValidation")) as node:
+                pending.append(node.slice)
+            case ast.Name(name) | ast.Subscript(value=ast.Name(name)) if name in _TYPES:
+                types.append(name)
+            case ast.Name(name) if name in aliases:
+                pending.append(aliases[name])
+            case _:
+                return Key()
+    return Key(types, choices)
+
+
+def recorded_schemas() -> dict[str, Schema]:
+    """By vLLM version, oldest first."""
+    return msgspec.json.decode(_RECORDED.read_bytes(), type=dict[str, Schema])
+
+
+def _record(version: str, source: str) -> None:
+    schemas = {**recorded_schemas(), version: Schema.from_source(Path(source).read_text("utf-8"))}
+    versions = sorted(schemas, key=lambda name: [int(part) for part in name.split(".")])
+    lines = [f'"{name}": {msgspec.json.encode(schemas[name]).decode()}' for name in versions]
+    _RECORDED.write_text("{\n" + ",\n".join(lines) + "\n}\n")
+
+
+if __name__ == "__main__":
+    _record(*sys.argv[1:])

@@ -1,0 +1,113 @@
+"""A server that paircard started: on loopback, under a guard, with its output in a log file."""
+
+import contextlib
+import json
+import os
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import psutil
+
+from paircard_loadgen import Endpoint, MeasureError, raise_if_stopped
+from paircard_servers.engines.vllm.log import cause_of_death, last_words
+from paircard_servers.scrubbing import scrub_rules
+
+_KILLED = 128 + 9
+_handed_out: set[int] = set()
+
+
+@dataclass(frozen=True)
+class Command:
+    """A server's command line, less its address, and what it adds to the environment."""
+
+    argv: Sequence[str]
+    env: Mapping[str, str] = field(default_factory=dict)
+
+
+def free_port() -> int:
+    """A port that is free now and was not given to a server that has yet to bind it."""
+    while True:
+        with socket.socket() as probe:
+            probe.bind(("127.0.0.1", 0))
+            port: int = probe.getsockname()[1]
+        if port not in _handed_out:
+            _handed_out.add(port)
+            return port
+
+
+class ServerProcess:
+    def __init__(self, name: str, command: Command, log: Path) -> None:
+        port = free_port()
+        self.name, self.log_path = name, log
+        self.endpoint = Endpoint(f"http://127.0.0.1:{port}")
+        self.argv = [*command.argv, "--host", "127.0.0.1", "--port", str(port)]
+        self._began = time.monotonic()
+        env = {**os.environ, **command.env, "PYTHONUNBUFFERED": "1"}
+        env.pop("VLLM_API_KEY", None)
+        with log.open("ab") as output:
+            self._guard = subprocess.Popen(
+                [sys.executable, "-P", Path(__file__).with_name("guard.py")],
+                bufsize=0,
+                stdin=subprocess.PIPE,
+                stdout=output,
+                stderr=output,
+                env=env,
+                start_new_session=True,
+            )
+        assert self._guard.stdin is not None
+        self._lifeline = self._guard.stdin
+        self._lifeline.write(json.dumps([self.argv, scrub_rules()]).encode() + b"\n")
+
+    def log(self, start: int = 0) -> str:
+        with self.log_path.open("rb") as file:
+            file.seek(start)
+            return file.read().decode(errors="replace")
+
+    def pids(self) -> set[int]:
+        try:
+            return {child.pid for child in psutil.Process(self._guard.pid).children(recursive=True)}
+        except psutil.Error:
+            return set()
+
+    def is_ready(self, timeout_s: float) -> bool:
+        """Whether it answers yet. Raises once it never will."""
+        raise_if_stopped()
+        self.check_alive("did not start")
+        with contextlib.suppress(MeasureError):
+            if self.endpoint.get("/health", timeout=5)[0] == 200:
+                return True
+        if time.monotonic() - self._began > timeout_s:
+            log = self.log()
+            raise MeasureError(
+                f"The {self.name} server was not ready after {timeout_s:g} s; "
+                f"{cause_of_death(log) or last_words(log)}. If it was still working, raise "
+                f"engine.startup_timeout. Full log: {self.log_path}"
+            )
+        return False
+
+    def check_alive(self, event: str, patience_s: float = 0) -> None:
+        """Raise with the cause if the server has exited, or does so within `patience_s`."""
+        try:
+            status = self._guard.wait(patience_s)
+        except subprocess.TimeoutExpired:
+            return
+        log = self.log()
+        cause = cause_of_death(log) or f"{last_words(log)}."
+        if status == _KILLED:
+            cause = f"it was killed, as happens when the host runs out of memory; {cause}"
+        raise MeasureError(
+            f"The {self.name} server {event} (exit status {status}): {cause} Full log: {self.log_path}"
+        )
+
+    def begin_stop(self) -> None:
+        self._lifeline.close()
+
+    def stop(self) -> None:
+        """Returns once every process of the server is gone."""
+        self.begin_stop()
+        self._guard.wait()

@@ -1,0 +1,176 @@
+"""A server of known timing, for measuring clients. It notes when it really read and wrote.
+
+POST /pace takes a Pace and starts the counts afresh; GET /truth gives a Truth. Chunks have vLLM's size and
+shape. The role comes with the first token, since some clients take any chunk for a token.
+"""
+
+import argparse
+import contextlib
+import functools
+import heapq
+import itertools
+import re
+import selectors
+import socket
+import struct
+import sys
+import time
+
+import msgspec
+
+from paircard_loadgen import SO_TIMESTAMPNS, reserve_files
+
+MODEL = "metronome"
+_HEAD = b"HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\nTransfer-Encoding: chunked\r\n\r\n"
+_LENGTH = re.compile(rb"content-length: *(\d+)", re.IGNORECASE)
+_TOKENS = re.compile(rb'"max_(?:completion_)?tokens": *(\d+)')
+
+
+class Pace(msgspec.Struct, frozen=True):
+    ttft_ms: float = 0.0
+    gap_ms: float = 0.0
+    # Replies of another length, such as a client's probes, are left out of the truth.
+    tokens: int = 0
+
+
+class Truth(msgspec.Struct):
+    chunks: int = 0
+    replies: int = 0
+    open_streams: int = 0
+    most_open_streams: int = 0
+    # Sums over the replies, from the request's arrival in the kernel to just before the write.
+    ttft_ms: float = 0.0
+    latency_ms: float = 0.0
+    cpu_s: float = 0.0
+
+
+def _chunk(data: bytes) -> bytes:
+    return b"%x\r\ndata: %b\n\n\r\n" % (len(data) + 8, data)
+
+
+def _event(tokens: int, delta: dict[str, str] | None, finish: str | None = None) -> bytes:
+    choice = {"index": 0, "delta": delta, "logprobs": None, "finish_reason": finish}
+    event = {
+        "id": "chatcmpl-0123456789abcdef",
+        "object": "chat.completion.chunk",
+        "created": 1700000000,
+        "model": MODEL,
+        "choices": [] if delta is None else [choice],
+        "usage": {"prompt_tokens": 16, "total_tokens": 16 + tokens, "completion_tokens": tokens},
+    }
+    return _chunk(msgspec.json.encode(event))
+
+
+@functools.cache
+def _writes(tokens: int) -> list[bytes]:
+    """One for each token."""
+    writes = [
+        _event(n, {"content": " word"}, "length" if n == tokens else None) for n in range(1, tokens + 1)
+    ]
+    writes[0] = _HEAD + _event(0, {"role": "assistant", "content": ""}) + writes[0]
+    writes[-1] += _event(tokens, None) + _chunk(b"[DONE]") + b"0\r\n\r\n"
+    return writes
+
+
+class _Stream(msgspec.Struct):
+    client: socket.socket
+    arrived: float
+    writes: list[bytes]
+    sent: int = 0
+    first: float = 0.0
+
+
+class _Metronome:
+    def __init__(self, listener: socket.socket) -> None:
+        self._listener, self._selector = listener, selectors.DefaultSelector()
+        self._selector.register(listener, selectors.EVENT_READ)
+        self._pace, self._truth, self._cpu = Pace(), Truth(), 0.0
+        self._due: list[tuple[float, int, _Stream]] = []
+        self._order = itertools.count()
+
+    def serve(self) -> None:
+        while True:
+            for key, _ in self._selector.select(self._due[0][0] - time.time() if self._due else None):
+                if key.data is None:
+                    client = self._listener.accept()[0]
+                    client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+                    self._selector.register(client, selectors.EVENT_READ, (client, bytearray()))
+                else:
+                    self._read(*key.data)
+            now = time.time()
+            while self._due and self._due[0][0] <= now:
+                self._write(*heapq.heappop(self._due))
+
+    def _read(self, client: socket.socket, pending: bytearray) -> None:
+        try:
+            data, control, _, _ = client.recvmsg(65536, 64)
+        except OSError:
+            data = b""
+        if not data:
+            self._selector.unregister(client)
+            client.close()
+            return
+        pending += data
+        head, whole, body = bytes(pending).partition(b"\r\n\r\n")
+        if not whole or len(body) < int(length[1] if (length := _LENGTH.search(head)) else 0):
+            return
+        pending.clear()
+        route = head.split(b" ")[1]
+        if not route.endswith(b"completions"):
+            answer = self._answer(route, body)
+            status, reply = b"200 OK" if answer else b"404 Not Found", msgspec.json.encode(answer)
+            with contextlib.suppress(OSError):
+                client.sendall(
+                    b"HTTP/1.1 %b\r\nContent-Type: application/json\r\nContent-Length: %d\r\n\r\n%b"
+                    % (status, len(reply), reply)
+                )
+            return
+        seconds, nanoseconds = struct.unpack("ll", control[0][2]) if control else (time.time(), 0)
+        tokens = max(1, int(found[1])) if (found := _TOKENS.search(body)) else 16
+        stream = _Stream(client, seconds + nanoseconds / 1e9, _writes(tokens))
+        heapq.heappush(self._due, (stream.arrived + self._pace.ttft_ms / 1e3, next(self._order), stream))
+        self._truth.open_streams += 1
+        self._truth.most_open_streams = max(self._truth.most_open_streams, self._truth.open_streams)
+
+    def _answer(self, route: bytes, body: bytes) -> object:
+        if route == b"/pace":
+            self._pace, self._cpu = msgspec.json.decode(body, type=Pace), time.process_time()
+            self._truth = Truth(open_streams=len(self._due))
+        if route in (b"/pace", b"/truth", b"/health"):
+            return msgspec.structs.replace(self._truth, cpu_s=time.process_time() - self._cpu)
+        return (
+            {"object": "list", "data": [{"id": MODEL, "object": "model"}]} if route == b"/v1/models" else {}
+        )
+
+    def _write(self, due: float, order: int, stream: _Stream) -> None:
+        truth, now = self._truth, time.time()
+        try:
+            stream.client.sendall(stream.writes[stream.sent])
+        except OSError:
+            truth.open_streams -= 1
+            return
+        stream.first = stream.first or now
+        stream.sent += 1
+        counted = len(stream.writes) == self._pace.tokens
+        truth.chunks += counted
+        if stream.sent < len(stream.writes):
+            heapq.heappush(self._due, (due + self._pace.gap_ms / 1e3, order, stream))
+            return
+        truth.open_streams -= 1
+        if counted:
+            truth.replies += 1
+            truth.ttft_ms += (stream.first - stream.arrived) * 1e3
+            truth.latency_ms += (now - stream.arrived) * 1e3
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--host", required=True)
+    parser.add_argument("--port", type=int, required=True)
+    options = parser.parse_args()
+    reserve_files(None)
+    listener = socket.create_server((options.host, options.port), backlog=65535)
+    if sys.platform == "linux":
+        with contextlib.suppress(OSError):
+            listener.setsockopt(socket.SOL_SOCKET, SO_TIMESTAMPNS, 1)  # Accepted sockets inherit it.
+    _Metronome(listener).serve()

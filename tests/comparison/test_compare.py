@@ -1,0 +1,391 @@
+"""`compare`: what it calls comparable, its intervals, its gate, and other programs' files."""
+
+import csv
+import gzip
+import json
+import math
+import random
+import shutil
+from dataclasses import replace as changed
+from itertools import chain
+
+import pytest
+from helpers import DATA, ROOT, cli, read, snapshot
+from msgspec.structs import replace
+from studies import Study
+
+from paircard.comparison import Contender, compare
+from paircard.comparison.data import ComparedFigures, Measured, Measurements, Setup
+from paircard.comparison.foreign.reading import parse_foreign
+from paircard.comparison.reading import source_of
+from paircard.comparison.statistics import blocks, margin, noise, unit
+from paircard.evidence import (
+    FORMAT,
+    METHOD,
+    BenchSetup,
+    Declared,
+    Launched,
+    Place,
+    Played,
+    RunHeader,
+    Stopped,
+    Store,
+    locked,
+    write_json,
+)
+from paircard.figures import Summary, pair_cells
+from paircard.plan import DEFAULT_LAUNCH_ALLOWANCE, Cell
+from paircard.result import Analysis, seal
+from paircard.verdict import Estimate, make_card
+from paircard_loadgen import InputError, Record, Sampling, Settings, Timing
+from paircard_servers import Hardware
+from paircard_workloads import Prompts
+
+PEERS = DATA / "peers"
+GATE = "--fail-on-regression"
+SETUP = BenchSetup("u", Settings("m"), "short", 48, [1], [12], 2, 9, "1", False, Hardware(cpu="Client CPU"))
+CALM = Timing(0, 0, 0, 0)
+
+
+def load(latencies, slots=1, ids=None):
+    """A closed loop in which each reply has 10 tokens, and its first after a fifth of its latency."""
+    free, records = [0.0] * slots, []
+    for request, ms in zip(ids or range(len(latencies)), latencies, strict=True):
+        sent = free.pop(free.index(min(free)))
+        free.append(sent + ms / 1e3)
+        records.append(Record(request, sent, free[-1], None, None, ms / 5, ms, 20, 10, 1, [1] * 9, "length"))
+    return records
+
+
+@pytest.fixture
+def bench(tmp_path):
+    """Writes the folder of a bench whose requests took `ms`."""
+
+    def write(name, ms=100, failed=0, end="finished", timing=CALM, gpus=(), declared=None, seed=0, **fields):
+        setup, path = replace(SETUP, **fields), tmp_path / name
+        header = RunHeader(format=FORMAT, method=METHOD, paircard="0", created="", bench=setup)
+        with locked(path, create=True) as folder:
+            write_json(path / "run.json", replace(header, declared=declared or Declared()))
+            store = Store(folder)
+            store.launch += 1
+            store.note(Launched(1, "", Hardware(list(gpus))))
+            for number, slots in enumerate(setup.concurrency):
+                place = Place("endpoint", 1, "timed", number, setup.workload, slots)
+                drawn = store.fresh_requests(Prompts("short", seed, 48), setup.requests[0])
+                records = load([ms * (1 + r.id % 3 / 100) for r in drawn], slots, [r.id for r in drawn])
+                with store.recorder(place) as save:
+                    for at, record in enumerate(records):
+                        save(replace(record, error="http_500") if at % 6 < failed else record)
+                store.note(Played(place, replace(timing, wall_s=max(r.ended_s for r in records))))
+            store.note(Stopped(end))
+            seal(folder)
+        return path
+
+    return write
+
+
+def pair(study):
+    evidence = study.evidence()
+    summary = Summary(2, False, True, "", evidence.hardware, None, 1, None, None, [], pair_cells(evidence))
+    return source_of(evidence, Analysis(summary, make_card(evidence, "")))
+
+
+def gate(*sources):
+    return compare([Contender(str(at), "", source) for at, source in enumerate(sources)], 0.05)
+
+
+def peer(name):
+    path = PEERS / f"{name}.json"
+    return path.read_bytes() if path.exists() else gzip.decompress((PEERS / f"{name}.json.gz").read_bytes())
+
+
+def test_figures_ratios_and_costs_are_in_every_file(bench, tmp_path):
+    paths = bench("a", declared=Declared("Old", 2)), bench("b", ms=50)
+    result = cli("compare", *paths, "--price", "3.6,7.2", "--out", out := tmp_path / "out")
+    ours, theirs = read(out / "compare.json")["rows"]
+    assert (result.exit_code, ours["result"], theirs["result"]) == (0, "Old", "b")
+    assert result.output.splitlines()[1].startswith("b is comparable with Old as far as recorded")
+    assert "not checked: model revision, tokenizer." in result.output
+    ratio = theirs["ratios"]["latency_mean_ms"]
+    assert 0.45 < ratio["low"] < ratio["value"] == pytest.approx(0.5) and ratio["high"] < 0.55
+    assert (ours["tokens_per_s_per_gpu"], theirs["tokens_per_s_per_gpu"]) == (pytest.approx(50 / 1.01), None)
+    assert [row["cost_per_million_output_tokens"] for row in (ours, theirs)] == pytest.approx([10.1, 10.1])
+    rows = list(csv.DictReader((out / "compare.csv").read_text().splitlines()))
+    assert (float(rows[1]["tokens_per_s_ratio"]), rows[1]["joules_per_token"]) == (pytest.approx(2), "")
+    files = snapshot(out)
+    assert {path.suffix for path in files} == {".csv", ".md", ".html", ".json"}
+    assert not any(word.encode() in b"".join(files.values()) for word in ("Client CPU", str(tmp_path)))
+    assert (cli("compare", *paths, "--out", out).exit_code, snapshot(out)) == (2, files)
+
+
+def test_the_gpus_of_a_machine_are_not_taken_for_the_servers(bench, tmp_path):
+    cli("compare", bench("a", gpus=["X"] * 8), "--out", tmp_path / "out")
+    assert read(tmp_path / "out/compare.json")["rows"][0]["tokens_per_s_per_gpu"] is None
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        ({"max_tokens": 9}, "max_tokens: 48 against 9"),
+        ({"settings": Settings("other")}, "model: m against other"),
+        ({"settings": Settings("m", "completions")}, "api: chat against completions"),
+        ({"settings": Settings("m", sampling=Sampling(seed=7)), "seed": 7}, "seed: 0 against 7"),
+        ({"settings": Settings("m", sampling=Sampling(0.5))}, "against temperature=0.5"),
+        ({"revision": "v2"}, "model revision: v1 against v2"),
+        ({"tokenizer": "u"}, "tokenizer: t against u"),
+        ({"prefix_tokens": 64}, "prefix_tokens: none against 64"),
+        ({"max_rate": 2.0}, "arrivals: closed loop against closed loop, at most 2/s"),
+        ({"requests": [24]}, "12 requests against 24 requests"),
+        ({"workload": "long"}, "workload and load: short at 1 against long at 1"),
+    ],
+)
+def test_a_difference_is_named_and_bars_a_verdict(bench, change, words):
+    known = {"revision": "v1", "tokenizer": "t"}
+    result = cli("compare", bench("a", **known), bench("b", ms=300, **known | change), GATE)
+    assert (result.exit_code, "NOT comparable" in result.output, words in result.output) == (3, True, True)
+
+
+def test_prompts_that_are_not_built_in_must_be_the_same(bench):
+    result = cli("compare", bench("a", workload="mine"), bench("b", workload="mine", seed=1), GATE)
+    assert (result.exit_code, "prompts sent: 12 against 12 with 0 in common" in result.output) == (3, True)
+
+
+@pytest.mark.parametrize(
+    ("other", "flags", "status", "words"),
+    [
+        ({}, [], 0, "No regression shown"),
+        ({"ms": 50}, [], 0, "No regression shown"),
+        ({"ms": 106}, [], 0, "within the noise"),
+        ({"ms": 130}, [], 1, "mean latency is 1.30x"),
+        ({"ms": 130}, ["--tolerance", "40%"], 0, "tolerance of 40%"),
+        ({"failed": 1}, [], 1, "2 of 12 requests failed (http_500)"),
+        ({"failed": 6}, [], 1, "12 of 12 requests failed"),
+        ({"ms": 300, "simulated": True}, [], 3, "endpoint: SIMULATED"),
+        ({"ms": 300, "end": "interrupted"}, [], 3, "endpoint: partial"),
+        ({"ms": 300, "timing": replace(CALM, cpu_s=99)}, [], 3, "endpoint: client-bound"),
+        ({"failed": 1, "timing": replace(CALM, lost_workers=1)}, [], 3, "endpoint: invalid"),
+        ({"concurrency": [2]}, [], 3, "no cell in common"),
+        ({"concurrency": [1, 2]}, [], 0, "not in the reference"),
+    ],
+)
+def test_the_gate(bench, other, flags, status, words):
+    result = cli("compare", bench("a"), bench("b", **other), GATE, *flags)
+    assert (result.exit_code, words in result.output) == (status, True), result.output
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs", "words"),
+    [
+        ({"concurrency": [1, 2]}, {}, "b lacks short at 2"),
+        ({"requests": [4]}, {"requests": [4], "ms": 300}, "3.00x (no interval)"),
+        ({"concurrency": [8]}, {"concurrency": [8], "ms": 300}, "no interval for mean latency"),
+        ({"end": "failed"}, {"ms": 300}, "reference partial"),
+    ],
+)
+def test_the_gate_cannot_tell(bench, ours, theirs, words):
+    result = cli("compare", bench("a", **ours), bench("b", **theirs), GATE)
+    assert (result.exit_code, words in result.output) == (3, True), result.output
+
+
+def test_failures_are_new_only_beyond_chance(bench):
+    first, same, worse = (bench(f"{at}", failed=n, requests=[60]) for at, n in enumerate((1, 1, 4)))
+    assert cli("compare", first, same, GATE).exit_code == 0
+    assert "40 of 60 requests failed" in cli("compare", first, worse, GATE).output
+
+
+@pytest.mark.parametrize(
+    ("flags", "words"),
+    [
+        (["--price", "1,2,3"], "3 values for 2 results"),
+        (["--price", "nan"], "nan"),
+        (["--price", "0"], "--price"),
+        (["--tolerance", "0.1"], "Add --fail-on-regression"),
+        ([GATE, "--tolerance", "5"], "0.05 or 5%"),
+        (["missing"], "missing is not a result"),
+        (["--out", "a/out"], "would then not verify"),
+    ],
+)
+def test_bad_input(bench, tmp_path, monkeypatch, flags, words):
+    monkeypatch.chdir(tmp_path)
+    result = cli("compare", bench("a"), bench("b"), *flags)
+    assert (result.exit_code, words in result.stderr) == (2, True), result.stderr
+
+
+def test_a_folder_that_does_not_verify_is_refused(bench, tmp_path):
+    first, edited, linked = bench("a"), bench("b"), bench("c")
+    (edited / "summary.json").write_text((edited / "summary.json").read_text().replace("101", "1"))
+    (linked / "requests.jsonl").unlink()
+    (linked / "requests.jsonl").symlink_to(first / "requests.jsonl")
+    for path in (edited, linked):
+        result = cli("compare", first, path, "--out", tmp_path / "out")
+        assert (result.exit_code, f"{path} does not verify" in result.stderr) == (2, True)
+    assert not (tmp_path / "out").exists()
+
+
+def test_names_stay_text(bench, tmp_path):
+    label = "=1+1 <script>|[a](b)\x1b[2J"
+    paths = [bench(name, declared=Declared(label), engine_version="@x") for name in "ab"]
+    result = cli("compare", *paths, "--out", out := tmp_path / "out")
+    rows = list(csv.DictReader((out / "compare.csv").read_text().splitlines()))
+    assert [(row["result"][:2], row["result"][-3:], row["engine_version"]) for row in rows] == [
+        ("'=", "(1)", "'@x"),
+        ("'=", "(2)", "'@x"),
+    ]
+    assert "\x1b" not in result.output and "[a](b)" in result.output
+    assert not any("<script>|" in (out / name).read_text() for name in ("compare.md", "compare.html"))
+    assert r"\|\[a\](b)" in (out / "compare.md").read_text()
+
+
+def test_pairs_are_compared_arm_by_arm():
+    slower = Study()
+    slower.candidate.latency = lambda _: 800.0
+    slower.candidate.config = slower.candidate.config | {"model.max_model_len": 200}
+    found = gate(pair(Study()), pair(slower))
+    ratios = {row.arm: row.ratios["latency_mean_ms"].value for row in found.rows if row.against}
+    assert (ratios, found.gate.outcome) == ({"baseline": 1, "candidate": 1.6}, "regression")
+    assert all("candidate" in line for line in found.gate.regressions)
+    assert [r.setup.verdicts[0].latency_speedup.value for r in found.results] == pytest.approx([2, 1.25])
+    assert found.rows[0].figures.joules_per_token == pytest.approx(100 / 41)
+    assert found.results[1].settings == {"candidate model.max_model_len": ("100", "200")}
+
+
+def test_an_endpoint_is_shown_against_both_arms_and_gated_against_the_baseline():
+    both = pair(Study())
+    endpoint = Measurements(Setup("bench", ""), [changed(both.cells[0], arm="endpoint")])
+    found = gate(both, endpoint)
+    ratios = {row.against: row.ratios["latency_mean_ms"].value for row in found.rows if row.against}
+    assert (ratios, found.gate.outcome) == ({"baseline": 1, "candidate": 2}, "pass")
+    assert gate(endpoint, both).gate.outcome == "pass"
+
+
+def test_a_shared_gpu_bars_a_verdict():
+    shared = Study()
+    shared.baseline.latency = lambda _: 3000.0
+    shared.baseline.on_play = lambda played: replace(played, gpu=replace(played.gpu, strangers=1))
+    found = gate(pair(Study()), pair(shared)).gate
+    assert (found.outcome, "GPU shared" in found.obstacles[0]) == ("cannot tell", True)
+
+
+def test_the_margin_is_welchs():
+    from scipy import stats
+
+    one, other = [0.1, 0.3, 0.2, 0.25], [0.5, 0.9, 0.4, 0.7, 1.0, 0.6]
+    low, high = stats.ttest_ind(one, other, equal_var=False).confidence_interval()
+    sides = (Estimate.of(values, [1] * len(values), 0) for values in (one, other))
+    assert margin(*sides, 0.025) == pytest.approx((high - low) / 2)
+
+
+def noisy(draw, kind, slowdown):
+    """An offset for the launch, noise and stalls that a wave of requests shares, and a request's own."""
+    offset = slowdown * math.exp(draw.gauss(0, DEFAULT_LAUNCH_ALLOWANCE / math.sqrt(2)))
+    shared = [math.exp(draw.gauss(0, 0.04)) * (1.3 if draw.random() < 0.05 else 1) for _ in range(6)]
+    waves = [[100 * offset * each * math.exp(draw.gauss(0, 0.1)) for _ in range(8)] for each in shared]
+    loads = [load(wave, 8) for wave in waves] if kind == "rounds" else [load(list(chain(*waves[:4])), 8)]
+    walls = [max(record.ended_s for record in records) for records in loads]
+    units = list(map(unit, loads, loads, walls)) if kind == "rounds" else list(blocks(loads[0]))
+    whole, spread = list(chain(*loads)), noise(units, [1] * len(units), DEFAULT_LAUNCH_ALLOWANCE)
+    cell = Measured(Cell("w", 8), "endpoint", len(whole), {}, unit(whole, whole, sum(walls)), {}, (), spread)
+    return Measurements(Setup("bench", ""), [cell])
+
+
+@pytest.mark.parametrize("kind", ["rounds", "blocks"])
+def test_equal_servers_seldom_regress_and_slow_ones_do(kind):
+    draw = random.Random(0)
+
+    def rate(slowdown, trials):
+        pairs = ((noisy(draw, kind, 1), noisy(draw, kind, slowdown)) for _ in range(trials))
+        return sum(gate(*both).gate.outcome == "regression" for both in pairs) / trials
+
+    false, found = rate(1, 1000), rate(1.5, 200)
+    assert false < 0.05 and found > 0.9, (false, found)
+
+
+@pytest.mark.parametrize(
+    ("name", "client", "figures"),
+    [
+        ("vllm", "vllm bench serve", (37.797, 24.349, 415.705, 1.9297)),
+        ("vllm-rs", "vllm-rs bench serve", (35.276, 21.120, 437.038, 1.9376)),
+        ("guidellm", "GuideLLM 0.8.1", (40.519, 23.625, 335.760, 1.9276)),
+        ("aiperf", "AIPerf 0.13.0", (38.678, 22.351, 344.460, 1.9194)),
+    ],
+)
+def test_other_programs_files(name, client, figures):
+    source = parse_foreign(peer(name), name)
+    (cell,) = source.cells
+    assert (source.setup.client, cell.cell, cell.requests, cell.failed) == (client, ("", 2, None), 6, 0)
+    assert cell.figures == ComparedFigures(*(pytest.approx(value, rel=1e-4) for value in (*figures, 16, 8)))
+    assert (cell.conditions["api"], cell.conditions["length of a load"]) == ("chat", "6 requests")
+    assert cell.conditions.get("max_tokens") == (None if name.startswith("vllm") else "8")
+    text = json.dumps(json.loads(peer(name)), indent=1).replace("\n", "\r\n")
+    for encoding in ("utf-8-sig", "utf-16", "utf-16-be"):
+        assert parse_foreign(text.encode(encoding), name) == source
+
+
+def test_another_programs_file_is_shown_but_never_judged(bench):
+    result = cli("compare", bench("a", concurrency=[2]), PEERS / "aiperf.json", GATE)
+    assert result.exit_code == 3
+    for words in (
+        "client: paircard against AIPerf",
+        "Not recorded in aiperf.json",
+        "(no interval)",
+        "TPOT shown",
+    ):
+        assert words in result.output
+    assert cli("compare", PEERS / "vllm.json", PEERS / "vllm.json", GATE).exit_code == 3
+
+
+def vllm(**fields):
+    return json.dumps(json.loads(peer("vllm")) | fields).encode()
+
+
+def test_what_a_file_did_not_measure_is_unknown():
+    data = vllm(completed=0, failed=6, mean_e2el_ms=math.nan, median_ttft_ms=0, output_throughput=0)
+    (cell,) = parse_foreign(data, "f").cells
+    assert (cell.figures.latency_mean_ms, cell.figures.ttft_p50_ms, cell.figures.tokens_per_s) == (None,) * 3
+    assert cell.failed == 6
+
+
+def test_other_lengths_show_other_prompts():
+    found = gate(parse_foreign(vllm(), "f"), parse_foreign(vllm(total_input_tokens=6000), "f")).results[1]
+    assert [d.field for d in found.differences if d.status == "differs"] == ["mean prompt tokens"]
+
+
+def test_appended_runs_are_cells():
+    source = parse_foreign(vllm() + b"\n" + vllm(request_rate=5, max_concurrency=None, label="\ud800"), "f")
+    assert [cell.load for cell in source.cells] == ["own prompts at 2", "own prompts at 5/s"]
+
+
+@pytest.mark.parametrize(
+    ("data", "words"),
+    [
+        (b" ", "is empty"),
+        (b"\xff\x00\x81", "not whole JSON"),
+        (b"[" * 10**5, "not whole JSON"),
+        (vllm()[:-9], "not whole JSON"),
+        (b'{"cells": []}', "not a result that paircard knows"),
+        (b"[1]", "not a result that paircard knows"),
+        (vllm(completed="six"), "vllm bench serve, but is damaged"),
+        (vllm() + vllm(), "several runs of one load"),
+        (b'{"benchmarks": []}', "GuideLLM, but is damaged"),
+        (peer("aiperf").replace(b'"ms"', b'"sec"'), "AIPerf, but is damaged"),
+    ],
+    ids=range(10),
+)
+def test_other_or_damaged_json_is_refused(data, words):
+    with pytest.raises(InputError, match=rf"^f\.json .*{words}"):
+        parse_foreign(data, "f.json")
+
+
+def test_published_cards_of_two_gpus_are_comparable(tmp_path):
+    paths = [ROOT / "results" / f"{gpu}-smollm2-draft" for gpu in ("h100", "h200")]
+    paths[1] = shutil.copytree(paths[1], tmp_path / "h200")
+    before, result = snapshot(paths[1]), cli("compare", *paths)
+    assert (result.exit_code, snapshot(paths[1])) == (0, before)
+    for words in ("h200 is comparable with h100-smollm2-draft: ", "NVIDIA H100", "NVIDIA H200", "Whole card"):
+        assert words in result.output
+
+
+def test_extra_body_fields_and_a_proxy_are_conditions(bench):
+    other = bench("b", settings=Settings("m", extra={"top_k": 5}), proxy="http://proxy:1")
+    result = cli("compare", bench("a"), other, GATE)
+    assert (result.exit_code, "top_k=5" in result.stdout, "proxy" in result.stdout) == (3, True, True)

@@ -1,0 +1,318 @@
+"""report.html: what it draws, what it withholds, and that text stays text."""
+
+import csv
+import io
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+from xml.etree import ElementTree
+
+import pytest
+from helpers import DATA, ROOT, cli, read
+from msgspec.structs import replace
+from studies import Study
+
+from paircard.evidence import Finding, Folder, Played, RoundDone, Stopped
+from paircard.plan import Cell, Workload
+from paircard.plan.tables import DiagnosisTable, LoadTable, Target
+from paircard.report import (
+    Bullets,
+    Code,
+    Document,
+    Paragraph,
+    Table,
+    csv_text,
+    to_html,
+    to_markdown,
+    to_terminal,
+)
+from paircard.report.charts.canvas import canvas, scale
+from paircard.report.command import _word
+from paircard.report.document import Charts, Grid
+from paircard.result import Analysis
+
+HOSTILE = '=</svg><script>document.title="x"</script><img src=x>$\\frac{$ url(#a) \x1b[2J' + "W" * 200
+SHOWN = HOSTILE.replace("\x1b", " ")
+
+
+def result_of(evidence):
+    return Analysis.of_evidence(evidence, "")
+
+
+def charts(result):
+    return [chart for block in result.page().blocks if isinstance(block, Charts) for chart in block.charts]
+
+
+def texts(chart):
+    return [element.text for element in ElementTree.fromstring(chart.svg).iter("text")]
+
+
+def tiles(result):
+    grids = [block for block in result.page().blocks if isinstance(block, Grid)]
+    return [tile for grid in grids for row in grid.rows.values() for tile in row]
+
+
+def answer(result):
+    return [block.text for block in result.page().blocks if isinstance(block, Paragraph) and block.strong][-1]
+
+
+def hostile_result():
+    study = Study(target=Target(HOSTILE), workload=[Workload(HOSTILE, 48)], load=LoadTable([1, 8, 64], 6, 6))
+
+    def fail(record, place):
+        if place.phase == "timed" and place.concurrency == 8 and record.request % 8 == 0:
+            record.error, record.message = "http_500", HOSTILE
+
+    study.candidate.on_record = fail
+    evidence = study.evidence()
+    declared = replace(evidence.header.declared, label=HOSTILE)
+    return result_of(
+        type(evidence)(**vars(evidence) | {"header": replace(evidence.header, declared=declared)})
+    )
+
+
+@pytest.fixture
+def bench(simulate, tmp_path):
+    url = simulate()
+
+    def run(*flags, name="out"):
+        assert cli("bench", url, "--out", tmp_path / name, "--max-tokens", 2, *flags).exit_code == 0
+        return Folder(tmp_path / name)
+
+    return run
+
+
+@pytest.fixture(scope="module")
+def real():
+    return Analysis.of(Folder(ROOT / "results" / "h100-smollm2-ngram"))
+
+
+def test_a_real_card(real):
+    page = real.renderings()["report.html"].decode()
+    assert page == to_html(real.page())
+    assert page.index(real.card.headline) < page.index('class="grid"') < page.index("<svg")
+    assert (page.count("<svg"), page.count('role="img"'), "SIMULATED" in page) == (10, 10, False)
+    ids = re.findall(r' id="([^"]*)"', page)
+    assert len(ids) == len(set(ids)) and set(re.findall(r'(?:href="|url\()#(\w+)', page)) <= set(ids)
+    assert len(page) < 150_000 and not re.search("https?:|<script", page)
+    assert [tile.verdict for tile in tiles(real)] == [cell.verdict for cell in real.card.cells]
+
+
+def test_boxes_agree_with_the_summary(real):
+    for cell in real.summary.cells:
+        for measure, spread in (("TTFT", cell.ttft_ms), ("Latency", cell.latency_ms)):
+            box = real.boxes[cell.arm, Cell.of(cell), measure]
+            assert box.p50 == pytest.approx(spread.p50)
+            assert box.p99 == (pytest.approx(spread.p99) if cell.succeeded >= 100 else None)
+
+
+def test_every_chart_has_units_and_says_simulated():
+    drawn = charts(Analysis.of(Folder(DATA / "format-1" / "pair")))
+    assert drawn
+    for chart in drawn:
+        assert "SIMULATED" in texts(chart) and chart.alternative.startswith("SIMULATED")
+        assert sum(bool(re.fullmatch(r"[A-Z].* \(.+\)", text)) for text in texts(chart)) == 2
+
+
+def test_rates_have_a_grid_and_an_axis_of_their_own():
+    result = result_of(Study(load=LoadTable([1, 2, 3, 4, 5], 6, 6, rate=[8, 0.5])).evidence())
+    grids = [(block.axis, block.columns) for block in result.page().blocks if isinstance(block, Grid)]
+    assert grids == [("Concurrency", list("1234")), ("Concurrency", ["5"]), ("Rate", ["0.5/s", "8/s"])]
+    assert {"Rate (requests/s)", "needs 1.05", "0.5", "8"} <= set(texts(charts(result)[1]))
+
+
+def test_a_client_bound_cell_is_marked_in_every_chart():
+    study = Study(load=LoadTable([1, 8], 6, 6))
+    study.baseline.on_play = lambda played: (
+        replace(played, timing=replace(played.timing, cpu_s=99.0))
+        if played.place.concurrency == 8
+        else played
+    )
+    result = result_of(study.evidence())
+    assert [tile.lines[0] for tile in tiles(result)] == ["speed-up 2.00", "client_bound"]
+    drawn = charts(result)
+    assert len(drawn) == 5
+    for chart in drawn:
+        assert chart.note == "In doubt (?) at 8: client_bound."
+        assert any(text == "in doubt" or "(?)" in text for text in texts(chart))
+
+
+def test_a_client_bound_control_is_marked_though_no_gate_watches_it():
+    study = Study(diagnosis=DiagnosisTable(control=True))
+    study.control.on_play = lambda played: replace(played, timing=replace(played.timing, cpu_s=99.0))
+    speedup, *own, _ = charts(result_of(study.evidence()))
+    assert (speedup.note, len(own)) == ("", 3)
+    assert all("held up the control" in chart.note for chart in own)
+
+
+def test_an_invalid_cell_is_not_drawn():
+    study = Study(load=LoadTable([1, 8], 6, 6))
+    study.candidate.on_play = lambda played: (
+        replace(played, timing=replace(played.timing, lost_workers=1))
+        if played.place.concurrency == 8
+        else played
+    )
+    speedup, *own, _ = charts(result_of(study.evidence()))
+    assert "Unknown at 8." in speedup.note and "8:" not in speedup.alternative
+    assert len(own) == 3
+    assert all("8 candidate" in chart.note and "8 candidate" not in chart.alternative for chart in own)
+
+
+@pytest.mark.parametrize("rounds", [1, 2, 3])
+def test_an_unfinished_run_shows_no_verdict_and_only_whole_rounds(rounds):
+    study = Study()
+    study.rounds, study.stopped = rounds + 1, Stopped("interrupted")
+    study.candidate.latency = lambda place: 9999.0 if place.round > rounds else 400.0 + 100 * place.round
+    evidence = study.evidence()
+    evidence.journal.remove(RoundDone(rounds + 1))
+    result = result_of(evidence)
+    assert tiles(result) == [("inconclusive", ["interrupted"])]
+    assert all("interrupted" in chart.note for chart in charts(result))
+    assert [box.most for box in result.boxes.values() if box.most > 1000] == []
+
+
+def test_nothing_is_drawn_of_a_refused_or_failed_pair():
+    study = Study()
+
+    def fail(record, _):
+        record.error, record.message = "http_500", "boom"
+
+    study.baseline.on_record = study.candidate.on_record = fail
+    study.candidate.counters = None
+    failed = study.evidence()
+    header = replace(failed.header, checks=[Finding("reject", "vocab_mismatch", "No.")])
+    for evidence in (failed, type(failed)(header, {}, [], {}, [])):
+        page = result_of(evidence).renderings()["report.html"].decode()
+        assert "<svg" not in page and "paircard run DIR/plan.toml --out NEW" in page
+
+
+def test_a_bench_answers_first_and_counts_a_rate_from_its_due_time(bench):
+    result = Analysis.of(bench("--rate", "500,5000", "--concurrency", 1, "--requests", 20))
+    drawn = charts(result)
+    assert len(drawn) == 3 and all("SIMULATED" in texts(chart) for chart in drawn)
+    for cell in result.summary.cells:
+        box = result.boxes[cell.arm, Cell.of(cell), "Latency"]
+        assert box.p50 == pytest.approx(cell.arrivals.latency_from_due_ms.p50)
+
+
+def with_cells(result, *changes):
+    cells = [replace(cell, **change) for cell, change in zip(result.summary.cells, changes, strict=True)]
+    return Analysis(replace(result.summary, cells=cells), None, result.boxes)
+
+
+def test_a_bench_never_answers_with_a_client_bound_load():
+    result = Analysis.of(Folder(DATA / "format-1" / "bench"))
+    client = result.summary.cells[0].client
+    sound = {"output_tokens_per_s": 10.0, "client": replace(client, bound=False)}
+    bound = {"output_tokens_per_s": 99.0, "client": replace(client, bound=True)}
+    assert re.match(r"At concurrency 1: 10.0 tokens/s", answer(with_cells(result, sound, bound)))
+    assert "highest throughput of the 2" in answer(with_cells(result, sound, sound))
+    assert answer(with_cells(result, bound, bound)).startswith("No load gave figures")
+
+
+def test_a_bench_that_failed_or_lost_a_worker_draws_nothing(bench):
+    evidence = bench("--concurrency", "1,2", "--requests", 20).evidence()
+    evidence.journal[:] = [
+        replace(entry, timing=replace(entry.timing, lost_workers=1)) if isinstance(entry, Played) else entry
+        for entry in evidence.journal
+    ]
+    assert (charts(result := result_of(evidence)), answer(result)[:7]) == ([], "No load")
+    for records in evidence.records.values():
+        for record in records:
+            record.error = "http_500"
+    assert (charts(result := result_of(evidence)), answer(result)[:22]) == ([], "All 40 requests failed")
+
+
+def test_a_small_bench_and_plain_renderings_need_no_matplotlib(bench):
+    code = (
+        "import sys; from pathlib import Path\n"
+        "from paircard.result import Analysis; from paircard.evidence import Folder\n"
+        "small, pair = (Analysis.of(Folder(Path(path))) for path in sys.argv[1:])\n"
+        "small.renderings(), pair.document(); print('matplotlib' in sys.modules)"
+    )
+    paths = (bench("--requests", 4).path, DATA / "format-1" / "pair")
+    assert subprocess.check_output([sys.executable, "-c", code, *paths], text=True).strip() == "False"
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        "--concurrency 1,3",
+        "--concurrency 2 --requests 3 --api completions --stop \"it's\" --stop -x --ignore-eos --label 'a b'",
+        "--rate 200,400.5 --concurrency 2,4 --duration 0.02 --requests 6 --burstiness 0.5 --gpus 2",
+        "--concurrency 1 --requests 2 --prompt-tokens 64 --length-spread 0.1 --prefix-tokens 9 --prefixes 2 "
+        "--seed 3 --temperature 0.7 --top-p 0.00001 --max-rate 900 --warmup 0 --timeout 30",
+        "--search concurrency --goodput ttft:9000,tpot:900.5 --attainment 0.5 --search-max 2",
+    ],
+)
+def test_the_command_repeats_a_bench(bench, tmp_path, flags):
+    first = bench(*shlex.split(flags))
+    (code,) = [block for block in Analysis.of(first).page().blocks if isinstance(block, Code)]
+    _, *words, _ = shlex.split(code.text.splitlines()[1])
+    assert cli(*words, tmp_path / "again").exit_code == 0
+    one, other = (read(path / "run.json") for path in (first.path, tmp_path / "again"))
+    assert (one["bench"], one["declared"]) == (other["bench"], other["declared"])
+
+
+def test_a_shell_reads_a_word_back():
+    text = "a\n\t'\\é\u202e$(x)"
+    assert subprocess.check_output(["bash", "-c", f"printf %s {_word(text)}"]).decode() == text
+
+
+def test_hostile_names_stay_text(capsys):
+    result = hostile_result()
+    rendered = {name: data.decode() for name, data in result.renderings().items()}
+    assert not re.search("<script|<img|\x1b", rendered["report.html"])
+    assert [row["workload"] for row in csv.DictReader(io.StringIO(rendered["summary.csv"]))] == [
+        f"'{SHOWN}"
+    ] * 6
+    to_terminal(Document("", [*result.document().blocks, Table([HOSTILE], [])]))
+    assert "\x1b" not in capsys.readouterr().out
+
+
+def test_text_in_a_chart_stays_text():
+    axis = scale(HOSTILE, "$x$", [1])
+    with canvas(axis, axis, {}, False) as drawing:
+        chart = drawing.chart("", "", "")
+    assert f"{SHOWN} ($x$)" in texts(chart)
+    assert "url(#a)" in to_html(Document("", [Charts([chart])]))
+
+
+def test_markdown_text_starts_no_block():
+    document = Document("t", [Paragraph("- a"), Bullets(["1. b", "1.5 c"]), Code("```\nd")])
+    assert to_markdown(document) == "# t\n\n\\- a\n\n- 1\\. b\n- 1.5 c\n\n````\n```\nd\n````\n"
+
+
+@pytest.mark.parametrize("text", ["=1+1", "+1", "-1", "@a", "\t=1", "\r\n=1"])
+def test_csv_text_is_no_formula(text):
+    assert (csv_text(text)[0], csv_text("org/a-b")) == ("'", "org/a-b")
+
+
+@pytest.mark.browser
+def test_in_a_browser(real, bench, tmp_path):
+    from playwright.sync_api import sync_playwright
+
+    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
+    assert chromium, "Install Chromium."
+    loaded = Analysis.of(bench("--concurrency", "1,2", "--requests", 20, "--goodput", "ttft:200"))
+    quiet = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium, args=quiet)
+        page, requests = browser.new_page(), []
+        page.on("request", lambda request: requests.append(request.url))
+        for number, result in enumerate((real, loaded, hostile_result())):
+            (path := tmp_path / f"{number}.html").write_bytes(result.renderings()["report.html"])
+            requests.clear()
+            page.goto(path.as_uri())
+            assert requests == [path.as_uri()]
+            assert page.locator("script, img").count() == 0
+            assert page.locator("figure svg:visible").count() == len(charts(result)) > 0
+            # A phone, and the printed width of A4.
+            for media, width in (("screen", 375), ("print", 680)):
+                page.emulate_media(media=media)
+                page.set_viewport_size({"width": width, "height": 700})
+                assert page.evaluate("document.documentElement.scrollWidth") <= width
+        assert page.locator(".grid tbody th").text_content() == SHOWN
+        assert f"on {SHOWN} (as declared" in page.locator("main").text_content()

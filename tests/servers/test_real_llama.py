@@ -1,0 +1,98 @@
+"""Against llama.cpp's server on the CPU. `.ci/llama` installs it and runs these.
+
+PAIRCARD_TEST_LLAMA names a folder with bin/llama-server and target.gguf.
+The model is its own draft, which keeps these quick.
+"""
+
+import contextlib
+import os
+from pathlib import Path
+
+import pytest
+from helpers import cli, lines, read, wait_for, write
+
+from paircard_servers import Command, ServerProcess
+
+pytestmark = [pytest.mark.llama, pytest.mark.timeout(600)]
+
+PLAN = """
+[target]
+model = "target"
+[speculation]
+method = "draft_model"
+model = "draft"
+num_speculative_tokens = 3
+[baseline]
+url = "{baseline}"
+[candidate]
+url = "{candidate}"
+[load]
+concurrency = [1]
+rounds = 2
+max_rounds = 2
+[[workload]]
+name = "prose"
+prompt_tokens = 24
+max_tokens = 6
+requests = 1
+"""
+
+
+@pytest.fixture(scope="module")
+def urls(tmp_path_factory):
+    home, logs = Path(os.environ["PAIRCARD_TEST_LLAMA"]), tmp_path_factory.mktemp("llama")
+    # One thread that does not spin: more of them stall each other on a busy machine.
+    plain = [str(home / "bin" / "llama-server"), "--model", str(home / "target.gguf")]
+    plain += ["--alias", "target", "--ctx-size", "1024", "--parallel", "2", "--threads", "1", "--poll", "0"]
+    draft = ["--model-draft", str(home / "target.gguf"), "--spec-type", "draft-simple"]
+    draft += ["--spec-draft-n-max", "3", "--spec-draft-p-min", "0", "--metrics"]
+    with contextlib.ExitStack() as stack:
+        servers = []
+        for name, argv in {"baseline": plain, "candidate": plain + draft}.items():
+            servers.append(ServerProcess(name, Command(argv), logs / f"{name}.log"))
+            stack.callback(servers[-1].stop)
+        wait_for(lambda: all(server.is_ready(120) for server in servers), 150)
+        yield {server.name: server.endpoint.url for server in servers}
+
+
+def bench(url, out, *args):
+    size = ("--prompt-tokens", 24, "--max-tokens", 6, "--concurrency", 2, "--requests", 2, "--warmup", 0)
+    result = cli("bench", url, "--out", out, "--ignore-eos", *size, *args)
+    assert (result.exit_code, cli("verify", out).exit_code) == (0, 0), result.output
+    return read(out / "summary.json")
+
+
+@pytest.mark.parametrize(("api", "seed"), [("chat", 1), ("completions", 2)])
+def test_bench(urls, tmp_path, api, seed):
+    summary = bench(urls["candidate"], tmp_path / "out", "--api", api, "--seed", seed)
+    (cell,) = summary["cells"]
+    assert (cell["succeeded"], cell["output_tokens"], cell["cached_prompts"]) == (2, 12, 0)
+    assert summary["bench"]["engine_version"].startswith("llama.cpp b")
+    for record in lines(tmp_path / "out", "records/*"):
+        assert record["finish_reason"] == "length" and record["draft_tokens"] > 0
+
+
+def test_a_repeated_bench_is_told_of_the_prompt_cache(urls, tmp_path):
+    summaries = [bench(urls["baseline"], tmp_path / name, "--seed", 3) for name in ("first", "second")]
+    first, second = (summary["cells"][0]["cached_prompts"] for summary in summaries)
+    assert first == 0 < second
+    assert "--no-cache-prompt" in (tmp_path / "second" / "report.html").read_text()
+
+
+def test_an_attached_pair_with_a_draft_model(urls, tmp_path):
+    result = cli("run", write(tmp_path / "plan.toml", PLAN.format(**urls)), "--out", tmp_path / "out")
+    card = read(tmp_path / "out" / "card.json")
+    assert result.exit_code == {"accept": 0, "reject": 1, "inconclusive": 3}[card["verdict"]], result.output
+    assert cli("verify", tmp_path / "out").exit_code == 0
+    assert (card["complete"], card["simulated"], card["differences"]) == (True, False, [])
+    (cell,) = card["cells"]
+    status = {finding["code"]: finding["status"] for finding in (*card["findings"], *cell["findings"])}
+    for code in ("reply_format", "answers", "speculated", "baseline_plain", "errors", "stop_rules"):
+        assert status[code] == "pass", code
+    assert not status.keys() & {"stale_cache", "arms_differ", "other_traffic", "length_unknown"}
+
+    timed = [r for r in lines(tmp_path / "out", "records/candidate-*") if r["phase"] == "timed"]
+    drafted, accepted = (sum(r[key] for r in timed) for key in ("draft_tokens", "accepted_tokens"))
+    assert accepted > 0 and cell["acceptance_rate"] == pytest.approx(accepted / drafted, rel=1e-3)
+    assert cell["tokens_per_step"] > 1
+    assert (cell["acceptance_by_position"], cell["drafting_step_share"]) == (None, None)

@@ -1,0 +1,119 @@
+"""`tune` on the stand-in for vLLM. How often it finds the best is measured in benchmarks/tune_cases.py."""
+
+import json
+import shlex
+
+import pytest
+from helpers import checkpoint, cli, lines, read, write
+from test_run import survivors
+
+from paircard.tuning.model import CellTrial, _predicted
+
+PLAN = """
+[target]
+model = "target"
+[[speculation]]
+method = "draft_model"
+model = ["draft", "foreign"]
+num_speculative_tokens = [1, 3, 4]
+[[speculation]]
+method = "ngram"
+num_speculative_tokens = [2, 3, 4]
+[engine]
+args = ["--max-model-len", "999"]
+[load]
+concurrency = [2]
+rounds = 4
+max_rounds = 8
+[criteria]
+ttft_slack_ms = 500
+[[workload]]
+name = "short"
+max_tokens = 13
+requests = 2
+"""
+HOPELESS = {"acceptance": 0.05, "draft_cost": 0.6}
+
+
+@pytest.fixture
+def tune(tmp_path, fake_engine, monkeypatch):
+    checkpoint(tmp_path / "foreign", tokens=("x", "y", "z"))
+
+    def run(*flags, text=PLAN, **paces):
+        monkeypatch.setenv("FAKE_PACES", json.dumps({"all": {"step_ms": 40}, "ngram": HOPELESS} | paces))
+        return cli("tune", write(tmp_path / "plan.toml", text), "--out", tmp_path / "out", *flags)
+
+    return run
+
+
+def test_it_skips_the_hopeless_and_confirms_the_winner(tmp_path, tune, fake_engine):
+    result, out = tune(draft={"longest": 3}), tmp_path / "out"
+    tuning = read(out / "tune.json")
+    statuses = [outlook["status"] for outlook in tuning["settings"]]
+    assert statuses == ["skipped", "measured", "failed", *["failed"] * 3, "skipped", "skipped", "measured"]
+    assert "vocab_mismatch" in tuning["settings"][3]["failure"]
+    assert "out of memory" in tuning["settings"][2]["failure"]
+    assert (result.exit_code, tuning["outcome"], tuning["holds_at"]) == (0, "deploy", ["2"])
+    *words, config = shlex.split(result.stdout.splitlines()[-1])
+    assert words[:3] + words[-3:] == [
+        "vllm",
+        "serve",
+        "target",
+        "--max-model-len",
+        "999",
+        "--speculative-config",
+    ]
+    assert json.loads(config) == {"method": "draft_model", "model": "draft", "num_speculative_tokens": 3}
+    searched, confirmed = (
+        {r["prompt"] for r in lines(out / part, "requests.jsonl")} for part in ("search", "confirm")
+    )
+    assert (len(searched), searched & confirmed, survivors(fake_engine)) == (6, set(), [])
+    assert len(list(out.glob("search/evidence/baseline/*"))) == 1
+    assert [cli(command, out).exit_code for command in ("pack", "report", "verify")] == [0, 0, 0]
+    assert cli("verify", out / "confirm").exit_code == 0
+    write(out / "tune.json", json.dumps(tuning | {"holds_at": ["2", "64"]}))
+    assert cli("verify", out).exit_code == 1
+
+
+def test_it_leaves_speculation_off(tmp_path, tune):
+    result = tune(draft=HOPELESS)
+    assert (result.exit_code, "Leave speculation off: no setting pays" in result.stdout) == (1, True)
+    assert not (tmp_path / "out" / "confirm").exists()
+
+
+def test_a_spent_budget_is_no_answer(tmp_path, tune):
+    result = tune("--time-budget", 0.1)
+    assert (result.exit_code, "were not tried" in result.stdout) == (3, True)
+    assert cli("verify", tmp_path / "out").exit_code == 0
+
+
+def test_a_prompt_that_the_server_finds_too_long_stops_the_search(tmp_path, tune, fake_engine):
+    write(tmp_path / "mine.txt", "Hello\n" + "enormous " * 5000)
+    result = tune(text=PLAN.replace('name = "short"', 'file = "mine.txt"').replace('"999"', '"99999"'))
+    assert (result.exit_code, "mine.txt, line 2 has 1000000 tokens" in result.stderr) == (2, True)
+    assert (list(tmp_path.glob("out/search/records/*")), survivors(fake_engine)) == ([], [])
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "words"),
+    [
+        ("[1, 3, 4]", "[]", "empty list"),
+        ("[1, 3, 4]", "[0]", "draft lengths"),
+        ("[engine]", "prompt_lookup_mx = 3\n[engine]", "line 11: speculation.prompt_lookup_mx"),
+        ('"ngram"', '"none"', "always the alternative"),
+        (
+            "[engine]",
+            '[baseline]\nurl = "http://a"\n[candidate]\nurl = "http://b"\n[engine]',
+            "launches a server",
+        ),
+        ('"999"', '"9"', "No setting can run"),
+    ],
+)
+def test_bad_plans(tmp_path, tune, old, new, words):
+    result = tune(text=PLAN.replace(old, new))
+    assert (result.exit_code, words in result.stderr, (tmp_path / "out").exists()) == (2, True, False)
+
+
+def test_a_shorter_draft_is_predicted_from_a_longer_one():
+    measured = CellTrial("short", 1, None, 2 / 2.2, 1, [0.5, 0.25, 0.15, 0.1], 2.2, 1)
+    assert _predicted(2, {4: measured}).latency_speedup == pytest.approx(1.75 / 1.6)

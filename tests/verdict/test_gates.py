@@ -1,0 +1,387 @@
+"""In each case the candidate looks twice as fast, for a reason that is wrong or harmless."""
+
+import pytest
+from msgspec.structs import replace
+from studies import TOKENS, Study, answer, exchange, words
+
+from paircard.evidence import is_looping
+from paircard.plan import Attached, Criteria, Workload
+from paircard.plan.tables import LoadTable
+from paircard_loadgen import Sampling
+from paircard_servers import Snapshot
+
+ATTACHED = {"baseline": Attached("http://a"), "candidate": Attached("http://b")}
+
+
+def outcome(study):
+    card = study.card()
+    assert card.verdict == "accept" or all(
+        reason.remedy or reason.code == "undecided" for reason in card.reasons
+    )
+    return card.verdict, *sorted({reason.code for reason in card.reasons if reason.blocks})
+
+
+def said(study, status):
+    card = study.card()
+    return {f.code for f in (*card.findings, *card.cells[0].findings) if f.status == status}
+
+
+def timed(change):
+    return lambda record, place: change(record) if place.phase == "timed" else None
+
+
+def fail(record):
+    record.error, record.message = "http_500", "boom"
+
+
+def test_an_honest_candidate_passes_every_gate():
+    study = Study(criteria=Criteria(min_kv_capacity_ratio=0.5, max_extra_gpu_gib=1, max_p99_latency_ms=900))
+    assert outcome(study) == ("accept",)
+    assert said(study, "note") == set()
+    assert said(study, "pass") == {
+        *("config", "reply_format", "answers", "kv_capacity", "gpu_memory", "baseline_plain", "speculated"),
+        *("errors", "length", "stop_rules", "client", "looping", "prefix_cache", "undisturbed"),
+        *("latency", "ttft", "throughput", "p99_latency"),
+    }
+
+
+@pytest.mark.parametrize(
+    ("key", "value"),
+    [
+        ("speculative.method", "eagle"),
+        ("speculative.num_speculative_tokens", 5),
+        ("speculative.draft.model", "org/other"),
+        ("speculative.draft.revision", "c" * 40),
+        ("speculative.rejection_sample_method", "synthetic"),
+        ("model.model", "org/smaller"),
+        ("model.model", f"<hub>/models--org--target/snapshots/{'c' * 40}"),
+    ],
+)
+def test_another_configuration_than_planned(key, value):
+    study = Study()
+    study.candidate.config[key] = value
+    assert outcome(study) == ("reject", "config_mismatch")
+
+
+def test_a_hidden_configuration_is_as_declared_only_when_attached():
+    launched, attached = Study(), Study(**ATTACHED)
+    for study in (launched, attached):
+        study.baseline.config = study.candidate.config = None
+    assert outcome(launched) == ("inconclusive", "config_unobserved")
+    assert (outcome(attached), said(attached, "note")) == (("accept",), {"as_declared"})
+    assert attached.card().hardware.gpus == []
+
+
+def test_attached_servers_that_differ_in_more():
+    study = Study(**ATTACHED)
+    study.candidate.config["model.quantization"] = "fp8"
+    assert outcome(study) == ("inconclusive", "arms_differ")
+
+
+def test_other_differences_are_listed():
+    study = Study()
+    study.candidate.runner = "V1"
+    study.candidate.config |= {"scheduler.async_scheduling": False, "model.max_model_len": 90}
+    card = study.card()
+    assert card.verdict == "accept"
+    assert [(d.setting, d.baseline, d.candidate) for d in card.differences] == [
+        ("model runner", "V2", "V1"),
+        ("model.max_model_len", 100, 90),
+        ("scheduler.async_scheduling", None, False),
+    ]
+
+
+def test_speculation_that_goes_quiet_in_one_cell():
+    study = Study(load=LoadTable([1, 8], 6, 6))
+    study.candidate.on_play = lambda p: replace(p, after=p.before) if p.place.concurrency == 8 else p
+    assert outcome(study) == ("reject", "speculation_inactive")
+    assert [cell.verdict for cell in study.card().cells] == ["accept", "reject"]
+    assert "rejected at 8 (speculation_inactive)" in study.card().headline
+
+
+@pytest.mark.parametrize(
+    ("arm", "change", "code"),
+    [
+        ("candidate", lambda p: replace(p, after=None), "speculation_unobserved"),
+        ("candidate", lambda p: replace(p, before=p.after, after=p.before), "speculation_unobserved"),
+        (
+            "candidate",
+            lambda p: replace(p, before=Snapshot(False, {}), after=Snapshot(False, {})),
+            "speculation_unobserved",
+        ),
+        ("baseline", lambda p: replace(p, before=None), "baseline_unobserved"),
+        ("baseline", lambda p: replace(p, timing=replace(p.timing, cpu_s=p.timing.wall_s)), "client_bound"),
+        ("baseline", lambda p: replace(p, timing=replace(p.timing, lag_mean_ms=50)), "client_bound"),
+        ("candidate", lambda p: replace(p, timing=replace(p.timing, lag_max_ms=200)), "client_bound"),
+    ],
+)
+def test_unobserved_or_spoiled_is_inconclusive_whatever_the_speed(arm, change, code):
+    for latency in (500.0, 3000.0) if arm == "baseline" or code != "client_bound" else (500.0,):
+        study = Study()
+        getattr(study, arm).on_play, study.candidate.latency = change, lambda _, ms=latency: ms
+        assert outcome(study) == ("inconclusive", code)
+
+
+def test_a_baseline_that_speculates():
+    study = Study()
+    study.baseline.counters = study.candidate.counters
+    assert outcome(study) == ("inconclusive", "baseline_speculated")
+
+
+def test_a_baseline_against_itself_is_never_accepted():
+    study = Study(speculation={"method": "none"})
+    study.candidate.config, study.candidate.counters = study.baseline.config, study.baseline.counters
+    assert outcome(study) == ("inconclusive", "no_speculation")
+
+
+@pytest.mark.parametrize(
+    ("arm", "limit", "expected"),
+    [
+        ("candidate", 0, ("reject", "errors")),
+        ("baseline", 0, ("inconclusive", "baseline_errors")),
+        ("candidate", 0.2, ("accept",)),
+    ],
+)
+def test_errors(arm, limit, expected):
+    study = Study(criteria=Criteria(max_error_rate=limit))
+    getattr(study, arm).on_record = timed(lambda record: record.request % 8 or fail(record))
+    assert outcome(study) == expected
+
+
+def test_failing_the_slow_requests_is_no_speed_up():
+    def slow_first(record, place):
+        record.latency_ms = 1000.0 if record.request % 8 else 9000.0
+        if place.arm == "candidate" and record.request % 8 == 0:
+            fail(record)
+
+    study = Study(criteria=Criteria(max_error_rate=0.5))
+    study.baseline.on_record = study.candidate.on_record = slow_first
+    assert study.card().cells[0].latency_speedup.value == pytest.approx(1)
+
+
+@pytest.mark.parametrize(
+    "faulty",
+    [
+        {"whole": exchange(usage=None)},
+        {"whole": exchange(finish=None)},
+        {"whole": exchange("")},
+        {"streamed": exchange(usage={"completion_tokens": 17})},
+        {"streamed": replace(exchange(), error="APIError")},
+        {"streamed_stop": exchange("The sea is", " sea")},
+    ],
+)
+def test_reply_format(faulty):
+    study = Study()
+    study.candidate.exchanges |= faulty
+    assert outcome(study) == ("reject", "reply_format")
+    study.baseline, study.candidate.exchanges = study.control, Study().candidate.exchanges
+    study.baseline.exchanges |= faulty
+    assert outcome(study) == ("inconclusive", "reply_format")
+
+
+@pytest.mark.parametrize(
+    ("sampling", "field", "value"),
+    [
+        (Sampling(), "finish_reason", None),
+        (Sampling(), "output_tokens", 49),
+        (Sampling(stop=("END",)), "text", "a END b"),
+        (Sampling(ignore_eos=True), "finish_reason", "stop"),
+    ],
+)
+def test_stop_rules(sampling, field, value):
+    study = Study(sampling=sampling)
+    study.candidate.on_record = lambda r, p: setattr(r, field, value) if r.request == 9 else None
+    assert outcome(study) == ("reject", "stop_rules")
+
+
+def diverge(at, by, phases=("answers", "timed")):
+    def change(record, place):
+        if place.phase in phases:
+            ids = words(record.request)
+            answer(record, [*ids[:at], ids[at] + by, *words(-record.request - 1, TOKENS - at - 1)])
+
+    return change
+
+
+@pytest.mark.parametrize(
+    ("at", "by", "logprobs", "verdict"),
+    [
+        (30, 1, True, "accept"),
+        (1, 1, True, "accept"),
+        (30, 2, True, "reject"),
+        (30, 500, True, "reject"),
+        (30, 500, False, "accept"),
+        (1, 500, False, "reject"),
+    ],
+)
+def test_same_answers(at, by, logprobs, verdict):
+    study = Study()
+    study.candidate.on_record = diverge(at, by)
+    if not logprobs:
+        study.baseline.on_record = lambda record, _: setattr(record, "logprobs", [])
+    assert outcome(study) == (("accept",) if verdict == "accept" else ("reject", "answers_differ"))
+    assert (study.card().answers[0].candidate.identical, study.card().answers[0].control.identical) == (0, 8)
+
+
+def test_wrong_answers_in_the_timed_rounds_only():
+    study = Study()
+    study.candidate.on_record = diverge(1, 500, ["timed"])
+    assert outcome(study) == ("reject", "answers_differ")
+
+
+def test_the_control_sets_what_rounding_explains():
+    study = Study()
+    study.candidate.on_record, study.baseline.on_record = diverge(30, 2), diverge(20, 2, ["repeat"])
+    assert outcome(study) == ("accept",)
+
+
+def test_a_baseline_that_is_not_greedy_proves_nothing():
+    def erratic(record, place):
+        record.logprobs = []
+        diverge(0, 7, ["repeat"])(record, place)
+
+    study = Study()
+    study.candidate.on_record, study.baseline.on_record = diverge(0, 500), erratic
+    assert outcome(study) == ("inconclusive", "answers_unchecked")
+
+
+def test_with_temperature_equality_is_not_tested_but_finish_reasons_are():
+    study = Study(sampling=Sampling(temperature=0.8))
+    study.candidate.on_record = diverge(0, 500)
+    assert (outcome(study), said(study, "note")) == (("accept",), {"answers_not_tested"})
+    study.candidate.on_record = timed(lambda record: setattr(record, "finish_reason", "stop"))
+    assert outcome(study) == ("reject", "finish_reasons_differ")
+
+
+@pytest.mark.parametrize(
+    ("tokens", "latency", "expected"),
+    [
+        (20, 500, ("reject", "length_mismatch")),
+        (None, 500, ("inconclusive", "length_unknown", "undecided")),
+        (39, 920, ("inconclusive", "length_advantage")),
+        (41, 920, ("accept",)),
+        (39, 500, ("accept",)),
+    ],
+)
+def test_shorter_answers_cannot_win(tokens, latency, expected):
+    study = Study(**ATTACHED)
+    study.candidate.latency = lambda _: latency
+    study.candidate.on_record = timed(lambda record: setattr(record, "output_tokens", tokens))
+    assert outcome(study) == expected
+
+
+def test_lengths_that_differ_by_chance_do_not_reject():
+    study = Study(sampling=Sampling(temperature=1))
+    study.candidate.on_record = lambda record, place: setattr(
+        record, "output_tokens", (28, 46)[place.round % 2]
+    )
+    assert outcome(study) == ("inconclusive", "length_undecided")
+
+
+@pytest.mark.parametrize(
+    ("clean_latency", "expected"), [(1000, ("inconclusive", "looping")), (500, ("accept",))]
+)
+def test_a_gain_made_on_loops(clean_latency, expected):
+    def loop(record, place):
+        if record.request % 2:
+            answer(record, [1, 2, 3] * 13)
+        if place.arm == "candidate":
+            record.latency_ms = 100 if record.request % 2 else clean_latency
+
+    study = Study()
+    study.baseline.on_record = study.candidate.on_record = loop
+    assert outcome(study) == expected
+    assert "looping" not in said(study, "pass")
+
+
+@pytest.mark.parametrize(
+    ("text", "looping"),
+    [
+        ("Once upon a time " + "and then he left. " * 6 + "and th", True),
+        ("It went on and on and on....  " * 5 + "It went on and on and on....", True),
+        ("a" * 100, True),
+        ("The end....", False),
+        ("".join(f"Day {day}: the farm received one box.\n" for day in range(20)), False),
+    ],
+)
+def test_what_counts_as_a_loop(text, looping):
+    assert is_looping(text) == looping
+
+
+@pytest.mark.parametrize(
+    ("arm", "expected"), [("candidate", ("inconclusive", "prefix_cache")), ("baseline", ("accept",))]
+)
+def test_a_warmer_prefix_cache(arm, expected):
+    study = Study()
+    getattr(study, arm).counters = getattr(study, arm).counters | {"cache_hits": 900}
+    assert outcome(study) == expected
+    assert "prefix_cache" not in said(study, "pass")
+
+
+def raised(played, name, by):
+    return replace(played, after=Snapshot(True, played.after.counters | {name: {"0": 7 + by}}))
+
+
+@pytest.mark.parametrize(
+    ("code", "change"),
+    [
+        ("compilation", lambda p: replace(p, compilations=["kernel"])),
+        ("gpu_shared", lambda p: replace(p, gpu=replace(p.gpu, strangers=1))),
+        ("preemptions", lambda p: raised(p, "preemptions", 3)),
+        ("other_traffic", lambda p: raised(p, "generated", 5000)),
+    ],
+)
+def test_a_disturbed_baseline(code, change):
+    study = Study()
+    study.baseline.on_play = change
+    assert outcome(study) == ("inconclusive", code)
+    study.baseline.on_play = lambda played: change(played) if played.place.round == 1 else played
+    assert (outcome(study), said(study, "note")) == (("accept",), {code})
+
+
+def test_the_candidates_preemptions_are_its_own_cost():
+    study = Study()
+    study.candidate.counters["preemptions"], study.candidate.latency = 3, lambda _: 2000
+    assert (study.card().verdict, said(study, "note")) == ("reject", {"candidate_preemptions"})
+
+
+@pytest.mark.parametrize(
+    ("limit", "change", "expected"),
+    [
+        ({"min_kv_capacity_ratio": 0.8}, {"kv_tokens": 640}, ("reject", "kv_capacity")),
+        ({"min_kv_capacity_ratio": 0.8}, {"kv_tokens": None}, ("inconclusive", "resources_unobserved")),
+        ({}, {"kv_tokens": None}, ("accept",)),
+        ({"max_extra_gpu_gib": 1}, {"weights_gib": 3}, ("reject", "gpu_memory")),
+        (
+            {"max_extra_gpu_gib": 1},
+            {"on_play": lambda p: replace(p, gpu=replace(p.gpu, peak_memory_gib=12))},
+            ("reject", "gpu_memory"),
+        ),
+        (
+            {"max_extra_gpu_gib": 1},
+            {"on_play": lambda p: replace(p, gpu=None)},
+            ("inconclusive", "resources_unobserved"),
+        ),
+        ({"max_p99_latency_ms": 400}, {}, ("reject", "p99_latency")),
+        ({"max_p99_ttft_ms": 10}, {}, ("reject", "p99_ttft")),
+    ],
+)
+def test_limits(limit, change, expected):
+    study = Study(criteria=Criteria(**limit))
+    vars(study.candidate).update(change)
+    assert outcome(study) == expected
+
+
+def test_a_rare_slow_request_keeps_a_tail_limit_open():
+    study = Study(criteria=Criteria(max_p99_latency_ms=900), load=LoadTable([1], 10, 10))
+    study.candidate.on_record = lambda r, _: setattr(r, "latency_ms", 1500) if r.request in (9, 20) else None
+    assert outcome(study) == ("inconclusive", "tail_undecided")
+
+
+def test_only_decisive_cells_decide():
+    study = Study(load=LoadTable([1, 8, 64], 6, 6), workload=[Workload("short", 48, decisive=[1, 8])])
+    study.candidate.latency = lambda place: 2000 if place.concurrency == 64 else 500
+    card = study.card()
+    assert (card.verdict, [cell.verdict for cell in card.cells]) == ("accept", ["accept", "accept", "reject"])
+    assert card.headline == "short: 2.00x faster at 1, 2.00x faster at 8, 2.00x slower at 64."
+    assert card.gain == {"short": "The gain holds at 1, 8 and ends between 8 and 64."}

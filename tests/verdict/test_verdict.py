@@ -1,0 +1,169 @@
+"""Intervals, stopping and the diagnosis, on figures with known answers."""
+
+import math
+import runpy
+
+import pytest
+from helpers import ROOT
+from scipy import stats
+from studies import TTFT, Study
+
+from paircard.evidence import Stopped
+from paircard.plan import Attached, Criteria
+from paircard.plan.tables import DiagnosisTable, LoadTable
+from paircard.verdict import Estimate, Looks, Standing
+
+ATTACHED = {"baseline": Attached("http://a"), "candidate": Attached("http://b")}
+NOISE = [0, 1.03, 0.96, 1.05, 0.98, 1.01, 0.97] + [1.04, 0.96] * 40
+
+
+def noisy(speedup, **plan):
+    study = Study(**plan)
+    study.candidate.latency = lambda place: 1000 / speedup * (NOISE[place.round] or 1)
+    return study
+
+
+def test_one_look_at_attached_servers_is_the_paired_t_interval():
+    logs = [math.log(2 / noise) for noise in NOISE[1:7]]
+    low, high = stats.ttest_1samp(logs, 0).confidence_interval(0.9)
+    interval = noisy(2, **ATTACHED).card().cells[0].latency_speedup
+    assert (interval.low, interval.high) == pytest.approx((math.exp(low), math.exp(high)))
+
+
+def test_one_launch_is_widened_by_the_allowance():
+    narrow, wide = (noisy(1.1, criteria=Criteria(launch_allowance=share)).card() for share in (0, 0.05))
+    assert (narrow.verdict, wide.verdict, wide.cells[0].more_rounds) == ("accept", "inconclusive", None)
+    assert "launches" in wide.reasons[0].remedy
+
+
+def test_many_rounds_do_not_hide_launches_that_disagree():
+    values, launches = [0.5] * 50 + [0.0] * 50, [1] * 50 + [2] * 50
+    estimate = Estimate.of(values, launches, 0.03)
+    assert estimate.mean == 0.25 < estimate.margin(0.05)
+
+
+def test_a_small_rise_in_ttft_passes_whatever_its_ratio():
+    for ttft, verdict in ((TTFT + 7, "accept"), (TTFT + 20, "reject")):
+        study = Study(**ATTACHED)
+        study.candidate.on_record = lambda record, _, ms=ttft: setattr(record, "ttft_ms", ms)
+        assert (study.card().verdict, study.card().cells[0].ttft_ratio.value > 1.25) == (verdict, True)
+
+
+@pytest.mark.parametrize(
+    "schedule", [Looks(6, 20, None), Looks(6, 6, None), Looks(3, 8, None), Looks(6, 18, 3)]
+)
+def test_the_looks_spend_five_percent_in_all(schedule):
+    looks = [rounds for rounds in range(1, schedule.maximum + 1) if schedule.may_stop(rounds)]
+    assert (looks[0], sum(map(schedule.alpha, looks))) == (schedule.minimum, pytest.approx(0.05))
+
+
+def test_a_clear_cell_stops_and_an_unclear_one_goes_on():
+    study = Study(load=LoadTable([1, 8], 6, 20))
+    study.rounds = 6
+    study.candidate.latency = lambda place: (
+        (NOISE[place.round] or 1) * (500 if place.concurrency == 1 else 950)
+    )
+    assert [cell.concurrency for cell in Standing.of(study.evidence()).open_cells] == [8]
+
+
+def test_the_estimate_of_more_rounds_is_about_right():
+    more = noisy(1.07, **ATTACHED).card().cells[0].more_rounds
+    assert 2 <= more <= 20
+    rounds = 2 * (6 + more)
+    assert noisy(1.07, load=LoadTable([1], rounds, rounds), **ATTACHED).card().verdict == "accept"
+
+
+@pytest.mark.parametrize(
+    "stopped", [Stopped("budget"), Stopped("interrupted"), Stopped("failed", "It died.")]
+)
+def test_half_a_run_gives_no_verdict(stopped):
+    study = Study()
+    study.rounds, study.stopped = 5, stopped
+    card = study.card()
+    assert (card.verdict, card.cells[0].verdict, card.complete) == ("inconclusive", "inconclusive", False)
+
+
+def test_acceptance_and_the_split_into_tokens_and_cost():
+    cell = Study().card().cells[0]
+    assert (cell.acceptance_rate, cell.acceptance_by_position, cell.tokens_per_step) == (
+        0.5,
+        [0.75, 0.5, 0.25],
+        2.5,
+    )
+    assert cell.step.cost == pytest.approx(2.5 * 480 / 980)
+    assert cell.step.break_even_acceptance == pytest.approx((cell.step.cost - 1) / 3)
+    assert (cell.step.drafting, cell.step.verification) == (None, None)
+
+
+def test_steps_without_a_draft_count():
+    study = Study()
+    study.candidate.counters |= {"drafts": 20, "draft_tokens": 80, "accepted": 64}
+    assert study.card().cells[0].tokens_per_step == 320 / 256
+
+
+@pytest.mark.parametrize(
+    ("counters", "latency", "words", "breaks_even"),
+    [
+        ({"drafts": 80, "draft_tokens": 240, "accepted": 240}, 2900, "cost of drafting and verifying", False),
+        (
+            {"drafts": 250, "draft_tokens": 750, "accepted": 70},
+            1500,
+            "fits this task and target poorly.",
+            True,
+        ),
+    ],
+)
+def test_the_cause_of_a_loss(counters, latency, words, breaks_even):
+    study = Study()
+    study.candidate.counters |= counters
+    study.candidate.latency = lambda _: latency
+    cell = study.card().cells[0]
+    assert (words in cell.diagnosis, cell.step.break_even_acceptance is not None) == (True, breaks_even)
+
+
+def test_the_further_arms_split_the_cost():
+    study = Study(diagnosis=DiagnosisTable(control=True, draft_alone=True))
+    study.control.latency, study.draft.latency = lambda _: 1500.0, lambda _: TTFT + 98
+    cell = study.card().cells[0]
+    assert (cell.mode_split.engine_mode.value, cell.mode_split.speculation.value) == pytest.approx((2 / 3, 3))
+    assert (cell.step.drafting, cell.step.verification) == pytest.approx((0.3, cell.step.cost - 0.3))
+    study.candidate.runner = "V1"
+    assert "separates nothing" in study.card().cells[0].diagnosis
+
+
+def test_speed_is_shown_by_kind():
+    study = Study()
+    study.candidate.on_record = lambda record, _: setattr(
+        record, "latency_ms", (250, 1250)[record.request % 2]
+    )
+    kinds = {
+        kind.kind: (kind.latency_speedup.value, kind.tokens_per_chunk) for kind in study.card().cells[0].kinds
+    }
+    assert kinds == {"copy": pytest.approx((4, 2.5)), "code": pytest.approx((0.8, 2.5))}
+
+
+def test_resources():
+    study = Study()
+    study.candidate.kv_tokens = 600
+    baseline, candidate = study.card().resources.values()
+    assert (candidate.kv_full_requests, candidate.kv_workload_requests, candidate.gpu_utilisation) == (
+        6,
+        12,
+        0.5,
+    )
+    assert (baseline.joules_per_token, candidate.joules_per_token) == pytest.approx((100 / 41, 50 / 41))
+
+
+def test_error_rates_hold():
+    study = runpy.run_path(str(ROOT / "benchmarks" / "error_rates.py"))
+    rates, world = study["rates"], study["World"]
+    one = world("one cell", allowance=0)
+    for case in (one, world("slowed", slowed=0.05, allowance=0), world("launches", launches=3, offset=0.03)):
+        edge = rates(case, 1.05, 2000)
+        assert max(edge["accept"], edge["reject"]) <= 0.05
+    assert rates(one, 1.0, 2000)["accept"] <= 0.01
+    assert rates(one, 1.15, 2000)["accept"] >= 0.9
+    assert rates(world("default"), 1.15, 2000)["accept"] >= 0.9
+    # Within one launch the error rate holds for launches that differ by as much as the allowance.
+    assert rates(world("offset", offset=0.02), 1.05, 2000)["accept"] <= 0.05
+    assert min(rates(world("default"), speedup, 2000)["at_minimum"] for speedup in (1.5, 0.7)) >= 0.9

@@ -1,1 +1,0 @@
-"""What is sent. Internal to paircard: nothing here is a stable interface."""

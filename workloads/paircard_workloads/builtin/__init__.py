@@ -1,0 +1,1 @@
+"""The seeded prompts that paircard writes itself."""
