@@ -21,10 +21,10 @@ from paircard.measure import Launcher
 from paircard.plan import read_plan
 from paircard.preflight import check
 from paircard_servers import ServerProcess
-from paircard_workloads import Prompts
+from paircard_workloads import WORKLOADS, Prompts
 
 FIGURES = ("Prompt tokens", "Output tokens", "Tokens/s", "Mean TTFT, ms", "Mean latency, ms", "Mean TPOT, ms")
-RoundFigures = list[float]
+Figures = list[float]
 # One process serves every run, since its imports take longer than a run.
 _VLLM_BENCH = """
 import argparse, contextlib, json, os, sys
@@ -37,7 +37,7 @@ for line in sys.stdin:
 """
 
 
-def _paircard(url: str, streams: int, requests: int, tokens: int) -> RoundFigures:
+def _paircard(url: str, streams: int, requests: int, tokens: int) -> Figures:
     flags = f"--workload long --concurrency {streams} --requests {requests} --max-tokens {tokens} --warmup 0"
     with tempfile.TemporaryDirectory() as out:
         argv = [sys.executable, "-m", "paircard", "bench", url, "--out", out, *flags.split()]
@@ -51,10 +51,10 @@ def _paircard(url: str, streams: int, requests: int, tokens: int) -> RoundFigure
     return counts + [cell[name]["mean"] for name in ("ttft_ms", "latency_ms", "tpot_ms")]
 
 
-def _vllm(client: "subprocess.Popen[str]", model: str) -> Callable[[str, int, int, int], RoundFigures]:
-    def measure(url: str, streams: int, requests: int, tokens: int) -> RoundFigures:
+def _vllm(client: "subprocess.Popen[str]", model: str) -> Callable[[str, int, int, int], Figures]:
+    def measure(url: str, streams: int, requests: int, tokens: int) -> Figures:
         assert client.stdin and client.stdout
-        prompts = Prompts("long", 0, tokens)
+        prompts = Prompts("long", 0, tokens, WORKLOADS["long"])
         with tempfile.NamedTemporaryFile("w", suffix=".jsonl") as file:
             file.writelines(
                 json.dumps({"prompt": prompts.request(at, at).prompt}) + "\n" for at in range(requests)
@@ -86,7 +86,7 @@ def main() -> None:
     plan = read_plan(options.plan)[0]
     launcher = Launcher(plan, check(plan, options.plan.parent), "together")
     command = launcher.command("baseline")
-    runs: dict[tuple[int, str], list[RoundFigures]] = defaultdict(list)
+    runs: dict[tuple[int, str], list[Figures]] = defaultdict(list)
     argv = [command.argv[0], "-c", _VLLM_BENCH]
     with (
         tempfile.TemporaryDirectory() as logs,

@@ -11,10 +11,9 @@ from dataclasses import dataclass, replace
 
 from paircard.evidence import Verdict
 from paircard.figures import Paired, RoundFigures
-from paircard.plan import DEFAULT_LAUNCH_ALLOWANCE, Criteria, Plan, Workload
-from paircard.plan.tables import LoadTable, Target
-from paircard.verdict import Looks
-from paircard.verdict.speed import Judge
+from paircard.plan import DEFAULT_LAUNCH_ALLOWANCE, Criteria, LoadTable, Plan, Workload
+from paircard.plan.tables import Target
+from paircard.verdict import Judge, Looks
 
 NOISE, DRIFT, SLOWDOWN = 0.04, 0.01, 1.3
 SPEEDUPS = (1.0, 1.05, 1.15, 1.5, 0.7)

@@ -21,7 +21,7 @@ from pathlib import Path
 import psutil
 
 from paircard.evidence import HEADER, Evidence, Folder, Played
-from paircard.result import verify
+from paircard.result import Analysis, verify
 
 ROOT = Path(__file__).resolve().parents[1]
 ROUNDS, REQUESTS = 4, 4
@@ -67,7 +67,7 @@ def _left(home: Path) -> list[int]:
 
 
 def _faults(folder: Folder, before: Evidence | None) -> list[str]:
-    result, faults = verify(folder)
+    result, faults = verify(folder, Analysis)
     if result is None or result.card is None:
         return faults
     after = folder.evidence()

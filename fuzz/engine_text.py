@@ -15,10 +15,10 @@ from _harness import CAPTURES, fuzz
 with atheris.instrument_imports(include=["servers", "prometheus_client"]):
     import prometheus_client.parser  # noqa: F401  The reader imports it too late to be instrumented.
 
-    from paircard_servers import Snapshot, compilations, model_identity, startup_facts
+    from paircard_servers import Snapshot, model_identity
     from paircard_servers.engines.llama import llama_config, llama_version
     from paircard_servers.engines.vllm.config import parse_config
-    from paircard_servers.engines.vllm.log import cause_of_death, last_words
+    from paircard_servers.engines.vllm.log import cause_of_death, compilations, startup_facts
 
 INFO = (
     b'{"vllm_config":{"model_config":{"model":"a/b","x":{"y":1}},'
@@ -35,7 +35,7 @@ def survives(value: msgspec.Struct) -> bool:
 
 def log(text: str) -> None:
     assert survives(startup_facts(text)) and all(compilations(text))
-    assert cause_of_death(text) != "" and last_words(text)
+    assert cause_of_death(text) != ""
 
 
 def metrics(text: str) -> None:

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 Where = str | os.PathLike[str]
-_BAD_INPUT, _NOT_MEASURED, _INTERRUPTED = 2, 4, 130
+_ERRORS: dict[int, type[BaseException]] = {2: InputError, 4: MeasureError, 130: KeyboardInterrupt}
 _REPEATED_FLAGS = ("stop", "header")
 
 
@@ -29,13 +29,13 @@ class Result:
 
     def __init__(self, path: Where) -> None:
         from paircard.evidence import CARD, SUMMARY, Folder
-        from paircard.result import require_intact
+        from paircard.result import Analysis, require_intact, saved_files
 
         self._folder = Folder(Path(path).absolute())
-        found = require_intact(self._folder)
+        files = saved_files(require_intact(self._folder, Analysis))
         self.path: Path = self._folder.path
-        self.summary: dict[str, Any] = self._folder.json(SUMMARY, dict[str, Any])
-        self.card: dict[str, Any] | None = self._folder.json(CARD, dict[str, Any]) if found.card else None
+        self.summary: dict[str, Any] = files[SUMMARY]
+        self.card: dict[str, Any] | None = files.get(CARD)
 
     def __repr__(self) -> str:
         simulated = "SIMULATED " if self.summary["simulated"] else ""
@@ -63,10 +63,10 @@ class Result:
         from msgspec.structs import asdict
 
         evidence = self._folder.evidence()
-        whole = {played.place for played in evidence.whole("timed")}
+        counted = {load.place for load in evidence.counted_loads()}
         return pd.DataFrame(
             asdict(place)
-            | {"counted": place in whole if self.card else place.phase != "warmup"}
+            | {"counted": place in counted}
             | {
                 name: getattr(evidence.requests[record.request], name)
                 for name in ("kind", "prompt", "messages")
@@ -121,46 +121,33 @@ def _measure(command: str, subject: str, out: Where, flags: Mapping[str, Any], e
     from paircard_loadgen import own_module
 
     argv = own_module("paircard.cli.child")
-    said: list[str] = []
     with subprocess.Popen(
         argv,
         stdin=subprocess.PIPE,
-        stdout=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
-        env=os.environ | env | {"PYTHONIOENCODING": "utf-8"},
+        env=os.environ | env,
         encoding="utf-8",
         errors="replace",
         start_new_session=True,
     ) as child:
-        assert child.stdin and child.stderr
+        assert child.stdin and child.stdout and child.stderr
         try:
             words = [command, *_words({**flags, "out": os.fspath(out)}), "--", subject]
             print(json.dumps(words), file=child.stdin, flush=True)
             for line in child.stderr:
-                said.append(line)
                 print(line, end="", file=sys.stderr)
-            child.wait()
+            answer = child.stdout.read()
         except BaseException:
             child.terminate()  # It stops its servers and saves what had finished.
             with contextlib.suppress(OSError):
                 child.stderr.read()
             child.wait()
             raise
-    return _outcome(child.returncode, "".join(said), out)
-
-
-def _outcome(status: int, said: str, out: Where) -> Result:
-    if status == _BAD_INPUT:
-        raise InputError(said.rpartition("Error: ")[2].strip())
-    if status == _INTERRUPTED:
-        raise KeyboardInterrupt
-    if status == _NOT_MEASURED or status < 0:
-        _, found, rest = said.rpartition("Could not ")
-        if status < 0:
-            raise MeasureError(
-                f"The measuring process was killed by signal {-status}. Check the free memory."
-            )
-        if found or "Traceback" in rest:
-            raise MeasureError((found + rest).strip())
-        raise MeasureError(f"No request succeeded. The errors are in {os.fspath(out)}.")
+    if child.returncode:
+        raise MeasureError(
+            f"The measuring process ended with status {child.returncode}. Check the free memory."
+        )
+    if failure := json.loads(answer):
+        raise _ERRORS[failure["exit_code"]](failure["message"])
     return Result(out)

@@ -5,10 +5,13 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
-from paircard.evidence import Arm, Evidence, Launched, Place, Played, Ready, RoundDone, RunHeader, Stopped
-from paircard.plan import Plan, Workload
-from paircard.plan.tables import LoadTable, Target
-from paircard.verdict import make_card
+from paircard.evidence import Arm, Evidence, Place, Played, Ready, RoundDone, RunHeader, Stopped
+from paircard.evidence.header import METHOD
+from paircard.evidence.types import Launched
+from paircard.plan import LoadTable, Plan, Workload
+from paircard.plan.tables import Target
+from paircard.report import worded_card
+from paircard.verdict import RULES, make_card
 from paircard_loadgen import Record, Request, Settings, Timing
 from paircard_servers import Exchange, GpuUse, Hardware, Pin, Snapshot, StartupFacts
 
@@ -74,13 +77,13 @@ class Study:
         self.stopped = Stopped("finished")
 
     def card(self):
-        return make_card(self.evidence(), "")
+        return worded_card(make_card(self.evidence(), "", RULES))
 
     def evidence(self):
         pins = {"target": Pin("org/target", "a" * 40), "draft": Pin("org/draft", "b" * 40)}
         placement = "attached" if self.plan.attached else "together"
         header = RunHeader(
-            format=1, method=1, paircard="", created="", plan=self.plan, pins=pins, placement=placement
+            format=1, method=METHOD, paircard="", created="", plan=self.plan, pins=pins, placement=placement
         )
         journal, arms, records, requests = [Launched(1, "", Hardware(["GPU"]))], [], {}, {}
         for name in self.plan.arms:

@@ -32,6 +32,6 @@ def test_the_command_line_starts_without_heavy_libraries():
 
 
 def test_a_crash_never_exits_as_a_rejection(monkeypatch):
-    monkeypatch.setattr("paircard.result.verify", lambda _: 1 / 0)
+    monkeypatch.setattr("paircard.result.verify", lambda *_: 1 / 0)
     result = CliRunner().invoke(main, ["verify", "."])
     assert (result.exit_code, "ZeroDivisionError" in result.stderr) == (4, True)

@@ -1,14 +1,14 @@
 """Sending and timing requests. Internal to paircard: nothing here is a stable interface."""
 
 from paircard_loadgen.body import check_fields, secrets_in, without_secrets
-from paircard_loadgen.errors import InputError, MeasureError, nearest
+from paircard_loadgen.errors import InputError, MeasureError, SettingError, nearest, unknown_choice
 from paircard_loadgen.handshake import negotiate, only_model, served_models
 from paircard_loadgen.load import DEFAULT_TIMEOUT_S, Load, Sink, Timing, reserve_files
 from paircard_loadgen.loop import run_async
 from paircard_loadgen.player import records_of
 from paircard_loadgen.record import Record
-from paircard_loadgen.request import ROUTES, Api, Dialect, Request, Sampling, Settings
-from paircard_loadgen.schedule import DEFAULT_BURSTINESS, Arrival, Shape
+from paircard_loadgen.request import ROUTES, Api, Dialect, Request, Requests, Sampling, Settings
+from paircard_loadgen.schedule import DEFAULT_BURSTINESS, Arrival, Arrivals, Schedule, Slots
 from paircard_loadgen.signals import on_stop_signal, raise_if_stopped
 from paircard_loadgen.spawn import own_module
 from paircard_loadgen.wire.access import Proxy, check_header
@@ -17,9 +17,10 @@ from paircard_loadgen.wire.sockets import SO_TIMESTAMPNS
 from paircard_loadgen.workers.fleet import Fleet, fleet
 
 __all__ = [
-    "DEFAULT_BURSTINESS", "DEFAULT_TIMEOUT_S", "ROUTES", "SO_TIMESTAMPNS", "Api", "Arrival", "Dialect",
-    "Endpoint", "Fleet", "InputError", "Load", "MeasureError", "Proxy", "Record", "Request", "Sampling",
-    "Settings", "Shape", "Sink", "Timing", "check_fields", "check_header", "fleet", "nearest", "negotiate",
-    "on_stop_signal", "only_model", "own_module", "raise_if_stopped", "records_of", "reserve_files",
-    "run_async", "secrets_in", "served_models", "without_secrets",
+    "DEFAULT_BURSTINESS", "DEFAULT_TIMEOUT_S", "ROUTES", "SO_TIMESTAMPNS", "Api", "Arrival", "Arrivals",
+    "Dialect", "Endpoint", "Fleet", "InputError", "Load", "MeasureError", "Proxy", "Record", "Request",
+    "Requests", "Sampling", "Schedule", "SettingError", "Settings", "Sink", "Slots", "Timing", "check_fields",
+    "check_header", "fleet", "nearest", "negotiate", "on_stop_signal", "only_model", "own_module",
+    "raise_if_stopped", "records_of", "reserve_files", "run_async", "secrets_in", "served_models",
+    "unknown_choice", "without_secrets",
 ]  # fmt: skip

@@ -1,30 +1,21 @@
-"""A load: which requests go where, in what shape; and how the client fared while it sent them."""
+"""A load: which requests go where, on what schedule; and how the client fared while it sent them."""
 
 import resource
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Protocol
 
 import msgspec
 
 from paircard_loadgen.errors import InputError
 from paircard_loadgen.record import Record
-from paircard_loadgen.request import Request, Settings
-from paircard_loadgen.schedule import Shape
+from paircard_loadgen.request import Request, Requests, Settings
+from paircard_loadgen.schedule import Schedule, Slots
 from paircard_loadgen.wire.endpoint import Endpoint
 
 DEFAULT_TIMEOUT_S = 600.0
 _SPARE_FILES = 64
 # One client address has no more ports than this towards one server.
 _MOST_FILES = 65536
-
-
-class Requests(Protocol):
-    """A list will do; a long load makes each request when it is needed."""
-
-    def __len__(self) -> int: ...
-
-    def __getitem__(self, index: int, /) -> Request: ...
 
 
 class Timing(msgspec.Struct, frozen=True):
@@ -57,8 +48,11 @@ class Load:
     endpoint: Endpoint
     settings: Settings
     requests: Requests
-    shape: Shape = field(default_factory=Shape)
+    schedule: Schedule = field(default_factory=Slots)
     timeout_s: float = DEFAULT_TIMEOUT_S
+    # Nothing is sent after this long, and never more than `max_rate` requests in a second.
+    duration_s: float | None = None
+    max_rate: float | None = None
 
 
 def reserve_files(concurrency: int | None) -> int:

@@ -5,7 +5,7 @@ import gc
 import math
 import time
 from collections import deque
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable
 from time import perf_counter
 from typing import NamedTuple
 
@@ -20,8 +20,6 @@ from paircard_loadgen.schedule import WorkerShare
 from paircard_loadgen.wire.connection import Ended
 from paircard_loadgen.wire.pool import Pool
 
-# With no cap: how many connections are opened, and how many requests made, ahead of need.
-_AHEAD = 64
 # In a burst, the loop gets a turn to read after this many sends.
 _SENDS_IN_A_ROW = 32
 # The ceiling on the rate admits its requests in this many steps a second.
@@ -70,12 +68,12 @@ def probe(load: Load) -> Record:
 class _Player:
     def __init__(self, load: Load, sink: Sink, share: WorkerShare) -> None:
         self._load, self._sink, self._share = load, sink, share
-        shape = load.shape
-        self._cap = None if shape.concurrency is None else share.slots(shape.concurrency)
+        self._cap = None if load.schedule.concurrency is None else share.slots(load.schedule.concurrency)
         self._free = reserve_files(self._cap)
-        self._source = self._prepare()
+        self._turns = load.schedule.turns(load.requests, share)
+        self._head = load.endpoint.post_head(ROUTES[load.settings.api])
         self._prepared: deque[_Prepared] = deque()
-        self._depth = (self._cap or 1) if shape.rate is None else min(self._cap or _AHEAD, _AHEAD)
+        self._depth = min(self._cap or self._free, load.schedule.most_ahead)
         # When each slot that has been used came free again, oldest first.
         self._freed: deque[float] = deque()
         self._finished: deque[Ended] = deque()
@@ -84,8 +82,8 @@ class _Player:
         self._in_flight = self._sent = 0
         self._origin = self._end = self._late_sum = self._late_max = 0.0
         self._throttle = None
-        if shape.max_rate:
-            rate = shape.max_rate / share.workers
+        if load.max_rate:
+            rate = load.max_rate / share.workers
             step = math.ceil(rate / _THROTTLE_STEPS)
             self._throttle = Throttler(step, step / rate, retry_interval=0.001)
 
@@ -115,23 +113,27 @@ class _Player:
         late, latest = (round(s * 1e3, 3) for s in (self._late_sum / (self._sent or 1), self._late_max))
         return Timing(self._end, round(cpu, 6), lag.mean_ms, lag.max_ms, late, latest, self._pool.stamped)
 
-    def _prepare(self) -> Iterator[_Prepared]:
-        load, shape = self._load, self._load.shape
-        head = load.endpoint.post_head(ROUTES[load.settings.api])
-        for index, due in enumerate(shape.due_times(len(load.requests))):
-            if self._share.owns(index, shape.concurrency):
-                request = load.requests[index]
-                body = msgspec.json.encode(load.settings.body(request))
-                yield _Prepared(request, due, b"%b%d\r\n\r\n%b" % (head, len(body), body))
-
     def _prepare_one(self) -> bool:
-        if item := next(self._source, None):
-            self._prepared.append(item)
-        return item is not None
+        if turn := next(self._turns, None):
+            body = msgspec.json.encode(self._load.settings.body(turn.request))
+            self._prepared.append(_Prepared(*turn, b"%b%d\r\n\r\n%b" % (self._head, len(body), body)))
+        return turn is not None
+
+    async def _await_turn(self) -> bool:
+        """False once every reply has ended and the schedule still has nothing to send."""
+        while not (self._prepared or self._prepare_one()):
+            if self._finished:
+                self._save(until=perf_counter() + _SLICE_S)
+                await asyncio.sleep(0)
+            elif self._in_flight:
+                await self._pause()
+            else:
+                return False
+        return True
 
     async def _send_all(self) -> None:
-        deadline = self._origin + (self._load.shape.duration_s or math.inf)
-        while self._prepared or self._prepare_one():
+        deadline = self._origin + (self._load.duration_s or math.inf)
+        while self._prepared or await self._await_turn():
             item = self._prepared.popleft()
             ready = self._origin + (item.due_s or 0.0)
             while perf_counter() < ready:
@@ -211,6 +213,7 @@ class _Player:
             if record.message:
                 record.message = self._load.endpoint.redact(record.message)
             self._end = max(self._end, record.ended_s)
+            self._load.schedule.ended(record)
             self._sink.record(record)
 
     async def _pause(self, until: float = math.inf) -> None:

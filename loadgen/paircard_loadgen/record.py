@@ -38,6 +38,10 @@ class Record(msgspec.Struct, omit_defaults=True, gc=False):
         """What it spent in the client after it was due: for a slot, a connection, or a late send."""
         return 0.0 if self.due_s is None else max(0.0, self.sent_s - self.due_s) * 1e3
 
+    def from_due(self, ms: float | None) -> float | None:
+        """One of its times, counted from when it was due. That hides no queue in the client."""
+        return None if ms is None else ms + self.wait_ms
+
     @property
     def prompt_was_cached(self) -> bool:
         """All of it but the last token, which a server always computes."""

@@ -1,7 +1,7 @@
 """A request, and the body that carries it to an OpenAI-compatible server."""
 
 import enum
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Protocol
 
 import msgspec
 
@@ -26,6 +26,14 @@ class Request(msgspec.Struct, frozen=True, omit_defaults=True):
         return sampling.stop if self.stop is None else self.stop
 
 
+class Requests(Protocol):
+    """A list will do; a long load makes each request when it is needed."""
+
+    def __len__(self) -> int: ...
+
+    def __getitem__(self, index: int, /) -> Request: ...
+
+
 class Sampling(msgspec.Struct, frozen=True):
     temperature: Annotated[float, msgspec.Meta(ge=0, le=2)] = 0.0
     top_p: Annotated[float, msgspec.Meta(gt=0, le=1)] = 1.0
@@ -40,7 +48,8 @@ class Dialect(enum.IntEnum):
     PLAIN = 0
     USAGE = 1
     RUNNING_USAGE = 2
-    VLLM = 3
+    # Fields that vLLM added to the API, such as `cache_salt` and `return_token_ids`.
+    EXTENDED = 3
 
 
 class Settings(msgspec.Struct, frozen=True):
@@ -49,7 +58,7 @@ class Settings(msgspec.Struct, frozen=True):
     model: str
     api: Api = "chat"
     sampling: Sampling = Sampling()
-    dialect: Dialect = Dialect.VLLM
+    dialect: Dialect = Dialect.EXTENDED
     cache_salt: str | None = None
     # These two cost the server time, so they are for untimed requests.
     token_ids: bool = False
@@ -74,18 +83,18 @@ class Settings(msgspec.Struct, frozen=True):
             body["messages"] = request.messages or [{"role": "user", "content": request.prompt}]
         else:
             body["prompt"] = request.prompt
-        vllm = self.dialect == Dialect.VLLM
-        if (stop := request.stops(sampling)) or vllm:
+        extended = self.dialect == Dialect.EXTENDED
+        if (stop := request.stops(sampling)) or extended:
             body["stop"] = stop
-        if vllm or sampling.ignore_eos:
+        if extended or sampling.ignore_eos:
             body["ignore_eos"] = sampling.ignore_eos
         if self.dialect >= Dialect.USAGE:
             body["stream_options"] = {"include_usage": True}
         if self.dialect >= Dialect.RUNNING_USAGE:
             body["stream_options"]["continuous_usage_stats"] = True
-        return body | self._vllm_fields() if vllm else body
+        return body | self._extended_fields() if extended else body
 
-    def _vllm_fields(self) -> dict[str, Any]:
+    def _extended_fields(self) -> dict[str, Any]:
         fields: dict[str, Any] = {}
         if self.cache_salt:
             fields["cache_salt"] = self.cache_salt

@@ -1,47 +1,21 @@
-"""When requests are sent: how many at once, how often, and for how long."""
+"""Schedules: which request of a load is due next. Each shape of load is one small type."""
 
 import itertools
 import math
 import random
 from collections.abc import Iterator
-from typing import Literal
+from dataclasses import dataclass
+from typing import ClassVar, Literal, NamedTuple
 
-import msgspec
+from paircard_loadgen.record import Record
+from paircard_loadgen.request import Request, Requests
 
 Arrival = Literal["constant", "poisson", "bursty"]
 # The shape of the gamma distribution of gaps. At 1 it is Poisson's; at 1/4 gaps vary twice as much.
 DEFAULT_BURSTINESS = 0.25
 
 
-class Shape(msgspec.Struct, frozen=True):
-    # With no rate, each slot sends again the moment its reply ends. With one, this is a cap, or None.
-    concurrency: int | None = 1
-    rate: float | None = None
-    arrival: Arrival = "poisson"
-    burstiness: float = DEFAULT_BURSTINESS
-    seed: int = 0
-    duration_s: float | None = None
-    max_rate: float | None = None
-
-    def due_times(self, count: int) -> Iterator[float | None]:
-        """Seconds from one origin, fixed by the seed alone: neither a reply nor a late send moves them.
-
-        Random gaps are scaled so that the last request is due when it would be at a constant rate. Chance
-        would otherwise make a short load a tenth lighter or heavier than its name.
-        """
-        if (rate := self.rate) is None:
-            return itertools.repeat(None, count)
-        if self.arrival == "constant" or count < 3:
-            return (at / rate for at in range(count))
-        scale = (count - 1) / rate / math.fsum(self._gaps(count - 1))
-        return itertools.accumulate((gap * scale for gap in self._gaps(count - 1)), initial=0.0)
-
-    def _gaps(self, count: int) -> Iterator[float]:
-        draw, shape = random.Random(self.seed), self.burstiness if self.arrival == "bursty" else 1.0
-        return (draw.gammavariate(shape, 1.0) for _ in range(count))
-
-
-class WorkerShare(msgspec.Struct, frozen=True):
+class WorkerShare(NamedTuple):
     """One worker's part of a load. Requests are dealt to slots in turn, and slots to workers."""
 
     worker: int = 0
@@ -52,3 +26,65 @@ class WorkerShare(msgspec.Struct, frozen=True):
 
     def owns(self, index: int, concurrency: int | None) -> bool:
         return (index % concurrency if concurrency else index) % self.workers == self.worker
+
+
+class Turn(NamedTuple):
+    request: Request
+    # Seconds from the start of the load. None: as soon as a slot is free.
+    due_s: float | None = None
+
+
+@dataclass
+class Schedule:
+    """Each worker plays a copy of its own, so a schedule may keep state."""
+
+    # The most requests in flight at once. None: no limit.
+    concurrency: int | None
+    # At most so many requests are made, and connections opened, ahead of need.
+    most_ahead: ClassVar[int] = 10**6
+
+    def turns(self, requests: Requests, share: WorkerShare) -> Iterator[Turn | None]:
+        """The worker's requests, in order. They are asked for ahead of time; None means "not yet"."""
+        raise NotImplementedError
+
+    def ended(self, record: Record) -> None:
+        """Hears of each of the worker's replies. After this, a schedule that said None is asked again."""
+
+
+@dataclass
+class Slots(Schedule):
+    """A closed loop: each slot sends its next request the moment its reply ends."""
+
+    concurrency: int = 1
+
+    def turns(self, requests: Requests, share: WorkerShare) -> Iterator[Turn]:
+        return (Turn(requests[at]) for at in range(len(requests)) if share.owns(at, self.concurrency))
+
+
+@dataclass
+class Arrivals(Schedule):
+    """An open loop: the seed alone fixes when requests are due. Neither a reply nor a late send moves it."""
+
+    per_second: float
+    arrival: Arrival = "poisson"
+    burstiness: float = DEFAULT_BURSTINESS
+    seed: int = 0
+    most_ahead = 64
+
+    def turns(self, requests: Requests, share: WorkerShare) -> Iterator[Turn]:
+        times = enumerate(self.due_times(len(requests)))
+        return (Turn(requests[at], due) for at, due in times if share.owns(at, self.concurrency))
+
+    def due_times(self, count: int) -> Iterator[float]:
+        """Random gaps are scaled so that the last request is due when it would be at a constant rate.
+
+        Chance would otherwise make a short load a tenth lighter or heavier than its name.
+        """
+        if self.arrival == "constant" or count < 3:
+            return (at / self.per_second for at in range(count))
+        scale = (count - 1) / self.per_second / math.fsum(self._gaps(count - 1))
+        return itertools.accumulate((gap * scale for gap in self._gaps(count - 1)), initial=0.0)
+
+    def _gaps(self, count: int) -> Iterator[float]:
+        draw, shape = random.Random(self.seed), self.burstiness if self.arrival == "bursty" else 1.0
+        return (draw.gammavariate(shape, 1.0) for _ in range(count))

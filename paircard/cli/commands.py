@@ -1,9 +1,9 @@
-"""The command line. Each command imports what it needs, so that --help answers at once."""
+"""The group of commands, and those that have no file of their own."""
 
 import itertools
 import sys
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -11,26 +11,33 @@ from paircard import __version__
 from paircard.cli.bench import bench, calibrate
 from paircard.cli.compare import compare
 from paircard.cli.support import (
+    BAD_INPUT,
     DONE,
+    INCONCLUSIVE,
     OUT,
     PATH,
     POSITIVE,
     REJECTED,
     SHARE,
-    VERDICT_EXITS,
-    Commands,
+    Failure,
     Finite,
+    SafeCommand,
     hardware_options,
+    say,
     show,
     worker_options,
 )
-from paircard.cli.tune import show_tuning, tune
-from paircard.report import plain
-from paircard_loadgen import InputError
-from paircard_servers import Behaviour
+
+if TYPE_CHECKING:
+    from paircard.evidence import Folder
+    from paircard.result import Derived
+
+_FOLDER = click.argument("path", metavar="DIR", type=PATH)
+_PLAN = click.argument("plan_path", metavar="PLAN", type=PATH)
+_EXITS = {"accept": DONE, "deploy": DONE, "reject": REJECTED, "off": REJECTED, "inconclusive": INCONCLUSIVE}
 
 
-@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "show_default": True})
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "show_default": True})
 @click.version_option(__version__, prog_name="paircard")
 def main() -> None:
     """Find out whether speculative decoding makes your LLM service faster.
@@ -40,6 +47,7 @@ def main() -> None:
     """
 
 
+main.command_class = SafeCommand
 for _command in (bench, calibrate, compare):
     main.add_command(_command)
 
@@ -66,12 +74,12 @@ def init(path: Path) -> None:
         with path.open("xb") as file:
             file.write((Path(__file__).parents[1] / "plan" / "template.toml").read_bytes())
     except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror}. Name a new file.") from None
+        raise Failure(f"Cannot write {path}: {error.strerror}. Name a new file.", BAD_INPUT) from None
     click.echo(f"Wrote {path}. Name your models in it, then: paircard run {path} --out DIR")
 
 
 @main.command()
-@click.argument("plan_path", metavar="PLAN", type=PATH)
+@_PLAN
 def check(plan_path: Path) -> None:
     """Check a pair with no GPU and no weights."""
     from paircard.plan import located, read_plan
@@ -82,14 +90,12 @@ def check(plan_path: Path) -> None:
         checked = check(plan, plan_path.parent)
     for role, pin in checked.pins.items():
         if pin.files:
-            click.echo(plain(f"{role}: {pin.model} at {pin.revision or 'its folder'}"))
-            click.echo("\n".join(f"  {digest[:16]}  {name}" for name, digest in pin.files.items()))
+            say(f"{role}: {pin.model} at {pin.revision or 'its folder'}")
+            say("\n".join(f"  {digest[:16]}  {name}" for name, digest in pin.files.items()))
     for finding in checked.findings:
-        click.echo(
-            plain(f"{finding.status:<6} {finding.code}: {finding.message} {finding.remedy or ''}").rstrip()
-        )
+        say(f"{finding.status:<6} {finding.code}: {finding.message} {finding.remedy or ''}".rstrip())
     refused = any(finding.blocks for finding in checked.findings)
-    click.echo(
+    say(
         "This pair cannot run as planned."
         if refused
         else "No fault found. `paircard run` measures its speed."
@@ -98,7 +104,7 @@ def check(plan_path: Path) -> None:
 
 
 @main.command()
-@click.argument("plan_path", metavar="PLAN", type=PATH)
+@_PLAN
 @OUT
 @click.option("--resume", is_flag=True, help="Continue the run in --out, as a new launch.")
 @click.option(
@@ -118,87 +124,87 @@ def run(plan_path: Path, out: Path, resume: bool, time_budget: float | None, **f
         result = run_pair(plan_path, out, progress, options)
     show(result, out)
     assert result.card is not None
-    sys.exit(VERDICT_EXITS[result.card.verdict])
-
-
-main.add_command(tune)
+    sys.exit(_EXITS[result.card.verdict])
 
 
 @main.command()
-@click.argument("path", metavar="DIR", type=PATH)
+@_PLAN
+@OUT
+@click.option("--time-budget", type=POSITIVE, metavar="SECONDS", help="For the search and the confirmation.")
+@worker_options
+def tune(plan_path: Path, out: Path, time_budget: float | None, **flags: Any) -> None:
+    """Search methods and draft lengths, then confirm the winner on fresh prompts."""
+    from paircard.measure import RunOptions
+    from paircard.report import Progress
+    from paircard.tuning import tune
+    from paircard_loadgen import fleet
+
+    with Progress() as progress, fleet(flags["workers"], flags["ray"]) as workers:
+        result = tune(plan_path, out, progress, RunOptions(budget_s=time_budget, fleet=workers))
+    show(result, out)
+    sys.exit(_EXITS[result.tuning.outcome])
+
+
+def _kind(folder: "Folder") -> "type[Derived]":
+    from paircard.result import Analysis
+    from paircard.tuning import TuningResult
+
+    return TuningResult if folder.is_tuning else Analysis
+
+
+@main.command()
+@_FOLDER
 def report(path: Path) -> None:
     """Render a result again, or close one whose run was killed."""
     from paircard.evidence import locked
     from paircard.result import report
-    from paircard.tuning import report_tuning
 
     with locked(path) as folder:
-        if folder.is_tuning:
-            show_tuning(report_tuning(folder))
-        else:
-            show(report(folder), path)
+        show(report(folder, _kind(folder)), path)
 
 
 @main.command()
-@click.argument("path", metavar="DIR", type=PATH)
+@_FOLDER
 def verify(path: Path) -> None:
     """Check a result's hashes and recompute it from its raw records."""
     from paircard.evidence import Folder
-    from paircard.result import verify
-    from paircard.tuning import Tuning, verify_tuning
+    from paircard.result import stale_renderings, verify
 
-    folder = Folder(path)
-    result, faults = verify_tuning(folder) if folder.is_tuning else verify(folder)
-    if faults or result is None:
+    result, faults = verify(folder := Folder(path), _kind(folder))
+    if result is None:
         more = [f"and {len(faults) - 20} more"] if len(faults) > 20 else []
-        click.echo(plain("\n- ".join([f"{path} does not verify:", *faults[:20], *more])))
+        say("\n- ".join([f"{path} does not verify:", *faults[:20], *more]))
         sys.exit(REJECTED)
-    if isinstance(result, Tuning):
-        click.echo(f"{path} verifies: {'SIMULATED, ' if result.simulated else ''}tuning, {result.outcome}.")
-        return
-    what = f"verdict {result.card.verdict}" if result.card else "bench"
-    click.echo(f"{path} verifies: {'SIMULATED, ' if result.summary.simulated else ''}{what}.")
-    for name, data in result.renderings().items():
-        if folder.has(name) and folder.read(name) != data:
-            click.echo(f"But {name} is not what this version renders from it. `paircard report` renews it.")
+    say("\n".join([f"{path} verifies: {result.outcome()}.", *stale_renderings(folder, result)]))
 
 
 @main.command()
-@click.argument("path", metavar="DIR", type=PATH)
+@_FOLDER
 def pack(path: Path) -> None:
     """Compress a result's records in place. Every command still reads it."""
     from paircard.evidence import locked
     from paircard.result import pack
-    from paircard.tuning import pack_tuning
 
     with locked(path) as folder:
-        (pack_tuning if folder.is_tuning else pack)(folder)
-    click.echo(f"Packed {path}.")
+        pack(folder, _kind(folder))
+    say(f"Packed {path}.")
 
 
 @main.command()
 @click.option("--host", default="127.0.0.1")
 @click.option("--port", type=click.IntRange(0, 65535), default=8000, help="0 takes a free one.")
-@click.option("--model", default=Behaviour.model)
-@click.option("--ttft-ms", type=Finite(0), default=Behaviour.ttft_ms)
-@click.option(
-    "--step-ms", type=Finite(0), default=Behaviour.step_ms, help="One decoding step of one request."
-)
-@click.option(
-    "--batch-cost", type=Finite(0), default=Behaviour.batch_cost, help="Of each further token, in steps."
-)
-@click.option(
-    "--draft-tokens", type=click.IntRange(0), default=Behaviour.draft_tokens, help="0: no speculation."
-)
-@click.option(
-    "--draft-cost", type=Finite(0), default=Behaviour.draft_cost, help="Of one draft token, in steps."
-)
-@click.option("--acceptance", type=SHARE, default=Behaviour.acceptance, help="Of each draft token in turn.")
+@click.option("--model", default="simulated")
+@click.option("--ttft-ms", type=Finite(0), default=8.0)
+@click.option("--step-ms", type=Finite(0), default=4.0, help="One decoding step of one request.")
+@click.option("--batch-cost", type=Finite(0), default=0.005, help="Of each further token, in steps.")
+@click.option("--draft-tokens", type=click.IntRange(0), default=0, help="0: no speculation.")
+@click.option("--draft-cost", type=Finite(0), default=0.2, help="Of one draft token, in steps.")
+@click.option("--acceptance", type=SHARE, default=0.8, help="Of each draft token in turn.")
 @click.option("--open-acceptance", type=SHARE, help="The same for one-line prompts, such as those of `long`.")
 def simulate(host: str, port: int, **behaviour: Any) -> None:
-    """Serve a SIMULATED engine with vLLM's streams and counters."""
-    from paircard_loadgen import run_async
-    from paircard_servers import SimulatedEngine, Simulator, listen
+    """Serve a SIMULATED engine with a real one's streams and counters."""
+    from paircard_loadgen import InputError, run_async
+    from paircard_servers import Behaviour, SimulatedEngine, Simulator, listen
 
     async def serve() -> None:
         try:

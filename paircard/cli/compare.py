@@ -3,17 +3,10 @@
 import os
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
-from paircard.cli.support import DONE, INCONCLUSIVE, PATH, REJECTED, Finite
-from paircard.comparison import Contender
-from paircard.report import plain, to_html, to_markdown, to_terminal
-from paircard_loadgen import InputError
-
-if TYPE_CHECKING:
-    pass
+from paircard.cli.support import DONE, INCONCLUSIVE, PATH, REJECTED, Finite, SafeCommand, say
 
 _DEFAULT_TOLERANCE = 0.05
 _GATE_EXITS = {"pass": DONE, "regression": REJECTED, "cannot tell": INCONCLUSIVE}
@@ -34,7 +27,7 @@ def _tolerance(ctx: click.Context, param: click.Parameter, text: str | None) -> 
     return share
 
 
-@click.command()
+@click.command(cls=SafeCommand)
 @click.argument("paths", metavar="DIR...", type=PATH, nargs=-1, required=True)
 @click.option("--out", type=PATH, help="A new or empty folder for compare.csv, .md, .html and .json.")
 @click.option(
@@ -63,8 +56,10 @@ def compare(
 
     Each is a folder of `run` or `bench`, or a JSON file of vllm bench serve, GuideLLM or AIPerf.
     """
-    from paircard.comparison import compare, comparison_csv, comparison_document
+    from paircard.comparison import compare, comparison_csv, comparison_document, contenders
     from paircard.evidence import locked, require_unused, write_file, write_json
+    from paircard.report import to_html, to_markdown, to_terminal
+    from paircard_loadgen import InputError
 
     if len(prices) not in (0, 1, len(paths)):
         raise InputError(
@@ -79,7 +74,7 @@ def compare(
         for path in paths:
             if Path(os.path.realpath(out)).is_relative_to(os.path.realpath(path)):
                 raise InputError(f"--out lies in {path}, which would then not verify. Choose another --out.")
-    comparison = compare(_entries(paths, prices), tolerance)
+    comparison = compare(contenders(paths, prices), tolerance)
     document = comparison_document(comparison)
     if out:
         texts = {"csv": comparison_csv(comparison), "md": to_markdown(document), "html": to_html(document)}
@@ -89,25 +84,5 @@ def compare(
                 write_file(out / f"compare.{suffix}", text.encode())
     to_terminal(document)
     if out:
-        click.echo(plain(f"\nComparison: {click.format_filename(out / 'compare.html')}"))
+        say(f"\nComparison: {click.format_filename(out / 'compare.html')}")
     sys.exit(_GATE_EXITS[comparison.gate.outcome] if comparison.gate else DONE)
-
-
-def _entries(paths: tuple[Path, ...], prices: list[float]) -> "list[Contender]":
-    from paircard.comparison import Contender, encodable, read_source
-
-    sources = list(map(read_source, paths))
-    # No more of a path than tells the results apart, since a comparison is made to be passed on.
-    whole = [Path(encodable(os.path.abspath(path))) for path in paths]
-    shared = [path.name for path in set(whole)]
-    files = [f"{p.parent.name}/{p.name}" if shared.count(p.name) > 1 else p.name for p in whole]
-    names = [
-        " ".join(plain(source.setup.label or file).split())
-        for source, file in zip(sources, files, strict=True)
-    ]
-    if len(set(names)) < len(names):
-        names = [f"{name} ({at})" for at, name in enumerate(names, 1)]
-    return [
-        Contender(names[at], files[at], source, prices[at % len(prices)] if prices else None)
-        for at, source in enumerate(sources)
-    ]

@@ -4,47 +4,60 @@ import math
 import traceback
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from paircard.report import plain, to_terminal
-from paircard_loadgen import InputError, MeasureError, on_stop_signal, raise_if_stopped
-
 if TYPE_CHECKING:
-    from paircard.result import Analysis
+    from paircard.result import Derived
 
 _Command = TypeVar("_Command", bound=Callable[..., None])
 DONE, REJECTED, BAD_INPUT, INCONCLUSIVE, NOT_MEASURED, INTERRUPTED = 0, 1, 2, 3, 4, 130
-VERDICT_EXITS = {"accept": DONE, "reject": REJECTED, "inconclusive": INCONCLUSIVE}
 PATH = click.Path(path_type=Path)
 
 
-def _fail(message: str, status: int) -> NoReturn:
-    click.echo(plain(message), err=True)
-    raise SystemExit(status)
+class Failure(click.ClickException):
+    """Ends a command with a message and an exit code, and no traceback."""
+
+    def __init__(self, message: str, exit_code: int) -> None:
+        super().__init__(message)
+        self.exit_code = exit_code  # type: ignore[misc]
+
+    def show(self, file: object = None) -> None:
+        say(f"Error: {self.message}" if self.exit_code == BAD_INPUT else self.message, error=True)
 
 
-class Commands(click.Group):
+def say(text: str, error: bool = False) -> None:
+    from paircard.report import plain
+
+    click.echo(plain(text), err=error)
+
+
+class SafeCommand(click.Command):
+    """Whatever goes wrong in it becomes a Failure with the documented exit code."""
+
     def invoke(self, ctx: click.Context) -> Any:
+        from paircard_loadgen import InputError, MeasureError, on_stop_signal, raise_if_stopped
+
         try:
             with on_stop_signal(raise_if_stopped):
                 return super().invoke(ctx)
         except InputError as error:
-            _fail(f"Error: {error}", BAD_INPUT)
+            code, text = BAD_INPUT, str(error)
         except MeasureError as error:
-            _fail(f"Could not measure. {error}", NOT_MEASURED)
+            code, text = NOT_MEASURED, f"Could not measure. {error}"
         except KeyboardInterrupt:
-            _fail("Interrupted. What had finished is saved; a run continues with --resume.", INTERRUPTED)
+            code, text = INTERRUPTED, "Interrupted. What had finished is saved; a run goes on with --resume."
         except (BrokenPipeError, click.ClickException, click.exceptions.Exit):
             raise
         except OSError as error:
-            _fail(
-                f"Could not go on: {error}. Check the free space and permissions; nothing was deleted.",
-                NOT_MEASURED,
-            )
+            code, text = NOT_MEASURED, f"Could not go on: {error}. Check the free space and permissions."
         except Exception:  # Python would exit 1, which a script takes for a rejected pair.
-            _fail(f"{traceback.format_exc()}This is a fault in paircard. Please report it.", NOT_MEASURED)
+            code, text = (
+                NOT_MEASURED,
+                f"{traceback.format_exc()}This is a fault in paircard. Please report it.",
+            )
+        raise Failure(text, code)
 
 
 class Finite(click.FloatRange):
@@ -61,7 +74,7 @@ POSITIVE, SHARE, COUNT = Finite(0, min_open=True), Finite(0, 1), click.IntRange(
 
 
 class Levels(click.types.StringParamType):
-    """Different numbers with commas between them."""
+    """Numbers with commas between them."""
 
     name = "N,N,..."
 
@@ -69,10 +82,7 @@ class Levels(click.types.StringParamType):
         self._each = each
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
-        levels = [self._each.convert(part.strip(), param, ctx) for part in str(value).split(",")]
-        if len(set(levels)) < len(levels):
-            self.fail(f"'{value}' names a value twice. Give different ones, such as 1,8,64.", param, ctx)
-        return levels
+        return [self._each.convert(part.strip(), param, ctx) for part in str(value).split(",")]
 
 
 OUT = click.option("--out", type=PATH, required=True, help="A new or empty folder for the result.")
@@ -89,7 +99,11 @@ def hardware_options(command: _Command) -> _Command:
     return click.option("--label", help="A name for the server's hardware, for `compare`.")(command)
 
 
-def show(result: "Analysis", folder: Path) -> None:
+def show(result: "Derived", folder: Path) -> None:
+    from paircard.report import to_terminal
+    from paircard.result import Analysis
+
     to_terminal(result.document(brief=True))
-    label = "SIMULATED result" if result.summary.simulated else "Analysis"
-    click.echo(plain(f"\n{label}: {folder / ('card.md' if result.card else 'report.html')}"))
+    if isinstance(result, Analysis):
+        label = "SIMULATED result" if result.summary.simulated else "Result"
+        say(f"\n{label}: {folder / ('card.md' if result.card else 'report.html')}")

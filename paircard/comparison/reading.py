@@ -2,26 +2,28 @@
 
 import hashlib
 import json
+import os
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
-from paircard.comparison.data import ComparedFigures, Measured, Measurements, OwnVerdict, Setup
+from paircard.comparison.data import ComparedFigures, Measured, Measurements, OwnVerdict, Setup, encodable
 from paircard.comparison.foreign.reading import parse_foreign
+from paircard.comparison.ratios import Contender
 from paircard.comparison.statistics import blocks, noise, unit
 from paircard.evidence import HEADER, BenchSetup, Evidence, Folder
-from paircard.figures import CellData, CellSummary, Summary
-from paircard.plan import DEFAULT_LAUNCH_ALLOWANCE, Cell, Workload
-from paircard.result import Analysis, verify
-from paircard.verdict import CellResult
-from paircard_loadgen import InputError, Sampling
+from paircard.figures import CellSummary, Summary
+from paircard.plan import DEFAULT_LAUNCH_ALLOWANCE, PROMPT_SHAPE, Cell, Traffic
+from paircard.report import plain
+from paircard.result import Analysis, require_intact
+from paircard.verdict import REASONS, CellResult
+from paircard_loadgen import InputError
 from paircard_servers import model_identity
 from paircard_workloads import WORKLOADS
 
-_DISTURBED = {"gpu_shared": "GPU shared", "other_traffic": "other traffic"}
 # Reported elsewhere, by what they mean and not by their paths.
 _LISTED_APART = ("system.gpus", "model.model", "model.tokenizer", "model.revision")
 
@@ -36,13 +38,7 @@ def read_source(path: Path) -> Measurements:
                 f"{path} is not a result: it is neither a file nor a folder with a {HEADER}. Name a folder "
                 "that --out wrote, or the JSON file that vllm bench serve, GuideLLM or AIPerf saved."
             )
-        result, faults = verify(folder)
-        if faults or result is None:
-            raise InputError(
-                f"{path} does not verify, so it is not compared. {faults[0]} "
-                "`paircard verify` lists its faults; restore it from a copy."
-            )
-        return source_of(folder.evidence(), result)
+        return source_of(result=require_intact(folder, Analysis), evidence=folder.evidence())
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check the path and its rights.") from None
 
@@ -97,27 +93,20 @@ def source_of(evidence: Evidence, result: Analysis) -> Measurements:
 
 
 def _measured(evidence: Evidence, summary: Summary, own: CellSummary, judged: CellResult | None) -> Measured:
-    cell, allowance = Cell.of(own), DEFAULT_LAUNCH_ALLOWANCE
+    cell, allowance, traffic = Cell.of(own), DEFAULT_LAUNCH_ALLOWANCE, evidence.header.traffic
+    counted = [
+        load for load in evidence.counted_loads() if (load.place.arm, load.place.cell) == (own.arm, cell)
+    ]
+    loads, shape = [load.records for load in counted], traffic.workload_named(cell.workload)
     if summary.bench:
-        loads = [
-            records
-            for place, records in evidence.records.items()
-            if place.cell == cell and place.phase in ("timed", "search")
-        ]
         units = [block for records in loads for block in blocks(records)]
         launches = [1] * len(units)
-        shape: BenchSetup | Workload = summary.bench
         conditions = _bench_conditions(summary.bench, cell, max(map(len, loads), default=0))
     else:
-        plays = CellData(evidence, cell).plays(own.arm)
-        loads = list(map(evidence.records_of, plays))
-        units = [unit(load, load, played.timing.wall_s) for played, load in zip(plays, loads, strict=True)]
-        launches = [played.place.launch for played in plays]
+        units = [unit(records, records, played.timing.wall_s) for _, records, played in counted if played]
+        launches = [load.place.launch for load in counted]
         allowance = max(allowance, evidence.plan.criteria.launch_allowance)
-        shape = evidence.plan.workload_named(cell.workload)
         conditions = _pair_conditions(evidence, cell)
-    lengths = ("prompt_tokens", "length_spread", "prefix_tokens", "prefixes")
-    conditions |= {key: str(getattr(shape, key) or "none") for key in lengths}
     conditions["tokens counted by"] = "a tokenizer" if own.counted_by_tokenizer else "the server"
     sent = [evidence.requests[record.request] for load in loads for record in load]
     # A user's file may bear a built-in workload's name, so the kinds of its requests are asked too.
@@ -155,18 +144,28 @@ def _marks(summary: Summary, own: CellSummary, judged: CellResult | None) -> Ite
         "client-bound": own.client is not None and own.client.bound,
     }
     yield from (mark for mark, applies in marks.items() if applies)
-    yield from (_DISTURBED[f.code] for f in (judged.findings if judged else []) if f.code in _DISTURBED)
+    disturbed = (f.code for f in (judged.findings if judged else []) if REASONS[f.code] == "disturbance")
+    yield from (code.replace("gpu", "GPU").replace("_", " ") for code in disturbed)
+
+
+def _traffic_conditions(traffic: Traffic, cell: Cell, ceiling: float | None = None) -> dict[str, str | None]:
+    load, sampling = traffic.load, msgspec.to_builtins(traffic.sampling)
+    paced = f"bursty {load.burstiness:g}" if load.arrival == "bursty" else load.arrival
+    return {
+        "seed": str(sampling.pop("seed")),
+        "sampling": _listed(sampling),
+        "max_tokens": str(traffic.max_tokens(cell.workload)),
+        "api": load.api,
+        "extra body fields": _listed(load.body) or "none",
+        "arrivals": (paced if cell.rate else "closed loop") + (f", at most {ceiling:g}/s" if ceiling else ""),
+        **{key: str(getattr(traffic.workload_named(cell.workload), key) or "none") for key in PROMPT_SHAPE},
+    }
 
 
 def _bench_conditions(bench: BenchSetup, cell: Cell, requests: int) -> dict[str, str | None]:
     model, commit = model_identity(bench.settings.model)
-    return {
-        **_sampling(bench.settings.sampling),
-        "max_tokens": str(bench.max_tokens),
-        "api": bench.settings.api,
-        "extra body fields": _listed(bench.settings.extra or {}) or "none",
+    return _traffic_conditions(bench.traffic, cell, bench.max_rate) | {
         "proxy": "yes" if bench.proxy else "no",
-        "arrivals": _arrivals(cell, bench.arrival, bench.burstiness, bench.max_rate),
         "length of a load": f"{bench.duration_s:g} s" if bench.duration_s else f"{requests} requests",
         "warm-up": "yes" if bench.warmup else "no",
         "model": model,
@@ -180,15 +179,9 @@ def _pair_conditions(evidence: Evidence, cell: Cell) -> dict[str, str | None]:
     config = next((arm.config for arm in evidence.launches_of("baseline") if arm.config), {})
     revision = model_identity(str(config.get("model.model")))[1] or config.get("model.revision")
     tokenizer = config.get("model.tokenizer")
-    conditions = {
-        **_sampling(plan.sampling),
-        "max_tokens": str(plan.max_tokens(cell.workload)),
-        "api": plan.load.api,
-        "extra body fields": _listed(plan.load.body) or "none",
-        "proxy": "yes"
-        if any(s and (s.proxy or s.proxy_env) for s in (plan.baseline, plan.candidate))
-        else "no",
-        "arrivals": _arrivals(cell, plan.load.arrival, plan.load.burstiness, None),
+    proxied = any(server and (server.proxy or server.proxy_env) for server in (plan.baseline, plan.candidate))
+    conditions = _traffic_conditions(plan, cell) | {
+        "proxy": "yes" if proxied else "no",
         "length of a load": f"{plan.requests_per_round(cell)} requests",
         "warm-up": "yes",
         "model": model_identity(plan.target.model)[0],
@@ -209,15 +202,23 @@ def _revision(revision: object) -> str | None:
     return None if revision in (None, "", "main") else str(revision)
 
 
-def _sampling(sampling: Sampling) -> dict[str, str | None]:
-    settings = msgspec.to_builtins(sampling)
-    return {"seed": str(settings.pop("seed")), "sampling": _listed(settings)}
-
-
-def _arrivals(cell: Cell, arrival: str, burstiness: float, ceiling: float | None) -> str:
-    paced = f"bursty {burstiness:g}" if arrival == "bursty" else arrival
-    return (paced if cell.rate else "closed loop") + (f", at most {ceiling:g}/s" if ceiling else "")
-
-
 def _listed(settings: dict[str, Any]) -> str:
     return ", ".join(f"{key}={json.dumps(value, ensure_ascii=False)}" for key, value in settings.items())
+
+
+def contenders(paths: Sequence[Path], prices: list[float]) -> list[Contender]:
+    sources = list(map(read_source, paths))
+    # No more of a path than tells the results apart, since a comparison is made to be passed on.
+    whole = [Path(encodable(os.path.abspath(path))) for path in paths]
+    shared = [path.name for path in set(whole)]
+    files = [f"{p.parent.name}/{p.name}" if shared.count(p.name) > 1 else p.name for p in whole]
+    names = [
+        " ".join(plain(source.setup.label or file).split())
+        for source, file in zip(sources, files, strict=True)
+    ]
+    if len(set(names)) < len(names):
+        names = [f"{name} ({at})" for at, name in enumerate(names, 1)]
+    return [
+        Contender(names[at], files[at], source, prices[at % len(prices)] if prices else None)
+        for at, source in enumerate(sources)
+    ]

@@ -2,13 +2,12 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from statistics import fmean, median
 
 import numpy as np
 from scipy import special
 
 from paircard.comparison.data import JUDGED, ComparedFigures
-from paircard.figures import peak_in_flight, succeeded, total_tokens
+from paircard.figures import latency_of, peak_in_flight, throughput_of, ttft_of
 from paircard.verdict import Estimate
 from paircard_loadgen import Record
 
@@ -17,13 +16,8 @@ _FEWEST_UNITS, _MOST_BLOCKS = 3, 6
 
 def unit(timed: Sequence[Record], counted: Sequence[Record], seconds: float) -> ComparedFigures:
     """Of one round or block. The tokens of `counted` arrived within `seconds`."""
-    latencies = [record.latency_ms for record in succeeded(timed) if record.latency_ms]
-    ttfts = [record.ttft_ms for record in succeeded(timed) if record.ttft_ms]
-    tokens = total_tokens(succeeded(counted))
     return ComparedFigures(
-        latency_mean_ms=fmean(latencies) if latencies else None,
-        ttft_p50_ms=median(ttfts) if ttfts else None,
-        tokens_per_s=tokens / seconds if tokens and seconds > 0 else None,
+        latency_of(timed).mean, ttft_of(timed).p50, throughput_of(counted, seconds) or None
     )
 
 

@@ -1,6 +1,6 @@
 """What a result folder holds before any judgement, and which of its requests count."""
 
-from paircard.evidence.finding import Finding, Status, Verdict, verdict_of
+from paircard.evidence.finding import Finding, Status, Verdict, finding_of, verdict_of
 from paircard.evidence.folder import (
     CARD,
     CONFIRM,
@@ -8,7 +8,6 @@ from paircard.evidence.folder import (
     MANIFEST,
     PLAN,
     RENDERED,
-    REQUESTS,
     SEARCH,
     SUMMARY,
     DamagedError,
@@ -16,20 +15,15 @@ from paircard.evidence.folder import (
     arm_folder,
     most_unpacked,
 )
+from paircard.evidence.header import FORMAT, BenchSetup, Declared, RunHeader
 from paircard.evidence.private import WITHHELD
-from paircard.evidence.replies import is_looping
-from paircard.evidence.store import Store, locked, now, partial_name, require_unused, write_file, write_json
+from paircard.evidence.replies import ends_in_loop, ran_past_stop
+from paircard.evidence.store import Store, locked, partial_name, require_unused, write_file, write_json
 from paircard.evidence.types import (
-    FORMAT,
-    KEYS_SINCE_2,
-    METHOD,
     Arm,
-    BenchSetup,
     ConfigFile,
-    Counted,
-    Declared,
+    CountedLoad,
     Evidence,
-    Launched,
     MinimalFile,
     Outcome,
     Phase,
@@ -37,15 +31,15 @@ from paircard.evidence.types import (
     Played,
     Ready,
     RoundDone,
-    RunHeader,
     Stopped,
+    TokensCounted,
 )
 
 __all__ = [
-    "CARD", "CONFIRM", "FORMAT", "HEADER", "KEYS_SINCE_2", "MANIFEST", "METHOD", "PLAN", "RENDERED",
-    "REQUESTS", "SEARCH", "SUMMARY", "WITHHELD", "Arm", "BenchSetup", "ConfigFile", "Counted", "DamagedError",
-    "Declared", "Evidence", "Finding", "Folder", "Launched", "MinimalFile", "Outcome", "Phase", "Place",
-    "Played", "Ready", "RoundDone", "RunHeader", "Status", "Stopped", "Store", "Verdict", "arm_folder",
-    "is_looping", "locked", "most_unpacked", "now", "partial_name", "require_unused", "verdict_of",
-    "write_file", "write_json",
+    "CARD", "CONFIRM", "FORMAT", "HEADER", "MANIFEST", "PLAN", "RENDERED", "SEARCH", "SUMMARY", "WITHHELD",
+    "Arm", "BenchSetup", "ConfigFile", "CountedLoad", "DamagedError", "Declared", "Evidence", "Finding",
+    "Folder", "MinimalFile", "Outcome", "Phase", "Place", "Played", "Ready", "RoundDone", "RunHeader",
+    "Status", "Stopped", "Store", "TokensCounted", "Verdict", "arm_folder", "ends_in_loop", "finding_of",
+    "locked", "most_unpacked", "partial_name", "ran_past_stop", "require_unused", "verdict_of", "write_file",
+    "write_json",
 ]  # fmt: skip

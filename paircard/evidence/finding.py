@@ -1,7 +1,7 @@
 """What a check or a gate found, and how findings add up to a verdict."""
 
 from collections.abc import Iterable
-from typing import Literal
+from typing import Any, Literal
 
 import msgspec
 
@@ -12,10 +12,14 @@ Status = Literal["pass", "note", "inconclusive", "reject"]
 
 class Finding(msgspec.Struct, frozen=True):
     status: Status
-    # Stable: programs may match on it.
+    # Stable: programs may match on it. verdict/reasons.py lists them all.
     code: str
-    message: str
+    # What was seen, as plain JSON values. Where one code covers several situations, `case` tells which.
+    facts: dict[str, Any] = {}
+    # The facts in words. They are empty until report/wording.py fills them in.
+    message: str = ""
     remedy: str | None = None
+    # The cell, for a finding about one.
     workload: str | None = None
     concurrency: int | None = None
     rate: float | None = None
@@ -23,6 +27,10 @@ class Finding(msgspec.Struct, frozen=True):
     @property
     def blocks(self) -> bool:
         return self.status in ("reject", "inconclusive")
+
+
+def finding_of(status: Status, code: str, **facts: Any) -> Finding:
+    return Finding(status, code, facts)
 
 
 def verdict_of(findings: Iterable[Finding]) -> Verdict:

@@ -11,18 +11,8 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from paircard.evidence.types import (
-    FORMAT,
-    METHOD,
-    Arm,
-    ConfigFile,
-    Entry,
-    Evidence,
-    MinimalFile,
-    Place,
-    Ready,
-    RunHeader,
-)
+from paircard.evidence.header import FORMAT, METHOD, RunHeader
+from paircard.evidence.types import Arm, ConfigFile, Evidence, JournalEntry, MinimalFile, Place, Ready
 from paircard_loadgen import InputError, Record, Request
 
 _T = TypeVar("_T")
@@ -135,7 +125,9 @@ class Folder:
         header = self.header()
         requests = {r.id: r for (r,) in self.lines(REQUESTS, Request)} if self.has(REQUESTS) else {}
         journals = sorted(self.names("evidence/journal-"), key=lambda name: (len(name), name))
-        journal: list[Entry] = [entry for name in journals for (entry,) in self.lines(name, Entry)]
+        journal: list[JournalEntry] = [
+            entry for name in journals for (entry,) in self.lines(name, JournalEntry)
+        ]
         records: dict[Place, list[Record]] = {}
         for name in self.names("records/"):
             for place, record in self.lines(name, Place, Record):

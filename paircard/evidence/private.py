@@ -7,7 +7,7 @@ import secrets
 import msgspec
 from msgspec.structs import replace
 
-from paircard.evidence.replies import is_looping
+from paircard.evidence.replies import ends_in_loop, ran_past_stop
 from paircard_loadgen import Record, Request, Sampling
 
 WITHHELD = "<private>"
@@ -46,8 +46,8 @@ class Mask:
         stops = self._stops.get(record.request, self._sampling.stop)
         return replace(
             self.blank(record),
-            looping=is_looping(record.text),
-            past_stop=any(stop in record.text for stop in stops),
+            looping=ends_in_loop(record),
+            past_stop=ran_past_stop(record, stops),
             text=self._text(record),
             token_ids=[self._token(record, at, token) for at, token in enumerate(record.token_ids)],
             logprobs=[

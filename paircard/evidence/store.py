@@ -4,23 +4,19 @@ import contextlib
 import fcntl
 import os
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from datetime import UTC, datetime
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
-from paircard.evidence.folder import CARD, HEADER, MANIFEST, RENDERED, REQUESTS, SUMMARY, Folder
+from paircard.evidence.folder import CARD, MANIFEST, RENDERED, REQUESTS, SUMMARY, Folder
+from paircard.evidence.header import FORMAT, now
 from paircard.evidence.private import Mask
-from paircard.evidence.types import FORMAT, Entry, Place
-from paircard_loadgen import InputError, Record, Request, Sampling
-from paircard_servers import scrub
+from paircard.evidence.types import JournalEntry, Launched, Place
+from paircard_loadgen import InputError, Record, Request
+from paircard_servers import Hardware, scrub
 from paircard_workloads import Draw, Prompts
-
-
-def now() -> str:
-    return datetime.now(UTC).isoformat(timespec="seconds")
 
 
 def partial_name(name: str) -> str:
@@ -79,11 +75,9 @@ class Store:
         self.folder = folder
         for name in (MANIFEST, SUMMARY, CARD, *RENDERED):
             (folder.path / name).unlink(missing_ok=True)
-        header = folder.header() if folder.has(HEADER) else None
-        self._paired = header is not None and header.plan is not None
-        self._mask = None
-        if header and header.private:
-            self._mask = Mask(header.plan.sampling if header.plan else Sampling())
+        header = folder.header()
+        self._paired = header.plan is not None
+        self._mask = Mask(header.traffic.sampling) if header.traffic.load.private else None
         self._drawn = Counter[str]()
         if folder.has(REQUESTS):
             for (request,) in folder.lines(REQUESTS, Request):
@@ -94,66 +88,77 @@ class Store:
         self.launch = max((int(name[17:-6]) for name in folder.names("evidence/journal-")), default=0)
         self._last_closed = self.launch
 
-    def fresh_requests(self, prompts: Prompts, count: int) -> list[Request]:
-        """The workload's next prompts, saved before they are sent."""
-        draw = self._draw(prompts, count)
-        requests = [draw[at] for at in range(count)]
-        self._append(REQUESTS, [self._as_saved(request, prompts) for request in requests])
-        self._drawn[prompts.name] += count
-        return requests
-
-    @contextlib.contextmanager
-    def drawing(self, prompts: Prompts, count: int) -> Iterator[tuple[Draw, Callable[[Request], None]]]:
-        """The same for a load of any length: each is made when needed, and saved by the function given."""
-        draw = self._draw(prompts, count)
-        with (self.folder.path / REQUESTS).open("ab") as file:
-
-            def save(request: Request) -> None:
-                file.write(msgspec.json.encode(self._as_saved(request, prompts)) + b"\n")
-                file.flush()
-                taken = draw.first_index + request.id - draw.first_id + 1
-                self._drawn[prompts.name] = max(self._drawn[prompts.name], taken)
-
-            yield draw, save
-            os.fsync(file.fileno())
-
-    def _as_saved(self, request: Request, prompts: Prompts) -> Request:
-        return self._mask.request(request, bool(prompts.rows)) if self._mask else request
-
-    def _draw(self, prompts: Prompts, count: int) -> Draw:
+    def draw(self, prompts: Prompts, count: int) -> Draw:
+        """The workload's next requests. They are made only when needed, so there may be any number."""
         return Draw(prompts, self._drawn[prompts.name], self._drawn.total(), count)
 
-    def note(self, entry: Entry) -> None:
+    @contextlib.contextmanager
+    def saving(self, draw: Draw) -> Iterator[Callable[[Request], None]]:
+        """Gives the function that saves each of its requests, which must happen before it is sent."""
+        name = draw.prompts.name
+        with self._appending(REQUESTS) as append:
+
+            def save(request: Request) -> None:
+                append(
+                    msgspec.json.encode(
+                        self._mask.request(request, bool(draw.prompts.file)) if self._mask else request
+                    )
+                )
+                self._drawn[name] = max(self._drawn[name], draw.first_index + request.id - draw.first_id + 1)
+
+            yield save
+
+    def fresh_requests(self, prompts: Prompts, count: int) -> list[Request]:
+        """The workload's next requests, made and saved now so that several arms can play them."""
+        draw = self.draw(prompts, count)
+        requests = [draw[at] for at in range(count)]
+        with self.saving(draw) as save:
+            for request in requests:
+                save(request)
+        return requests
+
+    def portable(self, message: str, home: str = "") -> str:
+        """An error's text for saving: paths in this folder become relative, or begin with `home`."""
+        return scrub(message.replace(f"{self.folder.path}/evidence", f"{home}evidence"))
+
+    def begin_launch(self, hardware: Hardware) -> None:
+        self.launch += 1
+        self.note(Launched(self.launch, now(), hardware))
+
+    def note(self, entry: JournalEntry) -> None:
         if self.launch == self._last_closed > 0:  # That journal may be packed, or end in a cut line.
             self.launch += 1
-        self._append(f"evidence/journal-{self.launch:02}.jsonl", [entry])
+        with self._appending(f"evidence/journal-{self.launch:02}.jsonl") as append:
+            append(msgspec.json.encode(entry))
 
-    def _append(self, name: str, values: Sequence[Any]) -> None:
+    @contextlib.contextmanager
+    def _appending(self, name: str) -> Iterator[Callable[[bytes], None]]:
+        """Each line goes to the kernel at once, and to the disk when the block ends."""
         path = self.folder.path / name
         path.parent.mkdir(exist_ok=True)
         with path.open("ab") as file:
-            file.write(msgspec.json.Encoder().encode_lines(values))
-            file.flush()
+
+            def append(line: bytes) -> None:
+                file.write(line + b"\n")
+                file.flush()
+
+            yield append
             os.fsync(file.fileno())
 
     @contextlib.contextmanager
     def recorder(self, place: Place) -> Iterator[Callable[[Record], None]]:
-        """Each record goes to the kernel as it ends, as one flat object with its place.
+        """Gives the function that saves each record as it ends, as one flat object with its place.
 
         A private pair's wait for the end of the load, since masking takes time and a cut load never counts.
         """
-        path = self.folder.path / "records" / f"{place.arm}-{place.launch:02}.jsonl"
-        path.parent.mkdir(exist_ok=True)
-        opening = msgspec.json.encode(place)[:-1]
-        with path.open("ab") as file:
+        opening, mask, held = msgspec.json.encode(place)[:-1], self._mask, list[Record]()
+        with self._appending(f"records/{place.arm}-{place.launch:02}.jsonl") as append:
 
             def save(record: Record) -> None:
                 if record.message:
                     record.message = scrub(record.message)
-                file.write(b"%b,%b\n" % (opening, msgspec.json.encode(record)[1:]))
-                file.flush()
+                append(b"%b,%b" % (opening, msgspec.json.encode(record)[1:]))
 
-            mask, held = self._mask, list[Record]()
             if mask is None:
                 yield save
             elif not self._paired:
@@ -164,4 +169,3 @@ class Store:
                 finally:
                     for record in held:
                         save(mask.comparable(record))
-            os.fsync(file.fileno())

@@ -1,108 +1,19 @@
-"""What a result folder holds before any judgement: the types of format 1."""
+"""What a result folder holds before any judgement: the journal, the records, and which of them count."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import msgspec
 
-from paircard.evidence.finding import Finding
-from paircard.plan import Cell, Limits, Placement, Plan
-from paircard_loadgen import DEFAULT_BURSTINESS, Arrival, Record, Request, Settings, Timing
-from paircard_servers import Config, Exchange, GpuUse, Hardware, Pin, Snapshot, StartupFacts
-
-FORMAT = 1
-# The version of the analysis. A change to anything in card.json or summary.json needs a new one, with
-# the old kept for `verify`. Method 2 computes all that method 1 does, alike, and adds these keys.
-METHOD = 2
-# By the file or key that holds them.
-KEYS_SINCE_2 = {
-    "summary.json": "hardware label gpu_count limits capacity",
-    "card.json": "capacity",
-    "cells": "rate valid peak_in_flight mean_prompt_tokens steady_tokens_per_s steady_s arrivals goodput "
-    "counted_by_tokenizer cached_prompts",
-    "client": "late_mean_ms late_max_ms kernel_timestamps workers lost_workers clock_error_ms",
-    "bench": "rates arrival burstiness duration_s max_rate prompt_tokens length_spread prefix_tokens "
-    "prefixes distinct_prompts goodput revision tokenizer header_names proxy counting_tokenizer "
-    "prompts_sha256 prompt_notes private",
-    "settings": "limit_field extra",
-    "findings": "rate",
-    "reasons": "rate",
-}
+from paircard.evidence.header import RunHeader
+from paircard.plan import Cell, Plan
+from paircard_loadgen import Record, Request, Settings, Timing
+from paircard_servers import Config, Exchange, GpuUse, Hardware, Snapshot, StartupFacts
 
 # Only "timed" decides. "answers" compares outputs, "repeat" is the baseline's second go at those, and
 # "search" seeks the highest load within the limits.
 Phase = Literal["warmup", "answers", "repeat", "timed", "search"]
 Outcome = Literal["finished", "budget", "interrupted", "failed"]
-
-
-class BenchSetup(msgspec.Struct, frozen=True):
-    url: str
-    settings: Settings
-    workload: str
-    max_tokens: int
-    # For each cell. None: a rate with no cap, and as many requests as the duration took.
-    concurrency: list[int | None]
-    requests: list[int | None]
-    warmup: int
-    timeout: float
-    engine_version: str | None
-    simulated: bool
-    client_hardware: Hardware
-    rates: list[float] = []
-    arrival: Arrival = "poisson"
-    burstiness: float = DEFAULT_BURSTINESS
-    duration_s: float | None = None
-    max_rate: float | None = None
-    prompt_tokens: int | None = None
-    length_spread: float = 0.0
-    prefix_tokens: int = 0
-    prefixes: int = 1
-    distinct_prompts: int | None = None
-    goodput: Limits | None = None
-    # Where the server shows its configuration.
-    revision: str | None = None
-    tokenizer: str | None = None
-    header_names: list[str] = []
-    proxy: str | None = None
-    # What --tokenizer named.
-    counting_tokenizer: str | None = None
-    prompts_sha256: str | None = None
-    prompt_notes: list[str] = []
-    private: bool = False
-
-
-class Declared(msgspec.Struct, frozen=True):
-    """What the user says of the servers' hardware."""
-
-    label: str | None = None
-    gpus: int | None = None
-
-
-class RunHeader(msgspec.Struct, frozen=True, kw_only=True):
-    """run.json, written before the first request and never again. It has a plan or a bench."""
-
-    format: int
-    method: int
-    paircard: str
-    created: str
-    plan: Plan | None = None
-    plan_sha256: str | None = None
-    pins: dict[str, Pin] = {}
-    checks: list[Finding] = []
-    placement: Placement | Literal["attached"] | None = None
-    installed_version: str | None = None
-    bench: BenchSetup | None = None
-    declared: Declared = Declared()
-    # Of a plan's prompt files, by workload.
-    prompts_sha256: dict[str, str] = {}
-
-    @property
-    def private(self) -> bool:
-        return self.plan.load.private if self.plan else self.bench is not None and self.bench.private
-
-    @property
-    def limits(self) -> Limits | None:
-        return self.plan.goodput if self.plan else self.bench.goodput if self.bench else None
 
 
 class Place(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -150,11 +61,11 @@ class Played(msgspec.Struct, frozen=True, tag="played"):
     compilations: list[str] | None = None
 
     @property
-    def counted(self) -> dict[str, int] | None:
+    def counter_rises(self) -> dict[str, int] | None:
         return self.after.since(self.before) if self.after and self.before else None
 
 
-class Counted(msgspec.Struct, frozen=True, tag="counted"):
+class TokensCounted(msgspec.Struct, frozen=True, tag="counted"):
     """Output tokens by request, counted from the text of replies for which the server gave no count."""
 
     place: Place
@@ -172,7 +83,7 @@ class Stopped(msgspec.Struct, frozen=True, tag="stopped"):
     message: str | None = None
 
 
-Entry = Launched | Ready | Played | Counted | RoundDone | Stopped
+JournalEntry = Launched | Ready | Played | TokensCounted | RoundDone | Stopped
 
 
 class ConfigFile(msgspec.Struct, frozen=True):
@@ -192,17 +103,24 @@ class Arm:
     exchanges: dict[str, Exchange]
 
 
+class CountedLoad(NamedTuple):
+    place: Place
+    records: list[Record]
+    # None for a bench's load that was interrupted.
+    played: Played | None
+
+
 @dataclass(frozen=True)
 class Evidence:
     header: RunHeader
     requests: dict[int, Request]
-    journal: list[Entry]
+    journal: list[JournalEntry]
     records: dict[Place, list[Record]]
     arms: list[Arm]
 
     def __post_init__(self) -> None:
         for entry in self.journal:
-            if isinstance(entry, Counted):
+            if isinstance(entry, TokensCounted):
                 for record in self.records.get(entry.place, []):
                     record.output_tokens = entry.tokens.get(record.request, record.output_tokens)
 
@@ -254,6 +172,16 @@ class Evidence:
             for entry in self.journal
             if isinstance(entry, Played) and entry.place.phase == phase and entry.place.round in done
         ]
+
+    def counted_loads(self) -> list[CountedLoad]:
+        """The one rule for which requests count: a pair's whole timed rounds, or a bench less its warm-up."""
+        if self.header.plan:
+            return [
+                CountedLoad(played.place, self.records_of(played), played) for played in self.whole("timed")
+            ]
+        plays = {entry.place: entry for entry in self.journal if isinstance(entry, Played)}
+        places = sorted(self.records.keys() | plays.keys(), key=lambda place: place.round)
+        return [CountedLoad(p, self.records.get(p, []), plays.get(p)) for p in places if p.phase != "warmup"]
 
     def records_of(self, played: Played) -> list[Record]:
         return self.records.get(played.place, [])

@@ -7,9 +7,9 @@ from typing import Literal, Self
 import msgspec
 
 from paircard.evidence import Evidence, Played
-from paircard.figures.cell_data import succeeded, total_tokens
 from paircard.figures.client import client_load
-from paircard.plan import Axis, Cell, Limits, default_requests
+from paircard.figures.measures import throughput_of
+from paircard.plan import Axis, Cell, Limits
 from paircard_loadgen import Record, Timing
 
 # The search ends when the highest load that passed and the lowest that failed are this close.
@@ -32,13 +32,12 @@ class Probe(msgspec.Struct, frozen=True):
         kept, client = limits.kept_by(judged), client_load([timing], records)
         share = len(kept) / len(judged) if judged and kept is not None else None
         usable = client is not None and not client.bound and not client.lost_workers
-        tokens = total_tokens(succeeded(records))
         return cls(
             cell.size,
             len(judged),
             share,
             share >= limits.attainment if usable and share is not None else None,
-            tokens / timing.wall_s if tokens and timing.wall_s > 0 else None,
+            throughput_of(records, timing.wall_s) or None,
         )
 
 
@@ -53,22 +52,6 @@ class Capacity(msgspec.Struct, frozen=True):
     limited_by: Literal["limits", "search_max", "not_judged", "unfinished"]
     output_tokens_per_s: float | None
     probes: list[Probe]
-
-    def __str__(self) -> str:
-        def say(level: float | None) -> str:
-            return f"{level:g} requests/s" if self.axis == "rate" else f"concurrency {level:g}"
-
-        if self.limited_by == "unfinished":
-            return "The search did not finish."
-        found = "No load met the limits"
-        if self.level is not None:
-            rate = f" ({self.output_tokens_per_s:,.0f} tokens/s)" if self.output_tokens_per_s else ""
-            found = f"{say(self.level).capitalize()} meets the limits{rate}"
-        if self.limited_by == "search_max":
-            return f"{found}; nothing higher was tried."
-        if self.limited_by == "not_judged":
-            return f"{found}; at {say(self.above)} the client was the limit, or tokens were not counted."
-        return f"{found}; {say(self.above)} does not."
 
 
 def _bracket(probes: Sequence[Probe]) -> tuple[list[Probe], Probe | None]:
@@ -100,17 +83,8 @@ def next_level(limits: Limits, probes: Sequence[Probe], first: float = 1) -> flo
     return level if level > low or len(best) < 2 else None
 
 
-def probe_cell(limits: Limits, workload: str, level: float, cap: int | None = None) -> Cell:
-    return Cell(workload, cap, level) if limits.search == "rate" else Cell(workload, int(level))
-
-
-def probe_requests(limits: Limits, cell: Cell) -> int:
-    """Enough that one request more or less does not make the whole of the allowed misses."""
-    return max(default_requests(cell), min(400, math.ceil(4 / 3 / max(1 - limits.attainment, 0.05 / 20))))
-
-
 def capacities(evidence: Evidence) -> list[Capacity]:
-    limits = evidence.header.limits
+    limits = evidence.header.traffic.sought
     if limits is None or limits.search == "none":
         return []
     searches: dict[tuple[str, str], list[Probe]] = {}

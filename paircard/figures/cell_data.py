@@ -4,15 +4,16 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from statistics import fmean, median
 from typing import NamedTuple
 
-import numpy as np
-
 from paircard.evidence import Evidence, Played
+from paircard.figures.measures import latency_of, succeeded, throughput_of, total_tokens, ttft_of
 from paircard.plan import Cell
 from paircard_loadgen import Record
 
+# The two arms that a verdict compares.
+ARMS = ("baseline", "candidate")
+# One request's reply from each of two arms.
 ReplyPair = tuple[Record, Record]
 
 
@@ -53,16 +54,6 @@ def length_ratio(baseline: RoundFigures, candidate: RoundFigures) -> float:
     return candidate.tokens / baseline.tokens
 
 
-def succeeded(records: Iterable[Record]) -> list[Record]:
-    return [record for record in records if record.error is None]
-
-
-def total_tokens(records: Sequence[Record]) -> int | None:
-    """Unknown if any record's count is."""
-    counts = [record.output_tokens for record in records if record.output_tokens is not None]
-    return sum(counts) if len(counts) == len(records) else None
-
-
 def reply_pairs(one: Iterable[Record], other: Iterable[Record]) -> list[ReplyPair]:
     """The requests that succeeded in both arms, so that a failure cannot flatter a mean."""
     others = {record.request: record for record in succeeded(other)}
@@ -90,7 +81,11 @@ class CellData:
 
     @cached_property
     def _plays(self) -> list[Played]:
-        return [played for played in self.evidence.whole("timed") if played.place.cell == self.cell]
+        return [
+            load.played
+            for load in self.evidence.counted_loads()
+            if load.played and load.place.cell == self.cell
+        ]
 
     def plays(self, arm: str) -> list[Played]:
         return [played for played in self._plays if played.place.arm == arm]
@@ -98,23 +93,27 @@ class CellData:
     def records(self, arm: str) -> list[Record]:
         return [record for played in self.plays(arm) for record in self.evidence.records_of(played)]
 
+    @cached_property
+    def replies(self) -> list[ReplyPair]:
+        return reply_pairs(*map(self.records, ARMS))
+
     def counters(self, arm: str) -> Counter[str] | None:
         """Summed over the rounds; unknown if any round's are."""
-        if not self._is_vllm(arm) and (reported := _reported(succeeded(self.records(arm)))):
+        if not self._counts_drafts(arm) and (reported := _reported(succeeded(self.records(arm)))):
             return reported
         total: Counter[str] = Counter()
         for played in self.plays(arm):
-            if (counted := played.counted) is None:
+            if (counted := played.counter_rises) is None:
                 return None
             total.update(counted)
         return total
 
     def shows_drafts(self, arm: str) -> bool:
         """Whether a count of no drafts means that there were none."""
-        return self._is_vllm(arm) or _reported(succeeded(self.records(arm))) is not None
+        return self._counts_drafts(arm) or _reported(succeeded(self.records(arm))) is not None
 
-    def _is_vllm(self, arm: str) -> bool:
-        return all(played.after and played.after.is_vllm for played in self.plays(arm))
+    def _counts_drafts(self, arm: str) -> bool:
+        return all(played.after and played.after.counts_drafts for played in self.plays(arm))
 
     @cached_property
     def rounds(self) -> list[Paired]:
@@ -140,12 +139,8 @@ class CellData:
         return rounds
 
     def _figures(self, played: Played, records: list[Record]) -> RoundFigures | None:
-        latencies = [record.latency_ms for record in records if record.latency_ms]
-        ttfts = [record.ttft_ms for record in records if record.ttft_ms]
-        tokens, all_tokens = total_tokens(records), total_tokens(succeeded(self.evidence.records_of(played)))
-        if not (latencies and ttfts and tokens and all_tokens and played.timing.wall_s > 0):
+        latency, ttft, tokens = latency_of(records), ttft_of(records), total_tokens(records)
+        throughput = throughput_of(self.evidence.records_of(played), played.timing.wall_s)
+        if not (latency.mean and latency.p99 and ttft.p50 and ttft.p99 and throughput and tokens):
             return None
-        tails = (float(np.percentile(values, 99)) for values in (latencies, ttfts))
-        return RoundFigures(
-            fmean(latencies), median(ttfts), all_tokens / played.timing.wall_s, tokens, *tails
-        )
+        return RoundFigures(latency.mean, ttft.p50, throughput, tokens, latency.p99, ttft.p99)

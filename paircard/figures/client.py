@@ -5,6 +5,7 @@ from statistics import fmean
 
 import msgspec
 
+from paircard.figures.measures import latency_of
 from paircard_loadgen import Record, Timing
 
 # A client this busy cannot take more; and delays above these shares of a latency move it visibly. The
@@ -27,13 +28,6 @@ class ClientLoad(msgspec.Struct, frozen=True):
     lost_workers: int
     clock_error_ms: float | None
 
-    def __str__(self) -> str:
-        late = "" if self.late_mean_ms is None else f", and sends {self.late_mean_ms:.1f} ms late on average"
-        return (
-            f"{self.cpu_share:.0%} of a core, with {self.lag_mean_ms:.1f} ms of lag on average and "
-            f"{self.lag_max_ms:.0f} ms at worst{late}"
-        )
-
 
 def client_load(timings: Sequence[Timing], records: Sequence[Record]) -> ClientLoad | None:
     wall = sum(timing.wall_s for timing in timings)
@@ -44,11 +38,10 @@ def client_load(timings: Sequence[Timing], records: Sequence[Record]) -> ClientL
     worst = max(timing.lag_max_ms for timing in timings)
     lates = [timing.late_mean_ms for timing in timings if timing.late_mean_ms is not None]
     late = fmean(lates) if lates else None
-    latencies = [r.latency_ms for r in records if r.error is None and r.latency_ms is not None]
+    latency = latency_of(records).mean
     delays = ((mean, _MEAN_LAG), (worst, _MAX_LAG), (late or 0, _MEAN_LATE))
-    bound = bool(latencies) and (
-        cpu > _MAX_CPU
-        or any(delay > max(share * fmean(latencies), floor) for delay, (share, floor) in delays)
+    bound = latency is not None and (
+        cpu > _MAX_CPU or any(delay > max(share * latency, floor) for delay, (share, floor) in delays)
     )
     return ClientLoad(
         cpu_share=cpu,

@@ -2,30 +2,21 @@
 
 import itertools
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from collections.abc import Sequence
 
 import msgspec
-import numpy as np
 
-from paircard.evidence import BenchSetup, Counted, Evidence, Played
-from paircard.figures.capacity import Capacity
-from paircard.figures.cell_data import CellData, succeeded, total_tokens
+from paircard.evidence import BenchSetup, CountedLoad, Evidence, TokensCounted
+from paircard.figures.capacity import Capacity, capacities
 from paircard.figures.client import ClientLoad, client_load
 from paircard.figures.flow import peak_in_flight, steady_window, tokens_within
+from paircard.figures.measures import Spread, latency_of, succeeded, throughput_of, total_tokens, ttft_of
 from paircard.plan import Cell, Limits
-from paircard_loadgen import Record, Timing
+from paircard_loadgen import Record
 from paircard_servers import Hardware
 
 
-class Spread(msgspec.Struct, frozen=True):
-    mean: float | None = None
-    p50: float | None = None
-    p90: float | None = None
-    p99: float | None = None
-
-
-class Arrivals(msgspec.Struct, frozen=True):
+class ArrivalFigures(msgspec.Struct, frozen=True):
     achieved_per_s: float | None
     # In the client, from the due time to the send.
     wait_ms: Spread
@@ -70,7 +61,7 @@ class CellSummary(msgspec.Struct, frozen=True):
     # The server did not say how many tokens the first chunk held, and chunks were not one token each.
     tpot_estimated: bool
     chunk_gap_ms: Spread
-    arrivals: Arrivals | None
+    arrivals: ArrivalFigures | None
     goodput: Goodput | None
     client: ClientLoad | None
     # Replies whose output tokens --tokenizer counted from their text, since the server did not.
@@ -92,23 +83,7 @@ class Summary(msgspec.Struct, frozen=True):
     cells: list[CellSummary]
 
 
-class _Load(NamedTuple):
-    records: list[Record]
-    # None if it was interrupted.
-    timing: Timing | None
-    counted: int = 0
-
-
-def _spread(values: Iterable[float | None], scale: float = 1.0) -> Spread:
-    known = np.fromiter((value for value in values if value is not None), float) * scale
-    return (
-        Spread(float(known.mean()), *map(float, np.percentile(known, (50, 90, 99))))
-        if known.size
-        else Spread()
-    )
-
-
-def _steady(loads: Sequence[_Load]) -> tuple[float | None, float | None]:
+def _steady(loads: Sequence[CountedLoad]) -> tuple[float | None, float | None]:
     windows = [(load, window) for load in loads if (window := steady_window(load.records))]
     if len(windows) < len(loads):
         return None, None
@@ -116,32 +91,37 @@ def _steady(loads: Sequence[_Load]) -> tuple[float | None, float | None]:
     return sum(tokens_within(succeeded(load.records), *window) for load, window in windows) / seconds, seconds
 
 
-def _arrivals(loads: Sequence[_Load], records: list[Record], good: list[Record]) -> Arrivals:
+def _arrivals(loads: Sequence[CountedLoad], records: list[Record], good: list[Record]) -> ArrivalFigures:
     sends = [[record.sent_s for record in load.records] for load in loads if load.records]
     span = sum(max(times) - min(times) for times in sends)
-    return Arrivals(
+    return ArrivalFigures(
         achieved_per_s=(len(records) - len(sends)) / span if span > 0 else None,
-        wait_ms=_spread(record.wait_ms for record in records),
+        wait_ms=Spread.of(record.wait_ms for record in records),
         max_wait_ms=max(record.wait_ms for record in records),
-        ttft_from_due_ms=_spread(r.wait_ms + r.ttft_ms for r in good if r.ttft_ms is not None),
-        latency_from_due_ms=_spread(r.wait_ms + r.latency_ms for r in good if r.latency_ms is not None),
+        ttft_from_due_ms=Spread.of(r.from_due(r.ttft_ms) for r in good),
+        latency_from_due_ms=Spread.of(r.from_due(r.latency_ms) for r in good),
     )
 
 
 def _goodput(limits: Limits, records: list[Record], wall: float) -> Goodput | None:
     if (kept := limits.kept_by(records)) is None or wall <= 0:
         return None
-    tokens = total_tokens(kept)
-    return Goodput(len(kept) / len(records), len(kept) / wall, None if tokens is None else tokens / wall)
+    return Goodput(len(kept) / len(records), len(kept) / wall, throughput_of(kept, wall))
 
 
-def _cell(arm: str, cell: Cell, loads: Sequence[_Load], limits: Limits | None) -> CellSummary:
+def summarise(
+    loads: Sequence[CountedLoad], limits: Limits | None, counted_by_tokenizer: int = 0
+) -> CellSummary:
+    """The figures of one arm in one cell."""
+    arm, cell = loads[0].place.arm, loads[0].place.cell
     records = [record for load in loads for record in load.records]
     good, failures = succeeded(records), [record for record in records if record.error]
-    timings = [load.timing for load in loads if load.timing]
+    timings = [load.played.timing for load in loads if load.played]
     valid = not any(timing.lost_workers for timing in timings)
     timed = good if valid else []
-    wall = sum(one.timing.wall_s if one.timing else max(r.ended_s for r in one.records) for one in loads)
+    wall = sum(
+        one.played.timing.wall_s if one.played else max(r.ended_s for r in one.records) for one in loads
+    )
     tokens = total_tokens(good)
     prompts = [record.prompt_tokens for record in good if record.prompt_tokens is not None]
     all_prompts = sum(prompts) if good and len(prompts) == len(good) else None
@@ -166,44 +146,51 @@ def _cell(arm: str, cell: Cell, loads: Sequence[_Load], limits: Limits | None) -
         if any(r.cached_tokens is not None for r in good)
         else None,
         output_tokens=tokens,
-        output_tokens_per_s=rate(tokens),
+        output_tokens_per_s=throughput_of(timed, wall) if timed else None,
         steady_tokens_per_s=steady,
         steady_s=steady_s,
         total_tokens_per_s=rate(None if tokens is None or all_prompts is None else tokens + all_prompts),
         requests_per_s=rate(len(good)),
-        ttft_ms=_spread(record.ttft_ms for record in timed),
-        latency_ms=_spread(record.latency_ms for record in timed),
-        tpot_ms=_spread(record.tpot_ms for record in timed),
+        ttft_ms=ttft_of(timed),
+        latency_ms=latency_of(timed),
+        tpot_ms=Spread.of(record.tpot_ms for record in timed),
         tpot_estimated=any(
             r.tpot_ms is not None and r.first_chunk_tokens is None and r.output_tokens != len(r.gaps_us) + 1
             for r in good
         ),
-        chunk_gap_ms=_spread(itertools.chain.from_iterable(record.gaps_us for record in timed), 1e-3),
+        chunk_gap_ms=Spread.of(itertools.chain.from_iterable(record.gaps_us for record in timed), 1e-3),
         arrivals=_arrivals(loads, records, good) if cell.rate and valid and records else None,
         goodput=_goodput(limits, records, wall) if limits and valid and records else None,
         client=client_load(timings, records),
-        counted_by_tokenizer=sum(load.counted for load in loads),
+        counted_by_tokenizer=counted_by_tokenizer,
     )
 
 
-def pair_cells(evidence: Evidence) -> list[CellSummary]:
-    return [
-        _cell(
-            arm, data.cell, [_Load(evidence.records_of(p), p.timing) for p in plays], evidence.header.limits
-        )
-        for data in (CellData(evidence, cell) for cell in evidence.plan.cells)
-        for arm in evidence.plan.arms
-        if (plays := data.plays(arm))
-    ]
-
-
-def bench_cells(evidence: Evidence) -> list[CellSummary]:
-    """In the order of play; a search's in the order of load, with both plays of its best one together."""
-    timings = {entry.place: entry.timing for entry in evidence.journal if isinstance(entry, Played)}
-    counted = {entry.place: len(entry.tokens) for entry in evidence.journal if isinstance(entry, Counted)}
-    places = [place for place in evidence.records | timings if place.phase in ("timed", "search")]
-    cells: dict[tuple[str, Cell], list[_Load]] = {}
-    for place in sorted(places, key=lambda p: (p.cell.size if p.phase == "search" else 0, p.round)):
-        load = _Load(evidence.records.get(place, []), timings.get(place), counted.get(place, 0))
-        cells.setdefault((place.arm, place.cell), []).append(load)
-    return [_cell(arm, cell, loads, evidence.header.limits) for (arm, cell), loads in cells.items()]
+def make_summary(evidence: Evidence, evidence_sha256: str, complete: bool) -> Summary:
+    header, groups = evidence.header, dict[tuple[Cell, str], list[CountedLoad]]()
+    if header.plan:
+        groups = {key: [] for key in itertools.product(header.plan.cells, header.plan.arms)}
+    # A search is shown in the order of its loads, with both plays of its best one together.
+    for load in sorted(
+        evidence.counted_loads(), key=lambda load: load.place.cell.size * (load.place.phase == "search")
+    ):
+        groups.setdefault((load.place.cell, load.place.arm), []).append(load)
+    counted = Counter({e.place: len(e.tokens) for e in evidence.journal if isinstance(e, TokensCounted)})
+    limits = header.traffic.goodput
+    return Summary(
+        method=header.method,
+        simulated=evidence.simulated,
+        complete=complete,
+        evidence_sha256=evidence_sha256,
+        hardware=evidence.hardware,
+        label=header.declared.label,
+        gpu_count=evidence.gpu_count,
+        bench=header.bench,
+        limits=limits,
+        capacity=capacities(evidence),
+        cells=[
+            summarise(loads, limits, sum(counted[one.place] for one in loads))
+            for loads in groups.values()
+            if loads
+        ],
+    )

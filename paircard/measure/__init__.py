@@ -4,7 +4,11 @@ from paircard.measure.arms import serving
 from paircard.measure.bench import BenchOptions, run_bench
 from paircard.measure.calibration import calibrate
 from paircard.measure.demonstration import demo
+from paircard.measure.harness import Harness, conduct, new_result
 from paircard.measure.launcher import Launcher
-from paircard.measure.pair import RunOptions, run_pair
+from paircard.measure.pair import RunOptions, pair_header, run_pair
 
-__all__ = ["BenchOptions", "Launcher", "RunOptions", "calibrate", "demo", "run_bench", "run_pair", "serving"]
+__all__ = [
+    "BenchOptions", "Harness", "Launcher", "RunOptions", "calibrate", "conduct", "demo", "new_result",
+    "pair_header", "run_bench", "run_pair", "serving",
+]  # fmt: skip

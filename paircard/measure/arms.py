@@ -5,6 +5,7 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -12,8 +13,6 @@ from paircard.evidence import (
     WITHHELD,
     ConfigFile,
     MinimalFile,
-    Place,
-    Played,
     Ready,
     Store,
     arm_folder,
@@ -24,33 +23,26 @@ from paircard.measure.launcher import Launcher, Running
 from paircard.plan import Attached, Plan
 from paircard_loadgen import (
     Endpoint,
-    Fleet,
     InputError,
-    Load,
     MeasureError,
     Record,
-    Request,
     Settings,
-    Shape,
-    Sink,
     negotiate,
     only_model,
     served_models,
 )
 from paircard_servers import (
+    LAUNCHED,
     GpuWatch,
-    compilations,
     effective_config,
     engine_version,
-    metrics_text,
+    final_metrics,
     minimal_exchanges,
     scrub,
     snapshot,
-    startup_facts,
 )
 
-_TOP_LOGPROBS = 5
-# vLLM reports a dead engine to its clients a few seconds before the process exits.
+# A server tells its clients that its engine has died a few seconds before its process exits.
 _DYING_S = 10
 
 
@@ -83,65 +75,44 @@ class LiveArm:
     name: str
     endpoint: Endpoint
     settings: Settings
-    running: Running | None
-    plan: Plan
+    # None for a server that paircard did not start.
+    running: Running | None = None
+    # A pair's arms are watched and must keep serving. A bench's endpoint only gets its load.
+    watched: bool = True
 
-    def play(
-        self, store: Store, fleet: Fleet, place: Place, requests: Sequence[Request], salt: str
-    ) -> tuple[Played, list[Record]]:
-        """One load, with the counters, the log and the GPU watched around it."""
-        settings = replace(self.settings, cache_salt=salt, token_ids=place.phase in ("answers", "repeat"))
-        if (place.phase, self.name) == ("answers", "baseline"):
-            settings = replace(settings, top_logprobs=_TOP_LOGPROBS)
-        running, records, planned = self.running, list[Record](), self.plan.load
-        # The arms of a round share its number, and with it their arrival times.
-        seed = self.plan.sampling.seed + place.round
-        shape = Shape(place.concurrency, place.rate, planned.arrival, planned.burstiness, seed)
-        log_start = running.process.log_path.stat().st_size if running else 0
-        watch = GpuWatch(running.gpus, running.own_pids, running.launch_pids) if running else None
-        before = snapshot(self.endpoint)
-        with store.recorder(place) as save, watch or contextlib.nullcontext():
+    @contextlib.contextmanager
+    def watching(self) -> Iterator[dict[str, Any]]:
+        """Once the block has ended, the dict holds what counters, log and GPU showed, as fields of Played."""
+        seen: dict[str, Any] = {"before": snapshot(self.endpoint)} if self.watched else {}
+        if running := self.running:
+            log_start = running.process.log_path.stat().st_size
+            with GpuWatch(running.gpus, running.own_pids, running.launch_pids) as watch:
+                yield seen
+            seen |= {"gpu": watch.use, "compilations": LAUNCHED.compilations(running.process.log(log_start))}
+        else:
+            yield seen
+        seen["after"] = snapshot(self.endpoint) if self.watched else None
 
-            def on_record(record: Record) -> None:
-                save(record)
-                records.append(record)
-
-            timing = fleet.play(
-                Load(self.endpoint, settings, requests, shape, planned.timeout), Sink(on_record)
-            )
-        after = snapshot(self.endpoint)
-        if failures := [record for record in records if record.error]:
-            self._require_alive()
-        if place.phase == "warmup" and len(failures) == len(requests):
-            said = WITHHELD if planned.private else failures[0].message
-            raise MeasureError(
-                f"The {self.name} failed every warm-up request of {place.cell} ({failures[0].error}: "
-                f"{said}). Check that the workload fits its context, and load.timeout."
-            )
-        compiled = compilations(running.process.log(log_start)) if running else None
-        played = Played(place, timing, before, after, watch.use if watch else None, compiled)
-        store.note(played)
-        return played, records
-
-    def _require_alive(self) -> None:
-        """A dead server's failures are no measurement of anything."""
+    def require_serving(self, fatal: Record | None, private: bool) -> None:
+        """A dead server's failures are no measurement. `fatal` is from a warm-up that failed altogether."""
         try:
             healthy = self.endpoint.get("/health")[0] < 500
         except MeasureError:
             healthy = False
-        if self.running:
-            try:
+        try:
+            if self.running:
                 self.running.process.check_alive("died", 0 if healthy else _DYING_S)
-            except MeasureError:
-                if not self.plan.load.private:
-                    raise
-                raise MeasureError(
-                    f"The {self.name} server died, and its last words may be private. To see them, run "
-                    "without load.private."
-                ) from None
+        except MeasureError as error:
+            withheld = f"The {self.name} server died. To see its last words, run without load.private."
+            raise MeasureError(withheld) if private else error from None
         if not healthy:
             raise MeasureError(
                 f"The {self.name} at {self.endpoint.url} stopped answering. Restart it and --resume."
+            )
+        if fatal:
+            raise MeasureError(
+                f"The {self.name} failed every request of a warm-up ({fatal.error}: "
+                f"{WITHHELD if private else fatal.message}). Check its context length, and load.timeout."
             )
 
 
@@ -166,23 +137,22 @@ def serving(
                 settings = negotiate(
                     endpoints[name], _settings(plan, name, endpoints[name]), plan.load.timeout
                 )
-            arms[name] = LiveArm(name, endpoints[name], settings, running.get(name), plan)
+            arms[name] = LiveArm(name, endpoints[name], settings, running.get(name))
         dialect = min(arm.settings.dialect for arm in arms.values())
         for arm in arms.values():
             arm.settings = replace(arm.settings, dialect=dialect)
             with _blaming(arm.name, arm.running):
-                _prove(arm, store)
+                _prove(arm, store, plan.load.timeout)
         if plan.load.private:  # From here on, a log may quote a prompt in an error.
             for log in (server.process.log_path for server in running.values()):
                 once_stopped.callback(os.truncate, log, log.stat().st_size)
         yield arms
         for arm in arms.values():
-            if text := metrics_text(arm.endpoint):
-                kept = [
-                    line for line in text.splitlines() if line.startswith("vllm:") and "_bucket{" not in line
-                ]
-                path = store.folder.path / arm_folder(arm.name, store.launch) / "metrics.txt"
-                write_file(path, scrub("\n".join([*kept, ""])).encode())
+            if text := final_metrics(arm.endpoint):
+                write_file(
+                    store.folder.path / arm_folder(arm.name, store.launch) / "metrics.txt",
+                    scrub(text).encode(),
+                )
 
 
 @contextlib.contextmanager
@@ -208,12 +178,12 @@ def _settings(plan: Plan, name: str, endpoint: Endpoint) -> Settings:
     return Settings(model, plan.load.api, plan.sampling, extra=plan.load.body or None)
 
 
-def _prove(arm: LiveArm, store: Store) -> None:
+def _prove(arm: LiveArm, store: Store, timeout_s: float) -> None:
     home, running = store.folder.path / arm_folder(arm.name, store.launch), arm.running
     write_json(home / "config.json", ConfigFile(effective_config(arm.endpoint)))
     write_json(
         home / "minimal.json",
-        MinimalFile(minimal_exchanges(arm.endpoint, arm.settings, arm.plan.load.timeout)),
+        MinimalFile(minimal_exchanges(arm.endpoint, arm.settings, timeout_s)),
     )
     version, simulated = engine_version(arm.endpoint)
     counters = snapshot(arm.endpoint)
@@ -226,7 +196,7 @@ def _prove(arm: LiveArm, store: Store) -> None:
             settings=replace(arm.settings, model=scrub(arm.settings.model)),
             kv_tokens=counters.kv_tokens if counters else None,
             gpus=[gpu.label for gpu in running.gpus] if running else None,
-            log=startup_facts(running.process.log()) if running else None,
+            log=LAUNCHED.startup_facts(running.process.log()) if running else None,
             proxy=arm.endpoint.proxy.url if arm.endpoint.proxy else None,
         )
     )

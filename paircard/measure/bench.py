@@ -1,263 +1,126 @@
 """`bench`: one endpoint over a list of concurrencies or rates, or in search of the highest that will do."""
 
-import contextlib
 import math
-import secrets
-import time
-from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from paircard import __version__
-from paircard.evidence import (
-    FORMAT,
-    HEADER,
-    METHOD,
-    WITHHELD,
-    BenchSetup,
-    Counted,
-    Declared,
-    Launched,
-    Phase,
-    Place,
-    Played,
-    RunHeader,
-    Stopped,
-    Store,
-    locked,
-    now,
-    require_unused,
-    write_json,
-)
-from paircard.figures import Probe, next_level, probe_cell, probe_requests
-from paircard.plan import Cell, Limits, default_requests
+from paircard.evidence import WITHHELD, BenchSetup, Declared, Outcome, RunHeader, require_unused
+from paircard.measure.arms import LiveArm
+from paircard.measure.harness import Harness, conduct, new_result
+from paircard.plan import PROMPT_SHAPE, BenchTraffic, Traffic
 from paircard.preflight import TokenCounter, require_fit
 from paircard.report import Progress
-from paircard.result import Analysis, sealing
+from paircard.result import Analysis
 from paircard_loadgen import (
-    DEFAULT_BURSTINESS,
-    Api,
-    Arrival,
     Endpoint,
     Fleet,
-    Load,
-    Record,
-    Sampling,
     Settings,
-    Shape,
-    Sink,
-    Timing,
     negotiate,
     only_model,
     secrets_in,
     served_models,
     without_secrets,
 )
-from paircard_servers import Hardware, effective_config, engine_version, local_hardware
+from paircard_servers import Config, Hardware, effective_config, engine_version, local_hardware
 from paircard_workloads import Prompts
 
-# A load that only --duration ends draws from this many requests.
-_ENDLESS = 10**12
-_WARM_UP_WITHOUT_CAP = 8
 
-
-@dataclass(frozen=True)
-class BenchOptions:
-    prompts: Prompts
-    cells: list[Cell]
-    sampling: Sampling
-    timeout: float
+class BenchOptions(NamedTuple):
     model: str | None = None
-    api: Api = "chat"
-    requests: int | None = None
-    duration: float | None = None
-    warmup: int | None = None
-    arrival: Arrival = "poisson"
-    burstiness: float = DEFAULT_BURSTINESS
-    max_rate: float | None = None
-    limits: Limits | None = None
-    declared: Declared | None = None
-    body: dict[str, Any] | None = None
+    declared: Declared = Declared()
     counter: TokenCounter | None = None
-    private: bool = False
-
-    @property
-    def searching(self) -> bool:
-        return self.limits is not None and self.limits.search != "none"
-
-    def count(self, cell: Cell) -> int | None:
-        """None: as many as the duration takes."""
-        if self.duration and cell.rate:
-            return min(self.requests or _ENDLESS, math.ceil(self.duration * cell.rate))
-        if self.duration or self.requests:
-            return self.requests
-        return probe_requests(self.limits, cell) if self.limits and self.searching else default_requests(cell)
 
 
 def run_bench(
-    endpoint: Endpoint, options: BenchOptions, out: Path, progress: Progress, fleet: Fleet
+    endpoint: Endpoint,
+    traffic: BenchTraffic,
+    out: Path,
+    progress: Progress,
+    fleet: Fleet,
+    options: BenchOptions,
 ) -> Analysis:
+    (prompts,) = traffic.read_prompts(Path(), shuffled=False).values()
     require_unused(out)
-    fleet.reserve(max(cell.concurrency or 0 for cell in options.cells))
-    setup, hardware = _set_up(endpoint, options, progress)
-    for note in (*setup.prompt_notes, *_repetition(setup)):
-        progress.say(f"{options.prompts.file}: {note}")
-    header = RunHeader(
-        format=FORMAT,
-        method=METHOD,
-        paircard=__version__,
-        created=now(),
-        bench=setup,
-        declared=options.declared or Declared(),
+    fleet.reserve(max(traffic.load.concurrency, default=None))
+    arm = LiveArm(
+        "endpoint", endpoint, _first_contact(endpoint, traffic, options.model, progress), watched=False
     )
-    with locked(out, create=True) as folder:
-        write_json(out / HEADER, header)
-        store = Store(folder)
-        store.launch += 1
-        with sealing(store) as sealed:
-            store.note(Launched(store.launch, now(), hardware))
-            _Bench(endpoint, options, setup, store, progress, fleet).run()
-            store.note(Stopped("finished"))
-        return sealed[0]
+    require_fit(endpoint, arm.settings, prompts, traffic.load.timeout, traffic.load.private)
+    config = effective_config(endpoint) or {}
+    setup = _setup(arm, traffic, prompts, config, options.counter)
+    if file := prompts.file:
+        notes, needed = list(file.content.notes), setup.warmup + sum(filter(None, setup.requests))
+        if needed > file.distinct:
+            notes.append(
+                f"It has {file.distinct} prompts and the loads take {needed} with warm-up, so they repeat."
+            )
+        for note in notes:
+            progress.say(f"{file.name}: {note}")
+    with new_result(out, RunHeader.new(bench=setup, declared=options.declared)) as store:
+        store.begin_launch(Hardware(gpus=config.get("system.gpus", [])))
+        harness = Harness(store, traffic, {prompts.name: prompts}, fleet, progress, options.counter)
+        return conduct(store, lambda: _play(harness, arm, traffic), Analysis)
 
 
-def _repetition(setup: BenchSetup) -> Iterator[str]:
-    rows, needed = setup.distinct_prompts or 0, setup.warmup + sum(filter(None, setup.requests))
-    if setup.prompts_sha256 and needed > rows:
-        yield f"It has {rows} prompts and the loads take {needed}, warm-up included, so they repeat."
+def _play(harness: Harness, arm: LiveArm, traffic: BenchTraffic) -> Outcome:
+    cell, count = traffic.warm_up
+    if count:
+        harness.progress.say(f"warm-up: {count} requests")
+        harness.play_alone(arm, "warmup", cell, count)
+    harness.search(arm, traffic.cells[0], traffic.requests)
+    for cell in [] if traffic.sought else traffic.cells:
+        requests = traffic.requests(cell)
+        harness.progress.say(f"{cell}: {f'{requests} requests' if requests else f'{traffic.duration:g} s'}")
+        harness.play_alone(arm, "timed", cell, requests)
+    return "finished"
 
 
-def _set_up(endpoint: Endpoint, options: BenchOptions, progress: Progress) -> tuple[BenchSetup, Hardware]:
-    endpoint.keep_secret(secrets_in(options.body))
-    served = served_models(endpoint, needed=not options.model)
-    model = options.model or only_model(endpoint, served, "name one with --model").id
+def _first_contact(endpoint: Endpoint, traffic: Traffic, model: str | None, progress: Progress) -> Settings:
+    load = traffic.load
+    endpoint.keep_secret(secrets_in(load.body))
+    served = served_models(endpoint, needed=not model)
+    model = model or only_model(endpoint, served, "name one with --model").id
     settings = negotiate(
-        endpoint, Settings(model, options.api, options.sampling, extra=options.body), options.timeout
+        endpoint, Settings(model, load.api, traffic.sampling, extra=load.body or None), load.timeout
     )
     if served and model not in [entry.id for entry in served]:
         progress.say(
             f"The server answers to '{model}' but does not list it. It may be running {served[0].id}."
         )
-    require_fit(endpoint, settings, options.prompts, options.timeout, options.private)
-    fields = options.body and (
-        dict.fromkeys(options.body, WITHHELD) if options.private else without_secrets(options.body)
-    )
-    (version, simulated), config = engine_version(endpoint), effective_config(endpoint) or {}
-    prompts, cells = options.prompts, options.cells
-    widest = max(cell.concurrency or _WARM_UP_WITHOUT_CAP for cell in cells)
-    setup = BenchSetup(
+    return settings
+
+
+def _setup(
+    arm: LiveArm, traffic: BenchTraffic, prompts: Prompts, config: Config, counter: TokenCounter | None
+) -> BenchSetup:
+    load, workload, cells, endpoint = traffic.load, traffic.workload[0], traffic.cells, arm.endpoint
+    fields = dict.fromkeys(load.body, WITHHELD) if load.private else without_secrets(load.body)
+    version, simulated = engine_version(endpoint)
+    return BenchSetup(
         url=endpoint.url,
-        settings=replace(settings, extra=fields),
+        settings=replace(arm.settings, extra=fields or None),
         workload=prompts.name,
         max_tokens=prompts.max_tokens,
         concurrency=[cell.concurrency for cell in cells],
-        requests=list(map(options.count, cells)),
-        warmup=max(2, widest) if options.warmup is None else options.warmup,
-        timeout=options.timeout,
+        requests=list(map(traffic.requests, cells)),
+        warmup=traffic.warm_up[1],
         engine_version=version,
         simulated=simulated,
         client_hardware=local_hardware([]),
         rates=[cell.rate for cell in cells if cell.rate],
-        arrival=options.arrival,
-        burstiness=options.burstiness,
-        duration_s=options.duration,
-        max_rate=options.max_rate,
-        prompt_tokens=prompts.prompt_tokens,
-        length_spread=prompts.length_spread,
-        prefix_tokens=prompts.prefix_tokens,
-        prefixes=prompts.prefixes,
-        distinct_prompts=None if prompts.distinct == math.inf else int(prompts.distinct),
-        goodput=options.limits,
+        duration_s=traffic.duration,
+        max_rate=traffic.max_rate,
+        distinct_prompts=None if prompts.source.distinct == math.inf else int(prompts.source.distinct),
+        goodput=traffic.goodput,
         revision=config.get("model.revision"),
         tokenizer=config.get("model.tokenizer"),
-        prompts_sha256=prompts.sha256,
-        prompt_notes=list(prompts.notes),
-        private=options.private,
+        prompts_sha256=prompts.file.content.sha256 if prompts.file else None,
+        prompt_notes=prompts.file.content.notes if prompts.file else [],
         header_names=endpoint.header_names,
         proxy=endpoint.proxy.url if endpoint.proxy else None,
-        counting_tokenizer=options.counter.name if options.counter else None,
+        counting_tokenizer=counter.name if counter else None,
+        **{key: getattr(load, key) for key in ("timeout", "arrival", "burstiness", "private")},
+        **{key: getattr(workload, key) for key in PROMPT_SHAPE},
     )
-    return setup, Hardware(gpus=config.get("system.gpus", []))
-
-
-@dataclass
-class _Bench:
-    endpoint: Endpoint
-    options: BenchOptions
-    setup: BenchSetup
-    store: Store
-    progress: Progress
-    fleet: Fleet
-    _number: int = 0
-
-    def run(self) -> None:
-        options, first = self.options, self.options.cells[0]
-        if self.setup.warmup:
-            widest = max(cell.concurrency or _WARM_UP_WITHOUT_CAP for cell in options.cells)
-            self._play("warmup", Cell(first.workload, widest), self.setup.warmup)
-        if not (options.limits and options.searching):
-            for cell in options.cells:
-                self._play("timed", cell, options.count(cell))
-            return
-        probes: list[Probe] = []
-        while (level := next_level(options.limits, probes, first.size)) is not None:
-            cell, records = (
-                probe_cell(options.limits, first.workload, level, first.concurrency),
-                list[Record](),
-            )
-            self.fleet.reserve(cell.concurrency)
-            timing = self._play("search", cell, options.count(cell), records)
-            probes.append(Probe.of(options.limits, cell, timing, records))
-
-    def _play(self, phase: Phase, cell: Cell, count: int | None, keep: list[Record] | None = None) -> Timing:
-        options, store = self.options, self.store
-        self._number += 1
-        duration = None if phase == "warmup" else options.duration
-        label = "warm-up" if phase == "warmup" else cell.level if cell.rate else f"concurrency {cell.level}"
-        self.progress.say(f"{label}: {f'{count} requests' if count else f'{duration:g} s'}")
-        seed = options.sampling.seed + self._number
-        shape = Shape(*cell[1:], options.arrival, options.burstiness, seed, duration, options.max_rate)
-        # A new salt keeps an earlier bench of the same prompts from having warmed the prefix cache.
-        settings = replace(self.setup.settings, cache_salt=secrets.token_hex(8), extra=options.body)
-        place = Place("endpoint", store.launch, phase, self._number, *cell)
-        done, drawn = 0, time.monotonic()
-        with (
-            store.drawing(options.prompts, count or _ENDLESS) as (requests, note),
-            self._counting(place) as uncounted,
-            store.recorder(place) as save,
-        ):
-
-            def on_record(record: Record) -> None:
-                nonlocal done, drawn
-                save(record)
-                if options.counter and record.output_tokens is None and record.text and not record.error:
-                    uncounted.append(record)
-                if keep is not None:
-                    keep.append(record)
-                done += 1
-                if time.monotonic() - drawn > 1:
-                    drawn = time.monotonic()
-                    share = min(1.0, max(done / len(requests), record.ended_s / (duration or math.inf)))
-                    left = record.ended_s * (1 / share - 1)
-                    self.progress.show(f"{label}: {done} done, about {left:.0f} s left", share)
-
-            load = Load(self.endpoint, settings, requests, shape, options.timeout)
-            timing = self.fleet.play(load, Sink(on_record, note))
-        store.note(Played(place, timing))
-        return timing
-
-    @contextlib.contextmanager
-    def _counting(self, place: Place) -> Iterator[list[Record]]:
-        """The replies put in the list get their counts when the load is over, however it ends."""
-        records: list[Record] = []
-        try:
-            yield records
-        finally:
-            if records and (counter := self.options.counter):
-                counts = counter.count([record.text for record in records])
-                for record, count in zip(records, counts, strict=True):
-                    record.output_tokens = count
-                self.store.note(Counted(place, dict(zip((r.request for r in records), counts, strict=True))))

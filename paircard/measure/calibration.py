@@ -5,11 +5,10 @@ from pathlib import Path
 
 from paircard.figures import CellSummary, ClientLoad
 from paircard.measure.bench import BenchOptions, run_bench
-from paircard.plan import Cell
+from paircard.plan import resolve_flags
 from paircard.report import Document, Paragraph, Progress, Table
-from paircard_loadgen import Fleet, MeasureError, Sampling, reserve_files
+from paircard_loadgen import Fleet, MeasureError, reserve_files
 from paircard_servers import Metronome, Pace, Truth, local_hardware, metronome
-from paircard_workloads import Prompts
 
 _TOKENS, _TTFT_MS = 32, 50
 # Chunks come as fast as a GPU sends them, but no faster in all than one core can serve.
@@ -19,11 +18,13 @@ _GAP_MS, _CHUNKS_PER_MS = 5, 20
 def _measure(
     server: Metronome, fleet: Fleet, pace: Pace, streams: int, requests: int, duration: float | None = None
 ) -> tuple[CellSummary, ClientLoad, Truth]:
-    prompts, cells = Prompts("short", 0, pace.tokens), [Cell("short", streams)]
-    options = BenchOptions(prompts, cells, Sampling(), 60, requests=requests, duration=duration, warmup=0)
+    flags = {"concurrency": [streams], "max_tokens": pace.tokens, "requests": requests, "duration": duration}
+    traffic = resolve_flags(flags | {"timeout": 60, "warmup": 0})
     server.set(pace)
     with tempfile.TemporaryDirectory() as out:
-        result = run_bench(server.process.endpoint, options, Path(out), Progress(quiet=True), fleet)
+        result = run_bench(
+            server.process.endpoint, traffic, Path(out), Progress(quiet=True), fleet, BenchOptions()
+        )
     (cell,) = result.summary.cells
     if cell.failed or cell.client is None or not cell.valid:
         raise MeasureError(

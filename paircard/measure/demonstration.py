@@ -11,17 +11,8 @@ from paircard_servers import own_servers
 
 # The draft pays on prompts with something to copy, and does not on open ones.
 _ARMS = {
-    "baseline": [],
-    "candidate": [
-        "--draft-tokens",
-        "3",
-        "--draft-cost",
-        "0.3",
-        "--acceptance",
-        "0.95",
-        "--open-acceptance",
-        "0.25",
-    ],
+    "baseline": "",
+    "candidate": "--draft-tokens 3 --draft-cost 0.3 --acceptance 0.95 --open-acceptance 0.25",
 }
 _PLAN = """\
 # SIMULATED: both servers were paircard's simulator.
@@ -58,7 +49,7 @@ requests = [4, 8]
 
 def demo(out: Path, progress: Progress) -> Analysis:
     require_unused(out)
-    modules = {arm: ["paircard.cli", "simulate", *flags] for arm, flags in _ARMS.items()}
+    modules = {arm: ["paircard.cli", "simulate", *flags.split()] for arm, flags in _ARMS.items()}
     with tempfile.TemporaryDirectory() as scratch, own_servers(modules) as servers:
         plan = Path(scratch, "plan.toml")
         plan.write_text(_PLAN.format_map({arm: server.endpoint.url for arm, server in servers.items()}))

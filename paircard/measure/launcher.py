@@ -1,4 +1,4 @@
-"""Starting and stopping the vLLM servers of a plan."""
+"""Starting and stopping the servers of a plan."""
 
 import contextlib
 import time
@@ -8,18 +8,18 @@ from pathlib import Path
 
 from paircard.evidence import Store, arm_folder, write_json
 from paircard.measure.placement import lay_out
-from paircard.plan import NO_SPECULATION, Plan
+from paircard.plan import Plan
 from paircard.preflight import Checked
 from paircard_loadgen import InputError
 from paircard_servers import (
+    LAUNCHED,
     Command,
     Gpu,
     ServerProcess,
-    effective_config,
+    Serving,
     gpu_processes,
     local_hardware,
     scrub,
-    startup_facts,
     visible_gpus,
     wait_until_released,
 )
@@ -38,8 +38,8 @@ class Launcher:
     def __init__(self, plan: Plan, checked: Checked, placement: str) -> None:
         if checked.installation is None:
             raise InputError(
-                f"vLLM is not installed for {plan.engine.python or 'this Python'}. Install it "
-                "(pip install vllm), set engine.python to an interpreter that has it, "
+                f"{LAUNCHED.name} is not installed for {plan.engine.python or 'this Python'}. Install it "
+                f"({LAUNCHED.install_command}), set engine.python to an interpreter that has it, "
                 "or attach with [baseline] and [candidate]."
             )
         self._plan, self._checkpoints, self._installation = plan, checked.checkpoints, checked.installation
@@ -60,19 +60,15 @@ class Launcher:
         self._mode: Command | None = None
 
     def command(self, arm: str) -> Command:
-        plan, checkpoint = self._plan, self._checkpoints["draft" if arm == "draft" else "target"]
+        plan, checkpoints = self._plan, self._checkpoints
+        if arm == "draft":
+            checkpoints = checkpoints | {"target": checkpoints["draft"]}
         mode = self._mode if self._mode and arm in ("control", "draft") else Command([])
-        speculation = None
-        if arm == "candidate" and plan.method != NO_SPECULATION:
-            speculation = dict(plan.speculation)
-            if draft := self._checkpoints.get("draft"):  # vLLM never passes the target's revision on.
-                speculation |= {"model": draft.source} | (
-                    {"revision": r} if (r := draft.pin.revision) else {}
-                )
-        args = ["--served-model-name", plan.target.model, *self.layout.args, *plan.engine.args, *mode.argv]
-        if (tokenizer := self._checkpoints.get("tokenizer")) and tokenizer.pin.revision:
-            args += ["--tokenizer", tokenizer.source, "--tokenizer-revision", tokenizer.pin.revision]
-        base = self._installation.command(checkpoint.source, checkpoint.pin.revision, args, speculation)
+        speculation = plan.speculation if arm == "candidate" and plan.speculates else None
+        serving = Serving(
+            plan.target.model, checkpoints, [*self.layout.args, *plan.engine.args, *mode.argv], speculation
+        )
+        base = LAUNCHED.command(serving, self._installation)
         env = {**plan.engine.env, **base.env, **mode.env}
         if gpus := self.layout.gpus[arm]:
             env |= {
@@ -93,7 +89,7 @@ class Launcher:
             groups = [group for group in (list(arms[:2]), list(arms[2:])) if group]
         try:
             for group in groups:
-                say(f"Starting {' and '.join(group)}; a cold vLLM takes minutes.")
+                say(f"Starting {' and '.join(group)}; a cold start takes minutes.")
                 gpus = [gpu for arm in group for gpu in self.layout.gpus[arm]]
                 before = gpu_processes(gpus).keys()
                 for arm in group:
@@ -102,7 +98,7 @@ class Launcher:
                 for arm in group:
                     _claim_pids(started[arm], set(before), alone=len(group) == 1 or self._apart)
                 if "candidate" in group and len(self._plan.arms) > 2:
-                    self._mode = _forced_mode(started["candidate"].process)
+                    self._mode = LAUNCHED.same_mode(started["candidate"].process)
             yield started
         finally:
             for server in started.values():
@@ -121,7 +117,7 @@ class Launcher:
         write_json(
             home / "command.json", {"argv": argv, "env": {k: scrub(v) for k, v in command.env.items()}}
         )
-        return ServerProcess(arm, command, home / "server.log")
+        return ServerProcess(arm, command, home / "server.log", LAUNCHED.cause_of_death)
 
     def _await(self, processes: list[ServerProcess]) -> None:
         # Every one is asked each time, so that a death is reported while its neighbour still starts.
@@ -135,12 +131,3 @@ def _claim_pids(server: Running, before: set[int], alone: bool) -> None:
     known = on_gpu & server.process.pids()
     server.own_pids = known or (on_gpu - before if alone else set())
     server.launch_pids |= known or on_gpu - before
-
-
-def _forced_mode(candidate: ServerProcess) -> Command:
-    runner = startup_facts(candidate.log()).runner
-    asynchronous = (effective_config(candidate.endpoint) or {}).get("scheduler.async_scheduling")
-    return Command(
-        [] if asynchronous is None else ["--async-scheduling" if asynchronous else "--no-async-scheduling"],
-        {} if runner is None else {"VLLM_USE_V2_MODEL_RUNNER": str(int(runner == "V2"))},
-    )

@@ -6,13 +6,12 @@ from dataclasses import dataclass
 
 from paircard.plan import Placement, Plan
 from paircard_loadgen import InputError
-from paircard_servers import Gpu, gpus_needed, number
+from paircard_servers import LAUNCHED, Gpu
 
-# Of the free memory; CUDA contexts and graphs live outside vLLM's own budget.
+# Of the free memory; CUDA contexts and graphs live outside the engine's own budget.
 _USABLE = 0.85
 # `auto` shares a GPU only if each arm keeps as much again as its weights, and this, for its KV cache.
 _HEADROOM_GIB = 3.0
-_UTILISATION = "--gpu-memory-utilization"
 
 
 @dataclass(frozen=True)
@@ -21,13 +20,13 @@ class Layout:
     gpus: dict[str, list[Gpu]]
     # Added to every arm's command.
     args: list[str]
-    # vLLM sizes its cache by watching free memory, which a neighbour that is starting would disturb.
+    # An engine sizes its cache by watching free memory, which a neighbour that is starting would disturb.
     start_together: bool
 
 
 def lay_out(plan: Plan, wanted: str, gpus: Sequence[Gpu], weights_gib: float | None) -> Layout:
-    arms, args = plan.arms, plan.engine.args
-    each = gpus_needed(args)
+    arms, needs = plan.arms, plan.needs
+    each, given, cache = needs.gpus, needs.memory_share, needs.cache_bytes
     if gpus and len(gpus) < each:
         raise InputError(
             f"engine.args asks for {each} GPUs, but {len(gpus)} are visible. Lower the parallel sizes."
@@ -40,13 +39,11 @@ def lay_out(plan: Plan, wanted: str, gpus: Sequence[Gpu], weights_gib: float | N
         )
     shared = {arm: list(gpus[:each]) for arm in arms}
     memories = [memory for gpu in gpus[:each] if (memory := gpu.memory_gib())]
-    given = number(args, _UTILISATION)
     if wanted == "together" and gpus and given and given * len(arms) > 1:
         raise InputError(
-            f"engine.args: {len(arms)} servers with {_UTILISATION} {given:g} cannot share a GPU. "
-            "Lower it, or set engine.placement = 'alternate'."
+            f"engine.args: {len(arms)} servers with {LAUNCHED.memory_share_flag} {given:g} cannot share "
+            "a GPU. Lower it, or set engine.placement = 'alternate'."
         )
-    cache = number(args, "--kv-cache-memory-bytes", "--kv-cache-memory")
     free_share = min((free / total for free, total in memories), default=1.0)
     budget = math.floor(100 * _USABLE * free_share / len(arms)) / 100
     if wanted == "auto":
@@ -64,5 +61,8 @@ def lay_out(plan: Plan, wanted: str, gpus: Sequence[Gpu], weights_gib: float | N
     if wanted == "alternate":
         return Layout("alternate", shared, [], False)
     return Layout(
-        "together", shared, [_UTILISATION, str(budget)] if gpus and not given else [], bool(gpus and cache)
+        "together",
+        shared,
+        [LAUNCHED.memory_share_flag, str(budget)] if gpus and not given else [],
+        bool(gpus and cache),
     )

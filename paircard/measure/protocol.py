@@ -1,23 +1,22 @@
 """The study: launches, warm-up, the comparison of answers, and paired rounds until every cell is done."""
 
+import contextlib
 import itertools
-import secrets
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from paircard.evidence import Launched, Outcome, Phase, Place, RoundDone, Store, now
-from paircard.figures import Probe, next_level, probe_cell, probe_requests
+from paircard.evidence import Outcome, Phase, RoundDone
+from paircard.figures import ARMS
 from paircard.measure.arms import LiveArm, serving
+from paircard.measure.harness import Harness
 from paircard.measure.launcher import Launcher
 from paircard.plan import Cell
-from paircard.preflight import require_fit
-from paircard.report import Progress
+from paircard.result import METHODS
 from paircard.verdict import Standing
-from paircard_loadgen import Fleet, Request
+from paircard_loadgen import Request
 from paircard_servers import Hardware
-from paircard_workloads import Prompts
 
 # At concurrency 1: one prompt of each kind of task in the largest workload.
 _FEWEST_ANSWERS = 4
@@ -35,40 +34,31 @@ class _Round:
 
 
 class Study:
-    def __init__(
-        self,
-        store: Store,
-        launcher: Launcher | None,
-        fleet: Fleet,
-        progress: Progress,
-        deadline: float,
-        base: Path,
-        prompts: dict[str, Prompts],
-    ) -> None:
+    def __init__(self, harness: Harness, launcher: Launcher | None, deadline: float, base: Path) -> None:
         """`deadline` is on the monotonic clock. `base` is the plan's folder."""
-        self._base = base
-        self._store, self._launcher, self._progress, self._deadline = store, launcher, progress, deadline
-        self._fleet, self._evidence = fleet, store.folder.evidence()
-        self._plan, self._standing = self._evidence.plan, Standing.of(self._evidence)
-        self._schedule = self._standing.schedule
-        # Numbers and prompts of a round that was cut short are never used again.
-        self._numbers = itertools.count(max((place.round for place in self._evidence.records), default=0) + 1)
-        self._prompts, self._fitted = prompts, set[str]()
-        self._nonce = secrets.token_hex(8)
+        self._harness, self._launcher, self._deadline, self._base = harness, launcher, deadline, base
+        self._store, self._progress = harness.store, harness.progress
+        self._take_stock()
+        self._plan, self._looks = self._evidence.plan, self._standing.looks
+        harness.last_round = max((place.round for place in self._evidence.records), default=0)
+        self._fitted: set[str] = set()
+        # How long each arm takes for a round of each cell, and how long a launch takes to begin.
         self._seconds: dict[tuple[str, Cell], float] = {}
         self._start_s = 0.0
+
+    def _take_stock(self) -> None:
+        self._evidence = self._store.folder.evidence()
+        self._standing = Standing.of(self._evidence, METHODS[self._evidence.header.method].rules)
 
     def run(self) -> Outcome:
         alternate = self._evidence.header.placement == "alternate"
         while self._standing.open_cells:
-            self._store.launch += 1
-            hardware = self._launcher.hardware if self._launcher else Hardware()
-            self._store.note(Launched(self._store.launch, now(), hardware))
+            self._store.begin_launch(self._launcher.hardware if self._launcher else Hardware())
             if alternate:
                 self._play_in_turn()
             else:
                 self._play_side_by_side()
-            per_launch = self._schedule.per_launch
+            per_launch = self._looks.per_launch
             next_s = self._start_s + self._round_s() * (per_launch or 1 if alternate else 1)
             if self._standing.open_cells and (per_launch is None or self._out_of_time(next_s)):
                 return "budget"
@@ -76,54 +66,46 @@ class Study:
 
     def _play_side_by_side(self) -> None:
         began = time.monotonic()
-        with serving(
-            self._plan,
-            self._arms(self._rounds_done),
-            self._launcher,
-            self._store,
-            self._progress.say,
-            self._base,
-        ) as arms:
-            self._require_fit(arms)
+        with self._serving(self._arms(self._rounds_done)) as arms:
             self._play(self._warm_up(), arms)
             self._start_s = time.monotonic() - began
             for answers in self._answers():
                 self._play(answers, arms)
-                self._close([answers])
+                self._close([answers.number])
             if probes := self._search(arms):
                 self._close(probes)
-            for _ in itertools.islice(itertools.count(), self._schedule.per_launch):
+            for _ in itertools.islice(itertools.count(), self._looks.per_launch):
                 timed = self._timed(self._rounds_done)
                 self._play(timed, arms)
-                self._close([timed])
+                self._close([timed.number])
                 if not self._standing.open_cells or self._out_of_time(self._round_s()):
                     return
 
     def _play_in_turn(self) -> None:
-        size, done = self._schedule.per_launch or 1, self._rounds_done
+        size, done = self._looks.per_launch or 1, self._rounds_done
         warm_up, rounds = self._warm_up(), [*self._answers(), *(self._timed(done + at) for at in range(size))]
         order = self._arms(done)
         if done // size % 2:
             order[:2] = order[1::-1]
-        self._start_s, probes = 0, list[_Round]()
+        self._start_s, probes = 0, list[int]()
         for name in order:
             began = time.monotonic()
-            with serving(self._plan, [name], self._launcher, self._store, self._progress.say) as arms:
-                self._require_fit(arms)
+            with self._serving([name]) as arms:
                 self._play(warm_up, arms)
                 self._start_s += time.monotonic() - began
                 for one in rounds:
                     self._play(one, arms)
                 probes += self._search(arms)
-        self._close([*rounds, *probes])
+        self._close([*(one.number for one in rounds), *probes])
 
-    def _require_fit(self, live: dict[str, LiveArm]) -> None:
-        load = self._plan.load
-        for name in self._plan.arms[:2]:
-            if name in live and name not in self._fitted:
-                self._fitted.add(name)
-                for prompts in self._prompts.values():
-                    require_fit(live[name].endpoint, live[name].settings, prompts, load.timeout, load.private)
+    @contextlib.contextmanager
+    def _serving(self, names: Sequence[str]) -> Iterator[dict[str, LiveArm]]:
+        with serving(self._plan, names, self._launcher, self._store, self._progress.say, self._base) as live:
+            for name in ARMS:
+                if name in live and name not in self._fitted:
+                    self._fitted.add(name)
+                    self._harness.require_fit(live[name])
+            yield live
 
     @property
     def _rounds_done(self) -> int:
@@ -131,13 +113,14 @@ class Study:
 
     def _arms(self, rounds_done: int) -> list[str]:
         """The further arms decide nothing, so they play the minimum only."""
-        return self._plan.arms if rounds_done < self._schedule.minimum else self._plan.arms[:2]
+        return self._plan.arms if rounds_done < self._looks.minimum else self._plan.arms[:2]
 
     def _round(self, phase: Phase, arms: list[str], counts: dict[Cell, int]) -> _Round:
         requests = {
-            cell: self._store.fresh_requests(self._prompts[cell.workload], n) for cell, n in counts.items()
+            cell: self._store.fresh_requests(self._harness.prompts[cell.workload], n)
+            for cell, n in counts.items()
         }
-        return _Round(next(self._numbers), phase, arms, requests)
+        return _Round(self._harness.next_round(), phase, arms, requests)
 
     def _warm_up(self) -> _Round:
         """Real decoding at every batch size to come, so that kernels are compiled outside the timings."""
@@ -157,49 +140,44 @@ class Study:
         return self._round("timed", self._arms(rounds_done)[:: -1 if rounds_done % 2 else 1], counts)
 
     def _play(self, one: _Round, live: dict[str, LiveArm]) -> None:
-        for at, (cell, requests) in enumerate(one.requests.items()):
-            # A salt of its own gives both arms an empty prefix cache, whatever they served before.
-            salt = f"{self._nonce}-{one.number}-{at}"
-            for name in (name for name in one.arms if name in live):
-                label = f"round {self._rounds_done + 1}" if one.phase == "timed" else one.phase
-                self._progress.show(f"{label}: {name}, {cell}")
-                place = Place(name, self._store.launch, one.phase, one.number, *cell)
-                wall_s = live[name].play(self._store, self._fleet, place, requests, salt)[0].timing.wall_s
+        for cell, requests in one.requests.items():
+            for arm in (live[name] for name in one.arms if name in live):
+                wall_s = self._harness.play(arm, one.phase, one.number, cell, requests).timing.wall_s
                 if one.phase != "answers":
-                    self._seconds[name, cell] = wall_s * self._plan.requests_per_round(cell) / len(requests)
-                elif name == "baseline":
-                    again = Place(name, self._store.launch, "repeat", one.number, *cell)
-                    live[name].play(self._store, self._fleet, again, requests[::-1], f"{salt}-repeat")
+                    self._seconds[arm.name, cell] = (
+                        wall_s * self._plan.requests_per_round(cell) / len(requests)
+                    )
+                elif arm.name == "baseline":
+                    self._harness.play(arm, "repeat", one.number, cell, requests[::-1])
 
-    def _search(self, live: dict[str, LiveArm]) -> list[_Round]:
-        """Each arm's capacity on each workload, once in a run. Every load is a round of its own."""
-        limits, rounds = self._plan.goodput, list[_Round]()
-        if limits is None or limits.search == "none" or self._evidence.whole("search"):
+    def _search(self, live: dict[str, LiveArm]) -> list[int]:
+        """Each arm's capacity on each workload, once in a run. Gives the numbers of the rounds."""
+        plan, rounds = self._plan, list[int]()
+        if not plan.sought or self._evidence.whole("search"):
             return []
-        load = self._plan.load
-        first = min(load.rate if limits.search == "rate" else load.concurrency, default=1)
-        for workload, name in itertools.product(self._prompts, self._plan.arms[:2]):
-            probes: list[Probe] = []
-            while name in live and (level := next_level(limits, probes, first)) is not None:
-                cell = probe_cell(limits, workload, level)
-                self._fleet.reserve(cell.concurrency)
-                self._progress.show(f"capacity: {name}, {cell}")
-                rounds.append(one := self._round("search", [name], {cell: probe_requests(limits, cell)}))
-                place = Place(name, self._store.launch, "search", one.number, *cell)
-                salt = f"{self._nonce}-{one.number}"
-                played, records = live[name].play(self._store, self._fleet, place, one.requests[cell], salt)
-                probes.append(Probe.of(limits, cell, played.timing, records))
+        by_rate = plan.sought.search == "rate"
+        first = (
+            (None, min(plan.load.rate, default=1))
+            if by_rate
+            else (min(plan.load.concurrency, default=1), None)
+        )
+        for workload, name in itertools.product(plan.workload, [name for name in ARMS if name in live]):
+            rounds += self._harness.search(
+                live[name],
+                Cell(workload.name, *first),
+                lambda cell: plan.usual_requests(cell, searching=True),
+            )
         return rounds
 
-    def _close(self, rounds: Sequence[_Round]) -> None:
-        for one in rounds:
-            self._store.note(RoundDone(one.number))
-        self._evidence = self._store.folder.evidence()
-        self._standing = Standing.of(self._evidence)
-        done, schedule, cells = self._rounds_done, self._schedule, self._standing.open_cells
-        extending = done >= schedule.minimum
-        goal = schedule.maximum if extending else schedule.minimum
-        launches = (goal - done) // schedule.per_launch if schedule.per_launch else 0
+    def _close(self, numbers: Sequence[int]) -> None:
+        """From here on these rounds count."""
+        for number in numbers:
+            self._store.note(RoundDone(number))
+        self._take_stock()
+        done, looks, cells = self._rounds_done, self._looks, self._standing.open_cells
+        extending = done >= looks.minimum
+        goal = looks.maximum if extending else looks.minimum
+        launches = (goal - done) // looks.per_launch if looks.per_launch else 0
         remaining_s = (goal - done) * self._round_s() + launches * self._start_s
         if not cells:
             self._progress.advance(f"Round {done} was the last.", 1.0, None)

@@ -1,23 +1,15 @@
 """What is asked for: the load that flags or plan keys describe, and the pair that a plan compares."""
 
 from paircard.plan.cell import Cell, Located
+from paircard.plan.flags import flags_of, resolve_flags
 from paircard.plan.goodput import Axis, Limits
-from paircard.plan.prompts import load_prompts
-from paircard.plan.reading import read_plan, resolve_plan, unknown_choice
-from paircard.plan.tables import (
-    DEFAULT_LAUNCH_ALLOWANCE,
-    NO_SPECULATION,
-    Attached,
-    Criteria,
-    Placement,
-    Plan,
-    Workload,
-    default_requests,
-)
-from paircard.plan.text import located, parse_tables
+from paircard.plan.reading import read_plan, resolve_plan
+from paircard.plan.tables import DEFAULT_LAUNCH_ALLOWANCE, NO_SPECULATION, Attached, Criteria, Placement, Plan
+from paircard.plan.text import located, parse_tables, read_plan_bytes
+from paircard.plan.traffic import PROMPT_SHAPE, BenchTraffic, LoadTable, Traffic, Workload
 
 __all__ = [
-    "DEFAULT_LAUNCH_ALLOWANCE", "NO_SPECULATION", "Attached", "Axis", "Cell", "Criteria", "Limits", "Located",
-    "Placement", "Plan", "Workload", "default_requests", "load_prompts", "located", "parse_tables",
-    "read_plan", "resolve_plan", "unknown_choice",
+    "DEFAULT_LAUNCH_ALLOWANCE", "NO_SPECULATION", "PROMPT_SHAPE", "Attached", "Axis", "BenchTraffic", "Cell",
+    "Criteria", "Limits", "LoadTable", "Located", "Placement", "Plan", "Traffic", "Workload", "flags_of",
+    "located", "parse_tables", "read_plan", "read_plan_bytes", "resolve_flags", "resolve_plan",
 ]  # fmt: skip

@@ -34,8 +34,8 @@ class Limits(msgspec.Struct, frozen=True):
 
     def _kept(self, record: Record) -> bool:
         times = (
-            (self.ttft_ms, (record.ttft_ms or 0) + record.wait_ms),
-            (self.latency_ms, (record.latency_ms or 0) + record.wait_ms),
+            (self.ttft_ms, record.from_due(record.ttft_ms) or 0),
+            (self.latency_ms, record.from_due(record.latency_ms) or 0),
             (self.tpot_ms, record.tpot_ms or 0),  # A reply of one chunk has no pace to miss.
         )
         return all(limit is None or taken <= limit for limit, taken in times)

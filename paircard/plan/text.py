@@ -1,8 +1,9 @@
 """A plan's bytes as TOML tables, and the line on which a key stands."""
 
-import codecs
 import contextlib
+import io
 import itertools
+import json
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -10,15 +11,22 @@ from typing import Any
 
 import tomli
 
-from paircard_loadgen import InputError
+from paircard_loadgen import InputError, SettingError
 
-_LEADING_KEY = re.compile(r"[\w-]+(?:\.[\w-]+|\[\d+\])*(?=[: ])")
 _MOST_MENTIONS = 200
 
 
+def read_plan_bytes(path: Path) -> bytes:
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        raise InputError(
+            f"Cannot read the plan {path}: {error.strerror}. `paircard init` writes one."
+        ) from None
+
+
 def _text(source: bytes) -> str:
-    wide = source.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    return re.sub(r"\r\n?", "\n", source.decode("utf-16" if wide else "utf-8-sig"))
+    return io.TextIOWrapper(io.BytesIO(source), json.detect_encoding(source)).read()
 
 
 def parse_tables(source: bytes) -> dict[str, Any]:
@@ -33,12 +41,12 @@ def parse_tables(source: bytes) -> dict[str, Any]:
 
 @contextlib.contextmanager
 def located(path: Path, source: bytes, always: bool = False) -> Iterator[None]:
-    """An error that begins with a key of the plan gets its file and line. `always`: any gets the file."""
+    """A wrong setting's error gets the plan's file and line. `always`: any gets the file."""
     try:
         yield
     except InputError as error:
-        key = _LEADING_KEY.match(str(error))
-        if line := key and _line_of(source, re.findall(r"[\w-]+", re.sub(r"\[\d+\]$", "", key[0]))):
+        key = re.sub(r"\[\d+\]$", "", error.key) if isinstance(error, SettingError) else ""
+        if line := key and _line_of(source, re.findall(r"[\w-]+", key) or [key]):
             raise InputError(f"{path}, line {line}: {error}") from None
         if always:
             raise InputError(f"{path}: {error}") from None

@@ -1,17 +1,19 @@
 """Everything that can be known about a pair with no GPU and no weights."""
 
+import itertools
 import sys
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
-from paircard.evidence import Finding
-from paircard.plan import Plan, load_prompts
-from paircard.preflight.models import check_models
-from paircard.preflight.prompts import check_prompts
-from paircard.preflight.schema import check_schema
+from paircard.evidence import Finding, finding_of
+from paircard.plan import Plan
+from paircard.preflight.context import check_context
 from paircard.preflight.vocabulary import check_vocabulary
-from paircard_loadgen import InputError
-from paircard_servers import Checkpoint, Installation, Pin, find_installation, option, resolve
+from paircard.report import in_words
+from paircard.verdict import Looks
+from paircard_loadgen import InputError, SettingError
+from paircard_servers import LAUNCHED, Checkpoint, Installation, Pin, Serving, resolve
 from paircard_workloads import Prompts
 
 _KEYS = {"target": "target.model", "draft": "speculation.model", "tokenizer": "engine.args"}
@@ -24,7 +26,7 @@ class Checked:
     checkpoints: dict[str, Checkpoint]
     pins: dict[str, Pin]
     findings: list[Finding]
-    prompts: dict[str, Prompts] = field(default_factory=dict)
+    prompts: dict[str, Prompts]
 
 
 def check(
@@ -38,11 +40,13 @@ def check(
 
     `prompts` are the plan's, if they have been read already.
     """
-    prompts = prompts or load_prompts(plan, base)
+    prompts = prompts or plan.read_prompts(base)
     python = str(Path(plan.engine.python).expanduser()) if plan.engine.python else sys.executable
-    installation = None if plan.attached else find_installation(python)
-    findings = check_schema(plan, installation)
-    checkpoints, pins = {}, {}
+    installation = None if plan.attached else LAUNCHED.find(python)
+    table = plan.speculation if plan.speculates else None
+    # A typo in the table is named before any model is fetched.
+    list(LAUNCHED.check(Serving(plan.target.model, {}, plan.engine.args, table), installation))
+    checkpoints, pins, findings = {}, {}, []
     for role, (model, revision) in _wanted(plan).items():
         if pinned and role in pinned:
             revision = pinned[role].revision or revision
@@ -51,27 +55,39 @@ def check(
             pins[role] = checkpoints[role].pin
         except InputError as error:
             if not plan.attached:
-                raise InputError(f"{_KEYS[role]}: {error}") from None
+                raise SettingError(_KEYS[role], f": {error}") from None
             pins[role] = Pin(model)
-            findings.append(
-                Finding("note", "as_declared", f"The {role} '{model}' was not found; it is as declared.")
-            )
-    if "target" in checkpoints:
-        target, draft = checkpoints["target"], checkpoints.get("draft")
-        findings += check_models(plan, target, draft)
-        if draft and plan.method == "draft_model":
+            findings.append(finding_of("note", "as_declared", case="missing", role=role, model=model))
+    serving = Serving(plan.target.model, checkpoints, plan.engine.args, table)
+    findings += itertools.starmap(Finding, LAUNCHED.check(serving, installation))
+    if target := checkpoints.get("target"):
+        findings += check_context(plan, prompts, checkpoints)
+        if (draft := checkpoints.get("draft")) and plan.speculation_method == "draft_model":
             findings += check_vocabulary(plan, target, checkpoints.get("tokenizer", target), draft)
-    for workload in prompts.values():
-        if workload.rows:
-            findings += check_prompts(plan, workload, checkpoints)
-    return Checked(installation, checkpoints, pins, findings, prompts)
+    findings += [finding for workload in prompts.values() for finding in _supply(plan, workload)]
+    return Checked(installation, checkpoints, pins, list(map(in_words, findings)), prompts)
+
+
+def _supply(plan: Plan, prompts: Prompts) -> Iterator[Finding]:
+    """What a workload's file holds, and whether its prompts last for the run."""
+    file, distinct = prompts.file, prompts.source.distinct
+    if file:
+        yield finding_of("pass", "prompt_file", file=file.name, prompts=distinct, sha256=file.content.sha256)
+        yield from (
+            finding_of("note", "prompt_file", file=file.name, note=note) for note in file.content.notes
+        )
+    if file and (needed := plan.prompts_needed(prompts.name, plan.load.rounds)) > distinct:
+        yield finding_of("note", "prompts_repeat", file=file.name, prompts=distinct, needed=needed)
+    # Warm-up and the comparison of answers take at most three rounds' worth more.
+    elif plan.prompts_needed(prompts.name, Looks.of(plan, plan.engine.placement).maximum + 3) > distinct:
+        yield finding_of("note", "prompts_repeat", case="late", workload=prompts.name, prompts=distinct)
 
 
 def _wanted(plan: Plan) -> dict[str, tuple[str, str | None]]:
     wanted = {"target": (plan.target.model, plan.target.revision)}
     if plan.draft:
         wanted["draft"] = (plan.draft, plan.speculation.get("revision"))
-    tokenizer, revision = (option(plan.engine.args, flag) for flag in ("--tokenizer", "--tokenizer-revision"))
+    tokenizer, revision = plan.needs.tokenizer, plan.needs.tokenizer_revision
     if tokenizer or revision:
         wanted["tokenizer"] = (tokenizer or plan.target.model, revision)
     return wanted

@@ -18,10 +18,13 @@ from paircard.report.document import (
     to_markdown,
     to_terminal,
 )
+from paircard.report.phrasebook import Phrasebook
 from paircard.report.progress import Progress
+from paircard.report.wording import fill_in, in_words, interval_text, worded_card
 
 __all__ = [
-    "SIMULATED", "Block", "Boxes", "Bullets", "Code", "Document", "Heading", "Paragraph", "Progress", "Table",
-    "bench_document", "boxes", "card_document", "csv_text", "figure", "plain", "summary_csv", "to_html",
-    "to_markdown", "to_terminal",
+    "SIMULATED", "Block", "Boxes", "Bullets", "Code", "Document", "Heading", "Paragraph", "Phrasebook",
+    "Progress", "Table", "bench_document", "boxes", "card_document", "csv_text", "figure", "fill_in",
+    "in_words", "interval_text", "plain", "summary_csv", "to_html", "to_markdown", "to_terminal",
+    "worded_card",
 ]  # fmt: skip

@@ -7,7 +7,7 @@ from functools import reduce
 from typing import Any
 
 from paircard.evidence import BenchSetup
-from paircard.figures import CellSummary, Spread, Summary
+from paircard.figures import Capacity, CellSummary, Spread, Summary
 from paircard.plan import Cell
 from paircard.report.charts.data import Boxes, bench_doubts
 from paircard.report.charts.load import load_charts
@@ -23,6 +23,9 @@ from paircard.report.document import (
     csv_text,
     figure,
 )
+from paircard.report.wording import PHRASES
+from paircard.verdict import client_facts
+from paircard_servers import recognise
 from paircard_workloads import WORKLOADS
 
 SIMULATED = "SIMULATED: these figures come from paircard's simulator and say nothing about any real engine."
@@ -91,7 +94,7 @@ def figures_table(cells: list[CellSummary], with_arm: bool) -> Table:
 
 
 def load_tables(summary: Summary, with_arm: bool) -> Iterator[Block]:
-    """Arrivals and goodput, for the cells that have them."""
+    """ArrivalFigures and goodput, for the cells that have them."""
     paced = [
         [
             _load(cell, with_arm),
@@ -121,6 +124,23 @@ def load_tables(summary: Summary, with_arm: bool) -> Iterator[Block]:
         yield Table(["Load", f"Within {summary.limits}", "Good requests/s", "Good tokens/s"], rows)
 
 
+def _operating_point(capacity: Capacity) -> str:
+    def say(level: float | None) -> str:
+        return f"{level:g} requests/s" if capacity.axis == "rate" else f"concurrency {level:g}"
+
+    if capacity.limited_by == "unfinished":
+        return "The search did not finish."
+    found = "No load met the limits"
+    if capacity.level is not None:
+        rate = f" ({capacity.output_tokens_per_s:,.0f} tokens/s)" if capacity.output_tokens_per_s else ""
+        found = f"{say(capacity.level).capitalize()} meets the limits{rate}"
+    if capacity.limited_by == "search_max":
+        return f"{found}; nothing higher was tried."
+    if capacity.limited_by == "not_judged":
+        return f"{found}; at {say(capacity.above)} the client was the limit, or tokens were not counted."
+    return f"{found}; {say(capacity.above)} does not."
+
+
 def capacity_blocks(summary: Summary) -> Iterator[Block]:
     if summary.capacity and summary.limits:
         yield Heading("Operating point")
@@ -129,8 +149,12 @@ def capacity_blocks(summary: Summary) -> Iterator[Block]:
             f"{summary.limits}, after each load's first quarter. It is one search, in steps of up to 10%. "
             "The best load is played twice, and its tokens/s here are the second play's."
         )
-        arm = "" if summary.bench else ", {0.arm}"
-        yield Bullets([f"{{0.workload}}{arm}: {{0}}".format(found) for found in summary.capacity])
+        yield Bullets(
+            [
+                f"{c.workload}{'' if summary.bench else f', {c.arm}'}: {_operating_point(c)}"
+                for c in summary.capacity
+            ]
+        )
 
 
 def _fell_behind(cell: CellSummary) -> float | None:
@@ -155,7 +179,7 @@ def _remarks(cell: CellSummary, setup: BenchSetup) -> Iterator[str]:
     if cell.cached_prompts:
         yield (
             f"the server had {cell.cached_prompts} whole prompts in its cache, which flatters these figures. "
-            "Change --seed, or start llama.cpp with --no-cache-prompt."
+            f"Change --seed. {recognise(setup.engine_version).remedies.get('stale_cache', '')}"
         )
     if cell.counted_by_tokenizer:
         yield (
@@ -165,7 +189,8 @@ def _remarks(cell: CellSummary, setup: BenchSetup) -> Iterator[str]:
     if cell.tpot_estimated:
         yield "tokens were counted only at the end, so TPOT assumes a first chunk of average size."
     if cell.client and cell.client.bound:
-        yield f"the client was a bottleneck ({cell.client}), so these figures are off. Add --workers."
+        effort = PHRASES.text("client_bound", client_facts(cell.client))
+        yield f"the client was a bottleneck ({effort}), so these figures are off. Add --workers."
 
 
 def _subject(summary: Summary, setup: BenchSetup) -> str:
@@ -207,7 +232,7 @@ def _answer(summary: Summary) -> str:
         return f"All {sent} requests failed, so nothing was measured." if sent else "Nothing was measured."
     failures = f" {failed} of {sent} requests failed." if failed else ""
     if summary.capacity:
-        return f"{summary.capacity[0]}{failures}"
+        return f"{_operating_point(summary.capacity[0])}{failures}"
     known = [cell for cell in cells if cell.requests_per_s and not (cell.client and cell.client.bound)]
     if not known:
         return f"No load gave figures that can be trusted; the remarks say why.{failures}"

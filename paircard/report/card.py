@@ -15,7 +15,8 @@ from paircard.report.charts.load import Doubts, load_charts
 from paircard.report.charts.pair import acceptance_charts, pair_doubts, speedup_charts, verdict_grids
 from paircard.report.command import run_command
 from paircard.report.document import Block, Bullets, Code, Document, Heading, Paragraph, Table, figure
-from paircard.verdict import Card, CellResult, Divergence, interval_text
+from paircard.report.wording import interval_text
+from paircard.verdict import Card, CellResult, Divergence
 from paircard_servers import Pin
 
 _RESOURCES = {
@@ -87,13 +88,13 @@ def _verdicts(cells: list[CellResult], doubts: Doubts) -> Table:
 
 def _grouped(findings: Iterable[Finding]) -> Iterator[tuple[Finding, list[str]]]:
     """Findings that say the same, with the cells that they say it of."""
-    groups: dict[Finding, list[str]] = {}
+    groups: dict[tuple[object, ...], tuple[Finding, list[str]]] = {}
     for finding in findings:
-        places = groups.setdefault(
-            msgspec.structs.replace(finding, workload=None, concurrency=None, rate=None), []
+        _, places = groups.setdefault(
+            (finding.status, finding.code, finding.message, finding.remedy), (finding, [])
         )
         places += [str(Cell.of(finding))] if finding.workload else []
-    return iter(groups.items())
+    return iter(groups.values())
 
 
 def _reasons(reasons: list[Finding]) -> list[str]:

@@ -34,7 +34,7 @@ class Code(NamedTuple):
 
 class Chart(NamedTuple):
     title: str
-    # The only string that a page takes as markup: it must come from `_chart`.
+    # The only string that a page takes as markup: it must come from charts/canvas.py.
     svg: str
     alternative: str
     note: str = ""

@@ -1,7 +1,9 @@
 """Progress on standard error. It draws only when told: a drawing thread would delay the client's clock."""
 
 import contextlib
+import math
 import time
+from collections.abc import Callable
 from typing import Self
 
 from rich import progress as bars
@@ -50,6 +52,20 @@ class Progress:
             self._bar.update(
                 self._task, description=f"{self._prefix}{text}{self._left()}", completed=share, refresh=True
             )
+
+    def counting(self, text: str, requests: int, seconds: float | None) -> Callable[[float], None]:
+        """Gives the function to call with the time at which each reply of a load ends. It seldom draws."""
+        self.show(text)
+        done, drawn_at = 0, 0.0
+
+        def tick(ended_s: float) -> None:
+            nonlocal done, drawn_at
+            done += 1
+            if ended_s > drawn_at + 1 and self._ends is None:
+                drawn_at, share = ended_s, min(1.0, max(done / requests, ended_s / (seconds or math.inf)))
+                self.show(f"{text}: {done} done, about {ended_s * (1 / share - 1):.0f} s left", share)
+
+        return tick
 
     def advance(self, text: str, share: float, remaining_s: float | None) -> None:
         self._ends = None if remaining_s is None else time.monotonic() + remaining_s

@@ -1,17 +1,19 @@
 """Sealing, verifying, rendering and packing, once for every kind of result folder."""
 
-from paircard.result.analysis import Analysis, Manifest, seal, sealing
+from paircard.result.analysis import Analysis, Derived
+from paircard.result.differences import first_difference
 from paircard.result.integrity import (
-    compress,
-    first_difference,
-    hash_faults,
     pack,
     report,
     require_intact,
+    saved_files,
+    seal,
+    stale_renderings,
     verify,
 )
+from paircard.result.methods import METHODS, Method
 
 __all__ = [
-    "Analysis", "Manifest", "compress", "first_difference", "hash_faults", "pack", "report", "require_intact",
-    "seal", "sealing", "verify",
+    "METHODS", "Analysis", "Derived", "Method", "first_difference", "pack", "report", "require_intact",
+    "saved_files", "seal", "stale_renderings", "verify",
 ]  # fmt: skip

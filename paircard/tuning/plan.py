@@ -7,8 +7,8 @@ from typing import Any, Self
 
 import tomli_w
 
-from paircard.plan import NO_SPECULATION, Plan, located, parse_tables, resolve_plan
-from paircard_loadgen import InputError
+from paircard.plan import NO_SPECULATION, Plan, located, parse_tables, read_plan_bytes, resolve_plan
+from paircard_loadgen import InputError, SettingError
 
 LENGTH = "num_speculative_tokens"
 Setting = dict[str, Any]
@@ -23,10 +23,7 @@ class TunePlan:
 
     @classmethod
     def read(cls, path: Path) -> Self:
-        try:
-            source = path.read_bytes()
-        except OSError as error:
-            raise InputError(f"Cannot read the plan {path}: {error.strerror}. Check the path.") from None
+        source = read_plan_bytes(path)
         with located(path, source, always=True):
             tables = parse_tables(source)
             found = cls(source, tables, _settings(tables.get("speculation")))
@@ -70,16 +67,20 @@ def _settings(written: Any) -> list[Setting]:
         raise InputError(f"[[speculation]] lists over {_MOST_SETTINGS} settings. List fewer.")
     for setting in settings:
         if setting.get("method") == NO_SPECULATION:
-            raise InputError(f"speculation.method '{NO_SPECULATION}' is always the alternative. Remove it.")
+            raise SettingError(
+                "speculation.method", f" '{NO_SPECULATION}' is always the alternative. Remove it."
+            )
         if type(length := setting.get(LENGTH)) is not int or length < 1:
-            raise InputError(f"speculation.{LENGTH}: give the draft lengths to try, such as [1, 2, 4, 8].")
+            raise SettingError(
+                f"speculation.{LENGTH}", ": give the draft lengths to try, such as [1, 2, 4, 8]."
+            )
     return settings
 
 
 def _choices(key: str, value: object) -> list[object]:
     if value == []:
-        raise InputError(f"speculation.{key} is an empty list. Give at least one value.")
-    # vLLM's own list-valued keys hold lists in turn.
+        raise SettingError(f"speculation.{key}", " is an empty list. Give at least one value.")
+    # An engine's own list-valued keys hold lists in turn.
     return value if isinstance(value, list) and not isinstance(value[0], list) else [value]
 
 

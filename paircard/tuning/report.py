@@ -1,14 +1,33 @@
 """A tuning in words: what was tried, what was confirmed, and last the answer."""
 
-from paircard.evidence import CONFIRM
+from dataclasses import dataclass
+from typing import Self
+
+import msgspec
+
+from paircard.evidence import CONFIRM, HEADER, SEARCH, Folder
 from paircard.plan import Cell
-from paircard.report import SIMULATED, Block, Bullets, Code, Document, Heading, Paragraph, Table, figure
+from paircard.report import (
+    SIMULATED,
+    Block,
+    Bullets,
+    Code,
+    Document,
+    Heading,
+    Paragraph,
+    Table,
+    figure,
+    interval_text,
+    to_html,
+    to_markdown,
+)
+from paircard.result import METHODS, Derived, Method
+from paircard.tuning.answer import TUNING, Tuning, describe
 from paircard.tuning.model import Outlook
-from paircard.tuning.result import Tuning, describe
-from paircard.verdict import Interval, interval_text
+from paircard.verdict import Interval
 
 
-def answer(tuning: Tuning) -> str:
+def _answer(tuning: Tuning) -> str:
     if tuning.outcome == "deploy" and tuning.winner:
         loads = ", ".join(tuning.holds_at)
         text = (
@@ -62,6 +81,33 @@ def tuning_document(tuning: Tuning) -> Document:
             Paragraph(f"A whole pair run on prompts that the search did not use. Its card is in {CONFIRM}/."),
             Table(["Cell", "Verdict", "Latency speed-up"], rows),
         ]
-    blocks += [Heading("Answer"), Paragraph(answer(tuning), strong=True)]
+    blocks += [Heading("Answer"), Paragraph(_answer(tuning), strong=True)]
     blocks += [Code(tuning.command)] if tuning.command else []
     return Document(f"{'SIMULATED tuning' if tuning.simulated else 'Tuning'} of {tuning.model}", blocks)
+
+
+@dataclass(frozen=True)
+class TuningResult(Derived):
+    method: Method
+    tuning: Tuning
+
+    @classmethod
+    def of(cls, folder: Folder) -> Self:
+        return cls(METHODS[folder.within(SEARCH).header().method], Tuning.of(folder))
+
+    @staticmethod
+    def inner_results(folder: Folder) -> list[Folder]:
+        return [confirm] if (confirm := folder.within(CONFIRM)).has(HEADER) else []
+
+    def files(self) -> dict[str, msgspec.Struct]:
+        return {TUNING: self.tuning}
+
+    def outcome(self) -> str:
+        return f"{'SIMULATED, ' * self.tuning.simulated}tuning, {self.tuning.outcome}"
+
+    def document(self, brief: bool = False) -> Document:
+        return tuning_document(self.tuning)
+
+    def renderings(self) -> dict[str, bytes]:
+        document = self.document()
+        return {"tune.md": to_markdown(document).encode(), "report.html": to_html(document).encode()}

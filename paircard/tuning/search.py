@@ -1,42 +1,39 @@
 """`tune`: one baseline, a short trial of each setting that may win, and a whole pair run of the winner."""
 
-import contextlib
-import hashlib
 import math
-import secrets
 import time
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from paircard import __version__
 from paircard.evidence import (
     CONFIRM,
-    FORMAT,
-    HEADER,
-    METHOD,
     PLAN,
     SEARCH,
-    Launched,
+    Outcome,
     Phase,
-    Place,
-    RunHeader,
-    Store,
     locked,
-    now,
     require_unused,
     write_file,
     write_json,
 )
-from paircard.measure import Launcher, RunOptions, run_pair, serving
+from paircard.measure import (
+    Harness,
+    Launcher,
+    RunOptions,
+    conduct,
+    new_result,
+    pair_header,
+    run_pair,
+    serving,
+)
 from paircard.plan import Cell, Plan, located
-from paircard.preflight import Checked, check, require_fit
+from paircard.preflight import Checked, check
 from paircard.report import Progress
+from paircard.tuning.answer import TRIALS, WINNER, Trials, describe
 from paircard.tuning.model import Trial, next_setting, outlooks, winner
 from paircard.tuning.plan import Setting, TunePlan, family
-from paircard.tuning.result import TRIALS, WINNER, Trials, Tuning, describe, seal_tuning
+from paircard.tuning.report import TuningResult
 from paircard_loadgen import InputError, MeasureError, Request
-from paircard_servers import scrub
-from paircard_workloads import Prompts
 
 _ROUNDS = 2
 # Beside its timed rounds, a pair run warms up and compares answers for about this many.
@@ -49,7 +46,7 @@ class _Pair:
     checked: Checked
 
 
-def tune(plan_path: Path, out: Path, progress: Progress, options: RunOptions) -> Tuning:
+def tune(plan_path: Path, out: Path, progress: Progress, options: RunOptions) -> TuningResult:
     deadline = time.monotonic() + (options.budget_s or math.inf)
     tuned, base = TunePlan.read(plan_path), plan_path.parent
     require_unused(out)
@@ -58,35 +55,22 @@ def tune(plan_path: Path, out: Path, progress: Progress, options: RunOptions) ->
     first = pairs[0]
     options.fleet.reserve(max(first.plan.load.concurrency, default=None))
     launcher = Launcher(first.plan, first.checked, first.plan.engine.placement)
-    prompts = first.checked.prompts
-    header = RunHeader(
-        format=FORMAT,
-        method=METHOD,
-        paircard=__version__,
-        created=now(),
-        plan=first.plan,
-        plan_sha256=hashlib.sha256(tuned.source).hexdigest(),
-        pins=first.checked.pins,
-        placement=launcher.layout.placement,
-        installed_version=launcher.version,
-        declared=options.declared,
-    )
-    with locked(out, create=True) as folder, locked(out / SEARCH, create=True) as inner:
+    header = pair_header(first.plan, tuned.source, first.checked, launcher, options.declared)
+    with locked(out, create=True) as folder, new_result(out / SEARCH, header) as store:
         write_file(out / PLAN, tuned.source)
-        write_json(inner.path / HEADER, header)
-        try:
-            search = _Search(Store(inner), Trials(tuned.settings, refused), prompts, options, progress)
+        harness = Harness(store, first.plan, first.checked.prompts, options.fleet, progress)
+        search = _Search(harness, first.plan, Trials(tuned.settings, refused))
+
+        def work() -> Outcome:
             search.play(first, "baseline")
             if best := search.run(pairs, deadline):
                 progress.say(f"Confirming {describe(best)} on fresh prompts.")
                 write_file(out / WINNER, tuned.confirmation(best, search.used))
                 left = None if deadline == math.inf else max(1e-3, deadline - time.monotonic())
                 run_pair(out / WINNER, out / CONFIRM, progress, replace(options, budget_s=left, base=base))
-        except (KeyboardInterrupt, InputError, MeasureError):
-            with contextlib.suppress(InputError):
-                seal_tuning(folder)
-            raise
-        return seal_tuning(folder)
+            return "finished"
+
+        return conduct(store, work, TuningResult, folder)
 
 
 def _checked(tuned: TunePlan, base: Path, progress: Progress) -> tuple[list[_Pair], list[Trial]]:
@@ -112,24 +96,16 @@ def _checked(tuned: TunePlan, base: Path, progress: Progress) -> tuple[list[_Pai
 class _Search:
     """Each server runs alone and plays the same requests, so the baseline is measured once for all."""
 
-    def __init__(
-        self,
-        store: Store,
-        trials: Trials,
-        prompts: dict[str, Prompts],
-        options: RunOptions,
-        progress: Progress,
-    ) -> None:
-        self._store, self._trials, self._fleet, self._progress = store, trials, options.fleet, progress
-        self._prompts = prompts
-        write_json(store.folder.path / TRIALS, trials)
-        plan = store.folder.evidence().plan
+    def __init__(self, harness: Harness, plan: Plan, trials: Trials) -> None:
+        self._harness, self._trials = harness, trials
+        self._store, self._progress, prompts = harness.store, harness.progress, harness.prompts
+        write_json(self._store.folder.path / TRIALS, trials)
         self._loads: list[tuple[Phase, int, Cell, list[Request]]] = []
         self.used = dict.fromkeys(prompts, 0)
         for number in range(_ROUNDS + 1):
             for cell in plan.cells:
                 count = plan.requests_per_round(cell) if number else plan.warm_up_requests(cell)
-                requests = store.fresh_requests(prompts[cell.workload], count)
+                requests = self._store.fresh_requests(prompts[cell.workload], count)
                 self._loads.append(("timed" if number else "warmup", number, cell, requests))
                 self.used[cell.workload] += count
         # For each launch: the seconds of its start and warm-up, and of one round.
@@ -139,16 +115,12 @@ class _Search:
         store, began, timed_s = self._store, time.monotonic(), 0.0
         launcher = Launcher(pair.plan, pair.checked, pair.plan.engine.placement)
         self._starts = 1 if launcher.layout.start_together else 2
-        store.launch += 1
-        store.note(Launched(store.launch, now(), launcher.hardware))
+        store.begin_launch(launcher.hardware)
         with serving(pair.plan, [arm], launcher, store, self._progress.say) as arms:
-            live, load = arms[arm], pair.plan.load
-            for prompts in self._prompts.values() if arm == "baseline" else ():
-                require_fit(live.endpoint, live.settings, prompts, load.timeout, load.private)
+            if arm == "baseline":
+                self._harness.require_fit(arms[arm])
             for phase, number, cell, requests in self._loads:
-                self._progress.show(f"{arm}, {cell}")
-                place = Place(arm, store.launch, phase, number, *cell)
-                played, _ = live.play(store, self._fleet, place, requests, secrets.token_hex(8))
+                played = self._harness.play(arms[arm], phase, number, cell, requests)
                 timed_s += played.timing.wall_s if number else 0
         self._seconds[store.launch] = (time.monotonic() - began - timed_s, timed_s / _ROUNDS)
 
@@ -163,7 +135,7 @@ class _Search:
             try:
                 self.play(next(pair for pair in pairs if pair.plan.speculation == setting), "candidate")
             except MeasureError as error:
-                failure = scrub(str(error).replace(f"{self._store.folder.path}/", f"{SEARCH}/"))
+                failure = self._store.portable(str(error), f"{SEARCH}/")
                 self._progress.say(failure)
             self._trials.trials.append(Trial(setting, self._store.launch, failure))
             write_json(self._store.folder.path / TRIALS, self._trials)

@@ -5,27 +5,23 @@ from dataclasses import replace
 
 import msgspec
 
-from paircard.evidence import Finding, Verdict, verdict_of
+from paircard.evidence import Finding, Verdict, finding_of, verdict_of
 from paircard.figures import (
+    ARMS,
     CellData,
     ReplyPair,
     latency_speedup,
     length_ratio,
-    reply_pairs,
     throughput_ratio,
     ttft_ratio,
 )
 from paircard.verdict import diagnosis
-from paircard.verdict.gates.answers import AnswerCheck, Divergence, divergence, timed_answers_gate
-from paircard.verdict.gates.bias import bias_gates
-from paircard.verdict.gates.cache import cache_gates
-from paircard.verdict.gates.measurement import ARMS, cell_gates
+from paircard.verdict.gates.answers import Divergence, divergence
 from paircard.verdict.gates.resources import joules_per_token
+from paircard.verdict.reasons import is_curable
+from paircard.verdict.rules import Rules
 from paircard.verdict.speed import Judge
 from paircard.verdict.statistics import ALPHA, Interval, Looks
-
-# What further rounds can clear up.
-_CURABLE = {"undecided", "length_undecided", "length_advantage", "compilation", "tail_undecided"}
 
 
 class KindResult(msgspec.Struct, frozen=True):
@@ -57,35 +53,26 @@ class CellResult(msgspec.Struct, frozen=True):
     drafting_step_share: float | None
     step: diagnosis.StepCost | None
     mode_split: diagnosis.ModeSplit | None
+    # Why it misses the planned speed-up, as a code; and the whole diagnosis in words.
+    cause: str | None
     diagnosis: str
     joules_per_token: dict[str, float | None]
     answers: Divergence
     kinds: list[KindResult]
     findings: list[Finding]
 
-    def wants_more(self, schedule: Looks, shared: Sequence[Finding]) -> bool:
-        if not schedule.may_stop(self.rounds):
+    def wants_more(self, looks: Looks, shared: Sequence[Finding]) -> bool:
+        if not looks.may_stop(self.rounds):
             return True
-        obstacles = {finding.code for finding in (*shared, *self.findings) if finding.blocks}
-        return self.rounds < schedule.maximum and self.verdict == "inconclusive" and obstacles <= _CURABLE
+        curable = all(is_curable(finding) for finding in (*shared, *self.findings) if finding.blocks)
+        return self.rounds < looks.maximum and self.verdict == "inconclusive" and curable
 
 
-def judge_cell(
-    data: CellData, schedule: Looks, shared: Sequence[Finding], checks: Sequence[AnswerCheck]
-) -> CellResult:
+def judge_cell(data: CellData, looks: Looks, shared: Sequence[Finding], rules: Rules) -> CellResult:
     """`shared` are the findings that hold for every cell."""
     evidence, rounds, played = data.evidence, data.rounds, len(data.plays("candidate"))
-    judge = Judge.of(evidence.plan, schedule, played)
-    gates = (
-        [
-            *cell_gates(data, judge),
-            *timed_answers_gate(data, checks),
-            *bias_gates(data, judge),
-            *cache_gates(data, judge),
-        ]
-        if played
-        else []
-    )
+    judge = Judge.of(evidence.plan, looks, played)
+    gates = [finding for gate in rules.cell_gates for finding in gate(data, judge)] if played else []
     speed = judge.findings(rounds)
     verdict = verdict_of([*shared, *gates])
     if verdict == "accept":  # Gates come before speed: a spoiled measurement cannot reject either.
@@ -95,6 +82,7 @@ def judge_cell(
     seen = diagnosis.acceptance(data)
     step, split = diagnosis.step_cost(data, seen) if seen else None, diagnosis.mode_split(data, judge)
     speedup = judge.interval(rounds, latency_speedup)
+    missed = speedup.value is not None and speedup.value < judge.criteria.min_latency_speedup
     return CellResult(
         **data.cell._asdict(),
         decisive=evidence.plan.is_decisive(data.cell),
@@ -113,23 +101,21 @@ def judge_cell(
         drafting_step_share=seen.drafting_share if seen else None,
         step=step,
         mode_split=split,
-        diagnosis=diagnosis.explain(evidence, seen, step, split, speedup),
+        cause=diagnosis.cause_of_loss(evidence, seen, step) if seen and step and missed else None,
+        diagnosis="",
         joules_per_token={arm: joules_per_token(evidence, data.plays(arm)) for arm in ARMS},
-        answers=divergence(reply_pairs(*map(data.records, ARMS))),
+        answers=divergence(data.replies),
         kinds=_kinds(data, replace(judge, alpha=ALPHA)),
         findings=findings,
     )
 
 
 def _located(finding: Finding, data: CellData, more: int | None) -> Finding:
-    remedy = finding.remedy
-    if finding.code == "undecided" and remedy is None:
-        remedy = (
-            f"About {more} more rounds would decide it: raise load.max_rounds."
-            if more
-            else "It is too near the limit for more rounds to decide; more load.launches may."
+    if finding.code == "undecided" and "case" not in finding.facts:
+        finding = finding_of(
+            "inconclusive", "undecided", **finding.facts, case="more" if more else "near", more=more
         )
-    return msgspec.structs.replace(finding, remedy=remedy, **data.cell._asdict())
+    return msgspec.structs.replace(finding, **data.cell._asdict())
 
 
 def _kinds(data: CellData, judge: Judge) -> list[KindResult]:
@@ -144,5 +130,5 @@ def _kinds(data: CellData, judge: Judge) -> list[KindResult]:
         speedup = judge.interval(data.paired(keep=lambda match: kind_of(match) == kind), latency_speedup)
         return KindResult(kind, len(replies), speedup, tokens / chunks if chunks else None)
 
-    both = reply_pairs(*map(data.records, ARMS))
+    both = data.replies
     return [result(kind) for kind in sorted(set(map(kind_of, both)))]

@@ -7,8 +7,8 @@ from statistics import fmean
 import msgspec
 
 from paircard.evidence import Arm, Evidence
-from paircard.figures import CellData, latency_speedup, reply_pairs, succeeded
-from paircard.verdict.speed import Judge, interval_text
+from paircard.figures import CellData, latency_speedup, succeeded
+from paircard.verdict.speed import Judge
 from paircard.verdict.statistics import ALPHA, Interval
 from paircard_loadgen import Record
 
@@ -83,11 +83,7 @@ def _decode_ms_per_token(records: Sequence[Record]) -> float | None:
 
 
 def step_cost(data: CellData, seen: Acceptance) -> StepCost | None:
-    both = [
-        m
-        for m in reply_pairs(data.records("baseline"), data.records("candidate"))
-        if all(r.latency_ms for r in m)
-    ]
+    both = [m for m in data.replies if all(r.latency_ms for r in m)]
     baseline, candidate = ([match[side] for match in both] for side in (0, 1))
     ours, theirs = _decode_ms_per_token(baseline), _decode_ms_per_token(candidate)
     if not ours or not theirs:
@@ -110,9 +106,8 @@ def step_cost(data: CellData, seen: Acceptance) -> StepCost | None:
 
 def engine_mode(arm: Arm) -> tuple[str | None, bool | None]:
     """The model runner, and whether scheduling is asynchronous."""
-    return arm.ready.log.runner if arm.ready.log else None, (arm.config or {}).get(
-        "scheduler.async_scheduling"
-    )
+    runner = arm.ready.log.runner if arm.ready.log else None
+    return runner, (arm.config or {}).get("scheduler.async_scheduling")
 
 
 def _modes(evidence: Evidence, name: str) -> set[tuple[str | None, bool | None]]:
@@ -128,47 +123,15 @@ def mode_split(data: CellData, judge: Judge) -> ModeSplit | None:
     return ModeSplit(plain.interval(first, latency_speedup), plain.interval(second, latency_speedup), matched)
 
 
-def explain(
-    evidence: Evidence,
-    seen: Acceptance | None,
-    step: StepCost | None,
-    split: ModeSplit | None,
-    speedup: Interval,
-) -> str:
-    if seen is None or step is None or speedup.value is None:
-        return "There are no drafts or decoding times to explain."
-    parts = [f"A step yields {seen.tokens_per_step:.2f} tokens and costs {step.cost:.2f} baseline steps."]
-    if step.break_even_acceptance is None:
-        parts.append(f"Acceptance is {seen.rate:.0%}, and no acceptance would break even.")
-    else:
-        parts.append(f"Acceptance is {seen.rate:.0%}; {step.break_even_acceptance:.0%} would break even.")
-    if speedup.value < evidence.plan.criteria.min_latency_speedup:
-        parts.append(_cause(seen, step, _modes(evidence, "baseline") != _modes(evidence, "candidate")))
-    if step.drafting is not None:
-        parts.append(
-            f"Drafting costs about {step.drafting:.2f} steps, verifying and the rest {step.verification:.2f}."
-        )
-    if split and split.mode_matched:
-        parts.append(
-            f"The engine's change of mode alone gives a speed-up of {interval_text(split.engine_mode)}, "
-            f"and speculation within that mode {interval_text(split.speculation)}."
-        )
-    elif split:
-        parts.append("The control did not run in the candidate's mode, so it separates nothing.")
-    return " ".join(parts)
-
-
-def _cause(seen: Acceptance, step: StepCost, mode_changed: bool) -> str:
+def cause_of_loss(evidence: Evidence, seen: Acceptance, step: StepCost) -> str:
+    """A code, which the entry `cause` of report/sentences.toml puts in words."""
     if step.cost < seen.tokens_per_step and step.break_even_acceptance is None:
-        return "The gain in decoding is lost before the first token."
-    if seen.rate >= _HIGH_ACCEPTANCE:
-        # A draft has a token at least, which bounds the share where it was not counted.
-        if seen.drafting_share is None and seen.draft_tokens < seen.steps / 2:
-            return "The drafts are good, but fewer than half of the steps have one."
-        if seen.drafting_share is not None and seen.drafting_share < 0.5:
-            return f"The drafts are good, but only {seen.drafting_share:.0%} of steps have one."
-        also = ", with the engine's change of mode" if mode_changed else ""
-        return f"The drafts are good; the cause is the cost of drafting and verifying{also}."
-    if step.break_even_acceptance is None:
-        return "The draft fits this task and target poorly, but the step's cost alone rules out a gain."
-    return "The draft fits this task and target poorly."
+        return "first_token"
+    if seen.rate < _HIGH_ACCEPTANCE:
+        return "poor_and_costly" if step.break_even_acceptance is None else "poor_fit"
+    # A draft has a token at least, which bounds the share where it was not counted.
+    if seen.drafting_share is None and seen.draft_tokens < seen.steps / 2:
+        return "few_uncounted_drafts"
+    if seen.drafting_share is not None and seen.drafting_share < 0.5:
+        return "few_drafts"
+    return "cost" if _modes(evidence, "baseline") == _modes(evidence, "candidate") else "cost_and_mode"

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from math import log
 from typing import NamedTuple, Self
 
-from paircard.evidence import Finding, Verdict, verdict_of
+from paircard.evidence import Finding, Verdict, finding_of, verdict_of
 from paircard.figures import Paired, Ratio, RoundFigures, latency_speedup, throughput_ratio, ttft_ratio
 from paircard.plan import Criteria, Plan
 from paircard.verdict.statistics import Estimate, Interval, Looks
@@ -13,57 +13,33 @@ from paircard.verdict.statistics import Estimate, Interval, Looks
 
 class _Criterion(NamedTuple):
     code: str
-    subject: str
     figure: Ratio
-    limit: str
+    limit: float
     # Above 1 on the good side of the limit.
     headroom: Ratio
 
 
 def _criteria(c: Criteria) -> Iterator[_Criterion]:
-    yield _Criterion(
-        "latency",
-        "Latency speed-up",
-        latency_speedup,
-        f"at least {c.min_latency_speedup:g}",
-        lambda base, cand: latency_speedup(base, cand) / c.min_latency_speedup,
-    )
-    yield _Criterion(
-        "ttft",
-        "TTFT ratio",
-        ttft_ratio,
-        f"at most {c.max_ttft_ratio:g}, or a rise under {c.ttft_slack_ms:g} ms",
-        lambda base, cand: (
-            max(base.ttft_ms * c.max_ttft_ratio, base.ttft_ms + c.ttft_slack_ms) / cand.ttft_ms
-        ),
-    )
-    yield _Criterion(
-        "throughput",
-        "Throughput ratio",
-        throughput_ratio,
-        f"at least {c.min_throughput_ratio:g}",
-        lambda base, cand: throughput_ratio(base, cand) / c.min_throughput_ratio,
-    )
+    def ttft_headroom(baseline: RoundFigures, candidate: RoundFigures) -> float:
+        return (
+            max(baseline.ttft_ms * c.max_ttft_ratio, baseline.ttft_ms + c.ttft_slack_ms) / candidate.ttft_ms
+        )
+
+    yield _floor("latency", latency_speedup, c.min_latency_speedup)
+    yield _Criterion("ttft", ttft_ratio, c.max_ttft_ratio, ttft_headroom)
+    yield _floor("throughput", throughput_ratio, c.min_throughput_ratio)
     if c.max_p99_latency_ms:
-        yield _ceiling("p99_latency", "The candidate's p99 latency in ms", c.max_p99_latency_ms)
+        yield _ceiling("p99_latency", lambda _, candidate: candidate.p99_latency_ms, c.max_p99_latency_ms)
     if c.max_p99_ttft_ms:
-        yield _ceiling("p99_ttft", "The candidate's p99 TTFT in ms", c.max_p99_ttft_ms)
+        yield _ceiling("p99_ttft", lambda _, candidate: candidate.p99_ttft_ms, c.max_p99_ttft_ms)
 
 
-def _ceiling(code: str, subject: str, limit: float) -> _Criterion:
-    def figure(_: RoundFigures, candidate: RoundFigures) -> float:
-        return float(getattr(candidate, f"{code}_ms"))
-
-    return _Criterion(
-        code, subject, figure, f"at most {limit:g}", lambda base, cand: limit / figure(base, cand)
-    )
+def _floor(code: str, figure: Ratio, limit: float) -> _Criterion:
+    return _Criterion(code, figure, limit, lambda baseline, candidate: figure(baseline, candidate) / limit)
 
 
-def interval_text(interval: Interval) -> str:
-    if interval.value is None:
-        return "unknown"
-    bounds = "" if interval.low is None else f" ({interval.low:.2f} to {interval.high:.2f})"
-    return f"{interval.value:.2f}{bounds}"
+def _ceiling(code: str, figure: Ratio, limit: float) -> _Criterion:
+    return _Criterion(code, figure, limit, lambda baseline, candidate: limit / figure(baseline, candidate))
 
 
 @dataclass(frozen=True)
@@ -77,10 +53,8 @@ class Judge:
     attached: bool
 
     @classmethod
-    def of(cls, plan: Plan, schedule: Looks, rounds: int) -> Self:
-        return cls(
-            plan.criteria, schedule.alpha(rounds), sum(map(plan.is_decisive, plan.cells)), plan.attached
-        )
+    def of(cls, plan: Plan, looks: Looks, rounds: int) -> Self:
+        return cls(plan.criteria, looks.alpha(rounds), sum(map(plan.is_decisive, plan.cells)), plan.attached)
 
     @property
     def family(self) -> int:
@@ -97,11 +71,12 @@ class Judge:
     def verdict(self, rounds: Sequence[Paired]) -> Verdict:
         return verdict_of(self.findings(rounds))
 
+    def wins(self, rounds: Sequence[Paired]) -> bool:
+        return self.verdict(rounds) == "accept"
+
     def findings(self, rounds: Sequence[Paired]) -> list[Finding]:
         if len(rounds) < 2:
-            return [
-                Finding("inconclusive", "undecided", "Fewer than two usable rounds.", "Raise load.rounds.")
-            ]
+            return [finding_of("inconclusive", "undecided", case="few")]
         return [self._judge(rounds, criterion) for criterion in _criteria(self.criteria)]
 
     def more_rounds(self, rounds: Sequence[Paired]) -> int | None:
@@ -114,12 +89,14 @@ class Judge:
 
     def _judge(self, rounds: Sequence[Paired], criterion: _Criterion) -> Finding:
         headroom = self.estimate(rounds, criterion.headroom)
-        figure = interval_text(self.interval(rounds, criterion.figure))
-        message = f"{criterion.subject} is {figure}; the plan asks for {criterion.limit}."
+        seen = {
+            "case": criterion.code,
+            "figure": self.interval(rounds, criterion.figure),
+            "limit": criterion.limit,
+        }
+        seen |= {"slack_ms": self.criteria.ttft_slack_ms} if criterion.code == "ttft" else {}
         if headroom.mean > headroom.margin(self.alpha):
-            return Finding("pass", criterion.code, message)
+            return finding_of("pass", criterion.code, criterion=seen)
         if -headroom.mean > headroom.margin(self.alpha, self.family):
-            return Finding(
-                "reject", criterion.code, message, "Leave speculation off here; see the diagnosis."
-            )
-        return Finding("inconclusive", "undecided", message)
+            return finding_of("reject", criterion.code, criterion=seen)
+        return finding_of("inconclusive", "undecided", criterion=seen)

@@ -1,20 +1,9 @@
 """What answers: vLLM and the simulator. Internal to paircard: nothing here is a stable interface."""
 
-from paircard_servers.checkpoint import Checkpoint, Pin, resolve
-from paircard_servers.engines.counters import Snapshot, metrics_text, snapshot
-from paircard_servers.engines.llama import ENGINE
-from paircard_servers.engines.vllm.config import Config, effective_config, engine_version, model_identity
-from paircard_servers.engines.vllm.installation import (
-    LOSSY_SAMPLERS,
-    Installation,
-    find_installation,
-    flag_name,
-    gpus_needed,
-    number,
-    option,
-)
-from paircard_servers.engines.vllm.log import StartupFacts, compilations, startup_facts
-from paircard_servers.engines.vllm.schema import Schema, recorded_schemas
+from paircard_servers.checkpoint import Checkpoint, Pin, model_identity, resolve
+from paircard_servers.engines.counters import Snapshot, final_metrics, snapshot
+from paircard_servers.engines.interface import Config, Engine, Installation, Needs, Serving, StartupFacts
+from paircard_servers.engines.known import LAUNCHED, count_tokens, effective_config, engine_version, recognise
 from paircard_servers.gpu import (
     Gpu,
     GpuUse,
@@ -36,11 +25,11 @@ from paircard_servers.simulated.simulator import Simulator
 from paircard_servers.vocabulary import Vocabulary, read_vocabulary, same_opaque_tokenizer
 
 __all__ = [
-    "ENGINE", "LOSSY_SAMPLERS", "Behaviour", "Checkpoint", "Command", "Config", "Exchange", "Gpu", "GpuUse",
-    "GpuWatch", "Hardware", "Installation", "Metronome", "Pace", "Pin", "Schema", "ServerProcess",
-    "SimulatedEngine", "Simulator", "Snapshot", "StartupFacts", "Truth", "Vocabulary", "compilations",
-    "effective_config", "engine_version", "find_installation", "flag_name", "gpu_processes", "gpus_needed",
-    "listen", "local_hardware", "metrics_text", "metronome", "minimal_exchanges", "model_identity",
-    "names_a_secret", "number", "option", "own_servers", "read_vocabulary", "recorded_schemas", "resolve",
-    "same_opaque_tokenizer", "scrub", "snapshot", "startup_facts", "visible_gpus", "wait_until_released",
+    "LAUNCHED", "Behaviour", "Checkpoint", "Command", "Config", "Engine", "Exchange", "Gpu", "GpuUse",
+    "GpuWatch", "Hardware", "Installation", "Metronome", "Needs", "Pace", "Pin", "ServerProcess", "Serving",
+    "SimulatedEngine", "Simulator", "Snapshot", "StartupFacts", "Truth", "Vocabulary", "count_tokens",
+    "effective_config", "engine_version", "final_metrics", "gpu_processes", "listen", "local_hardware",
+    "metronome", "minimal_exchanges", "model_identity", "names_a_secret", "own_servers", "read_vocabulary",
+    "recognise", "resolve", "same_opaque_tokenizer", "scrub", "snapshot", "visible_gpus",
+    "wait_until_released",
 ]  # fmt: skip

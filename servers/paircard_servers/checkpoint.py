@@ -41,7 +41,7 @@ class Checkpoint:
 
     @property
     def source(self) -> str:
-        """What vLLM is told to load."""
+        """What the engine is told to load."""
         return self.pin.model if self.pin.revision else str(self.folder)
 
     def read(self, name: str) -> dict[str, Any]:
@@ -116,3 +116,9 @@ def _download(model: str, revision: str | None, offline: bool) -> Path:
             f"Cannot find model '{model}'{at} in a folder, on the hub or in its cache "
             f"({type(error).__name__}). Check the name and the network, and set HF_TOKEN if it is gated."
         ) from None
+
+
+def model_identity(name: str) -> tuple[str, str | None]:
+    """A model's id and commit. Offline, an engine reports the path of a snapshot in place of the id."""
+    found = re.search(r"models--([^/]+)/snapshots/([0-9a-f]{40})", name)
+    return (found[1].replace("--", "/"), found[2]) if found else (name.rstrip("/"), None)

@@ -7,14 +7,13 @@ import socket
 import subprocess
 import sys
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import psutil
 
 from paircard_loadgen import Endpoint, MeasureError, raise_if_stopped
-from paircard_servers.engines.vllm.log import cause_of_death, last_words
 from paircard_servers.scrubbing import scrub_rules
 
 _KILLED = 128 + 9
@@ -41,9 +40,12 @@ def free_port() -> int:
 
 
 class ServerProcess:
-    def __init__(self, name: str, command: Command, log: Path) -> None:
+    def __init__(
+        self, name: str, command: Command, log: Path, diagnose: Callable[[str], str | None] | None = None
+    ) -> None:
+        """`diagnose` finds the cause of a death in the log."""
         port = free_port()
-        self.name, self.log_path = name, log
+        self.name, self.log_path, self._diagnose = name, log, diagnose
         self.endpoint = Endpoint(f"http://127.0.0.1:{port}")
         self.argv = [*command.argv, "--host", "127.0.0.1", "--port", str(port)]
         self._began = time.monotonic()
@@ -82,10 +84,9 @@ class ServerProcess:
             if self.endpoint.get("/health", timeout=5)[0] == 200:
                 return True
         if time.monotonic() - self._began > timeout_s:
-            log = self.log()
             raise MeasureError(
                 f"The {self.name} server was not ready after {timeout_s:g} s; "
-                f"{cause_of_death(log) or last_words(log)}. If it was still working, raise "
+                f"{self._cause()} If it was still working, raise "
                 f"engine.startup_timeout. Full log: {self.log_path}"
             )
         return False
@@ -96,13 +97,17 @@ class ServerProcess:
             status = self._guard.wait(patience_s)
         except subprocess.TimeoutExpired:
             return
-        log = self.log()
-        cause = cause_of_death(log) or f"{last_words(log)}."
+        cause = self._cause()
         if status == _KILLED:
             cause = f"it was killed, as happens when the host runs out of memory; {cause}"
         raise MeasureError(
             f"The {self.name} server {event} (exit status {status}): {cause} Full log: {self.log_path}"
         )
+
+    def _cause(self) -> str:
+        lines = (log := self.log()).strip().splitlines()
+        last_words = f'its log ends with "{lines[-1].strip()[:400]}".' if lines else "its log is empty."
+        return (self._diagnose and self._diagnose(log)) or last_words
 
     def begin_stop(self) -> None:
         self._lifeline.close()

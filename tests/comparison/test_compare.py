@@ -14,17 +14,16 @@ from helpers import DATA, ROOT, cli, read, snapshot
 from msgspec.structs import replace
 from studies import Study
 
-from paircard.comparison import Contender, compare
+from paircard.comparison import compare
 from paircard.comparison.data import ComparedFigures, Measured, Measurements, Setup
 from paircard.comparison.foreign.reading import parse_foreign
+from paircard.comparison.ratios import Contender
 from paircard.comparison.reading import source_of
 from paircard.comparison.statistics import blocks, margin, noise, unit
 from paircard.evidence import (
     FORMAT,
-    METHOD,
     BenchSetup,
     Declared,
-    Launched,
     Place,
     Played,
     RunHeader,
@@ -33,13 +32,13 @@ from paircard.evidence import (
     locked,
     write_json,
 )
-from paircard.figures import Summary, pair_cells
+from paircard.evidence.header import METHOD
 from paircard.plan import DEFAULT_LAUNCH_ALLOWANCE, Cell
 from paircard.result import Analysis, seal
-from paircard.verdict import Estimate, make_card
+from paircard.verdict import Estimate
 from paircard_loadgen import InputError, Record, Sampling, Settings, Timing
 from paircard_servers import Hardware
-from paircard_workloads import Prompts
+from paircard_workloads import WORKLOADS, Prompts
 
 PEERS = DATA / "peers"
 GATE = "--fail-on-regression"
@@ -67,18 +66,19 @@ def bench(tmp_path):
         with locked(path, create=True) as folder:
             write_json(path / "run.json", replace(header, declared=declared or Declared()))
             store = Store(folder)
-            store.launch += 1
-            store.note(Launched(1, "", Hardware(list(gpus))))
+            store.begin_launch(Hardware(list(gpus)))
             for number, slots in enumerate(setup.concurrency):
                 place = Place("endpoint", 1, "timed", number, setup.workload, slots)
-                drawn = store.fresh_requests(Prompts("short", seed, 48), setup.requests[0])
+                drawn = store.fresh_requests(
+                    Prompts("short", seed, 48, WORKLOADS["short"]), setup.requests[0]
+                )
                 records = load([ms * (1 + r.id % 3 / 100) for r in drawn], slots, [r.id for r in drawn])
                 with store.recorder(place) as save:
                     for at, record in enumerate(records):
                         save(replace(record, error="http_500") if at % 6 < failed else record)
                 store.note(Played(place, replace(timing, wall_s=max(r.ended_s for r in records))))
             store.note(Stopped(end))
-            seal(folder)
+            seal(folder, Analysis)
         return path
 
     return write
@@ -86,8 +86,7 @@ def bench(tmp_path):
 
 def pair(study):
     evidence = study.evidence()
-    summary = Summary(2, False, True, "", evidence.hardware, None, 1, None, None, [], pair_cells(evidence))
-    return source_of(evidence, Analysis(summary, make_card(evidence, "")))
+    return source_of(evidence, Analysis.of_evidence(evidence, ""))
 
 
 def gate(*sources):

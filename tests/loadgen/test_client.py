@@ -24,8 +24,8 @@ from paircard_loadgen import (
     Request,
     Sampling,
     Settings,
-    Shape,
     Sink,
+    Slots,
     negotiate,
     on_stop_signal,
     raise_if_stopped,
@@ -38,7 +38,7 @@ CHUNKED = b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n"
 
 def planned(url, count=1, concurrency=1, timeout=20, key=None):
     requests = [Request(at, "short", "copy", f"prompt {at}", 8) for at in range(count)]
-    return Load(Endpoint(url, key), Settings("simulated"), requests, Shape(concurrency), timeout)
+    return Load(Endpoint(url, key), Settings("simulated"), requests, Slots(concurrency), timeout)
 
 
 def records_from(*args, **kwargs):
@@ -166,7 +166,7 @@ def test_the_key_reaches_the_server_and_no_record(raw_server):
 @pytest.mark.parametrize(
     ("refused", "dialect"),
     [
-        ("nothing", Dialect.VLLM),
+        ("nothing", Dialect.EXTENDED),
         ("ignore_eos", Dialect.RUNNING_USAGE),
         ("continuous_usage_stats", Dialect.USAGE),
         ("stream_options", Dialect.PLAIN),

@@ -29,7 +29,7 @@ from helpers import (
 from test_client import CHUNKED, answer, chunk, planned, records_from
 from test_stream import play
 
-from paircard_loadgen import Endpoint, MeasureError, Settings, Shape, negotiate, records_of
+from paircard_loadgen import Arrivals, Endpoint, MeasureError, Settings, negotiate, records_of
 from paircard_servers import minimal_exchanges
 
 ONE_CELL = ("--concurrency", 2, "--requests", 4, "--warmup", 0, "--max-tokens", 5)
@@ -131,7 +131,7 @@ def test_a_connection_closed_while_idle_is_not_used(raw_server):
         answer(head, body, socket)
         time.sleep(0.01)
 
-    load = replace(planned(raw_server(script), 2), shape=Shape(1, rate=1, arrival="constant"))
+    load = replace(planned(raw_server(script), 2), schedule=Arrivals(1, 1, "constant"))
     assert [record.error for record in records_of(load)] == [None, None]
 
 

@@ -6,8 +6,8 @@ import sys
 import pytest
 from helpers import DONE, GOOD_STREAM, cli, event, http, lines, read, snapshot, wait_for, write
 
-from paircard.figures.summary import _cell, _Load
-from paircard.plan import Cell
+from paircard.evidence import CountedLoad, Place, Played
+from paircard.figures.summary import summarise
 from paircard_loadgen import Record, Timing
 from paircard_servers.process import free_port
 
@@ -62,7 +62,8 @@ def test_stop_strings_reach_the_server(tmp_path, simulate):
 def test_totals_leave_failures_out():
     records = [Record(at, 0, 1, None, None, 10, 200, 100, 20, 1, [10_000] * 19) for at in range(10)]
     records.append(Record(10, 0, 1, "server_error", "boom", 1, 2, 100, 3))
-    cell = _cell("endpoint", Cell("short", 1), [_Load(records, Timing(2, 0, 0, 0))], None)
+    place = Place("endpoint", 1, "timed", 1, "short", 1)
+    cell = summarise([CountedLoad(place, records, Played(place, Timing(2, 0, 0, 0)))], None)
     assert (cell.output_tokens_per_s, cell.total_tokens_per_s, cell.requests_per_s) == (100, 600, 5)
     assert (cell.errors, cell.latency_ms.mean, cell.tpot_ms.p50, cell.chunk_gap_ms.p99) == (
         {"server_error": 1},

@@ -6,7 +6,7 @@ import pytest
 from helpers import DONE, PAIR, checkpoint, cli, event, lines, read, snapshot, word_tokenizer, write
 
 from paircard.evidence.private import Mask
-from paircard.measure.arms import LiveArm
+from paircard.measure import Harness
 from paircard.verdict.gates.answers import divergence
 from paircard_loadgen import Record, Request, Sampling
 from paircard_servers import Behaviour, SimulatedEngine, Simulator
@@ -143,12 +143,12 @@ def test_the_gates_see_a_rows_own_stop_also_when_private(tmp_path, simulate, wat
 
 
 def test_a_private_launched_pair(tmp_path, fake_engine, monkeypatch):
-    def quoting(arm, *args, play=LiveArm.play):
+    def quoting(harness, arm, *args, play=Harness.play):
         with arm.running.process.log_path.open("a") as log:
             log.write("ERROR in the prompt 'marker'\n")
-        return play(arm, *args)
+        return play(harness, arm, *args)
 
-    monkeypatch.setattr(LiveArm, "play", quoting)
+    monkeypatch.setattr(Harness, "play", quoting)
     prompt_file(tmp_path)
     cli("run", plan(tmp_path, "private = true"), "--out", out := tmp_path / "out")
     card, texts = read(out / "card.json"), [record["text"] for record in lines(out, "records/*")]

@@ -6,11 +6,12 @@ import statistics
 import pytest
 from helpers import PAIR, cli, lines, read, write
 
+from paircard.evidence import CountedLoad, Place, Played
 from paircard.figures import client_load
-from paircard.figures.summary import _cell, _Load
-from paircard.plan import Cell, Limits
-from paircard_loadgen import Record, Shape, Timing
-from paircard_workloads import Prompts
+from paircard.figures.summary import summarise
+from paircard.plan import Limits
+from paircard_loadgen import Arrivals, Record, Timing
+from paircard_workloads import Prompts, ProseSource
 
 
 def bench(url, out, *flags):
@@ -27,16 +28,17 @@ def reply(at, sent, seconds, tokens=11):
 
 def summarised(records, cell=("short", 4), limits=None):
     timing = Timing(max(record.ended_s for record in records), 0, 0, 0)
-    return _cell("endpoint", Cell(*cell), [_Load(records, timing)], limits)
+    place = Place("endpoint", 1, "timed", 1, *cell)
+    return summarise([CountedLoad(place, records, Played(place, timing))], limits)
 
 
 @pytest.mark.parametrize(("arrival", "variation"), [("constant", 0), ("poisson", 1), ("bursty", 2)])
 def test_arrivals_keep_their_rate_and_have_their_spread(arrival, variation):
-    times = list(Shape(None, 500, arrival).due_times(2000))
+    times = list(Arrivals(None, 500, arrival).due_times(2000))
     gaps = [later - earlier for earlier, later in itertools.pairwise(times)]
     assert (len(times), times[0], times[-1]) == (2000, 0, pytest.approx(1999 / 500))
     assert statistics.pstdev(gaps) * 500 == pytest.approx(variation, rel=0.1, abs=1e-6)
-    assert times == list(Shape(None, 500, arrival).due_times(2000))
+    assert times == list(Arrivals(None, 500, arrival).due_times(2000))
 
 
 def test_arrivals_do_not_wait_for_replies(tmp_path, simulate):
@@ -109,7 +111,7 @@ def test_late_sends_make_a_cell_client_bound():
 
 
 def test_lengths_and_prefixes():
-    prompts = Prompts("prose", 0, 100, prompt_tokens=200, length_spread=0.5, prefix_tokens=33, prefixes=2)
+    prompts = Prompts("prose", 0, 100, ProseSource(200, 0.5), length_spread=0.5, prefix_tokens=33, prefixes=2)
     requests = [prompts.request(at, at) for at in range(300)]
     lengths = [len(request.prompt.replace(".", " .").split()) - 33 for request in requests]
     limits = [request.max_tokens for request in requests]

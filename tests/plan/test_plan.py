@@ -2,6 +2,7 @@ import pytest
 from helpers import PAIR, ROOT, cli, write
 
 from paircard.plan import Cell, Criteria, read_plan
+from paircard_servers import LAUNCHED
 
 WORKLOAD = '[[workload]]\nname = "short"\n'
 URLS = '[baseline]\nurl = "http://127.0.0.1:1"\n[candidate]\nurl = "http://127.0.0.1:2"\n'
@@ -110,7 +111,9 @@ def test_init_writes_the_defaults_and_overwrites_nothing(tmp_path):
 
 def test_the_ready_plans_are_valid():
     assert {
-        read_plan(path)[0].method for path in (ROOT / "plans").glob("*.toml") if "tune" not in path.name
+        read_plan(path)[0].speculation_method
+        for path in (ROOT / "plans").glob("*.toml")
+        if "tune" not in path.name
     } == {
         "draft_model",
         "ngram",
@@ -119,7 +122,7 @@ def test_the_ready_plans_are_valid():
 
 
 def test_without_vllm_run_says_how_to_get_it(tmp_path, fake_engine, monkeypatch):
-    monkeypatch.setattr("paircard.preflight.pair.find_installation", lambda _: None)
+    monkeypatch.setattr(LAUNCHED, "find", lambda _: None)
     result = cli("run", write(tmp_path / "plan.toml", PAIR), "--out", tmp_path / "out")
     assert (result.exit_code, "pip install vllm" in result.stderr, (tmp_path / "out").exists()) == (
         2,

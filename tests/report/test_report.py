@@ -14,9 +14,9 @@ from helpers import DATA, ROOT, cli, read
 from msgspec.structs import replace
 from studies import Study
 
-from paircard.evidence import Finding, Folder, Played, RoundDone, Stopped
-from paircard.plan import Cell, Workload
-from paircard.plan.tables import DiagnosisTable, LoadTable, Target
+from paircard.evidence import Folder, Played, RoundDone, Stopped, finding_of
+from paircard.plan import Cell, LoadTable, Workload
+from paircard.plan.tables import DiagnosisTable, Target
 from paircard.report import (
     Bullets,
     Code,
@@ -42,7 +42,12 @@ def result_of(evidence):
 
 
 def charts(result):
-    return [chart for block in result.page().blocks if isinstance(block, Charts) for chart in block.charts]
+    return [
+        chart
+        for block in result.document(charts=True).blocks
+        if isinstance(block, Charts)
+        for chart in block.charts
+    ]
 
 
 def texts(chart):
@@ -50,12 +55,16 @@ def texts(chart):
 
 
 def tiles(result):
-    grids = [block for block in result.page().blocks if isinstance(block, Grid)]
+    grids = [block for block in result.document(charts=True).blocks if isinstance(block, Grid)]
     return [tile for grid in grids for row in grid.rows.values() for tile in row]
 
 
 def answer(result):
-    return [block.text for block in result.page().blocks if isinstance(block, Paragraph) and block.strong][-1]
+    return [
+        block.text
+        for block in result.document(charts=True).blocks
+        if isinstance(block, Paragraph) and block.strong
+    ][-1]
 
 
 def hostile_result():
@@ -91,7 +100,7 @@ def real():
 
 def test_a_real_card(real):
     page = real.renderings()["report.html"].decode()
-    assert page == to_html(real.page())
+    assert page == to_html(real.document(charts=True))
     assert page.index(real.card.headline) < page.index('class="grid"') < page.index("<svg")
     assert (page.count("<svg"), page.count('role="img"'), "SIMULATED" in page) == (10, 10, False)
     ids = re.findall(r' id="([^"]*)"', page)
@@ -118,7 +127,11 @@ def test_every_chart_has_units_and_says_simulated():
 
 def test_rates_have_a_grid_and_an_axis_of_their_own():
     result = result_of(Study(load=LoadTable([1, 2, 3, 4, 5], 6, 6, rate=[8, 0.5])).evidence())
-    grids = [(block.axis, block.columns) for block in result.page().blocks if isinstance(block, Grid)]
+    grids = [
+        (block.axis, block.columns)
+        for block in result.document(charts=True).blocks
+        if isinstance(block, Grid)
+    ]
     assert grids == [("Concurrency", list("1234")), ("Concurrency", ["5"]), ("Rate", ["0.5/s", "8/s"])]
     assert {"Rate (requests/s)", "needs 1.05", "0.5", "8"} <= set(texts(charts(result)[1]))
 
@@ -182,7 +195,7 @@ def test_nothing_is_drawn_of_a_refused_or_failed_pair():
     study.baseline.on_record = study.candidate.on_record = fail
     study.candidate.counters = None
     failed = study.evidence()
-    header = replace(failed.header, checks=[Finding("reject", "vocab_mismatch", "No.")])
+    header = replace(failed.header, checks=[finding_of("reject", "target_speculates")])
     for evidence in (failed, type(failed)(header, {}, [], {}, [])):
         page = result_of(evidence).renderings()["report.html"].decode()
         assert "<svg" not in page and "paircard run DIR/plan.toml --out NEW" in page
@@ -199,7 +212,7 @@ def test_a_bench_answers_first_and_counts_a_rate_from_its_due_time(bench):
 
 def with_cells(result, *changes):
     cells = [replace(cell, **change) for cell, change in zip(result.summary.cells, changes, strict=True)]
-    return Analysis(replace(result.summary, cells=cells), None, result.boxes)
+    return Analysis(result.method, replace(result.summary, cells=cells), None, result.boxes)
 
 
 def test_a_bench_never_answers_with_a_client_bound_load():
@@ -249,7 +262,7 @@ def test_a_small_bench_and_plain_renderings_need_no_matplotlib(bench):
 )
 def test_the_command_repeats_a_bench(bench, tmp_path, flags):
     first = bench(*shlex.split(flags))
-    (code,) = [block for block in Analysis.of(first).page().blocks if isinstance(block, Code)]
+    (code,) = [block for block in Analysis.of(first).document(charts=True).blocks if isinstance(block, Code)]
     _, *words, _ = shlex.split(code.text.splitlines()[1])
     assert cli(*words, tmp_path / "again").exit_code == 0
     one, other = (read(path / "run.json") for path in (first.path, tmp_path / "again"))

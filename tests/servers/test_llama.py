@@ -120,4 +120,4 @@ def test_a_candidate_that_is_lighter_in_other_ways(change, code):
 
 def test_its_token_counter_shows_other_traffic():
     before, after = (Snapshot.parse(f"llamacpp:tokens_predicted_total {n}\n") for n in (28, 90))
-    assert (after.is_vllm, after.since(before)) == (False, {"generated": 62})
+    assert (after.counts_drafts, after.since(before)) == (False, {"generated": 62})

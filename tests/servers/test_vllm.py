@@ -5,9 +5,9 @@ import gzip
 import pytest
 from helpers import CAPTURES, read
 
-from paircard_servers import Snapshot, compilations, model_identity, scrub, startup_facts
+from paircard_servers import Snapshot, model_identity, scrub
 from paircard_servers.engines.vllm.config import parse_config
-from paircard_servers.engines.vllm.log import cause_of_death
+from paircard_servers.engines.vllm.log import cause_of_death, compilations, startup_facts
 
 
 def counters(*engines):
@@ -42,7 +42,7 @@ def test_one_engines_reset_makes_them_unknown():
 def test_real_metrics(arm, kv_tokens, drafts, drafted, accepted, positions):
     snapshot = Snapshot.parse(gzip.decompress((CAPTURES / f"{arm}.metrics.txt.gz").read_bytes()).decode())
     rise = snapshot.since(Snapshot(True, {}))
-    assert (snapshot.is_vllm, snapshot.kv_tokens, rise["preemptions"]) == (True, kv_tokens, 0)
+    assert (snapshot.counts_drafts, snapshot.kv_tokens, rise["preemptions"]) == (True, kv_tokens, 0)
     assert [rise.get(name) for name in ("drafts", "draft_tokens", "accepted")] == [drafts, drafted, accepted]
     assert [count for name, count in rise.items() if name.startswith("accepted_at/")] == positions
 

@@ -4,9 +4,8 @@ import pytest
 from msgspec.structs import replace
 from studies import TOKENS, Study, answer, exchange, words
 
-from paircard.evidence import is_looping
-from paircard.plan import Attached, Criteria, Workload
-from paircard.plan.tables import LoadTable
+from paircard.evidence.replies import is_looping
+from paircard.plan import Attached, Criteria, LoadTable, Workload
 from paircard_loadgen import Sampling
 from paircard_servers import Snapshot
 

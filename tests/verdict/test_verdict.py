@@ -9,9 +9,9 @@ from scipy import stats
 from studies import TTFT, Study
 
 from paircard.evidence import Stopped
-from paircard.plan import Attached, Criteria
-from paircard.plan.tables import DiagnosisTable, LoadTable
-from paircard.verdict import Estimate, Looks, Standing
+from paircard.plan import Attached, Criteria, LoadTable
+from paircard.plan.tables import DiagnosisTable
+from paircard.verdict import RULES, Estimate, Looks, Standing
 
 ATTACHED = {"baseline": Attached("http://a"), "candidate": Attached("http://b")}
 NOISE = [0, 1.03, 0.96, 1.05, 0.98, 1.01, 0.97] + [1.04, 0.96] * 40
@@ -63,7 +63,7 @@ def test_a_clear_cell_stops_and_an_unclear_one_goes_on():
     study.candidate.latency = lambda place: (
         (NOISE[place.round] or 1) * (500 if place.concurrency == 1 else 950)
     )
-    assert [cell.concurrency for cell in Standing.of(study.evidence()).open_cells] == [8]
+    assert [cell.concurrency for cell in Standing.of(study.evidence(), RULES).open_cells] == [8]
 
 
 def test_the_estimate_of_more_rounds_is_about_right():

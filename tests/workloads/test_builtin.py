@@ -9,7 +9,7 @@ DIGESTS = {"short": "e94fc76def6b626d", "long": "045ce7a5c724d4e2", "document": 
 
 
 def prompts(name, seed, count):
-    return [WORKLOADS[name].request(seed, at, at, 8).prompt for at in range(count)]
+    return [WORKLOADS[name].request(seed, at).prompt for at in range(count)]
 
 
 @pytest.mark.parametrize("name", WORKLOADS)
@@ -25,5 +25,5 @@ def test_prompts_are_distinct(name, count):
 
 
 def test_kinds_take_turns():
-    kinds = [WORKLOADS["long"].request(0, at, at, 8).kind for at in range(8)]
+    kinds = [WORKLOADS["long"].request(0, at).kind for at in range(8)]
     assert kinds == ["explanation", "story", "code", "reasoning"] * 2

@@ -7,6 +7,7 @@ import time
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 from urllib.parse import quote, urlsplit
 
 import msgspec
@@ -84,61 +85,59 @@ class Endpoint:
                 text = f"{text[:at]}<secret>"
         return text
 
+    def _sent_headers(self) -> dict[str, str]:
+        usual = {"Content-Type": "application/json", "User-Agent": "paircard", "Accept-Encoding": "identity"}
+        return _merged({"Host": self._authority} | usual, self.headers)
+
     def post_head(self, route: str) -> bytes:
-        """A POST's head, up to where the body's length goes."""
-        headers = {"Host": self._authority, "Content-Type": "application/json", "User-Agent": "paircard"}
-        target, own = self._addressed(route)
-        return f"POST {target} HTTP/1.1\r\n{_lines(_merged(headers, own))}Content-Length: ".encode()
+        """A timed POST's head, up to where the body's length goes."""
+        target, headers = self.prefix + route, self._sent_headers()
+        if self.proxy and not self.secure:  # Inside a tunnel the proxy's credentials would reach the server.
+            target, headers = self.url + route, headers | self.proxy.headers
+        return f"POST {target} HTTP/1.1\r\n{_lines(headers)}Content-Length: ".encode()
 
     def tunnel_request(self) -> bytes:
         assert self.proxy
         target = f"{bracketed(self.host)}:{self.port}"
         return f"CONNECT {target} HTTP/1.1\r\n{_lines({'Host': target} | self.proxy.headers)}\r\n".encode()
 
-    def _addressed(self, route: str) -> tuple[str, dict[str, str]]:
-        """A request's target and headers. Inside a tunnel the proxy's credentials would reach the server."""
-        headers = {"Accept-Encoding": "identity"} | self.headers
-        if self.proxy and not self.secure:
-            return self.url + route, headers | self.proxy.headers
-        return self.prefix + route, headers
-
     def get(self, route: str, timeout: float = 10) -> tuple[int, bytes]:
-        """One blocking, untimed request."""
+        """One blocking, untimed request. Gives the status and the body."""
         return self._call("GET", route, None, timeout)
 
     def post(self, route: str, value: object, timeout: float = 10) -> tuple[int, bytes]:
         return self._call("POST", route, msgspec.json.encode(value), timeout)
 
     def _call(self, method: str, route: str, body: bytes | None, timeout: float) -> tuple[int, bytes]:
-        (target, headers), hop = self._addressed(route), self.proxy or self
-        connection = (
-            http.client.HTTPSConnection(hop.host, hop.port, timeout=timeout, context=self.tls)
-            if self.secure
-            else http.client.HTTPConnection(hop.host, hop.port, timeout=timeout)
+        import urllib3
+
+        options: dict[str, Any] = {"retries": False, "timeout": timeout, "ssl_context": self.tls}
+        pool = (
+            urllib3.ProxyManager(self.proxy.url, proxy_headers=self.proxy.headers, **options)
+            if self.proxy
+            else urllib3.PoolManager(**options)
         )
-        if self.proxy and self.secure:
-            connection.set_tunnel(self.host, self.port, self.proxy.headers)
         deadline, reply = time.monotonic() + timeout, bytearray()
         try:
-            usual = {"User-Agent": "paircard"} | ({"Content-Type": "application/json"} if body else {})
-            connection.request(method, target, body, _merged(usual, headers))
-            response = connection.getresponse()
-            while piece := response.read1(1 << 16):
-                reply += piece
-                if len(reply) > MAX_UNTIMED_BYTES or time.monotonic() > deadline:
-                    raise MeasureError(
-                        f"{self.url}{route} answered with more than {MAX_UNTIMED_BYTES >> 20} MiB, or for "
-                        f"more than {timeout:g} s. Check that the URL is that of the API."
-                    )
-            if response.length:
-                raise http.client.IncompleteRead(b"", response.length)
-            return response.status, bytes(reply)
-        except (OSError, http.client.HTTPException) as error:
-            raise MeasureError(self.explain(error)) from None
-        finally:
-            connection.close()
+            with (
+                pool,
+                pool.request(
+                    method, self.url + route, body, headers=self._sent_headers(), preload_content=False
+                ) as response,
+            ):
+                while piece := response.read1(1 << 16):
+                    reply += piece
+                    if len(reply) > MAX_UNTIMED_BYTES or time.monotonic() > deadline:
+                        raise MeasureError(
+                            f"{self.url}{route} answered with more than {MAX_UNTIMED_BYTES >> 20} MiB, or "
+                            f"for more than {timeout:g} s. Check that the URL is that of the API."
+                        )
+                return response.status, bytes(reply)
+        except urllib3.exceptions.HTTPError as error:
+            cause = error.__cause__ or next((arg for arg in error.args if isinstance(arg, Exception)), error)
+            raise MeasureError(self.explain(cause)) from None
 
-    def explain(self, error: Exception | str) -> str:
+    def explain(self, error: BaseException | str) -> str:
         if isinstance(error, ssl.SSLCertVerificationError):
             return (
                 f"The certificate of {self.url} is not trusted ({error.verify_message}). For a private "

@@ -54,7 +54,7 @@ class Fleet:
             reserve_files(WorkerShare(0, self.size).slots(concurrency))
 
     def play(self, load: Load, sink: Sink) -> Timing:
-        size = max(1, min(self.size, load.shape.concurrency or self.size, len(load.requests)))
+        size = max(1, min(self.size, load.schedule.concurrency or self.size, len(load.requests)))
         if self.hire is None and size == 1:
             return play(load, sink)
         hired = self.hire(load, size) if self.hire else [Hired(worker.WorkerProcess()) for _ in range(size)]

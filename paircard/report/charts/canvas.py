@@ -82,23 +82,18 @@ def _number(value: float) -> str:
 
 def scale(name: str, unit: str, values: Sequence[float]) -> Scale:
     """From zero, or logarithmic where that would squeeze the small values together."""
+    from matplotlib.ticker import LogLocator, MaxNLocator
+
     low, high = min(values), max(values) or 1
-    if low > 0 and high > 12 * low:
+    if log := low > 0 and high > 12 * low:
         pad = (high / low) ** 0.08
         low, high = low / pad, high * pad
-        powers = range(math.floor(math.log10(low)), math.ceil(math.log10(high)) + 1)
-        for steps in ((1, 2, 5), (1, 3), (1,)):
-            ticks = [
-                tick for power in powers for step in steps if low <= (tick := step * 10.0**power) <= high
-            ]
-            if len(ticks) <= 6:
-                break
-        return Scale(f"{name} ({unit}, log scale)", low, high, {t: _number(t) for t in ticks}, log=True)
-    high *= 1.12
-    power = 10.0 ** math.floor(math.log10(high / 5))
-    gap = next(step * power for step in (1, 2, 5, 10) if high / (step * power) < 6)
-    ticks = [at * gap for at in range(int(high / gap) + 1)]
-    return Scale(f"{name} ({unit})", 0, high, {tick: _number(tick) for tick in ticks})
+        ticks = LogLocator(subs=(1, 3) if high < 1000 * low else (1,), numticks=7).tick_values(low, high)
+    else:
+        low, high = 0, high * 1.12
+        ticks = MaxNLocator(6, steps=[1, 2, 5, 10]).tick_values(low, high)
+    label = f"{name} ({unit}, log scale)" if log else f"{name} ({unit})"
+    return Scale(label, low, high, {tick: _number(tick) for tick in ticks if low <= tick <= high}, log)
 
 
 def steps(label: str, names: Sequence[str]) -> Scale:

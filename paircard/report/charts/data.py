@@ -6,13 +6,12 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from paircard.evidence import Evidence
-from paircard.figures import CellSummary
+from paircard.figures import CellSummary, succeeded
 from paircard.plan import Cell, Located
-from paircard.verdict import Card, CellResult
+from paircard.verdict import Card, CellResult, is_about_speed
 
 # Fewer requests give no quartiles worth drawing; a p99 needs a request in the last hundredth.
 FEWEST_FOR_BOX, FEWEST_FOR_P99 = 20, 100
-_SPEED_CODES = ("latency", "ttft", "throughput", "p99_latency", "p99_ttft", "undecided")
 Member = TypeVar("Member", bound=Located)
 
 
@@ -31,17 +30,12 @@ Boxes = dict[tuple[str, Cell, str], Box]
 
 def boxes(evidence: Evidence) -> Boxes:
     """Of the requests that the summary counts. Under a rate, from the due time, to hide no queue."""
-    places = [place for place in evidence.records if place.phase in ("timed", "search")]
-    if evidence.header.plan:
-        places = [played.place for played in evidence.whole("timed")]
     times: dict[tuple[str, Cell, str], list[float]] = {}
-    for place in places:
-        good = [record for record in evidence.records.get(place, []) if record.error is None]
-        for measure, field in (("TTFT", "ttft_ms"), ("Latency", "latency_ms")):
+    for place, records, _ in evidence.counted_loads():
+        for measure, name in (("TTFT", "ttft_ms"), ("Latency", "latency_ms")):
+            taken = (record.from_due(getattr(record, name)) for record in succeeded(records))
             times.setdefault((place.arm, place.cell, measure), []).extend(
-                taken + (record.wait_ms if place.rate else 0)
-                for record in good
-                if (taken := getattr(record, field)) is not None
+                ms for ms in taken if ms is not None
             )
     return {key: _box(values) for key, values in times.items() if len(values) >= FEWEST_FOR_BOX}
 
@@ -68,7 +62,7 @@ def load_axis(member: Located) -> str:
 def failed_gates(card: Card, cell: CellResult) -> list[str]:
     """The codes that keep a cell's speed from meaning anything, an unfinished run's among them."""
     findings = (*(reason for reason in card.reasons if not reason.workload), *card.findings, *cell.findings)
-    return list(dict.fromkeys(f.code for f in findings if f.blocks and f.code not in _SPEED_CODES))
+    return list(dict.fromkeys(f.code for f in findings if f.blocks and not is_about_speed(f)))
 
 
 def bench_doubts(cell: CellSummary) -> list[str]:

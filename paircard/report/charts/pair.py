@@ -7,7 +7,8 @@ from paircard.report.charts.canvas import DOUBTFUL, SERIES, Scale, Style, canvas
 from paircard.report.charts.data import failed_gates, load_axis, sweeps
 from paircard.report.charts.load import Doubts, doubt_note
 from paircard.report.document import Block, Chart, Charts, Grid, Heading, Paragraph, Tile
-from paircard.verdict import Card, CellResult, interval_text
+from paircard.report.wording import interval_text
+from paircard.verdict import Card, CellResult
 
 _VERDICTS = {
     "accept": Style(SERIES[0].colour, "o"),

@@ -7,9 +7,10 @@ from statistics import median
 
 import msgspec
 
-from paircard.evidence import Evidence, Finding, Phase
+from paircard.evidence import Evidence, Finding, Phase, finding_of
 from paircard.figures import CellData, ReplyPair, reply_pairs
 from paircard.plan import Cell
+from paircard.verdict.speed import Judge
 from paircard_loadgen import Record
 
 # In nats. bfloat16 logits between 16 and 32 lie 0.125 apart, so this is four steps of rounding. A
@@ -20,7 +21,6 @@ _EARLY_CHARS = 32
 _GROSS_SHARE, _GROSS_COUNT = 0.25, 3
 # Finish reasons differ by chance under sampling; four standard errors do not.
 _FINISH_Z = 4
-_REMEDY = "Do not deploy it. Look for a lossy sampler, another model or an engine bug."
 
 
 class Divergence(msgspec.Struct, frozen=True):
@@ -90,65 +90,49 @@ def _is_gross(seen: Divergence, usual_share: float) -> bool:
     return seen.early >= _GROSS_COUNT and seen.early_share > usual_share + _GROSS_SHARE
 
 
-def answers_gate(evidence: Evidence, checks: Sequence[AnswerCheck]) -> Finding:
+def answers_gate(evidence: Evidence) -> Iterator[Finding]:
     """On the untimed replays. It holds for every cell: wrong answers anywhere rule a pair out."""
-    if evidence.plan.sampling.temperature > 0:
-        message = (
-            "With temperature above 0, equality was not tested; lengths and finish reasons were compared."
-        )
-        return Finding("note", "answers_not_tested", message, "Run once with temperature = 0.")
+    if evidence.whole("timed"):
+        greedy = evidence.plan.sampling.temperature == 0
+        yield _judge_answers(answer_checks(evidence)) if greedy else finding_of("note", "answers_not_tested")
+
+
+def _judge_answers(checks: Sequence[AnswerCheck]) -> Finding:
     if not checks or not all(check.candidate.compared and check.control.compared for check in checks):
-        message = "The answers could not be compared: too many of those requests failed."
-        return Finding(
-            "inconclusive", "answers_unchecked", message, "See the records of the phase 'answers'."
-        )
+        return finding_of("inconclusive", "answers_unchecked", case="failed")
     tie = max(_NEAR_TIE, *(2 * (check.control.largest_gap_nats or 0) for check in checks))
     for check in checks:
-        seen, where = check.candidate, Cell(check.workload, check.concurrency)
+        seen, cell = check.candidate, str(Cell(check.workload, check.concurrency))
         if (seen.largest_gap_nats or 0) > tie:
-            message = (
-                f"In {where} the candidate chose a token {seen.largest_gap_nats:.2f} nats or more below the "
-                f"baseline's; rounding explains {tie:.2f}."
+            return finding_of(
+                "reject", "answers_differ", case="gap", cell=cell, gap=seen.largest_gap_nats, tie=tie
             )
-            return Finding("reject", "answers_differ", message, _REMEDY)
         if seen.with_logprobs < seen.compared - seen.identical:
             if check.control.early_share > 1 - 2 * _GROSS_SHARE:
-                message = (
-                    f"In {where} the baseline disagrees with itself from the start, even at temperature 0."
-                )
-                return Finding(
-                    "inconclusive", "answers_unchecked", message, "Make it honour temperature = 0."
-                )
+                return finding_of("inconclusive", "answers_unchecked", case="erratic", cell=cell)
             if _is_gross(seen, check.control.early_share):
-                return _gross(seen, f"in {where}")
+                return _gross(seen, case="early", cell=cell)
     same, compared = (sum(getattr(c.candidate, name) for c in checks) for name in ("identical", "compared"))
-    message = f"{same} of {compared} greedy answers were identical"
-    if same < compared:
-        all_tied = sum(check.candidate.with_logprobs for check in checks) == compared - same
-        message += (
-            "; the rest part at near-ties" if all_tied else "; no gross, early difference shows in the rest"
-        )
-    return Finding("pass", "answers", f"{message}.")
+    tied = sum(check.candidate.with_logprobs for check in checks)
+    case = "identical" if same == compared else "ties" if same + tied == compared else "late"
+    return finding_of("pass", "answers", case=case, identical=same, compared=compared)
 
 
-def _gross(seen: Divergence, where: str) -> Finding:
-    message = (
-        f"{seen.early} of {seen.compared} answers {where} differ in their first {_EARLY_CHARS} characters."
+def _gross(seen: Divergence, **facts: str) -> Finding:
+    return finding_of(
+        "reject", "answers_differ", **facts, early=seen.early, compared=seen.compared, characters=_EARLY_CHARS
     )
-    return Finding("reject", "answers_differ", message, _REMEDY)
 
 
-def timed_answers_gate(data: CellData, checks: Sequence[AnswerCheck]) -> Iterator[Finding]:
-    both = reply_pairs(data.records("baseline"), data.records("candidate"))
+def timed_answers_gate(data: CellData, _: Judge) -> Iterator[Finding]:
     if data.evidence.plan.sampling.temperature == 0:
-        own = [check for check in checks if check.workload == data.cell.workload]
+        own = [check for check in answer_checks(data.evidence) if check.workload == data.cell.workload]
         usual = max((side.early_share for c in own for side in (c.candidate, c.control)), default=0)
-        if _is_gross(seen := divergence(both), usual):
-            yield _gross(seen, "of the timed rounds")
-    cut = Counter((one.finish_reason == "length", other.finish_reason == "length") for one, other in both)
+        if _is_gross(seen := divergence(data.replies), usual):
+            yield _gross(seen, case="timed")
+    cut = Counter(
+        (one.finish_reason == "length", other.finish_reason == "length") for one, other in data.replies
+    )
     ours, theirs = cut[True, False], cut[False, True]
-    if abs(ours - theirs) > max(_FINISH_Z * sqrt(ours + theirs), 0.05 * len(both)):
-        message = (
-            f"{ours} replies reached max_tokens in the baseline only, and {theirs} in the candidate only."
-        )
-        yield Finding("reject", "finish_reasons_differ", message, _REMEDY)
+    if abs(ours - theirs) > max(_FINISH_Z * sqrt(ours + theirs), 0.05 * len(data.replies)):
+        yield finding_of("reject", "finish_reasons_differ", baseline=ours, candidate=theirs)

@@ -1,30 +1,39 @@
-"""A prompt cache that no salt empties, as llama.cpp's, judged by what each reply says it took from it."""
+"""Gates on the servers' prompt caches, which can make one arm look faster than it is."""
 
 from collections.abc import Iterator
 
-from paircard.evidence import Finding
-from paircard.figures import CellData, succeeded
-from paircard.verdict.gates.bias import HIT_RATE_GAP
-from paircard.verdict.gates.measurement import ARMS
+from paircard.evidence import Finding, Status, finding_of
+from paircard.figures import ARMS, CellData, succeeded
 from paircard.verdict.speed import Judge
 from paircard_loadgen import Record
 
-_REMEDY = "Start both servers with --no-cache-prompt."
+# Fresh prompts and a salt give both arms the same hits, give or take a block for each request.
+_HIT_RATE_GAP = 0.05
 
 
-def cache_gates(data: CellData, judge: Judge) -> Iterator[Finding]:
-    """A candidate that wins on more hits is caught with the other biases."""
+def prefix_cache_gate(data: CellData, judge: Judge) -> Iterator[Finding]:
+    counters = [data.counters(arm) for arm in ARMS]
+    rates = [c["cache_hits"] / max(1, c["cache_queries"]) for c in counters if c and "cache_queries" in c]
+    if len(rates) < 2:
+        yield finding_of("note", "prefix_cache", case="unobserved")
+    elif abs(rates[1] - rates[0]) <= _HIT_RATE_GAP:
+        yield finding_of("pass", "prefix_cache")
+    else:
+        status: Status = "inconclusive" if judge.wins(data.rounds) and rates[1] > rates[0] else "note"
+        yield finding_of(status, "prefix_cache", case="unequal", baseline=rates[0], candidate=rates[1])
+
+
+def stale_cache_gate(data: CellData, judge: Judge) -> Iterator[Finding]:
+    """For a cache that no salt empties, judged by what each reply says that it took from it."""
     replies = {arm: succeeded(data.records(arm)) for arm in ARMS}
     for arm, records in replies.items():
         # Also when both arms do: without prompts to read, the draft's cost in reading them is hidden.
-        if (known := sum(record.prompt_was_cached for record in records)) > HIT_RATE_GAP * len(records):
-            message = f"The {arm} had {known} of {len(records)} whole prompts in its cache from earlier."
-            yield Finding("inconclusive", "stale_cache", message, _REMEDY)
+        if (cached := sum(record.prompt_was_cached for record in records)) > _HIT_RATE_GAP * len(records):
+            yield finding_of("inconclusive", "stale_cache", arm=arm, cached=cached, replies=len(records))
             return
     baseline, candidate = map(_hit_rate, replies.values())
-    if baseline - candidate > HIT_RATE_GAP and judge.verdict(data.rounds) == "reject":
-        message = f"The baseline won with {baseline:.0%} of its prompts cached, against {candidate:.0%}."
-        yield Finding("inconclusive", "stale_cache", message, _REMEDY)
+    if baseline - candidate > _HIT_RATE_GAP and judge.verdict(data.rounds) == "reject":
+        yield finding_of("inconclusive", "stale_cache", case="won", baseline=baseline, candidate=candidate)
 
 
 def _hit_rate(records: list[Record]) -> float:

@@ -1,134 +1,119 @@
 """Gates on one cell's measurement: speculation, errors, lengths, stop rules and the client."""
 
+import math
 from collections import Counter
 from collections.abc import Iterator
-from math import log
+from typing import Any
 
-from paircard.evidence import Finding, Status
-from paircard.figures import CellData, client_load, length_ratio, reply_pairs, succeeded, total_tokens
-from paircard.plan import NO_SPECULATION
+import msgspec
+
+from paircard.evidence import Finding, Status, finding_of, ran_past_stop
+from paircard.figures import ARMS, CellData, ClientLoad, client_load, length_ratio, succeeded, total_tokens
 from paircard.verdict.speed import Judge
 from paircard.verdict.statistics import Estimate
 from paircard_loadgen import Record
 
-ARMS = ("baseline", "candidate")
-_EXPOSE = "Let paircard reach vLLM's /metrics, with statistics on and no restart during the run."
+
+def baseline_gate(data: CellData, _: Judge) -> Iterator[Finding]:
+    counters = data.counters("baseline")
+    yield baseline_finding(counters if data.shows_drafts("baseline") else None)
 
 
-def cell_gates(data: CellData, judge: Judge) -> Iterator[Finding]:
-    yield from _speculation(data)
-    yield _errors(data)
-    yield _lengths(data, judge)
-    yield from _stop_rules(data)
-    yield _client(data)
+def baseline_finding(counters: Counter[str] | None) -> Finding:
+    if counters is None:
+        return finding_of("inconclusive", "baseline_unobserved")
+    if drafted := counters["draft_tokens"] or counters["drafts"]:
+        return finding_of("inconclusive", "baseline_speculated", drafted=drafted)
+    return finding_of("pass", "baseline_plain")
 
 
-def _speculation(data: CellData) -> Iterator[Finding]:
-    baseline, candidate = map(data.counters, ARMS)
-    # Method 1 took any readable /metrics without drafts for proof.
-    if baseline is None or (data.evidence.header.method > 1 and not data.shows_drafts("baseline")):
-        message = "The baseline's counters were unreadable or reset, so it may have speculated."
-        yield Finding("inconclusive", "baseline_unobserved", message, _EXPOSE)
-    elif drafted := baseline["draft_tokens"] or baseline["drafts"]:
-        message = f"The baseline speculated too: it drafted {drafted} tokens."
-        yield Finding(
-            "inconclusive", "baseline_speculated", message, "Start the baseline without speculation."
-        )
-    else:
-        yield Finding("pass", "baseline_plain", "The baseline made no drafts.")
-    if data.evidence.plan.method == NO_SPECULATION:
+def speculation_gate(data: CellData, _: Judge) -> Iterator[Finding]:
+    if not data.evidence.plan.speculates:
         return
-    if candidate is None or not data.shows_drafts("candidate"):
-        message = "The candidate's counters were unreadable or reset, so nothing shows that it speculated."
-        yield Finding("inconclusive", "speculation_unobserved", message, _EXPOSE)
-    elif not candidate["draft_tokens"]:
-        remedy = "Check its --speculative-config, and that the requests fit the draft's length limit."
-        if "drafts" not in candidate and any(r.draft_tokens == 0 for r in data.records("candidate")):
-            remedy = "Check llama.cpp's --model-draft and --spec-type, and its start-up log."
-        yield Finding("reject", "speculation_inactive", "The candidate made no drafts.", remedy)
+    counters = data.counters("candidate")
+    if counters is None or not data.shows_drafts("candidate"):
+        yield finding_of("inconclusive", "speculation_unobserved")
+    elif counters["draft_tokens"]:
+        yield finding_of("pass", "speculated")
     else:
-        yield Finding("pass", "speculated", "The candidate made drafts.")
+        told = "drafts" not in counters and any(r.draft_tokens == 0 for r in data.records("candidate"))
+        yield finding_of("reject", "speculation_inactive", case="replies" if told else "counters")
 
 
-def _errors(data: CellData) -> Finding:
-    limit, over, told = data.evidence.plan.criteria.max_error_rate, [], []
+def errors_gate(data: CellData, judge: Judge) -> Iterator[Finding]:
+    limit, over, arms = judge.criteria.max_error_rate, [], []
     for arm in ARMS:
         records = data.records(arm)
         if failed := [record for record in records if record.error]:
-            kinds = ", ".join(
-                f"{n} {kind}" for kind, n in sorted(Counter(str(r.error) for r in failed).items())
-            )
-            told.append(
-                f'The {arm} failed {len(failed)} of {len(records)} requests ({kinds}): "{failed[0].message}".'
-            )
+            kinds = [f"{n} {kind}" for kind, n in sorted(Counter(str(r.error) for r in failed).items())]
+            counts = {"failed": len(failed), "requests": len(records)}
+            arms.append({"case": "arm", "arm": arm, **counts, "kinds": kinds, "first": failed[0].message})
             over += [arm] if len(failed) / len(records) > limit else []
-    if not over:
-        return Finding("note" if told else "pass", "errors", " ".join(told) or "No request failed.")
-    message, remedy = f"{' '.join(told)} The plan allows {limit:.1%}.", "Find the cause in the server's log."
     if "baseline" in over:
-        return Finding("inconclusive", "baseline_errors", message, remedy)
-    return Finding("reject", "errors", message, remedy)
+        yield finding_of("inconclusive", "baseline_errors", arms=arms, limit=limit)
+    else:
+        yield finding_of("reject" if over else "note" if arms else "pass", "errors", arms=arms, limit=limit)
 
 
-def _lengths(data: CellData, judge: Judge) -> Finding:
-    both = reply_pairs(*map(data.records, ARMS))
-    baseline, candidate = (total_tokens([match[side] for match in both]) for side in (0, 1))
+def lengths_gate(data: CellData, judge: Judge) -> Iterator[Finding]:
+    baseline, candidate = (total_tokens([pair[side] for pair in data.replies]) for side in (0, 1))
     if not baseline or candidate is None:
-        remedy = "Use servers that answer and report usage in their streams."
-        return Finding("inconclusive", "length_unknown", "The output tokens could not be counted.", remedy)
+        yield finding_of("inconclusive", "length_unknown")
+        return
     limit, change = judge.criteria.max_length_difference, candidate / baseline - 1
+    facts = {"baseline": baseline, "candidate": candidate, "change": change, "limit": limit}
     if abs(change) <= limit + 1e-12:
-        return Finding("pass", "length", f"The output lengths agree within {limit:.0%}.")
-    message = f"The candidate wrote {candidate} tokens for the baseline's {baseline} ({change:+.1%})."
+        yield finding_of("pass", "length", **facts)
+        return
     # Sampling makes lengths differ by chance, so it takes a bound to reject. Launches do not shift them.
-    if logs := [log(length_ratio(paired.baseline, paired.candidate)) for paired in data.rounds]:
+    if logs := [math.log(length_ratio(paired.baseline, paired.candidate)) for paired in data.rounds]:
         estimate = Estimate.of(logs, [0] * len(logs), allowance=0.0)
         margin = estimate.margin(judge.alpha, judge.decisive_cells)
-        if estimate.mean - margin <= log(1 + limit) and estimate.mean + margin >= log(max(1 - limit, 1e-9)):
-            return Finding(
-                "inconclusive", "length_undecided", message, "Send more requests, or set ignore_eos."
-            )
-    return Finding("reject", "length_mismatch", message, "Check that both arms serve one model the same way.")
+        if math.log(max(1 - limit, 1e-9)) - margin <= estimate.mean <= math.log(1 + limit) + margin:
+            yield finding_of("inconclusive", "length_undecided", **facts)
+            return
+    yield finding_of("reject", "length_mismatch", **facts)
 
 
-def _stop_rules(data: CellData) -> Iterator[Finding]:
+def stop_rules_gate(data: CellData, _: Judge) -> Iterator[Finding]:
     sampling = data.evidence.plan.sampling
 
-    def fault(record: Record) -> str | None:
+    def fault(record: Record) -> dict[str, Any] | None:
         request = data.evidence.requests[record.request]
         stops = request.stops(sampling)
         if (record.output_tokens or 0) > request.max_tokens:
-            return "ran past max_tokens"
-        if any(stop in record.text for stop in stops) if record.past_stop is None else record.past_stop:
-            return "ran past a stop string"
+            return {"case": "past_max_tokens"}
+        if ran_past_stop(record, stops):
+            return {"case": "past_stop"}
         if record.finish_reason not in ("stop", "length", "tool_calls"):
-            return f"ended with finish reason {record.finish_reason!r}"
-        if sampling.ignore_eos and not stops and record.finish_reason == "stop":
-            return "stopped early despite ignore_eos"
-        return None
+            return {"case": "finish_reason", "reason": record.finish_reason}
+        return (
+            {"case": "early"}
+            if sampling.ignore_eos and not stops and record.finish_reason == "stop"
+            else None
+        )
 
-    faults = {
-        arm: [text for record in succeeded(data.records(arm)) if (text := fault(record))] for arm in ARMS
-    }
-    for arm, found in faults.items():
-        if found:
-            message = f"{len(found)} replies of the {arm} broke the stop rules; the first {found[0]}."
-            status: Status = "inconclusive" if faults["baseline"] else "reject"
-            yield Finding(status, "stop_rules", message, "See the records; try another engine version.")
+    faults = {arm: list(filter(None, map(fault, succeeded(data.records(arm))))) for arm in ARMS}
+    status: Status = "inconclusive" if faults["baseline"] else "reject"
+    for arm, own in faults.items():
+        if own:
+            yield finding_of(status, "stop_rules", case="broken", arm=arm, count=len(own), first=own[0])
     if not any(faults.values()):
-        yield Finding("pass", "stop_rules", "Every reply kept to max_tokens and the stop rules.")
+        yield finding_of("pass", "stop_rules")
 
 
-def _client(data: CellData) -> Finding:
+def client_facts(load: ClientLoad) -> dict[str, Any]:
+    return {"case": "lag" if load.late_mean_ms is None else "late"} | msgspec.structs.asdict(load)
+
+
+def client_gate(data: CellData, _: Judge) -> Iterator[Finding]:
     for arm in ARMS:
         load = client_load([played.timing for played in data.plays(arm)], data.records(arm))
         if load and load.lost_workers:
-            message = (
-                f"The client lost {load.lost_workers} workers, so the {arm} did not get the planned load."
-            )
-            return Finding("inconclusive", "worker_lost", message, "Check their machines, and run again.")
+            yield finding_of("inconclusive", "worker_lost", arm=arm, lost=load.lost_workers)
+            return
         if load and load.bound:
-            lighter = "lower the concurrency" if load.late_mean_ms is None else "add --workers"
-            message = f"The client held up the {arm}: {load}."
-            return Finding("inconclusive", "client_bound", message, f"Free a core for it, or {lighter}.")
-    return Finding("pass", "client", "The client kept up.")
+            case = "no_workers" if load.late_mean_ms is None else "workers"
+            yield finding_of("inconclusive", "client_bound", case=case, arm=arm, effort=client_facts(load))
+            return
+    yield finding_of("pass", "client")

@@ -5,9 +5,8 @@ from statistics import fmean
 
 import msgspec
 
-from paircard.evidence import Evidence, Finding, Played
-from paircard.figures import succeeded, total_tokens
-from paircard.plan import Criteria
+from paircard.evidence import Evidence, Finding, Played, finding_of
+from paircard.figures import ARMS, succeeded, total_tokens
 
 
 class ArmResources(msgspec.Struct, frozen=True):
@@ -66,38 +65,27 @@ def arm_resources(evidence: Evidence) -> dict[str, ArmResources]:
     return found
 
 
-def resource_gates(criteria: Criteria, arms: dict[str, ArmResources]) -> Iterator[Finding]:
-    if not {"baseline", "candidate"} <= arms.keys():
+def resource_gate(evidence: Evidence) -> Iterator[Finding]:
+    arms, criteria = arm_resources(evidence), evidence.plan.criteria
+    if not set(ARMS) <= arms.keys():
         return
     baseline, candidate = arms["baseline"], arms["candidate"]
-    smaller = "Use a smaller draft, or relax the limit."
     if (floor := criteria.min_kv_capacity_ratio) is not None:
         if baseline.kv_tokens and candidate.kv_tokens:
             ratio = candidate.kv_tokens / baseline.kv_tokens
-            message = f"The candidate keeps {ratio:.1%} of the KV capacity; the plan asks for {floor:.1%}."
-            yield _limit("kv_capacity", ratio >= floor, message, smaller)
+            yield finding_of("pass" if ratio >= floor else "reject", "kv_capacity", ratio=ratio, limit=floor)
         else:
-            yield _unobserved("min_kv_capacity_ratio", "KV capacity")
+            yield finding_of("inconclusive", "resources_unobserved", case="kv_capacity")
     if (ceiling := criteria.max_extra_gpu_gib) is not None:
         # Under equal budgets the KV cache shrinks to make room, and then only the weights show the cost.
-        pairs = [
+        peaks, weights = (
             (baseline.peak_gpu_gib, candidate.peak_gpu_gib),
             (baseline.weights_gib, candidate.weights_gib),
-        ]
-        extras = [theirs - ours for ours, theirs in pairs if ours is not None and theirs is not None]
-        if extras and (max(extras) > ceiling or None not in pairs[0]):
-            message = (
-                f"The candidate takes {max(extras):.2f} GiB more GPU memory; the plan allows {ceiling:g}."
+        )
+        extra = max((b - a for a, b in (peaks, weights) if a is not None and b is not None), default=None)
+        if extra is not None and (extra > ceiling or None not in peaks):
+            yield finding_of(
+                "pass" if extra <= ceiling else "reject", "gpu_memory", extra=extra, limit=ceiling
             )
-            yield _limit("gpu_memory", max(extras) <= ceiling, message, smaller)
         else:
-            yield _unobserved("max_extra_gpu_gib", "Peak GPU memory")
-
-
-def _limit(code: str, kept: bool, message: str, remedy: str) -> Finding:
-    return Finding("pass", code, message) if kept else Finding("reject", code, message, remedy)
-
-
-def _unobserved(key: str, what: str) -> Finding:
-    message = f"{what} was not observed, and criteria.{key} depends on it."
-    return Finding("inconclusive", "resources_unobserved", message, "Launch the servers, or drop the limit.")
+            yield finding_of("inconclusive", "resources_unobserved", case="gpu_memory")

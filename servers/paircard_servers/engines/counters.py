@@ -5,27 +5,18 @@ from typing import Self
 import msgspec
 
 from paircard_loadgen import Endpoint, MeasureError
+from paircard_servers.engines.known import ENGINES
 
-# Matched whole: each has a `_created` twin whose value is a timestamp.
-_COUNTERS = {
-    "vllm:spec_decode_num_drafts_total": "drafts",
-    "vllm:spec_decode_num_draft_tokens_total": "draft_tokens",
-    "vllm:spec_decode_num_accepted_tokens_total": "accepted",
-    "vllm:spec_decode_num_accepted_tokens_per_pos_total": "accepted_at",
-    "vllm:prefix_cache_queries_total": "cache_queries",
-    "vllm:prefix_cache_hits_total": "cache_hits",
-    "vllm:num_preemptions_total": "preemptions",
-    "vllm:generation_tokens_total": "generated",
-    "llamacpp:tokens_predicted_total": "generated",
-}
-_CACHE_INFO = "vllm:cache_config_info"
+_NAMES = {name: neutral for engine in ENGINES for name, neutral in engine.counters.items()}
+_COUNTING = tuple(filter(None, (engine.draft_counting_prefix for engine in ENGINES)))
 # Beyond it a float no longer counts by ones.
 _LARGEST = 2**53
 
 
 class Snapshot(msgspec.Struct, frozen=True):
-    is_vllm: bool
-    # Counter, then engine. Kept apart so that one engine's reset cannot hide in a sum.
+    # Whether a count of no drafts means that there were none. Format 1 saves it under an older name.
+    counts_drafts: bool = msgspec.field(name="is_vllm")
+    # By neutral name, then by the engine's process. Kept apart so that one's reset cannot hide in a sum.
     counters: dict[str, dict[str, float]]
     kv_tokens: int | None = None
 
@@ -33,19 +24,16 @@ class Snapshot(msgspec.Struct, frozen=True):
     def parse(cls, text: str) -> Self:
         from prometheus_client.parser import text_string_to_metric_families
 
-        lines = text.splitlines()
-        wanted = "".join(f"{line}\n" for line in lines if line.startswith((*_COUNTERS, _CACHE_INFO)))
-        counters: dict[str, dict[str, float]] = {}
-        kv_tokens = 0
+        lines, counters = text.splitlines(), dict[str, dict[str, float]]()
+        wanted = "".join(f"{line}\n" for line in lines if line.startswith(tuple(_NAMES)))
         for family in text_string_to_metric_families(wanted):
             for name, labels, value, *_ in family.samples:
-                if name == _CACHE_INFO:
-                    kv_tokens += _kv_tokens(labels)
-                elif name in _COUNTERS and 0 <= value < _LARGEST:
-                    key = _COUNTERS[name] + (f"/{int(labels['position'])}" if "position" in labels else "")
-                    series, engine = counters.setdefault(key, {}), labels.get("engine", "0")
-                    series[engine] = series.get(engine, 0) + value
-        return cls(any(line.startswith("vllm:") for line in lines), counters, kv_tokens or None)
+                if name in _NAMES and 0 <= value < _LARGEST:
+                    key = _NAMES[name] + (f"/{int(labels['position'])}" if "position" in labels else "")
+                    series, process = counters.setdefault(key, {}), labels.get("engine", "0")
+                    series[process] = series.get(process, 0) + value
+        kv_tokens = next(filter(None, (engine.kv_tokens(text) for engine in ENGINES)), None)
+        return cls(any(line.startswith(_COUNTING) for line in lines), counters, kv_tokens)
 
     def since(self, before: Self) -> dict[str, int] | None:
         """Each counter's rise, summed over engines. None if any fell or vanished, as after a restart."""
@@ -58,19 +46,18 @@ class Snapshot(msgspec.Struct, frozen=True):
         }
 
 
-def _kv_tokens(labels: dict[str, str]) -> int:
-    def number(name: str) -> int:
-        return int(labels[name]) if labels.get(name, "").isdecimal() else 0
-
-    return number("kv_cache_size_tokens") or number("num_gpu_blocks") * number("block_size")
-
-
 def metrics_text(endpoint: Endpoint) -> str | None:
     try:
         status, body = endpoint.get("/metrics")
     except MeasureError:
         return None
     return body.decode(errors="replace") if status == 200 else None
+
+
+def final_metrics(endpoint: Endpoint) -> str:
+    """The engine's own lines of /metrics, without the histograms' buckets."""
+    lines = (metrics_text(endpoint) or "").splitlines()
+    return "".join(f"{line}\n" for line in lines if line.startswith(_COUNTING) and "_bucket{" not in line)
 
 
 def snapshot(endpoint: Endpoint) -> Snapshot | None:

@@ -1,13 +1,14 @@
-"""What llama.cpp's server shows of itself, under the names that vLLM's configuration has where they fit."""
+"""llama.cpp's server, which can be attached to. It reports its drafts in each reply, not in counters."""
 
 from pathlib import PureWindowsPath
 from typing import Any
 
 import msgspec
 
+from paircard_loadgen import Endpoint
+from paircard_servers.engines.interface import Config, Engine, get_object
 from paircard_servers.scrubbing import scrub
 
-ENGINE = "llama.cpp"
 # They apply to every request unless it sets them, and paircard's do not.
 _SAMPLING = ("top_k", "min_p", "typical_p", "repeat_penalty", "presence_penalty", "frequency_penalty")
 
@@ -46,7 +47,7 @@ def _props(props: dict[str, Any]) -> _Props | None:
 
 def llama_version(props: dict[str, Any]) -> str | None:
     """From the reply to /props. None for any other server."""
-    return f"{ENGINE} {shown.build_info}" if (shown := _props(props)) else None
+    return f"{Llama.name} {shown.build_info}" if (shown := _props(props)) else None
 
 
 def llama_config(props: dict[str, Any], models: dict[str, Any]) -> dict[str, Any] | None:
@@ -59,7 +60,7 @@ def llama_config(props: dict[str, Any], models: dict[str, Any]) -> dict[str, Any
         meta = _Meta()
     defaults = shown.default_generation_settings
     return {
-        "engine": ENGINE,
+        "engine": Llama.name,
         # The Windows flavour splits at both kinds of slash.
         "model.model": scrub(PureWindowsPath(shown.model_path).name),
         "model.parameters": meta.n_params,
@@ -69,3 +70,19 @@ def llama_config(props: dict[str, Any], models: dict[str, Any]) -> dict[str, Any
         "scheduler.max_num_seqs": shown.total_slots,
         "sampling.defaults": {name: defaults.params.get(name) for name in _SAMPLING},
     }
+
+
+class Llama(Engine):
+    name = "llama.cpp"
+    counters = {"llamacpp:tokens_predicted_total": "generated"}
+    remedies = {
+        "speculation_inactive": "Check llama.cpp's --model-draft and --spec-type, and its start-up log.",
+        "stale_cache": "Start llama.cpp with --no-cache-prompt.",
+    }
+
+    def version(self, endpoint: Endpoint) -> tuple[str, bool] | None:
+        return (version, False) if (version := llama_version(get_object(endpoint, "/props"))) else None
+
+    def configuration(self, endpoint: Endpoint) -> Config | None:
+        props = get_object(endpoint, "/props")
+        return llama_config(props, get_object(endpoint, "/v1/models")) if props else None

@@ -6,27 +6,26 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from paircard_loadgen import Request
-from paircard_workloads.builtin import tasks as _tasks
+from paircard_workloads.builtin.tasks import DOCUMENT, LONG, SHORT, Task
 
 
 @dataclass(frozen=True)
 class Synthetic:
     name: str
     max_tokens: int
-    tasks: Sequence[_tasks.Task]
+    tasks: Sequence[Task]
     # For checking context lengths: the longest prompt in SmolLM2 tokens, with its template and some room.
-    prompt_tokens: int
+    longest_tokens: int
 
     @property
     def distinct(self) -> int:
-        """No prompt repeats before this many."""
         return len(self.tasks) * min(task.size for task in self.tasks)
 
-    def request(self, seed: int, index: int, request_id: int, max_tokens: int) -> Request:
+    def request(self, seed: int, index: int) -> Request:
         turn, which = divmod(index, len(self.tasks))
         task = self.tasks[which]
         number = permutation(f"{seed}/{task.kind}", task.size)(turn % task.size)
-        return Request(request_id, self.name, task.kind, task.prompt(number), max_tokens)
+        return Request(0, "", task.kind, task.prompt(number), 0)
 
 
 def permutation(key: str, size: int) -> Callable[[int], int]:
@@ -52,8 +51,8 @@ def permutation(key: str, size: int) -> Callable[[int], int]:
 WORKLOADS = {
     workload.name: workload
     for workload in (
-        Synthetic("short", 48, _tasks.SHORT, 130),
-        Synthetic("long", 256, _tasks.LONG, 100),
-        Synthetic("document", 256, _tasks.DOCUMENT, 950),
+        Synthetic("short", 48, SHORT, 130),
+        Synthetic("long", 256, LONG, 100),
+        Synthetic("document", 256, DOCUMENT, 950),
     )
 }

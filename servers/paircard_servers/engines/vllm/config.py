@@ -1,16 +1,11 @@
-"""What a running server says of itself: its version and its effective configuration."""
+"""vLLM's reply to /server_info, as a configuration that is safe to save."""
 
 import re
 from collections.abc import Iterator
 from typing import Any
 
-import msgspec
-
-from paircard_loadgen import Endpoint, MeasureError
-from paircard_servers.engines.llama import llama_config, llama_version
+from paircard_servers.engines.interface import Config
 from paircard_servers.scrubbing import scrub
-
-Config = dict[str, Any]
 
 # The reply also holds the environment, tokens and free-form settings, so only these parts are kept.
 _SECTIONS = (
@@ -36,32 +31,6 @@ _GRAPH_MODES = {
     "[2, 0]": "FULL_DECODE_ONLY",
     "[2, 1]": "FULL_AND_PIECEWISE",
 }
-
-
-def _get_object(endpoint: Endpoint, route: str, timeout: float) -> dict[str, Any]:
-    """Empty however the server lacks the route: some gateways just drop the connection."""
-    try:
-        status, body = endpoint.get(route, timeout)
-        return msgspec.json.decode(body, type=dict[str, Any]) if status == 200 else {}
-    except (MeasureError, ValueError, RecursionError):
-        return {}
-
-
-def engine_version(endpoint: Endpoint) -> tuple[str | None, bool]:
-    """The version, and whether the server is the simulator."""
-    reply = _get_object(endpoint, "/version", 10)
-    version = reply.get("version")
-    if not isinstance(version, str):
-        version = llama_version(_get_object(endpoint, "/props", 10))
-    return version, reply.get("simulated") is True
-
-
-def effective_config(endpoint: Endpoint) -> Config | None:
-    # The first call surveys the whole machine, which takes a while.
-    if info := _get_object(endpoint, "/server_info?config_format=json", 120):
-        return parse_config(info)
-    props = _get_object(endpoint, "/props", 10)
-    return llama_config(props, _get_object(endpoint, "/v1/models", 10)) if props else None
 
 
 def parse_config(info: dict[str, Any]) -> Config | None:
@@ -93,9 +62,3 @@ def _flatten(prefix: str, values: dict[str, Any]) -> Iterator[tuple[str, Any]]:
             yield from _flatten(f"{prefix}.{name}", value)
         else:
             yield f"{prefix}.{name}", scrub(value) if isinstance(value, str) else value
-
-
-def model_identity(name: str) -> tuple[str, str | None]:
-    """A model's id and commit. Offline, vLLM reports the path of a snapshot in place of the id."""
-    found = re.search(r"models--([^/]+)/snapshots/([0-9a-f]{40})", name)
-    return (found[1].replace("--", "/"), found[2]) if found else (name.rstrip("/"), None)

@@ -2,7 +2,7 @@
 
 import re
 
-import msgspec
+from paircard_servers.engines.interface import StartupFacts
 
 _PREFIX = re.compile(r"^(\([^)]*\) *)?((INFO|WARNING|ERROR|CRITICAL) [\d-]+ [\d:]+ \[[^\]]*\] ?)?")
 _COMPILATION = re.compile(r"during inference: <?(\w+)")
@@ -38,12 +38,6 @@ _CAUSES = (
 )
 
 
-class StartupFacts(msgspec.Struct, frozen=True):
-    runner: str | None
-    weights_gib: float | None
-    warnings: list[str]
-
-
 def startup_facts(log: str) -> StartupFacts:
     runner = None
     if "Using V2 Model Runner" in log:
@@ -61,12 +55,10 @@ def startup_facts(log: str) -> StartupFacts:
 
 
 def compilations(log: str) -> list[str]:
-    """The kernels compiled or tuned while requests were waiting."""
     return _COMPILATION.findall(log)
 
 
 def cause_of_death(log: str) -> str | None:
-    """The root cause, the log's own words for it, and a remedy."""
     lines = [text for line in log.splitlines() if (text := _PREFIX.sub("", line).strip())]
     errors = [
         # A validation error names its subject on one line and its reason on the next.
@@ -79,8 +71,3 @@ def cause_of_death(log: str) -> str | None:
             if re.search(pattern, line):
                 return f'{cause}: "{line[:600]}" {remedy}'
     return f'"{errors[-1][:600]}"' if errors else None
-
-
-def last_words(log: str) -> str:
-    lines = log.strip().splitlines()
-    return f'its log ends with "{_PREFIX.sub("", lines[-1]).strip()[:300]}"' if lines else "its log is empty"

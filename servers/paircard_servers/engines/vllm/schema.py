@@ -1,6 +1,6 @@
 """The keys that `--speculative-config` takes, read from vLLM's source or from recorded versions.
 
-To record a version: python -m servers._schema VERSION path/to/vllm/config/speculative.py
+To record a version: python -m paircard_servers.engines.vllm.schema VERSION path/to/vllm/config/speculative.py
 """
 
 import ast
@@ -21,7 +21,7 @@ _TYPES: dict[str, tuple[type, ...]] = {
 }
 
 
-class Key(msgspec.Struct, frozen=True, omit_defaults=True):
+class SchemaKey(msgspec.Struct, frozen=True, omit_defaults=True):
     """With neither types nor choices, the source did not say and any value may do."""
 
     types: list[str] = []
@@ -34,7 +34,14 @@ class Key(msgspec.Struct, frozen=True, omit_defaults=True):
 
 
 class Schema(msgspec.Struct, frozen=True):
-    keys: dict[str, Key]
+    keys: dict[str, SchemaKey]
+
+    @classmethod
+    def of_package(cls, package: Path) -> Self | None:
+        try:
+            return cls.from_source((package / "config" / "speculative.py").read_text("utf-8"))
+        except (OSError, SyntaxError):
+            return None
 
     @classmethod
     def from_source(cls, source: str) -> Self | None:
@@ -57,7 +64,7 @@ def _is_internal(field: ast.AnnAssign) -> bool:
     return "init=False" in text or "SkipValidation[ModelConfig]" in text or "[ParallelConfig]" in text
 
 
-def _key(annotation: ast.expr, aliases: dict[str, ast.expr]) -> Key:
+def _key(annotation: ast.expr, aliases: dict[str, ast.expr]) -> SchemaKey:
     types, choices, pending = [], [], [annotation]
     while pending:
         match pending.pop(0):
@@ -74,8 +81,8 @@ def _key(annotation: ast.expr, aliases: dict[str, ast.expr]) -> Key:
             case ast.Name(name) if name in aliases:
                 pending.append(aliases[name])
             case _:
-                return Key()
-    return Key(types, choices)
+                return SchemaKey()
+    return SchemaKey(types, choices)
 
 
 def recorded_schemas() -> dict[str, Schema]:

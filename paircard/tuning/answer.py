@@ -3,19 +3,17 @@
 import json
 import shlex
 from itertools import takewhile
-from typing import Any, Literal, Self
+from typing import Literal, Self
 
 import msgspec
 
-from paircard.evidence import CONFIRM, FORMAT, HEADER, MANIFEST, SEARCH, Folder, write_file, write_json
+from paircard.evidence import CONFIRM, HEADER, SEARCH, Folder
 from paircard.plan import Cell, Plan
-from paircard.report import to_html, to_markdown
-from paircard.result import Analysis, Manifest, compress, first_difference, hash_faults, seal, verify
+from paircard.result import Analysis
 from paircard.tuning.model import Outlook, Trial, outlooks, winner
 from paircard.tuning.plan import LENGTH, Setting
 from paircard.verdict import Card
-from paircard_loadgen import InputError
-from paircard_servers import Hardware, option
+from paircard_servers import LAUNCHED, Hardware
 
 WINNER, TRIALS, TUNING = "winner.toml", "trials.json", "tune.json"
 
@@ -103,13 +101,9 @@ def _command(plan: Plan, card: Card) -> str:
     speculation = dict(card.speculation)
     if card.draft and card.draft.revision:
         speculation["revision"] = card.draft.revision
-    flags = ["--revision", card.target.revision] if card.target.revision else []
-    flags += (
-        ["--generation-config", "vllm"] if option(card.engine_args, "--generation-config") is None else []
-    )
-    flags += [*card.engine_args, "--speculative-config", json.dumps(speculation)]
+    words = LAUNCHED.deploy_command(card.target.model, card.target.revision, card.engine_args, speculation)
     variables = [f"{name}={shlex.quote(value)}" for name, value in plan.engine.env.items()]
-    return " ".join([*variables, shlex.join(["vllm", "serve", card.target.model, *flags])])
+    return " ".join([*variables, shlex.join(words)])
 
 
 def describe(setting: Setting) -> str:
@@ -119,61 +113,3 @@ def describe(setting: Setting) -> str:
         if key != LENGTH
     ]
     return f"{' '.join(rest)}, {setting[LENGTH]} tokens"
-
-
-def render_tuning(folder: Folder, tuning: Tuning) -> None:
-    from paircard.tuning.report import tuning_document
-
-    document = tuning_document(tuning)
-    write_file(folder.path / "tune.md", to_markdown(document).encode())
-    write_file(folder.path / "report.html", to_html(document).encode())
-
-
-def seal_tuning(folder: Folder) -> Tuning:
-    if (confirm := folder.within(CONFIRM)).has(HEADER) and not confirm.has(MANIFEST):
-        seal(confirm)
-    tuning = Tuning.of(folder)
-    write_json(folder.path / TUNING, tuning)
-    render_tuning(folder, tuning)
-    write_json(folder.path / MANIFEST, Manifest.of(folder))
-    return tuning
-
-
-def verify_tuning(folder: Folder) -> tuple[Tuning | None, list[str]]:
-    if not folder.has(MANIFEST):
-        return None, [f"There is no {MANIFEST}: the run is still going or was killed. `report` closes it."]
-    faults = list(hash_faults(folder))
-    if (confirm := folder.within(CONFIRM)).has(HEADER):
-        faults += [f"{CONFIRM}: {fault}" for fault in verify(confirm)[1]]
-    if faults:
-        return None, faults
-    tuning = Tuning.of(folder)
-    due = {"format": FORMAT} | msgspec.json.decode(msgspec.json.encode(tuning))
-    if change := first_difference(folder.json(TUNING, dict[str, Any]), due):
-        return None, [f"{TUNING} differs from what the records give: {change}."]
-    return tuning, []
-
-
-def _intact(folder: Folder) -> Tuning:
-    tuning, faults = verify_tuning(folder)
-    if tuning is None:
-        raise InputError(
-            f"{folder.path} does not verify, so it is left alone. {faults[0]} Restore it from a copy."
-        )
-    return tuning
-
-
-def report_tuning(folder: Folder) -> Tuning:
-    if not folder.has(MANIFEST):
-        return seal_tuning(folder)
-    render_tuning(folder, tuning := _intact(folder))
-    return tuning
-
-
-def pack_tuning(folder: Folder) -> None:
-    _intact(folder)
-    compress(folder.within(SEARCH))
-    if (confirm := folder.within(CONFIRM)).has(HEADER):
-        compress(confirm)
-        write_json(confirm.path / MANIFEST, Manifest.of(confirm))
-    write_json(folder.path / MANIFEST, Manifest.of(folder))

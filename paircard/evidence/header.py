@@ -1,0 +1,128 @@
+"""run.json: what was set out to be measured. It is written before the first request, and never again."""
+
+from datetime import UTC, datetime
+from typing import Any, Literal, Self
+
+import msgspec
+from msgspec.structs import replace
+
+from paircard import __version__
+from paircard.evidence.finding import Finding
+from paircard.plan import PROMPT_SHAPE, BenchTraffic, Limits, LoadTable, Placement, Plan, Traffic, Workload
+from paircard_loadgen import DEFAULT_BURSTINESS, Arrival, Settings
+from paircard_servers import Hardware, Pin
+
+FORMAT = 1
+# The number of the method by which new results are judged. result/methods.py has every method.
+METHOD = 3
+
+
+class BenchSetup(msgspec.Struct, frozen=True):
+    """A bench's load specification as it is saved, with what first contact showed of the server."""
+
+    url: str
+    settings: Settings
+    workload: str
+    max_tokens: int
+    # For each cell. None: a rate with no cap, and as many requests as the duration took.
+    concurrency: list[int | None]
+    requests: list[int | None]
+    warmup: int
+    timeout: float
+    engine_version: str | None
+    simulated: bool
+    client_hardware: Hardware
+    rates: list[float] = []
+    arrival: Arrival = "poisson"
+    burstiness: float = DEFAULT_BURSTINESS
+    duration_s: float | None = None
+    max_rate: float | None = None
+    prompt_tokens: int | None = None
+    length_spread: float = 0.0
+    prefix_tokens: int = 0
+    prefixes: int = 1
+    distinct_prompts: int | None = None
+    goodput: Limits | None = None
+    # Where the server shows its configuration.
+    revision: str | None = None
+    tokenizer: str | None = None
+    header_names: list[str] = []
+    proxy: str | None = None
+    # What --tokenizer named.
+    counting_tokenizer: str | None = None
+    prompts_sha256: str | None = None
+    prompt_notes: list[str] = []
+    private: bool = False
+
+    @property
+    def traffic(self) -> BenchTraffic:
+        caps, rates = list(filter(None, dict.fromkeys(self.concurrency))), list(dict.fromkeys(self.rates))
+        shape = {key: getattr(self, key) for key in PROMPT_SHAPE}
+        workload = Workload(
+            self.workload, self.max_tokens, file="FILE" if self.prompts_sha256 else None, **shape
+        )
+        load = LoadTable(
+            caps,
+            api=self.settings.api,
+            timeout=self.timeout,
+            rate=rates,
+            arrival=self.arrival,
+            burstiness=self.burstiness,
+            body=self.settings.extra or {},
+            private=self.private,
+        )
+        traffic = BenchTraffic(
+            sampling=self.settings.sampling,
+            load=load,
+            workload=[workload],
+            goodput=self.goodput,
+            duration=self.duration_s,
+            max_rate=self.max_rate,
+            warmup=self.warmup,
+        )
+        if self.requests == list(map(traffic.requests, traffic.cells)):
+            return traffic
+        # Each cell's count is saved, and not the number that was asked for. That is the largest of them.
+        return replace(
+            traffic, workload=[replace(workload, requests=max(filter(None, self.requests), default=None))]
+        )
+
+
+class Declared(msgspec.Struct, frozen=True):
+    """What the user says of the servers' hardware."""
+
+    label: str | None = None
+    gpus: int | None = None
+
+
+class RunHeader(msgspec.Struct, frozen=True, kw_only=True):
+    """It has a plan or a bench."""
+
+    format: int
+    method: int
+    paircard: str
+    created: str
+    plan: Plan | None = None
+    plan_sha256: str | None = None
+    pins: dict[str, Pin] = {}
+    checks: list[Finding] = []
+    placement: Placement | Literal["attached"] | None = None
+    installed_version: str | None = None
+    bench: BenchSetup | None = None
+    declared: Declared = Declared()
+    # Of a plan's prompt files, by workload.
+    prompts_sha256: dict[str, str] = {}
+
+    @classmethod
+    def new(cls, **fields: Any) -> Self:
+        return cls(format=FORMAT, method=METHOD, paircard=__version__, created=now(), **fields)
+
+    @property
+    def traffic(self) -> Traffic:
+        traffic = self.bench.traffic if self.bench else self.plan
+        assert traffic is not None
+        return traffic
+
+
+def now() -> str:
+    return datetime.now(UTC).isoformat(timespec="seconds")

@@ -1,0 +1,163 @@
+"""The harness under `bench`, `run` and `tune`: it claims a folder, plays loads into it, and seals it."""
+
+import contextlib
+import dataclasses
+import secrets
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+from msgspec.structs import replace
+
+from paircard.evidence import (
+    HEADER,
+    PLAN,
+    Folder,
+    Outcome,
+    Phase,
+    Place,
+    Played,
+    RunHeader,
+    Stopped,
+    Store,
+    TokensCounted,
+    locked,
+    write_file,
+    write_json,
+)
+from paircard.figures import Probe, next_level
+from paircard.measure.arms import LiveArm
+from paircard.plan import BenchTraffic, Cell, Traffic
+from paircard.preflight import TokenCounter, require_fit
+from paircard.report import Progress
+from paircard.result import Derived, seal
+from paircard_loadgen import Fleet, InputError, Load, MeasureError, Record, Request, Requests, Sink
+from paircard_workloads import Prompts
+
+_D = TypeVar("_D", bound=Derived)
+_TOP_LOGPROBS = 5
+# A load that only its duration ends draws from this many requests.
+_ENDLESS = 10**12
+
+
+@contextlib.contextmanager
+def new_result(
+    out: Path, header: RunHeader, plan_source: bytes | None = None, reuse: bool = False
+) -> Iterator[Store]:
+    """Locks the folder for the block. With `reuse`, it may hold what a run left that had no header yet."""
+    with locked(out, create=True, reuse=reuse) as folder:
+        if folder.has(HEADER):
+            raise InputError(f"Another paircard has begun a run in {out}. Choose another folder.")
+        if plan_source is not None:
+            write_file(out / PLAN, plan_source)
+        write_json(out / HEADER, header)
+        yield Store(folder)
+
+
+def conduct(store: Store, work: Callable[[], Outcome], kind: type[_D], folder: Folder | None = None) -> _D:
+    """Does the work and seals the store's folder, or one around it, also after Ctrl-C or a failure."""
+    try:
+        store.note(Stopped(work()))
+    except (KeyboardInterrupt, MeasureError, InputError) as error:
+        interrupted = isinstance(error, KeyboardInterrupt)
+        store.note(Stopped("interrupted") if interrupted else Stopped("failed", store.portable(str(error))))
+        seal(folder or store.folder, kind)
+        raise
+    return seal(folder or store.folder, kind)
+
+
+@dataclass
+class Harness:
+    store: Store
+    traffic: Traffic
+    prompts: dict[str, Prompts]
+    fleet: Fleet
+    progress: Progress
+    # Counts the tokens of replies for which the server gives no count.
+    counter: TokenCounter | None = None
+    # The number of the last round. That of a round which was cut short is never used again.
+    last_round: int = 0
+
+    def next_round(self) -> int:
+        self.last_round += 1
+        return self.last_round
+
+    def require_fit(self, arm: LiveArm) -> None:
+        for prompts in self.prompts.values():
+            require_fit(
+                arm.endpoint, arm.settings, prompts, self.traffic.load.timeout, self.traffic.load.private
+            )
+
+    def play_alone(
+        self, arm: LiveArm, phase: Phase, cell: Cell, count: int | None, keep: list[Record] | None = None
+    ) -> Played:
+        """A round of one load, on requests that no other arm plays. With no count, the duration ends it."""
+        draw = self.store.draw(self.prompts[cell.workload], count or _ENDLESS)
+        with self.store.saving(draw) as save:
+            return self.play(arm, phase, self.next_round(), cell, draw, save, keep)
+
+    def play(
+        self, arm: LiveArm, phase: Phase, number: int, cell: Cell, requests: Requests,
+        on_request: Callable[[Request], None] = lambda _: None, keep: list[Record] | None = None,
+    ) -> Played:  # fmt: skip
+        """One load of the round with that number. Its records are saved, and also put in `keep`."""
+        place, store = Place(arm.name, self.store.launch, phase, number, *cell), self.store
+        load, errors, uncounted = self._load(arm, place, requests), list[Record](), list[Record]()
+        tick = self.progress.counting(f"{phase}: {arm.name}, {cell}", len(requests), load.duration_s)
+
+        def on_record(record: Record) -> None:
+            save(record)
+            if record.error and arm.watched:
+                errors.append(record)
+            if self.counter and record.output_tokens is None and record.text and not record.error:
+                uncounted.append(record)
+            if keep is not None:
+                keep.append(record)
+            tick(record.ended_s)
+
+        try:
+            with arm.watching() as seen, store.recorder(place) as save:
+                timing = self.fleet.play(load, Sink(on_record, on_request))
+        finally:
+            self._count_tokens(place, uncounted)
+        if errors:
+            arm.require_serving(
+                errors[0] if phase == "warmup" and len(errors) == len(requests) else None,
+                self.traffic.load.private,
+            )
+        store.note(played := Played(place, timing, **seen))
+        return played
+
+    def _load(self, arm: LiveArm, place: Place, requests: Requests) -> Load:
+        traffic, comparing = self.traffic, place.phase in ("answers", "repeat")
+        logprobs = _TOP_LOGPROBS if (place.phase, arm.name) == ("answers", "baseline") else 0
+        # A new salt gives the load an empty prefix cache, whatever the server was sent before.
+        settings = replace(
+            arm.settings, cache_salt=secrets.token_hex(8), token_ids=comparing, top_logprobs=logprobs
+        )
+        load = Load(
+            arm.endpoint, settings, requests, traffic.schedule(place.cell, place.round), traffic.load.timeout
+        )
+        if not isinstance(traffic, BenchTraffic):
+            return load
+        duration = None if place.phase == "warmup" else traffic.duration
+        return dataclasses.replace(load, duration_s=duration, max_rate=traffic.max_rate)
+
+    def _count_tokens(self, place: Place, records: list[Record]) -> None:
+        if records and self.counter:
+            for record, count in zip(records, self.counter.count([r.text for r in records]), strict=True):
+                record.output_tokens = count
+            self.store.note(TokensCounted(place, {r.request: r.output_tokens or 0 for r in records}))
+
+    def search(self, arm: LiveArm, first: Cell, count: Callable[[Cell], int | None]) -> list[int]:
+        """Seeks the arm's highest load within the limits, from that cell on. Gives its rounds' numbers."""
+        limits, probes, rounds = self.traffic.sought, list[Probe](), []
+        while limits and (level := next_level(limits, probes, first.size)) is not None:
+            cell = first._replace(rate=level) if limits.search == "rate" else Cell(first.workload, int(level))
+            self.fleet.reserve(cell.concurrency)
+            self.progress.say(f"Searching: {arm.name}, {cell}.")
+            played = self.play_alone(arm, "search", cell, count(cell), records := list[Record]())
+            probes.append(Probe.of(limits, cell, played.timing, records))
+            rounds.append(played.place.round)
+        return rounds

@@ -1,0 +1,91 @@
+"""Whether a stopped run may go on: it must be the same plan, prompts, models, engine and GPU."""
+
+from pathlib import Path
+
+import msgspec
+
+from paircard.evidence import HEADER, MANIFEST, PLAN, Evidence, Folder, locked, partial_name
+from paircard.measure.arms import attached_endpoints
+from paircard.measure.launcher import Launcher
+from paircard.plan import Plan, parse_tables
+from paircard.preflight import check
+from paircard.result import Analysis, first_difference, require_intact
+from paircard_loadgen import InputError
+from paircard_servers import effective_config, engine_version
+from paircard_workloads import Prompts
+
+_AFRESH = "Restore it, or start a new run in another folder."
+# The cache's size is measured at each start, and varies a little.
+_MEASURED = ("cache.num_", "cache.kv_cache_size", "cache.kv_cache_max")
+
+
+def never_began(out: Path, source: bytes) -> bool:
+    """A run that was stopped before its header leaves at most a copy of its plan."""
+    if not out.exists():
+        return True
+    with locked(out) as folder:
+        if not {path.name for path in out.iterdir()} <= {PLAN, partial_name(PLAN), partial_name(HEADER)}:
+            return False
+        return not folder.has(PLAN) or folder.read(PLAN) == source
+
+
+def prompt_hashes(prompts: dict[str, Prompts]) -> dict[str, str]:
+    return {name: own.file.content.sha256 for name, own in prompts.items() if own.file}
+
+
+def reopen(
+    folder: Folder, wanted: Plan, source: bytes, base: Path
+) -> tuple[Launcher | None, dict[str, Prompts]]:
+    """Refuses before anything in the folder is changed."""
+    evidence = folder.evidence()
+    header = evidence.header
+    if header.plan is None:
+        raise InputError(f"{folder.path} holds a bench, which cannot be resumed. Choose another --out.")
+    if change := first_difference(parse_tables(folder.read(PLAN)), parse_tables(source)):
+        raise InputError(f"The plan has changed since this run began: {change}. {_AFRESH}")
+    if folder.has(MANIFEST):
+        require_intact(folder, Analysis)
+    plan = header.plan
+    # What is started, read and sent follows from the user's plan alone, wherever the folder came from.
+    if _reach(plan) != _reach(wanted) or any(path.is_symlink() for path in folder.path.rglob("*")):
+        raise InputError(f"{folder.path} holds links, or its {HEADER} is not of this plan. {_AFRESH}")
+    if header.placement is None:
+        raise InputError(
+            f"The pair in {folder.path} failed its checks, so there is nothing to resume. Fix the plan."
+        )
+    prompts = plan.read_prompts(base)
+    for name, digest in prompt_hashes(prompts).items():
+        if digest != header.prompts_sha256.get(name):
+            raise InputError(f"The prompts in {plan.workload_named(name).file} have changed since. {_AFRESH}")
+    if header.placement == "attached":
+        _require_same_servers(plan, evidence, base)
+        return None, prompts
+    checked = check(plan, base, pinned=header.pins, prompts=prompts)
+    launcher = Launcher(plan, checked, header.placement)
+    gpus = [launch.hardware.gpus for launch in evidence.launches] or [launcher.hardware.gpus]
+    for what, then, today in (
+        ("engine version", header.installed_version, launcher.version),
+        ("GPU model", gpus[0], launcher.hardware.gpus),
+        ("model", msgspec.to_builtins(header.pins), msgspec.to_builtins(checked.pins)),
+    ):
+        if change := first_difference(then, today):
+            raise InputError(f"The {what} has changed since this run began: {change}. {_AFRESH}")
+    return launcher, prompts
+
+
+def _reach(plan: Plan) -> tuple[object, ...]:
+    files = [workload.file for workload in plan.workload]
+    return plan.target, plan.speculation, plan.engine, plan.baseline, plan.candidate, files
+
+
+def _require_same_servers(plan: Plan, evidence: Evidence, base: Path) -> None:
+    for name, endpoint in attached_endpoints(plan, base).items():
+        endpoint.get("/health")  # One that is down is reported as that, and not as changed.
+        for arm in evidence.launches_of(name)[:1]:
+            then, today = (
+                {key: value for key, value in (config or {}).items() if not key.startswith(_MEASURED)}
+                for config in (arm.config, effective_config(endpoint))
+            )
+            then["version"], today["version"] = arm.ready.engine_version, engine_version(endpoint)[0]
+            if change := first_difference(then, today):
+                raise InputError(f"The {name}'s engine has changed since this run began: {change}. {_AFRESH}")

@@ -1,0 +1,67 @@
+"""Whether a plan's workloads fit the contexts of its models, as far as that is known before a launch."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+from paircard.evidence import Finding, finding_of
+from paircard.plan import Plan
+from paircard.preflight.counting import TokenCounter
+from paircard.preflight.fit import at_risk, text_of
+from paircard_loadgen import InputError
+from paircard_servers import Checkpoint
+from paircard_workloads import Prompts
+
+
+def _positions(config: dict[str, Any]) -> int | None:
+    """The trained context, stretched by rope scaling where the config counts from the original."""
+    length = config.get("max_position_embeddings") or config.get("n_positions")
+    scaling = config.get("rope_scaling") or config.get("rope_parameters")
+    if not isinstance(length, int):
+        return None
+    if isinstance(scaling, dict) and isinstance(factor := scaling.get("factor"), int | float):
+        return max(length, int(scaling.get("original_max_position_embeddings", length) * factor))
+    return length
+
+
+def check_context(
+    plan: Plan, prompts: dict[str, Prompts], checkpoints: dict[str, Checkpoint]
+) -> Iterator[Finding]:
+    target, draft = checkpoints["target"], checkpoints.get("draft")
+    limit = plan.needs.context_tokens or _positions(target.config())
+    lengths = (_positions(draft.config()) if draft else None, plan.speculation.get("max_model_len"))
+    draft_limit = min(filter(None, lengths), default=None)
+    if needs := {name: tokens for name, own in prompts.items() if (tokens := own.context_tokens)}:
+        name = max(needs, key=needs.__getitem__)
+        facts = {"workload": name, "needs": needs[name]}
+        if limit and limit < needs[name]:
+            yield finding_of("reject", "context_too_short", **facts, limit=limit)
+        if draft_limit and draft_limit < needs[name] + plan.speculation.get("num_speculative_tokens", 0):
+            yield finding_of("reject", "draft_context_too_short", **facts, limit=draft_limit)
+        elif draft_limit:
+            yield finding_of("pass", "draft_context", **facts, limit=draft_limit)
+    # An attached server's limit is its own, and it is asked.
+    if (limit or draft_limit) and not plan.attached and "truncate_prompt_tokens" not in plan.load.body:
+        for own in prompts.values():
+            yield from _rows(
+                own, checkpoints.get("tokenizer", target), limit or math.inf, draft_limit or math.inf
+            )
+
+
+def _rows(prompts: Prompts, tokenizer: Checkpoint, limit: float, draft_limit: float) -> Iterator[Finding]:
+    if not prompts.file or not (risky := at_risk(prompts, min(limit, draft_limit))):
+        return
+    try:
+        counts = TokenCounter(str(tokenizer.folder)).count([text_of(request) for _, request in risky])
+    except InputError:
+        yield finding_of("note", "context_unchecked", file=prompts.file.name)
+        return
+    needs = [(count + row.max_tokens, place) for count, (place, row) in zip(counts, risky, strict=True)]
+    most, place = max(needs)
+    facts = {"case": "row", "place": place, "needs": most}
+    if most > limit:
+        yield finding_of(
+            "reject", "context_too_short", **facts, limit=limit, over=sum(n > limit for n, _ in needs)
+        )
+    elif most > draft_limit:
+        yield finding_of("reject", "draft_context_too_short", **facts, limit=draft_limit)

@@ -1,0 +1,104 @@
+"""A card's facts in words: its findings, each cell's diagnosis, and where speculation pays."""
+
+import itertools
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from paircard.evidence import Finding
+from paircard.plan import Cell
+from paircard.report.phrasebook import Phrasebook
+from paircard.verdict import REASONS, Card, CellResult, Interval, is_about_speed
+from paircard_servers import LAUNCHED, Engine, recognise
+
+PHRASES = Phrasebook(Path(__file__).with_name("sentences.toml"))
+
+
+def interval_text(interval: Interval) -> str:
+    return PHRASES.text("parts", {"case": "figure", "figure": interval})
+
+
+def in_words(finding: Finding, engine: Engine = LAUNCHED) -> Finding:
+    worded = PHRASES.worded(finding)
+    return replace(worded, remedy=worded.remedy and engine.remedies.get(finding.code, worded.remedy))
+
+
+def worded_card(card: Card) -> Card:
+    return fill_in(card, PHRASES, lambda finding: in_words(finding, recognise(card.engine_version)))
+
+
+def fill_in(card: Card, book: Phrasebook, word: Callable[[Finding], Finding]) -> Card:
+    cells = [
+        replace(cell, findings=list(map(word, cell.findings)), diagnosis=_diagnosis(cell, book))
+        for cell in card.cells
+    ]
+    card = replace(
+        card, cells=cells, findings=list(map(word, card.findings)), reasons=list(map(word, card.reasons))
+    )
+    if not cells or any(reason.blocks and REASONS[reason.code] == "ending" for reason in card.reasons):
+        return replace(card, headline=book.text("headline", {"case": "unfinished" if cells else "refused"}))
+    grouped = itertools.groupby(cells, lambda cell: cell.workload + (" by rate" if cell.rate else ""))
+    sweeps = {name: sorted(members, key=lambda cell: Cell.of(cell).size) for name, members in grouped}
+    phrases = {
+        name: [book.text("headline", _phrase(card, cell, book)) for cell in own]
+        for name, own in sweeps.items()
+    }
+    return replace(
+        card,
+        headline="; ".join(f"{name}: {', '.join(own)}" for name, own in phrases.items()) + ".",
+        gain={name: book.text("gain", _gain(card, own)) for name, own in sweeps.items()},
+    )
+
+
+def _diagnosis(cell: CellResult, book: Phrasebook) -> str:
+    if cell.step is None or cell.latency_speedup.value is None:
+        return book.text("diagnosis", {"case": "nothing"})
+    facts, split = msgspec.structs.asdict(cell), cell.mode_split
+    entries = [
+        ("diagnosis", "step"),
+        ("diagnosis", "no_break_even" if cell.step.break_even_acceptance is None else "break_even"),
+    ]
+    entries += [("cause", cell.cause)] if cell.cause else []
+    entries += [] if cell.step.drafting is None else [("diagnosis", "drafting")]
+    if split:
+        facts |= msgspec.structs.asdict(split)
+        entries.append(("diagnosis", "mode" if split.mode_matched else "other_mode"))
+    return " ".join(book.text(code, facts | {"case": case}) for code, case in entries)
+
+
+def _failed_gate(card: Card, cell: CellResult) -> str | None:
+    """A gate that keeps the cell's speed from meaning anything."""
+    findings = (*card.findings, *cell.findings)
+    return next((f.code for f in findings if f.status == cell.verdict and not is_about_speed(f)), None)
+
+
+def _phrase(card: Card, cell: CellResult, book: Phrasebook) -> dict[str, Any]:
+    speedup, at = cell.latency_speedup, {"level": Cell.of(cell).level}
+    if gate := _failed_gate(card, cell):
+        return at | {"case": cell.verdict, "gate": gate}
+    if cell.verdict == "inconclusive" or not (speedup.value and speedup.low and speedup.high):
+        return at | {"case": "undecided"}
+    if speedup.high < 1:
+        return at | {"case": "slower", "slowdown": 1 / speedup.value}
+    failed = [finding.code for finding in cell.findings if finding.status == "reject"]
+    if "latency" in failed:
+        return at | {"case": "no_gain"}
+    gain = at | {"case": "faster" if speedup.low > 1 else "no_change", "speedup": speedup.value}
+    names = [book.text("criteria", {"case": code}) for code in failed]
+    return {"case": "fails", "phrase": gain, "criteria": names} if failed else gain
+
+
+def _gain(card: Card, cells: list[CellResult]) -> dict[str, Any]:
+    winners = [Cell.of(cell) for cell in cells if cell.verdict == "accept"]
+    losers = [Cell.of(cell) for cell in cells if cell.verdict == "reject" and not _failed_gate(card, cell)]
+    if not winners:
+        return {
+            "case": "none" if len(losers) == len(cells) else "not_shown",
+            "axis": "rate" if cells[0].rate else "concurrency",
+        }
+    loser = next((cell.level for cell in losers if cell.size > winners[-1].size), None)
+    levels = [cell.level for cell in winners]
+    return {"case": "ends" if loser else "goes_on", "levels": levels, "last": levels[-1], "loser": loser}

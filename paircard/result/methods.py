@@ -1,0 +1,39 @@
+"""Every method by which a result can have been judged, by the number in its folder."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import msgspec
+
+from paircard.frozen import KEYS_2, OPTIONAL_1, RULES_1, RULES_2, worded_2
+from paircard.report import worded_card
+from paircard.verdict import RULES, Card, Rules
+
+
+class Method(NamedTuple):
+    rules: Rules
+    word: Callable[[Card], Card]
+    # By the name of a type: which of its fields are saved. Other types are saved whole.
+    keys: Mapping[str, str]
+    # Keys that its files may lack, because they came later. They are compared where they are present.
+    optional: str = ""
+    # Keys that hold sentences made from facts. They are never compared, so they may be reworded.
+    sentences: str = "failure"
+
+    def saved(self, value: Any) -> Any:
+        """As this method writes it to JSON."""
+        if isinstance(value, msgspec.Struct):
+            names = self.keys.get(type(value).__name__, "").split() or value.__struct_fields__
+            return {name: self.saved(getattr(value, name)) for name in names}
+        if isinstance(value, dict):
+            return {str(key): self.saved(member) for key, member in value.items()}
+        return list(map(self.saved, value)) if isinstance(value, list | tuple) else value
+
+
+_ADDED_IN_3 = {"Finding": "facts", "CellResult": "cause"}
+_KEYS_3 = {name: f"{keys} {_ADDED_IN_3.get(name, '')}" for name, keys in KEYS_2.items()}
+METHODS = {
+    1: Method(RULES_1, worded_2, KEYS_2, OPTIONAL_1),
+    2: Method(RULES_2, worded_2, KEYS_2),
+    3: Method(RULES, worded_card, _KEYS_3, sentences="failure message remedy headline diagnosis gain"),
+}

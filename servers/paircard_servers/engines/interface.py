@@ -1,0 +1,139 @@
+"""What paircard asks of an engine. To support another, subclass one of these and list it in known.py."""
+
+import abc
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+import msgspec
+
+from paircard_loadgen import Endpoint, MeasureError
+from paircard_servers.checkpoint import Checkpoint
+from paircard_servers.process import Command, ServerProcess
+
+# A server's effective settings, flat and under neutral names such as `scheduler.max_num_seqs`.
+Config = dict[str, Any]
+# A plan's [speculation] table.
+Speculation = Mapping[str, Any]
+# What a check found: the status, reason code and facts of a finding.
+Observation = tuple[Literal["pass", "note", "reject"], str, dict[str, Any]]
+
+
+class StartupFacts(msgspec.Struct, frozen=True):
+    runner: str | None
+    weights_gib: float | None
+    warnings: list[str]
+
+
+class Installation(NamedTuple):
+    python: str
+    package: Path
+    version: str | None
+
+
+class Needs(NamedTuple):
+    """What a server's arguments ask for. None: they leave it to the engine."""
+
+    gpus: int
+    memory_share: float | None
+    cache_bytes: float | None
+    context_tokens: float | None
+    tokenizer: str | None
+    tokenizer_revision: str | None
+
+
+class Serving(NamedTuple):
+    """What one server is to serve. `checkpoints` are by role: target, and perhaps draft and tokenizer."""
+
+    name: str
+    checkpoints: Mapping[str, Checkpoint]
+    args: Sequence[str]
+    speculation: Speculation | None
+
+
+class Engine(abc.ABC):
+    """An engine that paircard can attach to. A method gives None when the server is not of this engine."""
+
+    name: str
+    # Its Prometheus counters, and the neutral name of each.
+    counters: Mapping[str, str]
+    # If a line of /metrics begins like this, the server would count any draft that it made.
+    draft_counting_prefix: str | None = None
+    # Whether its configuration names the draft, the method and the draft length.
+    shows_speculation = False
+    lossy_samplers: Collection[str] = ()
+    # By reason code: advice in this engine's own terms, in place of the general remedy.
+    remedies: Mapping[str, str]
+
+    @abc.abstractmethod
+    def version(self, endpoint: Endpoint) -> tuple[str, bool] | None:
+        """Its version, and whether the server is paircard's simulator."""
+
+    @abc.abstractmethod
+    def configuration(self, endpoint: Endpoint) -> Config | None: ...
+
+    def kv_tokens(self, metrics: str) -> int | None:
+        """The size of its KV cache, from the text of /metrics."""
+        return None
+
+    def count_tokens(self, endpoint: Endpoint, body: dict[str, Any]) -> int | None:
+        """The length of a request's prompt, with its chat template."""
+        return None
+
+
+class LaunchableEngine(Engine):
+    """An engine that paircard can also check a plan against, and start."""
+
+    install_command: str
+    memory_share_flag: str
+
+    @abc.abstractmethod
+    def check_arguments(self, args: Sequence[str], private: bool) -> None:
+        """Raises SettingError for an argument that may not stand in a plan."""
+
+    @abc.abstractmethod
+    def draft_of(self, speculation: Speculation) -> str | None:
+        """The checkpoint that drafts, if the method has one."""
+
+    @abc.abstractmethod
+    def needs(self, args: Sequence[str]) -> Needs: ...
+
+    @abc.abstractmethod
+    def find(self, python: str) -> Installation | None: ...
+
+    @abc.abstractmethod
+    def check(self, serving: Serving, installation: Installation | None) -> Iterator[Observation]:
+        """Whether the engine takes this speculation with these checkpoints, as far as they are known."""
+
+    @abc.abstractmethod
+    def command(self, serving: Serving, installation: Installation) -> Command: ...
+
+    @abc.abstractmethod
+    def deploy_command(
+        self, model: str, revision: str | None, args: Sequence[str], speculation: Speculation
+    ) -> list[str]:
+        """What a user runs to serve what was measured."""
+
+    @abc.abstractmethod
+    def same_mode(self, server: ServerProcess) -> Command:
+        """The arguments and variables that force on another server the mode that this one chose."""
+
+    @abc.abstractmethod
+    def startup_facts(self, log: str) -> StartupFacts: ...
+
+    @abc.abstractmethod
+    def compilations(self, log: str) -> list[str]:
+        """The kernels that were compiled or tuned while requests were waiting."""
+
+    @abc.abstractmethod
+    def cause_of_death(self, log: str) -> str | None:
+        """The root cause, the log's own words for it, and a remedy."""
+
+
+def get_object(endpoint: Endpoint, route: str, timeout: float = 10) -> dict[str, Any]:
+    """A route's JSON object. Empty however the server lacks it: some gateways just drop the connection."""
+    try:
+        status, body = endpoint.get(route, timeout)
+        return msgspec.json.decode(body, type=dict[str, Any]) if status == 200 else {}
+    except (MeasureError, ValueError, RecursionError):
+        return {}

@@ -1,0 +1,95 @@
+"""vLLM's flags: reading their values, and refusing those that may not stand in a plan."""
+
+import re
+from collections.abc import Sequence
+
+from paircard_loadgen import SettingError
+
+# Separate flags of older and newer vLLM, and the [speculation] key that each stands for.
+_SPECULATION_FLAGS = {
+    "--speculative-model": "model",
+    "--num-speculative-tokens": "num_speculative_tokens",
+    "--speculative-draft-tensor-parallel-size": "draft_tensor_parallel_size",
+    "-spec-draft-tp": "draft_tensor_parallel_size",
+    "--speculative-model-quantization": "quantization",
+    "--speculative-max-model-len": "max_model_len",
+    "--speculative-disable-by-batch-size": "disable_by_batch_size",
+    "--ngram-prompt-lookup-max": "prompt_lookup_max",
+    "--ngram-prompt-lookup-min": "prompt_lookup_min",
+    "--spec-method": "method",
+    "--spec-model": "model",
+    "--spec-tokens": "num_speculative_tokens",
+}
+_SAVED = "the plan is saved with the result"
+_REFUSED = {
+    ("--speculative-config", "-sc"): "it would reach the baseline too. Write its keys under [speculation]",
+    ("--model", "--revision", "--served-model-name"): "[target] names the model. Remove it",
+    ("--host", "--port", "--uds"): "servers get a free port on loopback. Remove it",
+    ("--ssl-keyfile", "--ssl-certfile", "--api-key"): "launched servers listen on loopback only. Remove it",
+    ("--hf-token",): f"{_SAVED}. Set HF_TOKEN in your shell",
+    ("--disable-log-stats",): "it turns off the counters that prove speculation. Remove it",
+    ("--config",): "the card could not show what the file holds. List its flags here",
+    (
+        "--use-v2-block-manager",
+        "--speculative-disable-mqa-scorer",
+        "--spec-decoding-acceptance-method",
+        "--disable-logprobs-during-spec-decoding",
+    ): "vLLM dropped it with its old engine. Remove it",
+}
+_REFUSED_IN_PRIVATE: dict[tuple[str, ...], str] = {
+    ("--enable-log-requests", "--enable-log-outputs"): "it would write private text to the log. Remove it"
+}
+
+
+def flag_name(arg: str) -> str:
+    """vLLM takes `--a_b`, `--a-b=1` and `--a-b.c` as spellings of `--a-b`."""
+    return re.split(r"[=.]", arg)[0].replace("_", "-")
+
+
+def option(args: Sequence[str], *names: str) -> str | None:
+    """The last value given for any of these flags; empty if the flag has none."""
+    value = None
+    for arg, following in zip(args, [*args[1:], "--"], strict=False):
+        if flag_name(arg) in names:
+            value = arg.partition("=")[2] or ("" if following.startswith("--") else following)
+    return value
+
+
+def number(args: Sequence[str], *names: str) -> float | None:
+    """A flag's positive value, with vLLM's suffixes: 2k is 2,000 and 2K is 2,048."""
+    found = re.fullmatch(r"(\d*\.?\d+)([kmgtKMGT]?)", option(args, *names) or "")
+    if not found:
+        return None
+    power = " kmgt".index(found[2].lower() or " ")
+    return float(found[1]) * float((1024 if found[2].isupper() else 1000) ** power) or None
+
+
+def gpus_needed(args: Sequence[str]) -> int:
+    count = 1
+    # Decode context parallelism is not among these: it reuses the tensor-parallel GPUs.
+    for way, short in (("tensor", "t"), ("pipeline", "p"), ("data", "d"), ("prefill-context", "pc")):
+        count *= int(number(args, f"--{way}-parallel-size", f"-{short}p") or 1)
+    return count
+
+
+def check_flags(args: Sequence[str], private: bool) -> None:
+    flags = [flag_name(arg) for arg in args]
+    if old := [flag for flag in flags if flag in _SPECULATION_FLAGS]:
+        modern = "\n".join(_modern_line(flag, option(args, flag) or "") for flag in old)
+        complaint = f": speculation is not set by {', '.join(old)}. Remove that and write:"
+        raise SettingError("engine.args", f"{complaint}\n[speculation]\n{modern}")
+    for arg, flag in zip(args, flags, strict=True):
+        if re.match(r"--[\w-]+\s", arg):
+            complaint = f': {arg.split()[0]} and its value are one item. Write ["--flag", "value"].'
+            raise SettingError("engine.args", complaint)
+        for names, reason in (_REFUSED | (_REFUSED_IN_PRIVATE if private else {})).items():
+            if flag in names:
+                raise SettingError("engine.args", f": {flag} cannot be used: {reason}.")
+
+
+def _modern_line(flag: str, value: str) -> str:
+    key = _SPECULATION_FLAGS[flag]
+    if value == "[ngram]":
+        return 'method = "ngram"'
+    line = f"{key} = {value}" if value.isdecimal() else f'{key} = "{value}"'
+    return f'method = "draft_model"\n{line}' if flag == "--speculative-model" else line
