@@ -5,9 +5,12 @@ import socketserver
 import threading
 
 import pytest
-from helpers import FAKE_ENGINE, ROOT, checkpoint
+from helpers import FAKE_ENGINE, checkpoint
 
 from paircard_servers import Behaviour, SimulatedEngine, Simulator, listen
+
+# Hundreds of processes are started here, and each would compile paircard again.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 
 @pytest.fixture(autouse=True)
@@ -87,7 +90,7 @@ def raw_server():
 @pytest.fixture
 def fake_engine(tmp_path, monkeypatch):
     """Puts the stand-in for vLLM on the path, two models in tmp_path, and gives the file of process ids."""
-    monkeypatch.setenv("PYTHONPATH", os.pathsep.join([str(FAKE_ENGINE), str(ROOT)]))
+    monkeypatch.setenv("PYTHONPATH", str(FAKE_ENGINE))
     monkeypatch.setenv("FAKE_PIDS", str(pids := tmp_path / "pids"))
     pids.touch()
     checkpoint(tmp_path / "target")

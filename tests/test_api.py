@@ -3,11 +3,13 @@
 import asyncio
 import shutil
 import signal
+import subprocess
+import sys
 import threading
 
 import psutil
 import pytest
-from helpers import DATA, PAIR, SMALL_LOAD, lines, wait_for, write
+from helpers import DATA, PAIR, SMALL_LOAD, cli, lines, wait_for, write
 
 import paircard
 from paircard_servers.process import free_port
@@ -66,3 +68,30 @@ def test_an_interrupt_reaches_the_child(tmp_path, simulate, request):
     with pytest.raises(KeyboardInterrupt):
         paircard.bench(simulate(), tmp_path, concurrency=1, duration=100)
     assert (paircard.load(tmp_path).summary["complete"], psutil.Process().children()) == (False, [])
+
+
+def test_files_beside_the_users_script_hide_no_package(tmp_path, simulate):
+    for name in ("servers", "loadgen", "workloads"):
+        write(tmp_path / f"{name}.py", "raise SystemExit('imported')")
+    call = f"paircard.bench('{simulate()}', 'out', concurrency=2, requests=2, max_tokens=2, workers=2)"
+    script = write(tmp_path / "mine.py", f"import paircard\nprint({call}.cells.succeeded[0])")
+    assert subprocess.check_output([sys.executable, script], cwd=tmp_path, text=True) == "2\n"
+
+
+def test_an_engine_gets_the_same_environment_as_from_the_command_line(tmp_path, fake_engine):
+    python = write(tmp_path / "python", f'#!/bin/sh\nenv > {tmp_path}/env\nexec {sys.executable} "$@"\n')
+    python.chmod(0o755)
+    plan = write(
+        tmp_path / "plan.toml", f'{PAIR}[engine]\npython = "{python}"\nargs = ["--max-model-len", "9"]'
+    )
+    seen = []
+    for way in (lambda out: cli("run", plan, "--out", out), lambda out: paircard.run(plan, out)):
+        way(tmp_path / f"out-{len(seen)}")
+        seen.append(sorted(line for line in (tmp_path / "env").read_text().splitlines() if "PYTHON" in line))
+        (tmp_path / "env").unlink()
+    assert seen[0] == seen[1] != []
+
+
+def test_a_failure_is_not_read_from_what_was_printed(tmp_path, simulate):
+    with pytest.raises(paircard.InputError, match=r"^--workload: 'Error: Could not x' is not valid"):
+        paircard.bench(simulate(), tmp_path, workload="Error: Could not x")

@@ -2,6 +2,7 @@
 
 import contextlib
 import signal
+import sys
 import threading
 from collections.abc import Callable, Iterator
 
@@ -22,11 +23,15 @@ def on_stop_signal(action: Callable[[], object]) -> Iterator[None]:
         numbers.append(signal.SIGHUP)
     in_main = threading.current_thread() is threading.main_thread()
     previous = {number: signal.signal(number, handle) for number in numbers} if in_main else {}
+    # An interrupt that lands in a finalizer is printed and dropped. `raise_if_stopped` raises it again.
+    complain = sys.unraisablehook
+    sys.unraisablehook = lambda seen: None if seen.exc_type is KeyboardInterrupt else complain(seen)
     try:
         yield
         raise_if_stopped()
     finally:
         _received.clear()
+        sys.unraisablehook = complain
         for number, handler in previous.items():
             signal.signal(number, handler)
 

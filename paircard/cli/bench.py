@@ -10,18 +10,8 @@ from typing import Any
 
 import click
 
-from paircard.cli.support import (
-    COUNT,
-    NOT_MEASURED,
-    OUT,
-    PATH,
-    Failure,
-    Levels,
-    SafeCommand,
-    hardware_options,
-    show,
-    worker_options,
-)
+from paircard.cli.ending import NOT_MEASURED, Failure, SafeCommand, show
+from paircard.cli.options import COUNT, OUT, PATH, Levels, hardware_options, worker_options
 
 _LIMIT_NAMES = {"ttft": "ttft_ms", "tpot": "tpot_ms", "latency": "latency_ms", "e2el": "latency_ms"}
 

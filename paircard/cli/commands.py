@@ -10,23 +10,8 @@ import click
 from paircard import __version__
 from paircard.cli.bench import bench, calibrate
 from paircard.cli.compare import compare
-from paircard.cli.support import (
-    BAD_INPUT,
-    DONE,
-    INCONCLUSIVE,
-    OUT,
-    PATH,
-    POSITIVE,
-    REJECTED,
-    SHARE,
-    Failure,
-    Finite,
-    SafeCommand,
-    hardware_options,
-    say,
-    show,
-    worker_options,
-)
+from paircard.cli.ending import BAD_INPUT, DONE, INCONCLUSIVE, REJECTED, Failure, SafeCommand, say, show
+from paircard.cli.options import OUT, PATH, POSITIVE, SHARE, Finite, hardware_options, worker_options
 
 if TYPE_CHECKING:
     from paircard.evidence import Folder

@@ -6,7 +6,8 @@ from pathlib import Path
 
 import click
 
-from paircard.cli.support import DONE, INCONCLUSIVE, PATH, REJECTED, Finite, SafeCommand, say
+from paircard.cli.ending import DONE, INCONCLUSIVE, REJECTED, SafeCommand, say
+from paircard.cli.options import PATH, Finite
 
 _DEFAULT_TOLERANCE = 0.05
 _GATE_EXITS = {"pass": DONE, "regression": REJECTED, "cannot tell": INCONCLUSIVE}

@@ -1,16 +1,14 @@
 """A comparison as a document and as CSV."""
 
-import csv
-import io
 from collections.abc import Iterator
 from typing import Any
 
-import msgspec
+from msgspec.structs import astuple
 
 from paircard.comparison.data import JUDGED, ComparedFigures
 from paircard.comparison.matching import ConditionGap
 from paircard.comparison.ratios import Compared, Comparison, RegressionGate, Row
-from paircard.report import Block, Bullets, Document, Heading, Paragraph, Table, csv_text, figure
+from paircard.report import Block, Bullets, Document, Heading, Paragraph, Table, figure, to_csv
 from paircard.verdict import Interval
 
 _UNRECORDED = "not recorded"
@@ -166,7 +164,7 @@ def _speed(rows: list[Row]) -> Iterator[Block]:
             line += [figure(getattr(row.figures, name)), _interval(row.ratios[name]) if row.against else ""]
         lines.append([*line, _remarks(row)])
     figures = ["Mean latency, ms", "Ratio", "Median TTFT, ms", "Ratio", "Tokens/s", "Ratio"]
-    yield _table(["Load", "Arm", "Analysis", *figures, "Marks"], lines, optional=1)
+    yield _table(["Load", "Arm", "Result", *figures, "Marks"], lines, optional=1)
     yield Paragraph(
         "A ratio is the result over the reference: below 1 is better for times, above 1 for tokens/s. The "
         "runs are unpaired, and each 95% interval includes an allowance for launches. It does not cover how "
@@ -189,7 +187,7 @@ def _efficiency(rows: list[Row]) -> Iterator[Block]:
     }
     figures = ["Mean TPOT, ms", "Tokens/s per GPU", "Joules per token", "Cost per million output tokens"]
     table = [[*key, *line] for key, line in lines.items()]
-    yield _table(["Load", "Arm", "Analysis", *figures, "Marks"], table, optional=2)
+    yield _table(["Load", "Arm", "Result", *figures, "Marks"], table, optional=2)
     yield Paragraph("These have no interval. Energy is that of the whole GPUs, idle draw included.")
 
 
@@ -212,21 +210,12 @@ def comparison_csv(comparison: Comparison) -> str:
     own = [name for name in Row.__struct_fields__ if name not in ("load", "figures", "ratios", "marks")]
     ratios = [f"{name}_{part}" for name in JUDGED for part in ("ratio", "ratio_low", "ratio_high")]
     setups = {result.name: result.setup for result in comparison.results}
-    text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(
+    lines: list[list[object]] = [
         [*own, *ComparedFigures.__struct_fields__, *ratios, "gpu", "gpu_count", "engine_version", "marks"]
-    )
+    ]
     for row in comparison.rows:
-        setup = setups[row.result]
-        values = [
-            *(getattr(row, name) for name in own),
-            *msgspec.structs.astuple(row.figures),
-            *(part for name in JUDGED for part in msgspec.structs.astuple(row.ratios[name])),
-            ", ".join(dict.fromkeys(setup.hardware.gpus)),
-            setup.gpu_count,
-            setup.engine_version,
-            ", ".join(row.marks),
-        ]
-        writer.writerow([csv_text(value) if isinstance(value, str) else value for value in values])
-    return text.getvalue()
+        setup, line = setups[row.result], [*(getattr(row, name) for name in own), *astuple(row.figures)]
+        line += [part for name in JUDGED for part in astuple(row.ratios[name])]
+        gpus = ", ".join(dict.fromkeys(setup.hardware.gpus))
+        lines.append([*line, gpus, setup.gpu_count, setup.engine_version, ", ".join(row.marks)])
+    return to_csv(lines)

@@ -61,25 +61,12 @@ class BenchSetup(msgspec.Struct, frozen=True):
         workload = Workload(
             self.workload, self.max_tokens, file="FILE" if self.prompts_sha256 else None, **shape
         )
-        load = LoadTable(
-            caps,
-            api=self.settings.api,
-            timeout=self.timeout,
-            rate=rates,
-            arrival=self.arrival,
-            burstiness=self.burstiness,
-            body=self.settings.extra or {},
-            private=self.private,
-        )
+        shared = {key: getattr(self, key) for key in ("timeout", "arrival", "burstiness", "private")}
+        load = LoadTable(caps, rate=rates, api=self.settings.api, body=self.settings.extra or {}, **shared)
         traffic = BenchTraffic(
-            sampling=self.settings.sampling,
-            load=load,
-            workload=[workload],
-            goodput=self.goodput,
-            duration=self.duration_s,
-            max_rate=self.max_rate,
-            warmup=self.warmup,
+            sampling=self.settings.sampling, load=load, workload=[workload], goodput=self.goodput
         )
+        traffic = replace(traffic, duration=self.duration_s, max_rate=self.max_rate, warmup=self.warmup)
         if self.requests == list(map(traffic.requests, traffic.cells)):
             return traffic
         # Each cell's count is saved, and not the number that was asked for. That is the largest of them.

@@ -1,19 +1,8 @@
 """The one definition of each measure, for cards, benches, charts, comparisons and the API alike."""
 
 from paircard.figures.capacity import Capacity, Probe, capacities, next_level
-from paircard.figures.cell_data import (
-    ARMS,
-    CellData,
-    Paired,
-    Ratio,
-    ReplyPair,
-    RoundFigures,
-    latency_speedup,
-    length_ratio,
-    reply_pairs,
-    throughput_ratio,
-    ttft_ratio,
-)
+from paircard.figures.cell_data import ARMS, CellData, Paired, Ratio, ReplyPair, RoundFigures, latency_speedup
+from paircard.figures.cell_data import length_ratio, reply_pairs, throughput_ratio, ttft_ratio
 from paircard.figures.client import ClientLoad, client_load
 from paircard.figures.flow import peak_in_flight
 from paircard.figures.measures import Spread, latency_of, succeeded, throughput_of, total_tokens, ttft_of

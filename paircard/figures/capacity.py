@@ -15,6 +15,7 @@ from paircard_loadgen import Record, Timing
 # The search ends when the highest load that passed and the lowest that failed are this close.
 _RESOLUTION = 1.1
 _LOWEST_RATE = 0.1
+_Limit = Literal["limits", "search_max", "not_judged", "unfinished"]
 
 
 class Probe(msgspec.Struct, frozen=True):
@@ -49,7 +50,7 @@ class Capacity(msgspec.Struct, frozen=True):
     level: float | None
     # The lowest that did not meet them, or could not be judged.
     above: float | None
-    limited_by: Literal["limits", "search_max", "not_judged", "unfinished"]
+    limited_by: _Limit
     output_tokens_per_s: float | None
     probes: list[Probe]
 
@@ -99,16 +100,11 @@ def capacities(evidence: Evidence) -> list[Capacity]:
         if next_level(limits, probes) is not None:
             found.append(Capacity(arm, workload, limits.search, None, None, "unfinished", None, probes))
             continue
+        level, speed = (best[-1].level, best[-1].output_tokens_per_s) if best else (None, None)
+        why: _Limit = "search_max" if failed is None else "not_judged" if failed.meets is None else "limits"
         found.append(
             Capacity(
-                arm,
-                workload,
-                limits.search,
-                best[0].level if best else None,
-                failed.level if failed else None,
-                "search_max" if failed is None else "not_judged" if failed.meets is None else "limits",
-                best[-1].output_tokens_per_s if best else None,
-                probes,
+                arm, workload, limits.search, level, failed.level if failed else None, why, speed, probes
             )
         )
     return found

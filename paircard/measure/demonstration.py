@@ -14,37 +14,7 @@ _ARMS = {
     "baseline": "",
     "candidate": "--draft-tokens 3 --draft-cost 0.3 --acceptance 0.95 --open-acceptance 0.25",
 }
-_PLAN = """\
-# SIMULATED: both servers were paircard's simulator.
-[target]
-model = "simulated"
-
-[speculation]
-method = "draft_model"
-model = "simulated-draft"
-num_speculative_tokens = 3
-
-[baseline]
-url = "{baseline}"
-
-[candidate]
-url = "{candidate}"
-
-[load]
-concurrency = [1, 8]
-rounds = 6
-max_rounds = 8
-
-[[workload]]
-name = "short"
-max_tokens = 20
-requests = [2, 16]
-
-[[workload]]
-name = "long"
-max_tokens = 24
-requests = [4, 8]
-"""
+_PLAN = Path(__file__).with_name("demo.toml")
 
 
 def demo(out: Path, progress: Progress) -> Analysis:
@@ -52,5 +22,5 @@ def demo(out: Path, progress: Progress) -> Analysis:
     modules = {arm: ["paircard.cli", "simulate", *flags.split()] for arm, flags in _ARMS.items()}
     with tempfile.TemporaryDirectory() as scratch, own_servers(modules) as servers:
         plan = Path(scratch, "plan.toml")
-        plan.write_text(_PLAN.format_map({arm: server.endpoint.url for arm, server in servers.items()}))
+        plan.write_text(_PLAN.read_text().format_map({arm: one.endpoint.url for arm, one in servers.items()}))
         return run_pair(plan, out, progress)

@@ -1,10 +1,6 @@
 """A bench's report, and each arm's own figures as tables and as CSV."""
 
-import csv
-import io
 from collections.abc import Iterator
-from functools import reduce
-from typing import Any
 
 from paircard.evidence import BenchSetup
 from paircard.figures import Capacity, CellSummary, Spread, Summary
@@ -12,47 +8,13 @@ from paircard.plan import Cell
 from paircard.report.charts.data import Boxes, bench_doubts
 from paircard.report.charts.load import load_charts
 from paircard.report.command import bench_command
-from paircard.report.document import (
-    Block,
-    Bullets,
-    Code,
-    Document,
-    Heading,
-    Paragraph,
-    Table,
-    csv_text,
-    figure,
-)
+from paircard.report.document import Block, Bullets, Code, Document, Heading, Paragraph, Table, figure
 from paircard.report.wording import PHRASES
 from paircard.verdict import client_facts
 from paircard_servers import recognise
 from paircard_workloads import WORKLOADS
 
 SIMULATED = "SIMULATED: these figures come from paircard's simulator and say nothing about any real engine."
-_SPREADS = ("ttft_ms", "latency_ms", "tpot_ms", "chunk_gap_ms")
-_COLUMNS = (
-    "arm",
-    "workload",
-    "concurrency",
-    "requests",
-    "succeeded",
-    "failed",
-    "output_tokens",
-    "output_tokens_per_s",
-    "total_tokens_per_s",
-    "requests_per_s",
-)
-_POINTS = ("mean", "p50", "p90", "p99")
-_LATER_COLUMNS = {
-    "rate": ["rate"],
-    "achieved_rate": ["arrivals", "achieved_per_s"],
-    "wait_ms_p99": ["arrivals", "wait_ms", "p99"],
-    "steady_tokens_per_s": ["steady_tokens_per_s"],
-    "goodput_share": ["goodput", "share"],
-    "goodput_requests_per_s": ["goodput", "requests_per_s"],
-    "client_bound": ["client", "bound"],
-    "valid": ["valid"],
-}
 
 
 def machine(summary: Summary) -> str:
@@ -293,28 +255,3 @@ def bench_document(summary: Summary, brief: bool = True, boxes: Boxes | None = N
     return Document(
         f"{'SIMULATED bench' if summary.simulated else 'Bench'} of {setup.settings.model}", blocks
     )
-
-
-def _member(value: Any, name: str) -> Any:
-    return None if value is None else getattr(value, name)
-
-
-def _field(value: object) -> object:
-    return (
-        csv_text(value) if isinstance(value, str) else round(value, 3) if isinstance(value, float) else value
-    )
-
-
-def summary_csv(summary: Summary) -> str:
-    """An unknown figure is an empty field."""
-    text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    spreads = [f"{name}_{point}" for name in _SPREADS for point in _POINTS]
-    writer.writerow([*_COLUMNS, *spreads, "source", *_LATER_COLUMNS])
-    for cell in summary.cells:
-        values = [getattr(cell, name) for name in _COLUMNS]
-        values += [getattr(getattr(cell, name), point) for name in _SPREADS for point in _POINTS]
-        values.append("SIMULATED" if summary.simulated else "measured")
-        values += [reduce(_member, path, cell) for path in _LATER_COLUMNS.values()]
-        writer.writerow(map(_field, values))
-    return text.getvalue()

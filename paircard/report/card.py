@@ -43,7 +43,7 @@ def card_document(card: Card, summary: Summary, brief: bool, boxes: Boxes | None
     blocks += [_verdicts(cells, doubts)] if cells else []
     blocks += [Heading("Why"), Bullets(_reasons(card.reasons))]
     if cells and card.speculation["method"] != NO_SPECULATION:
-        blocks += [Heading("DiagnosisTable"), Bullets([f"{_name(cell)}: {cell.diagnosis}" for cell in cells])]
+        blocks += [Heading("Diagnosis"), Bullets([f"{_name(cell)}: {cell.diagnosis}" for cell in cells])]
     blocks += _context(card, cells) if cells and not brief else []
     blocks += capacity_blocks(summary)
     if boxes is not None:
@@ -228,7 +228,7 @@ def _gates(card: Card) -> Iterator[Block]:
         for finding, places in _grouped(sorted(findings, key=lambda finding: order.index(finding.status)))
     ]
     yield Heading("Checks, gates and criteria", folded=True)
-    yield Table(["Analysis", "Code", "Cells", "Evidence"], rows)
+    yield Table(["Result", "Code", "Cells", "Evidence"], rows)
 
 
 def _pin(pin: Pin) -> str:

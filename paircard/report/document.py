@@ -1,8 +1,11 @@
 """A report as plain blocks, and its three renderings. Every string stays text in each of them."""
 
+import csv
+import io
 import itertools
 import re
 import sys
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -77,6 +80,13 @@ def csv_text(text: str) -> str:
     """For a CSV field that holds text: a spreadsheet would run one that starts like a formula."""
     line = plain(text).replace("\n", " ")
     return f"'{line}" if line.lstrip().startswith(("=", "+", "-", "@")) else line
+
+
+def to_csv(rows: Iterable[Iterable[object]]) -> str:
+    text = io.StringIO()
+    safe = ([csv_text(value) if isinstance(value, str) else value for value in row] for row in rows)
+    csv.writer(text, lineterminator="\n").writerows(safe)
+    return text.getvalue()
 
 
 def figure(value: float | None, pattern: str = ",.1f") -> str:

@@ -1,8 +1,7 @@
 """What is derived from a folder's evidence: its JSON files and its renderings."""
 
-import abc
 from dataclasses import dataclass, field
-from typing import Self
+from typing import Protocol, Self
 
 import msgspec
 
@@ -22,26 +21,21 @@ from paircard.result.methods import METHODS, Method
 from paircard.verdict import Card, make_card
 
 
-class Derived(abc.ABC):
+class Derived(Protocol):
     """One kind of result. It is a pure function of its folder, which is what lets `verify` recompute it."""
 
     method: Method
 
     @classmethod
-    @abc.abstractmethod
     def of(cls, folder: Folder) -> Self: ...
 
-    @abc.abstractmethod
     def files(self) -> dict[str, msgspec.Struct]:
         """Its JSON files, by name."""
 
-    @abc.abstractmethod
     def document(self, brief: bool = False) -> Document: ...
 
-    @abc.abstractmethod
     def renderings(self) -> dict[str, bytes]: ...
 
-    @abc.abstractmethod
     def outcome(self) -> str:
         """In a few words."""
 

@@ -4,24 +4,11 @@ from paircard.verdict.card import Card, Standing, make_card
 from paircard.verdict.cell_result import CellResult
 from paircard.verdict.diagnosis import acceptance, step_cost
 from paircard.verdict.gates.answers import Divergence, answers_gate, timed_answers_gate
-from paircard.verdict.gates.bias import (
-    disturbance_gate,
-    looping_gate,
-    pooled_tails_gate,
-    self_comparison_gate,
-    shorter_answers_gate,
-)
+from paircard.verdict.gates.bias import disturbance_gate, looping_gate, pooled_tails_gate
+from paircard.verdict.gates.bias import self_comparison_gate, shorter_answers_gate
 from paircard.verdict.gates.cache import prefix_cache_gate, stale_cache_gate
-from paircard.verdict.gates.measurement import (
-    baseline_finding,
-    baseline_gate,
-    client_facts,
-    client_gate,
-    errors_gate,
-    lengths_gate,
-    speculation_gate,
-    stop_rules_gate,
-)
+from paircard.verdict.gates.measurement import baseline_finding, baseline_gate, client_facts, client_gate
+from paircard.verdict.gates.measurement import errors_gate, lengths_gate, speculation_gate, stop_rules_gate
 from paircard.verdict.gates.resources import resource_gate
 from paircard.verdict.gates.setup import setup_gate
 from paircard.verdict.reasons import REASONS, is_about_speed

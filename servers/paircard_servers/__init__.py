@@ -4,16 +4,8 @@ from paircard_servers.checkpoint import Checkpoint, Pin, model_identity, resolve
 from paircard_servers.engines.counters import Snapshot, final_metrics, snapshot
 from paircard_servers.engines.interface import Config, Engine, Installation, Needs, Serving, StartupFacts
 from paircard_servers.engines.known import LAUNCHED, count_tokens, effective_config, engine_version, recognise
-from paircard_servers.gpu import (
-    Gpu,
-    GpuUse,
-    GpuWatch,
-    Hardware,
-    gpu_processes,
-    local_hardware,
-    visible_gpus,
-    wait_until_released,
-)
+from paircard_servers.gpu import Gpu, GpuUse, GpuWatch, Hardware, gpu_processes, local_hardware, visible_gpus
+from paircard_servers.gpu import wait_until_released
 from paircard_servers.minimal import Exchange, minimal_exchanges
 from paircard_servers.process import Command, ServerProcess
 from paircard_servers.scrubbing import names_a_secret, scrub

@@ -12,18 +12,9 @@ import msgspec
 
 from paircard_loadgen import InputError
 
-_TOKENIZER_FILES = (
-    "tokenizer.json",
-    "tokenizer_config.json",
-    "vocab.json",
-    "vocab.txt",
-    "merges.txt",
-    "added_tokens.json",
-    "special_tokens_map.json",
-    "tokenizer.model",
-    "tekken.json",
-)
-_FILES = ("config.json", "params.json", "generation_config.json", "chat_template.jinja", *_TOKENIZER_FILES)
+_FILES = """config.json params.json generation_config.json chat_template.jinja tokenizer.json vocab.json
+    tokenizer_config.json vocab.txt merges.txt added_tokens.json special_tokens_map.json tokenizer.model
+    tekken.json"""
 
 
 class Pin(msgspec.Struct, frozen=True):
@@ -87,7 +78,7 @@ def resolve(model: str, revision: str | None, base: Path, offline: bool = False)
         commit = folder.name
     files = {
         name: hashlib.sha256((folder / name).read_bytes()).hexdigest()
-        for name in _FILES
+        for name in _FILES.split()
         if (folder / name).is_file()
     }
     if not files.keys() & {"config.json", "params.json"}:
@@ -104,7 +95,9 @@ def _download(model: str, revision: str | None, offline: bool) -> Path:
     disable_progress_bars()
     try:
         return Path(
-            snapshot_download(model, revision=revision, allow_patterns=list(_FILES), local_files_only=offline)
+            snapshot_download(
+                model, revision=revision, allow_patterns=_FILES.split(), local_files_only=offline
+            )
         )
     except Exception as error:  # The hub's client raises its transport's errors too, which vary by version.
         if not offline and re.fullmatch(r"[0-9a-f]{40}", revision or ""):

@@ -4,8 +4,9 @@ import asyncio
 
 import pytest
 from helpers import GOOD_STREAM, PAIR, cli, read, write
+from msgspec.structs import replace
 
-from paircard.figures import Probe, next_level
+from paircard.figures import Probe, client_load, next_level
 from paircard.figures.capacity import _bracket
 from paircard.plan import Limits
 from paircard_servers.simulated.http_server import Response
@@ -38,23 +39,31 @@ def test_a_lucky_pass_is_not_the_answer():
     assert search(Limits(1), lambda n: n <= 12 or (n in luck and not luck.clear()))[0] == [12, 12]
 
 
-def test_bench_finds_where_a_server_fills_up(tmp_path, serve):
+@pytest.mark.parametrize(
+    ("bound", "expected", "words"),
+    [
+        (False, (3, 4, "limits"), "Concurrency 3 meets"),
+        (True, (None, 1, "not_judged"), "the client was the limit"),
+    ],
+)
+def test_bench_finds_where_a_server_fills_up(tmp_path, serve, monkeypatch, bound, expected, words):
+    # How busy this machine is must not decide which case is tested.
+    monkeypatch.setattr(
+        "paircard.figures.capacity.client_load", lambda *args: replace(client_load(*args), bound=bound)
+    )
     running = []
 
     async def three_at_once(route, _body):
         running.append(route)
-        await asyncio.sleep(0.03 if route.endswith("completions") else 0)
+        await asyncio.sleep(0.1 if route.endswith("completions") else 0)
         full = len(running) > 3
         running.pop()
         return Response(429 if full else 200, "text/event-stream", GOOD_STREAM)
 
-    flags = ("--model", "m", "--goodput", "ttft:60000", "--search", "concurrency", "--requests", 16)
+    flags = ("--model", "m", "--goodput", "ttft:60000", "--search", "concurrency", "--requests", 8)
     result = cli("bench", serve(three_at_once), "--out", tmp_path, *flags)
     (found,) = read(tmp_path / "summary.json")["capacity"]
-    if found["limited_by"] == "not_judged":  # A busy machine: then it must not claim to know.
-        assert "the client was the limit" in result.stdout
-    else:
-        assert (found["level"], found["above"], "Concurrency 3 meets" in result.stdout) == (3, 4, True)
+    assert ((found["level"], found["above"], found["limited_by"]), words in result.stdout) == (expected, True)
     assert cli("verify", tmp_path).exit_code == 0
 
 

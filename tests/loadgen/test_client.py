@@ -1,6 +1,7 @@
 """The client over real sockets."""
 
 import contextlib
+import dataclasses
 import itertools
 import json
 import resource
@@ -14,6 +15,7 @@ import time
 import pytest
 import trustme
 from helpers import GOOD_STREAM, event, http
+from msgspec.structs import replace
 
 from paircard_loadgen import (
     Dialect,
@@ -23,6 +25,7 @@ from paircard_loadgen import (
     MeasureError,
     Request,
     Sampling,
+    Schedule,
     Settings,
     Sink,
     Slots,
@@ -32,6 +35,7 @@ from paircard_loadgen import (
     records_of,
 )
 from paircard_loadgen.player import play
+from paircard_loadgen.schedule import Turn
 
 CHUNKED = b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n"
 
@@ -212,3 +216,23 @@ def test_a_signal_swallowed_by_a_finalizer_still_stops_the_next_load(raw_server)
             signal.raise_signal(signal.SIGTERM)
         records_of(pending)
     assert seen == []
+
+
+def test_a_schedule_may_wait_for_replies(simulate):
+    class Conversation(Schedule):
+        """Each request quotes the reply before it."""
+
+        def turns(self, requests, _share):
+            self.said = [""]
+            for at in range(len(requests)):
+                while len(self.said) <= at:
+                    yield None
+                sent.append(self.said[at])
+                yield Turn(replace(requests[at], prompt=f"After{self.said[at]}"))
+
+        def ended(self, record):
+            self.said.append(record.text)
+
+    sent = []
+    records = records_of(dataclasses.replace(planned(simulate(), 4), schedule=Conversation(3)))
+    assert sent == ["", *(record.text for record in records[:3])] and len(records) == 4

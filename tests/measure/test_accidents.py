@@ -77,7 +77,7 @@ def test_a_crafted_folder_is_refused(tmp_path, theirs, trap):
     if trap == "pipe":
         os.mkfifo(theirs / "records" / "pipe.jsonl")
     elif trap == "bomb":
-        journal.write_bytes(gzip.compress(b" " * 2**24) * 1000)
+        journal.write_bytes(gzip.compress(b" " * 2**24) * 10)
     else:
         changes = {
             "nesting": (b'"gpus":[', b'"x":' + b"[" * 100_000),

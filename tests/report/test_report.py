@@ -17,20 +17,10 @@ from studies import Study
 from paircard.evidence import Folder, Played, RoundDone, Stopped, finding_of
 from paircard.plan import Cell, LoadTable, Workload
 from paircard.plan.tables import DiagnosisTable, Target
-from paircard.report import (
-    Bullets,
-    Code,
-    Document,
-    Paragraph,
-    Table,
-    csv_text,
-    to_html,
-    to_markdown,
-    to_terminal,
-)
+from paircard.report import Bullets, Code, Document, Paragraph, Table, to_html, to_markdown, to_terminal
 from paircard.report.charts.canvas import canvas, scale
 from paircard.report.command import _word
-from paircard.report.document import Charts, Grid
+from paircard.report.document import Charts, Grid, csv_text
 from paircard.result import Analysis
 
 HOSTILE = '=</svg><script>document.title="x"</script><img src=x>$\\frac{$ url(#a) \x1b[2J' + "W" * 200

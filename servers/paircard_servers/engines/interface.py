@@ -1,9 +1,8 @@
 """What paircard asks of an engine. To support another, subclass one of these and list it in known.py."""
 
-import abc
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, Protocol
 
 import msgspec
 
@@ -51,7 +50,7 @@ class Serving(NamedTuple):
     speculation: Speculation | None
 
 
-class Engine(abc.ABC):
+class Engine(Protocol):
     """An engine that paircard can attach to. A method gives None when the server is not of this engine."""
 
     name: str
@@ -60,16 +59,14 @@ class Engine(abc.ABC):
     # If a line of /metrics begins like this, the server would count any draft that it made.
     draft_counting_prefix: str | None = None
     # Whether its configuration names the draft, the method and the draft length.
-    shows_speculation = False
+    shows_speculation: bool = False
     lossy_samplers: Collection[str] = ()
     # By reason code: advice in this engine's own terms, in place of the general remedy.
     remedies: Mapping[str, str]
 
-    @abc.abstractmethod
     def version(self, endpoint: Endpoint) -> tuple[str, bool] | None:
         """Its version, and whether the server is paircard's simulator."""
 
-    @abc.abstractmethod
     def configuration(self, endpoint: Endpoint) -> Config | None: ...
 
     def kv_tokens(self, metrics: str) -> int | None:
@@ -81,51 +78,40 @@ class Engine(abc.ABC):
         return None
 
 
-class LaunchableEngine(Engine):
+class LaunchableEngine(Engine, Protocol):
     """An engine that paircard can also check a plan against, and start."""
 
     install_command: str
     memory_share_flag: str
 
-    @abc.abstractmethod
     def check_arguments(self, args: Sequence[str], private: bool) -> None:
         """Raises SettingError for an argument that may not stand in a plan."""
 
-    @abc.abstractmethod
     def draft_of(self, speculation: Speculation) -> str | None:
         """The checkpoint that drafts, if the method has one."""
 
-    @abc.abstractmethod
     def needs(self, args: Sequence[str]) -> Needs: ...
 
-    @abc.abstractmethod
     def find(self, python: str) -> Installation | None: ...
 
-    @abc.abstractmethod
     def check(self, serving: Serving, installation: Installation | None) -> Iterator[Observation]:
         """Whether the engine takes this speculation with these checkpoints, as far as they are known."""
 
-    @abc.abstractmethod
     def command(self, serving: Serving, installation: Installation) -> Command: ...
 
-    @abc.abstractmethod
     def deploy_command(
         self, model: str, revision: str | None, args: Sequence[str], speculation: Speculation
     ) -> list[str]:
         """What a user runs to serve what was measured."""
 
-    @abc.abstractmethod
     def same_mode(self, server: ServerProcess) -> Command:
         """The arguments and variables that force on another server the mode that this one chose."""
 
-    @abc.abstractmethod
     def startup_facts(self, log: str) -> StartupFacts: ...
 
-    @abc.abstractmethod
     def compilations(self, log: str) -> list[str]:
         """The kernels that were compiled or tuned while requests were waiting."""
 
-    @abc.abstractmethod
     def cause_of_death(self, log: str) -> str | None:
         """The root cause, the log's own words for it, and a remedy."""
 

@@ -8,17 +8,7 @@ from paircard_servers.engines.interface import Config
 from paircard_servers.scrubbing import scrub
 
 # The reply also holds the environment, tokens and free-form settings, so only these parts are kept.
-_SECTIONS = (
-    "model",
-    "cache",
-    "parallel",
-    "scheduler",
-    "speculative",
-    "compilation",
-    "attention",
-    "kernel",
-    "device",
-)
+_SECTIONS = "model cache parallel scheduler speculative compilation attention kernel device"
 _LEFT_OUT = re.compile(
     r"hf_token|secret|password|api_key|_(ip|addr|port|port_list|dir|path)$|^_|overrides|runtime_env"
     r"|^(target|draft)_\w+_config$|compilation_time$|served_model_name|assigned_physical_gpu_ids"
@@ -39,7 +29,7 @@ def parse_config(info: dict[str, Any]) -> Config | None:
     if not isinstance(whole, dict):
         return None
     config: Config = {}
-    for section in _SECTIONS:
+    for section in _SECTIONS.split():
         if isinstance(values := whole.get(f"{section}_config"), dict):
             config.update(_flatten(section, values))
     speculation = whole.get("speculative_config")

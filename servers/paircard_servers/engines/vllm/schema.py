@@ -1,16 +1,12 @@
-"""The keys that `--speculative-config` takes, read from vLLM's source or from recorded versions.
-
-To record a version: python -m paircard_servers.engines.vllm.schema VERSION path/to/vllm/config/speculative.py
-"""
+"""The keys that `--speculative-config` takes, read from vLLM's source or from recorded versions."""
 
 import ast
-import sys
 from pathlib import Path
 from typing import Any, Self
 
 import msgspec
 
-_RECORDED = Path(__file__).with_name("schemas.json")
+RECORDED = Path(__file__).with_name("schemas.json")
 _TYPES: dict[str, tuple[type, ...]] = {
     "bool": (bool,),
     "int": (int,),
@@ -87,15 +83,4 @@ def _key(annotation: ast.expr, aliases: dict[str, ast.expr]) -> SchemaKey:
 
 def recorded_schemas() -> dict[str, Schema]:
     """By vLLM version, oldest first."""
-    return msgspec.json.decode(_RECORDED.read_bytes(), type=dict[str, Schema])
-
-
-def _record(version: str, source: str) -> None:
-    schemas = {**recorded_schemas(), version: Schema.from_source(Path(source).read_text("utf-8"))}
-    versions = sorted(schemas, key=lambda name: [int(part) for part in name.split(".")])
-    lines = [f'"{name}": {msgspec.json.encode(schemas[name]).decode()}' for name in versions]
-    _RECORDED.write_text("{\n" + ",\n".join(lines) + "\n}\n")
-
-
-if __name__ == "__main__":
-    _record(*sys.argv[1:])
+    return msgspec.json.decode(RECORDED.read_bytes(), type=dict[str, Schema])
