@@ -16,11 +16,11 @@ import msgspec
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-with atheris.instrument_imports(include=["workloads"]):
+with atheris.instrument_imports(include=["paircard_workloads"]):
     import paircard_workloads.files.parquet  # noqa: F401  The reader imports it too late to be instrumented.
     from paircard_loadgen import InputError
-    from paircard_workloads.files.fields import NAMES
     from paircard_workloads.files.reader import read_prompt_file
+    from paircard_workloads.files.rules import NAMES
 
 SAMPLES = Path(__file__).parents[1] / "tests" / "data" / "prompts"
 # An input's first byte picks the extension.

@@ -17,8 +17,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from paircard_loadgen import InputError, Request
-from paircard_workloads.files import json_file as _file_json
-from paircard_workloads.files import limits as _file_limits
+from paircard_workloads.files import rules
 from paircard_workloads.files.reader import read_prompt_file
 
 SAMPLES = Path(__file__).parents[1] / "data" / "prompts"
@@ -137,8 +136,24 @@ def test_plain_text_is_split_at_line_ends_only(read, saved):
     assert sent(read("a.txt", SAVED[saved]("\n".join(prompts) + "\n"))) == prompts
 
 
+@pytest.mark.parametrize(
+    "prompts",
+    [
+        ["Compare emails, messages, and letters"],
+        ["Compare emails, messages, and letters", "Name a cat, a dog, and a bird"],
+        ["Why?", "Emails, messages, letters", "Cats, dogs, birds"],
+        ['["a","b"]', "Why?"],
+        ['["a","b"] needs sorting', "[INST] Why? [/INST]", '"Quoted"'],
+    ],
+)
+def test_ordinary_lines_that_resemble_a_header_or_json_are_lines(read, prompts):
+    assert sent(read("a.txt", "\n".join(prompts) + "\n")) == prompts
+
+
 @pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
-@pytest.mark.parametrize("prompts", [["一二三　一", "你好世界"], ["Привет, мир", "Ещё"], ["One line"]])
+@pytest.mark.parametrize(
+    "prompts", [["一二三　一", "你好世界"], ["Привет, мир", "Ещё"], ["“One” line"], ["One"]]
+)
 def test_the_byte_order_is_found_without_a_mark(read, encoding, prompts):
     assert sent(read("a.txt", "\n".join(prompts).encode(encoding))) == prompts
 
@@ -193,7 +208,9 @@ CALL = [user("a"), assistant(None) | {"tool_calls": [{"id": "1"}]}, {"role": "to
         ("a.json", '{"prompts": ["a"]}', ["a"]),
         ("a.json", '{"name": "x", "tags": ["y"], "mine": [{"Question": "a"}]}', ["a"]),
         ("a.json", '{"prompt": "a", "examples": ["b"]}', ["a"]),
-        ("a.json", '{\n"text": "a"\n}\n{\n"text": "b"\n}', ["a", "b"]),
+        ("a.json", '{\n"text": "a"\n}\n', ["a"]),
+        ("a.txt", '["a", "b"]\n\n', ["a", "b"]),
+        ("a.txt", '["a[0]",\n"b"]\n', ["a[0]", "b"]),
         ("a.jsonl", '\ufeff{"text": "a"}\n\ufeff{"text": "b"}\n', ["a", "b"]),
         ("a.jsonl", jsonl({"prompt": "a\r\nb"}), ["a\r\nb"]),
         ("a.jsonl", '{"prompt": "\\ud83d\\ude42"}', ["🙂"]),
@@ -204,7 +221,7 @@ CALL = [user("a"), assistant(None) | {"tool_calls": [{"id": "1"}]}, {"role": "to
             ["a\n\nb", "c"],
         ),
         ("a.jsonl", jsonl({"system": "s", "prompt": "a"}), [[system("s"), user("a")]]),
-        ("a.jsonl", jsonl({"messages": [user(PARTS)]}, {"prompt": PARTS}), [[user(PARTS)]] * 2),
+        ("a.jsonl", jsonl({"messages": [user(PARTS)]}, {"prompt": [user(PARTS)]}), [[user(PARTS)]] * 2),
         ("a.jsonl", jsonl([user("a")], [user("b"), assistant("c")]), [[user("a")], [user("b")]]),
         ("a.json", json.dumps([system("s"), user("a")]), [[system("s"), user("a")]]),
         ("a.jsonl", jsonl({"messages": [*CALL, assistant("c")]}), [CALL]),
@@ -221,6 +238,12 @@ CALL = [user("a"), assistant(None) | {"tool_calls": [{"id": "1"}]}, {"role": "to
         ("a.csv", ",prompt\n0,a\n", ["a"]),
         ("a.csv", 'id, prompt\n1, "a, b"\n', ["a, b"]),
         ("a.csv", "prompt,kind\na,x\n\ufeffprompt,kind\nb,y\n", ["a", "b"]),
+        ("a.txt", "Title\nid, prompt\n1, a\n", ["a"]),
+        (
+            "a.csv",
+            "prompt\nCompare emails, messages, and letters\n",
+            ["Compare emails, messages, and letters"],
+        ),
         ("a.txt", "Translate, text, please\nb, c, d\n", ["Translate, text, please", "b, c, d"]),
     ],
 )
@@ -243,6 +266,7 @@ def test_stop_rules(read):
 def test_places_count_the_lines_of_the_file(read):
     assert read("a.csv", TEXTS["title.csv"]).places == ["line 5", "line 8", "line 9", "line 10"]
     assert read("a.jsonl", '\n{"prompt": "a"}\r\n\r\n{"prompt": "b"}').places == ["line 2", "line 4"]
+    assert read("a.jsonl", '\n{"prompt": "a"}').places == ["line 2"]
 
 
 @pytest.mark.parametrize(
@@ -255,11 +279,11 @@ def test_places_count_the_lines_of_the_file(read):
         ("a.csv", "prompt,max_tokens\na,64\nTotal,64\n", "total is read as any other (line 3)"),
         ("a.txt", "a\nb\na\n", "prefix cache (line 3)"),
         ("a.txt", "a \n", "Spaces"),
+        ("a.txt", "my id, text\n1, a\n", "no header"),
         ("a.txt", "prompt\na\n", "read as a table"),
         ("a.txt", "a\t1\nb\t2\n", "no header"),
         ("a.txt", "Question\na\n", "no header"),
         ("a.jsonl", jsonl({"turns": ["a", "b"]}), "Only the first"),
-        ("a.jsonl", jsonl([assistant("a"), user("b")]), "begins with the assistant"),
     ],
 )
 def test_what_was_decided_is_said(read, name, content, note):
@@ -282,12 +306,12 @@ def test_the_hash_follows_everything_that_is_sent(read):
 
 REFUSED = [
     ("a.csv", "prompt,question\na,b\n", "line 2: 'prompt' and 'question' could each be the prompt"),
-    ("a.csv", "prompt,Prompt\na,b\n", "line 1 has the column 'Prompt' twice"),
+    ("a.csv", "prompt,Prompt\na,b\n", "line 1 has the field 'prompt' twice"),
     ("a.csv", "\nHello,64\nBye,8\n", "line 2 is not a header"),
     ("a.csv", "What is 2+2?,question\nWhy?,question\n", "line 1 is not a header"),
-    ("a.csv", 'prompt,kind\n"a\nb",x\nc, d,y\n', "line 4 does not fit the header on line 1"),
-    ("a.csv", "prompt,kind\na\n", "line 2 does not fit"),
-    ("a.csv", "prompt,,\na, b,\n", "line 2 does not fit"),
+    ("a.csv", 'prompt,kind\n"a\nb",x\nc, d,y\n', "line 4 has 3 cell(s), the header 2"),
+    ("a.csv", "prompt,kind\na\n", "line 2 has 1 cell(s)"),
+    ("a.csv", "prompt,,\na, b,\n", "line 2 has 3 cell(s)"),
     ("a.csv", 'prompt,kind\na,x\n"b,y\nc,z\n', "line 3 has a quote"),
     ("a.csv", "prompt,stop\na,\\n\n", "line 2: 'stop' has a backslash"),
     ("a.csv", "messages\n[{'role': 'user'}]\n", "line 2: 'messages' is not valid JSON"),
@@ -297,35 +321,50 @@ REFUSED = [
         for n in ("1.000", "1,000", 6.5, 0, -1)
     ),
     ("a.csv", "prompt\na\ncafé\n".encode("cp1252"), "line 3 is not UTF-8"),
-    ("a.txt", "a\rb\rc".encode("utf-16")[:-1], "line 3 is cut off"),
-    ("a.txt", "a\n\ud800b".encode("utf-16", "surrogatepass"), "line 2 is cut off or is not UTF-16"),
-    ("a.txt", b"Hello\n\0World\n", "line 2 holds a NUL"),
-    ("a.txt", "Привет".encode("utf-16-le"), "known encoding"),
+    ("a.txt", "a\rb\rc".encode("utf-16")[:-1], "line 3 is not UTF-8 or UTF-16"),
+    ("a.txt", "a\n\ud800b".encode("utf-16", "surrogatepass"), "line 2 is not UTF-8 or UTF-16"),
+    ("a.txt", b"Hello\n\0World\n", "line 2 is not UTF-8 or UTF-16 text, or holds a NUL"),
+    ("a.txt", "Ещё\n\0".encode(), "line 2 is not UTF-8"),
+    ("a.txt", b"Name a river.\n\0Why?\n", "line 2 is not UTF-8"),
+    ("a.txt", "prompt\ncafé\n".encode("cp1252"), "line 2 is not UTF-8"),
+    ("a.txt", b"\xef\xbb\xbfa\nb\n\xe9", "line 3 is not UTF-8"),
+    ("a.txt", "Привет".encode("utf-16-le"), "line 1 is not UTF-8"),
     ("a.txt", "", "no usable rows"),
     ("a.txt", '```json\n[\n"a"\n]\n```\n', "Markdown fence"),
     ("a.txt", 'prompt": "a"}\n{"prompt": "b"}\n', "line 1 is not valid JSON"),
     ("a.txt", "{'prompt': 'a'}\n", "line 1 is not valid JSON"),
-    ("a.jsonl", "Entry not found", "line 1 is not JSON"),
+    ("a.jsonl", "Entry not found", "name the file .txt"),
     (
         "a.jsonl",
         '{"prompt": "a"}\n{"prompt": "b"\n{"prompt": "c"}\n',
-        "line 2 (up to line 3) is not valid JSON",
+        "line 2 is not valid JSON",
     ),
     ("a.jsonl", '{"prompt": "a"}\n{"prompt": "b', "line 2 is not valid JSON: Unterminated string"),
     ("a.json", '[\n"a",\n"b"\n', "line 4 is not valid JSON"),
-    ("a.json", '["a"]\n["b"]', "line 2 follows the end of the list"),
-    ("a.json", '{"data": ["a"], "rows": ["b"]}', "'data' and 'rows' both hold rows"),
+    ("a.json", '{\n"text": "a"\n}\n{\n"text": "b"\n}', "one row on each line"),
+    (
+        "a.json",
+        '[{"text": "}"},\n{"text": "a", "text": "b"},\n{}]',
+        "line 2 is not valid JSON: The key 'text'",
+    ),
+    ("a.json", '["a", "b"]\n["c"]', "line 1: 'prompt' is ['a', 'b'], not text"),
+    ("a.jsonl", jsonl({"messages": ["a"]}), "line 1: ['a'] is not a conversation"),
+    ("a.json", '{"data": ["a"], "rows": ["b"]}', "'rows' stands beside the list"),
     ("a.json", '{"data": ["a"], "max_tokens": 8}', "'max_tokens' stands beside the list"),
-    ("a.json", '["a", 7]', "item 2 is 7"),
-    ("a.jsonl", '\n{"prompt": "a", "prompt": "b"}', "line 2 has the key 'prompt' twice"),
-    ("a.jsonl", '{"prompt": "a", "Prompt": "b"}', "line 1 has the field 'prompt' twice"),
-    ("a.jsonl", '{"prompt": "\\ud83d"}', "line 1 holds half a character"),
-    ("a.jsonl", '{"prompt": "a", "tools": [{"\\ud83d": 1}]}', "line 1 holds half a character"),
-    ("a.jsonl", '{"prompt": "a", "tools": [NaN]}', "line 1 holds nan"),
-    ("a.jsonl", '{"prompt": "a", "id": ' + "1" * 5000 + "}", "Number too long"),
-    ("a.jsonl", '{"prompt": "a", "tools": ' + "[" * 70 + "]" * 70 + "}", "nested more than 64"),
+    ("a.json", '["a", 7]', "item 2: 'prompt' is 7"),
+    (
+        "a.jsonl",
+        '\n{"prompt": "a", "prompt": "b"}',
+        "line 2 is not valid JSON: The key 'prompt' is given twice",
+    ),
+    ("a.jsonl", '{"prompt": "a", "Prompt": "b"}', "line 1: it has the field 'prompt' twice"),
+    ("a.jsonl", '{"prompt": "\\ud83d"}', "has a lone surrogate"),
+    ("a.jsonl", '{"prompt": "a", "tools": [{"\\ud83d": 1}]}', "has a lone surrogate"),
+    ("a.jsonl", '{"prompt": "a", "tools": [NaN]}', "line 1: nan"),
+    ("a.jsonl", '{"prompt": "a", "id": ' + "1" * 5000 + "}", "too long a number"),
+    ("a.jsonl", '{"prompt": "a", "tools": ' + "[" * 70 + "]" * 70 + "}", "more than 64 levels"),
     ("a.json", "[" * 100_000, "nested more than 64"),
-    ("a.jsonl", jsonl({"prompt": "a"}, {"promt": "b"}), "line 2 has no prompt (its fields: 'promt')"),
+    ("a.jsonl", jsonl({"prompt": "a"}, {"promt": "b"}), "line 2: it has no prompt among 'promt'"),
     ("a.jsonl", jsonl({"prompt": 7}), "'prompt' is 7, not text"),
     ("a.jsonl", jsonl({"prompt": ["a", "b"]}), "not text"),
     ("a.jsonl", jsonl({"prompt": "a", "messages": [user("b")]}), "could each be the prompt"),
@@ -337,16 +376,16 @@ REFUSED = [
         jsonl({"system": "s", "messages": [system("t"), user("a")]}),
         "a system field and a system turn",
     ),
-    ("a.jsonl", jsonl([user("a"), {"from": "narrator", "value": "b"}]), "turn 2 has the unknown role"),
+    ("a.jsonl", jsonl([user("a"), {"from": "narrator", "value": "b"}]), "turn 2 has the role 'narrator'"),
     ("a.jsonl", jsonl([user(None)]), "turn 1 has no usable content"),
     ("a.jsonl", jsonl({"url": "/v1/embeddings", "body": {"input": "a"}}), "a request to '/v1/embeddings'"),
-    ("a.xlsx", b"PK\x03\x04\x14\0", "Excel workbook"),
+    ("a.xlsx", b"PK\x03\x04\x14\0", "a workbook as CSV UTF-8"),
     ("a.parquet", "version https://git-lfs.github.com/spec/v1\n", "Git LFS"),
     ("a.parquet", parquet(ROWS)[:-9], "Parquet file is damaged"),
-    ("a.parquet", parquet([{"title": "a"}]), "no column holds prompts (it has 'title')"),
+    ("a.parquet", parquet([{"title": "a"}]), "no prompt among 'title'"),
     ("a.parquet", parquet([{"prompt": 7}]), "row 1: 'prompt' is 7"),
     ("a.txt.gz", gzip.compress(b"a\nb\n")[:-3], "gzip file is damaged"),
-    ("a.txt.gz", gzip.compress(gzip.compress(b"a\n")), "Unpack it"),
+    ("a.txt.gz", gzip.compress(gzip.compress(b"a\n")), "unpack an archive"),
 ]
 
 
@@ -382,23 +421,37 @@ def repeated(rows):
 @pytest.mark.parametrize(
     ("limit", "value", "name", "make", "cause"),
     [
-        ("FILE_BYTES", 2**20, "a.txt", lambda: b"a" * 2**21, "GiB"),
-        ("FILE_BYTES", 2**20, "a.txt.gz", lambda: gzip.compress(b"a" * 2**20) * 100, "GiB"),
-        ("FILE_BYTES", 2**20, "a", lambda: parquet([{"prompt": "a" * 2**21}], compression="zstd"), "GiB"),
-        ("FILE_BYTES", 2**20, "a", lambda: repeated(1000), "GiB"),
+        ("FILE_BYTES", 2**20, "a.txt", lambda: b"a" * 2**21, "576 bytes"),
+        ("FILE_BYTES", 2**20, "a.txt.gz", lambda: gzip.compress(b"a" * 2**20) * 100, "576 bytes"),
+        (
+            "FILE_BYTES",
+            2**20,
+            "a",
+            lambda: parquet([{"prompt": "a" * 2**21}], compression="zstd"),
+            "576 bytes",
+        ),
+        ("FILE_BYTES", 2**20, "a", lambda: repeated(1000), "576 bytes"),
         ("VALUES", 100, "a", lambda: parquet([{"prompt": "a", "stop": [None] * 101}]), "100 values"),
         ("ROWS", 3, "a", lambda: parquet(ROWS), "more than 3 rows"),
-        ("ROWS", 100, "a.txt", lambda: b"a\n" * 2**22, "more than 100 rows"),
-        ("ROWS", 100, "a.json", lambda: b"[" + b'"a",' * 2**23, "more than 100 rows"),
-        ("LINES", 100, "a.txt", lambda: b"\n" * 2**25, "more than 100 lines"),
-        ("ROW_CHARACTERS", 100, "a.txt", lambda: b"a\n" + b"b" * 2**25, "line 2 is longer"),
-        ("ROW_CHARACTERS", 100, "a.csv", lambda: b'prompt\n"' + b"bbbbbbb\n" * 2**22, "line 2 is longer"),
-        ("ROW_CHARACTERS", 100, "a.json", lambda: b'["a",\n"' + b"b" * 2**25, "line 2 is longer"),
-        ("ROW_CHARACTERS", 100, "a", lambda: parquet([{"prompt": "a" * 101}]), "row 1 is longer"),
+        ("VALUES", 100, "a.json", lambda: b"[" + b"{}," * 2**20 + b"{}]", "100 commas and brackets"),
+        ("ROWS", 100, "a.txt", lambda: b"a\n" * 2**21, "more than 100 rows"),
+        ("ROWS", 100, "a.json", lambda: json.dumps(["a"] * 101), "more than 100 rows"),
+        ("LINES", 100, "a.txt", lambda: b"\n" * 2**22, "more than 100 lines"),
+        ("ROW_CHARACTERS", 100, "a.txt", lambda: b"a\n" + b"b" * 2**22, "line 2 has more than 100"),
+        ("ROW_CHARACTERS", 100, "a.csv", lambda: b'prompt\n"' + b"bbb\n" * 2**20, "line 2 has more than 100"),
+        (
+            "ROW_CHARACTERS",
+            100,
+            "a.json",
+            lambda: json.dumps(["a", "b" * 101]),
+            "item 2: it has more than 100",
+        ),
+        ("ROW_CHARACTERS", 100, "a.json", lambda: json.dumps({"data": ["a"] * 30}), "more than 100"),
+        ("ROW_CHARACTERS", 100, "a", lambda: parquet([{"prompt": "a" * 101}]), "row 1: it has more than 100"),
     ],
 )
 def test_past_a_limit_little_is_held(read, monkeypatch, limit, value, name, make, cause):
-    monkeypatch.setattr(_file_limits, limit, value)
+    monkeypatch.setattr(rules, limit, value)
     content = make()
     tracemalloc.start()
     try:
@@ -407,12 +460,6 @@ def test_past_a_limit_little_is_held(read, monkeypatch, limit, value, name, make
         assert tracemalloc.get_traced_memory()[1] < 24 * 2**20
     finally:
         tracemalloc.stop()
-
-
-@pytest.mark.parametrize("chunk", range(1, 40))
-def test_json_is_the_same_wherever_a_read_ends(read, monkeypatch, chunk):
-    monkeypatch.setattr(_file_json, "_CHUNK", chunk)
-    assert read("a.json", TEXTS["list.json"]).rows == EXPECTED
 
 
 def test_pyarrow_is_imported_for_parquet_only():

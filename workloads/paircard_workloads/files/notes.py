@@ -1,37 +1,26 @@
 """What a user should know about how a prompt file was read, said once however many rows it concerns."""
 
 import reprlib
-from collections import Counter
-
-_NAMES_SHOWN = 12
 
 
-def quoted(value: object) -> str:
+def quoted(*values: object) -> str:
     """Short, and with no character that a terminal would act on."""
-    text = reprlib.repr(value)
-    return text if len(text) <= 40 else f"{text[:37]}..."
+    return ", ".join(reprlib.repr(value)[:60] for value in values[:12]) + (", ..." if values[12:] else "")
 
 
 class Notes:
     def __init__(self) -> None:
-        self._first: dict[str, str] = {}
-        self._counts: Counter[str] = Counter()
-        self._ignored: set[str] = set()
+        # The row that is being read. A note is about it unless it names another place.
+        self.place = ""
+        self.ignored: set[str] = set()
+        self._places: dict[str, list[str]] = {}
 
-    def add(self, text: str, place: str) -> None:
-        self._first.setdefault(text, place)
-        self._counts[text] += 1
-
-    def ignore(self, field: str) -> None:
-        if len(self._ignored) <= _NAMES_SHOWN:
-            self._ignored.add(field)
+    def add(self, text: str, place: str = "") -> None:
+        self._places.setdefault(text, []).append(place or self.place)
 
     def sentences(self) -> list[str]:
-        said = []
-        for text, place in self._first.items():
-            others = self._counts[text] - 1
-            said.append(f"{text} ({place} and {others:,} more)." if others else f"{text} ({place}).")
-        if self._ignored:
-            more = " and others" if len(self._ignored) > _NAMES_SHOWN else ""
-            said.append(f"Fields ignored: {', '.join(map(quoted, sorted(self._ignored)))}{more}.")
-        return said
+        said = [
+            f"{text} ({first} and {len(others):,} more)." if others else f"{text} ({first})."
+            for text, (first, *others) in self._places.items()
+        ]
+        return [*said, f"Fields ignored: {quoted(*sorted(self.ignored))}."] if self.ignored else said

@@ -1,204 +1,154 @@
-"""One row of a prompt file, from any format, as a request."""
+"""One row of a prompt file, from any format, as a request. The reader adds the row's place to a refusal."""
 
-import math
 import re
 from typing import Any
 
 from paircard_loadgen import InputError, Request
-from paircard_workloads.files import fields as names
-from paircard_workloads.files import limits
-from paircard_workloads.files.chat import are_parts, conversation
-from paircard_workloads.files.json_file import parse_cell
+from paircard_workloads.files import json_file, rules
 from paircard_workloads.files.notes import Notes, quoted
 
-_MOST_TOKENS = 10_000_000
 # Three zeros are left out: 1.000 and 1,000 are one in some countries and a thousand in others.
-_WHOLE = re.compile(r"\s*\+?([0-9]{1,12})(?:[.,](?:00?|0{4,}))?\s*")
-_EXPONENT = re.compile(r"\s*[0-9](\.[0-9]{1,16})?[eE]\+?0?[0-9]\s*")
-_FLAGS = ("parallel_tool_calls", "add_generation_prompt", "continue_final_message")
-_WORDS = ("tool_choice", "function_call", "reasoning_effort")
+_NUMBER = re.compile(r"\+?[0-9]{1,12}([.,](00?|0{4,}))?|[0-9](\.[0-9]+)?[eE]\+?0?[0-9]")
+_ASKING = ("user", "tool", "function")
+_BOTS = dict.fromkeys(("gpt", "chatgpt", "bing", "bard", "model", "ai", "bot"), "assistant")
+_ROLES = {role: role for role in ("system", "developer", "assistant", *_ASKING)} | _BOTS | {"human": "user"}
+_KEPT = ("name", "tool_calls", "tool_call_id", "function_call", "reasoning", "reasoning_content")
+_TURN_KEYS = ("role", "from", "content", "value", *_KEPT)
 
 
-def to_request(row: Any, index: int, place: str, notes: Notes) -> Request | None:
+def to_request(row: Any, index: int, notes: Notes) -> Request | None:
     """None if the row's prompt is empty."""
-    if isinstance(row, str):
-        _check_sendable(row, place)
-        return Request(index, "", "file", row, 0) if row.strip() else None
-    if row is None:
-        return None
-    if isinstance(row, list):
-        row = {"messages": row}
-    if not isinstance(row, dict):
-        raise InputError(f"{place} is {quoted(row)}, not a prompt. Write text in quotes, or an object.")
-    fields = _fields(row, place, notes)
-    extra = {name: _extra(name, fields.pop(name), place) for name in names.EXTRA if name in fields}
-    prompt, messages = _prompt(fields, bool(extra.get("continue_final_message")), place, notes)
+    fields = _fields(row if isinstance(row, dict) else {"prompt": row}, notes)
+    extra = {name: _extra(name, fields.pop(name)) for name in rules.EXTRA if name in fields}
+    prompt, messages = _prompt(fields, bool(extra.get("continue_final_message")), notes)
     if not prompt.strip() and not messages:
         return None
-    if (system := _one(fields, names.SYSTEM, place)) is not None:
+    if (system := _take(fields, rules.SYSTEM)) is not None:
         messages = messages or [{"role": "user", "content": prompt}]
         if messages[0]["role"] == "system":
-            raise InputError(f"{place} has a system field and a system turn. Keep one.")
-        prompt, messages = "", [{"role": "system", "content": _text(system, "system", place)}, *messages]
-    max_tokens, stop, kind = _max_tokens(fields, place), _stop(fields, place), _kind(fields, place)
-    for name in fields:
-        notes.ignore(name)
-    _check_sendable([prompt, kind, *(stop or ()), *(messages or ()), extra], place)
+            raise InputError("it has a system field and a system turn. Keep one.")
+        prompt, messages = "", [{"role": "system", "content": _text(system, "system")}, *messages]
+    max_tokens, stop = _max_tokens(_take(fields, rules.MAX_TOKENS)), _stop(_take(fields, rules.STOP))
+    label = fields.pop("kind" if "kind" in fields else "category", "")
+    kind = (str(label) if isinstance(label, int) else _text(label, "kind")).strip() or "file"
+    notes.ignored.update(fields)
+    size = _sent_characters([prompt, kind, *(stop or ()), *(messages or ()), extra])
+    rules.check_limit(size, rules.ROW_CHARACTERS, "characters")
     return Request(index, "", kind, prompt, max_tokens, messages, stop, extra or None)
 
 
-def _fields(row: dict[str, Any], place: str, notes: Notes) -> dict[str, Any]:
+def _fields(row: dict[str, Any], notes: Notes) -> dict[str, Any]:
     """The known fields that hold something, under their usual names."""
+    pairs = list(row.items())
     if isinstance(body := row.get("body"), dict):
-        url = row.get("url", "/completions")
-        if not (isinstance(url, str) and url.rstrip("/").endswith("/completions")):
-            raise InputError(
-                f"{place} is a request to {quoted(url)}. Keep only chat and completions requests."
-            )
-        envelope = ("body", "url", "method", "custom_id")
-        pairs = [*(pair for pair in row.items() if pair[0] not in envelope), *body.items()]
-    else:
-        pairs = list(row.items())
-    fields: dict[str, Any] = {}
-    for key, value in pairs:
-        if (name := names.field(key)) is None:
-            notes.ignore(key)
-        elif name in fields:
-            raise InputError(f"{place} has the field '{name}' twice. Remove one.")
-        else:
-            fields[name] = value
-    if not _is_blank(row) and fields.keys().isdisjoint(names.SOURCES):
-        listed = ", ".join(quoted(key) for key, _ in pairs[:8])
-        raise InputError(f"{place} has no prompt (its fields: {listed}). Name one 'prompt' or 'messages'.")
-    return {name: value for name, value in fields.items() if not _is_blank(value)}
+        if not str(row.get("url", "/completions")).rstrip("/").endswith("/completions"):
+            raise InputError(f"it is a request to {quoted(row['url'])}. Keep only chat and completions.")
+        pairs = [pair for pair in pairs if pair[0] not in ("body", "url", "method", "custom_id")]
+        pairs += body.items()
+    known = rules.known_fields([key for key, _ in pairs], notes)
+    # Python writes a table's missing value into JSON as NaN, which alone does not equal itself.
+    filled = ((key, value) for key, value in pairs if value not in (None, "", [], {}) and value == value)
+    return {known[key]: value for key, value in filled if key in known}
 
 
-def _is_blank(value: Any) -> bool:
-    if isinstance(value, str):
-        return not value
-    # Python writes a table's missing value into JSON as NaN.
-    return value is None or value in ([], {}) or (isinstance(value, float) and math.isnan(value))
+def _take(fields: dict[str, Any], aliases: tuple[str, ...]) -> Any:
+    first, *others = [fields.pop(name) for name in aliases if name in fields] or [None]
+    if any(other != first for other in others):
+        raise InputError(f"its values for {quoted(*aliases)} differ. Keep one.")
+    return first
 
 
-def _one(fields: dict[str, Any], aliases: tuple[str, ...], place: str) -> Any:
-    given = [(name, fields.pop(name)) for name in aliases if name in fields]
-    for name, value in given[1:]:
-        if value != given[0][1]:
-            raise InputError(f"{place}: '{given[0][0]}' and '{name}' differ. Keep one.")
-    return given[0][1] if given else None
-
-
-def _text(value: Any, name: str, place: str) -> str:
+def _text(value: Any, name: str) -> str:
     if not isinstance(value, str):
-        raise InputError(f"{place}: '{name}' is {quoted(value)}, not text. Store it as one text.")
+        raise InputError(f"'{name}' is {quoted(value)}, not text. Store it as one text.")
     return value
 
 
-def _prompt(
-    fields: dict[str, Any], continued: bool, place: str, notes: Notes
-) -> tuple[str, list[dict[str, Any]] | None]:
-    if "instruction" in fields and (material := _one(fields, ("input", "context"), place)) is not None:
-        task = _text(fields["instruction"], "instruction", place)
-        fields["instruction"] = f"{task}\n\n{_text(material, 'input', place)}"
-        notes.add("An instruction is sent with its input or context, after a blank line", place)
-    given = [name for name in names.SOURCES if name in fields]
-    if len(given) > 1:
-        raise InputError(
-            f"{place}: '{given[0]}' and '{given[1]}' could each be the prompt. Rename or remove one."
-        )
-    if not given:
-        return "", None
-    name, value = given[0], fields.pop(given[0])
-    if isinstance(value, str) and name in (*names.CONVERSATION, "turns"):
-        value = parse_cell(value, f"{place}: '{name}'")
-    if name not in names.CONVERSATION and isinstance(value, list) and value:
-        if all(isinstance(turn, str) for turn in value) and (name == "turns" or len(value) == 1):
-            if len(value) > 1:
-                notes.add("Only the first of 'turns' is sent, since the others need its answer", place)
-            return value[0], None
-        if are_parts(value) and "role" not in value[0]:
-            return "", [{"role": "user", "content": value}]
-    if name in names.CONVERSATION or (isinstance(value, list) and value and isinstance(value[0], dict)):
-        return "", conversation(value, continued, place, notes) or None
-    return _text(value, name, place), None
+def _prompt(fields: dict[str, Any], continued: bool, notes: Notes) -> tuple[str, list[dict[str, Any]] | None]:
+    if "instruction" in fields and (material := _take(fields, ("input", "context"))) is not None:
+        fields["instruction"] = f"{_text(fields['instruction'], 'instruction')}\n\n{_text(material, 'input')}"
+    name, *rivals = [name for name in rules.SOURCES if name in fields] or ["prompt"]
+    if rivals:
+        raise InputError(f"'{name}' and '{rivals[0]}' could each be the prompt. Rename or remove one.")
+    value = fields.pop(name, "")
+    if isinstance(value, str) and name in (*rules.CONVERSATION, "turns"):
+        value = json_file.parse_json(value, f"'{name}'")
+    if name in rules.CONVERSATION or (value and isinstance(value, list) and isinstance(value[0], dict)):
+        return "", _conversation(value, continued, notes) or None
+    if value and isinstance(value, list) and (name == "turns" or len(value) == 1):
+        if len(value) > 1:
+            notes.add("Only the first of 'turns' is sent, since the others need its answer")
+        value = value[0]
+    return _text(value, name), None
 
 
-def _max_tokens(fields: dict[str, Any], place: str) -> int:
-    for name in names.MAX_TOKENS:
-        if name in fields:
-            if not 1 <= (count := _whole(fields[name])) <= _MOST_TOKENS:
-                raise InputError(
-                    f"{place}: '{name}' is {quoted(fields[name])}. Write a whole number from 1 to "
-                    f"{_MOST_TOKENS} with no separators, or leave it empty."
-                )
-            fields[name] = count
-    return _one(fields, names.MAX_TOKENS, place) or 0
+def _conversation(turns: Any, continued: bool, notes: Notes) -> list[dict[str, Any]]:
+    """Up to the last turn that asks for an answer, unless the last answer is to be `continued`."""
+    if not isinstance(turns, list) or not all(isinstance(turn, dict) for turn in turns):
+        raise InputError(f'{quoted(turns)} is not a conversation. Write [{{"role": ..., "content": ...}}].')
+    messages = [_message(turn, number, notes) for number, turn in enumerate(turns, 1)]
+    asking = [at for at, message in enumerate(messages) if message["role"] in _ASKING]
+    if not any(messages[at]["content"] and str(messages[at]["content"]).strip() for at in asking):
+        return []
+    if continued or all(message["role"] != "assistant" for message in messages[asking[-1] :]):
+        return messages
+    notes.add("Answers after the last user turn are not sent")
+    return messages[: asking[-1] + 1]
 
 
-def _whole(value: Any) -> int:
-    text = str(value) if isinstance(value, str | int | float) else ""
-    whole = _WHOLE.fullmatch(str(float(text.strip())) if _EXPONENT.fullmatch(text) else text)
-    return int(whole[1]) if whole else 0
+def _message(turn: dict[str, Any], number: int, notes: Notes) -> dict[str, Any]:
+    speaker, content = turn.get("role", turn.get("from")), turn.get("content", turn.get("value"))
+    if (turn.get("from", speaker), turn.get("value", content)) != (speaker, content):
+        raise InputError(f"turn {number} has both 'role' and 'from', or 'content' and 'value'. Keep one.")
+    if (role := _ROLES.get(str(speaker).strip().lower())) is None:
+        raise InputError(f"turn {number} has the role {quoted(speaker)}. Use system, user or assistant.")
+    kept = {key: turn[key] for key in _KEPT if turn.get(key) is not None}
+    notes.ignored.update(f"{key} of a turn" for key in turn if key not in _TURN_KEYS)
+    has_parts = isinstance(content, list) and all(map(_is_part, content))
+    calls = content is None and kept.keys() & {"tool_calls", "function_call"}
+    if not (isinstance(content, str) or has_parts or calls):
+        raise InputError(f"turn {number} has no usable content. Give text, or a list of parts with a type.")
+    return {"role": role, "content": content, **kept}
 
 
-def _stop(fields: dict[str, Any], place: str) -> tuple[str, ...] | None:
-    stop = _one(fields, names.STOP, place)
-    if isinstance(stop, str):
-        if re.match(r"""\s*\[\s*["'\]]""", stop):
-            stop = parse_cell(stop, f"{place}: 'stop'")
-        elif re.search(r"\\[nrt]", stop):
-            raise InputError(
-                f"{place}: 'stop' has a backslash that may be an escape. Write it as a JSON list."
-            )
-        else:
-            stop = [stop]
-    if stop is not None and not (isinstance(stop, list) and all(s and isinstance(s, str) for s in stop)):
-        raise InputError(f"{place}: 'stop' is {quoted(stop)}. Give a text or a list of texts, none empty.")
-    return tuple(stop) if stop else None
+def _is_part(part: Any) -> bool:
+    return isinstance(part, dict) and type(part.get("text" if part.get("type") == "text" else "type")) is str
 
 
-def _kind(fields: dict[str, Any], place: str) -> str:
-    for name in names.KIND:
-        if name in fields:
-            kind = fields.pop(name)
-            return (str(kind) if isinstance(kind, int) else _text(kind, name, place)).strip() or "file"
-    return "file"
+def _max_tokens(value: Any) -> int:
+    number = _NUMBER.fullmatch(str(value).strip())
+    count = float(number[0].replace(",", ".")) if number else 0.0
+    if value is not None and not (count.is_integer() and 1 <= count <= 10_000_000):
+        raise InputError(f"'max_tokens' is {quoted(value)}. Write 1 to 10000000 in plain digits, or nothing.")
+    return int(count)
 
 
-def _extra(name: str, value: Any, place: str) -> Any:
+def _stop(stop: Any) -> tuple[str, ...] | None:
+    if isinstance(stop, str) and re.match(r"""\s*\[\s*["'\]]""", stop):
+        stop = json_file.parse_json(stop, "'stop'")
+    elif isinstance(stop, str) and re.search(r"\\[nrt]", stop):
+        raise InputError("'stop' has a backslash that may be an escape. Write it as a JSON list.")
+    stops = stop if isinstance(stop, list) else [] if stop is None else [stop]
+    if not all(text and isinstance(text, str) for text in stops):
+        raise InputError(f"'stop' is {quoted(stop)}. Give a text or a list of texts, none empty.")
+    return tuple(stops) or None
+
+
+def _extra(name: str, value: Any) -> Any:
     """Tables hold these fields as JSON text."""
-    if not isinstance(value, str) or name == "suffix" or (name in _WORDS and "{" not in value):
+    if not isinstance(value, str) or name == "suffix" or (name in rules.WORDS and "{" not in value):
         return value
-    return parse_cell(value.lower() if name in _FLAGS else value, f"{place}: '{name}'")
+    return json_file.parse_json(value.lower() if name in rules.FLAGS else value, f"'{name}'")
 
 
-def _check_sendable(value: Any, place: str) -> None:
-    level, size = [value], 0
-    for _ in range(limits.NESTING + 1):
-        below: list[Any] = []
-        for member in level:
-            if isinstance(member, str):
-                size += len(member)
-                if not member.isascii() and (half := re.search("[\ud800-\udfff]", member)):
-                    raise InputError(
-                        f"{place} holds half a character, the lone surrogate {half[0]!a}. Remove it."
-                    )
-            elif isinstance(member, dict):
-                below += (*member, *member.values())
-            elif isinstance(member, list):
-                below += member
-            elif not (member is None or _is_number(member)):
-                raise InputError(
-                    f"{place} holds {quoted(member)}, which a request cannot carry. Make it text."
-                )
-        if not (level := below):
-            return limits.check_row(size, place)
-    raise limits.too_deep(place)
-
-
-def _is_number(value: Any) -> bool:
-    return (
-        math.isfinite(value)
-        if isinstance(value, float)
-        else isinstance(value, int) and -(2**63) <= value < 2**64
-    )
+def _sent_characters(value: Any, depth: int = 0) -> int:
+    """Counting them also finds whatever a request cannot carry."""
+    rules.check_limit(depth, rules.NESTING, "levels of nesting")
+    if isinstance(value, dict | list):
+        members = [*value, *value.values()] if isinstance(value, dict) else value
+        return sum(_sent_characters(member, depth + 1) for member in members)
+    if isinstance(value, str) and (value.isascii() or not re.search("[\ud800-\udfff]", value)):
+        return len(value)
+    if value is None or (isinstance(value, int | float) and -(2**63) <= value < 2**64):
+        return 0
+    raise InputError(f"{quoted(value)} has a lone surrogate, or is a value that cannot be sent. Remove it.")

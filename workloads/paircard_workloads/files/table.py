@@ -1,146 +1,93 @@
 """The rows of CSV and TSV: finding the header and the separator, then holding every row to them."""
 
 import csv
+import itertools
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import TextIO
 
 from paircard_loadgen import InputError
-from paircard_workloads.files import limits
-from paircard_workloads.files.fields import SOURCES, field
-from paircard_workloads.files.notes import Notes, quoted
-from paircard_workloads.files.text import lines
+from paircard_workloads.files import rules
+from paircard_workloads.files.notes import Notes
+from paircard_workloads.files.text import numbered_lines
 
-_SEPARATORS = ",\t;|"
 # One column is saved with its commas bare wherever the separator would be a semicolon or a tab.
 _NO_SEPARATOR = "\x1f"
-_DECLARED = re.compile(r'"?sep=([^\w"\n ])"?[,;\t ]*\n?', re.IGNORECASE)
-_NAME = re.compile(r"([\w#.:()/%-]+( |$)){0,3}")
-_QUOTE = 'Put a cell that holds a separator, a quote or a line break in quotes, and write " in it as "".'
+_QUOTE = 'Give each column a cell. Quote any with a separator, quote or line break, and write " as "".'
 
 
-@dataclass(frozen=True)
 class TableHeader:
-    line: int
-    separator: str
-    names: list[str]
-    padded: bool
-    title: int | None
+    """A line read as a header. It has no names unless a separator leaves a column of prompts."""
 
-    @property
-    def width(self) -> int:
-        return sum(map(bool, self.names))
+    def __init__(self, number: int, line: str, separators: str, title: int | None) -> None:
+        self.line, self.title, self.separator, self.names = number, title, "", list[str]()
+        for separator in separators:
+            cells = next(csv.reader([line[:100_000]], delimiter=separator, skipinitialspace=True))
+            if len(cells) > len(self.names) and any(rules.field(cell) in rules.SOURCES for cell in cells):
+                self.separator = separator if cells[1:] or len(separators) == 1 else _NO_SEPARATOR
+                self.names = [cell.strip() for cell in cells]
+        self.width, self.known = sum(map(bool, self.names)), [*filter(None, map(rules.field, self.names))]
+        # Words such as `text` and `question` may just as well be a title or a cell.
+        self.certain = "prompt" in self.known or "messages" in self.known
+        self.padded = line.count(f"{self.separator} ") == len(self.names) - 1 > 0
+        self.short = all(re.fullmatch(r"([\w#.:()/%-]{1,59}( |$)){0,3}", name) for name in self.names)
+        phrases = self.padded and any(" " in name and not rules.field(name) for name in self.names)
+        self.only_names = self.short and not phrases
 
-    @property
-    def known(self) -> int:
-        return sum(bool(field(name)) for name in self.names)
-
-    @property
-    def certain(self) -> bool:
-        """Words such as `text` and `question` may just as well be a title or a cell."""
-        return any(field(name) in ("prompt", "messages") for name in self.names)
-
-    @property
-    def plain(self) -> bool:
-        return all(len(name) < 60 and _NAME.fullmatch(name) for name in self.names)
-
-
-def find_header(head: list[tuple[int, str]], expected: bool) -> TableHeader | None:
-    """Among a file's first lines. It takes more evidence where the extension does not promise a table."""
-    separators = _SEPARATORS
-    if head and (declared := _DECLARED.fullmatch(head[0][1])):
-        separators, head, expected = declared[1], head[1:], True
-    head = [(number, line) for number, line in head if line.strip(f'{_SEPARATORS}" \n')]
-    found = []
-    for number, line in head:
-        header = _as_header(number, line, separators, head[0][0] if number > head[0][0] else None)
-        if header is None:
-            continue
+    def is_likely(self, expected: bool, head: dict[int, str]) -> bool:
+        """It takes more signs where no table is `expected`, and most for a lone word or a list of words."""
         if expected:
-            likely = header.certain or (header.plain and (header.width > 1 or not header.title))
-        elif header.width == 1:
-            likely = header.certain and not header.title
-        else:
-            alike = all(header.separator in below for at, below in head if at == number + 1)
-            likely = header.plain and (header.certain or (alike and not header.title and not header.padded))
-        if likely:
-            found.append(header)
+            return self.certain or (self.short and (self.width > 1 or not self.title))
+        next_line = head.get(self.line + 1, self.separator)
+        fits = not self.title and (self.width == 1 or self.separator in next_line)
+        needs_both = self.width == 1 or (self.padded and "prompt" not in self.known)
+        return self.only_names and ((self.certain and fits) if needs_both else (self.certain or fits))
+
+
+def find_header(head: dict[int, str], expected: bool) -> TableHeader | None:
+    """Among a file's first lines, which are given by their numbers."""
+    filled = [number for number, line in head.items() if line.strip(',\t;|" ')]
+    declared = re.fullmatch(r'(?i)"?sep=([^\w" ])"?[,;\t ]*', head[filled[0]]) if filled else None
+    separators, filled = (declared[1], filled[1:]) if declared else (",\t;|", filled)
+    lines = (TableHeader(at, head[at], separators, filled[0] if at > filled[0] else None) for at in filled)
+    found = [line for line in lines if line.names and line.is_likely(expected or bool(declared), head)]
     # A title may have a column's name among its words.
-    if len(found) > 1 and found[1].plain:
-        title, below = found[:2]
-        better = (below.certain, below.width) > (title.certain, title.width)
-        if below.known > title.known or (title.width == 1 and below.certain and better):
-            return below
+    if len(found) > 1 and found[1].only_names:
+        above, below = found[:2]
+        surer = above.width == 1 and below.certain and (below.width > 1 or not above.certain)
+        return below if surer or len(below.known) > len(above.known) else above
     return found[0] if found else None
 
 
-def _as_header(number: int, line: str, separators: str, title: int | None) -> TableHeader | None:
-    if len(line) > 100_000:
-        return None
-    readings = []
-    for separator in separators:
-        names = [
-            name.strip() for name in next(csv.reader([line], delimiter=separator, skipinitialspace=True))
-        ]
-        if any(field(name) in SOURCES for name in names):
-            used = separator if len(names) > 1 or len(separators) == 1 else _NO_SEPARATOR
-            padded = line.count(f"{separator} ") == len(names) - 1 > 0
-            readings.append(TableHeader(number, used, names, padded, title))
-    return max(readings, key=lambda header: len(header.names), default=None)
-
-
-def table_rows(text: TextIO, header: TableHeader, notes: Notes) -> Iterator[tuple[str, dict[str, str]]]:
+def table_rows(text: str, header: TableHeader, notes: Notes) -> Iterator[tuple[str, dict[str, str]]]:
     names = header.names[: max(at for at, name in enumerate(header.names) if name) + 1]
-    seen = set()
-    for name in filter(None, names):
-        if (meant := field(name)) and meant in seen:
-            raise InputError(f"line {header.line} has the column {quoted(name)} twice. Remove one.")
-        seen.add(meant)
+    known = rules.known_fields([name or "unnamed column" for name in names], notes, f"line {header.line}")
+    columns = {name: at for at, name in enumerate(names) if name in known}
     if header.title:
         notes.add("Text above the header was skipped as a title", f"line {header.title}")
-    for place, cells in _records(text, header, notes):
-        bare = [cell.strip() for cell in cells]
-        if not any(bare):
-            continue
-        if len(cells) < len(names) or any(bare[len(names) :]):
-            raise InputError(
-                f"{place} does not fit the header on line {header.line}: its cells number {len(cells)} "
-                f"and the columns {len(names)}. Give each row a cell for each column. {_QUOTE}"
-            )
-        if bare[: len(names)] == names:
-            notes.add("A repeated header was skipped", place)
-            continue
-        if bare[0].lower().removesuffix(":") in ("total", "grand total"):
-            notes.add("A row that looks like a spreadsheet's total is read as any other", place)
-        cells = [cell if cell.strip(" ") else "" for cell in cells]
-        yield place, {name or "unnamed column": cell for name, cell in zip(names, cells, strict=False)}
-
-
-def _records(text: TextIO, header: TableHeader, notes: Notes) -> Iterator[tuple[str, list[str]]]:
-    start, size = header.line + 1, 0
+    place, size = f"line {header.line + 1}", 0
 
     def below_header() -> Iterator[str]:
         nonlocal size
-        for number, line in lines(text):
-            if number <= header.line:
-                continue
-            size += len(line)
-            limits.check_row(size, f"line {start}")
-            if header.separator == _NO_SEPARATOR and number == start and re.match(r'(?!").*[,;\t]', line):
-                notes.add(
-                    "There is one column, so separators were read as part of the prompt", f"line {start}"
-                )
-            yield line
+        for _, line in itertools.islice(numbered_lines(text), header.line, None):
+            if header.separator == _NO_SEPARATOR and not size and re.match(r'(?!").*[,;\t]', line):
+                notes.add("There is one column, so separators were read as part of the prompt", place)
+            rules.check_limit((size := size + len(line) + 1) - 1, rules.ROW_CHARACTERS, "characters", place)
+            yield f"{line}\n"
 
-    reader = csv.reader(
-        below_header(), delimiter=header.separator, skipinitialspace=header.padded, strict=True
-    )
     # The module has one limit for the whole process, and its default is shorter than a long prompt.
-    csv.field_size_limit(max(csv.field_size_limit(), limits.ROW_CHARACTERS))
+    csv.field_size_limit(max(csv.field_size_limit(), rules.ROW_CHARACTERS))
+    rows = csv.reader(below_header(), delimiter=header.separator, skipinitialspace=header.padded, strict=True)
     try:
-        for cells in reader:
-            yield f"line {start}", cells
-            start, size = header.line + reader.line_num + 1, 0
+        for cells in rows:
+            bare = [cell.strip() for cell in cells]
+            if any(bare) and (len(cells) < len(names) or any(bare[len(names) :])):
+                raise InputError(f"{place} has {len(cells)} cell(s), the header {len(names)}. {_QUOTE}")
+            if bare[: len(names)] == names:
+                notes.add("A repeated header was skipped", place)
+            elif any(bare):
+                if bare[0].lower().removesuffix(":") in ("total", "grand total"):
+                    notes.add("A row that looks like a spreadsheet's total is read as any other", place)
+                yield place, {name: cells[at] if cells[at].strip(" ") else "" for name, at in columns.items()}
+            place, size = f"line {header.line + rows.line_num + 1}", 0
     except csv.Error:
-        raise InputError(f"line {start} has a quote that does not enclose a whole cell. {_QUOTE}") from None
+        raise InputError(f"{place} has a quote that does not enclose a whole cell. {_QUOTE}") from None
