@@ -19,6 +19,10 @@ _VLLM_FLAGS = (
     "--num-prompts {requests} --max-concurrency {streams} --percentile-metrics ttft,tpot,itl,e2el "
     "--save-result --result-filename r.json"
 )
+_PAIRCARD = (
+    " -m paircard bench {url} --out out --concurrency {streams} --requests {requests} "
+    "--max-tokens {tokens} --warmup 0"
+)
 
 
 @dataclass(frozen=True)
@@ -33,6 +37,10 @@ class Client:
 
     def read(self, folder: Path) -> tuple[float, float]:
         return self.means(json.loads((folder / self.result).read_text()))
+
+
+def _paircard(result: Any) -> tuple[float, float]:
+    return result["cells"][0]["ttft_ms"]["mean"], result["cells"][0]["latency_ms"]["mean"]
 
 
 def _vllm(result: Any) -> tuple[float, float]:
@@ -53,12 +61,9 @@ CLIENTS = {
         "output",
         lambda result: (result["ttft_ms"], result["latency_ms"]),
     ),
-    "paircard": Client(
-        "{python} -m paircard bench {url} --out out --concurrency {streams} --requests {requests} "
-        "--max-tokens {tokens} --warmup 0",
-        "out/summary.json",
-        lambda result: (result["cells"][0]["ttft_ms"]["mean"], result["cells"][0]["latency_ms"]["mean"]),
-    ),
+    "paircard": Client("{python}" + _PAIRCARD, "out/summary.json", _paircard),
+    # Another version of paircard, by its interpreter.
+    "release": Client("{program}" + _PAIRCARD, "out/summary.json", _paircard),
     "vllm-rs": Client("{program} bench serve " + _VLLM_FLAGS, "r.json", _vllm),
     "vllm": Client("{program} -c {code} " + _VLLM_FLAGS, "r.json", _vllm),
     "aiperf": Client(

@@ -2,6 +2,7 @@
 
 python benchmarks/peers.py --vllm-rs BINARY --vllm PYTHON --aiperf SCRIPT --guidellm SCRIPT [--repeats 3]
 
+`--release PYTHON` adds another version of paircard.
 A peer that is not named is left out. Clients take turns within each repeat, so that drift hits all alike.
 """
 

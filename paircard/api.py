@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 Where = str | os.PathLike[str]
 _ERRORS: dict[int, type[BaseException]] = {2: InputError, 4: MeasureError, 130: KeyboardInterrupt}
+_SENT = ("kind", "prompt", "messages")
 _REPEATED_FLAGS = ("stop", "header")
 
 
@@ -64,18 +65,13 @@ class Result:
 
         evidence = self._folder.evidence()
         counted = {load.place for load in evidence.counted_loads()}
-        return pd.DataFrame(
-            asdict(place)
-            | {"counted": place in counted}
-            | {
-                name: getattr(evidence.requests[record.request], name)
-                for name in ("kind", "prompt", "messages")
-            }
-            | asdict(record)
-            | {"tpot_ms": record.tpot_ms}
-            for place, records in evidence.records.items()
-            for record in records
-        )
+        rows = []
+        for place, records in evidence.records.items():
+            for record in records:
+                sent = {key: getattr(evidence.requests[record.request], key) for key in _SENT}
+                rows.append(asdict(place) | {"counted": place in counted} | sent | asdict(record))
+                rows[-1]["tpot_ms"] = record.tpot_ms
+        return pd.DataFrame(rows)
 
 
 def _frame(rows: list[dict[str, Any]]) -> "pd.DataFrame":

@@ -13,6 +13,7 @@ from paircard_servers import Metronome, Pace, Truth, local_hardware, metronome
 _TOKENS, _TTFT_MS = 32, 50
 # Chunks come as fast as a GPU sends them, but no faster in all than one core can serve.
 _GAP_MS, _CHUNKS_PER_MS = 5, 20
+_COLUMNS = "Streams|Chunks/s|TTFT error, ms|Latency error, ms|Sends late, ms|CPU|Client"
 
 
 def _measure(
@@ -63,20 +64,11 @@ def calibrate(levels: list[int], fleet: Fleet, progress: Progress) -> Document:
     chunks, requests = long.output_tokens_per_s or 0, short.requests_per_s or 0
     hardware = local_hardware([])
     clock = "the kernel" if busy.kernel_timestamps else "the client, as it reads them"
-    columns = [
-        "Streams",
-        "Chunks/s",
-        "TTFT error, ms",
-        "Latency error, ms",
-        "Sends late, ms",
-        "CPU",
-        "Client",
-    ]
     return Document(
         f"Calibration on {hardware.cpu}, {hardware.cpu_cores} cores, with {fleet.size} worker(s)",
         [
             Paragraph(f"Errors are of the mean, over plain HTTP on loopback. Bytes are timed by {clock}."),
-            Table(columns, rows),
+            Table(_COLUMNS.split("|"), rows),
             Paragraph(
                 f"Ceiling: about {chunks / busy.cpu_share:,.0f} chunks/s or "
                 f"{requests / hurried.cpu_share:,.0f} requests/s, at which the client's CPU would be full.",

@@ -5,25 +5,7 @@ from typing import NamedTuple
 
 from paircard.evidence import Evidence, Finding
 from paircard.figures import CellData
-from paircard.verdict.gates.answers import answers_gate, timed_answers_gate
-from paircard.verdict.gates.bias import (
-    disturbance_gate,
-    looping_gate,
-    pooled_tails_gate,
-    self_comparison_gate,
-    shorter_answers_gate,
-)
-from paircard.verdict.gates.cache import prefix_cache_gate, stale_cache_gate
-from paircard.verdict.gates.measurement import (
-    baseline_gate,
-    client_gate,
-    errors_gate,
-    lengths_gate,
-    speculation_gate,
-    stop_rules_gate,
-)
-from paircard.verdict.gates.resources import resource_gate
-from paircard.verdict.gates.setup import setup_gate
+from paircard.verdict.gates import answers, bias, cache, measurement, resources, setup
 from paircard.verdict.speed import Judge
 
 
@@ -36,10 +18,12 @@ class Rules(NamedTuple):
 
 
 RULES = Rules(
-    pair_gates=(setup_gate, resource_gate, answers_gate),
+    pair_gates=(setup.setup_gate, resources.resource_gate, answers.answers_gate),
     cell_gates=(
-        baseline_gate, speculation_gate, errors_gate, lengths_gate, stop_rules_gate, client_gate,
-        timed_answers_gate, self_comparison_gate, shorter_answers_gate, pooled_tails_gate, looping_gate,
-        prefix_cache_gate, disturbance_gate, stale_cache_gate,
+        measurement.baseline_gate, measurement.speculation_gate, measurement.errors_gate,
+        measurement.lengths_gate, measurement.stop_rules_gate, measurement.client_gate,
+        answers.timed_answers_gate, bias.self_comparison_gate, bias.shorter_answers_gate,
+        bias.pooled_tails_gate, bias.looping_gate, cache.prefix_cache_gate, bias.disturbance_gate,
+        cache.stale_cache_gate,
     ),
 )  # fmt: skip

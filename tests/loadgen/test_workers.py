@@ -111,13 +111,13 @@ def test_what_a_dead_actor_had_not_handed_on_is_fetched_from_its_node(cluster, s
     import ray
 
     from paircard_loadgen import Endpoint, Load, Request, Settings
+    from paircard_loadgen import fleet as joined
     from paircard_loadgen.schedule import WorkerShare
-    from paircard_loadgen.workers.cluster import cluster as joined
 
     load = Load(
         Endpoint(simulate()), Settings("simulated"), [Request(at, "w", "k", "p", 2) for at in range(3)]
     )
-    with joined(cluster, 1) as fleet:
+    with joined(1, cluster) as fleet:
         (hired,) = fleet.hire(load, 1)
         hired.worker.start(pickle.dumps((load, WorkerShare())))
         wait_for(lambda: hired.worker.read(0)[0])

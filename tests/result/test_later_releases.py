@@ -58,7 +58,7 @@ def test_a_reworded_finding_and_a_new_optional_key(tmp_path, simulate):
     saved = [path.parent for path in DATA.glob("format-1/*/manifest.json")]
     said = subprocess.check_output([sys.executable, "-c", VERIFY, pair, bench, *saved], cwd=later, text=True)
     assert said.count(" verifies: ") == len(saved) + 2
-    assert said.count("But the sentences in card.json are not this version's") == 1
+    assert said.count("But the sentences in card.json are not this version's") == 2  # of method 3
 
 
 def test_facts_cannot_be_forged_and_sentences_are_never_trusted(tmp_path):

@@ -209,6 +209,8 @@ CALL = [user("a"), assistant(None) | {"tool_calls": [{"id": "1"}]}, {"role": "to
         ("a.json", '{"name": "x", "tags": ["y"], "mine": [{"Question": "a"}]}', ["a"]),
         ("a.json", '{"prompt": "a", "examples": ["b"]}', ["a"]),
         ("a.json", '{\n"text": "a"\n}\n', ["a"]),
+        ("a.json", '{\n"text": "a"\n}\n{\n"text": "b"\n}', ["a", "b"]),
+        ("a.jsonl", jsonl({"prompt": PARTS}), [[user(PARTS)]]),
         ("a.txt", '["a", "b"]\n\n', ["a", "b"]),
         ("a.txt", '["a[0]",\n"b"]\n', ["a[0]", "b"]),
         ("a.jsonl", '\ufeff{"text": "a"}\n\ufeff{"text": "b"}\n', ["a", "b"]),
@@ -341,7 +343,6 @@ REFUSED = [
     ),
     ("a.jsonl", '{"prompt": "a"}\n{"prompt": "b', "line 2 is not valid JSON: Unterminated string"),
     ("a.json", '[\n"a",\n"b"\n', "line 4 is not valid JSON"),
-    ("a.json", '{\n"text": "a"\n}\n{\n"text": "b"\n}', "one row on each line"),
     (
         "a.json",
         '[{"text": "}"},\n{"text": "a", "text": "b"},\n{}]',

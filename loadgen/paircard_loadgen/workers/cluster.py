@@ -6,15 +6,14 @@ import ipaddress
 import logging
 import os
 import socket
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from time import perf_counter
 from typing import Any
 
 from paircard_loadgen.errors import InputError, MeasureError
 from paircard_loadgen.load import Load
-from paircard_loadgen.workers.fleet import Fleet, Hired
-from paircard_loadgen.workers.process import WorkerProcess
+from paircard_loadgen.workers.process import Hired, WorkerProcess
 
 try:
     import ray
@@ -145,8 +144,10 @@ def _require_listening(address: str) -> None:
 
 
 @contextlib.contextmanager
-def cluster(address: str, workers: int | None) -> Iterator[Fleet]:
-    """By default, one worker on each node."""
+def cluster(
+    address: str, workers: int | None
+) -> Iterator[tuple[int, Callable[[Load, int], Sequence[Hired]]]]:
+    """Gives the number of workers, by default one on each node, and the function that hires them."""
     try:
         _require_listening(address)
         ray.init(address=address, logging_level=logging.ERROR, log_to_driver=False)
@@ -160,6 +161,6 @@ def cluster(address: str, workers: int | None) -> Iterator[Fleet]:
             raise InputError(
                 f"{size} workers need as many CPUs; the cluster has {len(nodes)}. Lower --workers."
             )
-        yield Fleet(size, _Crew().hire)
+        yield size, _Crew().hire
     finally:
         ray.shutdown()

@@ -6,7 +6,6 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from time import perf_counter
-from typing import Protocol
 
 import msgspec
 
@@ -18,28 +17,11 @@ from paircard_loadgen.request import Request
 from paircard_loadgen.schedule import WorkerShare
 from paircard_loadgen.signals import on_stop_signal, raise_if_stopped
 from paircard_loadgen.workers import process as worker
+from paircard_loadgen.workers.process import Hired, Worker
 
 _POLL_S = 0.05
 # Time for the word to start to reach every worker.
 _LEAD_S, _LEAD_EACH_S = 0.02, 0.005
-
-
-class Worker(Protocol):
-    """See WorkerProcess. Once a worker is lost, `read` gives what is left and the others do nothing."""
-
-    def start(self, job: bytes) -> object: ...
-    def go(self, origin: float) -> None: ...
-    def read(self, offset: int) -> tuple[bytes, bool]: ...
-    def stop(self) -> None: ...
-    def discard(self) -> None: ...
-
-
-@dataclass(frozen=True)
-class Hired:
-    worker: Worker
-    # Its clock less ours, and how far off that may be. None: it is the same clock.
-    offset_s: float = 0.0
-    error_s: float | None = None
 
 
 @dataclass(frozen=True)
@@ -148,5 +130,5 @@ def fleet(workers: int | None, ray_address: str | None) -> Iterator[Fleet]:
         return
     from paircard_loadgen.workers.cluster import cluster
 
-    with cluster(ray_address, workers) as spread:
-        yield spread
+    with cluster(ray_address, workers) as (size, hire):
+        yield Fleet(size, hire)

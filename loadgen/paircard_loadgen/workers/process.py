@@ -12,9 +12,10 @@ import signal
 import subprocess
 import sys
 import tempfile
+from dataclasses import dataclass
 from pathlib import Path
 from time import perf_counter
-from typing import Any
+from typing import Any, Protocol
 
 import msgspec
 
@@ -26,6 +27,24 @@ from paircard_loadgen.spawn import own_module
 READY, REQUEST, RECORD, TIMING, REFUSED = b".", b"Q", b"R", b"T", b"E"
 _READ_BYTES = 8 << 20
 _PATIENCE_S = 5
+
+
+class Worker(Protocol):
+    """See WorkerProcess. Once a worker is lost, `read` gives what is left and the others do nothing."""
+
+    def start(self, job: bytes) -> object: ...
+    def go(self, origin: float) -> None: ...
+    def read(self, offset: int) -> tuple[bytes, bool]: ...
+    def stop(self) -> None: ...
+    def discard(self) -> None: ...
+
+
+@dataclass(frozen=True)
+class Hired:
+    worker: Worker
+    # Its clock less ours, and how far off that may be. None: it is the same clock.
+    offset_s: float = 0.0
+    error_s: float | None = None
 
 
 class WorkerProcess:

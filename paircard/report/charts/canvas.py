@@ -41,14 +41,8 @@ class Style(NamedTuple):
     @property
     def keywords(self) -> dict[str, Any]:
         face = self.colour if self.filled else "white"
-        return {
-            "color": self.colour,
-            "marker": self.marker,
-            "ls": self.line,
-            "mfc": face,
-            "ms": self.size,
-            "lw": 1.3,
-        }
+        line = {"color": self.colour, "ls": self.line, "lw": 1.3}
+        return line | {"marker": self.marker, "mfc": face, "ms": self.size}
 
 
 # Okabe and Ito's colours. Each has a marker and a line of its own, so colour is never the only sign.

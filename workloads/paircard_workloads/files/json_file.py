@@ -46,6 +46,8 @@ def json_rows(text: str, notes: Notes) -> Iterator[tuple[str, Any]]:
     if _JSON_LINES.match(text):
         lines = ((f"line {number}", line.strip()) for number, line in numbered_lines(text))
         return ((place, parse_json(line, place)) for place, line in lines if line)
+    if len(objects := re.split(r"(?<=\n})\s*(?={)", text)) > 1:  # Indented objects, one after another.
+        return ((f"item {at}", parse_json(one, f"item {at}")) for at, one in enumerate(objects, 1))
     if not isinstance(value := parse_json(text), list):
         rules.check_limit(len(text.strip()), rules.ROW_CHARACTERS, "characters outside a bare list")
     rows = _unwrapped(value, notes) if isinstance(value, dict) else value

@@ -73,6 +73,8 @@ def _prompt(fields: dict[str, Any], continued: bool, notes: Notes) -> tuple[str,
     value = fields.pop(name, "")
     if isinstance(value, str) and name in (*rules.CONVERSATION, "turns"):
         value = json_file.parse_json(value, f"'{name}'")
+    if name not in rules.CONVERSATION and value and isinstance(value, list) and all(map(_is_part, value)):
+        value = value if "role" in value[0] else [{"role": "user", "content": value}]
     if name in rules.CONVERSATION or (value and isinstance(value, list) and isinstance(value[0], dict)):
         return "", _conversation(value, continued, notes) or None
     if value and isinstance(value, list) and (name == "turns" or len(value) == 1):
