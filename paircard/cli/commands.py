@@ -1,5 +1,7 @@
 """The group of commands, and those that have no file of their own."""
 
+import atexit
+import gc
 import itertools
 import sys
 from pathlib import Path
@@ -30,6 +32,9 @@ def main() -> None:
     Exit codes: 0 accepted or done, 1 rejected or a fault found, 2 bad input, 3 inconclusive,
     4 could not measure, 130 interrupted.
     """
+    # Collecting garbage among the libraries as they load, and again at the exit, would slow a short command.
+    gc.set_threshold(10_000)
+    atexit.register(gc.freeze)
 
 
 main.command_class = SafeCommand

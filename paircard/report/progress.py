@@ -4,9 +4,8 @@ import contextlib
 import math
 import time
 from collections.abc import Callable
-from typing import Self
+from typing import Any, Self
 
-from rich import progress as bars
 from rich.console import Console
 
 from paircard.report.document import plain
@@ -20,24 +19,21 @@ class Progress:
     def __init__(self, prefix: str = "", quiet: bool = False) -> None:
         self._prefix = prefix
         self._console = Console(stderr=True, markup=False, highlight=False, emoji=False, quiet=quiet)
-        self._bar = bars.Progress(
-            bars.BarColumn(20),
-            bars.TextColumn("{task.description}", markup=False),
-            console=self._console,
-            auto_refresh=False,
-            transient=True,
-            disable=not self._console.is_terminal,
-        )
-        self._task = self._bar.add_task("", total=1.0)
+        self._bar: Any = None
         self._ends: float | None = None
 
     def __enter__(self) -> Self:
         if self._console.is_terminal:
+            from rich import progress as bars
+
+            columns = (bars.BarColumn(20), bars.TextColumn("{task.description}", markup=False))
+            self._bar = bars.Progress(*columns, console=self._console, auto_refresh=False, transient=True)
+            self._task = self._bar.add_task("", total=1.0)
             self._bar.start()
         return self
 
     def __exit__(self, *_: object) -> None:
-        if self._console.is_terminal:
+        if self._bar:
             with contextlib.suppress(OSError):
                 self._bar.stop()
 
@@ -48,10 +44,10 @@ class Progress:
 
     def show(self, text: str, share: float | None = None) -> None:
         """What is happening now; on a terminal only."""
-        with contextlib.suppress(OSError):
-            self._bar.update(
-                self._task, description=f"{self._prefix}{text}{self._left()}", completed=share, refresh=True
-            )
+        if self._bar:
+            with contextlib.suppress(OSError):
+                self._bar.update(self._task, description=self._prefix + text + self._left(), completed=share)
+                self._bar.refresh()
 
     def counting(self, text: str, requests: int, seconds: float | None) -> Callable[[float], None]:
         """Gives the function to call with the time at which each reply of a load ends. It seldom draws."""

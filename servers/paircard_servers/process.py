@@ -11,8 +11,6 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-import psutil
-
 from paircard_loadgen import Endpoint, MeasureError, raise_if_stopped
 from paircard_servers.scrubbing import scrub_rules
 
@@ -71,6 +69,8 @@ class ServerProcess:
             return file.read().decode(errors="replace")
 
     def pids(self) -> set[int]:
+        import psutil
+
         try:
             return {child.pid for child in psutil.Process(self._guard.pid).children(recursive=True)}
         except psutil.Error:
