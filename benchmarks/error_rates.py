@@ -1,122 +1,101 @@
-"""How often the verdict is wrong: seeded trials through paircard's own judge and stopping rule.
+"""How often the verdict is wrong: seeded trials through paircard's own gates, judge and stopping rule.
 
-python benchmarks/error_rates.py [--trials 2000] [--seed 0]
+python benchmarks/error_rates.py [--trials 1000] [--seed 0] [--only WORD]
+python benchmarks/error_rates.py --false-alarms
 """
 
 import argparse
-import math
 import random
-from collections import Counter
-from dataclasses import dataclass, replace
+from collections import Counter, defaultdict
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 
-from paircard.evidence import Verdict
-from paircard.figures import Paired, RoundFigures
-from paircard.plan import DEFAULT_LAUNCH_ALLOWANCE, Criteria, LoadTable, Plan, Workload
-from paircard.plan.tables import Target
-from paircard.verdict import Judge, Looks
+from worlds import Trial, World
 
-NOISE, DRIFT, SLOWDOWN = 0.04, 0.01, 1.3
-SPEEDUPS = (1.0, 1.05, 1.15, 1.5, 0.7)
+from paircard.figures.cell_data import ARMS, CellData
+from paircard.figures.measures import latency_of
+from paircard.plan.cell import Cell
+from paircard.verdict.reasons import is_about_speed
 
-
-@dataclass(frozen=True)
-class World:
-    name: str
-    cells: int = 1
-    # The share of each arm's rounds that is slowed.
-    slowed: float = 0.0
-    launches: int = 1
-    # The standard deviation of each arm's offset in each launch.
-    offset: float = 0.0
-    allowance: float = DEFAULT_LAUNCH_ALLOWANCE
-    # With several cells: all but the first are clear wins, which is when a wrong accept is likeliest.
-    others_win: bool = False
-
-    def plan(self) -> Plan:
-        load = LoadTable(list(range(1, self.cells + 1)), rounds=6, max_rounds=20, launches=self.launches)
-        criteria = Criteria(launch_allowance=self.allowance)
-        return Plan(Target("model"), {}, load=load, workload=[Workload("short")], criteria=criteria)
-
-
-_ONE, _SIX = World("one cell"), World("six cells", cells=6)
 WORLDS = (
-    _ONE,
-    replace(_ONE, name="one cell, no allowance (attached)", allowance=0),
-    _SIX,
-    replace(_SIX, name="six cells, no allowance", allowance=0),
-    replace(_SIX, name="six cells, five of them clear wins, no allowance", allowance=0, others_win=True),
-    replace(_ONE, name="5% of rounds slowed", slowed=0.05),
-    replace(_ONE, name="5% of rounds slowed, no allowance", slowed=0.05, allowance=0),
-    *(replace(_ONE, name=f"3% offset, {n} launches at first", launches=n, offset=0.03) for n in (2, 3, 6)),
-    World("six cells, slowed rounds, 3% offset, 6 launches", cells=6, slowed=0.05, launches=6, offset=0.03),
-    *(replace(_ONE, name=f"{offset:.0%} offset, one launch", offset=offset) for offset in (0.02, 0.03)),
+    World("attached"),
+    World("launched", attached=False),
+    World("six cells, five of them clear wins", cells=6),
+    World("5% of rounds slowed", slowed=0.05),
+    World("launched, 3% offset, 3 launches at first", attached=False, launches=3, offset=0.03),
+    *(
+        World(f"launched, {size:.0%} offset, one launch", attached=False, offset=size)
+        for size in (0.02, 0.03)
+    ),
+    World("uneven lengths", uneven=0.7),
+    World("sampled lengths", uneven=0.7, sampled=True),
+    *(World(f"{share:.1%} of requests stall", stalls=share) for share in (0.01, 0.025)),
+    World("resumed to 40 rounds", resumed_to=40),
+)
+# Candidates with no fault, in which chance gives the gates something to look at.
+SOUND = (
+    World("greedy", uneven=0.7, rounding=0.3),
+    World("greedy, 3% of tool calls broken in each arm", uneven=0.7, rounding=0.6, broken=0.03),
+    World("sampled, 3% of tool calls broken in each arm", uneven=0.7, sampled=True, broken=0.03),
+    World("sampled, one request at a time", concurrency=1, uneven=0.7, sampled=True),
 )
 
 
-def _figures(slowness: float) -> RoundFigures:
-    """TTFT and throughput move with latency, so that every criterion is in play."""
-    latency = 1000 * slowness
-    return RoundFigures(latency, 50 * slowness, 1e5 / latency, 100, latency, 50 * slowness)
-
-
-def _cell(
-    world: World, speedup: float, draw: random.Random, offsets: list[list[float]]
-) -> tuple[Verdict, int]:
-    plan = world.plan()
-    schedule = Looks.of(plan, "together")
-    rounds: list[Paired] = []
-    while True:
-        number = len(rounds)
-        launch = number // (schedule.per_launch or schedule.maximum)
-        arms = []
-        for arm, pace in enumerate((1.0, 1 / speedup)):
-            moment = number + (arm + number) % 2 / 2  # The order flips every round.
-            noise = math.exp(draw.gauss(0, NOISE) + offsets[launch][arm]) * (1 + DRIFT) ** moment
-            arms.append(_figures(pace * noise * (SLOWDOWN if draw.random() < world.slowed else 1)))
-        rounds.append(Paired(number, launch, *arms))
-        if schedule.may_stop(len(rounds)):
-            verdict = Judge.of(plan, schedule, len(rounds)).verdict(rounds)
-            if verdict != "inconclusive" or len(rounds) >= schedule.maximum:
-                return verdict, len(rounds)
-
-
 def rates(world: World, speedup: float, trials: int, seed: int = 0) -> dict[str, float]:
-    """Shares of cards by verdict, the share of cells that stopped at the minimum, and mean rounds."""
+    """The shares of cards by verdict, and by the code of a gate that blocked them; and the mean rounds."""
     draw, counts = random.Random(f"{seed}/{world.name}/{speedup}"), Counter[str]()
-    minimum = Looks.of(world.plan(), "together").minimum
     for _ in range(trials):
-        offsets = [[draw.gauss(0, world.offset) for _ in range(2)] for _ in range(20)]
-        speedups = [2.0 if at and world.others_win else speedup for at in range(world.cells)]
-        cells = [_cell(world, value, draw, offsets) for value in speedups]
-        verdicts = {verdict for verdict, _ in cells}
+        standing = (trial := Trial(world, speedup, draw)).run()
+        verdicts, first = {cell.verdict for cell in standing.cells}, standing.cells[0]
         counts[
             "reject" if "reject" in verdicts else "accept" if verdicts == {"accept"} else "inconclusive"
         ] += 1
-        counts["at_minimum"] += cells[0][1] == minimum
-        counts["rounds"] += cells[0][1]
-    return {name: counts[name] / trials for name in ("accept", "reject", "at_minimum", "rounds")}
+        counts["rounds"] += first.rounds
+        counts.update(
+            {
+                f"gate {f.code}"
+                for f in (*standing.shared, *first.findings)
+                if f.blocks and not is_about_speed(f)
+            }
+        )
+        data = CellData(trial.evidence(), Cell.of(first))
+        baseline, candidate = (latency_of(data.records(arm)).mean or 0 for arm in ARMS)
+        counts["accepted_though_worse"] += first.verdict == "accept" and candidate > baseline
+    return defaultdict(float, {name: count / trials for name, count in counts.items()})
+
+
+def _error_row(world: World, trials: int, seed: int) -> str:
+    edge, gain, slow = (rates(world, speedup, trials, seed) for speedup in (1.05, 1.15, 0.7))
+    worse = round(trials * sum(one["accepted_though_worse"] for one in (edge, gain, slow)))
+    return (
+        f"| {world.name} | {edge['accept']:.1%} | {edge['reject']:.1%} | {gain['accept']:.1%} "
+        f"({gain['rounds']:.1f}) | {slow['reject']:.1%} | {worse} |"
+    )
+
+
+def _alarm_row(world: World, trials: int, seed: int) -> str:
+    found = rates(world, 1.4, trials, seed)
+    gates = [f"{name.split()[1]} {share:.1%}" for name, share in found.items() if name.startswith("gate ")]
+    return f"| {world.name} | {found['accept']:.1%} | {', '.join(gates) or 'none'} |"
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--trials", type=int, default=2000)
+    parser.add_argument("--trials", type=int, default=1000)
     parser.add_argument("--seed", type=int, default=0)
-    options = parser.parse_args()
-    print(
-        "| Case | Identical: accepted | On the threshold: accepted | On the threshold: rejected "
-        "| 15% gain: accepted (mean rounds) | 1.5x: stops at once | 0.7x: stops at once |"
+    parser.add_argument("--only", default="", help="the cases whose name holds this")
+    parser.add_argument(
+        "--false-alarms", action="store_true", help="how often a gate stops a sound 1.4x gain"
     )
-    print("|" + " --- |" * 7)
-    for world in WORLDS:
-        same, edge, gain, fast, slow = (
-            rates(world, value, options.trials, options.seed) for value in SPEEDUPS
-        )
-        print(
-            f"| {world.name} | {same['accept']:.1%} | {edge['accept']:.1%} | {edge['reject']:.1%} "
-            f"| {gain['accept']:.1%} ({gain['rounds']:.1f}) "
-            f"| {fast['at_minimum']:.1%} | {slow['at_minimum']:.1%} |",
-            flush=True,
-        )
+    options = parser.parse_args()
+    columns = "On the threshold: accepted | Rejected | 15% gain: accepted (mean rounds) | 0.7x: rejected"
+    columns = "Accepted | Stopped by" if options.false_alarms else f"{columns} | Accepted with a worse mean"
+    print(f"| Case | {columns} |\n|" + " --- |" * (columns.count("|") + 2), flush=True)
+    worlds, row = (SOUND, _alarm_row) if options.false_alarms else (WORLDS, _error_row)
+    with ProcessPoolExecutor() as pool:
+        chosen = [world for world in worlds if options.only in world.name]
+        for line in pool.map(partial(row, trials=options.trials, seed=options.seed), chosen):
+            print(line, flush=True)
 
 
 if __name__ == "__main__":

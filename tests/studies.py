@@ -11,6 +11,7 @@ from paircard.evidence.types import Launched
 from paircard.plan import LoadTable, Plan, Workload
 from paircard.plan.tables import Target
 from paircard.report import worded_card
+from paircard.report.advice import advised
 from paircard.verdict import RULES, make_card
 from paircard_loadgen import Record, Request, Settings, Timing
 from paircard_servers import Exchange, GpuUse, Hardware, Pin, Snapshot, StartupFacts
@@ -77,7 +78,7 @@ class Study:
         self.stopped = Stopped("finished")
 
     def card(self):
-        return worded_card(make_card(self.evidence(), "", RULES))
+        return advised(worded_card(make_card(self.evidence(), "", RULES)))
 
     def evidence(self):
         pins = {"target": Pin("org/target", "a" * 40), "draft": Pin("org/draft", "b" * 40)}

@@ -11,6 +11,7 @@ from paircard_loadgen.request import ROUTES, Api, Dialect, Request, Requests, Sa
 from paircard_loadgen.schedule import DEFAULT_BURSTINESS, Arrival, Arrivals, Schedule, Slots
 from paircard_loadgen.signals import on_stop_signal, raise_if_stopped
 from paircard_loadgen.spawn import own_module
+from paircard_loadgen.steady import SteadyArrivals, SteadySlots
 from paircard_loadgen.wire.access import Proxy, check_header
 from paircard_loadgen.wire.endpoint import Endpoint
 from paircard_loadgen.wire.sockets import SO_TIMESTAMPNS
@@ -19,8 +20,8 @@ from paircard_loadgen.workers.fleet import Fleet, fleet
 __all__ = [
     "DEFAULT_BURSTINESS", "DEFAULT_TIMEOUT_S", "ROUTES", "SO_TIMESTAMPNS", "Api", "Arrival", "Arrivals",
     "Dialect", "Endpoint", "Fleet", "InputError", "Load", "MeasureError", "Proxy", "Record", "Request",
-    "Requests", "Sampling", "Schedule", "SettingError", "Settings", "Sink", "Slots", "Timing", "check_fields",
-    "check_header", "fleet", "nearest", "negotiate", "on_stop_signal", "only_model", "own_module",
-    "raise_if_stopped", "records_of", "reserve_files", "run_async", "secrets_in", "served_models",
-    "unknown_choice", "without_secrets",
+    "Requests", "Sampling", "Schedule", "SettingError", "Settings", "Sink", "Slots", "SteadyArrivals",
+    "SteadySlots", "Timing", "check_fields", "check_header", "fleet", "nearest", "negotiate",
+    "on_stop_signal", "only_model", "own_module", "raise_if_stopped", "records_of", "reserve_files",
+    "run_async", "secrets_in", "served_models", "unknown_choice", "without_secrets",
 ]  # fmt: skip

@@ -33,6 +33,8 @@ class Timing(msgspec.Struct, frozen=True):
     lost_workers: int = 0
     # How far the workers' starts may lie from the common one, where they have clocks of their own.
     clock_error_ms: float | None = None
+    # The server's queue kept growing during the lead-in of a steady rate, so no request was judged.
+    overloaded: bool = False
 
 
 @dataclass(frozen=True)

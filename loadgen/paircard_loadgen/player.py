@@ -14,7 +14,7 @@ from asyncio_throttle import Throttler
 
 from paircard_loadgen.load import Load, Sink, Timing, reserve_files
 from paircard_loadgen.loop import LagMonitor, run_async
-from paircard_loadgen.record import Record
+from paircard_loadgen.record import Part, Record
 from paircard_loadgen.request import ROUTES, Request
 from paircard_loadgen.schedule import WorkerShare
 from paircard_loadgen.wire.connection import Ended
@@ -29,11 +29,13 @@ _CLOSING_S = 0.05
 # Work that was put off is done in slices of this length, between which the loop reads and sends.
 _SLICE_S = 0.0003
 _WHOLE = WorkerShare()
+_Wait = Callable[[], Awaitable[float]]
 
 
 class _Prepared(NamedTuple):
     request: Request
     due_s: float | None
+    part: Part
     payload: bytes
 
 
@@ -42,12 +44,15 @@ async def _at_once() -> float:
 
 
 def play(
-    load: Load, sink: Sink, share: WorkerShare = _WHOLE, start: Callable[[], Awaitable[float]] = _at_once
+    load: Load, sink: Sink, share: WorkerShare = _WHOLE, start: _Wait = _at_once, leave: _Wait = _at_once
 ) -> Timing:
-    """`start` is awaited once the connections are open, and gives the load's origin on this clock."""
+    """`start` is awaited once the connections are open, and gives the load's origin on this clock.
+
+    `leave` is awaited once only a steady load's tail is left. The tail goes on until that returns.
+    """
     gc.freeze()  # Collections then pass over all that was there before, and stay too short to matter.
     try:
-        return run_async(_Player(load, sink, share).play(start))
+        return run_async(_Player(load, sink, share).play(start, leave))
     finally:
         gc.unfreeze()
 
@@ -61,7 +66,7 @@ def records_of(load: Load) -> list[Record]:
 def probe(load: Load) -> Record:
     """The record of a load of one, which also shows whether the server's connections can be used again."""
     records: list[Record] = []
-    run_async(_Player(load, Sink(records.append), _WHOLE).play(_at_once, watch=True))
+    run_async(_Player(load, Sink(records.append), _WHOLE).play(_at_once, _at_once, watch=True))
     return records[0]
 
 
@@ -78,6 +83,7 @@ class _Player:
         self._freed: deque[float] = deque()
         self._finished: deque[Ended] = deque()
         self._connecting: set[asyncio.Task[None]] = set()
+        self._over = asyncio.Event()
         self._wake: asyncio.Future[None] | None = None
         self._in_flight = self._sent = 0
         self._origin = self._end = self._late_sum = self._late_max = 0.0
@@ -87,7 +93,7 @@ class _Player:
             step = math.ceil(rate / _THROTTLE_STEPS)
             self._throttle = Throttler(step, step / rate, retry_interval=0.001)
 
-    async def play(self, start: Callable[[], Awaitable[float]], watch: bool = False) -> Timing:
+    async def play(self, start: _Wait, leave: _Wait, watch: bool = False) -> Timing:
         self._pool = Pool(self._load.endpoint, self._ended, self._load.timeout_s)
         try:
             while len(self._prepared) < self._depth and self._prepare_one():
@@ -97,9 +103,7 @@ class _Player:
             await asyncio.sleep(self._origin - perf_counter())
             with LagMonitor() as lag:
                 cpu = time.thread_time()
-                await self._send_all()
-                while self._in_flight:
-                    await self._pause()
+                await self._send_until_over(leave)
                 self._save()
                 cpu = time.thread_time() - cpu
             if watch:
@@ -111,12 +115,34 @@ class _Player:
             self._pool.close()
             self._save()
         late, latest = (round(s * 1e3, 3) for s in (self._late_sum / (self._sent or 1), self._late_max))
-        return Timing(self._end, round(cpu, 6), lag.mean_ms, lag.max_ms, late, latest, self._pool.stamped)
+        effort = (round(cpu, 6), lag.mean_ms, lag.max_ms, late, latest)
+        return Timing(self._end, *effort, self._pool.stamped, overloaded=self._load.schedule.overloaded)
+
+    async def _send_until_over(self, leave: _Wait) -> None:
+        async def send() -> None:
+            await self._send_all()
+            while self._in_flight:
+                await self._pause()
+
+        async def end() -> None:
+            await self._over.wait()
+            await leave()
+
+        tasks = [asyncio.create_task(send()), asyncio.create_task(end())]
+        try:
+            done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+            done.pop().result()
+        finally:
+            for task in (*tasks, *self._connecting):
+                task.cancel()
+        self._pool.cut()
 
     def _prepare_one(self) -> bool:
         if turn := next(self._turns, None):
             body = msgspec.json.encode(self._load.settings.body(turn.request))
             self._prepared.append(_Prepared(*turn, b"%b%d\r\n\r\n%b" % (self._head, len(body), body)))
+        if self._load.schedule.over:
+            self._over.set()
         return turn is not None
 
     async def _await_turn(self) -> bool:
@@ -174,7 +200,7 @@ class _Player:
         self._in_flight += 1
         self._sink.request(item.request)
         due = None if item.due_s is None else round(item.due_s, 6)
-        record = Record(item.request.id, 0.0, 0.0, due_s=due, worker=self._share.worker)
+        record = Record(item.request.id, 0.0, 0.0, due_s=due, worker=self._share.worker, part=item.part)
         if connection := self._pool.take():
             connection.send(record, item.payload, self._origin, self._load.timeout_s)
         else:
@@ -215,6 +241,8 @@ class _Player:
             self._end = max(self._end, record.ended_s)
             self._load.schedule.ended(record)
             self._sink.record(record)
+        if self._load.schedule.over:
+            self._over.set()
 
     async def _pause(self, until: float = math.inf) -> None:
         """Nothing can be sent now: do what was put off, or else wait for a reply's end or for `until`."""

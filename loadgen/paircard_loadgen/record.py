@@ -1,6 +1,16 @@
 """What is kept of one request. A failure is an ordinary record that carries its error."""
 
+from typing import Literal
+
 import msgspec
+
+# A steady load's figures rest on its judged requests. The others only keep the load on around them.
+Part = Literal["lead-in", "judged", "tail"]
+
+
+class ToolCall(msgspec.Struct, gc=False):
+    name: str = ""
+    arguments: str = ""
 
 
 class Record(msgspec.Struct, omit_defaults=True, gc=False):
@@ -25,13 +35,31 @@ class Record(msgspec.Struct, omit_defaults=True, gc=False):
     # Under a rate: when it should have been sent.
     due_s: float | None = None
     worker: int = 0
-    # From llama.cpp's `timings`: tokens drafted, those accepted, and prompt tokens taken from its cache.
+    # From llama.cpp's `timings`: tokens drafted, those accepted, and prompt tokens it had cached.
     draft_tokens: int | None = None
     accepted_tokens: int | None = None
     cached_tokens: int | None = None
-    # Where the text is masked: what was found in it before that.
+    # The text is the reasoning, the content, and the tool calls' names and arguments, in that order.
+    reasoning_chars: int = 0
+    tool_calls: list[ToolCall] = []
+    part: Part = "judged"
+    # The client hung up on it, because it was in the tail and the judged requests had ended.
+    cut: bool = False
+    # Where the text is masked: what was found in it before that, and a keyed hash of each of its parts.
     looping: bool | None = None
     past_stop: bool | None = None
+    defect: str | None = None
+    part_hashes: list[str] = []
+
+    @property
+    def content(self) -> str:
+        calls = sum(len(call.name) + len(call.arguments) for call in self.tool_calls)
+        return self.text[self.reasoning_chars : len(self.text) - calls]
+
+    @property
+    def silent(self) -> bool:
+        """The server counted tokens, and showed none: a parser kept them back."""
+        return self.ttft_ms is None and self.latency_ms is not None
 
     @property
     def wait_ms(self) -> float:

@@ -21,6 +21,8 @@ class Request(msgspec.Struct, frozen=True, omit_defaults=True):
     stop: tuple[str, ...] | None = None
     # Further fields of its body that make up the prompt, such as `tools`.
     extra: dict[str, Any] | None = None
+    # In place of the sampling's, where replies must be independent draws.
+    seed: int | None = None
 
     def stops(self, sampling: "Sampling") -> tuple[str, ...]:
         return sampling.stop if self.stop is None else self.stop
@@ -77,7 +79,7 @@ class Settings(msgspec.Struct, frozen=True):
             self.limit_field: request.max_tokens,
             "temperature": sampling.temperature,
             "top_p": sampling.top_p,
-            "seed": sampling.seed,
+            "seed": sampling.seed if request.seed is None else request.seed,
         }
         if self.api == "chat":
             body["messages"] = request.messages or [{"role": "user", "content": request.prompt}]

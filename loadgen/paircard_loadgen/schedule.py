@@ -4,10 +4,10 @@ import itertools
 import math
 import random
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import ClassVar, Literal, NamedTuple
 
-from paircard_loadgen.record import Record
+from paircard_loadgen.record import Part, Record
 from paircard_loadgen.request import Request, Requests
 
 Arrival = Literal["constant", "poisson", "bursty"]
@@ -22,16 +22,23 @@ class WorkerShare(NamedTuple):
     workers: int = 1
 
     def slots(self, concurrency: int) -> int:
-        return len(range(self.worker, concurrency, self.workers))
+        return len(self._own(concurrency))
 
     def owns(self, index: int, concurrency: int | None) -> bool:
-        return (index % concurrency if concurrency else index) % self.workers == self.worker
+        """Each deal begins at another slot. Otherwise a worker could get every task of one kind."""
+        slots = concurrency or self.workers
+        deal = index // slots
+        return (index + deal * (deal + 1) // 2) % slots in self._own(slots)
+
+    def _own(self, slots: int) -> range:
+        return range(-(-slots * self.worker // self.workers), -(-slots * (self.worker + 1) // self.workers))
 
 
 class Turn(NamedTuple):
     request: Request
     # Seconds from the start of the load. None: as soon as a slot is free.
     due_s: float | None = None
+    part: Part = "judged"
 
 
 @dataclass
@@ -42,6 +49,9 @@ class Schedule:
     concurrency: int | None
     # At most so many requests are made, and connections opened, ahead of need.
     most_ahead: ClassVar[int] = 10**6
+    # A schedule that never runs out sets `over` when only its tail is left, which is then cut off.
+    over: bool = field(default=False, init=False)
+    overloaded: bool = field(default=False, init=False)
 
     def turns(self, requests: Requests, share: WorkerShare) -> Iterator[Turn | None]:
         """The worker's requests, in order. They are asked for ahead of time; None means "not yet"."""

@@ -69,6 +69,7 @@ def _body(_ctx: click.Context, _param: click.Parameter, text: str | None) -> dic
 @click.option("--max-rate", type=float, help="A ceiling on requests a second, for a shared endpoint.")
 @click.option("--requests", type=int, help="In each cell.  [default: 4 for each slot, or 10 s of a rate]")
 @click.option("--duration", type=float, metavar="SECONDS", help="Send for this long.")
+@click.option("--steady", is_flag=True, default=None, help="Keep the load on before and after the requests.")
 @click.option("--warmup", type=int, help="Untimed requests first.  [default: one for each slot]")
 @click.option("--timeout", default=600.0, metavar="SECONDS", help="For one whole request.")
 @click.option("--goodput", multiple=True, callback=_limits, metavar="LIMITS", help="In ms: ttft:200,tpot:20.")

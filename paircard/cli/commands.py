@@ -96,7 +96,7 @@ def check(plan_path: Path) -> None:
 @main.command()
 @_PLAN
 @OUT
-@click.option("--resume", is_flag=True, help="Continue the run in --out, as a new launch.")
+@click.option("--resume", is_flag=True, help="Continue the run in --out, also to a higher load.max_rounds.")
 @click.option(
     "--time-budget", type=POSITIVE, metavar="SECONDS", help="Begin no further round that would end later."
 )
@@ -133,6 +133,23 @@ def tune(plan_path: Path, out: Path, time_budget: float | None, **flags: Any) ->
         result = tune(plan_path, out, progress, RunOptions(budget_s=time_budget, fleet=workers))
     show(result, out)
     sys.exit(_EXITS[result.tuning.outcome])
+
+
+@main.command()
+@_FOLDER
+@click.option(
+    "--set", "settings", metavar="KEY=VALUE", multiple=True, required=True,
+    help="A criterion, such as criteria.ttft_slack_ms=20, or the cells that decide: workload.decisive=1,8.",
+)  # fmt: skip
+@OUT
+def rejudge(path: Path, settings: tuple[str, ...], out: Path) -> None:
+    """Judge a pair's saved evidence by other criteria, without measuring again."""
+    from paircard.evidence import Folder
+    from paircard.result import rejudge
+
+    show(result := rejudge(Folder(path), settings, out), out)
+    assert result.card is not None
+    sys.exit(_EXITS[result.card.verdict])
 
 
 def _kind(folder: "Folder") -> "type[Derived]":
@@ -191,6 +208,8 @@ def pack(path: Path) -> None:
 @click.option("--draft-cost", type=Finite(0), default=0.2, help="Of one draft token, in steps.")
 @click.option("--acceptance", type=SHARE, default=0.8, help="Of each draft token in turn.")
 @click.option("--open-acceptance", type=SHARE, help="The same for one-line prompts, such as those of `long`.")
+@click.option("--prefill-ms", type=Finite(0), default=0.0, help="Added to a step in which requests join.")
+@click.option("--prefill-token-ms", type=Finite(0), default=0.0, help="And for each word of their prompts.")
 def simulate(host: str, port: int, **behaviour: Any) -> None:
     """Serve a SIMULATED engine with a real one's streams and counters."""
     from paircard_loadgen import InputError, run_async

@@ -8,8 +8,8 @@ import msgspec
 
 from paircard.comparison.data import ENDPOINT, JUDGED, ComparedFigures, Measured, Measurements, Setup
 from paircard.comparison.matching import CellMatch, ConditionGap, cell_matches, condition_gaps, conditions
-from paircard.comparison.statistics import chance_of_failures, margin
-from paircard.verdict import ALPHA, Interval
+from paircard.comparison.statistics import margin
+from paircard.verdict import ALPHA, Interval, fisher_test
 
 # Beyond a factor of e to this power, a bound says nothing.
 _WIDEST_MARGIN = 50
@@ -194,4 +194,4 @@ def _new_errors(ours: Measured, theirs: Measured, alpha: float) -> bool:
         return False
     if theirs.errors.keys() - ours.errors.keys():
         return True
-    return chance_of_failures(theirs.failed, theirs.requests, ours.failed, ours.requests) < alpha
+    return fisher_test(theirs.failed, theirs.requests, ours.failed, ours.requests) < alpha

@@ -15,7 +15,7 @@ from paircard.comparison.foreign.reading import parse_foreign
 from paircard.comparison.ratios import Contender
 from paircard.comparison.statistics import blocks, noise, unit
 from paircard.evidence import HEADER, BenchSetup, Evidence, Folder
-from paircard.figures import CellSummary, Summary
+from paircard.figures import CellSummary, Summary, output_of
 from paircard.plan import DEFAULT_LAUNCH_ALLOWANCE, PROMPT_SHAPE, Cell, Traffic
 from paircard.report import plain
 from paircard.result import Analysis, require_intact
@@ -103,7 +103,7 @@ def _measured(evidence: Evidence, summary: Summary, own: CellSummary, judged: Ce
         launches = [1] * len(units)
         conditions = _bench_conditions(summary.bench, cell, max(map(len, loads), default=0))
     else:
-        units = [unit(records, records, played.timing.wall_s) for _, records, played in counted if played]
+        units = [unit(load.records, load.records, output_of(load).seconds) for load in counted]
         launches = [load.place.launch for load in counted]
         allowance = max(allowance, evidence.plan.criteria.launch_allowance)
         conditions = _pair_conditions(evidence, cell)
@@ -141,6 +141,7 @@ def _marks(summary: Summary, own: CellSummary, judged: CellResult | None) -> Ite
         "SIMULATED": summary.simulated,
         "partial": not summary.complete,
         "invalid": not own.valid,
+        "overloaded": own.overloaded,
         "client-bound": own.client is not None and own.client.bound,
     }
     yield from (mark for mark, applies in marks.items() if applies)
@@ -156,6 +157,7 @@ def _traffic_conditions(traffic: Traffic, cell: Cell, ceiling: float | None = No
         "sampling": _listed(sampling),
         "max_tokens": str(traffic.max_tokens(cell.workload)),
         "api": load.api,
+        "lead-in and tail": "yes" if load.steady and (cell.rate or cell.size > 1) else "no",
         "extra body fields": _listed(load.body) or "none",
         "arrivals": (paced if cell.rate else "closed loop") + (f", at most {ceiling:g}/s" if ceiling else ""),
         **{key: str(getattr(traffic.workload_named(cell.workload), key) or "none") for key in PROMPT_SHAPE},

@@ -50,10 +50,3 @@ def margin(one: Estimate, other: Estimate, alpha: float) -> float:
         df = 1 / sum((part / variance) ** 2 / own for part, own in parts)
         welch = float(special.stdtrit(df, alpha)) * math.sqrt(variance)
     return math.hypot(welch, float(special.ndtri(alpha)) * math.hypot(one.allowance, other.allowance))
-
-
-def chance_of_failures(failed: int, requests: int, failed_before: int, requests_before: int) -> float:
-    """Fisher's exact test: how likely so many failures are if both runs fail alike."""
-    from scipy.stats import hypergeom
-
-    return float(hypergeom.sf(failed - 1, requests + requests_before, failed + failed_before, requests))

@@ -53,6 +53,7 @@ class BenchSetup(msgspec.Struct, frozen=True):
     prompts_sha256: str | None = None
     prompt_notes: list[str] = []
     private: bool = False
+    steady: bool = False
 
     @property
     def traffic(self) -> BenchTraffic:
@@ -63,6 +64,7 @@ class BenchSetup(msgspec.Struct, frozen=True):
         )
         shared = {key: getattr(self, key) for key in ("timeout", "arrival", "burstiness", "private")}
         load = LoadTable(caps, rate=rates, api=self.settings.api, body=self.settings.extra or {}, **shared)
+        load = replace(load, steady=self.steady or None)
         traffic = BenchTraffic(
             sampling=self.settings.sampling, load=load, workload=[workload], goodput=self.goodput
         )
@@ -99,6 +101,8 @@ class RunHeader(msgspec.Struct, frozen=True, kw_only=True):
     declared: Declared = Declared()
     # Of a plan's prompt files, by workload.
     prompts_sha256: dict[str, str] = {}
+    # The criteria that the plan's file names.
+    stated_criteria: list[str] = []
 
     @classmethod
     def new(cls, **fields: Any) -> Self:

@@ -3,11 +3,13 @@
 import base64
 import hashlib
 import secrets
+from collections.abc import Mapping
+from typing import Any
 
 import msgspec
 from msgspec.structs import replace
 
-from paircard.evidence.replies import ends_in_loop, ran_past_stop
+from paircard.evidence.replies import defect_of, ends_in_loop, ran_past_stop, reply_parts
 from paircard_loadgen import Record, Request, Sampling
 
 WITHHELD = "<private>"
@@ -20,16 +22,17 @@ _CJK = 0x4E00
 class Mask:
     """Its key is never saved, so no guess at a text can be tested against the result."""
 
-    def __init__(self, sampling: Sampling) -> None:
-        self._key, self._sampling = secrets.token_bytes(32), sampling
-        self._stops: dict[int, tuple[str, ...]] = {}
+    def __init__(self, sampling: Sampling, body: Mapping[str, Any]) -> None:
+        self._key, self._sampling, self._body = secrets.token_bytes(32), sampling, body
+        # What the gates ask of requests that have stop strings, tools or a format of their own.
+        self._asked: dict[int, Request] = {}
 
     def request(self, request: Request, from_file: bool) -> Request:
         """Different prompts stay different, so that `compare` never takes two files for one."""
         content = msgspec.json.encode([request.prompt, request.messages, request.extra])
         digest = hashlib.blake2b(content, key=self._key, digest_size=12).hexdigest()
-        if request.stop is not None:
-            self._stops[request.id] = request.stop
+        if request.stop is not None or request.extra:
+            self._asked[request.id] = replace(request, prompt="", messages=None)
         kind = "file" if from_file else request.kind
         stop = request.stop and (WITHHELD,)
         return Request(
@@ -39,15 +42,17 @@ class Mask:
     def blank(self, record: Record) -> Record:
         """For a reply that is compared with no other. It is cheap enough for the timed loop."""
         message = WITHHELD if record.message and record.error not in _OWN_WORDS else record.message
-        return replace(record, message=message, text="", token_ids=[], logprobs=[])
+        return replace(record, message=message, text="", tool_calls=[], token_ids=[], logprobs=[])
 
     def comparable(self, record: Record) -> Record:
         """Two replies to one request still show whether they differ, and in which block or token first."""
-        stops = self._stops.get(record.request, self._sampling.stop)
+        request = self._asked.get(record.request) or Request(record.request, "", "", "", 0)
         return replace(
             self.blank(record),
             looping=ends_in_loop(record),
-            past_stop=ran_past_stop(record, stops),
+            past_stop=ran_past_stop(record, request.stops(self._sampling)),
+            defect=defect_of(record, {**self._body, **(request.extra or {})}),
+            part_hashes=[part and self._hash(part) for part in reply_parts(record)],
             text=self._text(record),
             token_ids=[self._token(record, at, token) for at, token in enumerate(record.token_ids)],
             logprobs=[
@@ -55,6 +60,9 @@ class Mask:
                 for at, top in enumerate(record.logprobs)
             ],
         )
+
+    def _hash(self, text: str) -> str:
+        return hashlib.blake2b(text.encode(errors="surrogatepass"), key=self._key, digest_size=8).hexdigest()
 
     def _text(self, record: Record) -> str:
         chain, blocks = hashlib.blake2b(b"%d/" % record.request, key=self._key, digest_size=8), []

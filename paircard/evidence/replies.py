@@ -1,10 +1,15 @@
 """What is found in the text of a reply. A private run asks this before it masks the text."""
 
+import json
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import msgspec
 
 from paircard_loadgen import Record
 
+PARTS = ("reasoning", "content", "tool_calls")
 # A loop: the reply ends in four or more copies of one piece, and they make up at least this much text.
 _LOOP_CHARS = 80
 _LOOP = re.compile(r"(.{1,400}?)\1{3,}", re.DOTALL)
@@ -23,3 +28,76 @@ def ends_in_loop(record: Record) -> bool:
 
 def ran_past_stop(record: Record, stops: Sequence[str]) -> bool:
     return any(stop in record.text for stop in stops) if record.past_stop is None else record.past_stop
+
+
+def reply_parts(record: Record) -> list[str]:
+    """Its PARTS. Parsers space these differently when a chunk holds several tokens, so that is ignored."""
+    if record.part_hashes:
+        return record.part_hashes
+    calls = [[call.name, _parsed(call.arguments, call.arguments)] for call in record.tool_calls]
+    return [
+        record.text[: record.reasoning_chars].strip(),
+        record.content.strip(),
+        json.dumps(calls, sort_keys=True) if calls else "",
+    ]
+
+
+def defect_of(record: Record, fields: Mapping[str, Any]) -> str | None:
+    """Why a program could not use the reply: "empty", "tool_call" or "format". `fields` are its request's.
+
+    A reply that max_tokens or the client cut short is not held to these.
+    """
+    if record.part_hashes or record.error or record.finish_reason in (None, "length"):
+        return record.defect
+    if record.tool_calls or fields.get("tool_choice") not in (None, "auto", "none"):
+        schemas = {
+            _member(tool, "function", "name"): _member(tool, "function", "parameters")
+            for tool in _listed(fields.get("tools"))
+        }
+        known = all(
+            call.name in schemas and _fits(call.arguments or "{}", schemas[call.name])
+            for call in record.tool_calls
+        )
+        return None if known and record.tool_calls else "tool_call"
+    if not record.content.strip():
+        return "empty"
+    wanted = fields.get("response_format")
+    schema = _member(wanted, "json_schema", "schema") or _member(fields.get("structured_outputs"), "json")
+    if schema or _member(wanted, "type") in ("json_object", "json_schema"):
+        return None if _fits(record.content, schema) else "format"
+    return None
+
+
+def _listed(tools: Any) -> list[Any]:
+    return (
+        [tool for tool in tools if isinstance(_member(tool, "function", "name"), str)]
+        if isinstance(tools, list)
+        else []
+    )
+
+
+def _member(value: Any, *path: str) -> Any:
+    for name in path:
+        value = value.get(name) if isinstance(value, dict) else None
+    return value
+
+
+def _parsed(text: str, otherwise: Any) -> Any:
+    try:
+        return msgspec.json.decode(text)
+    except (ValueError, RecursionError):
+        return otherwise
+
+
+def _fits(text: str, schema: Any) -> bool:
+    if (value := _parsed(text, ...)) is ... or not isinstance(schema, dict):
+        return value is not ...
+    import jsonschema
+    import referencing
+
+    try:
+        # With an empty registry, a reference to a URL is never fetched.
+        validator = jsonschema.validators.validator_for(schema, jsonschema.Draft202012Validator)
+        return bool(validator(schema, registry=referencing.Registry()).is_valid(value))
+    except Exception:  # A broken schema raises nearly anything, and is no fault of the reply's.
+        return True

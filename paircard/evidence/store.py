@@ -6,15 +6,16 @@ import os
 from collections import Counter
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
+from msgspec.structs import replace
 
 from paircard.evidence.folder import CARD, MANIFEST, RENDERED, REQUESTS, SUMMARY, Folder
 from paircard.evidence.header import FORMAT, now
 from paircard.evidence.private import Mask
 from paircard.evidence.types import JournalEntry, Launched, Place
-from paircard_loadgen import InputError, Record, Request
+from paircard_loadgen import InputError, Record, Request, Requests
 from paircard_servers import Hardware, scrub
 from paircard_workloads import Draw, Prompts
 
@@ -68,6 +69,13 @@ def locked(path: Path, create: bool = False, reuse: bool = False) -> Iterator[Fo
         os.close(handle)
 
 
+class Batch(NamedTuple):
+    """The judged requests of one load, and the draw from which they come."""
+
+    requests: Requests
+    draw: Draw
+
+
 class Store:
     """Appends to a locked folder. Each launch has its own files, so none is written after a cut line."""
 
@@ -77,45 +85,55 @@ class Store:
             (folder.path / name).unlink(missing_ok=True)
         header = folder.header()
         self._paired = header.plan is not None
-        self._mask = Mask(header.traffic.sampling) if header.traffic.load.private else None
-        self._drawn = Counter[str]()
+        self._mask = (
+            Mask(header.traffic.sampling, header.traffic.load.body) if header.traffic.load.private else None
+        )
+        self._drawn, self._padding_saved = Counter[str](), set[int]()
         if folder.has(REQUESTS):
             for (request,) in folder.lines(REQUESTS, Request):
-                self._drawn[request.workload] += 1
+                self._drawn[request.workload] += request.id >= 0
             whole_lines, end, _ = folder.read(REQUESTS).rpartition(b"\n")
             write_file(folder.path / REQUESTS, whole_lines + end)
             (folder.path / f"{REQUESTS}.gz").unlink(missing_ok=True)
         self.launch = max((int(name[17:-6]) for name in folder.names("evidence/journal-")), default=0)
         self._last_closed = self.launch
 
-    def draw(self, prompts: Prompts, count: int) -> Draw:
-        """The workload's next requests. They are made only when needed, so there may be any number."""
-        return Draw(prompts, self._drawn[prompts.name], self._drawn.total(), count)
+    def lazy_batch(self, prompts: Prompts, count: int) -> Batch:
+        """The workload's next requests. Each is made and saved when it is sent, so any number will do."""
+        draw = Draw(prompts, self._drawn[prompts.name], self._drawn.total(), count)
+        return Batch(draw, draw)
+
+    def shared_batch(self, prompts: Prompts, count: int, seed: int | None = None) -> Batch:
+        """The same, made and saved now so that several arms can play them. With `seed`, each gets its own."""
+        draw = self.lazy_batch(prompts, count).draw
+        requests = [draw[at] if seed is None else replace(draw[at], seed=seed + at) for at in range(count)]
+        with self.saving(draw) as save:
+            for request in requests:
+                save(request)
+        return Batch(requests, draw)
 
     @contextlib.contextmanager
     def saving(self, draw: Draw) -> Iterator[Callable[[Request], None]]:
-        """Gives the function that saves each of its requests, which must happen before it is sent."""
-        name = draw.prompts.name
+        """Gives the function to call before a request of the draw, or of its padding, is sent."""
+        name, saved_before = draw.prompts.name, self._drawn.total()
         with self._appending(REQUESTS) as append:
 
             def save(request: Request) -> None:
+                if 0 <= request.id < saved_before or request.id in self._padding_saved:
+                    return
+                if request.id < 0:
+                    self._padding_saved.add(request.id)
+                else:
+                    self._drawn[name] = max(
+                        self._drawn[name], draw.first_index + request.id - draw.first_id + 1
+                    )
                 append(
                     msgspec.json.encode(
                         self._mask.request(request, bool(draw.prompts.file)) if self._mask else request
                     )
                 )
-                self._drawn[name] = max(self._drawn[name], draw.first_index + request.id - draw.first_id + 1)
 
             yield save
-
-    def fresh_requests(self, prompts: Prompts, count: int) -> list[Request]:
-        """The workload's next requests, made and saved now so that several arms can play them."""
-        draw = self.draw(prompts, count)
-        requests = [draw[at] for at in range(count)]
-        with self.saving(draw) as save:
-            for request in requests:
-                save(request)
-        return requests
 
     def portable(self, message: str, home: str = "") -> str:
         """An error's text for saving: paths in this folder become relative, or begin with `home`."""
@@ -151,13 +169,17 @@ class Store:
 
         A private pair's wait for the end of the load, since masking takes time and a cut load never counts.
         """
-        opening, mask, held = msgspec.json.encode(place)[:-1], self._mask, list[Record]()
+        places = {"judged": place, **{part: replace(place, phase=part) for part in ("lead-in", "tail")}}
+        openings = {part: msgspec.json.encode(own)[:-1] for part, own in places.items()}
+        mask, held = self._mask, list[Record]()
         with self._appending(f"records/{place.arm}-{place.launch:02}.jsonl") as append:
 
             def save(record: Record) -> None:
                 if record.message:
                     record.message = scrub(record.message)
-                append(b"%b,%b" % (opening, msgspec.json.encode(record)[1:]))
+                if record.part != "judged":
+                    record.token_ids, record.logprobs = [], []
+                append(b"%b,%b" % (openings[record.part], msgspec.json.encode(record)[1:]))
 
             if mask is None:
                 yield save

@@ -1,18 +1,23 @@
 """What a result folder holds before any judgement: the journal, the records, and which of them count."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from functools import cached_property
+from typing import Literal, NamedTuple, TypeVar
 
 import msgspec
+from msgspec.structs import replace
 
 from paircard.evidence.header import RunHeader
-from paircard.plan import Cell, Plan
+from paircard.plan import Cell, Criteria, Plan
 from paircard_loadgen import Record, Request, Settings, Timing
 from paircard_servers import Config, Exchange, GpuUse, Hardware, Snapshot, StartupFacts
 
-# Only "timed" decides. "answers" compares outputs, "repeat" is the baseline's second go at those, and
-# "search" seeks the highest load within the limits.
-Phase = Literal["warmup", "answers", "repeat", "timed", "search"]
+# Only "timed" decides on speed. "answers" compares greedy outputs, "repeat" is the baseline's second go at
+# those, "samples" tests sampled ones, and "search" seeks the highest load within the limits. The requests
+# around a steady load's judged ones are saved as "lead-in" and "tail".
+Phase = Literal["warmup", "answers", "repeat", "samples", "timed", "search", "lead-in", "tail"]
+Accident = Literal["errors", "worker_lost", "counters", "client_bound"]
 Outcome = Literal["finished", "budget", "interrupted", "failed"]
 
 
@@ -83,7 +88,34 @@ class Stopped(msgspec.Struct, frozen=True, tag="stopped"):
     message: str | None = None
 
 
-JournalEntry = Launched | Ready | Played | TokensCounted | RoundDone | Stopped
+class SetAside(msgspec.Struct, frozen=True, tag="set_aside"):
+    """A load met an accident. Its cell's round does not count in any arm, and is played again."""
+
+    place: Place
+    cause: Accident
+
+
+class MoreRounds(msgspec.Struct, frozen=True, tag="more_rounds"):
+    """The run was resumed with a higher load.max_rounds."""
+
+    max_rounds: int
+
+
+class Rejudged(msgspec.Struct, frozen=True, tag="rejudged"):
+    """Criteria and decisive cells that were chosen after the measurement."""
+
+    # As they were given, KEY=VALUE.
+    settings: list[str]
+    criteria: Criteria
+    stated_criteria: list[str]
+    # For each workload: its decisive concurrencies and rates.
+    decisive: list[tuple[list[int] | None, list[float] | None]]
+
+
+JournalEntry = (
+    Launched | Ready | Played | TokensCounted | RoundDone | SetAside | MoreRounds | Rejudged | Stopped
+)
+_Entry = TypeVar("_Entry", bound=JournalEntry)
 
 
 class ConfigFile(msgspec.Struct, frozen=True):
@@ -105,9 +137,20 @@ class Arm:
 
 class CountedLoad(NamedTuple):
     place: Place
+    # Of the judged requests.
     records: list[Record]
     # None for a bench's load that was interrupted.
     played: Played | None
+    # The lead-in and the tail of a steady load.
+    padding: Sequence[Record] = ()
+
+    @property
+    def overloaded(self) -> bool:
+        return self.played is not None and self.played.timing.overloaded
+
+    @property
+    def all_records(self) -> list[Record]:
+        return [*self.records, *self.padding]
 
 
 @dataclass(frozen=True)
@@ -121,22 +164,39 @@ class Evidence:
     def __post_init__(self) -> None:
         for entry in self.journal:
             if isinstance(entry, TokensCounted):
-                for record in self.records.get(entry.place, []):
+                for record in self.load_at(entry.place).all_records:
                     record.output_tokens = entry.tokens.get(record.request, record.output_tokens)
 
-    @property
+    def entries(self, kind: type[_Entry]) -> list[_Entry]:
+        return [entry for entry in self.journal if isinstance(entry, kind)]
+
+    @cached_property
     def plan(self) -> Plan:
-        assert self.header.plan is not None
-        return self.header.plan
+        """With the criteria and decisive cells that were chosen last."""
+        plan = self.header.plan
+        assert plan is not None
+        for chosen in self.entries(Rejudged)[-1:]:
+            workloads = [
+                replace(workload, decisive=levels, decisive_rates=rates)
+                for workload, (levels, rates) in zip(plan.workload, chosen.decisive, strict=True)
+            ]
+            plan = replace(plan, criteria=chosen.criteria, workload=workloads)
+        return plan
+
+    def states(self, criterion: str) -> bool:
+        """Whether the user wrote its value, as opposed to leaving it at its default."""
+        later = (name for chosen in self.entries(Rejudged) for name in chosen.stated_criteria)
+        return criterion in (*self.header.stated_criteria, *later)
 
     @property
     def launches(self) -> list[Launched]:
-        return [entry for entry in self.journal if isinstance(entry, Launched)]
+        return self.entries(Launched)
 
     @property
     def stopped(self) -> Stopped | None:
         """None if the run was killed, or is still going."""
-        return last if self.journal and isinstance(last := self.journal[-1], Stopped) else None
+        last = next((entry for entry in reversed(self.journal) if not isinstance(entry, Rejudged)), None)
+        return last if isinstance(last, Stopped) else None
 
     @property
     def simulated(self) -> bool:
@@ -165,23 +225,34 @@ class Evidence:
         return [arm for arm in self.arms if arm.ready.arm == name]
 
     def whole(self, phase: Phase) -> list[Played]:
-        """The loads of whole rounds, in the order played."""
-        done = {entry.round for entry in self.journal if isinstance(entry, RoundDone)}
+        """The loads of whole rounds that were not set aside, in the order played."""
+        done = {entry.round for entry in self.entries(RoundDone)}
+        aside = {(entry.place.round, entry.place.cell) for entry in self.entries(SetAside)}
+        plays = (played for played in self.entries(Played) if played.place.phase == phase)
         return [
-            entry
-            for entry in self.journal
-            if isinstance(entry, Played) and entry.place.phase == phase and entry.place.round in done
+            p
+            for p in plays
+            if p.place.round in done and not (aside and (p.place.round, p.place.cell) in aside)
         ]
 
     def counted_loads(self) -> list[CountedLoad]:
         """The one rule for which requests count: a pair's whole timed rounds, or a bench less its warm-up."""
+        return self._counted
+
+    @cached_property
+    def _counted(self) -> list[CountedLoad]:
         if self.header.plan:
-            return [
-                CountedLoad(played.place, self.records_of(played), played) for played in self.whole("timed")
-            ]
-        plays = {entry.place: entry for entry in self.journal if isinstance(entry, Played)}
+            return [self.load_at(played.place, played) for played in self.whole("timed")]
+        plays = {played.place: played for played in self.entries(Played)}
         places = sorted(self.records.keys() | plays.keys(), key=lambda place: place.round)
-        return [CountedLoad(p, self.records.get(p, []), plays.get(p)) for p in places if p.phase != "warmup"]
+        return [
+            self.load_at(place, plays.get(place)) for place in places if place.phase in ("timed", "search")
+        ]
+
+    def load_at(self, place: Place, played: Played | None = None) -> CountedLoad:
+        around = (replace(place, phase=phase) for phase in ("lead-in", "tail") if place.phase == "timed")
+        padding = [record for other in around for record in self.records.get(other, [])]
+        return CountedLoad(place, self.records.get(place, []), played, padding)
 
     def records_of(self, played: Played) -> list[Record]:
         return self.records.get(played.place, [])

@@ -1,13 +1,15 @@
 """A cell's whole rounds, gathered from the evidence and paired."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
 
-from paircard.evidence import Evidence, Played
-from paircard.figures.measures import latency_of, succeeded, throughput_of, total_tokens, ttft_of
+from paircard.evidence import CountedLoad, Evidence, Place, Played
+from paircard.figures.counters import counters_fit, decoded_tokens, reported_counters
+from paircard.figures.flow import Output, output_of
+from paircard.figures.measures import latency_of, succeeded, total_tokens, ttft_of
+from paircard.figures.rounds import Paired, RoundFigures
 from paircard.plan import Cell
 from paircard_loadgen import Record
 
@@ -17,61 +19,10 @@ ARMS = ("baseline", "candidate")
 ReplyPair = tuple[Record, Record]
 
 
-class RoundFigures(NamedTuple):
-    """One arm in one round."""
-
-    latency_ms: float
-    ttft_ms: float
-    throughput: float
-    tokens: int
-    p99_latency_ms: float
-    p99_ttft_ms: float
-
-
-class Paired(NamedTuple):
-    round: int
-    launch: int
-    baseline: RoundFigures
-    candidate: RoundFigures
-
-
-Ratio = Callable[[RoundFigures, RoundFigures], float]
-
-
-def latency_speedup(baseline: RoundFigures, candidate: RoundFigures) -> float:
-    return baseline.latency_ms / candidate.latency_ms
-
-
-def ttft_ratio(baseline: RoundFigures, candidate: RoundFigures) -> float:
-    return candidate.ttft_ms / baseline.ttft_ms
-
-
-def throughput_ratio(baseline: RoundFigures, candidate: RoundFigures) -> float:
-    return candidate.throughput / baseline.throughput
-
-
-def length_ratio(baseline: RoundFigures, candidate: RoundFigures) -> float:
-    return candidate.tokens / baseline.tokens
-
-
 def reply_pairs(one: Iterable[Record], other: Iterable[Record]) -> list[ReplyPair]:
     """The requests that succeeded in both arms, so that a failure cannot flatter a mean."""
     others = {record.request: record for record in succeeded(other)}
     return [(record, others[record.request]) for record in succeeded(one) if record.request in others]
-
-
-def _reported(records: Sequence[Record]) -> Counter[str] | None:
-    """Counters from what each reply said of itself; unknown if any said nothing."""
-    if not records or any(record.draft_tokens is None for record in records):
-        return None
-    total = Counter(
-        draft_tokens=sum(record.draft_tokens or 0 for record in records),
-        accepted=sum(record.accepted_tokens or 0 for record in records),
-    )
-    if all(record.cached_tokens is not None and record.prompt_tokens for record in records):
-        total["cache_hits"] = sum(record.cached_tokens or 0 for record in records)
-        total["cache_queries"] = sum(record.prompt_tokens or 0 for record in records)
-    return total
 
 
 @dataclass(frozen=True)
@@ -80,67 +31,118 @@ class CellData:
     cell: Cell
 
     @cached_property
-    def _plays(self) -> list[Played]:
-        return [
-            load.played
-            for load in self.evidence.counted_loads()
-            if load.played and load.place.cell == self.cell
-        ]
+    def _loads(self) -> list[CountedLoad]:
+        return [load for load in self.evidence.counted_loads() if load.place.cell == self.cell]
+
+    def loads(self, arm: str) -> list[CountedLoad]:
+        return [load for load in self._loads if load.place.arm == arm]
 
     def plays(self, arm: str) -> list[Played]:
-        return [played for played in self._plays if played.place.arm == arm]
+        return [load.played for load in self.loads(arm) if load.played]
 
     def records(self, arm: str) -> list[Record]:
-        return [record for played in self.plays(arm) for record in self.evidence.records_of(played)]
+        """The judged ones."""
+        return [record for load in self.loads(arm) for record in load.records]
 
     @cached_property
     def replies(self) -> list[ReplyPair]:
         return reply_pairs(*map(self.records, ARMS))
 
+    @cached_property
+    def all_replies(self) -> list[ReplyPair]:
+        """With those of the lead-in and the tail that both arms got whole."""
+        return reply_pairs(
+            *([r for load in self.loads(arm) for r in load.all_records if not r.cut] for arm in ARMS)
+        )
+
+    def trusted_loads(self, arm: str) -> list[CountedLoad] | None:
+        """Those whose counters agree with the replies, if at least half do."""
+        trusted = list(filter(counters_fit, self.loads(arm)))
+        return trusted if 2 * len(trusted) >= len(self.loads(arm)) else None
+
     def counters(self, arm: str) -> Counter[str] | None:
-        """Summed over the rounds; unknown if any round's are."""
-        if not self._counts_drafts(arm) and (reported := _reported(succeeded(self.records(arm)))):
+        """Summed over the rounds. `decoded` are the tokens that came after each reply's first."""
+        records = succeeded(self.records(arm))
+        if not self._counts_drafts(arm) and (reported := reported_counters(records)):
+            reported["decoded"] = decoded_tokens(records)
             return reported
+        if (loads := self.trusted_loads(arm)) is None:
+            return None
         total: Counter[str] = Counter()
-        for played in self.plays(arm):
-            if (counted := played.counter_rises) is None:
-                return None
-            total.update(counted)
+        for load in loads:
+            total.update(rises := (load.played and load.played.counter_rises) or {})
+            if load.padding and "generated" in rises:  # The server went on for a moment with the cut replies.
+                total["decoded"] += rises["generated"] - sum(
+                    r.latency_ms is not None for r in load.all_records
+                )
+            else:
+                total["decoded"] += decoded_tokens(succeeded(load.all_records))
         return total
 
     def shows_drafts(self, arm: str) -> bool:
         """Whether a count of no drafts means that there were none."""
-        return self._counts_drafts(arm) or _reported(succeeded(self.records(arm))) is not None
+        return self._counts_drafts(arm) or reported_counters(succeeded(self.records(arm))) is not None
 
     def _counts_drafts(self, arm: str) -> bool:
-        return all(played.after and played.after.counts_drafts for played in self.plays(arm))
+        return any(played.after and played.after.counts_drafts for played in self.plays(arm))
+
+    @property
+    def lengths_vary(self) -> bool:
+        """Whether the arms' answers differ in length by chance."""
+        return self.evidence.plan.sampling.temperature > 0
 
     @cached_property
     def rounds(self) -> list[Paired]:
+        """What the verdict rests on."""
         return self.paired()
 
+    @cached_property
+    def rounds_as_measured(self) -> list[Paired]:
+        return self.paired(as_measured=True) if self.lengths_vary else self.rounds
+
     def paired(
-        self,
-        first: str = "baseline",
-        second: str = "candidate",
-        keep: Callable[[ReplyPair], bool] | None = None,
-    ) -> list[Paired]:
+        self, first: str = "baseline", second: str = "candidate",
+        keep: Callable[[ReplyPair], bool] | None = None, as_measured: bool = False,
+    ) -> list[Paired]:  # fmt: skip
         """Rounds with usable figures. `keep` narrows latency, TTFT and lengths, but not throughput."""
-        seconds = {played.place.round: played for played in self.plays(second)}
+        seconds = {load.place.round: load for load in self.loads(second)}
         rounds = []
-        for one in self.plays(first):
+        for one in self.loads(first):
             if (other := seconds.get(one.place.round)) is None:
                 continue
-            both = reply_pairs(self.evidence.records_of(one), self.evidence.records_of(other))
-            kept = [match for match in both if keep is None or keep(match)]
+            kept = [match for match in reply_pairs(one.records, other.records) if keep is None or keep(match)]
             left, right = self._figures(one, [m[0] for m in kept]), self._figures(other, [m[1] for m in kept])
             if left and right:
+                if self.lengths_vary and not as_measured:
+                    right = self._at_length(right, left.tokens, [m[1] for m in kept])
                 rounds.append(Paired(one.place.round, one.place.launch, left, right))
         return rounds
 
-    def _figures(self, played: Played, records: list[Record]) -> RoundFigures | None:
+    def _at_length(self, figures: RoundFigures, tokens: int, records: list[Record]) -> RoundFigures:
+        """As if the arm had written that many tokens, at the pace at which it did write."""
+        waiting, factor = ttft_of(records).mean or 0, tokens / figures.tokens
+        return figures._replace(
+            latency_ms=waiting + (figures.latency_ms - waiting) * factor,
+            throughput=figures.throughput * (factor if self.cell.rate else 1),
+            tokens=tokens,
+        )
+
+    @cached_property
+    def _outputs(self) -> dict[Place, Output]:
+        return {load.place: output_of(load) for load in self._loads}
+
+    def _figures(self, load: CountedLoad, records: list[Record]) -> RoundFigures | None:
         latency, ttft, tokens = latency_of(records), ttft_of(records), total_tokens(records)
-        throughput = throughput_of(self.evidence.records_of(played), played.timing.wall_s)
-        if not (latency.mean and latency.p99 and ttft.p50 and ttft.p99 and throughput and tokens):
+        output = self._outputs[load.place]
+        if not (latency.mean and latency.p99 and ttft.p50 and ttft.p99 and output.per_second and tokens):
             return None
-        return RoundFigures(latency.mean, ttft.p50, throughput, tokens, latency.p99, ttft.p99)
+        return RoundFigures(
+            latency.mean,
+            ttft.p50,
+            output.per_second,
+            tokens,
+            latency.p99,
+            ttft.p99,
+            len(records),
+            output.seconds,
+        )

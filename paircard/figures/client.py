@@ -5,6 +5,7 @@ from statistics import fmean
 
 import msgspec
 
+from paircard.evidence import CountedLoad
 from paircard.figures.measures import latency_of
 from paircard_loadgen import Record, Timing
 
@@ -55,3 +56,8 @@ def client_load(timings: Sequence[Timing], records: Sequence[Record]) -> ClientL
         lost_workers=sum(timing.lost_workers for timing in timings),
         clock_error_ms=max(filter(None, (timing.clock_error_ms for timing in timings)), default=None),
     )
+
+
+def client_was_bound(load: CountedLoad) -> bool:
+    effort = client_load([load.played.timing], load.records) if load.played else None
+    return effort is not None and effort.bound

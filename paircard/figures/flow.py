@@ -3,9 +3,12 @@
 import itertools
 from collections.abc import Sequence
 from statistics import fmean, median
+from typing import NamedTuple
 
 import numpy as np
 
+from paircard.evidence import CountedLoad
+from paircard.figures.measures import succeeded, total_tokens
 from paircard_loadgen import Record
 
 
@@ -35,9 +38,11 @@ def tokens_within(records: Sequence[Record], start: float, end: float) -> float:
     """By when each chunk arrived. A reply's tokens after its first chunk are taken to be spread evenly."""
     total = 0.0
     for record in records:
-        if record.ttft_ms is None or not record.output_tokens:
+        if (
+            first_ms := record.latency_ms if record.silent else record.ttft_ms
+        ) is None or not record.output_tokens:
             continue
-        first = record.sent_s + record.ttft_ms / 1e3
+        first = record.sent_s + first_ms / 1e3
         if start < first and record.ended_s <= end:
             total += record.output_tokens
         elif start < record.ended_s and first <= end:
@@ -46,3 +51,39 @@ def tokens_within(records: Sequence[Record], start: float, end: float) -> float:
             total += (record.output_tokens - later) * (start < first)
             total += later * sum(start < moment <= end for moment in arrivals) / max(1, len(record.gaps_us))
     return total
+
+
+class Output(NamedTuple):
+    """What a load's throughput is made of."""
+
+    tokens: float | None
+    seconds: float
+
+    @property
+    def per_second(self) -> float | None:
+        return self.tokens / self.seconds if self.tokens is not None and self.seconds > 0 else None
+
+
+def output_of(load: CountedLoad) -> Output:
+    """A steady load's is that of its window. Any other's runs from its first send to its last reply."""
+    tokens = total_tokens(succeeded(load.records))
+    if not load.padding:
+        return Output(
+            tokens, load.played.timing.wall_s if load.played else max(r.ended_s for r in load.records)
+        )
+    if load.place.rate:
+        return Output(tokens, len(load.records) / load.place.rate)
+    shares = [_window(load, worker) for worker in {record.worker for record in load.records}]
+    seconds = fmean(share.seconds for share in shares) if shares else 0.0
+    return Output(
+        None if tokens is None else seconds * sum(share.per_second or 0 for share in shares), seconds
+    )
+
+
+def _window(load: CountedLoad, worker: int) -> Output:
+    """From a worker's first judged request to the first of its tail."""
+    own = [record for record in load.all_records if record.worker == worker]
+    judged = [record for record in own if record.part == "judged"]
+    start = min(record.sent_s for record in judged)
+    end = min([max(r.ended_s for r in judged), *(r.sent_s for r in own if r.part == "tail")])
+    return Output(tokens_within(succeeded(own), start, end), end - start)

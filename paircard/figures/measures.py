@@ -18,9 +18,13 @@ class Spread(msgspec.Struct, frozen=True):
     @classmethod
     def of(cls, values: Iterable[float | None], scale: float = 1.0) -> Self:
         known = np.fromiter((value for value in values if value is not None), float) * scale
-        return (
-            cls(float(known.mean()), *map(float, np.percentile(known, (50, 90, 99)))) if known.size else cls()
+        if not known.size:
+            return cls()
+        # As np.percentile, which takes several times as long on a round's few values.
+        points = np.interp(
+            np.array([0.5, 0.9, 0.99]) * (known.size - 1), np.arange(known.size), np.sort(known)
         )
+        return cls(float(known.mean()), *points.tolist())
 
 
 def succeeded(records: Iterable[Record]) -> list[Record]:
@@ -31,6 +35,11 @@ def total_tokens(records: Sequence[Record]) -> int | None:
     """Unknown if any record's count is."""
     counts = [record.output_tokens for record in records if record.output_tokens is not None]
     return sum(counts) if len(counts) == len(records) else None
+
+
+def tokens_seen(records: Iterable[Record]) -> int:
+    """All that arrived, of failed and cut replies too. Where there is no count, a chunk counts as one."""
+    return sum(r.output_tokens or (r.ttft_ms is not None) + len(r.gaps_us) for r in records)
 
 
 def latency_of(records: Iterable[Record]) -> Spread:

@@ -9,7 +9,7 @@ import msgspec
 from paircard.evidence import BenchSetup, CountedLoad, Evidence, TokensCounted
 from paircard.figures.capacity import Capacity, capacities
 from paircard.figures.client import ClientLoad, client_load
-from paircard.figures.flow import peak_in_flight, steady_window, tokens_within
+from paircard.figures.flow import Output, output_of, peak_in_flight, steady_window, tokens_within
 from paircard.figures.measures import Spread, latency_of, succeeded, throughput_of, total_tokens, ttft_of
 from paircard.plan import Cell, Limits
 from paircard_loadgen import Record
@@ -66,6 +66,12 @@ class CellSummary(msgspec.Struct, frozen=True):
     client: ClientLoad | None
     # Replies whose output tokens --tokenizer counted from their text, since the server did not.
     counted_by_tokenizer: int = 0
+    # The requests above are the judged ones of a steady load, and `wall_s` is its window.
+    steady: bool = False
+    # Loads in which the server's queue kept growing. They have no judged request.
+    overloaded: int = 0
+    # Replies with tokens and no text. They have a latency and no TTFT.
+    silent: int = 0
 
 
 class Summary(msgspec.Struct, frozen=True):
@@ -119,13 +125,14 @@ def summarise(
     timings = [load.played.timing for load in loads if load.played]
     valid = not any(timing.lost_workers for timing in timings)
     timed = good if valid else []
-    wall = sum(
-        one.played.timing.wall_s if one.played else max(r.ended_s for r in one.records) for one in loads
+    outputs, padded = list(map(output_of, loads)), any(load.padding for load in loads)
+    wall, tokens = sum(output.seconds for output in outputs), total_tokens(good)
+    throughput = (
+        None if tokens is None or not timed else Output(sum(o.tokens or 0 for o in outputs), wall).per_second
     )
-    tokens = total_tokens(good)
     prompts = [record.prompt_tokens for record in good if record.prompt_tokens is not None]
     all_prompts = sum(prompts) if good and len(prompts) == len(good) else None
-    steady, steady_s = _steady(loads) if timed and tokens else (None, None)
+    steady, steady_s = (None, None) if not throughput else (throughput, wall) if padded else _steady(loads)
 
     def rate(amount: int | None) -> float | None:
         return amount / wall if timed and wall > 0 and amount is not None else None
@@ -140,13 +147,13 @@ def summarise(
         errors=dict(sorted(Counter(str(record.error) for record in failures).items())),
         first_error=failures[0].message if failures else None,
         wall_s=wall,
-        peak_in_flight=max(peak_in_flight(load.records) for load in loads),
+        peak_in_flight=max(peak_in_flight(load.all_records) for load in loads),
         mean_prompt_tokens=None if all_prompts is None else all_prompts / len(good),
         cached_prompts=sum(r.prompt_was_cached for r in good)
         if any(r.cached_tokens is not None for r in good)
         else None,
         output_tokens=tokens,
-        output_tokens_per_s=throughput_of(timed, wall) if timed else None,
+        output_tokens_per_s=throughput,
         steady_tokens_per_s=steady,
         steady_s=steady_s,
         total_tokens_per_s=rate(None if tokens is None or all_prompts is None else tokens + all_prompts),
@@ -163,6 +170,9 @@ def summarise(
         goodput=_goodput(limits, records, wall) if limits and valid and records else None,
         client=client_load(timings, records),
         counted_by_tokenizer=counted_by_tokenizer,
+        steady=padded,
+        overloaded=sum(load.overloaded for load in loads),
+        silent=sum(record.silent for record in good),
     )
 
 

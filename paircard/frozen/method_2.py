@@ -1,43 +1,81 @@
 """The gates, sentences and saved keys of methods 1 and 2."""
 
-from collections.abc import Iterator
+import dataclasses
+import math
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Self
 
-from paircard.evidence import Finding
-from paircard.figures import CellData
+from paircard.evidence import CountedLoad
+from paircard.figures import CellData, Paired, Ratio
+from paircard.frozen.gates import (
+    answers_gate_2,
+    baseline_gate_1,
+    baseline_gate_2,
+    client_gate_2,
+    disturbance_gate_2,
+    errors_gate_2,
+    lengths_gate_2,
+    looping_gate_2,
+    setup_gate_2,
+    shorter_answers_gate_2,
+    speculation_gate_2,
+)
+from paircard.plan import Plan
 from paircard.report import Phrasebook, fill_in
 from paircard.verdict import (
     Card,
+    Estimate,
     Judge,
+    Looks,
     Rules,
-    answers_gate,
-    baseline_finding,
-    baseline_gate,
-    client_gate,
-    disturbance_gate,
-    errors_gate,
-    lengths_gate,
-    looping_gate,
     pooled_tails_gate,
     prefix_cache_gate,
     resource_gate,
     self_comparison_gate,
-    setup_gate,
-    shorter_answers_gate,
-    speculation_gate,
     stale_cache_gate,
     stop_rules_gate,
     timed_answers_gate,
 )
 
+
+class _CellData2(CellData):
+    """Every counter is believed, and lengths are taken as they came."""
+
+    @property
+    def lengths_vary(self) -> bool:
+        return False
+
+    def trusted_loads(self, arm: str) -> list[CountedLoad] | None:
+        return None if any(played.counter_rises is None for played in self.plays(arm)) else self.loads(arm)
+
+    def _counts_drafts(self, arm: str) -> bool:
+        return all(played.after and played.after.counts_drafts for played in self.plays(arm))
+
+
+class _Judge2(Judge):
+    """It bounds the mean of the rounds' log-ratios, after any round."""
+
+    def estimate(self, rounds: Sequence[Paired], ratio: Ratio) -> Estimate:
+        launches = [paired.launch for paired in rounds]
+        allowance = 0.0 if self.attached and len(set(launches)) == 1 else self.criteria.launch_allowance
+        return Estimate.of([math.log(ratio(p.baseline, p.candidate)) for p in rounds], launches, allowance)
+
+    @classmethod
+    def of(cls, plan: Plan, looks: Looks, numbers: Sequence[int]) -> Self:
+        return dataclasses.replace(super().of(plan, looks, numbers), until_round=math.inf)
+
+
 RULES_2 = Rules(
-    pair_gates=(setup_gate, resource_gate, answers_gate),
+    pair_gates=(setup_gate_2, resource_gate, answers_gate_2),
     cell_gates=(
-        baseline_gate, speculation_gate, errors_gate, lengths_gate, stop_rules_gate, client_gate,
-        timed_answers_gate, self_comparison_gate, shorter_answers_gate, pooled_tails_gate, looping_gate,
-        prefix_cache_gate, disturbance_gate, stale_cache_gate,
+        baseline_gate_2, speculation_gate_2, errors_gate_2, lengths_gate_2, stop_rules_gate, client_gate_2,
+        timed_answers_gate, self_comparison_gate, shorter_answers_gate_2, pooled_tails_gate, looping_gate_2,
+        prefix_cache_gate, disturbance_gate_2, stale_cache_gate,
     ),
+    cell_data=_CellData2, judge=_Judge2, replays_accidents=False, tests_sampling=False,
 )  # fmt: skip
+RULES_1 = RULES_2._replace(cell_gates=(baseline_gate_1, *RULES_2.cell_gates[1:]))
 _PHRASES = Phrasebook(Path(__file__).with_name("sentences.toml"))
 # What a result saves of each type. A field that a type gains later is no part of these methods.
 KEYS_2 = {
@@ -61,26 +99,20 @@ KEYS_2 = {
         arrivals goodput client counted_by_tokenizer""",
     "Card": """verdict simulated complete headline reasons method created hardware engine_version engine_args
         placement target draft speculation sampling criteria plan_sha256 evidence_sha256 cells gain findings
-        answers resources differences warnings capacity""",
+        answers resources differences warnings capacity criteria_declared_first""",
     "CellResult": """workload concurrency rate decisive verdict rounds launches confidence more_rounds
         latency_speedup ttft_ratio throughput_ratio length_ratio acceptance_rate acceptance_by_position
         tokens_per_step drafting_step_share step mode_split diagnosis joules_per_token answers kinds
         findings""",
 }
-# Method 1 was saved before these keys existed, so its files may lack them.
-OPTIONAL_1 = """hardware label gpu_count limits capacity rate valid peak_in_flight mean_prompt_tokens
+# These keys came later, so a method's files may lack them.
+OPTIONAL_2 = "criteria_declared_first"
+OPTIONAL_1 = f"""{OPTIONAL_2} hardware label gpu_count limits capacity rate valid
+    peak_in_flight mean_prompt_tokens
     steady_tokens_per_s steady_s arrivals goodput counted_by_tokenizer cached_prompts late_mean_ms late_max_ms
     kernel_timestamps workers lost_workers clock_error_ms rates arrival burstiness duration_s max_rate
     prompt_tokens length_spread prefix_tokens prefixes distinct_prompts revision tokenizer header_names proxy
     counting_tokenizer prompts_sha256 prompt_notes private limit_field extra"""
-
-
-def _baseline_gate_1(data: CellData, _: Judge) -> Iterator[Finding]:
-    """Method 1 takes any readable /metrics without drafts for proof."""
-    yield baseline_finding(data.counters("baseline"))
-
-
-RULES_1 = RULES_2._replace(cell_gates=(_baseline_gate_1, *RULES_2.cell_gates[1:]))
 
 
 def worded_2(card: Card) -> Card:

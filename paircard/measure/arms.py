@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -34,6 +35,7 @@ from paircard_loadgen import (
 from paircard_servers import (
     LAUNCHED,
     GpuWatch,
+    Snapshot,
     effective_config,
     engine_version,
     final_metrics,
@@ -44,6 +46,7 @@ from paircard_servers import (
 
 # A server tells its clients that its engine has died a few seconds before its process exits.
 _DYING_S = 10
+_IDLE_POLLS, _IDLE_POLL_S = 30, 0.03
 
 
 def attached_endpoints(plan: Plan, base: Path) -> dict[str, Endpoint]:
@@ -81,7 +84,7 @@ class LiveArm:
     watched: bool = True
 
     @contextlib.contextmanager
-    def watching(self) -> Iterator[dict[str, Any]]:
+    def watching(self, hangs_up: bool = False) -> Iterator[dict[str, Any]]:
         """Once the block has ended, the dict holds what counters, log and GPU showed, as fields of Played."""
         seen: dict[str, Any] = {"before": snapshot(self.endpoint)} if self.watched else {}
         if running := self.running:
@@ -91,7 +94,17 @@ class LiveArm:
             seen |= {"gpu": watch.use, "compilations": LAUNCHED.compilations(running.process.log(log_start))}
         else:
             yield seen
-        seen["after"] = snapshot(self.endpoint) if self.watched else None
+        seen["after"] = (self._once_idle() if hangs_up else snapshot(self.endpoint)) if self.watched else None
+
+    def _once_idle(self) -> Snapshot | None:
+        """The counters when they stand still. A server takes a moment to notice that the client hung up."""
+        earlier = snapshot(self.endpoint)
+        for _ in range(_IDLE_POLLS if earlier else 0):
+            time.sleep(_IDLE_POLL_S)
+            if (later := snapshot(self.endpoint)) in (None, earlier):
+                break
+            earlier = later
+        return earlier
 
     def require_serving(self, fatal: Record | None, private: bool) -> None:
         """A dead server's failures are no measurement. `fatal` is from a warm-up that failed altogether."""

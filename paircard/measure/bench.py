@@ -118,6 +118,7 @@ def _setup(
         tokenizer=config.get("model.tokenizer"),
         prompts_sha256=prompts.file.content.sha256 if prompts.file else None,
         prompt_notes=prompts.file.content.notes if prompts.file else [],
+        steady=bool(load.steady),
         header_names=endpoint.header_names,
         proxy=endpoint.proxy.url if endpoint.proxy else None,
         counting_tokenizer=counter.name if counter else None,

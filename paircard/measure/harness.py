@@ -4,8 +4,9 @@ import contextlib
 import dataclasses
 import secrets
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
+from statistics import fmean
 from typing import TypeVar
 
 from msgspec.structs import replace
@@ -13,6 +14,7 @@ from msgspec.structs import replace
 from paircard.evidence import (
     HEADER,
     PLAN,
+    Batch,
     Folder,
     Outcome,
     Phase,
@@ -32,11 +34,14 @@ from paircard.plan import BenchTraffic, Cell, Traffic
 from paircard.preflight import TokenCounter, require_fit
 from paircard.report import Progress
 from paircard.result import Derived, seal
-from paircard_loadgen import Fleet, InputError, Load, MeasureError, Record, Request, Requests, Sink
-from paircard_workloads import Prompts
+from paircard_loadgen import Fleet, InputError, Load, MeasureError, Record, Sink, SteadyArrivals, SteadySlots
+from paircard_workloads import Padding, Prompts
 
 _D = TypeVar("_D", bound=Derived)
-_TOP_LOGPROBS = 5
+# The sampled token can push the last of the likeliest off the list, so that test asks for one more.
+_TOP_LOGPROBS = {("answers", "baseline"): 5, ("samples", "baseline"): 6, ("samples", "candidate"): 6}
+# Answers are compared under the kind of load that is timed, since rounding depends on what shares a step.
+_STEADY_PHASES = ("timed", "answers", "repeat")
 # A load that only its duration ends draws from this many requests.
 _ENDLESS = 10**12
 
@@ -78,6 +83,8 @@ class Harness:
     counter: TokenCounter | None = None
     # The number of the last round. That of a round which was cut short is never used again.
     last_round: int = 0
+    # The mean length of each cell's answers in its first warm-up. Every arm's lead-in is cut to it.
+    _answer_tokens: dict[Cell, int] = field(default_factory=dict)
 
     def next_round(self) -> int:
         self.last_round += 1
@@ -93,18 +100,34 @@ class Harness:
         self, arm: LiveArm, phase: Phase, cell: Cell, count: int | None, keep: list[Record] | None = None
     ) -> Played:
         """A round of one load, on requests that no other arm plays. With no count, the duration ends it."""
-        draw = self.store.draw(self.prompts[cell.workload], count or _ENDLESS)
-        with self.store.saving(draw) as save:
-            return self.play(arm, phase, self.next_round(), cell, draw, save, keep)
+        batch = self.store.lazy_batch(self.prompts[cell.workload], count or _ENDLESS)
+        return self.play(arm, phase, self.next_round(), cell, batch, keep)
 
     def play(
-        self, arm: LiveArm, phase: Phase, number: int, cell: Cell, requests: Requests,
-        on_request: Callable[[Request], None] = lambda _: None, keep: list[Record] | None = None,
-    ) -> Played:  # fmt: skip
+        self,
+        arm: LiveArm,
+        phase: Phase,
+        number: int,
+        cell: Cell,
+        batch: Batch,
+        keep: list[Record] | None = None,
+    ) -> Played:
         """One load of the round with that number. Its records are saved, and also put in `keep`."""
-        place, store = Place(arm.name, self.store.launch, phase, number, *cell), self.store
-        load, errors, uncounted = self._load(arm, place, requests), list[Record](), list[Record]()
-        tick = self.progress.counting(f"{phase}: {arm.name}, {cell}", len(requests), load.duration_s)
+        place, store, count = (
+            Place(arm.name, self.store.launch, phase, number, *cell),
+            self.store,
+            len(batch.requests),
+        )
+        load, errors, uncounted, lengths = (
+            self._load(arm, place, batch),
+            list[Record](),
+            list[Record](),
+            list[int](),
+        )
+        seconds = (
+            self.traffic.duration if isinstance(self.traffic, BenchTraffic) and phase != "warmup" else None
+        )
+        tick = self.progress.counting(f"{phase}: {arm.name}, {cell}", count, seconds)
 
         def on_record(record: Record) -> None:
             save(record)
@@ -114,35 +137,51 @@ class Harness:
                 uncounted.append(record)
             if keep is not None:
                 keep.append(record)
-            tick(record.ended_s)
+            if phase == "warmup" and record.output_tokens:
+                lengths.append(record.output_tokens)
+            if record.part == "judged":
+                tick(record.ended_s)
 
         try:
-            with arm.watching() as seen, store.recorder(place) as save:
-                timing = self.fleet.play(load, Sink(on_record, on_request))
+            with (
+                arm.watching(hangs_up=isinstance(load.schedule, SteadySlots | SteadyArrivals)) as seen,
+                store.saving(batch.draw) as save_request,
+                store.recorder(place) as save,
+            ):
+                timing = self.fleet.play(load, Sink(on_record, save_request))
         finally:
             self._count_tokens(place, uncounted)
         if errors:
-            arm.require_serving(
-                errors[0] if phase == "warmup" and len(errors) == len(requests) else None,
-                self.traffic.load.private,
-            )
+            fatal = errors[0] if phase == "warmup" and len(errors) == count else None
+            arm.require_serving(fatal, self.traffic.load.private)
+        if lengths:
+            self._answer_tokens.setdefault(cell, round(fmean(lengths)))
         store.note(played := Played(place, timing, **seen))
         return played
 
-    def _load(self, arm: LiveArm, place: Place, requests: Requests) -> Load:
-        traffic, comparing = self.traffic, place.phase in ("answers", "repeat")
-        logprobs = _TOP_LOGPROBS if (place.phase, arm.name) == ("answers", "baseline") else 0
+    def _load(self, arm: LiveArm, place: Place, batch: Batch) -> Load:
+        traffic, cell = self.traffic, place.cell
         # A new salt gives the load an empty prefix cache, whatever the server was sent before.
         settings = replace(
-            arm.settings, cache_salt=secrets.token_hex(8), token_ids=comparing, top_logprobs=logprobs
+            arm.settings,
+            cache_salt=secrets.token_hex(8),
+            token_ids=place.phase in ("answers", "repeat", "samples"),
+            top_logprobs=_TOP_LOGPROBS.get((place.phase, arm.name), 0),
         )
-        load = Load(
-            arm.endpoint, settings, requests, traffic.schedule(place.cell, place.round), traffic.load.timeout
+        padding = Padding(batch.draw) if traffic.load.steady and place.phase in _STEADY_PHASES else None
+        usual = max(
+            (n for own, n in self._answer_tokens.items() if own.workload == cell.workload), default=None
         )
+        schedule = traffic.schedule(cell, place.round, padding, usual)
+        load = Load(arm.endpoint, settings, batch.requests, schedule, traffic.load.timeout)
         if not isinstance(traffic, BenchTraffic):
             return load
-        duration = None if place.phase == "warmup" else traffic.duration
-        return dataclasses.replace(load, duration_s=duration, max_rate=traffic.max_rate)
+        if isinstance(schedule, SteadySlots):
+            schedule.window_s = traffic.duration
+        ends_itself = place.phase == "warmup" or isinstance(schedule, SteadySlots | SteadyArrivals)
+        return dataclasses.replace(
+            load, duration_s=None if ends_itself else traffic.duration, max_rate=traffic.max_rate
+        )
 
     def _count_tokens(self, place: Place, records: list[Record]) -> None:
         if records and self.counter:

@@ -1,22 +1,26 @@
 """`run`: check a plan, claim its folder, and leave a card there however the study ends."""
 
+import contextlib
 import hashlib
 import math
 import time
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from paircard.evidence import Declared, RunHeader, Store, locked, require_unused
+from msgspec.structs import replace
+
+from paircard.evidence import Declared, Folder, RunHeader, Store, locked, require_unused
 from paircard.measure.arms import attached_endpoints
 from paircard.measure.harness import Harness, conduct, new_result
 from paircard.measure.launcher import Launcher
 from paircard.measure.protocol import Study
 from paircard.measure.resuming import never_began, prompt_hashes, reopen
-from paircard.plan import Plan, located, read_plan
+from paircard.plan import Criteria, Plan, located, parse_tables, read_plan
 from paircard.preflight import Checked, check
 from paircard.report import Progress
 from paircard.result import Analysis
-from paircard_loadgen import Fleet
+from paircard.verdict import Looks
+from paircard_loadgen import Fleet, InputError
 from paircard_servers import gpu_processes
 from paircard_workloads import Prompts
 
@@ -50,10 +54,18 @@ def run_pair(plan_path: Path, out: Path, progress: Progress, options: RunOptions
         progress.say(f"Nothing was measured in {out}, so the run begins anew.")
     elif options.resume:
         with locked(out) as folder:
-            launcher, prompts = reopen(folder, plan, source, base)
-            return study(Store(folder), launcher, prompts)
+            launcher, prompts, more = reopen(folder, plan, source, base)
+            store = Store(folder)
+            if more:
+                store.note(more)
+                rate = Looks.of(folder.evidence()).error_rate
+                progress.say(f"Going on to {more.max_rounds} rounds raises the error rate to {rate:.1%}.")
+            return study(store, launcher, prompts)
     else:
         require_unused(out, "Choose another --out, or continue it with --resume")
+    if (saved := _saved_criteria(plan_path.parent, source)) not in (None, plan.criteria):
+        progress.say("This repeats a result, so criteria that the plan leaves out are that card's.")
+        plan = replace(plan, criteria=saved)
     attached_endpoints(plan, base)  # A missing variable or CA file is said before the folder is made.
     # An attached server's model need not be on the hub, so the hub is not waited for.
     with located(plan_path, source):
@@ -68,6 +80,15 @@ def run_pair(plan_path: Path, out: Path, progress: Progress, options: RunOptions
         return study(store, launcher, checked.prompts)
 
 
+def _saved_criteria(home: Path, source: bytes) -> Criteria | None:
+    """If the plan lies in the result that it gave. Defaults may have changed since."""
+    with contextlib.suppress(InputError):
+        header = Folder(home).header()
+        if header.plan and header.plan_sha256 == hashlib.sha256(source).hexdigest():
+            return header.plan.criteria
+    return None
+
+
 def pair_header(
     plan: Plan, source: bytes, checked: Checked, launcher: Launcher | None, declared: Declared
 ) -> RunHeader:
@@ -80,4 +101,5 @@ def pair_header(
         installed_version=checked.installation.version if checked.installation else None,
         declared=declared,
         prompts_sha256=prompt_hashes(checked.prompts),
+        stated_criteria=list(parse_tables(source).get("criteria", {})),
     )

@@ -4,33 +4,44 @@ import contextlib
 import itertools
 import time
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
-from paircard.evidence import Outcome, Phase, RoundDone
+from paircard.evidence import Batch, Outcome, Phase, RoundDone
 from paircard.figures import ARMS
 from paircard.measure.arms import LiveArm, serving
 from paircard.measure.harness import Harness
 from paircard.measure.launcher import Launcher
 from paircard.plan import Cell
+from paircard.report import in_words
 from paircard.result import METHODS
-from paircard.verdict import Standing
-from paircard_loadgen import Request
+from paircard.verdict import Standing, accident_finding, new_accidents
+from paircard_loadgen import Dialect
 from paircard_servers import Hardware
 
 # At concurrency 1: one prompt of each kind of task in the largest workload.
 _FEWEST_ANSWERS = 4
 # The concurrency at which answers are compared under load, for a plan that has only rates.
 _ANSWERS_UNDER_RATES = 16
+# Of each workload, for the test of sampling; and the least concurrency at which they are drawn.
+_SAMPLES, _SAMPLES_AT_ONCE = 32, 8
+# A steady closed loop spends about this many further requests on each slot.
+_PADDING_A_SLOT = 2.5
 
 
-@dataclass(frozen=True)
-class _Round:
-    number: int
-    phase: Phase
+class _Game(NamedTuple):
+    """One cell in one round."""
+
+    cell: Cell
     # In the order of play.
     arms: list[str]
-    requests: dict[Cell, list[Request]]
+    batch: Batch
+
+
+class _Round(NamedTuple):
+    number: int
+    phase: Phase
+    games: list[_Game]
 
 
 class Study:
@@ -48,7 +59,11 @@ class Study:
 
     def _take_stock(self) -> None:
         self._evidence = self._store.folder.evidence()
-        self._standing = Standing.of(self._evidence, METHODS[self._evidence.header.method].rules)
+        self._rules = METHODS[self._evidence.header.method].rules
+        self._standing = Standing.of(self._evidence, self._rules)
+        played = {Cell.of(cell): cell.rounds for cell in self._standing.cells}
+        # How many rounds count so far in each cell that needs more.
+        self._open = {cell: played[cell] for cell in self._standing.open_cells}
 
     def run(self) -> Outcome:
         alternate = self._evidence.header.placement == "alternate"
@@ -66,26 +81,34 @@ class Study:
 
     def _play_side_by_side(self) -> None:
         began = time.monotonic()
-        with self._serving(self._arms(self._rounds_done)) as arms:
+        with self._serving(self._arms(min(self._open.values()))) as arms:
             self._play(self._warm_up(), arms)
             self._start_s = time.monotonic() - began
-            for answers in self._answers():
-                self._play(answers, arms)
-                self._close([answers.number])
+            for untimed in self._comparison():
+                self._play(untimed, arms)
+                self._close([untimed.number])
             if probes := self._search(arms):
                 self._close(probes)
-            for _ in itertools.islice(itertools.count(), self._looks.per_launch):
-                timed = self._timed(self._rounds_done)
-                self._play(timed, arms)
+            goals = self._next_looks()
+            while due := {
+                cell: done
+                for cell, done in self._open.items()
+                if not self._looks.per_launch or done < goals.get(cell, 0)
+            }:
+                self._play(timed := self._timed(due), arms)
                 self._close([timed.number])
-                if not self._standing.open_cells or self._out_of_time(self._round_s()):
+                if self._out_of_time(self._round_s()):
                     return
 
     def _play_in_turn(self) -> None:
-        size, done = self._looks.per_launch or 1, self._rounds_done
-        warm_up, rounds = self._warm_up(), [*self._answers(), *(self._timed(done + at) for at in range(size))]
+        goals, done = self._next_looks(), min(self._open.values())
+        warm_up, rounds = self._warm_up(), self._comparison()
+        for ahead in itertools.count():
+            if not (due := {cell: n + ahead for cell, n in self._open.items() if n + ahead < goals[cell]}):
+                break
+            rounds.append(self._timed(due))
         order = self._arms(done)
-        if done // size % 2:
+        if done // (self._looks.per_launch or 1) % 2:
             order[:2] = order[1::-1]
         self._start_s, probes = 0, list[int]()
         for name in order:
@@ -98,6 +121,11 @@ class Study:
                 probes += self._search(arms)
         self._close([*(one.number for one in rounds), *probes])
 
+    def _next_looks(self) -> dict[Cell, int]:
+        """How many rounds each open cell is to have when this launch ends, where launches are planned."""
+        size = self._looks.per_launch or 1
+        return {cell: (done // size + 1) * size for cell, done in self._open.items()}
+
     @contextlib.contextmanager
     def _serving(self, names: Sequence[str]) -> Iterator[dict[str, LiveArm]]:
         with serving(self._plan, names, self._launcher, self._store, self._progress.say, self._base) as live:
@@ -109,46 +137,66 @@ class Study:
 
     @property
     def _rounds_done(self) -> int:
-        return max(cell.rounds for cell in self._standing.cells)
+        return min(self._open.values(), default=max(cell.rounds for cell in self._standing.cells))
 
     def _arms(self, rounds_done: int) -> list[str]:
         """The further arms decide nothing, so they play the minimum only."""
         return self._plan.arms if rounds_done < self._looks.minimum else self._plan.arms[:2]
 
-    def _round(self, phase: Phase, arms: list[str], counts: dict[Cell, int]) -> _Round:
-        requests = {
-            cell: self._store.fresh_requests(self._harness.prompts[cell.workload], n)
-            for cell, n in counts.items()
-        }
-        return _Round(self._harness.next_round(), phase, arms, requests)
+    def _batch(self, cell: Cell, count: int, seed: int | None = None) -> Batch:
+        return self._store.shared_batch(self._harness.prompts[cell.workload], count, seed)
 
     def _warm_up(self) -> _Round:
         """Real decoding at every batch size to come, so that kernels are compiled outside the timings."""
-        counts = {cell: self._plan.warm_up_requests(cell) for cell in self._standing.open_cells}
-        return self._round("warmup", self._plan.arms, counts)
+        plan = self._plan
+        games = [
+            _Game(cell, plan.arms, self._batch(cell, plan.warm_up_requests(cell))) for cell in self._open
+        ]
+        return _Round(self._harness.next_round(), "warmup", games)
 
-    def _answers(self) -> list[_Round]:
-        if self._plan.sampling.temperature > 0 or self._evidence.whole("answers"):
+    def _comparison(self) -> list[_Round]:
+        """The untimed round that compares greedy answers or tests sampled ones, once in a run."""
+        plan = self._plan
+        phase: Phase = "samples" if plan.sampling.temperature > 0 else "answers"
+        if self._evidence.whole(phase) or (phase == "samples" and not self._rules.tests_sampling):
             return []
-        levels = sorted({1, max(self._plan.load.concurrency, default=_ANSWERS_UNDER_RATES)})
-        # Two for each slot: rounding differs most in the steps that take in new requests beside old ones.
-        counts = {Cell(w.name, n): max(_FEWEST_ANSWERS, 2 * n) for w in self._plan.workload for n in levels}
-        return [self._round("answers", self._plan.arms[:2], counts)]
+        highest, seed = max(plan.load.concurrency, default=_ANSWERS_UNDER_RATES), None
+        if phase == "samples":
+            counts, seed = {min(max(highest, _SAMPLES_AT_ONCE), _SAMPLES): _SAMPLES}, plan.sampling.seed
+        elif plan.load.steady:
+            counts = {highest: max(2 * _FEWEST_ANSWERS, highest), 1: _FEWEST_ANSWERS}
+        else:  # Two for each slot: rounding differs most in steps that take in new requests beside old ones.
+            counts = {level: max(_FEWEST_ANSWERS, 2 * level) for level in (1, highest)}
+        cells = [Cell(workload.name, level) for workload in plan.workload for level in sorted(counts)]
+        games = [_Game(cell, list(ARMS), self._batch(cell, counts[int(cell.size)], seed)) for cell in cells]
+        return [_Round(self._harness.next_round(), phase, games)]
 
-    def _timed(self, rounds_done: int) -> _Round:
-        counts = {cell: self._plan.requests_per_round(cell) for cell in self._standing.open_cells}
-        return self._round("timed", self._arms(rounds_done)[:: -1 if rounds_done % 2 else 1], counts)
+    def _timed(self, rounds_done: dict[Cell, int]) -> _Round:
+        games = [
+            _Game(
+                cell,
+                self._arms(done)[:: -1 if done % 2 else 1],
+                self._batch(cell, self._plan.requests_per_round(cell)),
+            )
+            for cell, done in rounds_done.items()
+        ]
+        return _Round(self._harness.next_round(), "timed", games)
 
     def _play(self, one: _Round, live: dict[str, LiveArm]) -> None:
-        for cell, requests in one.requests.items():
-            for arm in (live[name] for name in one.arms if name in live):
-                wall_s = self._harness.play(arm, one.phase, one.number, cell, requests).timing.wall_s
-                if one.phase != "answers":
-                    self._seconds[arm.name, cell] = (
-                        wall_s * self._plan.requests_per_round(cell) / len(requests)
-                    )
-                elif arm.name == "baseline":
-                    self._harness.play(arm, "repeat", one.number, cell, requests[::-1])
+        for cell, names, batch in one.games:
+            for arm in (live[name] for name in names if name in live):
+                if one.phase == "samples" and arm.settings.dialect < Dialect.EXTENDED:
+                    continue  # It would give no token ids.
+                wall_s = self._harness.play(arm, one.phase, one.number, cell, batch).timing.wall_s
+                if one.phase == "timed":
+                    self._seconds[arm.name, cell] = wall_s
+                elif one.phase == "warmup":
+                    padding = _PADDING_A_SLOT * cell.size if self._plan.load.steady and cell.size > 1 else 0
+                    requests = self._plan.requests_per_round(cell) + padding
+                    self._seconds[arm.name, cell] = wall_s * requests / len(batch.requests)
+                elif (one.phase, arm.name) == ("answers", "baseline"):
+                    backwards = [batch.requests[at] for at in reversed(range(len(batch.requests)))]
+                    self._harness.play(arm, "repeat", one.number, cell, batch._replace(requests=backwards))
 
     def _search(self, live: dict[str, LiveArm]) -> list[int]:
         """Each arm's capacity on each workload, once in a run. Gives the numbers of the rounds."""
@@ -170,15 +218,19 @@ class Study:
         return rounds
 
     def _close(self, numbers: Sequence[int]) -> None:
-        """From here on these rounds count."""
+        """From here on these rounds count, but for the cells in which they met an accident."""
+        if self._rules.replays_accidents:
+            for aside in new_accidents(self._store.folder.evidence(), numbers):
+                self._store.note(aside)
+                self._progress.say(f"{aside.place.cell}: {in_words(accident_finding(aside)).message}")
         for number in numbers:
             self._store.note(RoundDone(number))
         self._take_stock()
         done, looks, cells = self._rounds_done, self._looks, self._standing.open_cells
         extending = done >= looks.minimum
         goal = looks.maximum if extending else looks.minimum
-        launches = (goal - done) // looks.per_launch if looks.per_launch else 0
-        remaining_s = (goal - done) * self._round_s() + launches * self._start_s
+        launches = max(0, goal - done) // looks.per_launch if looks.per_launch else 0
+        remaining_s = max(1, goal - done) * self._round_s() + launches * self._start_s
         if not cells:
             self._progress.advance(f"Round {done} was the last.", 1.0, None)
         elif extending:

@@ -1,10 +1,11 @@
 """Whether a stopped run may go on: it must be the same plan, prompts, models, engine and GPU."""
 
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
-from paircard.evidence import HEADER, MANIFEST, PLAN, Evidence, Folder, locked, partial_name
+from paircard.evidence import HEADER, MANIFEST, PLAN, Evidence, Folder, MoreRounds, locked, partial_name
 from paircard.measure.arms import attached_endpoints
 from paircard.measure.launcher import Launcher
 from paircard.plan import Plan, parse_tables
@@ -35,13 +36,13 @@ def prompt_hashes(prompts: dict[str, Prompts]) -> dict[str, str]:
 
 def reopen(
     folder: Folder, wanted: Plan, source: bytes, base: Path
-) -> tuple[Launcher | None, dict[str, Prompts]]:
+) -> tuple[Launcher | None, dict[str, Prompts], MoreRounds | None]:
     """Refuses before anything in the folder is changed."""
     evidence = folder.evidence()
     header = evidence.header
     if header.plan is None:
         raise InputError(f"{folder.path} holds a bench, which cannot be resumed. Choose another --out.")
-    if change := first_difference(parse_tables(folder.read(PLAN)), parse_tables(source)):
+    if change := first_difference(_without_rounds(folder.read(PLAN)), _without_rounds(source)):
         raise InputError(f"The plan has changed since this run began: {change}. {_AFRESH}")
     if folder.has(MANIFEST):
         require_intact(folder, Analysis)
@@ -53,13 +54,13 @@ def reopen(
         raise InputError(
             f"The pair in {folder.path} failed its checks, so there is nothing to resume. Fix the plan."
         )
-    prompts = plan.read_prompts(base)
+    prompts, more = plan.read_prompts(base), _more_rounds(evidence, wanted)
     for name, digest in prompt_hashes(prompts).items():
         if digest != header.prompts_sha256.get(name):
             raise InputError(f"The prompts in {plan.workload_named(name).file} have changed since. {_AFRESH}")
     if header.placement == "attached":
         _require_same_servers(plan, evidence, base)
-        return None, prompts
+        return None, prompts, more
     checked = check(plan, base, pinned=header.pins, prompts=prompts)
     launcher = Launcher(plan, checked, header.placement)
     gpus = [launch.hardware.gpus for launch in evidence.launches] or [launcher.hardware.gpus]
@@ -70,7 +71,34 @@ def reopen(
     ):
         if change := first_difference(then, today):
             raise InputError(f"The {what} has changed since this run began: {change}. {_AFRESH}")
-    return launcher, prompts
+    return launcher, prompts, more
+
+
+def _without_rounds(source: bytes) -> dict[str, Any]:
+    tables = parse_tables(source)
+    load = {
+        key: value for key, value in tables.get("load", {}).items() if key not in ("rounds", "max_rounds")
+    }
+    return tables | {"load": load}
+
+
+def _more_rounds(evidence: Evidence, wanted: Plan) -> MoreRounds | None:
+    """The plan may differ in one way: it may allow more rounds."""
+    first, asked = evidence.plan.load, wanted.load.max_rounds or wanted.load.rounds
+    allowed = [first.max_rounds or first.rounds, *(more.max_rounds for more in evidence.entries(MoreRounds))]
+    if asked in allowed[1:] or (asked, wanted.load.rounds) == (allowed[0], first.rounds):
+        return None
+    if asked <= allowed[-1]:
+        raise InputError(
+            f"The plan has changed since this run began: its rounds can change only by a load.max_rounds "
+            f"above {allowed[-1]}. {_AFRESH}"
+        )
+    if evidence.header.method < 3:
+        raise InputError(
+            f"This run is judged by method {evidence.header.method}, which allows no more rounds than its "
+            f"plan first did. Set load.max_rounds back to {allowed[0]}, or start a new run in another folder."
+        )
+    return MoreRounds(asked)
 
 
 def _reach(plan: Plan) -> tuple[object, ...]:

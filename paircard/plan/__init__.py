@@ -1,6 +1,7 @@
 """What is asked for: the load that flags or plan keys describe, and the pair that a plan compares."""
 
 from paircard.plan.cell import Cell, Located
+from paircard.plan.changes import changed_plan
 from paircard.plan.flags import flags_of, resolve_flags
 from paircard.plan.goodput import Axis, Limits
 from paircard.plan.reading import read_plan, resolve_plan
@@ -10,6 +11,6 @@ from paircard.plan.traffic import PROMPT_SHAPE, BenchTraffic, LoadTable, Traffic
 
 __all__ = [
     "DEFAULT_LAUNCH_ALLOWANCE", "NO_SPECULATION", "PROMPT_SHAPE", "Attached", "Axis", "BenchTraffic", "Cell",
-    "Criteria", "Limits", "LoadTable", "Located", "Placement", "Plan", "Traffic", "Workload", "flags_of",
-    "located", "parse_tables", "read_plan", "read_plan_bytes", "resolve_flags", "resolve_plan",
+    "Criteria", "Limits", "LoadTable", "Located", "Placement", "Plan", "Traffic", "Workload", "changed_plan",
+    "flags_of", "located", "parse_tables", "read_plan", "read_plan_bytes", "resolve_flags", "resolve_plan",
 ]  # fmt: skip

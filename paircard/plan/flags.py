@@ -76,6 +76,8 @@ def _flag_problems(flags: Mapping[str, Any], load: LoadTable) -> Iterator[Settin
         yield SettingError("search", " concurrency sends at no fixed rate. Leave --rate out.")
     if search and max(len(load.rate), len(load.concurrency)) > 1:
         yield SettingError("search", " begins at one load. Give one value to --concurrency and --rate.")
+    if search and load.steady:
+        yield SettingError("steady", " cannot go with --search, which leaves out each load's start itself.")
     if search and flags.get("max_rate"):
         yield SettingError("max_rate", " would be what --search finds. Use --search-max instead.")
 

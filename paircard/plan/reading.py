@@ -31,6 +31,7 @@ def read_plan(path: Path) -> tuple[Plan, bytes]:
 
 def resolve_plan(tables: dict[str, Any]) -> Plan:
     plan = converted(tables, Plan)
+    plan = replace(plan, load=replace(plan.load, steady=plan.load.steady is not False))
     for problem in itertools.chain(
         _speculation_problems(plan), traffic_problems(plan), _round_problems(plan), _server_problems(plan)
     ):

@@ -44,7 +44,8 @@ class Attached(msgspec.Struct, frozen=True):
 class Criteria(msgspec.Struct, frozen=True):
     min_latency_speedup: Positive = 1.05
     max_ttft_ratio: Positive = 1.25
-    ttft_slack_ms: Annotated[float, Meta(ge=0)] = 10.0
+    # Every draft adds a prefill of its own, of tens of milliseconds.
+    ttft_slack_ms: Annotated[float, Meta(ge=0)] = 50.0
     min_throughput_ratio: Positive = 0.95
     max_error_rate: Fraction = 0.0
     max_length_difference: Fraction = 0.05

@@ -16,9 +16,12 @@ from paircard_loadgen import (
     Api,
     Arrival,
     Arrivals,
+    Requests,
     Sampling,
     Schedule,
     Slots,
+    SteadyArrivals,
+    SteadySlots,
 )
 from paircard_workloads import (
     DEFAULT_MAX_TOKENS,
@@ -53,6 +56,8 @@ class LoadTable(msgspec.Struct, frozen=True):
     burstiness: Annotated[float, Meta(ge=0.01, le=100)] = DEFAULT_BURSTINESS
     body: dict[str, Any] = {}
     private: bool = False
+    # A plan that does not say gets True when it is read. Results that were saved without it were not steady.
+    steady: bool | None = None
 
     @property
     def levels(self) -> list[tuple[int | None, float | None]]:
@@ -116,21 +121,25 @@ class Traffic(msgspec.Struct, frozen=True, kw_only=True):
 
         return {workload.name: prompts(workload) for workload in self.workload}
 
-    def schedule(self, cell: Cell, round_number: int) -> Schedule:
-        """The arms of a round share its number, and with it their arrival times."""
-        if cell.rate is None:
-            return Slots(cell.concurrency or 1)
-        load = self.load
-        return Arrivals(
-            cell.concurrency, cell.rate, load.arrival, load.burstiness, self.sampling.seed + round_number
-        )
+    def schedule(
+        self, cell: Cell, round_number: int, padding: Requests | None = None, answer_tokens: int | None = None
+    ) -> Schedule:
+        """With `padding` it is steady. The arms of a round share its number, and so their arrival times."""
+        load, seed, slots = self.load, self.sampling.seed + round_number, cell.concurrency
+        if cell.rate:
+            arrivals = Arrivals(slots, cell.rate, load.arrival, load.burstiness, seed)
+            return arrivals if padding is None else SteadyArrivals(slots, padding=padding, arrivals=arrivals)
+        if padding is None or not slots or slots == 1:  # A single slot is as steady as it can be.
+            return Slots(slots or 1)
+        return SteadySlots(concurrency=slots, padding=padding, seed=seed, answer_tokens=answer_tokens)
 
     def usual_requests(self, cell: Cell, searching: bool = False) -> int:
-        """Four for each slot, or ten seconds' worth: start-up and drain are then the smaller part of a load.
+        """Ten seconds of a rate. Four for each slot, or three where a lead-in and a tail come on top.
 
         A search takes enough that one request more or less does not make the whole of the allowed misses.
         """
-        count = max(8, math.ceil(10 * cell.rate) if cell.rate else 4 * (cell.concurrency or 0))
+        each = 3 if self.load.steady and not (searching and self.sought) else 4
+        count = max(8, math.ceil(10 * cell.rate) if cell.rate else each * (cell.concurrency or 0))
         if searching and self.sought:
             return max(count, min(400, math.ceil(4 / 3 / max(1 - self.sought.attainment, 0.05 / 20))))
         return count

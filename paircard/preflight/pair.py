@@ -79,7 +79,7 @@ def _supply(plan: Plan, prompts: Prompts) -> Iterator[Finding]:
     if file and (needed := plan.prompts_needed(prompts.name, plan.load.rounds)) > distinct:
         yield finding_of("note", "prompts_repeat", file=file.name, prompts=distinct, needed=needed)
     # Warm-up and the comparison of answers take at most three rounds' worth more.
-    elif plan.prompts_needed(prompts.name, Looks.of(plan, plan.engine.placement).maximum + 3) > distinct:
+    elif plan.prompts_needed(prompts.name, Looks.planned(plan, plan.engine.placement).maximum + 3) > distinct:
         yield finding_of("note", "prompts_repeat", case="late", workload=prompts.name, prompts=distinct)
 
 

@@ -1,5 +1,6 @@
 """All wording of results: sentences, documents and charts."""
 
+from paircard.report.advice import advised
 from paircard.report.bench import SIMULATED, bench_document
 from paircard.report.card import card_document
 from paircard.report.charts.data import Boxes, boxes
@@ -12,6 +13,7 @@ from paircard.report.wording import fill_in, in_words, interval_text, worded_car
 
 __all__ = [
     "SIMULATED", "Block", "Boxes", "Bullets", "Code", "Document", "Heading", "Paragraph", "Phrasebook",
-    "Progress", "Table", "bench_document", "boxes", "card_document", "figure", "fill_in", "in_words",
-    "interval_text", "plain", "summary_csv", "to_csv", "to_html", "to_markdown", "to_terminal", "worded_card",
+    "Progress", "Table", "advised", "bench_document", "boxes", "card_document", "figure", "fill_in",
+    "in_words", "interval_text", "plain", "summary_csv", "to_csv", "to_html", "to_markdown", "to_terminal",
+    "worded_card",
 ]  # fmt: skip

@@ -128,6 +128,10 @@ def _fell_behind(cell: CellSummary) -> float | None:
 def _remarks(cell: CellSummary, setup: BenchSetup) -> Iterator[str]:
     if not cell.valid:
         yield "a worker was lost, so the cell is invalid: its records are kept, and its figures withheld."
+    if cell.overloaded:
+        yield "the server's queue kept growing: it cannot hold this rate, so it has no latency there."
+    if cell.silent:
+        yield f"{cell.silent} replies had tokens and no text. They count to their end, and have no TTFT."
     if cell.failed:
         kinds = ", ".join(f"{count} {kind}" for kind, count in cell.errors.items())
         yield f'{cell.failed} failed ({kinds}) and are in no figure. The first: "{cell.first_error}".'
@@ -164,6 +168,7 @@ def _subject(summary: Summary, setup: BenchSetup) -> str:
     )
     parts.append(f"up to {setup.max_tokens} tokens at temperature {sampling.temperature:g}")
     parts += [f"lengths varied by {setup.length_spread:.0%}"] if setup.length_spread else []
+    parts += ["steady loads"] if setup.steady else []
     parts += [f"{setup.arrival} arrivals"] if setup.rates else []
     parts += [f"at most {setup.max_rate:g} requests a second"] if setup.max_rate else []
     return f"{', '.join(parts)}, seed {sampling.seed}. Times are in ms."
@@ -190,6 +195,8 @@ def _speed(cell: CellSummary) -> str:
 def _answer(summary: Summary) -> str:
     cells = summary.cells
     sent, failed = sum(cell.requests for cell in cells), sum(cell.failed for cell in cells)
+    if not sent and any(cell.overloaded for cell in cells):
+        return "The server was overloaded at every tested rate. Try a lower one."
     if sent == failed:
         return f"All {sent} requests failed, so nothing was measured." if sent else "Nothing was measured."
     failures = f" {failed} of {sent} requests failed." if failed else ""

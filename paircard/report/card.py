@@ -15,7 +15,7 @@ from paircard.report.charts.load import Doubts, load_charts
 from paircard.report.charts.pair import acceptance_charts, pair_doubts, speedup_charts, verdict_grids
 from paircard.report.command import run_command
 from paircard.report.document import Block, Bullets, Code, Document, Heading, Paragraph, Table, figure
-from paircard.report.wording import interval_text
+from paircard.report.wording import PHRASES, interval_text
 from paircard.verdict import Card, CellResult, Divergence
 from paircard_servers import Pin
 
@@ -30,6 +30,10 @@ _RESOURCES = {
     "tensor_parallel": ("Tensor parallel size", "d"),
     "draft_tensor_parallel": ("Draft's tensor parallel size", "d"),
 }
+_IN_SIGHT = (
+    "acceptance_decays", "acceptance_untrusted", "acceptance_zero", "answers_not_tested", "few_requests",
+    "overloaded_rounds", "replies_unusable", "round_replayed", "silent_replies", "stalls",
+)  # fmt: skip
 
 
 def card_document(card: Card, summary: Summary, brief: bool, boxes: Boxes | None = None) -> Document:
@@ -37,13 +41,17 @@ def card_document(card: Card, summary: Summary, brief: bool, boxes: Boxes | None
     doubts = pair_doubts(card)
     cells = [cell for cell in card.cells if cell.rounds]
     blocks: list[Block] = [Paragraph(SIMULATED, strong=True)] if card.simulated else []
-    blocks += [Paragraph(card.headline, strong=True), Paragraph(_subject(card, summary))]
+    blocks.append(Paragraph(card.advice, strong=True))
+    blocks += [Code(card.deploy_command)] if card.deploy_command else []
+    blocks += [Paragraph(card.headline)] if cells else []
+    blocks.append(Paragraph(_subject(card, summary)))
     if boxes is not None:
         blocks += [*verdict_grids(card), *speedup_charts(card, doubts)]
     blocks += [_verdicts(cells, doubts)] if cells else []
     blocks += [Heading("Why"), Bullets(_reasons(card.reasons))]
+    blocks += [Heading("Worth knowing"), Bullets(notes)] if (notes := _worth_knowing(card)) else []
     if cells and card.speculation["method"] != NO_SPECULATION:
-        blocks += [Heading("Diagnosis"), Bullets([f"{_name(cell)}: {cell.diagnosis}" for cell in cells])]
+        blocks += [Heading("Diagnosis"), _diagnosis(cells)]
     blocks += _context(card, cells) if cells and not brief else []
     blocks += capacity_blocks(summary)
     if boxes is not None:
@@ -70,20 +78,77 @@ def _subject(card: Card, summary: Summary) -> str:
 
 
 def _verdicts(cells: list[CellResult], doubts: Doubts) -> Table:
-    columns = ["Cell", "Verdict", "Latency speed-up", "TTFT ratio", "Throughput ratio", "Accepted", "Rounds"]
+    columns = [
+        "Cell",
+        "Verdict",
+        "Latency speed-up",
+        "Latency, ms",
+        "TTFT ratio",
+        "TTFT, ms",
+        "Throughput ratio",
+        "Rounds",
+    ]
     rows = [
         [
             _name(cell),
             cell.verdict
             + (f" ({', '.join(gates)})" if (gates := doubts[Cell.of(cell)]) else "")
             + ("" if cell.decisive else " (not decisive)"),
-            *map(interval_text, (cell.latency_speedup, cell.ttft_ratio, cell.throughput_ratio)),
-            figure(cell.acceptance_rate, ".0%"),
+            interval_text(cell.latency_speedup),
+            _change(cell.latency_ms),
+            interval_text(cell.ttft_ratio),
+            _change(cell.ttft_ms),
+            interval_text(cell.throughput_ratio),
             str(cell.rounds),
         ]
         for cell in cells
     ]
     return Table(columns, rows)
+
+
+def _change(by_arm: dict[str, float]) -> str:
+    return " to ".join(f"{ms:,.0f}" for ms in by_arm.values()) or "unknown"
+
+
+def _diagnosis(cells: list[CellResult]) -> Table:
+    """A column that is empty for every cell is left out."""
+
+    def row(cell: CellResult) -> dict[str, str]:
+        step, split = cell.step, cell.mode_split
+        matched = split and split.mode_matched
+        return {
+            "Cell": _name(cell),
+            "Accepted": figure(cell.acceptance_rate, ".0%"),
+            "To break even": "out of reach"
+            if step and step.break_even_acceptance is None
+            else figure(step.break_even_acceptance if step else None, ".0%"),
+            "Tokens a step": figure(cell.tokens_per_step, ".2f"),
+            "Cost of a step": figure(step.cost if step else None, ".2f"),
+            "Of which drafting": f"{step.drafting:.2f}" if step and step.drafting is not None else "",
+            "Change of mode": interval_text(split.engine_mode)
+            if split and matched
+            else "not matched"
+            if split
+            else "",
+            "Speculation in that mode": interval_text(split.speculation) if split and matched else "",
+            "Why it misses": PHRASES.text("cause", msgspec.structs.asdict(cell) | {"case": cell.cause})
+            if cell.cause
+            else "",
+        }
+
+    rows = list(map(row, cells))
+    columns = [column for column in rows[0] if any(own[column] for own in rows)]
+    return Table(columns, [[own[column] for column in columns] for own in rows])
+
+
+def _worth_knowing(card: Card) -> list[str]:
+    """What decides nothing, and should still be seen before deploying."""
+    findings = (*card.findings, *(finding for cell in card.cells for finding in cell.findings))
+    notes = [
+        f"{', '.join(places)}: {finding.message}" if 0 < len(places) < len(card.cells) else finding.message
+        for finding, places in _grouped(f for f in findings if f.status == "note" and f.code in _IN_SIGHT)
+    ]
+    return [*(f"Only the candidate warned: {text}" for text in card.warnings.get("candidate", [])), *notes]
 
 
 def _grouped(findings: Iterable[Finding]) -> Iterator[tuple[Finding, list[str]]]:
@@ -113,6 +178,10 @@ def _context(card: Card, cells: list[CellResult]) -> Iterator[Block]:
         return
     if card.gain:
         yield Paragraph(" ".join(f"{workload}: {text}" for workload, text in card.gain.items()))
+    if missable := [
+        f"{cell.missable_stall_share:.1%} on {_name(cell)}" for cell in cells if cell.missable_stall_share
+    ]:
+        yield Paragraph(f"A stall may have been missed if it hits fewer requests than {', '.join(missable)}.")
     if not any(cell.step and cell.step.drafting is not None for cell in cells):
         yield Paragraph("Drafting and verification are not separated in a step's cost.")
     if any(d.setting in ("model runner", "scheduler.async_scheduling") for d in card.differences):
@@ -199,13 +268,11 @@ def _details(card: Card, cells: list[CellResult], summary: Summary) -> Iterator[
         ]
         rows += [[f"{_name(cell)}, timed", _agreement(cell.answers), ""] for cell in cells]
         yield Table(["Load", "Candidate against baseline", "Baseline against itself"], rows)
-    if card.differences or any(card.warnings.values()):
+    if card.differences or card.warnings.get("baseline"):
         yield Heading("Other differences between the arms", folded=True)
         rows = [[d.setting, _setting(d.baseline), _setting(d.candidate)] for d in card.differences]
         yield Table(["Setting", "Baseline", "Candidate"], rows)
-        if warnings := [
-            f"Only the {arm} warned: {text}" for arm, texts in card.warnings.items() for text in texts
-        ]:
+        if warnings := [f"Only the baseline warned: {text}" for text in card.warnings.get("baseline", [])]:
             yield Bullets(warnings)
 
 

@@ -75,12 +75,24 @@ def _failed_gate(card: Card, cell: CellResult) -> str | None:
     return next((f.code for f in findings if f.status == cell.verdict and not is_about_speed(f)), None)
 
 
+def is_clearly_faster(card: Card, cell: CellResult) -> bool:
+    """Its latency criterion passed, and nothing puts that figure in doubt, whatever else is undecided."""
+    findings = (*card.findings, *cell.findings)
+    passed = any((finding.code, finding.status) == ("latency", "pass") for finding in findings)
+    return passed and all(is_about_speed(finding) for finding in findings if finding.blocks)
+
+
 def _phrase(card: Card, cell: CellResult, book: Phrasebook) -> dict[str, Any]:
     speedup, at = cell.latency_speedup, {"level": Cell.of(cell).level}
     if gate := _failed_gate(card, cell):
         return at | {"case": cell.verdict, "gate": gate}
+    if any(finding.code == "overloaded" for finding in cell.findings):
+        return at | {"case": f"overloaded_{cell.verdict}"}
     if cell.verdict == "inconclusive" or not (speedup.value and speedup.low and speedup.high):
-        return at | {"case": "undecided"}
+        return at | {
+            "case": "clear" if is_clearly_faster(card, cell) else "undecided",
+            "speedup": speedup.value,
+        }
     if speedup.high < 1:
         return at | {"case": "slower", "slowdown": 1 / speedup.value}
     failed = [finding.code for finding in cell.findings if finding.status == "reject"]
@@ -95,8 +107,10 @@ def _gain(card: Card, cells: list[CellResult]) -> dict[str, Any]:
     winners = [Cell.of(cell) for cell in cells if cell.verdict == "accept"]
     losers = [Cell.of(cell) for cell in cells if cell.verdict == "reject" and not _failed_gate(card, cell)]
     if not winners:
+        clear = [Cell.of(cell).level for cell in cells if is_clearly_faster(card, cell)]
         return {
-            "case": "none" if len(losers) == len(cells) else "not_shown",
+            "case": "none" if len(losers) == len(cells) else "clear" if clear else "not_shown",
+            "levels": clear,
             "axis": "rate" if cells[0].rate else "concurrency",
         }
     loser = next((cell.level for cell in losers if cell.size > winners[-1].size), None)

@@ -2,18 +2,12 @@
 
 from paircard.result.analysis import Analysis, Derived
 from paircard.result.differences import first_difference
-from paircard.result.integrity import (
-    pack,
-    report,
-    require_intact,
-    saved_files,
-    seal,
-    stale_renderings,
-    verify,
-)
+from paircard.result.integrity import pack, report, require_intact, saved_files, seal, stale_renderings
+from paircard.result.integrity import verify
 from paircard.result.methods import METHODS, Method
+from paircard.result.rejudging import rejudge
 
 __all__ = [
-    "METHODS", "Analysis", "Derived", "Method", "first_difference", "pack", "report", "require_intact",
-    "saved_files", "seal", "stale_renderings", "verify",
+    "METHODS", "Analysis", "Derived", "Method", "first_difference", "pack", "rejudge", "report",
+    "require_intact", "saved_files", "seal", "stale_renderings", "verify",
 ]  # fmt: skip

@@ -10,6 +10,7 @@ from paircard.figures import Summary, make_summary
 from paircard.report import (
     Boxes,
     Document,
+    advised,
     bench_document,
     boxes,
     card_document,
@@ -63,7 +64,9 @@ class Analysis(Derived):
     @classmethod
     def of_evidence(cls, evidence: Evidence, digest: str) -> Self:
         method, stopped = METHODS[evidence.header.method], evidence.stopped
-        card = method.word(make_card(evidence, digest, method.rules)) if evidence.header.plan else None
+        card = (
+            advised(method.word(make_card(evidence, digest, method.rules))) if evidence.header.plan else None
+        )
         complete = card.complete if card else stopped is not None and stopped.outcome == "finished"
         return cls(method, make_summary(evidence, digest, complete), card, boxes(evidence))
 

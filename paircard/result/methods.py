@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from paircard.frozen import KEYS_2, OPTIONAL_1, RULES_1, RULES_2, worded_2
+from paircard.frozen import KEYS_2, OPTIONAL_1, OPTIONAL_2, RULES_1, RULES_2, worded_2
 from paircard.report import worded_card
 from paircard.verdict import RULES, Card, Rules
 
@@ -30,10 +30,21 @@ class Method(NamedTuple):
         return list(map(self.saved, value)) if isinstance(value, list | tuple) else value
 
 
-_ADDED_IN_3 = {"Finding": "facts", "CellResult": "cause"}
+_ADDED_IN_3 = {
+    "Finding": "facts",
+    "BenchSetup": "steady",
+    "CellSummary": "steady overloaded silent",
+    "Card": "advice deploy_command error_rate rejudged_with",
+    "CellResult": "cause latency_ms ttft_ms missable_stall_share",
+}
 _KEYS_3 = {name: f"{keys} {_ADDED_IN_3.get(name, '')}" for name, keys in KEYS_2.items()}
 METHODS = {
     1: Method(RULES_1, worded_2, KEYS_2, OPTIONAL_1),
-    2: Method(RULES_2, worded_2, KEYS_2),
-    3: Method(RULES, worded_card, _KEYS_3, sentences="failure message remedy headline diagnosis gain"),
+    2: Method(RULES_2, worded_2, KEYS_2, OPTIONAL_2),
+    3: Method(
+        RULES,
+        worded_card,
+        _KEYS_3,
+        sentences="failure message remedy headline diagnosis gain advice deploy_command",
+    ),
 }

@@ -1,19 +1,18 @@
 """tune.json: what to deploy and where it holds, as a pure function of a tuning's folder."""
 
 import json
-import shlex
 from itertools import takewhile
 from typing import Literal, Self
 
 import msgspec
 
 from paircard.evidence import CONFIRM, HEADER, SEARCH, Folder
-from paircard.plan import Cell, Plan
+from paircard.plan import Cell
 from paircard.result import Analysis
 from paircard.tuning.model import Outlook, Trial, outlooks, winner
 from paircard.tuning.plan import LENGTH, Setting
 from paircard.verdict import Card
-from paircard_servers import LAUNCHED, Hardware
+from paircard_servers import Hardware
 
 WINNER, TRIALS, TUNING = "winner.toml", "trials.json", "tune.json"
 
@@ -71,7 +70,7 @@ class Tuning(msgspec.Struct, frozen=True):
             model=plan.target.model,
             hardware=evidence.hardware,
             winner=best.speculation if best else None,
-            command=_command(plan, card) if card and holds else None,
+            command=card.deploy_command if card and holds else None,
             holds_at=list(dict.fromkeys(cell.level for cell in plan.cells if cell.level in holds)),
             confirmation=[
                 Confirmed(*Cell.of(cell), cell.verdict, list(msgspec.structs.astuple(cell.latency_speedup)))
@@ -95,15 +94,6 @@ def _holds(card: Card, levels: list[str]) -> list[str]:
 
 def _refuted(card: Card, levels: list[str]) -> bool:
     return all("reject" in _verdicts(card, level) for level in levels)
-
-
-def _command(plan: Plan, card: Card) -> str:
-    speculation = dict(card.speculation)
-    if card.draft and card.draft.revision:
-        speculation["revision"] = card.draft.revision
-    words = LAUNCHED.deploy_command(card.target.model, card.target.revision, card.engine_args, speculation)
-    variables = [f"{name}={shlex.quote(value)}" for name, value in plan.engine.env.items()]
-    return " ".join([*variables, shlex.join(words)])
 
 
 def describe(setting: Setting) -> str:

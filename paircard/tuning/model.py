@@ -12,6 +12,7 @@ import numpy as np
 from paircard.evidence import Evidence, Played, RoundDone
 from paircard.figures import CellData, latency_speedup, length_ratio, succeeded, throughput_ratio
 from paircard.plan import Cell, Plan
+from paircard.result import METHODS
 from paircard.tuning.plan import LENGTH, Setting, family
 from paircard.verdict import acceptance, step_cost
 
@@ -79,7 +80,8 @@ def _measured(evidence: Evidence, trial: Trial) -> list[CellTrial | None]:
     """Against the one baseline, which is the first launch."""
     plays = [e for e in evidence.journal if isinstance(e, Played) and e.place.launch in (1, trial.launch)]
     view = replace(evidence, journal=[*plays, *(RoundDone(played.place.round) for played in plays)])
-    return [CellTrial.of(CellData(view, cell)) for cell in evidence.plan.cells]
+    cell_data = METHODS[evidence.header.method].rules.cell_data
+    return [CellTrial.of(cell_data(view, cell)) for cell in evidence.plan.cells]
 
 
 def _predicted(length: int, known: dict[int, CellTrial]) -> CellTrial:

@@ -9,6 +9,7 @@ from paircard.evidence import (
     CONFIRM,
     PLAN,
     SEARCH,
+    Batch,
     Outcome,
     Phase,
     locked,
@@ -33,7 +34,7 @@ from paircard.tuning.answer import TRIALS, WINNER, Trials, describe
 from paircard.tuning.model import Trial, next_setting, outlooks, winner
 from paircard.tuning.plan import Setting, TunePlan, family
 from paircard.tuning.report import TuningResult
-from paircard_loadgen import InputError, MeasureError, Request
+from paircard_loadgen import InputError, MeasureError
 
 _ROUNDS = 2
 # Beside its timed rounds, a pair run warms up and compares answers for about this many.
@@ -100,13 +101,13 @@ class _Search:
         self._harness, self._trials = harness, trials
         self._store, self._progress, prompts = harness.store, harness.progress, harness.prompts
         write_json(self._store.folder.path / TRIALS, trials)
-        self._loads: list[tuple[Phase, int, Cell, list[Request]]] = []
+        self._loads: list[tuple[Phase, int, Cell, Batch]] = []
         self.used = dict.fromkeys(prompts, 0)
         for number in range(_ROUNDS + 1):
             for cell in plan.cells:
                 count = plan.requests_per_round(cell) if number else plan.warm_up_requests(cell)
-                requests = self._store.fresh_requests(prompts[cell.workload], count)
-                self._loads.append(("timed" if number else "warmup", number, cell, requests))
+                batch = self._store.shared_batch(prompts[cell.workload], count)
+                self._loads.append(("timed" if number else "warmup", number, cell, batch))
                 self.used[cell.workload] += count
         # For each launch: the seconds of its start and warm-up, and of one round.
         self._seconds: dict[int, tuple[float, float]] = {}
@@ -119,8 +120,8 @@ class _Search:
         with serving(pair.plan, [arm], launcher, store, self._progress.say) as arms:
             if arm == "baseline":
                 self._harness.require_fit(arms[arm])
-            for phase, number, cell, requests in self._loads:
-                played = self._harness.play(arms[arm], phase, number, cell, requests)
+            for phase, number, cell, batch in self._loads:
+                played = self._harness.play(arms[arm], phase, number, cell, batch)
                 timed_s += played.timing.wall_s if number else 0
         self._seconds[store.launch] = (time.monotonic() - began - timed_s, timed_s / _ROUNDS)
 

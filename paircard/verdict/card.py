@@ -1,13 +1,15 @@
 """card.json: the verdict on a pair, as a pure function of its evidence."""
 
+import shlex
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
 import msgspec
 
-from paircard.evidence import Evidence, Finding, Verdict, finding_of, verdict_of
-from paircard.figures import Capacity, CellData, capacities
-from paircard.plan import Cell, Criteria
+from paircard.evidence import Evidence, Finding, Rejudged, Verdict, finding_of, verdict_of
+from paircard.figures import Capacity, capacities
+from paircard.plan import Cell, Criteria, Plan
 from paircard.verdict.cell_result import CellResult, judge_cell
 from paircard.verdict.gates.answers import AnswerCheck, answer_checks
 from paircard.verdict.gates.resources import ArmResources, arm_resources
@@ -15,13 +17,16 @@ from paircard.verdict.gates.setup import Difference, differences, lone_warnings
 from paircard.verdict.rules import Rules
 from paircard.verdict.statistics import Looks
 from paircard_loadgen import Sampling
-from paircard_servers import Hardware, Pin
+from paircard_servers import LAUNCHED, Hardware, Pin
 
 
 class Card(msgspec.Struct, frozen=True):
     verdict: Verdict
     simulated: bool
     complete: bool
+    # What to do, with the gain and its price; and the candidate's command, if paircard started it.
+    advice: str
+    deploy_command: str | None
     headline: str
     reasons: list[Finding]
     method: int
@@ -35,6 +40,11 @@ class Card(msgspec.Struct, frozen=True):
     speculation: dict[str, Any]
     sampling: Sampling
     criteria: Criteria
+    # False after `rejudge`, whose KEY=VALUE settings follow.
+    criteria_declared_first: bool
+    rejudged_with: list[str]
+    # The most that a pair on its threshold is accepted. It grows when a run goes on past its planned rounds.
+    error_rate: float
     plan_sha256: str | None
     evidence_sha256: str
     cells: list[CellResult]
@@ -61,12 +71,14 @@ class Standing:
     @classmethod
     def of(cls, evidence: Evidence, rules: Rules) -> Self:
         plan, shared = evidence.plan, list(evidence.header.checks)
-        looks = Looks.of(plan, evidence.header.placement)
+        looks = Looks.of(evidence)
         if verdict_of(shared) == "reject":
             return cls(looks, shared, [])
         shared += [finding for gate in rules.pair_gates for finding in gate(evidence)]
         return cls(
-            looks, shared, [judge_cell(CellData(evidence, cell), looks, shared, rules) for cell in plan.cells]
+            looks,
+            shared,
+            [judge_cell(rules.cell_data(evidence, cell), looks, shared, rules) for cell in plan.cells],
         )
 
     @property
@@ -90,6 +102,8 @@ def make_card(evidence: Evidence, evidence_sha256: str, rules: Rules) -> Card:
         verdict=verdict,
         simulated=evidence.simulated,
         complete=unfinished is None,
+        advice="",
+        deploy_command=None if plan.attached or not plan.speculates else deploy_command(plan, header.pins),
         headline="",
         reasons=reasons,
         method=header.method,
@@ -103,6 +117,9 @@ def make_card(evidence: Evidence, evidence_sha256: str, rules: Rules) -> Card:
         speculation=plan.speculation,
         sampling=plan.sampling,
         criteria=plan.criteria,
+        criteria_declared_first=not evidence.entries(Rejudged),
+        rejudged_with=[setting for entry in evidence.entries(Rejudged) for setting in entry.settings],
+        error_rate=standing.looks.error_rate,
         plan_sha256=header.plan_sha256,
         evidence_sha256=evidence_sha256,
         cells=cells,
@@ -113,6 +130,16 @@ def make_card(evidence: Evidence, evidence_sha256: str, rules: Rules) -> Card:
         differences=differences(evidence),
         warnings=lone_warnings(evidence),
         capacity=capacities(evidence),
+    )
+
+
+def deploy_command(plan: Plan, pins: Mapping[str, Pin]) -> str:
+    target, speculation = pins.get("target", Pin(plan.target.model)), dict(plan.speculation)
+    if (draft := pins.get("draft")) and draft.revision:
+        speculation["revision"] = draft.revision
+    words = LAUNCHED.deploy_command(target.model, target.revision, plan.engine.args, speculation)
+    return " ".join(
+        [*(f"{name}={shlex.quote(value)}" for name, value in plan.engine.env.items()), shlex.join(words)]
     )
 
 
@@ -131,6 +158,8 @@ def _unfinished(evidence: Evidence, standing: Standing) -> Finding | None:
         return None
     stopped, minimum = evidence.stopped, standing.looks.minimum
     rounds = min(cell.rounds for cell in standing.cells)
+    if stopped and stopped.outcome == "finished" and evidence.entries(Rejudged):
+        return None  # The run did all that its own criteria asked for.
     if stopped and stopped.outcome == "budget":
         return finding_of(
             "note" if rounds >= minimum else "inconclusive", "time_budget", rounds=rounds, minimum=minimum

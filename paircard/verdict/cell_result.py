@@ -12,12 +12,15 @@ from paircard.figures import (
     ReplyPair,
     latency_speedup,
     length_ratio,
+    pooled,
     throughput_ratio,
     ttft_ratio,
 )
 from paircard.verdict import diagnosis
 from paircard.verdict.gates.answers import Divergence, divergence
 from paircard.verdict.gates.resources import joules_per_token
+from paircard.verdict.gates.stalls import missable_stall_share
+from paircard.verdict.gates.steadiness import overload_finding
 from paircard.verdict.reasons import is_curable
 from paircard.verdict.rules import Rules
 from paircard.verdict.speed import Judge
@@ -47,6 +50,11 @@ class CellResult(msgspec.Struct, frozen=True):
     ttft_ratio: Interval
     throughput_ratio: Interval
     length_ratio: float | None
+    # By arm, as the ratios have them: the mean latency, and the mean of the rounds' median TTFT.
+    latency_ms: dict[str, float]
+    ttft_ms: dict[str, float]
+    # A stall that hits fewer requests than this share may not have shown in the cell.
+    missable_stall_share: float | None
     acceptance_rate: float | None
     acceptance_by_position: list[float] | None
     tokens_per_step: float | None
@@ -62,8 +70,13 @@ class CellResult(msgspec.Struct, frozen=True):
     findings: list[Finding]
 
     def wants_more(self, looks: Looks, shared: Sequence[Finding]) -> bool:
+        found = {finding.code: finding.facts for finding in self.findings}
+        if (seen := found.get("overloaded")) and {seen[arm] for arm in ARMS} <= {0, self.rounds}:
+            return False  # Every round has said the same, and an overloaded one takes long.
         if not looks.may_stop(self.rounds):
             return True
+        if self.verdict == "accept":
+            return self.rounds < looks.maximum and "few_requests" in found
         curable = all(is_curable(finding) for finding in (*shared, *self.findings) if finding.blocks)
         return self.rounds < looks.maximum and self.verdict == "inconclusive" and curable
 
@@ -71,18 +84,25 @@ class CellResult(msgspec.Struct, frozen=True):
 def judge_cell(data: CellData, looks: Looks, shared: Sequence[Finding], rules: Rules) -> CellResult:
     """`shared` are the findings that hold for every cell."""
     evidence, rounds, played = data.evidence, data.rounds, len(data.plays("candidate"))
-    judge = Judge.of(evidence.plan, looks, played)
+    judge = rules.judge.of(evidence.plan, looks, [one.place.round for one in data.plays("candidate")])
+    if overload := overload_finding(data):
+        rounds = []
     gates = [finding for gate in rules.cell_gates for finding in gate(data, judge)] if played else []
-    speed = judge.findings(rounds)
+    speed = [overload] if overload else judge.findings(rounds)
     verdict = verdict_of([*shared, *gates])
     if verdict == "accept":  # Gates come before speed: a spoiled measurement cannot reject either.
         verdict = verdict_of(speed)
     more = judge.more_rounds(rounds) if len(rounds) > 1 and verdict_of(speed) == "inconclusive" else None
     findings = [_located(finding, data, more) for finding in (*gates, *speed)]
     seen = diagnosis.acceptance(data)
-    step, split = diagnosis.step_cost(data, seen) if seen else None, diagnosis.mode_split(data, judge)
+    step, split = (
+        diagnosis.step_cost(data, seen) if seen and not overload else None,
+        diagnosis.mode_split(data, judge),
+    )
     speedup = judge.interval(rounds, latency_speedup)
     missed = speedup.value is not None and speedup.value < judge.criteria.min_latency_speedup
+    cause = diagnosis.cause_of_loss(evidence, seen, step) if seen and step and missed else None
+    sides = {arm: pooled([getattr(paired, arm) for paired in rounds]) for arm in ARMS if rounds}
     return CellResult(
         **data.cell._asdict(),
         decisive=evidence.plan.is_decisive(data.cell),
@@ -94,14 +114,17 @@ def judge_cell(data: CellData, looks: Looks, shared: Sequence[Finding], rules: R
         latency_speedup=speedup,
         ttft_ratio=judge.interval(rounds, ttft_ratio),
         throughput_ratio=judge.interval(rounds, throughput_ratio),
-        length_ratio=judge.interval(rounds, length_ratio).value,
+        length_ratio=judge.interval(data.rounds_as_measured, length_ratio).value,
+        latency_ms={arm: figures.latency_ms for arm, figures in sides.items()},
+        ttft_ms={arm: figures.ttft_ms for arm, figures in sides.items()},
+        missable_stall_share=missable_stall_share(len(data.replies)),
         acceptance_rate=seen.rate if seen else None,
         acceptance_by_position=seen.by_position if seen else None,
         tokens_per_step=seen.tokens_per_step if seen else None,
         drafting_step_share=seen.drafting_share if seen else None,
         step=step,
         mode_split=split,
-        cause=diagnosis.cause_of_loss(evidence, seen, step) if seen and step and missed else None,
+        cause="none_accepted" if any(finding.code == "acceptance_zero" for finding in gates) else cause,
         diagnosis="",
         joules_per_token={arm: joules_per_token(evidence, data.plays(arm)) for arm in ARMS},
         answers=divergence(data.replies),

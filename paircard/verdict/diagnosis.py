@@ -64,7 +64,7 @@ def acceptance(data: CellData) -> Acceptance | None:
     if not counters or not counters["draft_tokens"]:
         return None
     drafts, accepted = counters["drafts"], counters["accepted"]
-    decoded = sum(max(0, (record.output_tokens or 0) - 1) for record in succeeded(data.records("candidate")))
+    decoded = counters["decoded"]
     if not drafts:
         if "drafts" in counters or decoded <= accepted:
             return None

@@ -13,12 +13,15 @@ _CODES = {
         speculated speculation_inactive speculation_unobserved baseline_plain baseline_speculated
         baseline_unobserved errors baseline_errors length length_mismatch length_unknown stop_rules client
         client_bound worker_lost no_speculation looping prefix_cache stale_cache undisturbed preemptions
-        candidate_preemptions""",
+        candidate_preemptions replies parts_differ answers_drift sampling sampling_differs silent_replies
+        acceptance_zero acceptance_decays acceptance_untrusted round_replayed steady not_steady
+        overloaded_rounds few_requests""",
     # Gates that more rounds can clear up.
-    "curable": "length_undecided length_advantage compilation tail_undecided",
+    "curable": """length_undecided length_advantage compilation tail_undecided replies_unusable stalls
+        mean_worse""",
     # Gates that tell of someone else's load, which spoils a comparison with another result too.
     "disturbance": "gpu_shared other_traffic",
-    "speed": "latency ttft throughput p99_latency p99_ttft undecided",
+    "speed": "latency ttft throughput p99_latency p99_ttft overloaded undecided",
     "ending": "accepted time_budget interrupted not_started not_measured",
 }
 # The role of each code.
@@ -30,4 +33,8 @@ def is_about_speed(finding: Finding) -> bool:
 
 
 def is_curable(finding: Finding) -> bool:
-    return finding.code == "undecided" or REASONS.get(finding.code) == "curable"
+    return (
+        finding.code == "undecided"
+        or REASONS.get(finding.code) == "curable"
+        or bool(finding.facts.get("curable"))
+    )

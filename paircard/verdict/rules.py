@@ -5,7 +5,20 @@ from typing import NamedTuple
 
 from paircard.evidence import Evidence, Finding
 from paircard.figures import CellData
-from paircard.verdict.gates import answers, bias, cache, measurement, resources, setup
+from paircard.verdict.accidents import accidents_gate
+from paircard.verdict.gates import (
+    answers,
+    bias,
+    cache,
+    drafts,
+    measurement,
+    parts,
+    resources,
+    sampling,
+    setup,
+    stalls,
+    steadiness,
+)
 from paircard.verdict.speed import Judge
 
 
@@ -15,15 +28,24 @@ class Rules(NamedTuple):
     # Their findings hold for every cell.
     pair_gates: Sequence[Callable[[Evidence], Iterable[Finding]]]
     cell_gates: Sequence[Callable[[CellData, Judge], Iterable[Finding]]]
+    cell_data: type[CellData] = CellData
+    judge: type[Judge] = Judge
+    # What the method asks of the protocol.
+    replays_accidents: bool = True
+    tests_sampling: bool = True
 
 
 RULES = Rules(
-    pair_gates=(setup.setup_gate, resources.resource_gate, answers.answers_gate),
+    pair_gates=(
+        setup.setup_gate, setup.hidden_baseline_gate, resources.resource_gate, answers.greedy_answers_gate,
+        sampling.sampling_gate, parts.replies_gate,
+    ),
     cell_gates=(
-        measurement.baseline_gate, measurement.speculation_gate, measurement.errors_gate,
+        measurement.baseline_gate, drafts.speculation_gate, drafts.acceptance_gate, measurement.errors_gate,
         measurement.lengths_gate, measurement.stop_rules_gate, measurement.client_gate,
-        answers.timed_answers_gate, bias.self_comparison_gate, bias.shorter_answers_gate,
-        bias.pooled_tails_gate, bias.looping_gate, cache.prefix_cache_gate, bias.disturbance_gate,
-        cache.stale_cache_gate,
+        measurement.silence_gate, accidents_gate, answers.timed_answers_gate, parts.drift_gate,
+        steadiness.overloaded_rounds_gate, steadiness.littles_law_gate, stalls.stalls_gate,
+        bias.self_comparison_gate, bias.shorter_answers_gate, bias.pooled_tails_gate, bias.looping_gate,
+        cache.prefix_cache_gate, bias.disturbance_gate, cache.stale_cache_gate,
     ),
 )  # fmt: skip

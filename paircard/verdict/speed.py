@@ -1,14 +1,29 @@
 """A cell's speed criteria, judged on its paired rounds."""
 
+import math
+from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import log
+from statistics import fmean
 from typing import NamedTuple, Self
 
 from paircard.evidence import Finding, Verdict, finding_of, verdict_of
-from paircard.figures import Paired, Ratio, RoundFigures, latency_speedup, throughput_ratio, ttft_ratio
+from paircard.figures import (
+    Paired,
+    Ratio,
+    RoundFigures,
+    latency_speedup,
+    pooled,
+    pooled_without_each,
+    throughput_ratio,
+    ttft_ratio,
+)
 from paircard.plan import Criteria, Plan
 from paircard.verdict.statistics import Estimate, Interval, Looks
+
+# Figures this close are the same for a verdict.
+_SAME = 0.01
 
 
 class _Criterion(NamedTuple):
@@ -51,19 +66,46 @@ class Judge:
     decisive_cells: int
     # The claim is about two running servers, so one launch needs no allowance.
     attached: bool
+    # Whether the plan spreads its rounds over launches. Otherwise a second launch is only a resumed run.
+    by_launch: bool = False
+    # The number of the round that completed the latest look. Later ones can withhold a verdict, not give one.
+    until_round: float = math.inf
 
     @classmethod
-    def of(cls, plan: Plan, looks: Looks, rounds: int) -> Self:
-        return cls(plan.criteria, looks.alpha(rounds), sum(map(plan.is_decisive, plan.cells)), plan.attached)
+    def of(cls, plan: Plan, looks: Looks, numbers: Sequence[int]) -> Self:
+        """`numbers` are those of the cell's rounds."""
+        look, cells = looks.last(len(numbers)), sum(map(plan.is_decisive, plan.cells))
+        until = numbers[look - 1] if look else 0
+        return cls(
+            plan.criteria, looks.alpha(len(numbers)), cells, plan.attached, bool(looks.per_launch), until
+        )
 
     @property
     def family(self) -> int:
         return self.decisive_cells * len(list(_criteria(self.criteria)))
 
     def estimate(self, rounds: Sequence[Paired], ratio: Ratio) -> Estimate:
-        launches = [paired.launch for paired in rounds]
-        allowance = 0.0 if self.attached and len(set(launches)) == 1 else self.criteria.launch_allowance
-        return Estimate.of([log(ratio(p.baseline, p.candidate)) for p in rounds], launches, allowance)
+        """Of the ratio of the pooled figures. Its spread is the jackknife's, with the round as the unit."""
+        sides, count = ([p.baseline for p in rounds], [p.candidate for p in rounds]), len(rounds)
+        whole = log(ratio(*map(pooled, sides)))
+        without = list(map(log, map(ratio, *map(pooled_without_each, sides)))) if count > 1 else [whole]
+        middle = fmean(without)
+        values = [whole + (count - 1) * (middle - one) for one in without]
+        if self.attached:
+            return Estimate.of(values, [0] * count, 0.0)
+        launches, allowance = [paired.launch for paired in rounds], self.criteria.launch_allowance
+        found, sizes = Estimate.of(values, launches, allowance), Counter(launches).values()
+        # Launches of unequal size count as fewer.
+        effective = count**2 / sum(size**2 for size in sizes)
+        if len(sizes) == 1:
+            return found
+        if self.by_launch:
+            return replace(found, mean=whole, units=effective)
+        together = Estimate.of(values, [0] * count, 0.0)
+        between = max(
+            allowance**2, found.deviation**2 - together.deviation**2 * fmean(1 / size for size in sizes)
+        )
+        return replace(together, allowance=math.sqrt(between / effective))
 
     def interval(self, rounds: Sequence[Paired], ratio: Ratio) -> Interval:
         return self.estimate(rounds, ratio).interval(self.alpha) if rounds else Interval()
@@ -77,7 +119,30 @@ class Judge:
     def findings(self, rounds: Sequence[Paired]) -> list[Finding]:
         if len(rounds) < 2:
             return [finding_of("inconclusive", "undecided", case="few")]
-        return [self._judge(rounds, criterion) for criterion in _criteria(self.criteria)]
+        found = [self._judge(rounds, criterion) for criterion in _criteria(self.criteria)]
+        looked_at = [paired for paired in rounds if paired.round <= self.until_round]
+        if len(looked_at) == len(rounds):
+            return found
+        then = {finding.code: finding.status for finding in self.findings(looked_at)}
+        return [
+            one
+            if one.code == "undecided" or then.get(one.code) == one.status
+            else finding_of("inconclusive", "undecided", **one.facts, case="between")
+            for one in found
+        ]
+
+    def leans_on(self, rounds: Sequence[Paired], without: Sequence[Paired]) -> bool:
+        """Whether the verdict on `rounds` needs something that `without` leaves out.
+
+        Fewer requests give wider bounds. That alone is no sign of a bias, so the figures must move too.
+        """
+        if self.verdict(rounds) in ("inconclusive", self.verdict(without)):
+            return False
+        return len(without) < 2 or any(
+            abs(self.estimate(rounds, c.headroom).mean - self.estimate(without, c.headroom).mean) > _SAME
+            for c in _criteria(self.criteria)
+            if self._judge(rounds, c).status != self._judge(without, c).status
+        )
 
     def more_rounds(self, rounds: Sequence[Paired]) -> int | None:
         """About how many would settle an undecided cell: by one criterion failing, or by all passing."""
@@ -99,4 +164,8 @@ class Judge:
             return finding_of("pass", criterion.code, criterion=seen)
         if -headroom.mean > headroom.margin(self.alpha, self.family):
             return finding_of("reject", criterion.code, criterion=seen)
+        # It takes a wider bound to reject than the one shown, since any of several criteria and cells can.
+        if -headroom.mean > headroom.margin(self.alpha):
+            wide = self.estimate(rounds, criterion.figure).interval(self.alpha, self.family)
+            seen = {"case": "corrected", "criterion": seen, "wide": wide, "family": self.family}
         return finding_of("inconclusive", "undecided", criterion=seen)

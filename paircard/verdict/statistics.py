@@ -1,4 +1,4 @@
-"""Bounds on the mean of paired log-ratios, and when to look at them. docs/method.md has the reasons."""
+"""Bounds on a ratio between the arms, and when to look at them. docs/method.md has the reasons."""
 
 import functools
 import math
@@ -8,6 +8,7 @@ from typing import Self
 
 import msgspec
 
+from paircard.evidence import Evidence, MoreRounds
 from paircard.plan import Plan
 
 ALPHA = 0.05
@@ -31,9 +32,20 @@ class Looks:
     maximum: int
     # None: all rounds in one launch.
     per_launch: int | None
+    # The maxima that a resumed run has gone beyond.
+    earlier: tuple[int, ...] = ()
 
     @classmethod
-    def of(cls, plan: Plan, placement: str | None) -> Self:
+    def of(cls, evidence: Evidence) -> Self:
+        looks = cls.planned(evidence.plan, evidence.header.placement)
+        for more in evidence.entries(MoreRounds):
+            size = looks.per_launch or 1
+            maximum = max(looks.maximum + size, more.max_rounds // size * size)
+            looks = replace(looks, maximum=maximum, earlier=(*looks.earlier, looks.maximum))
+        return looks
+
+    @classmethod
+    def planned(cls, plan: Plan, placement: str | None) -> Self:
         load = plan.load
         maximum = load.max_rounds or load.rounds
         if load.launches == 1 and placement != "alternate":
@@ -46,17 +58,30 @@ class Looks:
     def _step(self) -> int:
         return self.per_launch or 2  # In twos, so that each arm went first equally often.
 
+    @functools.cached_property
+    def _alphas(self) -> dict[int, float]:
+        """By look. The plan's add up to ALPHA, and each extension's to half of the one before."""
+        alphas, first = dict[int, float](), self.minimum
+        for extension, last in enumerate((*self.earlier, self.maximum)):
+            early, budget = range(first, last, self._step), ALPHA / 2**extension
+            alphas |= {rounds: budget * _EARLY_SHARE / len(early) for rounds in early}
+            alphas[last], first = budget * (1 - _EARLY_SHARE if early else 1), last + self._step
+        return alphas
+
+    @property
+    def error_rate(self) -> float:
+        return ALPHA * (2 - 0.5 ** len(self.earlier))
+
     def may_stop(self, rounds: int) -> bool:
-        return rounds >= self.maximum or (
-            rounds >= self.minimum and (rounds - self.minimum) % self._step == 0
-        )
+        return rounds >= self.maximum or rounds in self._alphas
+
+    def last(self, rounds: int) -> int:
+        """The latest look that so many rounds have reached; 0 before the first."""
+        return max((look for look in self._alphas if look <= rounds), default=0)
 
     def alpha(self, rounds: int) -> float:
-        """The error rate spent on a look. Over all looks these add up to ALPHA."""
-        early_looks = math.ceil((self.maximum - self.minimum) / self._step)
-        if not early_looks:
-            return ALPHA
-        return ALPHA * (1 - _EARLY_SHARE if rounds >= self.maximum else _EARLY_SHARE / early_looks)
+        """The error rate spent on the latest look."""
+        return self._alphas[self.last(rounds) or self.minimum]
 
 
 @functools.cache
@@ -80,7 +105,7 @@ class Estimate:
     mean: float
     # Of one unit: a round if there was one launch, else a launch.
     deviation: float
-    units: int
+    units: float
     df: float
     # A launch's offset that the units cannot show, as a standard deviation.
     allowance: float
@@ -115,9 +140,9 @@ class Estimate:
         offset = _quantile(ALPHA * (1 - _EARLY_SHARE) / family, math.inf) * self.allowance
         return math.hypot(noise, offset)
 
-    def interval(self, alpha: float) -> Interval:
+    def interval(self, alpha: float, family: int = 1) -> Interval:
         """As ratios."""
-        margin = self.margin(alpha)
+        margin = self.margin(alpha, family)
         if margin > 50:
             return Interval(math.exp(self.mean))
         return Interval(*(math.exp(self.mean + shift) for shift in (0, -margin, margin)))
@@ -130,3 +155,24 @@ class Estimate:
             if later.margin(alpha, 1 if self.mean > 0 else family) < abs(self.mean):
                 return math.ceil(more * self.rounds_per_unit)
         return None
+
+
+def sign_test(ours: int, theirs: int) -> float:
+    """How likely `theirs` or more of the disagreements fall to one side, if neither side is apter."""
+    from scipy import special
+
+    return float(special.bdtrc(theirs - 1, ours + theirs, 0.5)) if theirs else 1.0
+
+
+def poisson_bound(seen: int, alpha: float) -> float:
+    """The highest expected count under which so few events are still seen with chance `alpha`."""
+    from scipy import special
+
+    return float(special.pdtri(seen, alpha))
+
+
+def fisher_test(hits: int, tries: int, hits_before: int, tries_before: int) -> float:
+    """How likely so many hits are, if they come as often as they did before."""
+    from scipy.stats import hypergeom
+
+    return float(hypergeom.sf(hits - 1, tries + tries_before, hits + hits_before, tries))

@@ -1,6 +1,6 @@
 """What answers: vLLM and the simulator. Internal to paircard: nothing here is a stable interface."""
 
-from paircard_servers.checkpoint import Checkpoint, Pin, model_identity, resolve
+from paircard_servers.checkpoint import Checkpoint, Pin, model_identity, resolve, same_model
 from paircard_servers.engines.counters import Snapshot, final_metrics, snapshot
 from paircard_servers.engines.interface import Config, Engine, Installation, Needs, Serving, StartupFacts
 from paircard_servers.engines.known import LAUNCHED, count_tokens, effective_config, engine_version, recognise
@@ -22,6 +22,6 @@ __all__ = [
     "SimulatedEngine", "Simulator", "Snapshot", "StartupFacts", "Truth", "Vocabulary", "count_tokens",
     "effective_config", "engine_version", "final_metrics", "gpu_processes", "listen", "local_hardware",
     "metronome", "minimal_exchanges", "model_identity", "names_a_secret", "own_servers", "read_vocabulary",
-    "recognise", "resolve", "same_opaque_tokenizer", "scrub", "snapshot", "visible_gpus",
+    "recognise", "resolve", "same_model", "same_opaque_tokenizer", "scrub", "snapshot", "visible_gpus",
     "wait_until_released",
 ]  # fmt: skip

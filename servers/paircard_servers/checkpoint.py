@@ -5,7 +5,7 @@ import hashlib
 import json
 import re
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 import msgspec
@@ -115,3 +115,15 @@ def model_identity(name: str) -> tuple[str, str | None]:
     """A model's id and commit. Offline, an engine reports the path of a snapshot in place of the id."""
     found = re.search(r"models--([^/]+)/snapshots/([0-9a-f]{40})", name)
     return (found[1].replace("--", "/"), found[2]) if found else (name.rstrip("/"), None)
+
+
+def same_model(one: str, other: str) -> bool:
+    """Whether two names may be of one model: ids, snapshots, or folders of which a part may be hidden."""
+    names = [model_identity(name)[0].lower() for name in (one, other)]
+    ours, theirs = (
+        [p for p in PurePosixPath(name).parts if not re.fullmatch(r"\.\.|~|<\w+>", p)] for name in names
+    )
+    shared = min(len(ours), len(theirs))
+    if len({name.startswith(("/", "<", "~", ".")) for name in names}) > 1:
+        shared = min(shared, 1)  # A folder is named after the last part of an id.
+    return not shared or ours[-shared:] == theirs[-shared:]

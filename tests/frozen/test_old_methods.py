@@ -31,6 +31,10 @@ class Case(msgspec.Struct):
     methods: dict[int, dict]
 
 
+def later_key(key, saved):
+    return key == "criteria_declared_first" and not saved
+
+
 @pytest.mark.parametrize("number", range(len(CASES)))
 def test_a_card_is_as_released(number):
     case = msgspec.json.decode(CASES[number], type=Case)
@@ -44,4 +48,4 @@ def test_a_card_is_as_released(number):
             replace(saved.header, method=method), requests, saved.journal, dict(saved.records), arms
         )
         for name, now in saved_files(Analysis.of_evidence(evidence, "")).items():
-            assert list(json_differences({"format": 1} | files[name], now)) == []
+            assert list(json_differences({"format": 1} | files[name], now, later_key)) == []

@@ -14,6 +14,7 @@ from paircard_workloads.builtin.sized import prose
 from paircard_workloads.sources import FileSource, Source, varied
 
 DEFAULT_MAX_TOKENS = 256
+_MOST_PADDING = 10**8
 _prefix = functools.lru_cache(maxsize=1024)(prose)
 
 
@@ -90,3 +91,24 @@ class Draw:
 
     def __getitem__(self, at: int) -> Request:
         return self.prompts.request(self.first_index + at, self.first_id + at)
+
+
+@dataclass(frozen=True)
+class Padding:
+    """Requests for the lead-in and the tail around a draw. Their ids are negative.
+
+    They come from the far end of the workload, so they use up no prompt that a round would judge, and none
+    is one of the draw's own, which it would put in the prefix cache.
+    """
+
+    draw: Draw
+
+    def __len__(self) -> int:
+        return _MOST_PADDING
+
+    def __getitem__(self, at: int) -> Request:
+        draw = self.draw
+        index, others = -1 - 4 * draw.first_index - at, draw.prompts.source.distinct - draw.count
+        if 0 < others < math.inf:
+            index = draw.first_index + draw.count + (index - draw.first_index) % int(others)
+        return draw.prompts.request(index, -1 - draw.first_id * _MOST_PADDING - at)

@@ -66,6 +66,15 @@ class Connection(asyncio.Protocol):
         self.usable = False
         self._transport.abort()
 
+    def cut(self) -> None:
+        """Hangs up on the reply that is under way, and passes on what had come of it."""
+        self.catch_up()
+        if self._reply is not None:
+            self._reply.cut()
+            self._status = 0
+            self.close()
+            self._finish(perf_counter())
+
     def attach(self, transport: Transport, catch_up: Callable[[float], bool] | None = None) -> None:
         """`catch_up` hands over what the transport has held back, if it has been quiet for that long."""
         self._transport, self._catch_up, self.usable = transport, catch_up, True

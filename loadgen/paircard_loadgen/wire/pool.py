@@ -61,6 +61,10 @@ class Pool:
         """Whether the server has closed a connection that it had left open after a reply."""
         return any(not connection.usable and connection.idle_since for connection in self._idle)
 
+    def cut(self) -> None:
+        for connection in list(self._open):
+            connection.cut()
+
     def close(self) -> None:
         """Replies that are under way get no record."""
         self._on_end = lambda *_: None

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
-from paircard_loadgen.record import Record
+from paircard_loadgen.record import Record, ToolCall
 from paircard_loadgen.wire.sse import ERROR_MARK, EventParser, StreamError
 
 _Count = Annotated[int, msgspec.Meta(ge=0)]
@@ -119,13 +119,6 @@ def _top_logprobs(logprobs: Any) -> list[dict[int, float]]:
         return []
 
 
-def _tool_text(calls: list[Any]) -> str:
-    """Without it, any two replies that only call tools would pass for the same answer."""
-    functions = [call.get("function") for call in calls if isinstance(call, dict)]
-    parts = (one.get(key) for one in functions if isinstance(one, dict) for key in ("name", "arguments"))
-    return "".join(str(part) for part in parts if part)
-
-
 class Reply:
     """Times are seconds on the caller's clock, taken when the bytes arrived."""
 
@@ -135,7 +128,11 @@ class Reply:
         self._record = record
         self._parser = EventParser()
         self._times: list[float] = []
+        # Each chunk's content. Reasoning is kept apart, as are the names and arguments of tool calls.
         self._pieces: list[str] = []
+        self._reasoning: list[str] = []
+        self._calls: dict[object, tuple[list[str], list[str]]] = {}
+        self._finished_at: float | None = None
         self._count: int | None = None
         self._last_read = sent
         self._weighed = self._chars = 0
@@ -202,7 +199,10 @@ class Reply:
         self._weighed, record = len(self._pieces), self._record
         if self._chars > MAX_REPLY_CHARS:
             return f"the reply has more than {MAX_REPLY_CHARS >> 20} MiB of text"
-        if max(self._weighed, len(record.token_ids), len(record.logprobs)) > MAX_REPLY_CHUNKS:
+        if (
+            max(self._weighed, len(self._calls), len(record.token_ids), len(record.logprobs))
+            > MAX_REPLY_CHUNKS
+        ):
             return f"the reply has more than {MAX_REPLY_CHUNKS:,} chunks or tokens"
         return None
 
@@ -212,6 +212,12 @@ class Reply:
         if not self.done:
             self.done = True
             self._record.error, self._record.message = kind, message
+
+    def cut(self) -> None:
+        """The client hangs up. What had come until then stands, and it is no failure."""
+        self.catch_up()
+        self._record.cut = not self.done and self._record.finish_reason is None
+        self.done = True
 
     def finish(self, origin: float, now: float) -> Record:
         self.catch_up()
@@ -224,12 +230,16 @@ class Reply:
         if record.finish_reason is None:
             self.fail("truncated", "the stream ended with neither a finish reason nor [DONE]")
         record.sent_s, record.ended_s = round(self._sent - origin, 6), round(now - origin, 6)
-        record.text = "".join(self._pieces)
+        record.reasoning_chars = len(reasoning := "".join(self._reasoning))
+        record.tool_calls = [ToolCall("".join(name), "".join(text)) for name, text in self._calls.values()]
+        record.text = "".join([reasoning, *self._pieces, *(c.name + c.arguments for c in record.tool_calls)])
         record.output_tokens = self._count or len(record.token_ids) or (None if times else self._count)
         if times:
             record.ttft_ms = round((times[0] - self._sent) * 1e3, 3)
             record.latency_ms = round((times[-1] - self._sent) * 1e3, 3)
             record.gaps_us = [round((later - earlier) * 1e6) for earlier, later in pairwise(times)]
+        elif record.output_tokens and self._finished_at is not None:
+            record.latency_ms = round((self._finished_at - self._sent) * 1e3, 3)
         return record
 
     def _not_a_stream(self, opening: bytes) -> None:
@@ -286,15 +296,32 @@ class Reply:
             record.logprobs += _top_logprobs(choice.logprobs)
         text = choice.text
         if delta is not None:
-            text = (delta.reasoning or delta.reasoning_content or "") + (delta.content or delta.refusal or "")
+            text, thought = delta.content or delta.refusal, delta.reasoning or delta.reasoning_content
+            if thought:
+                self._reasoning.append(thought)
+                self._chars += len(thought)
             if delta.tool_calls:
-                text += _tool_text(delta.tool_calls)
-        if text or (delta is not None and delta.tool_calls):
+                self._take_calls(delta.tool_calls)
+        if text or (delta is not None and (thought or delta.tool_calls)):
             if not self._times:
                 record.first_chunk_tokens = count or len(record.token_ids) or None
             self._times.append(now)
             self._pieces.append(text or "")
         if choice.finish_reason:
-            record.finish_reason = choice.finish_reason
+            record.finish_reason, self._finished_at = choice.finish_reason, now
             if choice.finish_reason in ("abort", "error"):
                 self.fail("server_error", f"the server ended the reply with '{choice.finish_reason}'")
+
+    def _take_calls(self, calls: list[Any]) -> None:
+        """A call comes in pieces that share an index. Where there is none, a name begins a new call."""
+        for call in calls:
+            if isinstance(call, dict) and isinstance(function := call.get("function"), dict):
+                index = call.get("index")
+                if not isinstance(index, int):
+                    index = len(self._calls) - (not function.get("name"))
+                for pieces, key in zip(
+                    self._calls.setdefault(index, ([], [])), ("name", "arguments"), strict=True
+                ):
+                    if piece := function.get(key):
+                        pieces.append(piece if isinstance(piece, str) else json.dumps(piece))
+                        self._chars += len(pieces[-1])

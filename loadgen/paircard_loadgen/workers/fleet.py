@@ -54,6 +54,10 @@ class Fleet:
             origin = perf_counter() + _LEAD_S + _LEAD_EACH_S * size
             for one in hired:
                 one.worker.go(origin + one.offset_s)
+            _follow(feeds, until=lambda feed: feed.in_tail, poll_s=_POLL_S)
+            for feed in feeds:
+                if feed.open:
+                    feed.worker.go(0.0)
             _follow(feeds, until=lambda _: False, poll_s=_POLL_S)
         errors = [one.error_s for one in hired if one.error_s is not None]
         return _merged(feeds, round(max(errors) * 1e3, 3) if errors else None)
@@ -64,7 +68,7 @@ class _Feed:
 
     def __init__(self, source: Worker, sink: Sink) -> None:
         self.worker, self._sink = source, sink
-        self.ready, self.open, self.end_s = False, True, 0.0
+        self.ready, self.in_tail, self.open, self.end_s = False, False, True, 0.0
         self.timing: Timing | None = None
         self._offset, self._partial = 0, b""
 
@@ -82,6 +86,8 @@ class _Feed:
                     self._sink.request(msgspec.json.decode(line[1:], type=Request))
                 case worker.READY:
                     self.ready = True
+                case worker.IN_TAIL:
+                    self.in_tail = True
                 case worker.TIMING:
                     self.timing = msgspec.json.decode(line[1:], type=Timing)
                 case worker.REFUSED:
@@ -120,6 +126,7 @@ def _merged(feeds: Sequence[_Feed], clock_error_ms: float | None) -> Timing:
         workers=len(feeds),
         lost_workers=len(feeds) - len(timings),
         clock_error_ms=clock_error_ms,
+        overloaded=any(timing.overloaded for timing in timings),
     )
 
 

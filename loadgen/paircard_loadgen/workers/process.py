@@ -1,7 +1,8 @@
 """A process that plays its share of one load, and the handle that starts and reads it.
 
-It reads a pickled job and then its starting time from standard input, and stops when that closes. It writes
-one tagged line for each event to a file, where a finished record outlives it and no reader can hold it up.
+It reads a pickled job from standard input, then the word to start, and for a steady load the word to leave
+its tail. It stops when that input closes. It writes one tagged line for each event to a file, where a
+finished record outlives it and no reader can hold it up.
 """
 
 import asyncio
@@ -24,7 +25,7 @@ from paircard_loadgen.load import Sink
 from paircard_loadgen.player import play
 from paircard_loadgen.spawn import own_module
 
-READY, REQUEST, RECORD, TIMING, REFUSED = b".", b"Q", b"R", b"T", b"E"
+READY, REQUEST, RECORD, IN_TAIL, TIMING, REFUSED = b".", b"Q", b"R", b"-", b"T", b"E"
 _READ_BYTES = 8 << 20
 _PATIENCE_S = 5
 
@@ -71,6 +72,7 @@ class WorkerProcess:
         return path
 
     def go(self, origin: float) -> None:
+        """The first time, the load starts at `origin`. The second time, its tail is cut at once."""
         self._tell(b"%r\n" % origin)
 
     def read(self, offset: int) -> tuple[bytes, bool]:
@@ -108,27 +110,33 @@ def _emit(tag: bytes, value: Any) -> None:
     sys.stdout.buffer.flush()
 
 
-async def _start() -> float:
-    _emit(READY, None)
-    loop = asyncio.get_running_loop()
-    origin: asyncio.Future[float] = loop.create_future()
+class _Words:
+    """What the coordinator says on standard input. Each word is a time, and answers a worker's line."""
 
-    def listen() -> None:
+    async def start(self) -> float:
+        self._heard: asyncio.Queue[float] = asyncio.Queue()
+        asyncio.get_running_loop().add_reader(0, self._listen)
+        _emit(READY, None)
+        return await self._heard.get()
+
+    async def leave(self) -> float:
+        _emit(IN_TAIL, None)
+        return await self._heard.get()
+
+    def _listen(self) -> None:
         if line := os.read(0, 64):
-            origin.set_result(float(line))
+            self._heard.put_nowait(float(line))
         else:
-            loop.remove_reader(0)
+            asyncio.get_running_loop().remove_reader(0)
             signal.raise_signal(signal.SIGTERM)
-
-    loop.add_reader(0, listen)
-    return await origin
 
 
 def main() -> None:
+    words = _Words()
     sink = Sink(lambda record: _emit(RECORD, record), lambda request: _emit(REQUEST, request))
     try:
         load, share = pickle.load(sys.stdin.buffer)
-        _emit(TIMING, play(load, sink, share, _start))
+        _emit(TIMING, play(load, sink, share, words.start, words.leave))
     except (InputError, OSError) as error:
         _emit(REFUSED, str(error))
     except (KeyboardInterrupt, EOFError):

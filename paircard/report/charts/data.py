@@ -31,7 +31,7 @@ Boxes = dict[tuple[str, Cell, str], Box]
 def boxes(evidence: Evidence) -> Boxes:
     """Of the requests that the summary counts. Under a rate, from the due time, to hide no queue."""
     times: dict[tuple[str, Cell, str], list[float]] = {}
-    for place, records, _ in evidence.counted_loads():
+    for place, records, *_ in evidence.counted_loads():
         for measure, name in (("TTFT", "ttft_ms"), ("Latency", "latency_ms")):
             taken = (record.from_due(getattr(record, name)) for record in succeeded(records))
             times.setdefault((place.arm, place.cell, measure), []).extend(
@@ -68,6 +68,7 @@ def failed_gates(card: Card, cell: CellResult) -> list[str]:
 def bench_doubts(cell: CellSummary) -> list[str]:
     doubts = {
         "the client was a bottleneck": cell.client and cell.client.bound,
+        "the server was overloaded": cell.overloaded,
         "stopped before its end": cell.client is None,
         f"{cell.failed} of {cell.requests} requests failed": cell.failed,
         "that concurrency was never reached": not cell.rate and cell.peak_in_flight < (cell.concurrency or 0),

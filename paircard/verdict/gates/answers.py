@@ -90,11 +90,10 @@ def _is_gross(seen: Divergence, usual_share: float) -> bool:
     return seen.early >= _GROSS_COUNT and seen.early_share > usual_share + _GROSS_SHARE
 
 
-def answers_gate(evidence: Evidence) -> Iterator[Finding]:
+def greedy_answers_gate(evidence: Evidence) -> Iterator[Finding]:
     """On the untimed replays. It holds for every cell: wrong answers anywhere rule a pair out."""
-    if evidence.whole("timed"):
-        greedy = evidence.plan.sampling.temperature == 0
-        yield _judge_answers(answer_checks(evidence)) if greedy else finding_of("note", "answers_not_tested")
+    if evidence.whole("timed") and evidence.plan.sampling.temperature == 0:
+        yield _judge_answers(answer_checks(evidence))
 
 
 def _judge_answers(checks: Sequence[AnswerCheck]) -> Finding:

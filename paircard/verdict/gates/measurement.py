@@ -1,5 +1,6 @@
-"""Gates on one cell's measurement: speculation, errors, lengths, stop rules and the client."""
+"""Gates on one cell's measurement: the baseline, errors, lengths, stop rules and the client."""
 
+import dataclasses
 import math
 from collections import Counter
 from collections.abc import Iterator
@@ -7,15 +8,30 @@ from typing import Any
 
 import msgspec
 
-from paircard.evidence import Finding, Status, finding_of, ran_past_stop
-from paircard.figures import ARMS, CellData, ClientLoad, client_load, length_ratio, succeeded, total_tokens
+from paircard.evidence import Finding, SetAside, Status, finding_of, ran_past_stop
+from paircard.figures import (
+    ARMS,
+    CellData,
+    ClientLoad,
+    client_load,
+    client_was_bound,
+    length_ratio,
+    succeeded,
+    total_tokens,
+)
 from paircard.verdict.speed import Judge
-from paircard.verdict.statistics import Estimate
 from paircard_loadgen import Record
+
+# The gate on lengths is met at every look, and rejects, so it is given little room for error.
+_LENGTH_ALPHA = 0.002
 
 
 def baseline_gate(data: CellData, _: Judge) -> Iterator[Finding]:
-    counters = data.counters("baseline")
+    """Counters that lag would still show drafts sooner or later, so half of the rounds' will do."""
+    rises = [played.counter_rises for played in data.plays("baseline")]
+    counters, readable = data.counters("baseline"), [Counter(one) for one in rises if one is not None]
+    if 2 * len(readable) >= len(rises):
+        counters = (counters or Counter()) | sum(readable, Counter())
     yield baseline_finding(counters if data.shows_drafts("baseline") else None)
 
 
@@ -27,23 +43,14 @@ def baseline_finding(counters: Counter[str] | None) -> Finding:
     return finding_of("pass", "baseline_plain")
 
 
-def speculation_gate(data: CellData, _: Judge) -> Iterator[Finding]:
-    if not data.evidence.plan.speculates:
-        return
-    counters = data.counters("candidate")
-    if counters is None or not data.shows_drafts("candidate"):
-        yield finding_of("inconclusive", "speculation_unobserved")
-    elif counters["draft_tokens"]:
-        yield finding_of("pass", "speculated")
-    else:
-        told = "drafts" not in counters and any(r.draft_tokens == 0 for r in data.records("candidate"))
-        yield finding_of("reject", "speculation_inactive", case="replies" if told else "counters")
-
-
 def errors_gate(data: CellData, judge: Judge) -> Iterator[Finding]:
-    limit, over, arms = judge.criteria.max_error_rate, [], []
+    """A limit that `rejudge` states holds for the rounds that were played again, too."""
+    limit, over, arms, evidence = judge.criteria.max_error_rate, [], [], data.evidence
+    aside = [entry.place for entry in evidence.entries(SetAside) if entry.place.cell == data.cell]
+    stated = list(map(evidence.load_at, dict.fromkeys(aside))) if evidence.states("max_error_rate") else []
     for arm in ARMS:
-        records = data.records(arm)
+        loads = [*data.loads(arm), *(load for load in stated if load.place.arm == arm)]
+        records = [record for load in loads for record in load.all_records if not record.cut]
         if failed := [record for record in records if record.error]:
             kinds = [f"{n} {kind}" for kind, n in sorted(Counter(str(r.error) for r in failed).items())]
             counts = {"failed": len(failed), "requests": len(records)}
@@ -56,7 +63,8 @@ def errors_gate(data: CellData, judge: Judge) -> Iterator[Finding]:
 
 
 def lengths_gate(data: CellData, judge: Judge) -> Iterator[Finding]:
-    baseline, candidate = (total_tokens([pair[side] for pair in data.replies]) for side in (0, 1))
+    replies = data.replies or data.all_replies  # An overloaded arm has only its lead-in to show.
+    baseline, candidate = (total_tokens([pair[side] for pair in replies]) for side in (0, 1))
     if not baseline or candidate is None:
         yield finding_of("inconclusive", "length_unknown")
         return
@@ -65,14 +73,14 @@ def lengths_gate(data: CellData, judge: Judge) -> Iterator[Finding]:
     if abs(change) <= limit + 1e-12:
         yield finding_of("pass", "length", **facts)
         return
-    # Sampling makes lengths differ by chance, so it takes a bound to reject. Launches do not shift them.
-    if logs := [math.log(length_ratio(paired.baseline, paired.candidate)) for paired in data.rounds]:
-        estimate = Estimate.of(logs, [0] * len(logs), allowance=0.0)
-        margin = estimate.margin(judge.alpha, judge.decisive_cells)
-        if math.log(max(1 - limit, 1e-9)) - margin <= estimate.mean <= math.log(1 + limit) + margin:
-            yield finding_of("inconclusive", "length_undecided", **facts)
+    # Lengths differ by chance, so it takes a bound to reject. Launches do not shift them.
+    if rounds := data.rounds_as_measured:
+        estimate = dataclasses.replace(judge, attached=True).estimate(rounds, length_ratio)
+        margin = estimate.margin(min(judge.alpha, _LENGTH_ALPHA), judge.decisive_cells)
+        if not math.log(max(1 - limit, 1e-9)) - margin <= estimate.mean <= math.log(1 + limit) + margin:
+            yield finding_of("reject", "length_mismatch", **facts)
             return
-    yield finding_of("reject", "length_mismatch", **facts)
+    yield finding_of("note" if rounds or data.lengths_vary else "inconclusive", "length_undecided", **facts)
 
 
 def stop_rules_gate(data: CellData, _: Judge) -> Iterator[Finding]:
@@ -106,14 +114,23 @@ def client_facts(load: ClientLoad) -> dict[str, Any]:
     return {"case": "lag" if load.late_mean_ms is None else "late"} | msgspec.structs.asdict(load)
 
 
-def client_gate(data: CellData, _: Judge) -> Iterator[Finding]:
+def client_gate(data: CellData, judge: Judge) -> Iterator[Finding]:
+    """A hiccup of the client in a few rounds counts only if the verdict needs those rounds."""
+    held_up = {load.place.round for arm in ARMS for load in data.loads(arm) if client_was_bound(load)}
+    calm = [paired for paired in data.rounds if paired.round not in held_up]
+    harmless = 0 < 3 * len(held_up) <= len(data.loads("baseline")) and not judge.leans_on(data.rounds, calm)
     for arm in ARMS:
         load = client_load([played.timing for played in data.plays(arm)], data.records(arm))
         if load and load.lost_workers:
             yield finding_of("inconclusive", "worker_lost", arm=arm, lost=load.lost_workers)
             return
         if load and load.bound:
-            case = "no_workers" if load.late_mean_ms is None else "workers"
-            yield finding_of("inconclusive", "client_bound", case=case, arm=arm, effort=client_facts(load))
+            facts = {"case": "hiccup" if harmless else "workers", "arm": arm, "effort": client_facts(load)}
+            yield finding_of("note" if harmless else "inconclusive", "client_bound", **facts)
             return
     yield finding_of("pass", "client")
+
+
+def silence_gate(data: CellData, _: Judge) -> Iterator[Finding]:
+    if any(counts := [sum(record.silent for record in data.records(arm)) for arm in ARMS]):
+        yield finding_of("note", "silent_replies", **dict(zip(ARMS, counts, strict=True)))

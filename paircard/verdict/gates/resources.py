@@ -6,7 +6,7 @@ from statistics import fmean
 import msgspec
 
 from paircard.evidence import Evidence, Finding, Played, finding_of
-from paircard.figures import ARMS, succeeded, total_tokens
+from paircard.figures import ARMS, succeeded, tokens_seen, total_tokens
 
 
 class ArmResources(msgspec.Struct, frozen=True):
@@ -26,7 +26,9 @@ class ArmResources(msgspec.Struct, frozen=True):
 
 def joules_per_token(evidence: Evidence, plays: list[Played]) -> float | None:
     joules = [played.gpu.joules for played in plays if played.gpu and played.gpu.joules is not None]
-    tokens = total_tokens([record for played in plays for record in succeeded(evidence.records_of(played))])
+    loads = [evidence.load_at(played.place) for played in plays]
+    tokens = total_tokens([record for load in loads for record in succeeded(load.records)])
+    tokens = tokens and tokens + sum(tokens_seen(load.padding) for load in loads)
     return sum(joules) / tokens if tokens and len(joules) == len(plays) and sum(joules) > 0 else None
 
 

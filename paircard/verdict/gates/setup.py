@@ -1,13 +1,12 @@
 """Gates on how the arms were set up: as planned, alike in all else, and answering in the usual format."""
 
-from collections.abc import Iterator
-from pathlib import PurePosixPath
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import msgspec
 
 from paircard.evidence import Arm, Evidence, Finding, finding_of
-from paircard_servers import Config, Exchange, Pin, model_identity, recognise
+from paircard_servers import Config, Exchange, Pin, model_identity, recognise, same_model
 
 # With any of these unequal, a gain cannot be laid to speculation.
 _MUST_AGREE = (
@@ -19,6 +18,8 @@ _MUST_AGREE = (
 _MAY_BE_HIDDEN = ("engine version", "model.revision", "system.gpus")
 # The facts of one fault among several in a finding.
 _Fault = dict[str, Any]
+# Whether two names are of one model.
+_Same = Callable[[str, str], bool]
 
 
 class Difference(msgspec.Struct, frozen=True):
@@ -34,13 +35,18 @@ def _by_launch(evidence: Evidence) -> Iterator[tuple[Arm, Arm]]:
             yield baseline, candidate
 
 
-def setup_gate(evidence: Evidence) -> list[Finding]:
+def setup_gate(evidence: Evidence, same: _Same = same_model) -> list[Finding]:
     findings: list[Finding] = []
     for baseline, candidate in _by_launch(evidence):
-        findings += _as_planned(evidence, baseline, candidate)
-        findings += _alike(evidence, baseline, candidate)
+        findings += _as_planned(evidence, baseline, candidate, same)
+        findings += _alike(evidence, baseline, candidate, same)
         findings += _formats(baseline, candidate)
     return [finding for at, finding in enumerate(findings) if finding not in findings[:at]]
+
+
+def hidden_baseline_gate(evidence: Evidence) -> Iterator[Finding]:
+    if evidence.plan.attached and any(arm.config is None for arm in evidence.launches_of("baseline")):
+        yield finding_of("note", "as_declared", case="baseline")
 
 
 def differences(evidence: Evidence) -> list[Difference]:
@@ -78,21 +84,18 @@ def lone_warnings(evidence: Evidence) -> dict[str, list[str]]:
     return {}
 
 
-def _last_part(name: Any) -> str:
-    """A model's name wherever it lies: an id, a snapshot and a folder of the same model all end alike."""
-    return PurePosixPath(model_identity(str(name))[0]).name.lower()
-
-
-def _model_faults(role: str, pin: Pin, planned: str | None, config: Config, prefix: str) -> Iterator[_Fault]:
+def _model_faults(
+    role: str, pin: Pin, planned: str | None, config: Config, prefix: str, same: _Same
+) -> Iterator[_Fault]:
     name, commit = model_identity(str(config.get(f"{prefix}.model")))
     revision = commit or config.get(f"{prefix}.revision")
-    if _last_part(name) != _last_part(pin.model):
+    if not same(name, pin.model):
         yield {"case": "model", "role": role, "actual": name, "planned": pin.model}
     elif planned and revision and revision not in (planned, pin.revision):
         yield {"case": "revision", "role": role, "actual": revision, "planned": planned}
 
 
-def _as_planned(evidence: Evidence, baseline: Arm, candidate: Arm) -> Iterator[Finding]:
+def _as_planned(evidence: Evidence, baseline: Arm, candidate: Arm, same: _Same) -> Iterator[Finding]:
     plan, pins, config = evidence.plan, evidence.header.pins, candidate.config
     if baseline.config and (method := baseline.config.get("speculative.method")):
         yield finding_of("inconclusive", "baseline_speculated", case="configured", method=method)
@@ -121,17 +124,17 @@ def _as_planned(evidence: Evidence, baseline: Arm, candidate: Arm) -> Iterator[F
         if role in pins and f"{prefix}.model" in config:
             # What the hub calls main today says nothing about a server that someone else started.
             planned = declared[role] if plan.attached else pins[role].revision
-            faults += _model_faults(role, pins[role], planned, config, prefix)
+            faults += _model_faults(role, pins[role], planned, config, prefix, same)
     yield finding_of("reject", "config_mismatch", faults=faults) if faults else finding_of("pass", "config")
 
 
-def _alike(evidence: Evidence, baseline: Arm, candidate: Arm) -> Iterator[Finding]:
+def _alike(evidence: Evidence, baseline: Arm, candidate: Arm, same: _Same) -> Iterator[Finding]:
     """Launched arms get one command, so what differs is the engine's own reaction to speculation."""
     unequal = [
         f"{d.setting} {d.baseline} / {d.candidate}"
         for d in _differences(baseline, candidate)
         if d.setting in _MUST_AGREE
-        and not (d.setting == "model.model" and _last_part(d.baseline) == _last_part(d.candidate))
+        and not (d.setting == "model.model" and same(str(d.baseline), str(d.candidate)))
         and not (d.setting in _MAY_BE_HIDDEN and not (d.baseline and d.candidate))
     ]
     if unequal and evidence.plan.attached:

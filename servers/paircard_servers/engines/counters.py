@@ -19,21 +19,25 @@ class Snapshot(msgspec.Struct, frozen=True):
     # By neutral name, then by the engine's process. Kept apart so that one's reset cannot hide in a sum.
     counters: dict[str, dict[str, float]]
     kv_tokens: int | None = None
+    # Whether a counter had a value that no count can have, such as NaN. It is left out above.
+    absurd: bool = False
 
     @classmethod
     def parse(cls, text: str) -> Self:
         from prometheus_client.parser import text_string_to_metric_families
 
-        lines, counters = text.splitlines(), dict[str, dict[str, float]]()
+        lines, counters, absurd = text.splitlines(), dict[str, dict[str, float]](), False
         wanted = "".join(f"{line}\n" for line in lines if line.startswith(tuple(_NAMES)))
         for family in text_string_to_metric_families(wanted):
             for name, labels, value, *_ in family.samples:
-                if name in _NAMES and 0 <= value < _LARGEST:
+                if name in _NAMES and not 0 <= value < _LARGEST:
+                    absurd = True
+                elif name in _NAMES:
                     key = _NAMES[name] + (f"/{int(labels['position'])}" if "position" in labels else "")
                     series, process = counters.setdefault(key, {}), labels.get("engine", "0")
                     series[process] = series.get(process, 0) + value
         kv_tokens = next(filter(None, (engine.kv_tokens(text) for engine in ENGINES)), None)
-        return cls(any(line.startswith(_COUNTING) for line in lines), counters, kv_tokens)
+        return cls(any(line.startswith(_COUNTING) for line in lines), counters, kv_tokens, absurd)
 
     def since(self, before: Self) -> dict[str, int] | None:
         """Each counter's rise, summed over engines. None if any fell or vanished, as after a restart."""

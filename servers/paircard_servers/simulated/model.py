@@ -4,7 +4,7 @@ import asyncio
 import random
 from collections import Counter
 from collections.abc import AsyncGenerator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 _WORDS = "the river ran past a quiet mill where two old friends kept bees and argued about weather all summer"
 VOCABULARY = [f" {word}" for word in _WORDS.split()]
@@ -13,6 +13,7 @@ VOCABULARY = [f" {word}" for word in _WORDS.split()]
 @dataclass(frozen=True)
 class Behaviour:
     model: str = "simulated"
+    # From a request's arrival until it joins the batch.
     ttft_ms: float = 8.0
     step_ms: float = 4.0
     # What each further token in a batch adds to a step, as a share of step_ms.
@@ -25,6 +26,9 @@ class Behaviour:
     # prompts of one line, which hold nothing to copy; None makes it equal to the first.
     acceptance: float = 0.8
     open_acceptance: float | None = None
+    # A step in which requests join is longer by this much, however many they are, and by this for each word.
+    prefill_ms: float = 0.0
+    prefill_token_ms: float = 0.0
 
     def step_s(self, batch: int) -> float:
         verified = batch * (self.draft_tokens + 1)
@@ -33,11 +37,24 @@ class Behaviour:
         )
 
 
+@dataclass
+class _Sequence:
+    # Those still to come.
+    tokens: list[int]
+    prompt_tokens: int
+    chance: float
+    draw: random.Random
+    begun: bool = False
+    # An empty step is the end.
+    steps: asyncio.Queue[list[int]] = field(default_factory=asyncio.Queue)
+
+
 class SimulatedEngine:
     def __init__(self, behaviour: Behaviour) -> None:
         self.behaviour = behaviour
         self.counts: Counter[str] = Counter()
-        self._running = 0
+        self._batch: list[_Sequence] = []
+        self._stepping: asyncio.Task[None] | None = None
 
     def answer(self, prompt: str, length: int) -> list[int]:
         """It depends on the prompt alone, so both arms of a pair agree."""
@@ -45,25 +62,45 @@ class SimulatedEngine:
         return [draw.randrange(len(VOCABULARY)) for _ in range(length)]
 
     async def generate(self, prompt: str, max_tokens: int) -> AsyncGenerator[list[int]]:
-        """Each step's tokens when they are due. Due times are absolute, so lateness does not add up."""
+        """Each step's tokens, when that step ends."""
         behaviour, loop = self.behaviour, asyncio.get_running_loop()
-        due = loop.time() + behaviour.ttft_ms / 1e3
-        tokens, draw = self.answer(prompt, max_tokens), random.Random(f"acceptance {prompt}")
         chance = behaviour.acceptance
         if "\n" not in prompt and behaviour.open_acceptance is not None:
             chance = behaviour.open_acceptance
-        self._running += 1
+        draw = random.Random(f"acceptance {prompt}")
+        sequence = _Sequence(self.answer(prompt, max_tokens), len(prompt.split()), chance, draw)
+        admitted = loop.time() + behaviour.ttft_ms / 1e3
+        await asyncio.sleep(admitted - loop.time())
+        self._batch.append(sequence)
+        if self._stepping is None or self._stepping.done():
+            self._stepping = loop.create_task(self._step_while_busy(admitted))
         try:
-            sent = 0
-            while sent < len(tokens):
-                await asyncio.sleep(due - loop.time())
-                step = tokens[sent : sent + 1 + (self._speculate(draw, chance) if sent else 0)]
-                sent += len(step)
-                self.counts["generation_tokens"] += len(step)
+            while step := await sequence.steps.get():
                 yield step
-                due += behaviour.step_s(self._running)
         finally:
-            self._running -= 1
+            sequence.tokens.clear()  # The client may have left.
+
+    async def _step_while_busy(self, due: float) -> None:
+        """All requests share each step, and wait for those that join in it. Due times are absolute."""
+        behaviour = self.behaviour
+        while batch := [sequence for sequence in self._batch if sequence.tokens]:
+            self._batch = list(batch)
+            if decoding := sum(sequence.begun for sequence in batch):
+                due += behaviour.step_s(decoding)
+            if joining := [sequence.prompt_tokens for sequence in batch if not sequence.begun]:
+                due += (behaviour.prefill_ms + behaviour.prefill_token_ms * sum(joining)) / 1e3
+            await asyncio.sleep(due - asyncio.get_running_loop().time())
+            for sequence in batch:
+                count = 1 + (
+                    self._speculate(sequence.draw, sequence.chance)
+                    if sequence.begun and sequence.tokens
+                    else 0
+                )
+                step, sequence.tokens, sequence.begun = sequence.tokens[:count], sequence.tokens[count:], True
+                self.counts["generation_tokens"] += len(step)
+                sequence.steps.put_nowait(step)
+                if not sequence.tokens:
+                    sequence.steps.put_nowait([])
 
     def _speculate(self, draw: random.Random, chance: float) -> int:
         accepted, drafted = 0, self.behaviour.draft_tokens

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from pathlib import PurePosixPath
 from typing import Any
 
 from paircard_servers.engines.interface import Config
@@ -50,5 +51,8 @@ def _flatten(prefix: str, values: dict[str, Any]) -> Iterator[tuple[str, Any]]:
             continue
         if isinstance(value, dict):
             yield from _flatten(f"{prefix}.{name}", value)
+        elif name == "model" and str(value).startswith("/") and "/" not in scrub(value):
+            # It is the working folder, say. Its own name is what tells it from another model.
+            yield f"{prefix}.{name}", f"<folder>/{PurePosixPath(value).name}"
         else:
             yield f"{prefix}.{name}", scrub(value) if isinstance(value, str) else value

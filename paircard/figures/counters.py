@@ -1,0 +1,56 @@
+"""What a server counted during a load, and whether that agrees with the replies."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+from paircard.evidence import CountedLoad
+from paircard.figures.measures import tokens_seen, total_tokens
+from paircard_loadgen import Record
+
+# A server may generate a few tokens past a stop. Beyond this, its counters tell of more than our load.
+_TRAFFIC_RATIO, _TRAFFIC_PER_REQUEST = 1.2, 16
+# Below this share of the tokens that arrived, its counters are behind.
+_COUNTED_SHARE = 0.9
+
+
+def reported_counters(records: Sequence[Record]) -> Counter[str] | None:
+    """Counters from what each reply said of itself; unknown if any said nothing."""
+    if not records or any(record.draft_tokens is None for record in records):
+        return None
+    total = Counter(
+        draft_tokens=sum(record.draft_tokens or 0 for record in records),
+        accepted=sum(record.accepted_tokens or 0 for record in records),
+    )
+    if all(record.cached_tokens is not None and record.prompt_tokens for record in records):
+        total["cache_hits"] = sum(record.cached_tokens or 0 for record in records)
+        total["cache_queries"] = sum(record.prompt_tokens or 0 for record in records)
+    return total
+
+
+def counted_more(load: CountedLoad) -> bool:
+    rises, ours = (load.played and load.played.counter_rises) or {}, tokens_seen(load.all_records)
+    known = total_tokens(load.records) is not None
+    return known and rises.get("generated", 0) > ours * _TRAFFIC_RATIO + _TRAFFIC_PER_REQUEST * len(
+        load.all_records
+    )
+
+
+def counted_less(load: CountedLoad) -> bool:
+    rises = (load.played and load.played.counter_rises) or {}
+    return rises.get("generated", math.inf) < tokens_seen(load.all_records) * _COUNTED_SHARE
+
+
+def counters_fit(load: CountedLoad) -> bool:
+    """Whether they tell of this load. They may lag, or come from another replica."""
+    played = load.played
+    if not (played and played.before and played.after) or (rises := played.counter_rises) is None:
+        return False
+    absurd = (
+        played.before.absurd or played.after.absurd or rises.get("accepted", 0) > rises.get("draft_tokens", 0)
+    )
+    return not (absurd or counted_more(load) or counted_less(load))
+
+
+def decoded_tokens(records: Iterable[Record]) -> int:
+    return sum(max(0, (record.output_tokens or 0) - 1) for record in records)

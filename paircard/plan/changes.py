@@ -1,0 +1,67 @@
+"""`rejudge --set`: other criteria or decisive cells for a plan that has been measured."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+import tomli
+
+from paircard.plan.reading import resolve_plan
+from paircard.plan.tables import Criteria, Plan
+from paircard_loadgen import InputError, SettingError, nearest
+
+_DECISIVE = re.compile(r"workload(?:\[(\d+)\]|\.(.+))?\.(decisive(?:_rates)?)")
+
+
+def changed_plan(plan: Plan, settings: Sequence[str]) -> tuple[Plan, list[str]]:
+    """The plan with each KEY=VALUE applied, and the criteria that they name."""
+    tables, named = msgspec.to_builtins(plan), []
+    for setting in settings:
+        key, equals, text = map(str.strip, setting.partition("="))
+        if not equals:
+            raise InputError(
+                f"--set '{setting}' has no value. Write KEY=VALUE, as in criteria.ttft_slack_ms=50."
+            )
+        value, name = _value(key, text), key.removeprefix("criteria.")
+        if place := _DECISIVE.fullmatch(key):
+            listed = [value] if isinstance(value, int | float) else value
+            for workload in _workloads(tables["workload"], *place.groups()[:2]):
+                workload[place[3]] = listed
+        elif name in Criteria.__struct_fields__:
+            tables["criteria"][name] = value
+            named.append(name)
+        else:
+            keys = [*(f"criteria.{name}" for name in Criteria.__struct_fields__), "workload.decisive"]
+            raise InputError(
+                f"--set {key}: only criteria and decisive cells can change without measuring again. "
+                f"The nearest such key is {nearest(key, keys)}."
+            )
+    try:
+        return resolve_plan(tables), named
+    except SettingError as error:
+        raise InputError(f"--set {error}") from None
+
+
+def _value(key: str, text: str) -> Any:
+    try:
+        return (
+            None
+            if text.lower() == "none"
+            else tomli.loads(f"value = {f'[{text}]' if ',' in text and '[' not in text else text}")["value"]
+        )
+    except (tomli.TOMLDecodeError, RecursionError):
+        raise InputError(
+            f"--set {key}: '{text}' is no value. Write a number, a list such as 1,8, or none."
+        ) from None
+
+
+def _workloads(tables: list[dict[str, Any]], index: str | None, name: str | None) -> list[dict[str, Any]]:
+    chosen = [
+        one for at, one in enumerate(tables) if index in (None, str(at)) and name in (None, one["name"])
+    ]
+    if not chosen:
+        raise InputError(
+            f"--set: there is no workload {name or index}. It has {', '.join(t['name'] for t in tables)}."
+        )
+    return chosen

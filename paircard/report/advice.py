@@ -1,0 +1,127 @@
+"""A card's opening: what to do and at which loads, the gain, and its price."""
+
+from collections.abc import Iterator
+from typing import get_args
+
+from msgspec.structs import replace
+
+from paircard.evidence import Verdict
+from paircard.figures import ARMS
+from paircard.plan import NO_SPECULATION, Cell
+from paircard.report.wording import PHRASES, is_clearly_faster
+from paircard.verdict import ALPHA, REASONS, Card, CellResult
+
+
+def advised(card: Card) -> Card:
+    """The command to deploy stays only where there is something to turn on."""
+    wins = any(cell.verdict == "accept" for cell in card.cells)
+    return replace(
+        card, advice=" ".join(_sentences(card)), deploy_command=card.deploy_command if wins else None
+    )
+
+
+def _say(case: str, **facts: object) -> str:
+    return PHRASES.text("advice", {"case": case, **facts})
+
+
+def _sentences(card: Card) -> Iterator[str]:
+    ending = next((r for r in card.reasons if r.blocks and REASONS[r.code] == "ending"), None)
+    fault = next((finding for finding in card.findings if finding.status == "reject"), None)
+    if ending:
+        yield _say("unfinished", reason=ending.message, remedy=ending.remedy or "")
+    elif fault:
+        yield _say("fault" if card.cells else "refused", reason=fault.message)
+    elif card.speculation["method"] == NO_SPECULATION:
+        yield _say("itself")
+    else:
+        yield from _by_load(card)
+    if card.rejudged_with:
+        yield _say("rejudged", settings=card.rejudged_with)
+    if card.error_rate > ALPHA:
+        yield _say("extended", rate=card.error_rate)
+
+
+def _by_load(card: Card) -> Iterator[str]:
+    decisive = [cell for cell in card.cells if cell.decisive]
+    won, lost, open_ = (
+        [cell for cell in decisive if cell.verdict == verdict] for verdict in get_args(Verdict)
+    )
+    if won:
+        yield _say("on" if card.verdict == "accept" else "on_only", where=_where(card, won))
+        yield from _gains(card, won)
+    if lost:
+        yield _say("off", where=_where(card, lost))
+        yield _loss(card, min(lost, key=lambda cell: cell.latency_speedup.value or 0))
+    if open_:
+        yield _say("open_there" if won or lost else "open", where=_where(card, open_))
+        if clear := [cell for cell in open_ if is_clearly_faster(card, cell)]:
+            speedups = dict.fromkeys(
+                f"{f(c.latency_speedup.value or 0 for c in clear):.2f}" for f in (min, max)
+            )
+            yield _say("clear", where=_where(card, clear), speedups=list(speedups))
+        yield _first_reason(card, open_[0])
+    if slower := [c for c in card.cells if not c.decisive and (c.latency_speedup.high or 1) < 1]:
+        yield _say("not_decisive", where=_where(card, slower))
+
+
+def _gains(card: Card, won: list[CellResult]) -> Iterator[str]:
+    """For each workload, at the heaviest load that it wins."""
+    heaviest = {cell.workload: cell for cell in sorted(won, key=lambda c: (bool(c.rate), Cell.of(c).size))}
+    for cell in heaviest.values():
+        if not cell.latency_ms:
+            yield _say("holds_rate", cell=str(Cell.of(cell)))
+            continue
+        later = round(cell.ttft_ms["candidate"] - cell.ttft_ms["baseline"])
+        first = {"case": "later" if later > 0 else "sooner" if later else "same", "ms": abs(later)}
+        yield _say("gain", **_times(card, cell), speedup=cell.latency_speedup.value, first=first)
+    baseline, candidate = (card.resources[arm].kv_tokens if arm in card.resources else None for arm in ARMS)
+    if baseline and candidate and (fall := 1 - candidate / baseline) >= 0.005:
+        yield _say("kv", fall=fall)
+
+
+def _loss(card: Card, cell: CellResult) -> str:
+    reasons = [finding.code for finding in cell.findings if finding.status == "reject"]
+    if cell.latency_ms and reasons[0] == "latency":
+        return _say(
+            "loss",
+            **_times(card, cell),
+            needed=card.criteria.min_latency_speedup,
+            speedup=cell.latency_speedup.value,
+        )
+    return _first_reason(card, cell)
+
+
+def _times(card: Card, cell: CellResult) -> dict[str, object]:
+    equal = " of equal length" if card.sampling.temperature > 0 else ""
+    return {"cell": str(Cell.of(cell)), "equal": equal, **cell.latency_ms}
+
+
+def _first_reason(card: Card, cell: CellResult) -> str:
+    reason = next(finding for finding in (*card.findings, *cell.findings) if finding.status == cell.verdict)
+    return (
+        _say("reason", cell=str(Cell.of(cell)), reason=reason.message) if reason.workload else reason.message
+    )
+
+
+def _where(card: Card, cells: list[CellResult]) -> str:
+    """Such as "at 1 and 8 concurrent requests". Workloads are named unless all share the same loads."""
+    by_loads: dict[str, list[str]] = {}
+    for workload in dict.fromkeys(cell.workload for cell in cells):
+        own = sorted(
+            (Cell.of(cell) for cell in cells if cell.workload == workload), key=lambda cell: cell.size
+        )
+        slots, rates = (
+            [f"{cell.size:g}" for cell in own if bool(cell.rate) == paced] for paced in (False, True)
+        )
+        loads = [f"at {_listed(slots)} concurrent request{'s' * (slots != ['1'])}"] if slots else []
+        loads += [f"at {_listed(rates)} requests a second"] if rates else []
+        by_loads.setdefault(" and ".join(loads), []).append(workload)
+    if len(by_loads) == 1 and {cell.workload for cell in cells} == {cell.workload for cell in card.cells}:
+        return next(iter(by_loads))
+    return ", and ".join(
+        f"for {_listed([f'{name!r}' for name in names])} {loads}" for loads, names in by_loads.items()
+    )
+
+
+def _listed(words: list[str]) -> str:
+    return " and ".join(filter(None, [", ".join(words[:-1]), words[-1]]))

@@ -1,0 +1,122 @@
+"""Are the candidate's replies as usable as the baseline's, and made of the same parts?
+
+Both arms answer the same requests, so only those on which they disagree tell anything: a sign test.
+"""
+
+import itertools
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from paircard.evidence import PARTS, Evidence, Finding, Phase, Status, defect_of, finding_of, reply_parts
+from paircard.figures import ARMS, CellData, ReplyPair, reply_pairs
+from paircard.verdict.gates.answers import answer_checks
+from paircard.verdict.speed import Judge
+from paircard.verdict.statistics import fisher_test, sign_test
+from paircard_loadgen import Record
+
+# One-sided chances below which a difference rejects the pair, or keeps it from being accepted.
+_SURE, _SUSPECT = 1e-4, 0.005
+# A part or a finish reason may shift by this share of replies, as where the last token meets max_tokens.
+_TRIFLE = 0.02
+# Under greedy decoding so many defects are suspect already, if the baseline has none at all.
+_GREEDY_DEFECTS = 3
+# Rounding may part timed answers by this share more than the untimed ones, in which it was checked.
+_DRIFT_SHARE, _DRIFT_ALPHA = 0.35, 1e-3
+
+
+def _untimed(evidence: Evidence, phase: Phase, arm: str) -> list[Record]:
+    return [
+        r for played in evidence.whole(phase) if played.place.arm == arm for r in evidence.records_of(played)
+    ]
+
+
+def _all_pairs(evidence: Evidence) -> list[ReplyPair]:
+    phases: tuple[Phase, ...] = ("answers", "samples")
+    untimed = (reply_pairs(*(_untimed(evidence, phase, arm) for arm in ARMS)) for phase in phases)
+    return list(
+        itertools.chain(*untimed, *(CellData(evidence, cell).all_replies for cell in evidence.plan.cells))
+    )
+
+
+def replies_gate(evidence: Evidence) -> Iterator[Finding]:
+    """On every whole reply, timed or not. It holds for every cell: broken replies rule a pair out."""
+    if evidence.whole("timed") and (pairs := _all_pairs(evidence)):
+        found = [*_defects(evidence, pairs), *_shifts(pairs), *_misparsed(evidence)]
+        yield from found or [finding_of("pass", "replies", compared=len(pairs))]
+
+
+def _defects(evidence: Evidence, pairs: Sequence[ReplyPair]) -> Iterator[Finding]:
+    def defect(record: Record) -> str | None:
+        return defect_of(
+            record, {**evidence.plan.load.body, **(evidence.requests[record.request].extra or {})}
+        )
+
+    seen = Counter((defect(ours), defect(theirs)) for ours, theirs in pairs)
+    for kind in sorted({kind for both in seen for kind in both if kind}):
+        baseline, candidate = (sum(n for both, n in seen.items() if both[side] == kind) for side in (0, 1))
+        chance = sign_test(baseline - seen[kind, kind], candidate - seen[kind, kind])
+        alone = evidence.plan.sampling.temperature == 0 and not baseline and candidate >= _GREEDY_DEFECTS
+        status: Status = (
+            "reject" if chance < _SURE else "inconclusive" if chance < _SUSPECT or alone else "note"
+        )
+        counts = {"baseline": baseline, "candidate": candidate, "compared": len(pairs)}
+        yield finding_of(status, "replies_unusable", defect={"case": kind}, **counts)
+
+
+def _shifts(pairs: Sequence[ReplyPair]) -> Iterator[Finding]:
+    def traits(record: Record) -> set[tuple[str, str]]:
+        present = {("part", name) for name, text in zip(PARTS, reply_parts(record), strict=True) if text}
+        return present | {("finish", str(record.finish_reason))}
+
+    both = [(traits(ours), traits(theirs)) for ours, theirs in pairs]
+    lost, gained = (Counter(trait for two in both for trait in two[side] - two[1 - side]) for side in (0, 1))
+    for trait in sorted(lost | gained):
+        fewer, more = sorted((lost[trait], gained[trait]))
+        if sign_test(fewer, more) < _SURE and more - fewer > _TRIFLE * len(pairs):
+            counts = {"baseline": lost[trait], "candidate": gained[trait], "compared": len(pairs)}
+            yield finding_of("reject", "parts_differ", case=trait[0], name=trait[1], **counts)
+            return
+
+
+def _misparsed(evidence: Evidence) -> Iterator[Finding]:
+    """The same tokens must come out as the same parts. A reply that was cut short may end inside a tag."""
+
+    def unequal(phase: Phase, arm: str) -> list[str]:
+        return [
+            name
+            for ours, theirs in reply_pairs(
+                _untimed(evidence, "answers", "baseline"), _untimed(evidence, phase, arm)
+            )
+            if ours.token_ids and ours.token_ids == theirs.token_ids and ours.finish_reason != "length"
+            for name, one, other in zip(PARTS, reply_parts(ours), reply_parts(theirs), strict=True)
+            if one != other
+        ]
+
+    for name, count in Counter(unequal("answers", "candidate")).most_common(1):
+        if name not in unequal("repeat", "baseline"):
+            yield finding_of("reject", "parts_differ", case="tokens", name=name, count=count)
+
+
+def drift_gate(data: CellData, _: Judge) -> Iterator[Finding]:
+    """Timed replies have no log-probabilities, so only how often they differ can be held to the untimed."""
+    checks = (check for check in answer_checks(data.evidence) if check.workload == data.cell.workload)
+    sides = [side for check in checks for side in (check.candidate, check.control) if side.compared]
+    if not sides:
+        return
+    usual = min(sides, key=lambda side: (side.identical / side.compared, -side.compared))
+    latest = {record.request for load in data.loads("candidate")[-2:] for record in load.records}
+    for pairs in (data.replies, [pair for pair in data.replies if pair[0].request in latest]):
+        differing, before = (
+            sum(ours.text != theirs.text for ours, theirs in pairs),
+            usual.compared - usual.identical,
+        )
+        more = pairs and differing / len(pairs) > before / usual.compared + _DRIFT_SHARE
+        if more and fisher_test(differing, len(pairs), before, usual.compared) < _DRIFT_ALPHA:
+            counts = {
+                "differing": differing,
+                "compared": len(pairs),
+                "before": before,
+                "untimed": usual.compared,
+            }
+            yield finding_of("inconclusive", "answers_drift", **counts)
+            return
