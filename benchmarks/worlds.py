@@ -63,7 +63,7 @@ class World:
 
 
 class Trial:
-    """One run, which the gates and the stopping rule of `run` judge. `speedup` is the true ratio of means."""
+    """One run, judged as `run` judges. `speedup` is the true ratio of means."""
 
     def __init__(self, world: World, speedup: float, draw: random.Random) -> None:
         self._world, self._speedup, self._draw, self._plan = world, speedup, draw, world.plan()
@@ -146,7 +146,7 @@ class Trial:
         usual = 1 / speedup - world.stalls * world.stall_size if second else 1.0
         moment = place.round + (second + place.round) % 2 / 2  # The order flips every round.
         noise = math.exp(self._draw.gauss(0, NOISE) + self._offsets[place.launch][place.arm])
-        self._weather = (
+        self._weather: float = (
             noise * (1 + DRIFT) ** moment * (SLOWDOWN if self._draw.random() < world.slowed else 1)
         )
         return usual * self._weather

@@ -234,7 +234,7 @@ class Study:
         if not cells:
             self._progress.advance(f"Round {done} was the last.", 1.0, None)
         elif extending:
-            text = f"Round {done} done; still unclear: {', '.join(map(str, cells))}. Up to {goal} rounds."
+            text = f"Round {done} done; going on with {', '.join(map(str, cells))}. Up to {goal} rounds."
             self._progress.advance(text, done / goal, remaining_s)
         else:
             self._progress.advance(
