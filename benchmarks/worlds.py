@@ -58,7 +58,8 @@ class World:
         server = Attached("http://server") if self.attached else None
         return Plan(
             Target("model"), {"method": "ngram"}, baseline=server, candidate=server, load=load,
-            workload=[Workload(f"cell {at}") for at in range(self.cells)], sampling=Sampling(0.7 * self.sampled),
+            workload=[Workload(f"cell {at}") for at in range(self.cells)],
+            sampling=Sampling(0.7 * self.sampled),
         )  # fmt: skip
 
 
@@ -146,9 +147,8 @@ class Trial:
         usual = 1 / speedup - world.stalls * world.stall_size if second else 1.0
         moment = place.round + (second + place.round) % 2 / 2  # The order flips every round.
         noise = math.exp(self._draw.gauss(0, NOISE) + self._offsets[place.launch][place.arm])
-        self._weather: float = (
-            noise * (1 + DRIFT) ** moment * (SLOWDOWN if self._draw.random() < world.slowed else 1)
-        )
+        slowed = SLOWDOWN if self._draw.random() < world.slowed else 1
+        self._weather = noise * math.pow(1 + DRIFT, moment) * slowed
         return usual * self._weather
 
     def _reply(self, place: Place, request: int, length: int, pace: float, sent_s: float) -> Record:

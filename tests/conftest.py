@@ -21,6 +21,11 @@ def _own_environment(monkeypatch, request):
         monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
 
 
+@pytest.fixture(autouse=True)
+def _no_round_is_lost_to_a_busy_machine(monkeypatch):
+    monkeypatch.setattr("paircard.verdict.accidents.client_was_bound", lambda _: False)
+
+
 @pytest.fixture
 def serve():
     """Serves an async handler of (route, body) on loopback and gives its URL."""

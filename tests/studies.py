@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from paircard.evidence import Arm, Evidence, Place, Played, Ready, RoundDone, RunHeader, Stopped
 from paircard.evidence.header import METHOD
 from paircard.evidence.types import Launched
-from paircard.plan import LoadTable, Plan, Workload
+from paircard.plan import Attached, LoadTable, Plan, Workload
 from paircard.plan.tables import Target
 from paircard.report import worded_card
 from paircard.report.advice import advised
@@ -19,6 +19,21 @@ from paircard_servers import Exchange, GpuUse, Hardware, Pin, Snapshot, StartupF
 TOKENS, REQUESTS, TTFT = 41, 8, 20.0
 SPECULATION = {"method": "draft_model", "model": "org/draft", "num_speculative_tokens": 3}
 PLAN = Plan(Target("org/target"), SPECULATION, load=LoadTable([1], 6, 6), workload=[Workload("short", 48)])
+ATTACHED = {"baseline": Attached("http://a"), "candidate": Attached("http://b")}
+
+
+def outcome(study):
+    card = study.card()
+    assert card.verdict == "accept" or all(
+        reason.remedy or reason.code == "undecided" for reason in card.reasons
+    )
+    return card.verdict, *sorted({reason.code for reason in card.reasons if reason.blocks})
+
+
+def said(study, status):
+    card = study.card()
+    codes = {f.code for f in (*card.findings, *card.cells[0].findings) if f.status == status}
+    return codes - {"few_requests"}  # Every study here is that small.
 
 
 def exchange(text="The sea is wide.", stop=None, finish="length", **fields):
@@ -99,15 +114,21 @@ class Study:
             )
         for number in range(1 + (self.rounds or self.plan.load.max_rounds)):
             loads = [("timed", name) for name in self.plan.arms]
-            if number == 0:
+            count = REQUESTS
+            if number == 0 and self.plan.sampling.temperature:
+                loads, count = [("samples", "baseline"), ("samples", "candidate")], 32
+            elif number == 0:
                 loads = [("answers", "baseline"), ("repeat", "baseline"), ("answers", "candidate")]
             for cell in self.plan.cells:
-                ids = range(len(requests), len(requests) + REQUESTS)
+                ids = range(len(requests), len(requests) + count)
                 requests |= {at: Request(at, cell.workload, ("copy", "code")[at % 2], "", 48) for at in ids}
                 for phase, name in loads:
                     place = Place(name, self.launch_of(number), phase, number, *cell)
                     records[place] = [self._record(place, at) for at in ids]
-                    journal.append(self._play(place, records[place]))
+                    journal.append(played := self._play(place, records[place]))
+                    if played.timing.overloaded:  # It never gets past its lead-in.
+                        lead_in = [replace(record, part="lead-in") for record in records.pop(place)]
+                        records[replace(place, phase="lead-in")] = lead_in
             journal.append(RoundDone(number))
         return Evidence(header, requests, [*journal, self.stopped], records, arms)
 

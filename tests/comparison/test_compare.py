@@ -69,9 +69,9 @@ def bench(tmp_path):
             store.begin_launch(Hardware(list(gpus)))
             for number, slots in enumerate(setup.concurrency):
                 place = Place("endpoint", 1, "timed", number, setup.workload, slots)
-                drawn = store.fresh_requests(
+                drawn = store.shared_batch(
                     Prompts("short", seed, 48, WORKLOADS["short"]), setup.requests[0]
-                )
+                ).requests
                 records = load([ms * (1 + r.id % 3 / 100) for r in drawn], slots, [r.id for r in drawn])
                 with store.recorder(place) as save:
                     for at, record in enumerate(records):

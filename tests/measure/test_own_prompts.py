@@ -176,7 +176,7 @@ def test_a_private_bench(tmp_path, watched, workers):
 
 
 def test_masked_replies_keep_what_the_gates_need():
-    mask = Mask(Sampling())
+    mask = Mask(Sampling(), {})
     mask.request(Request(0, "w", "k", "p", 9, stop=("STOP",)), True)
     tops = [{1: -0.1}, {2: -0.1, 3: -0.9, 4: -5.0}]
     one = Record(0, 0, 0, text="x" * 43 + "STOP", token_ids=[1, 2], logprobs=tops)
@@ -186,4 +186,4 @@ def test_masked_replies_keep_what_the_gates_need():
     assert (seen.identical, seen.early, seen.largest_gap_nats) == (1, 0, pytest.approx(0.8))
     assert 40 <= seen.median_first_difference_chars < 48 and len(ours.text) == 47
     assert (ours.past_stop, ours.looping, theirs.past_stop, theirs.looping) == (True, False, False, True)
-    assert ours.text[:8] != ours.text[8:16] and ours.text != Mask(Sampling()).comparable(one).text
+    assert ours.text[:8] != ours.text[8:16] and ours.text != Mask(Sampling(), {}).comparable(one).text

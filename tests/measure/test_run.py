@@ -81,12 +81,14 @@ def test_a_launched_pair(tmp_path, fake_engine, monkeypatch):
     assert not any(b"marker-" in data for data in snapshot(out).values())
 
     assert [place["arm"][0] for place in places(out)] == list("bccbbccb")
-    records = [record for record in lines(out, "records/*") if record["phase"] != "repeat"]
+    records = [
+        record for record in lines(out, "records/*") if record["phase"] in ("warmup", "answers", "timed")
+    ]
     sent = [
         [(r["round"], r["request"]) for r in records if r["arm"] == arm] for arm in ("baseline", "candidate")
     ]
     assert sorted(sent[0]) == sorted(sent[1])
-    prompts = [request["prompt"] for request in lines(out, "requests.jsonl")]
+    prompts = [request["prompt"] for request in lines(out, "requests.jsonl") if request["id"] >= 0]
     assert len(set(prompts)) == len(prompts) == len(sent[0])
     assert cli("verify", out).exit_code == 0
 
@@ -206,7 +208,7 @@ def test_time_budget_and_what_resume_refuses(tmp_path, fake_engine, monkeypatch)
         return result.stderr
 
     assert "never overwritten" in refusal(path, "--time-budget", 9)
-    assert "load.rounds 3 against 2" in refusal(
+    assert "only by a load.max_rounds above 3" in refusal(
         write(tmp_path / "other.toml", path.read_text().replace("\nrounds = 3", "\nrounds = 2"))
     )
     with locked(out):

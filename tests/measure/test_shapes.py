@@ -151,8 +151,14 @@ def test_a_pair_under_rates_gives_both_arms_the_same_arrivals(tmp_path, simulate
     card = read(out / "card.json")
     assert [(cell["concurrency"], cell["rate"], cell["rounds"]) for cell in card["cells"]] == [(None, 40, 2)]
     assert ("mine by rate:" in card["headline"], "at 40/s" in card["headline"]) == (True, True)
-    baseline, candidate = (
-        {r["request"]: r["due_s"] for r in lines(out, f"records/{arm}-*") if r["phase"] == "timed"}
-        for arm in ("baseline", "candidate")
-    )
-    assert (len(baseline), baseline, cli("verify", out).exit_code) == (10, candidate, 0)
+
+    def arrivals(arm):
+        """Since the window opened, which each worker's lead-in decides."""
+        records, opened = [r for r in lines(out, f"records/{arm}-*") if r["phase"] == "timed"], {}
+        return {
+            r["request"]: r["due_s"] - opened.setdefault((r["round"], r.get("worker")), r["due_s"])
+            for r in sorted(records, key=lambda r: r["request"])
+        }
+
+    assert arrivals("baseline") == pytest.approx(arrivals("candidate"), abs=1e-5)
+    assert (len(arrivals("baseline")), cli("verify", out).exit_code) == (10, 0)

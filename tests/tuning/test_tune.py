@@ -65,7 +65,8 @@ def test_it_skips_the_hopeless_and_confirms_the_winner(tmp_path, tune, fake_engi
     ]
     assert json.loads(config) == {"method": "draft_model", "model": "draft", "num_speculative_tokens": 3}
     searched, confirmed = (
-        {r["prompt"] for r in lines(out / part, "requests.jsonl")} for part in ("search", "confirm")
+        {r["prompt"] for r in lines(out / part, "requests.jsonl") if r["id"] >= 0}
+        for part in ("search", "confirm")
     )
     assert (len(searched), searched & confirmed, survivors(fake_engine)) == (6, set(), [])
     assert len(list(out.glob("search/evidence/baseline/*"))) == 1

@@ -2,27 +2,12 @@
 
 import pytest
 from msgspec.structs import replace
-from studies import TOKENS, Study, answer, exchange, words
+from studies import ATTACHED, TOKENS, Study, answer, exchange, outcome, said, words
 
 from paircard.evidence.replies import is_looping
-from paircard.plan import Attached, Criteria, LoadTable, Workload
+from paircard.plan import Criteria, LoadTable, Workload
 from paircard_loadgen import Sampling
 from paircard_servers import Snapshot
-
-ATTACHED = {"baseline": Attached("http://a"), "candidate": Attached("http://b")}
-
-
-def outcome(study):
-    card = study.card()
-    assert card.verdict == "accept" or all(
-        reason.remedy or reason.code == "undecided" for reason in card.reasons
-    )
-    return card.verdict, *sorted({reason.code for reason in card.reasons if reason.blocks})
-
-
-def said(study, status):
-    card = study.card()
-    return {f.code for f in (*card.findings, *card.cells[0].findings) if f.status == status}
 
 
 def timed(change):
@@ -38,7 +23,16 @@ def test_an_honest_candidate_passes_every_gate():
     assert outcome(study) == ("accept",)
     assert said(study, "note") == set()
     assert said(study, "pass") == {
-        *("config", "reply_format", "answers", "kv_capacity", "gpu_memory", "baseline_plain", "speculated"),
+        *(
+            "config",
+            "reply_format",
+            "replies",
+            "answers",
+            "kv_capacity",
+            "gpu_memory",
+            "baseline_plain",
+            "speculated",
+        ),
         *("errors", "length", "stop_rules", "client", "looping", "prefix_cache", "undisturbed"),
         *("latency", "ttft", "throughput", "p99_latency"),
     }
@@ -92,7 +86,12 @@ def test_other_differences_are_listed():
 
 def test_speculation_that_goes_quiet_in_one_cell():
     study = Study(load=LoadTable([1, 8], 6, 6))
-    study.candidate.on_play = lambda p: replace(p, after=p.before) if p.place.concurrency == 8 else p
+
+    def quiet(played):
+        counters = played.before.counters | {"generated": played.after.counters["generated"]}
+        return replace(played, after=Snapshot(True, counters)) if played.place.concurrency == 8 else played
+
+    study.candidate.on_play = quiet
     assert outcome(study) == ("reject", "speculation_inactive")
     assert [cell.verdict for cell in study.card().cells] == ["accept", "reject"]
     assert "rejected at 8 (speculation_inactive)" in study.card().headline
@@ -189,7 +188,9 @@ def test_reply_format(faulty):
 )
 def test_stop_rules(sampling, field, value):
     study = Study(sampling=sampling)
-    study.candidate.on_record = lambda r, p: setattr(r, field, value) if r.request == 9 else None
+    study.candidate.on_record = lambda r, p: (
+        setattr(r, field, value) if p.round == 1 and r.request % 8 == 1 else None
+    )
     assert outcome(study) == ("reject", "stop_rules")
 
 
@@ -249,7 +250,7 @@ def test_with_temperature_equality_is_not_tested_but_finish_reasons_are():
     study.candidate.on_record = diverge(0, 500)
     assert (outcome(study), said(study, "note")) == (("accept",), {"answers_not_tested"})
     study.candidate.on_record = timed(lambda record: setattr(record, "finish_reason", "stop"))
-    assert outcome(study) == ("reject", "finish_reasons_differ")
+    assert outcome(study) == ("reject", "finish_reasons_differ", "parts_differ")
 
 
 @pytest.mark.parametrize(
@@ -274,7 +275,9 @@ def test_lengths_that_differ_by_chance_do_not_reject():
     study.candidate.on_record = lambda record, place: setattr(
         record, "output_tokens", (28, 46)[place.round % 2]
     )
-    assert outcome(study) == ("inconclusive", "length_undecided")
+    assert (outcome(study), "length_undecided" in said(study, "note")) == (("accept",), True)
+    # The candidate wrote 37 tokens for 41, and that part of its gain is not counted.
+    assert study.card().cells[0].latency_speedup.value < 2 * 37 / 41
 
 
 @pytest.mark.parametrize(
@@ -372,8 +375,10 @@ def test_limits(limit, change, expected):
 
 
 def test_a_rare_slow_request_keeps_a_tail_limit_open():
-    study = Study(criteria=Criteria(max_p99_latency_ms=900), load=LoadTable([1], 10, 10))
-    study.candidate.on_record = lambda r, _: setattr(r, "latency_ms", 1500) if r.request in (9, 20) else None
+    study = Study(criteria=Criteria(max_p99_latency_ms=900), load=LoadTable([1], 20, 20))
+    study.candidate.on_record = lambda r, _: (
+        setattr(r, "latency_ms", 1500) if r.request in (9, 20, 30) else None
+    )
     assert outcome(study) == ("inconclusive", "tail_undecided")
 
 

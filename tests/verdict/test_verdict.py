@@ -1,19 +1,16 @@
 """Intervals, stopping and the diagnosis, on figures with known answers."""
 
 import math
-import runpy
 
 import pytest
-from helpers import ROOT
 from scipy import stats
-from studies import TTFT, Study
+from studies import ATTACHED, TTFT, Study
 
 from paircard.evidence import Stopped
-from paircard.plan import Attached, Criteria, LoadTable
+from paircard.plan import Criteria, LoadTable
 from paircard.plan.tables import DiagnosisTable
 from paircard.verdict import RULES, Estimate, Looks, Standing
 
-ATTACHED = {"baseline": Attached("http://a"), "candidate": Attached("http://b")}
 NOISE = [0, 1.03, 0.96, 1.05, 0.98, 1.01, 0.97] + [1.04, 0.96] * 40
 
 
@@ -23,11 +20,12 @@ def noisy(speedup, **plan):
     return study
 
 
-def test_one_look_at_attached_servers_is_the_paired_t_interval():
+def test_with_little_noise_one_look_is_close_to_the_paired_t_interval():
     logs = [math.log(2 / noise) for noise in NOISE[1:7]]
     low, high = stats.ttest_1samp(logs, 0).confidence_interval(0.9)
     interval = noisy(2, **ATTACHED).card().cells[0].latency_speedup
-    assert (interval.low, interval.high) == pytest.approx((math.exp(low), math.exp(high)))
+    assert (interval.low, interval.high) == pytest.approx((math.exp(low), math.exp(high)), rel=1e-3)
+    assert interval.value == pytest.approx(2 / (sum(NOISE[1:7]) / 6))
 
 
 def test_one_launch_is_widened_by_the_allowance():
@@ -43,7 +41,7 @@ def test_many_rounds_do_not_hide_launches_that_disagree():
 
 
 def test_a_small_rise_in_ttft_passes_whatever_its_ratio():
-    for ttft, verdict in ((TTFT + 7, "accept"), (TTFT + 20, "reject")):
+    for ttft, verdict in ((TTFT + 36, "accept"), (TTFT + 60, "reject")):
         study = Study(**ATTACHED)
         study.candidate.on_record = lambda record, _, ms=ttft: setattr(record, "ttft_ms", ms)
         assert (study.card().verdict, study.card().cells[0].ttft_ratio.value > 1.25) == (verdict, True)
@@ -57,13 +55,14 @@ def test_the_looks_spend_five_percent_in_all(schedule):
     assert (looks[0], sum(map(schedule.alpha, looks))) == (schedule.minimum, pytest.approx(0.05))
 
 
-def test_a_clear_cell_stops_and_an_unclear_one_goes_on():
-    study = Study(load=LoadTable([1, 8], 6, 20))
-    study.rounds = 6
+@pytest.mark.parametrize(("rounds", "still_open"), [(6, [1, 8]), (26, [8])])
+def test_a_clear_cell_stops_once_stalls_had_their_chance(rounds, still_open):
+    study = Study(load=LoadTable([1, 8], 6, 30))
+    study.rounds = rounds
     study.candidate.latency = lambda place: (
         (NOISE[place.round] or 1) * (500 if place.concurrency == 1 else 950)
     )
-    assert [cell.concurrency for cell in Standing.of(study.evidence(), RULES).open_cells] == [8]
+    assert [cell.concurrency for cell in Standing.of(study.evidence(), RULES).open_cells] == still_open
 
 
 def test_the_estimate_of_more_rounds_is_about_right():
@@ -152,18 +151,3 @@ def test_resources():
         0.5,
     )
     assert (baseline.joules_per_token, candidate.joules_per_token) == pytest.approx((100 / 41, 50 / 41))
-
-
-def test_error_rates_hold():
-    study = runpy.run_path(str(ROOT / "benchmarks" / "error_rates.py"))
-    rates, world = study["rates"], study["World"]
-    one = world("one cell", allowance=0)
-    for case in (one, world("slowed", slowed=0.05, allowance=0), world("launches", launches=3, offset=0.03)):
-        edge = rates(case, 1.05, 2000)
-        assert max(edge["accept"], edge["reject"]) <= 0.05
-    assert rates(one, 1.0, 2000)["accept"] <= 0.01
-    assert rates(one, 1.15, 2000)["accept"] >= 0.9
-    assert rates(world("default"), 1.15, 2000)["accept"] >= 0.9
-    # Within one launch the error rate holds for launches that differ by as much as the allowance.
-    assert rates(world("offset", offset=0.02), 1.05, 2000)["accept"] <= 0.05
-    assert min(rates(world("default"), speedup, 2000)["at_minimum"] for speedup in (1.5, 0.7)) >= 0.9

@@ -108,7 +108,8 @@ class Padding:
 
     def __getitem__(self, at: int) -> Request:
         draw = self.draw
-        index, others = -1 - 4 * draw.first_index - at, draw.prompts.source.distinct - draw.count
+        index = -1 - draw.prompts.skip - 4 * draw.first_index - at
+        others = draw.prompts.source.distinct - draw.count
         if 0 < others < math.inf:
             index = draw.first_index + draw.count + (index - draw.first_index) % int(others)
         return draw.prompts.request(index, -1 - draw.first_id * _MOST_PADDING - at)

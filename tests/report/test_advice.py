@@ -1,0 +1,49 @@
+"""A card's opening, which is to be pasted to someone who has not seen the plan."""
+
+from msgspec.structs import replace
+from studies import ATTACHED, Study
+
+from paircard.plan import Criteria, LoadTable, Workload
+
+
+def later_first_token(study, ms):
+    study.candidate.on_record = lambda record, _: setattr(record, "ttft_ms", record.ttft_ms + ms)
+    return study
+
+
+def test_a_win_gives_its_loads_its_gain_its_price_and_the_command():
+    study = later_first_token(Study(load=LoadTable([1, 8, 64], 6, 6)), 12)
+    study.candidate.kv_tokens = 840
+    card = study.card()
+    assert card.advice == (
+        "Turn it on at 1, 8 and 64 concurrent requests. On short at 64, answers take 500 ms instead of "
+        "1,000 ms (2.00x faster), and the first token comes 12 ms later. KV capacity falls 16%."
+    )
+    assert card.deploy_command.startswith(f"vllm serve org/target --revision {'a' * 40} --speculative-config")
+
+
+def test_a_loss_at_one_load_is_named_beside_the_win_at_another():
+    study = Study(load=LoadTable([1, 64], 6, 6))
+    study.candidate.latency = lambda place: 2000.0 if place.concurrency == 64 else 500.0
+    advice = study.card().advice
+    assert advice.startswith("Turn it on only at 1 concurrent request.")
+    assert "Leave it off at 64 concurrent requests. On short at 64, answers take 2,000 ms" in advice
+    study.plan = replace(study.plan, workload=[Workload("short", 48, decisive=[1])])
+    assert study.card().advice.endswith("It is slower at 64 concurrent requests, which the plan does not count.")
+
+
+def test_a_clear_gain_is_stated_while_something_else_is_undecided():
+    study = Study(criteria=Criteria(ttft_slack_ms=10), **ATTACHED)
+    study.candidate.on_record = lambda record, place: setattr(record, "ttft_ms", (25, 35)[place.round % 2])
+    card = study.card()
+    assert (card.verdict, card.deploy_command) == ("inconclusive", None)
+    assert "Answers are clearly faster at 1 concurrent request, by 2.00x." in card.advice
+    assert "No gain" not in card.gain["short"]
+
+
+def test_a_fault_comes_before_any_gain():
+    study = Study()
+    study.candidate.config["speculative.num_speculative_tokens"] = 5
+    card = study.card()
+    assert (card.advice.startswith("Do not deploy it."), "faster" in card.advice) == (True, False)
+    assert card.deploy_command is None

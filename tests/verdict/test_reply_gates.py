@@ -1,0 +1,162 @@
+"""A candidate that is twice as fast, and whose replies or drafts are wrong in some way."""
+
+import random
+
+import pytest
+from msgspec.structs import replace
+from studies import Study, answer, outcome, said, words
+from worlds import sampled_tokens
+
+from paircard.plan import LoadTable
+from paircard_loadgen import Sampling
+from paircard_loadgen.record import ToolCall
+from paircard_servers import Snapshot
+
+SCHEMA = {"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]}
+TOOLS = {"tools": [{"type": "function", "function": {"name": "weather", "parameters": SCHEMA}}]}
+FORMAT = {"response_format": {"type": "json_schema", "json_schema": {"schema": SCHEMA}}}
+GOOD = '{"city": "Oslo"}'
+
+
+def asking(body, temperature):
+    return Study(load=LoadTable([1], 6, 6, body=body), sampling=Sampling(temperature))
+
+
+def calls(arguments, name="weather"):
+    def change(record, _):
+        record.tool_calls, record.text = [ToolCall(name, arguments)], name + arguments
+        record.finish_reason = "tool_calls"
+
+    return change
+
+
+def says(text, reasoning=0):
+    def change(record, _):
+        record.text, record.reasoning_chars, record.finish_reason = text, reasoning, "stop"
+
+    return change
+
+
+@pytest.mark.parametrize("temperature", [0, 0.7])
+@pytest.mark.parametrize(
+    ("body", "sound", "faulty", "words"),
+    [
+        (TOOLS, calls(GOOD), calls(""), "tool call"),
+        (TOOLS, calls(GOOD), calls(GOOD[:-2]), "tool call"),
+        (TOOLS, calls(GOOD), calls('{"city": 7}'), "tool call"),
+        (TOOLS, calls(GOOD), calls(GOOD, "whether"), "tool call"),
+        (TOOLS | {"tool_choice": "required"}, calls(GOOD), says(GOOD), "tool call"),
+        (FORMAT, says(GOOD), says('{"town": "Oslo"}'), "response_format"),
+        ({"response_format": {"type": "json_object"}}, says(GOOD), says(GOOD + "}"), "response_format"),
+        ({}, says("Hm. Yes.", 3), says("Hm. Yes.", 8), "are empty"),
+    ],
+)
+def test_replies_that_no_program_could_use(temperature, body, sound, faulty, words):
+    study = asking(body, temperature)
+    study.baseline.on_record = study.candidate.on_record = sound
+    assert (outcome(study), "replies" in said(study, "pass")) == (("accept",), True)
+    study.candidate.on_record = faulty
+    (found,) = (reason for reason in study.card().reasons if reason.code == "replies_unusable")
+    assert (found.status, words in found.message) == ("reject", True)
+    study.baseline.on_record = faulty  # A model that cannot do it is no fault of the draft's.
+    assert (outcome(study), "replies_unusable" in said(study, "note")) == (("accept",), True)
+
+
+def test_a_few_broken_calls_are_suspect_only_under_greedy_decoding():
+    for temperature, expected in ((0, ("inconclusive", "replies_unusable")), (0.7, ("accept",))):
+        study = asking(TOOLS, temperature)
+        study.baseline.on_record = calls(GOOD)
+        study.candidate.on_record = lambda r, p: calls(GOOD[:-1] if r.request % 16 == 9 else GOOD)(r, p)
+        assert outcome(study) == expected
+
+
+def test_spacing_in_a_tool_call_and_a_reply_cut_by_max_tokens_are_no_faults():
+    study = asking(TOOLS, 0)
+    study.baseline.on_record = calls(f'{{"note": "{"x" * 40}", "city": "Oslo"}}')
+    study.candidate.on_record = calls(f'{{"note": "{"x" * 40}","city":"Oslo"}}')
+    assert "parts_differ" not in outcome(study)
+    study = asking(FORMAT, 0)  # Its replies end at max_tokens, in no JSON.
+    assert (outcome(study), said(study, "note")) == (("accept",), set())
+
+
+@pytest.mark.parametrize(
+    ("temperature", "reasoning", "words"), [(0, 6, "same tokens"), (0.7, 0, "had reasoning in the baseline")]
+)
+def test_the_same_text_in_other_parts(temperature, reasoning, words):
+    study = asking({}, temperature)
+    study.baseline.on_record, study.candidate.on_record = (
+        says("Hm. Yes. No.", 3),
+        says("Hm. Yes. No.", reasoning),
+    )
+    assert (outcome(study), words in study.card().advice) == (("reject", "parts_differ"), True)
+
+
+@pytest.mark.parametrize("first_bad_round", [1, 5])
+def test_answers_that_go_wrong_only_after_a_while(first_bad_round):
+    def noise(record, place):
+        if place.round >= first_bad_round:
+            answer(record, words(record.request)[:20] + words(-record.request, 21))
+
+    study = Study()
+    study.candidate.on_record = noise
+    assert outcome(study) == ("inconclusive", "answers_drift")
+
+
+def drawing(temperature, seed, model=0):
+    def change(record, place):
+        if place.phase == "samples":
+            draw = random.Random(f"{seed}/{record.request}")
+            record.token_ids, record.logprobs = sampled_tokens(draw, record.request + model, 48, temperature)
+
+    return change
+
+
+@pytest.mark.parametrize(
+    ("temperature", "model", "words"),
+    [
+        (0.7, 0, None),
+        (0.45, 0, "the likeliest tokens"),
+        (1.0, 0, "unlikely tokens"),
+        (0.7, 1, "the same text"),
+    ],
+)
+def test_sampling_from_another_distribution(temperature, model, words):
+    study = Study(sampling=Sampling(0.7))
+    study.baseline.on_record, study.candidate.on_record = drawing(0.7, 1), drawing(temperature, 2, model)
+    if words:
+        assert (outcome(study), words in study.card().advice) == (("reject", "sampling_differs"), True)
+    else:
+        assert (outcome(study), "sampling" in said(study, "pass")) == (("accept",), True)
+
+
+def accepting(count):
+    def change(played):
+        counters = played.after.counters | {"accepted": {"0": 7 + count(played.place.round)}}
+        return replace(played, after=Snapshot(True, counters))
+
+    return change
+
+
+@pytest.mark.parametrize(
+    ("count", "code"),
+    [
+        (lambda _: 0, "acceptance_zero"),
+        (lambda number: 330 - 45 * number + number % 2 * 9, "acceptance_decays"),
+        (lambda number: (300 if number < 5 else 40) + number, "acceptance_decays"),
+    ],
+)
+def test_acceptance_that_is_zero_or_falls(count, code):
+    study = Study()
+    study.candidate.on_play = accepting(count)
+    assert outcome(study) == ("inconclusive", code)
+    study.candidate.latency = lambda _: 2000.0
+    assert (study.card().verdict, code in said(study, "note")) == ("reject", True)
+    assert ("a fault" in study.card().cells[0].diagnosis) == (code == "acceptance_zero")
+
+
+@pytest.mark.parametrize("counters", [{"accepted": 12_000}, {"generated": 100}])
+def test_counters_that_cannot_be_true_give_no_acceptance(counters):
+    study = Study()
+    study.candidate.counters |= counters
+    assert (outcome(study), "acceptance_untrusted" in said(study, "note")) == (("accept",), True)
+    assert study.card().cells[0].acceptance_rate is None

@@ -1,0 +1,87 @@
+"""Stalls, overload and loads that are not steady, and which looks may decide."""
+
+import pytest
+from msgspec.structs import replace
+from studies import ATTACHED, Study, outcome, said
+
+from paircard.evidence import Stopped
+from paircard.plan import LoadTable
+from paircard_loadgen import Sampling
+
+
+def stalling(every, usual_ms, stall_ms, rounds):
+    study = Study(load=LoadTable([1], rounds, rounds), **ATTACHED)
+    study.candidate.latency = lambda _: usual_ms
+    study.candidate.on_record = lambda r, _: r.request % every == 9 and setattr(r, "latency_ms", stall_ms)
+    return study
+
+
+def test_rare_stalls_count_in_full():
+    study = stalling(80, 103.0, 30_103.0, rounds=20)
+    study.baseline.latency = lambda _: 309.0
+    cell = study.card().cells[0]
+    assert cell.latency_ms == pytest.approx({"baseline": 309, "candidate": 478})
+    assert (cell.latency_speedup.value, cell.verdict) == (pytest.approx(309 / 478), "inconclusive")
+
+
+@pytest.mark.parametrize(
+    ("stall_ms", "expected"), [(9000.0, ("inconclusive", "stalls")), (2500.0, ("accept",))]
+)
+def test_one_stall_blocks_a_win_that_a_few_more_would_undo(stall_ms, expected):
+    study = stalling(1000, 600.0, stall_ms, rounds=12)
+    assert (outcome(study), "stalls" in said(study, "note")) == (expected, expected == ("accept",))
+
+
+def test_a_card_says_how_rare_a_stall_it_could_have_missed():
+    share = Study().card().cells[0].missable_stall_share
+    assert (1 - share) ** 48 == pytest.approx(0.05)
+
+
+def test_a_worse_mean_is_never_accepted_even_if_chance_made_the_answers_longer():
+    study = Study(sampling=Sampling(0.7), **ATTACHED)
+    study.baseline.on_record = lambda record, place: setattr(
+        record, "output_tokens", 20 + place.round % 2 * 28
+    )
+    study.baseline.latency = lambda place: (420.0, 1000.0)[place.round % 2]
+    study.candidate.latency = lambda _: 720.0
+    assert outcome(study) == ("inconclusive", "mean_worse")
+
+
+def overloaded_in(rounds):
+    return lambda p: replace(p, timing=replace(p.timing, overloaded=p.place.round in rounds))
+
+
+@pytest.mark.parametrize(
+    ("baseline", "candidate", "expected", "words"),
+    [
+        ((), range(1, 7), ("reject", "overloaded"), "cannot hold this rate"),
+        (range(1, 7), (), ("accept",), "the baseline is overloaded"),
+        (range(1, 7), range(1, 7), ("inconclusive", "overloaded"), "no latency to compare"),
+        ((), (2,), ("inconclusive", "overloaded_rounds"), "kept growing in 0 of the baseline's 6"),
+    ],
+)
+def test_an_overloaded_arm(baseline, candidate, expected, words):
+    study = Study(load=LoadTable([], 6, 6, rate=[5]))
+    study.baseline.on_play, study.candidate.on_play = overloaded_in(baseline), overloaded_in(candidate)
+    card = study.card()
+    assert (outcome(study), words in card.advice) == (expected, True)
+    assert (card.cells[0].latency_speedup.value is None) == ("overloaded_rounds" not in expected)
+
+
+def test_a_budget_that_ends_between_looks_decides_nothing_new():
+    def verdict(rounds):
+        study = Study(load=LoadTable([1], 6, 20), **ATTACHED)
+        study.rounds, study.stopped = rounds, Stopped("budget")
+        study.candidate.latency = lambda place: (840.0, 880.0, 920.0)[min(place.round, 7) % 3]
+        return study.card()
+
+    assert [verdict(rounds).verdict for rounds in (6, 7, 8)] == ["inconclusive", "inconclusive", "accept"]
+    assert "only planned looks decide" in verdict(7).advice
+
+
+def test_the_bound_that_a_rejection_needs_is_shown():
+    study = Study(load=LoadTable([1, 8, 64], 6, 6), **ATTACHED)
+    study.candidate.latency = lambda place: (1000.0, 3000.0)[place.round % 2]
+    card = study.card()
+    assert (card.verdict, card.cells[0].latency_speedup.high < 1.05) == ("inconclusive", True)
+    assert "needs the wider interval" in card.advice
