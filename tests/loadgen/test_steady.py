@@ -56,11 +56,13 @@ def test_a_window_in_seconds_ends_a_closed_loop():
     assert 40 <= sum(record.part == "judged" for record in played(schedule, requests(1000), 4)) <= 48
 
 
-@pytest.mark.parametrize(("rate", "overloaded"), [(0.3, False), (10, False), (16, False), (28, True), (90, True)])
+@pytest.mark.parametrize(
+    ("rate", "overloaded"), [(0.3, False), (10, False), (16, False), (28, True), (90, True)]
+)
 def test_a_rate_settles_or_overloads(rate, overloaded):
     """The server takes 20 requests a second."""
     for seed in range(20):
-        schedule = SteadyArrivals(None, padding=requests(3000, 100), arrivals=Arrivals(None, rate, seed=seed))
+        schedule = SteadyArrivals(None, padding=requests(9000, 100), arrivals=Arrivals(None, rate, seed=seed))
         judged = [record for record in played(schedule, requests(40), 20) if record.part == "judged"]
         assert (schedule.overloaded, len(judged)) == (overloaded, 0 if overloaded else 40)
         if judged:

@@ -23,7 +23,9 @@ def test_a_steady_bench_judges_its_requests_and_no_others(tmp_path, simulate, fl
     cli("bench", simulate(), "--out", out, "--steady", "--requests", 12, "--max-tokens", 20, *flags.split())
     (cell,) = read(out / "summary.json")["cells"]
     assert (cell["requests"], cell["succeeded"], cell["steady"], cell["overloaded"]) == (12, 12, True, False)
-    by_phase = {phase: [r for r in lines(out, "records/*") if r["phase"] == phase] for phase in ("lead-in", "timed")}
+    by_phase = {
+        phase: [r for r in lines(out, "records/*") if r["phase"] == phase] for phase in ("lead-in", "timed")
+    }
     assert min(r["ended_s"] for r in by_phase["lead-in"]) <= min(r["sent_s"] for r in by_phase["timed"])
     assert {r["output_tokens"] for r in by_phase["timed"]} == {20}
     assert cli("verify", out).exit_code == 0
@@ -36,7 +38,10 @@ def test_a_plain_bench_sends_exactly_its_requests(tmp_path, simulate):
 
 def test_a_candidate_that_cannot_hold_the_rate_is_rejected(tmp_path, simulate):
     """Alone a request is faster on it, but each further one costs so much that its queue never settles."""
-    urls = simulate(step_ms=4, batch_cost=0), simulate(step_ms=4, batch_cost=0.25, draft_tokens=3, acceptance=1)
+    urls = (
+        simulate(step_ms=4, batch_cost=0),
+        simulate(step_ms=4, batch_cost=0.25, draft_tokens=3, acceptance=1),
+    )
     load = '[load]\nrate = [100]\nrounds = 2\n[[workload]]\nname = "short"\nmax_tokens = 17\nrequests = 20\n'
     result = cli("run", write(tmp_path / "plan.toml", PAIR + load + attach(*urls)), "--out", tmp_path / "out")
     (cell,) = read(tmp_path / "out" / "card.json")["cells"]
@@ -71,12 +76,17 @@ def failing(serve):
         ("/v1/chat/completions", [0], "[criteria]\nmax_error_rate = 0.0\n", False, True),
     ],
 )
-def test_one_accident_costs_one_round(tmp_path, simulate, failing, route, calls, criteria, replayed, rejected):
+def test_one_accident_costs_one_round(
+    tmp_path, simulate, failing, route, calls, criteria, replayed, rejected
+):
     out = tmp_path / "out"
     servers = attach(simulate(step_ms=8), failing(out, route, calls))
     result = cli("run", plan(tmp_path, criteria + servers, rounds=4), "--out", out)
     card = read(out / "card.json")
-    assert ("round_replayed" in codes(card, "note"), "errors" in codes(card, "reject")) == (replayed, rejected)
+    assert ("round_replayed" in codes(card, "note"), "errors" in codes(card, "reject")) == (
+        replayed,
+        rejected,
+    )
     assert ("another takes its place" in result.stderr) == replayed
     assert [(cell["rounds"], cell["acceptance_rate"]) for cell in card["cells"]] == [(4, 1)] * 2
     assert (len(places(out)), cli("verify", out).exit_code) == (8 + 2 * replayed, 0)
@@ -84,7 +94,8 @@ def test_one_accident_costs_one_round(tmp_path, simulate, failing, route, calls,
 
 def test_more_rounds_go_on_at_a_stated_error_rate(tmp_path, simulate):
     path = plan(tmp_path, attach(simulate(step_ms=8), simulate(**FAST)), rounds=1)
-    assert cli("run", path, "--out", out := tmp_path / "out").exit_code == 3
+    out = tmp_path / "out"
+    assert cli("run", path, "--out", out).exit_code == 3
     write(path, path.read_text().replace("max_rounds = 1", "max_rounds = 3"))
     result = cli("run", path, "--out", out, "--resume")
     card = read(out / "card.json")
@@ -95,10 +106,18 @@ def test_more_rounds_go_on_at_a_stated_error_rate(tmp_path, simulate):
 
 
 def test_a_repeat_is_judged_by_the_criteria_of_its_card(tmp_path, simulate):
-    cli("run", plan(tmp_path, attach(simulate(), simulate(**FAST)), rounds=1), "--out", old := tmp_path / "old")
+    cli(
+        "run",
+        plan(tmp_path, attach(simulate(), simulate(**FAST)), rounds=1),
+        "--out",
+        old := tmp_path / "old",
+    )
     header = read(old / "run.json")
     header["plan"]["criteria"]["launch_allowance"] = 0.01  # as if that had been the default then
     write(old / "run.json", json.dumps(header))
     before = snapshot(old)
     cli("run", old / "plan.toml", "--out", tmp_path / "new")
-    assert (read(tmp_path / "new" / "card.json")["criteria"]["launch_allowance"], snapshot(old)) == (0.01, before)
+    assert (read(tmp_path / "new" / "card.json")["criteria"]["launch_allowance"], snapshot(old)) == (
+        0.01,
+        before,
+    )

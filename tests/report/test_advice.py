@@ -19,7 +19,8 @@ def test_a_win_gives_its_loads_its_gain_its_price_and_the_command():
         "Turn it on at 1, 8 and 64 concurrent requests. On short at 64, answers take 500 ms instead of "
         "1,000 ms (2.00x faster), and the first token comes 12 ms later. KV capacity falls 16%."
     )
-    assert card.deploy_command.startswith(f"vllm serve org/target --revision {'a' * 40} --speculative-config")
+    assert card.deploy_command.startswith(f"vllm serve org/target --revision {'a' * 40} ")
+    assert '--speculative-config \'{"method": "draft_model", "model": "org/draft"' in card.deploy_command
 
 
 def test_a_loss_at_one_load_is_named_beside_the_win_at_another():
@@ -29,7 +30,9 @@ def test_a_loss_at_one_load_is_named_beside_the_win_at_another():
     assert advice.startswith("Turn it on only at 1 concurrent request.")
     assert "Leave it off at 64 concurrent requests. On short at 64, answers take 2,000 ms" in advice
     study.plan = replace(study.plan, workload=[Workload("short", 48, decisive=[1])])
-    assert study.card().advice.endswith("It is slower at 64 concurrent requests, which the plan does not count.")
+    assert study.card().advice.endswith(
+        "It is slower at 64 concurrent requests, which the plan does not count."
+    )
 
 
 def test_a_clear_gain_is_stated_while_something_else_is_undecided():

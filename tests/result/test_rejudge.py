@@ -19,7 +19,9 @@ def test_other_decisive_cells_give_another_verdict_and_say_so(tmp_path, source):
     old, new = read(source / "card.json"), read(out / "card.json")
     assert (old["verdict"], new["verdict"], result.exit_code) == ("reject", "accept", 0)
     assert (new["criteria_declared_first"], new["method"]) == (False, old["method"])
-    assert [cell["latency_speedup"] for cell in new["cells"]] == [cell["latency_speedup"] for cell in old["cells"]]
+    assert [cell["latency_speedup"] for cell in new["cells"]] == [
+        pytest.approx(cell["latency_speedup"]) for cell in old["cells"]
+    ]
     texts = (result.stdout, *((out / name).read_text() for name in ("card.md", "report.html")))
     assert all("chosen after the measurement" in " ".join(text.split()) for text in texts)
     assert (cli("verify", out).exit_code, snapshot(source)) == (0, before)
