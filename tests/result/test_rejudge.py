@@ -14,7 +14,7 @@ def rejudged(source, out, *settings):
 @pytest.mark.parametrize("source", [PAIR, NGRAM])
 def test_other_decisive_cells_give_another_verdict_and_say_so(tmp_path, source):
     before, out = snapshot(source), tmp_path / "out"
-    settings = ["workload.decisive=1", *["workload.long.decisive=[]"] * (source == NGRAM)]
+    settings = ["workload.decisive=1", "workload.long.decisive=[]"]
     result = rejudged(source, out, *settings)
     old, new = read(source / "card.json"), read(out / "card.json")
     assert (old["verdict"], new["verdict"], result.exit_code) == ("reject", "accept", 0)
