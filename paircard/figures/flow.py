@@ -34,23 +34,25 @@ def steady_window(records: Sequence[Record]) -> tuple[float, float] | None:
     return (start, end) if end - start > fmean(r.ended_s - r.sent_s for r in records) else None
 
 
-def tokens_within(records: Sequence[Record], start: float, end: float) -> float:
-    """By when each chunk arrived. A reply's tokens after its first chunk are taken to be spread evenly."""
-    total = 0.0
+def tokens_within(records: Sequence[Record], starts: Sequence[float], ends: Sequence[float]) -> float:
+    """The mean over some windows, given by their sorted starts and ends, of the tokens that arrived in each.
+
+    A reply's tokens after its first chunk are taken to be spread evenly over the later ones.
+    """
+    whole, moments, tokens = 0, list[float](), list[float]()
     for record in records:
-        if (
-            first_ms := record.latency_ms if record.silent else record.ttft_ms
-        ) is None or not record.output_tokens:
+        first_ms = record.latency_ms if record.silent else record.ttft_ms
+        if first_ms is None or not record.output_tokens:
             continue
-        first = record.sent_s + first_ms / 1e3
-        if start < first and record.ended_s <= end:
-            total += record.output_tokens
-        elif start < record.ended_s and first <= end:
-            later = (record.tokens_after_first_chunk or 0) if record.gaps_us else 0
-            arrivals = (first + gone / 1e6 for gone in itertools.accumulate(record.gaps_us))
-            total += (record.output_tokens - later) * (start < first)
-            total += later * sum(start < moment <= end for moment in arrivals) / max(1, len(record.gaps_us))
-    return total
+        first, gaps = record.sent_s + first_ms / 1e3, record.gaps_us
+        if starts[-1] < first and record.ended_s <= ends[0]:
+            whole += record.output_tokens
+        elif starts[0] < record.ended_s and first <= ends[-1]:
+            later = (record.tokens_after_first_chunk or 0) if gaps else 0
+            moments += [first + gone / 1e6 for gone in itertools.accumulate(gaps, initial=0)]
+            tokens += [record.output_tokens - later, *[later / max(1, len(gaps))] * len(gaps)]
+    open_windows = np.searchsorted(starts, moments) - np.searchsorted(ends, moments)
+    return whole + float(open_windows @ np.array(tokens)) / len(starts)
 
 
 class Output(NamedTuple):
@@ -81,9 +83,12 @@ def output_of(load: CountedLoad) -> Output:
 
 
 def _window(load: CountedLoad, worker: int) -> Output:
-    """From a worker's first judged request to the first of its tail."""
-    own = [record for record in load.all_records if record.worker == worker]
-    judged = [record for record in own if record.part == "judged"]
-    start = min(record.sent_s for record in judged)
-    end = min([max(r.ended_s for r in judged), *(r.sent_s for r in own if r.part == "tail")])
-    return Output(tokens_within(succeeded(own), start, end), end - start)
+    """The mean of one window for each slot: from the nth judged request to the nth of the tail.
+
+    A busy server can gather its slots into convoys. A single window would end in the middle of one.
+    """
+    own = sorted((r for r in load.all_records if r.worker == worker), key=lambda record: record.sent_s)
+    judged, slots = [r for r in own if r.part == "judged"], peak_in_flight(own)
+    starts, last = [record.sent_s for record in judged[:slots]], max(r.ended_s for r in judged)
+    ends = [*(min(r.sent_s, last) for r in own if r.part == "tail"), *[last] * slots][: len(starts)]
+    return Output(tokens_within(succeeded(own), starts, ends), fmean(ends) - fmean(starts))

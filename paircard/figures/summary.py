@@ -94,7 +94,8 @@ def _steady(loads: Sequence[CountedLoad]) -> tuple[float | None, float | None]:
     if len(windows) < len(loads):
         return None, None
     seconds = sum(end - start for _, (start, end) in windows)
-    return sum(tokens_within(succeeded(load.records), *window) for load, window in windows) / seconds, seconds
+    tokens = sum(tokens_within(succeeded(load.records), [start], [end]) for load, (start, end) in windows)
+    return tokens / seconds, seconds
 
 
 def _arrivals(loads: Sequence[CountedLoad], records: list[Record], good: list[Record]) -> ArrivalFigures:

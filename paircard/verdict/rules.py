@@ -37,7 +37,7 @@ class Rules(NamedTuple):
 
 RULES = Rules(
     pair_gates=(
-        setup.setup_gate, setup.hidden_baseline_gate, resources.resource_gate, answers.greedy_answers_gate,
+        setup.setup_gate, setup.hidden_baseline_gate, resources.resource_gate, answers.near_ties_gate,
         sampling.sampling_gate, parts.replies_gate,
     ),
     cell_gates=(

@@ -8,7 +8,7 @@ from statistics import median
 import msgspec
 
 from paircard.evidence import Evidence, Finding, Phase, finding_of
-from paircard.figures import CellData, ReplyPair, reply_pairs
+from paircard.figures import ARMS, CellData, ReplyPair, reply_pairs
 from paircard.plan import Cell
 from paircard.verdict.speed import Judge
 from paircard_loadgen import Record
@@ -16,6 +16,8 @@ from paircard_loadgen import Record
 # In nats. bfloat16 logits between 16 and 32 lie 0.125 apart, so this is four steps of rounding. A
 # baseline that strays further from itself widens it.
 _NEAR_TIE = 0.5
+# The more replies part at ties, the further rounding reaches in some: one in so many may go twice as far.
+_TIES_FOR_A_STRAY = 16
 # Without logprobs: rounding flips a token in some hundreds, so it seldom strikes in the first few.
 _EARLY_CHARS = 32
 _GROSS_SHARE, _GROSS_COUNT = 0.25, 3
@@ -90,16 +92,28 @@ def _is_gross(seen: Divergence, usual_share: float) -> bool:
     return seen.early >= _GROSS_COUNT and seen.early_share > usual_share + _GROSS_SHARE
 
 
-def greedy_answers_gate(evidence: Evidence) -> Iterator[Finding]:
+def untimed(evidence: Evidence, phase: Phase, arm: str) -> list[Record]:
+    plays = (played for played in evidence.whole(phase) if played.place.arm == arm)
+    return [record for played in plays for record in evidence.records_of(played)]
+
+
+def near_ties_gate(evidence: Evidence) -> Iterator[Finding]:
+    pairs = reply_pairs(*(untimed(evidence, "answers", arm) for arm in ARMS))
+    gaps = [_gap(ours, theirs) or 0 for ours, theirs in pairs if ours.text != theirs.text]
+    few = sum(gap > _NEAR_TIE for gap in gaps) <= len(gaps) // _TIES_FOR_A_STRAY
+    return greedy_answers_gate(evidence, 2 * _NEAR_TIE if few else _NEAR_TIE)
+
+
+def greedy_answers_gate(evidence: Evidence, least_tie: float = _NEAR_TIE) -> Iterator[Finding]:
     """On the untimed replays. It holds for every cell: wrong answers anywhere rule a pair out."""
     if evidence.whole("timed") and evidence.plan.sampling.temperature == 0:
-        yield _judge_answers(answer_checks(evidence))
+        yield _judge_answers(answer_checks(evidence), least_tie)
 
 
-def _judge_answers(checks: Sequence[AnswerCheck]) -> Finding:
+def _judge_answers(checks: Sequence[AnswerCheck], least_tie: float) -> Finding:
     if not checks or not all(check.candidate.compared and check.control.compared for check in checks):
         return finding_of("inconclusive", "answers_unchecked", case="failed")
-    tie = max(_NEAR_TIE, *(2 * (check.control.largest_gap_nats or 0) for check in checks))
+    tie = max(least_tie, *(2 * (check.control.largest_gap_nats or 0) for check in checks))
     for check in checks:
         seen, cell = check.candidate, str(Cell(check.workload, check.concurrency))
         if (seen.largest_gap_nats or 0) > tie:

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 
 from paircard.evidence import PARTS, Evidence, Finding, Phase, Status, defect_of, finding_of, reply_parts
 from paircard.figures import ARMS, CellData, ReplyPair, reply_pairs
-from paircard.verdict.gates.answers import answer_checks
+from paircard.verdict.gates.answers import answer_checks, untimed
 from paircard.verdict.speed import Judge
 from paircard.verdict.statistics import fisher_test, sign_test
 from paircard_loadgen import Record
@@ -24,17 +24,11 @@ _GREEDY_DEFECTS = 3
 _DRIFT_SHARE, _DRIFT_ALPHA = 0.35, 1e-3
 
 
-def _untimed(evidence: Evidence, phase: Phase, arm: str) -> list[Record]:
-    return [
-        r for played in evidence.whole(phase) if played.place.arm == arm for r in evidence.records_of(played)
-    ]
-
-
 def _all_pairs(evidence: Evidence) -> list[ReplyPair]:
     phases: tuple[Phase, ...] = ("answers", "samples")
-    untimed = (reply_pairs(*(_untimed(evidence, phase, arm) for arm in ARMS)) for phase in phases)
+    before = (reply_pairs(*(untimed(evidence, phase, arm) for arm in ARMS)) for phase in phases)
     return list(
-        itertools.chain(*untimed, *(CellData(evidence, cell).all_replies for cell in evidence.plan.cells))
+        itertools.chain(*before, *(CellData(evidence, cell).all_replies for cell in evidence.plan.cells))
     )
 
 
@@ -85,7 +79,7 @@ def _misparsed(evidence: Evidence) -> Iterator[Finding]:
         return [
             name
             for ours, theirs in reply_pairs(
-                _untimed(evidence, "answers", "baseline"), _untimed(evidence, phase, arm)
+                untimed(evidence, "answers", "baseline"), untimed(evidence, phase, arm)
             )
             if ours.token_ids and ours.token_ids == theirs.token_ids and ours.finish_reason != "length"
             for name, one, other in zip(PARTS, reply_parts(ours), reply_parts(theirs), strict=True)

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from paircard.evidence import Evidence, Finding, finding_of
 from paircard.figures import ARMS, reply_pairs
+from paircard.verdict.gates.answers import untimed
 from paircard_loadgen import Record
 
 # Under equal sampling each statistic passes this about once in 2,000 runs.
@@ -34,10 +35,7 @@ def sampling_gate(evidence: Evidence) -> Iterator[Finding]:
     temperature = evidence.plan.sampling.temperature
     if not evidence.whole("timed") or temperature == 0:
         return
-    plays = evidence.whole("samples")
-    both = reply_pairs(
-        *([r for p in plays if p.place.arm == arm for r in evidence.records_of(p)] for arm in ARMS)
-    )
+    both = reply_pairs(*(untimed(evidence, "samples", arm) for arm in ARMS))
     pairs = [pair for pair in both if all(r.token_ids and len(r.logprobs) == len(r.token_ids) for r in pair)]
     if len(pairs) < _FEWEST_REPLIES:
         yield finding_of("note", "answers_not_tested")
