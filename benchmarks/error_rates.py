@@ -29,7 +29,16 @@ WORLDS = (
     ),
     World("uneven lengths", uneven=0.7),
     World("sampled lengths", uneven=0.7, sampled=True),
-    *(World(f"{share:.1%} of requests stall", stalls=share) for share in (0.01, 0.025)),
+    *(
+        World(
+            f"{share:.1%} stall for {size} latencies, at {slots}",
+            concurrency=slots,
+            stalls=share,
+            stall_size=size,
+        )
+        for slots, size in ((8, 2), (8, 10), (64, 10))
+        for share in (0.01, 0.025)
+    ),
     World("resumed to 40 rounds", resumed_to=40),
 )
 # Candidates with no fault, in which chance gives the gates something to look at.

@@ -4,7 +4,7 @@ import itertools
 import json
 
 import pytest
-from helpers import PAIR, cli, lines, read, snapshot, write
+from helpers import DONE, PAIR, cli, event, http, lines, read, snapshot, write
 from test_run import attach, places, plan
 
 from paircard_servers import Behaviour, SimulatedEngine, Simulator
@@ -29,6 +29,26 @@ def test_a_steady_bench_judges_its_requests_and_no_others(tmp_path, simulate, fl
     assert min(r["ended_s"] for r in by_phase["lead-in"]) <= min(r["sent_s"] for r in by_phase["timed"])
     assert {r["output_tokens"] for r in by_phase["timed"]} == {20}
     assert cli("verify", out).exit_code == 0
+
+
+def test_a_duration_is_the_window_of_a_steady_bench(tmp_path, simulate):
+    out = tmp_path / "out"
+    cli("bench", simulate(), "--out", out, "--steady", "--duration", 0.3, "--concurrency", 4)
+    records = lines(out, "records/*")
+    opened = min(r["sent_s"] for r in records if r["phase"] == "timed")
+    assert min(r["sent_s"] for r in records if r["phase"] == "tail") >= opened + 0.3
+
+
+def test_replies_with_tokens_and_no_text_count_to_their_end(tmp_path, raw_server):
+    def answer(head, body, socket):
+        stream = event("", tokens=8) + event("", "length", tokens=16) + DONE
+        socket.sendall(http(stream if body else b'{"data": [{"id": "m"}]}'))
+        return True
+
+    result = cli("bench", raw_server(answer), "--out", tmp_path / "out", "--requests", 8, "--concurrency", 1)
+    (cell,) = read(tmp_path / "out" / "summary.json")["cells"]
+    assert (cell["silent"], cell["ttft_ms"]["mean"], cell["latency_ms"]["mean"] > 0) == (8, None, True)
+    assert "no text" in " ".join(result.stdout.split())
 
 
 def test_a_plain_bench_sends_exactly_its_requests(tmp_path, simulate):

@@ -2,8 +2,10 @@
 
 from msgspec.structs import replace
 from studies import ATTACHED, Study
+from test_report import result_of
 
 from paircard.plan import Criteria, LoadTable, Workload
+from paircard.report import to_markdown
 
 
 def later_first_token(study, ms):
@@ -50,3 +52,12 @@ def test_a_fault_comes_before_any_gain():
     card = study.card()
     assert (card.advice.startswith("Do not deploy it."), "faster" in card.advice) == (True, False)
     assert card.deploy_command is None
+
+
+def test_a_warning_that_only_the_candidate_logged_comes_before_the_details():
+    evidence = Study().evidence()
+    for arm in evidence.arms:
+        arm.ready.log.warnings.extend(["Both say this.", f"The {arm.ready.arm} says this."])
+    opening, details = to_markdown(result_of(evidence).document()).split("Diagnosis", 1)
+    assert ("The candidate says this." in opening, "The baseline says this." in details) == (True, True)
+    assert "Both say this." not in opening + details

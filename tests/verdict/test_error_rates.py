@@ -6,7 +6,7 @@ from error_rates import SOUND, WORLDS, rates
 BY_NAME = {world.name: world for world in WORLDS}
 
 
-@pytest.mark.parametrize("name", ["attached", "2.5% of requests stall"])
+@pytest.mark.parametrize("name", ["attached", "2.5% stall for 10 latencies, at 8"])
 def test_a_pair_on_its_threshold_is_seldom_accepted(name):
     edge = rates(BY_NAME[name], 1.05, 40)
     assert (edge["accept"] <= 0.05, edge["accepted_though_worse"]) == (True, 0)

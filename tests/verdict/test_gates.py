@@ -65,6 +65,22 @@ def test_a_hidden_configuration_is_as_declared_only_when_attached():
     assert attached.card().hardware.gpus == []
 
 
+def test_a_baseline_alone_that_hides_its_configuration_is_as_declared():
+    study = Study(**ATTACHED)
+    study.baseline.config = None
+    assert (outcome(study), said(study, "note")) == (("accept",), {"as_declared"})
+
+
+@pytest.mark.parametrize(
+    ("size", "expected"), [("70b", ("accept",)), ("8b", ("inconclusive", "arms_differ"))]
+)
+def test_folders_of_one_name_can_hold_different_models(size, expected):
+    study = Study(**ATTACHED)
+    study.baseline.config["model.model"] = f"/ckpt/{size}/target"
+    study.candidate.config["model.model"] = "/ckpt/70b/target"
+    assert outcome(study) == expected
+
+
 def test_attached_servers_that_differ_in_more():
     study = Study(**ATTACHED)
     study.candidate.config["model.quantization"] = "fp8"

@@ -160,3 +160,19 @@ def test_counters_that_cannot_be_true_give_no_acceptance(counters):
     study.candidate.counters |= counters
     assert (outcome(study), "acceptance_untrusted" in said(study, "note")) == (("accept",), True)
     assert study.card().cells[0].acceptance_rate is None
+
+
+@pytest.mark.parametrize(
+    ("strays", "nats", "verdict"), [(1, 0.75, "accept"), (4, 0.75, "reject"), (1, 1.25, "reject")]
+)
+def test_among_many_ties_one_may_be_wide(strays, nats, verdict):
+    def widen(record, place):
+        if record.logprobs and record.request < strays:
+            record.logprobs[30][record.token_ids[30] + 1] = -0.9 - nats
+
+    def part(record, _):
+        answer(record, [token + (at == 30) for at, token in enumerate(record.token_ids)])
+
+    study = Study(load=LoadTable([1, 8, 64], 6, 6))
+    study.baseline.on_record, study.candidate.on_record = widen, part
+    assert study.card().verdict == verdict

@@ -1,11 +1,15 @@
 """Stalls, overload and loads that are not steady, and which looks may decide."""
 
+import random
+
 import pytest
 from msgspec.structs import replace
 from studies import ATTACHED, Study, outcome, said
+from worlds import Trial, World
 
 from paircard.evidence import Stopped
 from paircard.plan import LoadTable
+from paircard.verdict import RULES, Standing, new_accidents
 from paircard_loadgen import Sampling
 
 
@@ -85,3 +89,30 @@ def test_the_bound_that_a_rejection_needs_is_shown():
     card = study.card()
     assert (card.verdict, card.cells[0].latency_speedup.high < 1.05) == ("inconclusive", True)
     assert "needs the wider interval" in card.advice
+
+
+@pytest.mark.parametrize(("idle", "status"), [(0, "pass"), (0.2, "note"), (0.7, "inconclusive")])
+def test_slots_that_stand_idle_between_requests(idle, status):
+    """The candidate's requests are 1.5x faster, and its slots then wait for that share of a request."""
+    trial = Trial(World("steady"), 1.5, random.Random(0))
+    trial.run()
+    evidence = trial.evidence()
+    for place, records in evidence.records.items():
+        for record in records if place.arm == "candidate" else []:
+            wait = record.sent_s * idle
+            record.sent_s, record.ended_s = record.sent_s + wait, record.ended_s + wait
+    (cell,) = Standing.of(evidence, RULES).cells
+    assert [finding.status for finding in cell.findings if finding.code.endswith("steady")] == [status]
+
+
+@pytest.mark.parametrize(
+    ("trouble", "cause"), [({"lost_workers": 1}, "worker_lost"), ({"lag_mean_ms": 50}, "client_bound")]
+)
+def test_an_arm_is_forgiven_an_accident_once(monkeypatch, trouble, cause):
+    monkeypatch.undo()
+    study = Study()
+    study.candidate.on_play = lambda p: replace(p, timing=replace(p.timing, **trouble))
+    (aside,) = new_accidents(evidence := study.evidence(), [2])
+    assert (aside.place.arm, aside.place.round, aside.cause) == ("candidate", 2, cause)
+    evidence.journal.append(aside)
+    assert new_accidents(evidence, [3]) == []

@@ -23,7 +23,7 @@ from paircard.verdict.speed import Judge
 from paircard_loadgen import Record
 
 # The gate on lengths is met at every look, and rejects, so it is given little room for error.
-_LENGTH_ALPHA = 0.002
+_LENGTH_ALPHA = 0.0005
 
 
 def baseline_gate(data: CellData, _: Judge) -> Iterator[Finding]:
