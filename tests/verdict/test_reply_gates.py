@@ -1,8 +1,11 @@
 """A candidate that is twice as fast, and whose replies or drafts are wrong in some way."""
 
+import json
+import lzma
 import random
 
 import pytest
+from helpers import CAPTURES
 from msgspec.structs import replace
 from studies import Study, answer, outcome, said, words
 from worlds import sampled_tokens
@@ -176,3 +179,20 @@ def test_among_many_ties_one_may_be_wide(strays, nats, verdict):
     study = Study(load=LoadTable([1, 8, 64], 6, 6))
     study.baseline.on_record, study.candidate.on_record = widen, part
     assert study.card().verdict == verdict
+
+
+@pytest.mark.parametrize(("sampler", "status"), [("draft", "pass"), ("lossy", "reject")])
+def test_samples_of_real_vllm(sampler, status):
+    replies = json.loads(lzma.decompress((CAPTURES / "samples.json.xz").read_bytes()))[sampler]
+
+    def recorded(record, place):
+        if place.phase == "samples":
+            reply = replies[place.arm][record.request]
+            record.token_ids = reply["token_ids"]
+            record.logprobs = [
+                {int(token): value for token, value in top.items()} for top in reply["logprobs"]
+            ]
+
+    study = Study(sampling=Sampling(0.7), load=LoadTable([1, 8], 2, 2))
+    study.baseline.on_record = study.candidate.on_record = recorded
+    assert [f.status for f in study.card().findings if f.code.startswith("sampling")] == [status]
