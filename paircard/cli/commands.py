@@ -58,14 +58,28 @@ def demo(out: Path | None) -> None:
 
 @main.command()
 @click.argument("path", type=PATH, default="plan.toml")
-def init(path: Path) -> None:
+@click.option(
+    "--from", "source", metavar="FILE", type=PATH,
+    help="Your serving command, a script that holds it, or the engine's YAML; - is standard input.",
+)  # fmt: skip
+def init(path: Path, source: Path | None) -> None:
     """Write a commented plan to PATH."""
+    from paircard.plan import plan_from, template
+
+    text, notes = plan_from(source) if source else (template(), [])
     try:
-        with path.open("xb") as file:
-            file.write((Path(__file__).parents[1] / "plan" / "template.toml").read_bytes())
+        with path.open("x", encoding="utf-8") as file:
+            file.write(text)
     except OSError as error:
         raise Failure(f"Cannot write {path}: {error.strerror}. Name a new file.", BAD_INPUT) from None
-    click.echo(f"Wrote {path}. Name your models in it, then: paircard run {path} --out DIR")
+    for note in notes:
+        say(note)
+    step = (
+        f"Next: paircard check {path}"
+        if source
+        else f"Name your models in it, then: paircard run {path} --out DIR"
+    )
+    click.echo(f"Wrote {path}. {step}")
 
 
 @main.command()

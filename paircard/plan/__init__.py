@@ -2,6 +2,7 @@
 
 from paircard.plan.cell import Cell, Located
 from paircard.plan.changes import changed_plan
+from paircard.plan.first_plan import plan_from, template
 from paircard.plan.flags import flags_of, resolve_flags
 from paircard.plan.goodput import Axis, Limits
 from paircard.plan.reading import read_plan, resolve_plan
@@ -12,5 +13,6 @@ from paircard.plan.traffic import PROMPT_SHAPE, BenchTraffic, LoadTable, Traffic
 __all__ = [
     "DEFAULT_LAUNCH_ALLOWANCE", "NO_SPECULATION", "PROMPT_SHAPE", "Attached", "Axis", "BenchTraffic", "Cell",
     "Criteria", "Limits", "LoadTable", "Located", "Placement", "Plan", "Traffic", "Workload", "changed_plan",
-    "flags_of", "located", "parse_tables", "read_plan", "read_plan_bytes", "resolve_flags", "resolve_plan",
+    "flags_of", "located", "parse_tables", "plan_from", "read_plan", "read_plan_bytes", "resolve_flags",
+    "resolve_plan", "template",
 ]  # fmt: skip

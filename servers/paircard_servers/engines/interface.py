@@ -1,6 +1,6 @@
 """What paircard asks of an engine. To support another, subclass one of these and list it in known.py."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, Protocol
 
@@ -50,6 +50,17 @@ class Serving(NamedTuple):
     speculation: Speculation | None
 
 
+class Deployment(NamedTuple):
+    """How a user serves today, as far as it may stand in a plan. `notes` say what was left out or guessed."""
+
+    model: str
+    revision: str | None
+    args: list[str]
+    env: dict[str, str]
+    speculation: dict[str, Any]
+    notes: list[str]
+
+
 class Engine(Protocol):
     """An engine that paircard can attach to. A method gives None when the server is not of this engine."""
 
@@ -86,6 +97,9 @@ class LaunchableEngine(Engine, Protocol):
 
     def check_arguments(self, args: Sequence[str], private: bool) -> None:
         """Raises SettingError for an argument that may not stand in a plan."""
+
+    def read_deployment(self, text: str, read_file: Callable[[str], str]) -> Deployment:
+        """From a command, a script or a file of settings. `read_file` gives a further file that it names."""
 
     def draft_of(self, speculation: Speculation) -> str | None:
         """The checkpoint that drafts, if the method has one."""

@@ -21,6 +21,7 @@ from paircard_servers.engines.interface import (
 from paircard_servers.engines.vllm import log
 from paircard_servers.engines.vllm.checks import LOSSY_SAMPLERS, check_speculation
 from paircard_servers.engines.vllm.config import parse_config
+from paircard_servers.engines.vllm.deployment import read_deployment
 from paircard_servers.engines.vllm.flags import check_flags, gpus_needed, number, option
 from paircard_servers.process import Command, ServerProcess
 
@@ -66,6 +67,7 @@ class Vllm(LaunchableEngine):
     install_command = "pip install vllm"
     memory_share_flag = "--gpu-memory-utilization"
     check_arguments = staticmethod(check_flags)
+    read_deployment = staticmethod(read_deployment)
     check = staticmethod(check_speculation)
     startup_facts = staticmethod(log.startup_facts)
     compilations = staticmethod(log.compilations)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from paircard_loadgen import SettingError
 
 # Separate flags of older and newer vLLM, and the [speculation] key that each stands for.
-_SPECULATION_FLAGS = {
+SPECULATION_FLAGS = {
     "--speculative-model": "model",
     "--num-speculative-tokens": "num_speculative_tokens",
     "--speculative-draft-tensor-parallel-size": "draft_tensor_parallel_size",
@@ -21,7 +21,7 @@ _SPECULATION_FLAGS = {
     "--spec-tokens": "num_speculative_tokens",
 }
 _SAVED = "the plan is saved with the result"
-_REFUSED = {
+REFUSED = {
     ("--speculative-config", "-sc"): "it would reach the baseline too. Write its keys under [speculation]",
     ("--model", "--revision", "--served-model-name"): "[target] names the model. Remove it",
     ("--host", "--port", "--uds"): "servers get a free port on loopback. Remove it",
@@ -74,7 +74,7 @@ def gpus_needed(args: Sequence[str]) -> int:
 
 def check_flags(args: Sequence[str], private: bool) -> None:
     flags = [flag_name(arg) for arg in args]
-    if old := [flag for flag in flags if flag in _SPECULATION_FLAGS]:
+    if old := [flag for flag in flags if flag in SPECULATION_FLAGS]:
         modern = "\n".join(_modern_line(flag, option(args, flag) or "") for flag in old)
         complaint = f": speculation is not set by {', '.join(old)}. Remove that and write:"
         raise SettingError("engine.args", f"{complaint}\n[speculation]\n{modern}")
@@ -82,13 +82,13 @@ def check_flags(args: Sequence[str], private: bool) -> None:
         if re.match(r"--[\w-]+\s", arg):
             complaint = f': {arg.split()[0]} and its value are one item. Write ["--flag", "value"].'
             raise SettingError("engine.args", complaint)
-        for names, reason in (_REFUSED | (_REFUSED_IN_PRIVATE if private else {})).items():
+        for names, reason in (REFUSED | (_REFUSED_IN_PRIVATE if private else {})).items():
             if flag in names:
                 raise SettingError("engine.args", f": {flag} cannot be used: {reason}.")
 
 
 def _modern_line(flag: str, value: str) -> str:
-    key = _SPECULATION_FLAGS[flag]
+    key = SPECULATION_FLAGS[flag]
     if value == "[ngram]":
         return 'method = "ngram"'
     line = f"{key} = {value}" if value.isdecimal() else f'{key} = "{value}"'
