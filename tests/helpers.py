@@ -61,7 +61,7 @@ def wait_for(condition, seconds=60):
     deadline = time.monotonic() + seconds
     while not condition():
         assert time.monotonic() < deadline, "the condition never came true"
-        time.sleep(0.02)
+        time.sleep(0.05)
 
 
 def checkpoint(folder, tokens=("a", "b", "c"), added=("<eos>",), **config):

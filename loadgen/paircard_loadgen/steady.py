@@ -122,7 +122,9 @@ class _Settling:
             self.settled = pace <= _SETTLED * earlier_pace and in_flight <= _SETTLED * earlier + math.sqrt(
                 earlier
             )
-            runaway = len(self._marks) > 3 and pace > _RUNAWAY * self._marks[1][1] and in_flight > earlier
+            # One slow span is a hiccup, so the one before it must have been well on the way.
+            slowing = min(pace, 2 * earlier_pace) > _RUNAWAY * self._marks[1][1]
+            runaway = len(self._marks) > 3 and slowing and in_flight > earlier
             self.overloaded = not self.settled and (runaway or len(self._marks) == _MOST_SPANS)
         self._marks.append((record.ended_s, pace, in_flight))
         self._span = []

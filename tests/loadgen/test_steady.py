@@ -8,6 +8,7 @@ import pytest
 
 from paircard_loadgen import Arrivals, Record, Request, SteadyArrivals, SteadySlots
 from paircard_loadgen.schedule import WorkerShare
+from paircard_loadgen.steady import _Settling
 
 
 def requests(count, first=0):
@@ -68,6 +69,16 @@ def test_a_rate_settles_or_overloads(rate, overloaded):
         if judged:
             assert min(record.sent_s for record in judged) >= 1
             assert fmean(record.ended_s - record.sent_s for record in judged) < 1.5
+
+
+@pytest.mark.parametrize(("paces", "overloaded"), [((1.1, 1.2, 9), False), ((1.1, 3, 9), True)])
+def test_one_slow_span_is_no_overload(paces, overloaded):
+    settling, now = _Settling(due=[at / 10 for at in range(900)]), 1.0
+    for seconds, replies in ((1, 1), *((pace, 4) for pace in (1, *paces))):
+        now += seconds + 0.1
+        for _ in range(replies):
+            settling.hear(Record(0, now - seconds, now, output_tokens=1, due_s=now - seconds))
+    assert (settling.settled, settling.overloaded) == (False, overloaded)
 
 
 @pytest.mark.parametrize(("slots", "workers"), [(2, 2), (8, 2), (8, 4), (None, 2)])

@@ -22,7 +22,8 @@ def test_a_full_disk_loses_nothing_and_resumes(tmp_path, fake_engine, room):
     assert not (out / "card.json").exists()
     kept = lines(out, "records/*")
     assert cli("run", path, "--out", out, "--resume").exit_code in (0, 1, 3)
-    assert all(record in lines(out, "records/*") for record in kept)
+    now = lines(out, "records/*")
+    assert all(record in now for record in kept)
     assert {cell["requests"] for cell in read(out / "summary.json")["cells"]} == {12}
     assert (cli("verify", out).exit_code, survivors(fake_engine)) == (0, [])
 

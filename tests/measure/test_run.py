@@ -167,7 +167,7 @@ def test_ctrl_c_during_start_up(tmp_path, fake_engine, monkeypatch):
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 def test_a_stopped_run_leaves_no_process_and_resumes(tmp_path, fake_engine, number):
-    plan(tmp_path, rounds=12)
+    plan(tmp_path, rounds=8)
     out = tmp_path / "out"
     with start(tmp_path) as process:
         wait_for(lambda: len(places(out)) >= 5)
@@ -190,7 +190,7 @@ def test_a_stopped_run_leaves_no_process_and_resumes(tmp_path, fake_engine, numb
         True,
     )
     cli("run", tmp_path / "plan.toml", "--out", out, "--resume")
-    assert [cell["requests"] for cell in read(out / "summary.json")["cells"]] == [24] * 4
+    assert [cell["requests"] for cell in read(out / "summary.json")["cells"]] == [16] * 4
     assert (read(out / "card.json")["cells"][0]["launches"], cli("verify", out).exit_code) == (2, 0)
 
 

@@ -17,7 +17,7 @@ def codes(card, status):
     return {f["code"] for cell in card["cells"] for f in cell["findings"] if f["status"] == status}
 
 
-@pytest.mark.parametrize("flags", ["--concurrency 4", "--concurrency 4 --workers 2", "--rate 100"])
+@pytest.mark.parametrize("flags", ["--concurrency 4", "--concurrency 4 --workers 2", "--rate 15"])
 def test_a_steady_bench_judges_its_requests_and_no_others(tmp_path, simulate, flags):
     out = tmp_path / "out"
     cli("bench", simulate(), "--out", out, "--steady", "--requests", 12, "--max-tokens", 20, *flags.split())

@@ -17,9 +17,13 @@ SAVED = sorted(path.parent for place in (DATA, ROOT / "results") for path in pla
 
 
 @pytest.fixture
-def folder(tmp_path):
-    """An unpacked copy of the saved pair."""
-    copy = shutil.copytree(DATA / "format-1" / "pair", tmp_path / "pair")
+def folder(unpacked, tmp_path):
+    return shutil.copytree(unpacked, tmp_path / "pair")
+
+
+@pytest.fixture(scope="session")
+def unpacked(tmp_path_factory):
+    copy = shutil.copytree(DATA / "format-1" / "pair", tmp_path_factory.mktemp("unpacked") / "pair")
     for path in copy.rglob("*.gz"):
         path.with_suffix("").write_bytes(gzip.decompress(path.read_bytes()))
         path.unlink()
