@@ -115,9 +115,8 @@ class _Settling:
         if self._marks and record.ended_s - self._marks[-1][0] < seconds / len(self._span):
             return
         pace = seconds / sum(one.output_tokens or 1 for one in self._span)
-        if (
-            len(self._marks) > 1
-        ):  # The first span's requests met an empty server, however long its queue now is.
+        # The first span's requests met an empty server, however long its queue now is.
+        if len(self._marks) > 1:
             _, earlier_pace, earlier = self._marks[-1]
             self.settled = pace <= _SETTLED * earlier_pace and in_flight <= _SETTLED * earlier + math.sqrt(
                 earlier

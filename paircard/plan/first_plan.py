@@ -1,14 +1,12 @@
 """`init`: the commented template, filled in from a deployment if there is one."""
 
-import io
-import json
 import sys
 from pathlib import Path
 
 import tomli_w
 
 from paircard.plan.reading import resolve_plan
-from paircard.plan.text import parse_tables
+from paircard.plan.text import decoded, parse_tables
 from paircard_loadgen import InputError
 from paircard_servers import LAUNCHED
 
@@ -46,8 +44,7 @@ def plan_from(source: Path) -> tuple[str, list[str]]:
 
 def _read(path: Path) -> str:
     try:
-        data = sys.stdin.buffer.read() if str(path) == "-" else path.read_bytes()
-        return io.TextIOWrapper(io.BytesIO(data), json.detect_encoding(data)).read()
+        return decoded(sys.stdin.buffer.read() if str(path) == "-" else path.read_bytes())
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}. Name a file that exists here.") from None
     except UnicodeError:

@@ -25,13 +25,13 @@ def read_plan_bytes(path: Path) -> bytes:
         ) from None
 
 
-def _text(source: bytes) -> str:
+def decoded(source: bytes) -> str:
     return io.TextIOWrapper(io.BytesIO(source), json.detect_encoding(source)).read()
 
 
 def parse_tables(source: bytes) -> dict[str, Any]:
     try:
-        return tomli.loads(_text(source))
+        return tomli.loads(decoded(source))
     except UnicodeDecodeError as error:
         line = source.count(b"\n", 0, error.start) + 1
         raise InputError(f"line {line} is not UTF-8 text. Save the plan as UTF-8.") from None
@@ -60,7 +60,7 @@ def _line_of(source: bytes, key: Sequence[str]) -> int | None:
             return None
     except InputError:
         return None
-    text = _text(source)
+    text = decoded(source)
     mentions = re.finditer(rf"(?<![\w-]){re.escape(key[-1])}(?![\w-])", text)
     for mention in itertools.islice(mentions, _MOST_MENTIONS):
         with contextlib.suppress(tomli.TOMLDecodeError, RecursionError):

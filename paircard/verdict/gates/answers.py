@@ -74,15 +74,20 @@ def divergence(both: Sequence[ReplyPair]) -> Divergence:
     )
 
 
-def answer_checks(evidence: Evidence) -> list[AnswerCheck]:
-    def records(phase: Phase, arm: str, cell: Cell) -> list[Record]:
-        plays = [p for p in evidence.whole(phase) if (p.place.arm, p.place.cell) == (arm, cell)]
-        return [record for played in plays for record in evidence.records_of(played)]
+def untimed(evidence: Evidence, phase: Phase, arm: str, cell: Cell | None = None) -> list[Record]:
+    """In one cell, or in all."""
+    plays = (p for p in evidence.whole(phase) if p.place.arm == arm and cell in (None, p.place.cell))
+    return [record for played in plays for record in evidence.records_of(played)]
 
+
+def answer_checks(evidence: Evidence) -> list[AnswerCheck]:
     checks = []
     for cell in dict.fromkeys(played.place.cell for played in evidence.whole("answers")):
-        reference = records("answers", "baseline", cell)
-        others = records("answers", "candidate", cell), records("repeat", "baseline", cell)
+        reference = untimed(evidence, "answers", "baseline", cell)
+        others = (
+            untimed(evidence, "answers", "candidate", cell),
+            untimed(evidence, "repeat", "baseline", cell),
+        )
         seen = (divergence(reply_pairs(reference, other)) for other in others)
         checks.append(AnswerCheck(cell.workload, int(cell.size), *seen))
     return checks
@@ -90,11 +95,6 @@ def answer_checks(evidence: Evidence) -> list[AnswerCheck]:
 
 def _is_gross(seen: Divergence, usual_share: float) -> bool:
     return seen.early >= _GROSS_COUNT and seen.early_share > usual_share + _GROSS_SHARE
-
-
-def untimed(evidence: Evidence, phase: Phase, arm: str) -> list[Record]:
-    plays = (played for played in evidence.whole(phase) if played.place.arm == arm)
-    return [record for played in plays for record in evidence.records_of(played)]
 
 
 def near_ties_gate(evidence: Evidence) -> Iterator[Finding]:

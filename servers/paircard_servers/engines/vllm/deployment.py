@@ -114,10 +114,11 @@ def _yaml_flags(text: str) -> list[_Flag] | None:
         return None
     flags = list[_Flag]()
     for key, value in settings.items():
-        if isinstance(value, bool):
-            flags += [(f"--{'' if value else 'no-'}{key}", [])] * (
-                value or not str(key).startswith("disable")
-            )
+        if value is True:
+            flags.append((f"--{key}", []))
+        elif value is False:
+            if not str(key).startswith("disable"):  # Those are off unless they are given.
+                flags.append((f"--no-{key}", []))
         elif value not in (None, []):
             listed = value if isinstance(value, list) else [value]
             flags.append(
@@ -154,13 +155,12 @@ def _serving_commands(script: str) -> Iterator[ShellCommand]:
     for line, words, variables in shell_commands(script):
         if words and words[0].startswith("--"):
             raise InputError(f"line {line} begins with a flag. End the line before it with a backslash.")
-        names, mounts = [PurePosixPath(word).name for word in words], dict[str, str]()
-        if {"docker", "podman"} & set(names[:2]) and "run" in words:
+        mounts = dict[str, str]()
+        if {"docker", "podman"} & set(_names(words[:2])) and "run" in words:
             image, words, variables, mounts = _container(words[words.index("run") + 1 :], variables)
-            names = [PurePosixPath(word).name for word in words]
-            if "vllm" in image and "vllm" not in names and not {"-m", "-c", "-lc"} & set(words[:2]):
-                skip = words[:1] == ["serve"]
-                words, names = ["vllm", "serve", *words[skip:]], ["vllm", "serve", *names[skip:]]
+            if "vllm" in image and "vllm" not in _names(words) and not {"-m", "-c", "-lc"} & set(words[:2]):
+                words = ["vllm", *words] if words[:1] == ["serve"] else ["vllm", "serve", *words]
+        names = _names(words)
         if names[:1] in (["echo"], ["printf"], ["pkill"], ["pgrep"]):
             continue
         for at, name in enumerate(names):
@@ -175,6 +175,11 @@ def _serving_commands(script: str) -> Iterator[ShellCommand]:
                     line, [_on_host(word, mounts) for word in one.words], variables | one.variables
                 )
             break
+
+
+def _names(words: list[str]) -> list[str]:
+    """Programs are known by name, in whichever folder they lie."""
+    return [PurePosixPath(word).name for word in words]
 
 
 def _container(
