@@ -22,7 +22,10 @@ WORLDS = (
     World("launched", attached=False),
     World("six cells, five of them clear wins", cells=6),
     World("5% of rounds slowed", slowed=0.05),
-    World("launched, 3% offset, 3 launches at first", attached=False, launches=3, offset=0.03),
+    *(
+        World(f"launched, 3% offset, {count} launches at first", attached=False, launches=count, offset=0.03)
+        for count in (2, 3)
+    ),
     *(
         World(f"launched, {size:.0%} offset, one launch", attached=False, offset=size)
         for size in (0.02, 0.03)

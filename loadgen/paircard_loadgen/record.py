@@ -35,7 +35,7 @@ class Record(msgspec.Struct, omit_defaults=True, gc=False):
     # Under a rate: when it should have been sent.
     due_s: float | None = None
     worker: int = 0
-    # From llama.cpp's `timings`: tokens drafted, those accepted, and prompt tokens it had cached.
+    # Where the reply tells them: tokens drafted, those accepted, and prompt tokens that were cached.
     draft_tokens: int | None = None
     accepted_tokens: int | None = None
     cached_tokens: int | None = None

@@ -86,19 +86,22 @@ def init(path: Path, source: Path | None) -> None:
 @_PLAN
 def check(plan_path: Path) -> None:
     """Check a pair with no GPU and no weights."""
+    from paircard.measure import placement_here, plan_forecast
     from paircard.plan import located, read_plan
     from paircard.preflight import check
+    from paircard.report import Progress
 
     plan, source = read_plan(plan_path)
     with located(plan_path, source):
-        checked = check(plan, plan_path.parent)
+        checked = check(plan, plan_path.parent, say=Progress().say)
     for role, pin in checked.pins.items():
         if pin.files:
-            say(f"{role}: {pin.model} at {pin.revision or 'its folder'}")
+            say(f"{role}: {pin.model}" + (f" at {pin.revision}" if pin.revision else ""))
             say("\n".join(f"  {digest[:16]}  {name}" for name, digest in pin.files.items()))
     for finding in checked.findings:
         say(f"{finding.status:<6} {finding.code}: {finding.message} {finding.remedy or ''}".rstrip())
-    refused = any(finding.blocks for finding in checked.findings)
+    if not (refused := any(finding.blocks for finding in checked.findings)):
+        say(plan_forecast(plan, placement_here(plan, checked)))
     say(
         "This pair cannot run as planned."
         if refused
@@ -134,9 +137,10 @@ def run(plan_path: Path, out: Path, resume: bool, time_budget: float | None, **f
 @main.command()
 @_PLAN
 @OUT
+@click.option("--resume", is_flag=True, help="Continue the tuning in --out.")
 @click.option("--time-budget", type=POSITIVE, metavar="SECONDS", help="For the search and the confirmation.")
 @worker_options
-def tune(plan_path: Path, out: Path, time_budget: float | None, **flags: Any) -> None:
+def tune(plan_path: Path, out: Path, resume: bool, time_budget: float | None, **flags: Any) -> None:
     """Search methods and draft lengths, then confirm the winner on fresh prompts."""
     from paircard.measure import RunOptions
     from paircard.report import Progress
@@ -144,7 +148,7 @@ def tune(plan_path: Path, out: Path, time_budget: float | None, **flags: Any) ->
     from paircard_loadgen import fleet
 
     with Progress() as progress, fleet(flags["workers"], flags["ray"]) as workers:
-        result = tune(plan_path, out, progress, RunOptions(budget_s=time_budget, fleet=workers))
+        result = tune(plan_path, out, progress, RunOptions(resume, time_budget, workers))
     show(result, out)
     sys.exit(_EXITS[result.tuning.outcome])
 

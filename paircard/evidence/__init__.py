@@ -3,7 +3,7 @@
 from paircard.evidence.finding import Finding, Status, Verdict, finding_of, verdict_of
 from paircard.evidence.folder import CARD, CONFIRM, HEADER, MANIFEST, PLAN, RENDERED, SEARCH, SUMMARY
 from paircard.evidence.folder import DamagedError, Folder, arm_folder, most_unpacked
-from paircard.evidence.header import FORMAT, BenchSetup, Declared, RunHeader
+from paircard.evidence.header import FORMAT, METHOD, BenchSetup, Declared, RunHeader
 from paircard.evidence.private import WITHHELD
 from paircard.evidence.replies import PARTS, defect_of, ends_in_loop, ran_past_stop, reply_parts
 from paircard.evidence.store import Batch, Store, locked, partial_name, require_unused, write_file, write_json
@@ -12,11 +12,11 @@ from paircard.evidence.types import Outcome, Phase, Place, Played, Ready, Rejudg
 from paircard.evidence.types import Stopped, TokensCounted
 
 __all__ = [
-    "CARD", "CONFIRM", "FORMAT", "HEADER", "MANIFEST", "PARTS", "PLAN", "RENDERED", "SEARCH", "SUMMARY",
-    "WITHHELD", "Accident", "Arm", "Batch", "BenchSetup", "ConfigFile", "CountedLoad", "DamagedError",
-    "Declared", "Evidence", "Finding", "Folder", "MinimalFile", "MoreRounds", "Outcome", "Phase", "Place",
-    "Played", "Ready", "Rejudged", "RoundDone", "RunHeader", "SetAside", "Status", "Stopped", "Store",
-    "TokensCounted", "Verdict", "arm_folder", "defect_of", "ends_in_loop", "finding_of", "locked",
-    "most_unpacked", "partial_name", "ran_past_stop", "reply_parts", "require_unused", "verdict_of",
+    "CARD", "CONFIRM", "FORMAT", "HEADER", "MANIFEST", "METHOD", "PARTS", "PLAN", "RENDERED", "SEARCH",
+    "SUMMARY", "WITHHELD", "Accident", "Arm", "Batch", "BenchSetup", "ConfigFile", "CountedLoad",
+    "DamagedError", "Declared", "Evidence", "Finding", "Folder", "MinimalFile", "MoreRounds", "Outcome",
+    "Phase", "Place", "Played", "Ready", "Rejudged", "RoundDone", "RunHeader", "SetAside", "Status",
+    "Stopped", "Store", "TokensCounted", "Verdict", "arm_folder", "defect_of", "ends_in_loop", "finding_of",
+    "locked", "most_unpacked", "partial_name", "ran_past_stop", "reply_parts", "require_unused", "verdict_of",
     "write_file", "write_json",
 ]  # fmt: skip

@@ -92,6 +92,7 @@ class Store:
         if folder.has(REQUESTS):
             for (request,) in folder.lines(REQUESTS, Request):
                 self._drawn[request.workload] += request.id >= 0
+                self._padding_saved |= {request.id} if request.id < 0 else set()
             whole_lines, end, _ = folder.read(REQUESTS).rpartition(b"\n")
             write_file(folder.path / REQUESTS, whole_lines + end)
             (folder.path / f"{REQUESTS}.gz").unlink(missing_ok=True)
@@ -105,8 +106,13 @@ class Store:
 
     def shared_batch(self, prompts: Prompts, count: int, seed: int | None = None) -> Batch:
         """The same, made and saved now so that several arms can play them. With `seed`, each gets its own."""
-        draw = self.lazy_batch(prompts, count).draw
-        requests = [draw[at] if seed is None else replace(draw[at], seed=seed + at) for at in range(count)]
+        return self.saved(self.lazy_batch(prompts, count).draw, seed)
+
+    def saved(self, draw: Draw, seed: int | None = None) -> Batch:
+        """Those of its requests that the folder holds already are not saved twice."""
+        requests = [
+            draw[at] if seed is None else replace(draw[at], seed=seed + at) for at in range(len(draw))
+        ]
         with self.saving(draw) as save:
             for request in requests:
                 save(request)

@@ -12,6 +12,7 @@ from paircard.figures.measures import latency_of, succeeded, total_tokens, ttft_
 from paircard.figures.rounds import Paired, RoundFigures
 from paircard.plan import Cell
 from paircard_loadgen import Record
+from paircard_servers import LAUNCHED
 
 # The two arms that a verdict compares.
 ARMS = ("baseline", "candidate")
@@ -85,6 +86,13 @@ class CellData:
 
     def _counts_drafts(self, arm: str) -> bool:
         return any(played.after and played.after.counts_drafts for played in self.plays(arm))
+
+    @property
+    def scheduled_off(self) -> bool:
+        """Whether the plan turns drafts off at this load. Under a rate, at any batch that it may bring."""
+        speculation, slots = self.evidence.plan.speculation, self.cell.concurrency
+        batches = [slots] if slots else [first for first, *_ in speculation.get(LAUNCHED.schedule_key, [])]
+        return any(LAUNCHED.draft_length(speculation, batch) == 0 for batch in batches)
 
     @property
     def lengths_vary(self) -> bool:

@@ -73,7 +73,7 @@ RULES_2 = Rules(
         timed_answers_gate, self_comparison_gate, shorter_answers_gate_2, pooled_tails_gate, looping_gate_2,
         prefix_cache_gate, disturbance_gate_2, stale_cache_gate,
     ),
-    cell_data=_CellData2, judge=_Judge2, replays_accidents=False, tests_sampling=False,
+    cell_data=_CellData2, judge=_Judge2, replays_accidents=False, tests_sampling=False, tunes_by_load=False,
 )  # fmt: skip
 RULES_1 = RULES_2._replace(cell_gates=(baseline_gate_1, *RULES_2.cell_gates[1:]))
 _PHRASES = Phrasebook(Path(__file__).with_name("sentences.toml"))
@@ -104,6 +104,9 @@ KEYS_2 = {
         latency_speedup ttft_ratio throughput_ratio length_ratio acceptance_rate acceptance_by_position
         tokens_per_step drafting_step_share step mode_split diagnosis joules_per_token answers kinds
         findings""",
+    "KindResult": "kind requests latency_speedup tokens_per_chunk",
+    "Tuning": """outcome simulated model hardware winner command holds_at confirmation settings requests
+        grid_requests evidence_sha256""",
 }
 # These keys came later, so a method's files may lack them.
 OPTIONAL_2 = "criteria_declared_first"

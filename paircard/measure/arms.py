@@ -21,15 +21,19 @@ from paircard.evidence import (
     write_json,
 )
 from paircard.measure.launcher import Launcher, Running
+from paircard.measure.turns import DYING_S
 from paircard.plan import Attached, Plan
 from paircard_loadgen import (
     Endpoint,
     InputError,
+    Load,
     MeasureError,
     Record,
+    Request,
     Settings,
     negotiate,
     only_model,
+    records_of,
     served_models,
 )
 from paircard_servers import (
@@ -44,8 +48,8 @@ from paircard_servers import (
     snapshot,
 )
 
-# A server tells its clients that its engine has died a few seconds before its process exits.
-_DYING_S = 10
+# The first request after a sleep finds the server's caches cold, so it is not one of those measured.
+_WAKING = Request(0, "", "", "Count from one to twenty.", 8)
 _IDLE_POLLS, _IDLE_POLL_S = 30, 0.03
 
 
@@ -83,6 +87,11 @@ class LiveArm:
     # A pair's arms are watched and must keep serving. A bench's endpoint only gets its load.
     watched: bool = True
 
+    def take_turn(self) -> None:
+        """Where the arms have the GPU in turn, it is this one's from now on."""
+        if _woken(self.running):
+            records_of(Load(self.endpoint, self.settings, [_WAKING]))
+
     @contextlib.contextmanager
     def watching(self, hangs_up: bool = False) -> Iterator[dict[str, Any]]:
         """Once the block has ended, the dict holds what counters, log and GPU showed, as fields of Played."""
@@ -114,7 +123,7 @@ class LiveArm:
             healthy = False
         try:
             if self.running:
-                self.running.process.check_alive("died", 0 if healthy else _DYING_S)
+                self.running.process.check_alive("died", 0 if healthy else DYING_S)
         except MeasureError as error:
             withheld = f"The {self.name} server died. To see its last words, run without load.private."
             raise MeasureError(withheld) if private else error from None
@@ -145,15 +154,18 @@ def serving(
             plan, base or Path()
         )
         arms = {}
-        for name in names:
+        for name in reversed(names):  # The one that is awake at the end is then needed first.
+            _woken(running.get(name))
             with _blaming(name, running.get(name)):
                 settings = negotiate(
                     endpoints[name], _settings(plan, name, endpoints[name]), plan.load.timeout
                 )
             arms[name] = LiveArm(name, endpoints[name], settings, running.get(name))
+        arms = {name: arms[name] for name in names}
         dialect = min(arm.settings.dialect for arm in arms.values())
         for arm in arms.values():
             arm.settings = replace(arm.settings, dialect=dialect)
+            _woken(arm.running)
             with _blaming(arm.name, arm.running):
                 _prove(arm, store, plan.load.timeout)
         if plan.load.private:  # From here on, a log may quote a prompt in an error.
@@ -168,13 +180,17 @@ def serving(
                 )
 
 
+def _woken(running: Running | None) -> bool:
+    return bool(running and running.turns and running.turns.give_to(running.process))
+
+
 @contextlib.contextmanager
 def _blaming(name: str, running: Running | None) -> Iterator[None]:
     try:
         yield
     except MeasureError as error:
         if running:
-            running.process.check_alive("died on its first request", _DYING_S)
+            running.process.check_alive("died on its first request", DYING_S)
         raise MeasureError(f"The {name} does not serve. {error}") from None
 
 

@@ -91,7 +91,8 @@ class Harness:
         return self.last_round
 
     def require_fit(self, arm: LiveArm) -> None:
-        for prompts in self.prompts.values():
+        for prompts in (own for own in self.prompts.values() if own.file):
+            arm.take_turn()
             require_fit(
                 arm.endpoint, arm.settings, prompts, self.traffic.load.timeout, self.traffic.load.private
             )
@@ -142,6 +143,7 @@ class Harness:
             if record.part == "judged":
                 tick(record.ended_s)
 
+        arm.take_turn()
         try:
             with (
                 arm.watching(hangs_up=isinstance(load.schedule, SteadySlots | SteadyArrivals)) as seen,

@@ -1,13 +1,14 @@
 """Starting and stopping the servers of a plan."""
 
 import contextlib
-import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from paircard.evidence import Store, arm_folder, write_json
-from paircard.measure.placement import lay_out
+from paircard.measure.placement import Footprint, Layout, lay_out
+from paircard.measure.starting import wait_until_ready
+from paircard.measure.turns import Turns
 from paircard.plan import Plan
 from paircard.preflight import Checked
 from paircard_loadgen import InputError
@@ -17,6 +18,7 @@ from paircard_servers import (
     Gpu,
     ServerProcess,
     Serving,
+    free_host_gib,
     gpu_processes,
     local_hardware,
     scrub,
@@ -32,6 +34,23 @@ class Running:
     # As NVML numbers them: all of this launch's processes, and this server's if that can be told.
     launch_pids: set[int]
     own_pids: set[int]
+    # Where the servers of a launch have the GPU in turn.
+    turns: Turns | None = None
+
+
+def _layout(plan: Plan, checked: Checked, placement: str) -> Layout:
+    gpus = visible_gpus()
+    size = Footprint.of(plan, checked.serving) if gpus else Footprint(None)
+    return lay_out(plan, placement, gpus, size, free_host_gib())
+
+
+def placement_here(plan: Plan, checked: Checked) -> str | None:
+    """The one that a run on this machine would get. None if the plan seems meant for another machine."""
+    if plan.attached or plan.engine.placement != "auto":
+        return "attached" if plan.attached else plan.engine.placement
+    with contextlib.suppress(InputError):
+        return _layout(plan, checked, "auto").placement if visible_gpus() else None
+    return None
 
 
 class Launcher:
@@ -42,13 +61,9 @@ class Launcher:
                 f"({LAUNCHED.install_command}), set engine.python to an interpreter that has it, "
                 "or attach with [baseline] and [candidate]."
             )
-        self._plan, self._checkpoints, self._installation = plan, checked.checkpoints, checked.installation
-        gpus = visible_gpus()
-        sizes = [
-            self._checkpoints[r].weights_gib() for r in ("target", "draft") if gpus and r in self._checkpoints
-        ]
-        weights = sum(filter(None, sizes)) if sizes and sizes[0] else None
-        self.layout = lay_out(plan, placement, gpus, weights)
+        self._plan, self._installation = plan, checked.installation
+        self._checkpoints, self._args = dict(checked.serving.checkpoints), checked.serving.args
+        self.layout = _layout(plan, checked, placement)
         self.version = checked.installation.version
         self.hardware = local_hardware(self.layout.gpus["candidate"])
         models = {tuple(local_hardware(own).gpus) for own in self.layout.gpus.values()}
@@ -62,11 +77,11 @@ class Launcher:
     def command(self, arm: str) -> Command:
         plan, checkpoints = self._plan, self._checkpoints
         if arm == "draft":
-            checkpoints = checkpoints | {"target": checkpoints["draft"]}
+            checkpoints = checkpoints | {"target": checkpoints.get("draft") or checkpoints["head"]}
         mode = self._mode if self._mode and arm in ("control", "draft") else Command([])
         speculation = plan.speculation if arm == "candidate" and plan.speculates else None
         serving = Serving(
-            plan.target.model, checkpoints, [*self.layout.args, *plan.engine.args, *mode.argv], speculation
+            plan.target.model, checkpoints, [*self._args, *self.layout.args, *mode.argv], speculation
         )
         base = LAUNCHED.command(serving, self._installation)
         env = {**plan.engine.env, **base.env, **mode.env}
@@ -87,18 +102,24 @@ class Launcher:
         groups = [[arm] for arm in arms]
         if self.layout.start_together:  # The further arms need to know the candidate's mode first.
             groups = [group for group in (list(arms[:2]), list(arms[2:])) if group]
+        timeout_s = self._plan.engine.startup_timeout
+        turns = Turns(timeout_s) if self.layout.placement == "swap" and len(arms) > 1 else None
         try:
             for group in groups:
-                say(f"Starting {' and '.join(group)}; a cold start takes minutes.")
                 gpus = [gpu for arm in group for gpu in self.layout.gpus[arm]]
                 before = gpu_processes(gpus).keys()
                 for arm in group:
-                    started[arm] = Running(self._start(arm, store), self.layout.gpus[arm], launch_pids, set())
-                self._await([started[arm].process for arm in group])
+                    started[arm] = Running(
+                        self._start(arm, store), self.layout.gpus[arm], launch_pids, set(), turns
+                    )
+                wait_until_ready([started[arm].process for arm in group], timeout_s, say)
                 for arm in group:
                     _claim_pids(started[arm], set(before), alone=len(group) == 1 or self._apart)
                 if "candidate" in group and len(self._plan.arms) > 2:
                     self._mode = LAUNCHED.same_mode(started["candidate"].process)
+                if turns:  # The last one too: what a first sleep changes must be over before the warm-up.
+                    say(f"  {group[0]}: going to sleep.")
+                    turns.put_to_sleep(started[group[0]].process)
             yield started
         finally:
             for server in started.values():
@@ -118,11 +139,6 @@ class Launcher:
             home / "command.json", {"argv": argv, "env": {k: scrub(v) for k, v in command.env.items()}}
         )
         return ServerProcess(arm, command, home / "server.log", LAUNCHED.cause_of_death)
-
-    def _await(self, processes: list[ServerProcess]) -> None:
-        # Every one is asked each time, so that a death is reported while its neighbour still starts.
-        while False in [process.is_ready(self._plan.engine.startup_timeout) for process in processes]:
-            time.sleep(0.2)
 
 
 def _claim_pids(server: Running, before: set[int], alone: bool) -> None:

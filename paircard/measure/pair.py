@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from paircard.evidence import Declared, Folder, RunHeader, Store, locked, require_unused
 from paircard.measure.arms import attached_endpoints
+from paircard.measure.forecast import plan_forecast
 from paircard.measure.harness import Harness, conduct, new_result
 from paircard.measure.launcher import Launcher
 from paircard.measure.protocol import Study
@@ -23,6 +24,11 @@ from paircard.verdict import Looks
 from paircard_loadgen import Fleet, InputError
 from paircard_servers import gpu_processes
 from paircard_workloads import Prompts
+
+# Notes for which a user may want to stop the run before it takes the GPU.
+_SAID_AT_ONCE = (
+    "context_reduced", "control_is_copy", "engine_doubt", "flags_unknown", "prompt_file", "prompts_repeat",
+)  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -38,6 +44,7 @@ class RunOptions:
 def run_pair(plan_path: Path, out: Path, progress: Progress, options: RunOptions | None = None) -> Analysis:
     options = options or RunOptions()
     deadline, fleet = time.monotonic() + (options.budget_s or math.inf), options.fleet
+    progress.stage("checks")
     plan, source = read_plan(plan_path)
     base = options.base or plan_path.parent
     fleet.reserve(max(plan.load.concurrency, default=None))
@@ -48,7 +55,10 @@ def run_pair(plan_path: Path, out: Path, progress: Progress, options: RunOptions
                 f"{others} other processes hold the GPU. Rounds in which they compute decide nothing."
             )
         harness = Harness(store, store.folder.header().traffic, prompts, fleet, progress)
-        return conduct(store, Study(harness, launcher, deadline, base).run, Analysis)
+        result = conduct(store, Study(harness, launcher, deadline, base).run, Analysis)
+        if result.card and result.card.cells:
+            progress.say_stages()
+        return result
 
     if options.resume and never_began(out, source):
         progress.say(f"Nothing was measured in {out}, so the run begins anew.")
@@ -69,13 +79,15 @@ def run_pair(plan_path: Path, out: Path, progress: Progress, options: RunOptions
     attached_endpoints(plan, base)  # A missing variable or CA file is said before the folder is made.
     # An attached server's model need not be on the hub, so the hub is not waited for.
     with located(plan_path, source):
-        checked = check(plan, base, offline=plan.attached)
+        checked = check(plan, base, offline=plan.attached, say=progress.say)
     refused = any(finding.blocks for finding in checked.findings)
     launcher = None if plan.attached or refused else Launcher(plan, checked, plan.engine.placement)
     for finding in checked.findings:
-        if finding.status == "note" and finding.code in ("prompt_file", "prompts_repeat"):
+        if finding.status == "note" and finding.code in _SAID_AT_ONCE:
             progress.say(finding.message)
     header = pair_header(plan, source, checked, launcher, options.declared)
+    if not refused:
+        progress.say(plan_forecast(plan, header.placement))
     with new_result(out, header, source, reuse=options.resume) as store:
         return study(store, launcher, checked.prompts)
 

@@ -3,30 +3,24 @@
 import contextlib
 import itertools
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from paircard.evidence import Batch, Outcome, Phase, RoundDone
 from paircard.figures import ARMS
 from paircard.measure.arms import LiveArm, serving
+from paircard.measure.forecast import Timekeeper
 from paircard.measure.harness import Harness
 from paircard.measure.launcher import Launcher
 from paircard.plan import Cell
 from paircard.report import in_words
 from paircard.result import METHODS
 from paircard.verdict import Standing, accident_finding, new_accidents
-from paircard_loadgen import Dialect
+from paircard_loadgen import Dialect, Record
 from paircard_servers import Hardware
 
-# At concurrency 1: one prompt of each kind of task in the largest workload.
-_FEWEST_ANSWERS = 4
-# The concurrency at which answers are compared under load, for a plan that has only rates.
-_ANSWERS_UNDER_RATES = 16
-# Of each workload, for the test of sampling; and the least concurrency at which they are drawn.
-_SAMPLES, _SAMPLES_AT_ONCE = 32, 8
-# A steady closed loop spends about this many further requests on each slot.
-_PADDING_A_SLOT = 2.5
+_STAGES = {"warmup": "warm-up", "answers": "answers", "samples": "sampling", "timed": "rounds"}
 
 
 class _Game(NamedTuple):
@@ -53,9 +47,10 @@ class Study:
         self._plan, self._looks = self._evidence.plan, self._standing.looks
         harness.last_round = max((place.round for place in self._evidence.records), default=0)
         self._fitted: set[str] = set()
-        # How long each arm takes for a round of each cell, and how long a launch takes to begin.
-        self._seconds: dict[tuple[str, Cell], float] = {}
+        self._times = Timekeeper(self._plan)
+        # How long a launch takes to begin, with its warm-up.
         self._start_s = 0.0
+        self._said_thinking = False
 
     def _take_stock(self) -> None:
         self._evidence = self._store.folder.evidence()
@@ -115,7 +110,9 @@ class Study:
             began = time.monotonic()
             with self._serving([name]) as arms:
                 self._play(warm_up, arms)
-                self._start_s += time.monotonic() - began
+                self._start_s += (start_s := time.monotonic() - began)
+                if name == order[0] and not self._evidence.whole("timed"):
+                    self._announce(len(order) * start_s, spent_s=start_s)
                 for one in rounds:
                     self._play(one, arms)
                 probes += self._search(arms)
@@ -128,12 +125,15 @@ class Study:
 
     @contextlib.contextmanager
     def _serving(self, names: Sequence[str]) -> Iterator[dict[str, LiveArm]]:
+        self._progress.stage("starts")
         with serving(self._plan, names, self._launcher, self._store, self._progress.say, self._base) as live:
             for name in ARMS:
                 if name in live and name not in self._fitted:
                     self._fitted.add(name)
                     self._harness.require_fit(live[name])
+            self._progress.say("Warming up.")
             yield live
+            self._progress.stage("stopping and writing")
 
     @property
     def _rounds_done(self) -> int:
@@ -160,15 +160,11 @@ class Study:
         phase: Phase = "samples" if plan.sampling.temperature > 0 else "answers"
         if self._evidence.whole(phase) or (phase == "samples" and not self._rules.tests_sampling):
             return []
-        highest, seed = max(plan.load.concurrency, default=_ANSWERS_UNDER_RATES), None
-        if phase == "samples":
-            counts, seed = {min(max(highest, _SAMPLES_AT_ONCE), _SAMPLES): _SAMPLES}, plan.sampling.seed
-        elif plan.load.steady:
-            counts = {highest: max(2 * _FEWEST_ANSWERS, highest), 1: _FEWEST_ANSWERS}
-        else:  # Two for each slot: rounding differs most in steps that take in new requests beside old ones.
-            counts = {level: max(_FEWEST_ANSWERS, 2 * level) for level in (1, highest)}
-        cells = [Cell(workload.name, level) for workload in plan.workload for level in sorted(counts)]
-        games = [_Game(cell, list(ARMS), self._batch(cell, counts[int(cell.size)], seed)) for cell in cells]
+        seed = plan.sampling.seed if phase == "samples" else None
+        games = [
+            _Game(cell, list(ARMS), self._batch(cell, count, seed))
+            for cell, count in plan.compared_requests().items()
+        ]
         return [_Round(self._harness.next_round(), phase, games)]
 
     def _timed(self, rounds_done: dict[Cell, int]) -> _Round:
@@ -183,26 +179,29 @@ class Study:
         return _Round(self._harness.next_round(), "timed", games)
 
     def _play(self, one: _Round, live: dict[str, LiveArm]) -> None:
-        for cell, names, batch in one.games:
-            for arm in (live[name] for name in names if name in live):
-                if one.phase == "samples" and arm.settings.dialect < Dialect.EXTENDED:
-                    continue  # It would give no token ids.
-                wall_s = self._harness.play(arm, one.phase, one.number, cell, batch).timing.wall_s
-                if one.phase == "timed":
-                    self._seconds[arm.name, cell] = wall_s
-                elif one.phase == "warmup":
-                    padding = _PADDING_A_SLOT * cell.size if self._plan.load.steady and cell.size > 1 else 0
-                    requests = self._plan.requests_per_round(cell) + padding
-                    self._seconds[arm.name, cell] = wall_s * requests / len(batch.requests)
-                elif (one.phase, arm.name) == ("answers", "baseline"):
-                    backwards = [batch.requests[at] for at in reversed(range(len(batch.requests)))]
-                    self._harness.play(arm, "repeat", one.number, cell, batch._replace(requests=backwards))
+        self._progress.stage(_STAGES[one.phase])
+        loads = [(at, name, game) for game in one.games for at, name in enumerate(game.arms) if name in live]
+        if self._evidence.header.placement == "swap":  # Each arm plays all its cells in one turn.
+            loads.sort(key=lambda load: load[:2])
+        for _, name, (cell, _, batch) in loads:
+            if one.phase == "samples" and live[name].settings.dialect < Dialect.EXTENDED:
+                continue  # It would give no token ids.
+            self._play_load(live[name], one.phase, one.number, cell, batch)
+            if (one.phase, name) == ("answers", "baseline"):
+                backwards = [batch.requests[at] for at in reversed(range(len(batch.requests)))]
+                self._play_load(live[name], "repeat", one.number, cell, batch._replace(requests=backwards))
+
+    def _play_load(self, arm: LiveArm, phase: Phase, number: int, cell: Cell, batch: Batch) -> None:
+        began, records = time.monotonic(), list[Record]()
+        played = self._harness.play(arm, phase, number, cell, batch, None if phase == "timed" else records)
+        self._times.note(arm.name, phase, cell, records, played.timing.wall_s, time.monotonic() - began)
 
     def _search(self, live: dict[str, LiveArm]) -> list[int]:
         """Each arm's capacity on each workload, once in a run. Gives the numbers of the rounds."""
         plan, rounds = self._plan, list[int]()
         if not plan.sought or self._evidence.whole("search"):
             return []
+        self._progress.stage("search")
         by_rate = plan.sought.search == "rate"
         first = (
             (None, min(plan.load.rate, default=1))
@@ -219,6 +218,7 @@ class Study:
 
     def _close(self, numbers: Sequence[int]) -> None:
         """From here on these rounds count, but for the cells in which they met an accident."""
+        began = time.monotonic()
         if self._rules.replays_accidents:
             for aside in new_accidents(self._store.folder.evidence(), numbers):
                 self._store.note(aside)
@@ -226,11 +226,23 @@ class Study:
         for number in numbers:
             self._store.note(RoundDone(number))
         self._take_stock()
+        self._times.round_overhead_s = time.monotonic() - began
+        thinking = (f for cell in self._standing.cells for f in cell.findings if f.code == "still_reasoning")
+        if not self._said_thinking and (found := next(thinking, None)):
+            self._said_thinking, worded = True, in_words(found)
+            self._progress.say(f"{Cell.of(found)}: {worded.message} {worded.remedy}")
+        self._announce(self._start_s)
+
+    def _announce(self, start_s: float, spent_s: float = 0) -> None:
+        """Says how far the run is. `spent_s` of the launch that is due have passed already."""
         done, looks, cells = self._rounds_done, self._looks, self._standing.open_cells
-        extending = done >= looks.minimum
-        goal = looks.maximum if extending else looks.minimum
+        likely = self._times.likely_rounds(looks)
+        extending = done >= likely
+        goal = looks.maximum if extending else likely
         launches = max(0, goal - done) // looks.per_launch if looks.per_launch else 0
-        remaining_s = max(1, goal - done) * self._round_s() + launches * self._start_s
+        if not (done or spent_s):  # The first launch is under way.
+            launches = max(0, launches - 1)
+        remaining_s = max(1, goal - done) * self._round_s() + launches * start_s - spent_s
         if not cells:
             self._progress.advance(f"Round {done} was the last.", 1.0, None)
         elif extending:
@@ -242,8 +254,7 @@ class Study:
             )
 
     def _round_s(self) -> float:
-        arms: Iterable[str] = self._arms(self._rounds_done)
-        return sum(self._seconds.get(key, 0) for key in itertools.product(arms, self._standing.open_cells))
+        return self._times.round_s(self._arms(self._rounds_done), self._standing.open_cells)
 
     def _out_of_time(self, next_s: float) -> bool:
         return time.monotonic() + next_s > self._deadline

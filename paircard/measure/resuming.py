@@ -9,7 +9,7 @@ from paircard.evidence import HEADER, MANIFEST, PLAN, Evidence, Folder, MoreRoun
 from paircard.measure.arms import attached_endpoints
 from paircard.measure.launcher import Launcher
 from paircard.plan import Plan, parse_tables
-from paircard.preflight import check
+from paircard.preflight import Checked, check
 from paircard.result import Analysis, first_difference, require_intact
 from paircard_loadgen import InputError
 from paircard_servers import effective_config, engine_version
@@ -55,23 +55,40 @@ def reopen(
             f"The pair in {folder.path} failed its checks, so there is nothing to resume. Fix the plan."
         )
     prompts, more = plan.read_prompts(base), _more_rounds(evidence, wanted)
-    for name, digest in prompt_hashes(prompts).items():
-        if digest != header.prompts_sha256.get(name):
-            raise InputError(f"The prompts in {plan.workload_named(name).file} have changed since. {_AFRESH}")
     if header.placement == "attached":
+        _require_same_prompts(evidence, prompts)
         _require_same_servers(plan, evidence, base)
         return None, prompts, more
     checked = check(plan, base, pinned=header.pins, prompts=prompts)
-    launcher = Launcher(plan, checked, header.placement)
+    require_same_setup(evidence, checked, launcher := Launcher(plan, checked, header.placement))
+    return launcher, prompts, more
+
+
+def _require_same_prompts(evidence: Evidence, prompts: dict[str, Prompts]) -> None:
+    for name, digest in prompt_hashes(prompts).items():
+        if digest != evidence.header.prompts_sha256.get(name):
+            file = evidence.plan.workload_named(name).file
+            raise InputError(f"The prompts in {file} have changed since. {_AFRESH}")
+
+
+def require_same_setup(evidence: Evidence, checked: Checked, launcher: Launcher) -> None:
+    """The prompts, engine, GPU and models of launched servers."""
+    header = evidence.header
+    _require_same_prompts(evidence, checked.prompts)
     gpus = [launch.hardware.gpus for launch in evidence.launches] or [launcher.hardware.gpus]
     for what, then, today in (
         ("engine version", header.installed_version, launcher.version),
         ("GPU model", gpus[0], launcher.hardware.gpus),
-        ("model", msgspec.to_builtins(header.pins), msgspec.to_builtins(checked.pins)),
+        (
+            "model",
+            *(
+                msgspec.to_builtins({r: own.get(r) for r in header.pins})
+                for own in (header.pins, checked.pins)
+            ),
+        ),
     ):
         if change := first_difference(then, today):
             raise InputError(f"The {what} has changed since this run began: {change}. {_AFRESH}")
-    return launcher, prompts, more
 
 
 def _without_rounds(source: bytes) -> dict[str, Any]:

@@ -17,7 +17,7 @@ from paircard_servers import LAUNCHED, names_a_secret
 _DEFAULT_MAX_ROUNDS = 20
 # The speculation methods that need each key.
 _NEEDS = {
-    "model": ("draft_model", "eagle", "eagle3", "medusa", "mlp_speculator"),
+    "model": ("draft_model", "medusa", "mlp_speculator"),
     "num_speculative_tokens": ("draft_model", "ngram", "ngram_gpu"),
 }
 
@@ -53,12 +53,14 @@ def _speculation_problems(plan: Plan) -> Iterator[SettingError]:
     """Its keys and types are checked later, against the engine's own schema."""
     table = plan.speculation
     for key in ["method", *(key for key, methods in _NEEDS.items() if table.get("method") in methods)]:
-        if key not in table:
+        if key not in table and not (key == "model" and "subfolder" in table):
             others = table.keys() - {"method", *_NEEDS}
             alike = [name for name in others if nearest(name, [*_NEEDS, "method", "prompt_lookup"]) == key]
             remedy = f"Is '{alike[0]}' meant to be it?" if alike else "Add it."
             yield SettingError(f"speculation.{key}", f" is missing. {remedy}")
-    for key in ("method", "model", "revision"):
+    if {"model", "subfolder"} <= table.keys():
+        yield SettingError("speculation.subfolder", " is a folder of the target's. Remove it, or the model.")
+    for key in ("method", "model", "revision", "subfolder"):
         if key in table and not (isinstance(table[key], str) and table[key]):
             yield SettingError(f"speculation.{key}", ": expected a name in quotes.")
     if not plan.speculates and len(table) > 1:

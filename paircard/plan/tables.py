@@ -10,12 +10,18 @@ from paircard.plan.traffic import Name, Positive, Traffic
 from paircard_servers import LAUNCHED, Needs
 
 Fraction = Annotated[float, Meta(ge=0, le=1)]
-Placement = Literal["together", "alternate", "separate"]
+Placement = Literal["together", "swap", "alternate", "separate"]
 
 # The speculation method of a plan that measures a baseline against itself.
 NO_SPECULATION = "none"
 # The widest spread of any cell in results/h100-baseline-against-itself, rounded up.
 DEFAULT_LAUNCH_ALLOWANCE = 0.03
+# At concurrency 1: one prompt of each kind of task in the largest workload.
+_ONE_OF_EACH_KIND = 4
+# The concurrency at which answers are compared under load, for a plan that has only rates.
+_ANSWERS_UNDER_RATES = 16
+# Of each workload, for the test of sampling; and the least concurrency at which they are drawn.
+_SAMPLES, _SAMPLES_AT_ONCE = 32, 8
 
 
 class Target(msgspec.Struct, frozen=True):
@@ -108,6 +114,23 @@ class Plan(Traffic, frozen=True):
 
     def warm_up_requests(self, cell: Cell) -> int:
         return max(2, cell.concurrency or self.requests_per_round(cell) // 4)
+
+    def compared_requests(self) -> dict[Cell, int]:
+        """For the untimed round that compares greedy answers, or tests sampled ones."""
+        highest = max(self.load.concurrency, default=_ANSWERS_UNDER_RATES)
+        if self.sampling.temperature > 0:
+            counts = {min(max(highest, _SAMPLES_AT_ONCE), _SAMPLES): _SAMPLES}
+        elif self.load.steady:
+            counts = {highest: max(2 * _ONE_OF_EACH_KIND, highest), 1: _ONE_OF_EACH_KIND}
+        else:  # Two for each slot: rounding differs most in steps that take in new requests beside old ones.
+            counts = {level: max(_ONE_OF_EACH_KIND, 2 * level) for level in (1, highest)}
+        return {Cell(own.name, level): counts[level] for own in self.workload for level in sorted(counts)}
+
+    def usual_requests(self, cell: Cell, searching: bool = False) -> int:
+        """Requests one after another take longest and vary least. Beside heavier loads, a few will do."""
+        if cell.concurrency == 1 and self.load.steady and len(self.load.levels) > 1 and not searching:
+            return _ONE_OF_EACH_KIND
+        return super().usual_requests(cell, searching)
 
     def requests_per_round(self, cell: Cell) -> int:
         """Never fewer than the concurrency, which would then not be reached."""

@@ -2,35 +2,28 @@
 
 import math
 from collections.abc import Iterator
-from typing import Any
 
 from paircard.evidence import Finding, finding_of
 from paircard.plan import Plan
 from paircard.preflight.counting import TokenCounter
 from paircard.preflight.fit import at_risk, text_of
 from paircard_loadgen import InputError
-from paircard_servers import Checkpoint
+from paircard_servers import Abilities, Checkpoint, Serving
 from paircard_workloads import Prompts
 
 
-def _positions(config: dict[str, Any]) -> int | None:
-    """The trained context, stretched by rope scaling where the config counts from the original."""
-    length = config.get("max_position_embeddings") or config.get("n_positions")
-    scaling = config.get("rope_scaling") or config.get("rope_parameters")
-    if not isinstance(length, int):
-        return None
-    if isinstance(scaling, dict) and isinstance(factor := scaling.get("factor"), int | float):
-        return max(length, int(scaling.get("original_max_position_embeddings", length) * factor))
-    return length
-
-
 def check_context(
-    plan: Plan, prompts: dict[str, Prompts], checkpoints: dict[str, Checkpoint]
+    plan: Plan, prompts: dict[str, Prompts], serving: Serving, abilities: Abilities, known: bool
 ) -> Iterator[Finding]:
-    target, draft = checkpoints["target"], checkpoints.get("draft")
-    limit = plan.needs.context_tokens or _positions(target.config())
-    lengths = (_positions(draft.config()) if draft else None, plan.speculation.get("max_model_len"))
-    draft_limit = min(filter(None, lengths), default=None)
+    """`known`: the abilities are those of the engine that will serve, and no guess."""
+    checkpoints, target = serving.checkpoints, serving.checkpoints["target"]
+    limit = plan.needs.context_tokens or target.positions()
+    trained = serving.drafter.positions() if serving.drafter else None
+    lengths = (trained, plan.speculation.get("max_model_len"))
+    draft_limit = min(filter(None, lengths[abilities.stretches_draft :]), default=None)
+    cuts = abilities.cuts_context and not abilities.stretches_draft and not plan.attached
+    if cuts and limit and draft_limit and draft_limit < limit:
+        yield finding_of("note", "context_reduced", baseline=int(limit), candidate=draft_limit)
     if needs := {name: tokens for name, own in prompts.items() if (tokens := own.context_tokens)}:
         name = max(needs, key=needs.__getitem__)
         facts = {"workload": name, "needs": needs[name]}
@@ -40,6 +33,10 @@ def check_context(
             yield finding_of("reject", "draft_context_too_short", **facts, limit=draft_limit)
         elif draft_limit:
             yield finding_of("pass", "draft_context", **facts, limit=draft_limit)
+        elif trained and trained < needs[name]:
+            yield finding_of(
+                "note", "draft_context", **facts, limit=trained, case="stretched" if known else "guessed"
+            )
     # An attached server's limit is its own, and it is asked.
     if (limit or draft_limit) and not plan.attached and "truncate_prompt_tokens" not in plan.load.body:
         for own in prompts.values():

@@ -1,8 +1,9 @@
 """Everything that can be known about a pair with no GPU and no weights."""
 
+import hashlib
 import itertools
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,7 +14,7 @@ from paircard.preflight.vocabulary import check_vocabulary
 from paircard.report import in_words
 from paircard.verdict import Looks
 from paircard_loadgen import InputError, SettingError
-from paircard_servers import LAUNCHED, Checkpoint, Installation, Pin, Serving, resolve
+from paircard_servers import LAUNCHED, Abilities, Checkpoint, Installation, Pin, Serving, resolve
 from paircard_workloads import Prompts
 
 _KEYS = {"target": "target.model", "draft": "speculation.model", "tokenizer": "engine.args"}
@@ -22,8 +23,10 @@ _KEYS = {"target": "target.model", "draft": "speculation.model", "tokenizer": "e
 @dataclass(frozen=True)
 class Checked:
     installation: Installation | None
-    # By role: target, draft, and tokenizer where engine.args names another.
-    checkpoints: dict[str, Checkpoint]
+    # The candidate, with the full path of each file that its arguments name.
+    serving: Serving
+    abilities: Abilities
+    # Of the checkpoints and of those files, by role.
     pins: dict[str, Pin]
     findings: list[Finding]
     prompts: dict[str, Prompts]
@@ -35,17 +38,17 @@ def check(
     offline: bool = False,
     pinned: dict[str, Pin] | None = None,
     prompts: dict[str, Prompts] | None = None,
+    say: Callable[[str], None] | None = None,
 ) -> Checked:
     """`base` is the plan's folder. `pinned` holds a resumed run to the commits that it began with.
 
-    `prompts` are the plan's, if they have been read already.
+    `prompts` are the plan's, if they have been read already. With `say`, the installed engine is asked too.
     """
     prompts = prompts or plan.read_prompts(base)
     python = str(Path(plan.engine.python).expanduser()) if plan.engine.python else sys.executable
     installation = None if plan.attached else LAUNCHED.find(python)
     table = plan.speculation if plan.speculates else None
-    # A typo in the table is named before any model is fetched.
-    list(LAUNCHED.check(Serving(plan.target.model, {}, plan.engine.args, table), installation))
+    LAUNCHED.check_keys(table or {}, installation)  # A typo is named before any model is fetched.
     checkpoints, pins, findings = {}, {}, []
     for role, (model, revision) in _wanted(plan).items():
         if pinned and role in pinned:
@@ -58,14 +61,40 @@ def check(
                 raise SettingError(_KEYS[role], f": {error}") from None
             pins[role] = Pin(model)
             findings.append(finding_of("note", "as_declared", case="missing", role=role, model=model))
-    serving = Serving(plan.target.model, checkpoints, plan.engine.args, table)
-    findings += itertools.starmap(Finding, LAUNCHED.check(serving, installation))
-    if target := checkpoints.get("target"):
-        findings += check_context(plan, prompts, checkpoints)
-        if (draft := checkpoints.get("draft")) and plan.speculation_method == "draft_model":
-            findings += check_vocabulary(plan, target, checkpoints.get("tokenizer", target), draft)
+    target = checkpoints.get("target")
+    if head := target and _head(plan, target, offline):
+        checkpoints["head"], pins["head"] = head, head.pin
+    args, files = LAUNCHED.locate_files([] if plan.attached else plan.engine.args, base)
+    for role, file in files.items():
+        pins[role] = Pin(file.name, files={file.name: hashlib.sha256(file.read_bytes()).hexdigest()})
+    serving = Serving(plan.target.model, checkpoints, args, table)
+    abilities = LAUNCHED.abilities(serving, installation)
+    if installation and say:
+        say(f"Asking {LAUNCHED.name} whether it takes the plan. It needs up to a minute to load.")
+    observed = LAUNCHED.check(serving, installation, plan.engine.env if say else None)
+    findings += itertools.starmap(Finding, observed)
+    if target:
+        findings += check_context(plan, prompts, serving, abilities, known=installation is not None)
+        if serving.drafter and plan.speculation_method == "draft_model":
+            tokenizer = checkpoints.get("tokenizer", target)
+            findings += check_vocabulary(
+                plan, target, tokenizer, serving.drafter, abilities.vocabulary_bridge
+            )
+    if installation and plan.diagnosis.control and not abilities.changes_mode:
+        findings.append(finding_of("note", "control_is_copy"))
+    if LAUNCHED.remembers(plan.speculation):
+        findings.append(finding_of("note", "remembered", case="method", method=plan.speculation_method))
     findings += [finding for workload in prompts.values() for finding in _supply(plan, workload)]
-    return Checked(installation, checkpoints, pins, list(map(in_words, findings)), prompts)
+    return Checked(installation, serving, abilities, pins, list(map(in_words, findings)), prompts)
+
+
+def _head(plan: Plan, target: Checkpoint, offline: bool) -> Checkpoint | None:
+    folder, required = LAUNCHED.head_folder(plan.speculation) or (None, False)
+    head = target.within(folder, offline) if folder else None
+    if required and not head and not plan.attached:
+        complaint = f": {target.pin.model} has no {folder}/config.json. Correct it, or name a model instead."
+        raise SettingError("speculation.subfolder", complaint)
+    return head
 
 
 def _supply(plan: Plan, prompts: Prompts) -> Iterator[Finding]:

@@ -11,9 +11,11 @@ _SHOWN = 5
 
 
 def check_vocabulary(
-    plan: Plan, target: Checkpoint, tokenizer: Checkpoint, draft: Checkpoint
+    plan: Plan, target: Checkpoint, tokenizer: Checkpoint, draft: Checkpoint, bridge: str | None
 ) -> Iterator[Finding]:
+    """`bridge` is the key with which the engine would take another vocabulary."""
     status: Status = "note" if plan.speculation.get("use_heterogeneous_vocab") else "reject"
+    way = {"way": {"case": "bridge", "key": bridge} if bridge else ""}
     ours, theirs = read_vocabulary(tokenizer), read_vocabulary(draft)
     same = True
     if ours and theirs:
@@ -23,7 +25,9 @@ def check_vocabulary(
                 {"case": "id", "id": at, "target": ours.tokens.get(at), "draft": theirs.tokens.get(at)}
                 for at in differing[:_SHOWN]
             ]
-            yield finding_of(status, "vocab_mismatch", differing=len(differing), ids=len(ids), first=first)
+            yield finding_of(
+                status, "vocab_mismatch", differing=len(differing), ids=len(ids), first=first, **way
+            )
             return
         yield finding_of("pass", "vocab", ids=len(ids))
         yield from _special_tokens(ours, theirs)
@@ -34,7 +38,7 @@ def check_vocabulary(
     rows = {"target": target.config().get("vocab_size"), "draft": draft.config().get("vocab_size")}
     if None not in rows.values() and rows["target"] != rows["draft"]:
         yield finding_of(
-            status, "vocab_padding" if same else "vocab_mismatch", case=f"sizes_{status}", **rows
+            status, "vocab_padding" if same else "vocab_mismatch", case=f"sizes_{status}", **rows, **way
         )
 
 

@@ -35,6 +35,7 @@ def _sentences(card: Card) -> Iterator[str]:
         yield _say("itself")
     else:
         yield from _by_load(card)
+        yield from _never_answered(card)
     if card.rejudged_with:
         yield _say("rejudged", settings=card.rejudged_with)
     if card.error_rate > ALPHA:
@@ -77,6 +78,14 @@ def _gains(card: Card, won: list[CellResult]) -> Iterator[str]:
     baseline, candidate = (card.resources[arm].kv_tokens if arm in card.resources else None for arm in ARMS)
     if baseline and candidate and (fall := 1 - candidate / baseline) >= 0.005:
         yield _say("kv", fall=fall)
+    if reduced := [finding for finding in card.findings if finding.code == "context_reduced"]:
+        yield _say("context", **reduced[-1].facts)
+
+
+def _never_answered(card: Card) -> Iterator[str]:
+    cut = [finding for cell in card.cells for finding in cell.findings if finding.code == "still_reasoning"]
+    if names := list(dict.fromkeys(repr(finding.workload) for finding in cut)):
+        yield _say("reasoning", workloads=_listed(names), remedy=cut[0].remedy)
 
 
 def _loss(card: Card, cell: CellResult) -> str:

@@ -31,8 +31,9 @@ _RESOURCES = {
     "draft_tensor_parallel": ("Draft's tensor parallel size", "d"),
 }
 _IN_SIGHT = (
-    "acceptance_decays", "acceptance_untrusted", "acceptance_zero", "answers_not_tested", "few_requests",
-    "overloaded_rounds", "replies_unusable", "round_replayed", "silent_replies", "stalls",
+    "acceptance_decays", "acceptance_untrusted", "acceptance_zero", "answers_not_tested", "context_reduced",
+    "few_requests", "misses_counted", "overloaded_rounds", "remembered", "replies_unusable", "round_replayed",
+    "silent_replies", "speculation_off", "stalls",
 )  # fmt: skip
 
 
@@ -191,6 +192,8 @@ def _context(card: Card, cells: list[CellResult]) -> Iterator[Block]:
         yield Paragraph(
             f"Speculation also changed the engine's mode, and a step's cost includes that.{advice}"
         )
+    elif any(cell.mode_split for cell in cells):
+        yield Paragraph("The engine's mode did not change, so the control was a copy of the baseline.")
 
 
 def _resources(card: Card) -> Iterator[Block]:
@@ -229,13 +232,14 @@ def _details(card: Card, cells: list[CellResult], summary: Summary) -> Iterator[
     yield Heading("Speed by kind of task, and acceptance by position", folded=True)
     yield Paragraph("Above concurrency 1 the kinds share their batches, so their speeds are not independent.")
     yield Table(
-        ["Cell", "Kind", "Requests", "Latency speed-up", "Candidate's tokens per chunk"],
+        ["Cell", "Kind", "Requests", "Latency speed-up", "Accepted", "Candidate's tokens per chunk"],
         [
             [
                 _name(cell),
                 k.kind,
                 str(k.requests),
                 interval_text(k.latency_speedup),
+                figure(k.acceptance_rate, ".0%"),
                 figure(k.tokens_per_chunk, ".2f"),
             ]
             for cell in cells

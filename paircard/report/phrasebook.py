@@ -53,7 +53,7 @@ class Phrasebook(string.Formatter):
 
     def format_field(self, value: Any, format_spec: str) -> str:
         return (
-            format_spec.join(map(str, value))
+            format_spec.join(map(str, value)) or "none"
             if isinstance(value, list) and format_spec
             else format(value, format_spec)
         )

@@ -21,6 +21,9 @@ class Progress:
         self._console = Console(stderr=True, markup=False, highlight=False, emoji=False, quiet=quiet)
         self._bar: Any = None
         self._ends: float | None = None
+        # The seconds spent in each stage; and the stage that is under way, with its beginning.
+        self._spent: dict[str, float] = {}
+        self._stage: tuple[str, float] | None = None
 
     def __enter__(self) -> Self:
         if self._console.is_terminal:
@@ -41,6 +44,19 @@ class Progress:
         """A line that stays."""
         with contextlib.suppress(OSError):  # A lost terminal is no reason to lose a run.
             self._console.print(self._prefix + plain(text), soft_wrap=True)
+
+    def stage(self, name: str | None) -> None:
+        """The time from now on is booked to this stage."""
+        if self._stage:
+            ended, began = self._stage
+            self._spent[ended] = self._spent.get(ended, 0) + time.monotonic() - began
+        self._stage = (name, time.monotonic()) if name else None
+
+    def say_stages(self) -> None:
+        self.stage(None)
+        stages = ", ".join(f"{name} {seconds:.0f} s" for name, seconds in self._spent.items())
+        self.say(f"It took {sum(self._spent.values()):.0f} s: {stages}.")
+        self._spent = {}
 
     def show(self, text: str, share: float | None = None) -> None:
         """What is happening now; on a terminal only."""

@@ -36,6 +36,8 @@ _ADDED_IN_3 = {
     "CellSummary": "steady overloaded silent",
     "Card": "advice deploy_command error_rate rejudged_with",
     "CellResult": "cause latency_ms ttft_ms missable_stall_share",
+    "KindResult": "acceptance_rate",
+    "Tuning": "by_load",
 }
 _KEYS_3 = {name: f"{keys} {_ADDED_IN_3.get(name, '')}" for name, keys in KEYS_2.items()}
 METHODS = {

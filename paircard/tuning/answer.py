@@ -9,17 +9,13 @@ import msgspec
 from paircard.evidence import CONFIRM, HEADER, SEARCH, Folder
 from paircard.plan import Cell
 from paircard.result import Analysis
-from paircard.tuning.model import Outlook, Trial, outlooks, winner
+from paircard.tuning.by_load import LoadLength, choice, lengths_by_load
+from paircard.tuning.model import Outlook, Trials, outlooks
 from paircard.tuning.plan import LENGTH, Setting
 from paircard.verdict import Card
-from paircard_servers import Hardware
+from paircard_servers import LAUNCHED, Hardware
 
 WINNER, TRIALS, TUNING = "winner.toml", "trials.json", "tune.json"
-
-
-class Trials(msgspec.Struct, frozen=True):
-    settings: list[Setting]
-    trials: list[Trial]
 
 
 class Confirmed(msgspec.Struct, frozen=True):
@@ -42,6 +38,8 @@ class Tuning(msgspec.Struct, frozen=True):
     holds_at: list[str]
     confirmation: list[Confirmed]
     settings: list[Outlook]
+    # The best draft length that the search measured at each load, for the winner's method and draft.
+    by_load: list[LoadLength]
     # All that were sent; and what one baseline and every setting would take at the plan's least rounds.
     requests: int
     grid_requests: int
@@ -51,8 +49,8 @@ class Tuning(msgspec.Struct, frozen=True):
     def of(cls, folder: Folder) -> Self:
         search, confirm = folder.within(SEARCH), folder.within(CONFIRM)
         evidence, trials = search.evidence(), search.json(TRIALS, Trials)
-        found, plan = outlooks(evidence, trials.settings, trials.trials), evidence.plan
-        best, card, sent = winner(found), None, sum(map(len, evidence.records.values()))
+        found, plan = outlooks(evidence, trials), evidence.plan
+        best, card, sent = choice(found, trials.schedule), None, sum(map(len, evidence.records.values()))
         if best and confirm.has(HEADER):
             card = Analysis.of(confirm).card
             sent += sum(map(len, confirm.evidence().records.values()))
@@ -77,6 +75,7 @@ class Tuning(msgspec.Struct, frozen=True):
                 for cell in (card.cells if card else [])
             ],
             settings=found,
+            by_load=lengths_by_load(plan, found),
             requests=sent,
             grid_requests=per_arm * (runnable + 1),
             evidence_sha256=search.evidence_sha256(),
@@ -100,6 +99,11 @@ def describe(setting: Setting) -> str:
     rest = [
         str(value) if key in ("method", "model") else f"{key}={json.dumps(value)}"
         for key, value in setting.items()
-        if key != LENGTH
+        if key not in (LENGTH, LAUNCHED.schedule_key)
     ]
-    return f"{' '.join(rest)}, {setting[LENGTH]} tokens"
+    ranges = sorted(setting.get(LAUNCHED.schedule_key) or [[1, 1, setting[LENGTH]]])
+    later = [
+        f"{LAUNCHED.draft_length(setting, first) or 'none'} from {first} requests on"
+        for first, *_ in ranges[1:]
+    ]
+    return ", ".join([" ".join(rest), f"{LAUNCHED.draft_length(setting, 1)} tokens", *later])

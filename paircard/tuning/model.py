@@ -31,7 +31,8 @@ class CellTrial(msgspec.Struct, frozen=True):
     throughput_ratio: float
     # Accepted tokens per step, from each position of the draft.
     gain_by_position: list[float]
-    step_cost: float
+    # None where a schedule turns drafts off.
+    step_cost: float | None
     # The share of the candidate's latency that comes after the first token.
     decoding_share: float
 
@@ -41,17 +42,18 @@ class CellTrial(msgspec.Struct, frozen=True):
         seen, records = acceptance(data), data.records("candidate")
         step, good = step_cost(data, seen) if seen else None, succeeded(records)
         allowed = data.evidence.plan.criteria.max_error_rate
-        if seen is None or step is None or not data.rounds or 1 - len(good) / len(records) > allowed:
+        off = data.scheduled_off and METHODS[data.evidence.header.method].rules.tunes_by_load
+        if not (step or off) or not data.rounds or 1 - len(good) / len(records) > allowed:
             return None
-        drafting = seen.drafting_share or 0
+        gains = [share * (seen.drafting_share or 0) for share in seen.by_position or []] if seen else []
         both = [(paired.baseline, paired.candidate) for paired in data.rounds]
         latency = fmean(record.latency_ms or 0 for record in good)
         return cls(
             *data.cell,
             geometric_mean(latency_speedup(*arms) * min(1, length_ratio(*arms)) for arms in both),
             geometric_mean(throughput_ratio(*arms) for arms in both),
-            [share * drafting for share in seen.by_position or []] or [seen.tokens_per_step - 1],
-            step.cost,
+            gains or [seen.tokens_per_step - 1 if seen else 0.0],
+            step.cost if step else None,
             1 - fmean(record.ttft_ms or 0 for record in good) / latency,
         )
 
@@ -62,6 +64,17 @@ class Trial(msgspec.Struct, frozen=True):
     speculation: Setting
     launch: int | None = None
     failure: str | None = None
+
+
+class Trials(msgspec.Struct, frozen=True):
+    """trials.json: how far the search has come."""
+
+    settings: list[Setting]
+    trials: list[Trial]
+    # The one among the settings that the search made itself, from the best length at each load.
+    schedule: Setting | None = None
+    # A later one, if the search was stopped during the baseline's.
+    baseline_launch: int = 1
 
 
 class Outlook(msgspec.Struct, frozen=True):
@@ -76,9 +89,8 @@ class Outlook(msgspec.Struct, frozen=True):
     levels: list[str] = []
 
 
-def _measured(evidence: Evidence, trial: Trial) -> list[CellTrial | None]:
-    """Against the one baseline, which is the first launch."""
-    plays = [e for e in evidence.journal if isinstance(e, Played) and e.place.launch in (1, trial.launch)]
+def _measured(evidence: Evidence, trial: Trial, baseline_launch: int) -> list[CellTrial | None]:
+    plays = [one for one in evidence.entries(Played) if one.place.launch in (baseline_launch, trial.launch)]
     view = replace(evidence, journal=[*plays, *(RoundDone(played.place.round) for played in plays)])
     cell_data = METHODS[evidence.header.method].rules.cell_data
     return [CellTrial.of(cell_data(view, cell)) for cell in evidence.plan.cells]
@@ -94,8 +106,8 @@ def _predicted(length: int, known: dict[int, CellTrial]) -> CellTrial:
     nearest = min(lengths, key=lambda other: abs(other - length))
     anchor, gains = known[nearest], known[lengths[-1]].gain_by_position
     gains = gains + gains[-1:] * (length - len(gains))
-    cost = float(np.interp(length, [0, *lengths], [1.0, *(known[other].step_cost for other in lengths)]))
-    decoding = cost / anchor.step_cost * (1 + sum(gains[:nearest])) / (1 + sum(gains[:length]))
+    cost = float(np.interp(length, [0, *lengths], [1.0, *(known[other].step_cost or 1 for other in lengths)]))
+    decoding = cost / (anchor.step_cost or 1) * (1 + sum(gains[:nearest])) / (1 + sum(gains[:length]))
     faster = 1 / (1 - anchor.decoding_share + anchor.decoding_share * decoding)
     return msgspec.structs.replace(
         anchor,
@@ -106,8 +118,16 @@ def _predicted(length: int, known: dict[int, CellTrial]) -> CellTrial:
     )
 
 
-def _scored(plan: Plan, outlook: Outlook) -> Outlook:
+def pays(plan: Plan, cells: Sequence[CellTrial]) -> bool:
     """One server serves every workload, so a load counts only if all of them gain at it."""
+    return all(
+        cell.latency_speedup >= plan.criteria.min_latency_speedup * _DOUBT
+        and cell.throughput_ratio >= plan.criteria.min_throughput_ratio * _DOUBT
+        for cell in cells
+    )
+
+
+def _scored(plan: Plan, outlook: Outlook) -> Outlook:
     by_level: dict[str, list[CellTrial]] = {}
     for trial in outlook.cells:
         if plan.is_decisive(cell := Cell.of(trial)):
@@ -115,8 +135,7 @@ def _scored(plan: Plan, outlook: Outlook) -> Outlook:
     gains = {
         level: geometric_mean(trial.latency_speedup for trial in trials)
         for level, trials in by_level.items()
-        if min(trial.latency_speedup for trial in trials) >= plan.criteria.min_latency_speedup * _DOUBT
-        and min(trial.throughput_ratio for trial in trials) >= plan.criteria.min_throughput_ratio * _DOUBT
+        if pays(plan, trials)
     }
     score = math.prod(gains.values()) ** (1 / len(by_level))
     return msgspec.structs.replace(
@@ -124,11 +143,11 @@ def _scored(plan: Plan, outlook: Outlook) -> Outlook:
     )
 
 
-def outlooks(evidence: Evidence, settings: Sequence[Setting], trials: Sequence[Trial]) -> list[Outlook]:
+def outlooks(evidence: Evidence, trials: Trials) -> list[Outlook]:
     """For every setting. One that is `not_tried` is still worth a launch."""
     plan, known = evidence.plan, list[Outlook]()
-    for trial in trials:
-        cells = [] if trial.failure else _measured(evidence, trial)
+    for trial in trials.trials:
+        cells = [] if trial.failure else _measured(evidence, trial, trials.baseline_launch)
         if cells and all(cells):
             known.append(
                 _scored(plan, Outlook(trial.speculation, "measured", None, list(filter(None, cells))))
@@ -152,7 +171,7 @@ def outlooks(evidence: Evidence, settings: Sequence[Setting], trials: Sequence[T
         promising = hope.levels and (hope.score or 0) > bar
         return hope if promising else msgspec.structs.replace(hope, status="skipped")
 
-    return list(map(outlook, settings))
+    return list(map(outlook, trials.settings))
 
 
 def next_setting(found: Sequence[Outlook]) -> Setting | None:

@@ -9,6 +9,7 @@ import tomli_w
 
 from paircard.plan import NO_SPECULATION, Plan, located, parse_tables, read_plan_bytes, resolve_plan
 from paircard_loadgen import InputError, SettingError
+from paircard_servers import LAUNCHED
 
 LENGTH = "num_speculative_tokens"
 Setting = dict[str, Any]
@@ -52,6 +53,20 @@ class TunePlan:
             tables["diagnosis"] = tables["diagnosis"] | {"draft_alone": False}
         return tomli_w.dumps(tables).encode()
 
+    def offers(self, setting: Setting) -> bool:
+        """Whether it is one of these settings, perhaps with a schedule added."""
+        return setting in self.settings or unscheduled(setting) in self.settings
+
+    def confirms(self, source: bytes) -> bool:
+        """Whether that is the plan of a confirmation that could have come from this one."""
+        if not self.offers((saved := resolve_plan(parse_tables(source))).speculation):
+            return False
+        own = self.plan(saved.speculation).workload
+        used = {one.name: later.skip - one.skip for one, later in zip(own, saved.workload, strict=False)}
+        return len(used) == len(own) and parse_tables(
+            self.confirmation(saved.speculation, used)
+        ) == parse_tables(source)
+
 
 def _settings(written: Any) -> list[Setting]:
     tables = written if isinstance(written, list) else [written]
@@ -87,3 +102,7 @@ def _choices(key: str, value: object) -> list[object]:
 def family(setting: Setting) -> Setting:
     """What settings share that differ in their draft length alone."""
     return {key: value for key, value in setting.items() if key != LENGTH}
+
+
+def unscheduled(setting: Setting) -> Setting:
+    return {key: value for key, value in setting.items() if key != LAUNCHED.schedule_key}

@@ -70,7 +70,23 @@ def tuning_document(tuning: Tuning) -> Document:
     if failures := [f"{describe(one.speculation)}: {one.failure}" for one in tuning.settings if one.failure]:
         blocks.append(Bullets(failures))
     if untried := sum(outlook.status == "not_tried" for outlook in tuning.settings):
-        blocks.append(Paragraph(f"{untried} settings that might be better were not tried. Allow more time."))
+        blocks.append(
+            Paragraph(f"{untried} settings that might be better were not tried. Go on with --resume.")
+        )
+    if len(tuning.by_load) > 1:
+        rows = [
+            [
+                Cell("", one.concurrency, one.rate).level,
+                str(one.num_speculative_tokens or "off"),
+                figure(one.latency_speedup or 1.0, ".2f"),
+            ]
+            for one in tuning.by_load
+        ]
+        blocks += [
+            Heading("Draft length by load"),
+            Paragraph("The best that the search measured, for the winner's method and draft."),
+            Table(["Load", "Draft tokens", "Latency speed-up"], rows),
+        ]
     if tuning.confirmation:
         rows = [
             [str(Cell.of(c)), c.verdict, interval_text(Interval(*c.latency_speedup))]

@@ -1,120 +1,100 @@
-"""`tune`: one baseline, a short trial of each setting that may win, and a whole pair run of the winner."""
+"""The search: one baseline, and a short trial of each setting that may win."""
 
-import math
 import time
-from dataclasses import dataclass, replace
-from pathlib import Path
+from collections.abc import Callable
+from dataclasses import dataclass
 
-from paircard.evidence import (
-    CONFIRM,
-    PLAN,
-    SEARCH,
-    Batch,
-    Outcome,
-    Phase,
-    locked,
-    require_unused,
-    write_file,
-    write_json,
-)
-from paircard.measure import (
-    Harness,
-    Launcher,
-    RunOptions,
-    conduct,
-    new_result,
-    pair_header,
-    run_pair,
-    serving,
-)
-from paircard.plan import Cell, Plan, located
-from paircard.preflight import Checked, check
-from paircard.report import Progress
-from paircard.tuning.answer import TRIALS, WINNER, Trials, describe
-from paircard.tuning.model import Trial, next_setting, outlooks, winner
-from paircard.tuning.plan import Setting, TunePlan, family
-from paircard.tuning.report import TuningResult
-from paircard_loadgen import InputError, MeasureError
+from msgspec.structs import replace
 
-_ROUNDS = 2
+from paircard.evidence import SEARCH, Batch, Phase, Played, write_json
+from paircard.measure import Harness, Launcher, serving
+from paircard.plan import Cell, Plan
+from paircard.preflight import Checked
+from paircard.result import METHODS
+from paircard.tuning.answer import TRIALS, describe
+from paircard.tuning.by_load import choice, next_for_a_load, proposed_schedule
+from paircard.tuning.model import Outlook, Trial, Trials, next_setting, outlooks
+from paircard.tuning.plan import Setting
+from paircard_loadgen import MeasureError
+from paircard_workloads import Draw
+
+ROUNDS = 2
 # Beside its timed rounds, a pair run warms up and compares answers for about this many.
 _UNTIMED_ROUNDS = 2
 
 
 @dataclass(frozen=True)
-class _Pair:
+class CheckedPlan:
     plan: Plan
     checked: Checked
 
 
-def tune(plan_path: Path, out: Path, progress: Progress, options: RunOptions) -> TuningResult:
-    deadline = time.monotonic() + (options.budget_s or math.inf)
-    tuned, base = TunePlan.read(plan_path), plan_path.parent
-    require_unused(out)
-    with located(plan_path, tuned.source):
-        pairs, refused = _checked(tuned, base, progress)
-    first = pairs[0]
-    options.fleet.reserve(max(first.plan.load.concurrency, default=None))
-    launcher = Launcher(first.plan, first.checked, first.plan.engine.placement)
-    header = pair_header(first.plan, tuned.source, first.checked, launcher, options.declared)
-    with locked(out, create=True) as folder, new_result(out / SEARCH, header) as store:
-        write_file(out / PLAN, tuned.source)
-        harness = Harness(store, first.plan, first.checked.prompts, options.fleet, progress)
-        search = _Search(harness, first.plan, Trials(tuned.settings, refused))
-
-        def work() -> Outcome:
-            search.play(first, "baseline")
-            if best := search.run(pairs, deadline):
-                progress.say(f"Confirming {describe(best)} on fresh prompts.")
-                write_file(out / WINNER, tuned.confirmation(best, search.used))
-                left = None if deadline == math.inf else max(1e-3, deadline - time.monotonic())
-                run_pair(out / WINNER, out / CONFIRM, progress, replace(options, budget_s=left, base=base))
-            return "finished"
-
-        return conduct(store, work, TuningResult, folder)
-
-
-def _checked(tuned: TunePlan, base: Path, progress: Progress) -> tuple[list[_Pair], list[Trial]]:
-    """Every setting is checked before anything is launched."""
-    pairs, refused, prompts = list[_Pair](), list[Trial](), None
-    progress.say(f"Checking {len(tuned.settings)} settings.")
-    for setting in tuned.settings:
-        siblings = [p.checked.pins for p in pairs if family(p.plan.speculation) == family(setting)]
-        plan = tuned.plan(setting)
-        checked = check(plan, base, pinned=siblings[0] if siblings else None, prompts=prompts)
-        prompts = checked.prompts  # The settings differ only in their speculation.
-        if faults := [
-            f"{f.code}: {f.message} {f.remedy or ''}".strip() for f in checked.findings if f.blocks
-        ]:
-            refused.append(Trial(setting, failure=" ".join(faults)))
-        else:
-            pairs.append(_Pair(plan, checked))
-    if not pairs:
-        raise InputError(f"No setting can run. {describe(refused[0].speculation)}: {refused[0].failure}")
-    return pairs, refused
-
-
-class _Search:
+class Search:
     """Each server runs alone and plays the same requests, so the baseline is measured once for all."""
 
-    def __init__(self, harness: Harness, plan: Plan, trials: Trials) -> None:
-        self._harness, self._trials = harness, trials
+    def __init__(self, harness: Harness, trials: Trials, pair_of: Callable[[Setting], CheckedPlan]) -> None:
+        self._harness, self._pair_of = harness, pair_of
         self._store, self._progress, prompts = harness.store, harness.progress, harness.prompts
-        write_json(self._store.folder.path / TRIALS, trials)
+        header = self._store.folder.header()
+        assert header.plan is not None and header.placement is not None
+        self._plan, self._placement = header.plan, header.placement
+        self._by_load = METHODS[header.method].rules.tunes_by_load
+        self._save(trials)
         self._loads: list[tuple[Phase, int, Cell, Batch]] = []
         self.used = dict.fromkeys(prompts, 0)
-        for number in range(_ROUNDS + 1):
-            for cell in plan.cells:
-                count = plan.requests_per_round(cell) if number else plan.warm_up_requests(cell)
-                batch = self._store.shared_batch(prompts[cell.workload], count)
-                self._loads.append(("timed" if number else "warmup", number, cell, batch))
+        for number in range(ROUNDS + 1):
+            for cell in self._plan.cells:
+                count = self._plan.requests_per_round(cell) if number else self._plan.warm_up_requests(cell)
+                # Always from the first prompt, so that a search that is resumed plays the same requests.
+                draw = Draw(prompts[cell.workload], self.used[cell.workload], sum(self.used.values()), count)
+                self._loads.append(("timed" if number else "warmup", number, cell, self._store.saved(draw)))
                 self.used[cell.workload] += count
         # For each launch: the seconds of its start and warm-up, and of one round.
         self._seconds: dict[int, tuple[float, float]] = {}
+        self._starts = 2
 
-    def play(self, pair: _Pair, arm: str) -> None:
-        store, began, timed_s = self._store, time.monotonic(), 0.0
-        launcher = Launcher(pair.plan, pair.checked, pair.plan.engine.placement)
+    def _save(self, trials: Trials) -> None:
+        self._trials = trials
+        write_json(self._store.folder.path / TRIALS, trials)
+
+    def _baseline_plays(self) -> list[Played]:
+        plays = self._store.folder.evidence().entries(Played)
+        return [played for played in plays if played.place.launch == self._trials.baseline_launch]
+
+    def run(self, deadline: float) -> Setting | None:
+        """Goes on from the trials that are saved, and gives the winner."""
+        if len(self._baseline_plays()) < len(self._loads):
+            self._save(replace(self._trials, baseline_launch=self._store.launch + 1))
+            self._play(self._plan.speculation, "baseline")
+        while True:
+            found = outlooks(self._store.folder.evidence(), self._trials)
+            best, setting = choice(found, self._trials.schedule), self._next(found)
+            if setting is None or not self._has_time(deadline, best is not None):
+                return best.speculation if best else None
+            self._progress.say(f"Trying {describe(setting)}.")
+            failure, trials = None, self._trials
+            try:
+                self._play(setting, "candidate")
+            except MeasureError as error:
+                failure = self._store.portable(str(error), f"{SEARCH}/")
+                self._progress.say(failure)
+            if setting not in trials.settings:
+                trials = replace(trials, settings=[*trials.settings, setting], schedule=setting)
+            self._save(replace(trials, trials=[*trials.trials, Trial(setting, self._store.launch, failure)]))
+
+    def _next(self, found: list[Outlook]) -> Setting | None:
+        """First the best setting overall, then the best length at each load, and last a schedule of those."""
+        if (setting := next_setting(found)) or not self._by_load or self._trials.schedule:
+            return setting
+        if setting := next_for_a_load(self._plan, found):
+            return setting
+        schedule = proposed_schedule(self._plan, found)
+        takes = self._pair_of(self._plan.speculation).checked.abilities.schedules
+        return schedule if takes and schedule not in self._trials.settings else None
+
+    def _play(self, setting: Setting, arm: str) -> None:
+        pair, store, began, timed_s = self._pair_of(setting), self._store, time.monotonic(), 0.0
+        launcher = Launcher(pair.plan, pair.checked, self._placement)
         self._starts = 1 if launcher.layout.start_together else 2
         store.begin_launch(launcher.hardware)
         with serving(pair.plan, [arm], launcher, store, self._progress.say) as arms:
@@ -123,30 +103,18 @@ class _Search:
             for phase, number, cell, batch in self._loads:
                 played = self._harness.play(arms[arm], phase, number, cell, batch)
                 timed_s += played.timing.wall_s if number else 0
-        self._seconds[store.launch] = (time.monotonic() - began - timed_s, timed_s / _ROUNDS)
+        self._seconds[store.launch] = (time.monotonic() - began - timed_s, timed_s / ROUNDS)
 
-    def run(self, pairs: list[_Pair], deadline: float) -> Setting | None:
-        while True:
-            found = outlooks(self._store.folder.evidence(), self._trials.settings, self._trials.trials)
-            best, setting = winner(found), next_setting(found)
-            if setting is None or not self._has_time(pairs[0].plan, deadline, best is not None):
-                return best.speculation if best else None
-            self._progress.say(f"Trying {describe(setting)}.")
-            failure = None
-            try:
-                self.play(next(pair for pair in pairs if pair.plan.speculation == setting), "candidate")
-            except MeasureError as error:
-                failure = self._store.portable(str(error), f"{SEARCH}/")
-                self._progress.say(failure)
-            self._trials.trials.append(Trial(setting, self._store.launch, failure))
-            write_json(self._store.folder.path / TRIALS, self._trials)
-
-    def _has_time(self, plan: Plan, deadline: float, won: bool) -> bool:
+    def _has_time(self, deadline: float, won: bool) -> bool:
         """For one more trial and, once there is a winner to lose by it, for the shortest confirmation.
 
         That one's servers have been started before, which makes them quicker, and a winner is not slower.
         """
-        start_s, round_s = self._seconds[max(self._seconds)]
-        quickest_s, baseline_round_s = min(s for s, _ in self._seconds.values()), self._seconds[1][1]
-        confirm_s = self._starts * quickest_s + 2 * (plan.load.rounds + _UNTIMED_ROUNDS) * baseline_round_s
-        return time.monotonic() + start_s + _ROUNDS * round_s + won * confirm_s < deadline
+        timed = [played for played in self._baseline_plays() if played.place.phase == "timed"]
+        baseline_round_s = sum(played.timing.wall_s for played in timed) / ROUNDS
+        seconds = list(self._seconds.values()) or [(0.0, baseline_round_s)]
+        (start_s, round_s), quickest_s = seconds[-1], min(start_s for start_s, _ in seconds)
+        confirm_s = (
+            self._starts * quickest_s + 2 * (self._plan.load.rounds + _UNTIMED_ROUNDS) * baseline_round_s
+        )
+        return time.monotonic() + start_s + ROUNDS * round_s + won * confirm_s < deadline

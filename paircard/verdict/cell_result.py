@@ -31,8 +31,9 @@ class KindResult(msgspec.Struct, frozen=True):
     kind: str
     requests: int
     latency_speedup: Interval
-    # The candidate's, after the first chunk. Server counters cannot be told apart by kind; this can.
+    # The candidate's, after the first chunk. It stands in where replies do not tell their own acceptance.
     tokens_per_chunk: float | None
+    acceptance_rate: float | None
 
 
 class CellResult(msgspec.Struct, frozen=True):
@@ -75,6 +76,8 @@ class CellResult(msgspec.Struct, frozen=True):
             return False  # Every round has said the same, and an overloaded one takes long.
         if not looks.may_stop(self.rounds):
             return True
+        if "speculation_off" in found:
+            return False  # There is no gain to wait for.
         if self.verdict == "accept":
             return self.rounds < looks.maximum and "few_requests" in found
         curable = all(is_curable(finding) for finding in (*shared, *self.findings) if finding.blocks)
@@ -151,7 +154,9 @@ def _kinds(data: CellData, judge: Judge) -> list[KindResult]:
         chunks = sum(len(record.gaps_us) for record in counted)
         tokens = sum(record.tokens_after_first_chunk or 0 for record in counted)
         speedup = judge.interval(data.paired(keep=lambda match: kind_of(match) == kind), latency_speedup)
-        return KindResult(kind, len(replies), speedup, tokens / chunks if chunks else None)
+        drafted = sum(record.draft_tokens or 0 for record in replies)
+        accepted = sum(record.accepted_tokens or 0 for record in replies) / drafted if drafted else None
+        return KindResult(kind, len(replies), speedup, tokens / chunks if chunks else None, accepted)
 
     both = data.replies
     return [result(kind) for kind in sorted(set(map(kind_of, both)))]

@@ -13,6 +13,7 @@ from paircard.verdict.gates import (
     drafts,
     measurement,
     parts,
+    reasoning,
     resources,
     sampling,
     setup,
@@ -33,12 +34,13 @@ class Rules(NamedTuple):
     # What the method asks of the protocol.
     replays_accidents: bool = True
     tests_sampling: bool = True
+    tunes_by_load: bool = True
 
 
 RULES = Rules(
     pair_gates=(
         setup.setup_gate, setup.hidden_baseline_gate, resources.resource_gate, answers.near_ties_gate,
-        sampling.sampling_gate, parts.replies_gate,
+        sampling.sampling_gate, parts.replies_gate, setup.engine_changes_gate,
     ),
     cell_gates=(
         measurement.baseline_gate, drafts.speculation_gate, drafts.acceptance_gate, measurement.errors_gate,
@@ -46,6 +48,7 @@ RULES = Rules(
         measurement.silence_gate, accidents_gate, answers.timed_answers_gate, parts.drift_gate,
         steadiness.overloaded_rounds_gate, steadiness.littles_law_gate, stalls.stalls_gate,
         bias.self_comparison_gate, bias.shorter_answers_gate, bias.pooled_tails_gate, bias.looping_gate,
-        cache.prefix_cache_gate, bias.disturbance_gate, cache.stale_cache_gate,
+        cache.prefix_cache_gate, bias.disturbance_gate, cache.stale_cache_gate, drafts.lookup_gate,
+        drafts.memory_gate, reasoning.reasoning_gate,
     ),
 )  # fmt: skip

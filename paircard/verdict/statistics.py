@@ -8,7 +8,7 @@ from typing import Self
 
 import msgspec
 
-from paircard.evidence import Evidence, MoreRounds
+from paircard.evidence import METHOD, Evidence, MoreRounds
 from paircard.plan import Plan
 
 ALPHA = 0.05
@@ -37,7 +37,7 @@ class Looks:
 
     @classmethod
     def of(cls, evidence: Evidence) -> Self:
-        looks = cls.planned(evidence.plan, evidence.header.placement)
+        looks = cls.planned(evidence.plan, evidence.header.placement, evidence.header.method)
         for more in evidence.entries(MoreRounds):
             size = looks.per_launch or 1
             maximum = max(looks.maximum + size, more.max_rounds // size * size)
@@ -45,12 +45,14 @@ class Looks:
         return looks
 
     @classmethod
-    def planned(cls, plan: Plan, placement: str | None) -> Self:
+    def planned(cls, plan: Plan, placement: str | None, method: int = METHOD) -> Self:
         load = plan.load
         maximum = load.max_rounds or load.rounds
         if load.launches == 1 and placement != "alternate":
             return cls(load.rounds, maximum, None)
-        launches = load.launches if load.launches > 1 else load.rounds
+        # Arms that never run side by side need two launches, so that each goes first once.
+        fewest = min(2, load.rounds) if method >= 3 else load.rounds
+        launches = load.launches if load.launches > 1 else fewest
         size = math.ceil(load.rounds / launches)
         return cls(size * launches, size * max(launches, maximum // size), size)
 

@@ -55,6 +55,46 @@ class Checkpoint:
         nested = config.get("text_config") or config.get("transformer_layer_config")
         return nested | config if isinstance(nested, dict) else config
 
+    def positions(self) -> int | None:
+        """The trained context, stretched by rope scaling where the config counts from the original."""
+        config = self.config()
+        length = config.get("max_position_embeddings") or config.get("n_positions")
+        scaling = config.get("rope_scaling") or config.get("rope_parameters")
+        if not isinstance(length, int):
+            return None
+        if isinstance(scaling, dict) and isinstance(factor := scaling.get("factor"), int | float):
+            return max(length, int(scaling.get("original_max_position_embeddings", length) * factor))
+        return length
+
+    def is_hybrid(self) -> bool:
+        """Whether some layers keep a state for each sequence in place of a KV cache."""
+        config = self.config()
+        signs = " ".join([*config, str(config.get("layer_types"))])
+        return bool(re.search("mamba|linear_attention|full_attention_interval|ssm", signs))
+
+    def cached_values_per_token(self) -> int:
+        """Keys and values, in the layers that attend to the whole context. 0 if the config does not tell."""
+        config = self.config()
+        try:
+            layers = config["num_hidden_layers"] // config.get("full_attention_interval", 1)
+            layers = config.get("layer_types", []).count("full_attention") or layers
+            if config.get("kv_lora_rank"):
+                return int(layers * (config["kv_lora_rank"] + config.get("qk_rope_head_dim", 0)))
+            heads = config["num_attention_heads"]
+            width = config.get("head_dim") or config["hidden_size"] // heads
+            return int(2 * layers * (config.get("num_key_value_heads") or heads) * width)
+        except (KeyError, TypeError, ValueError, AttributeError, ZeroDivisionError):
+            return 0
+
+    def within(self, subfolder: str, offline: bool = False) -> "Checkpoint | None":
+        """A further checkpoint that this one holds, if it is there."""
+        if self.pin.revision:
+            with contextlib.suppress(InputError):
+                _download(self.pin.model, self.pin.revision, offline, f"{subfolder}/")
+        files = _hashes(folder := self.folder / subfolder)
+        pin = Pin(f"{self.pin.model}/{subfolder}", self.pin.revision, files)
+        return Checkpoint(pin, folder) if "config.json" in files else None
+
     def weights_gib(self) -> float | None:
         """From the hub's listing or else the files on disk, for choosing a placement."""
         size = sum(file.stat().st_size for file in self.folder.glob("*.safetensors") if file.exists())
@@ -76,28 +116,28 @@ def resolve(model: str, revision: str | None, base: Path, offline: bool = False)
     if folder is None:
         folder = _download(model, revision, offline)
         commit = folder.name
-    files = {
-        name: hashlib.sha256((folder / name).read_bytes()).hexdigest()
-        for name in _FILES.split()
-        if (folder / name).is_file()
-    }
+    files = _hashes(folder)
     if not files.keys() & {"config.json", "params.json"}:
         raise InputError(f"'{model}' has no config.json. Name a model in the Hugging Face format.")
     return Checkpoint(Pin(model, commit, files), folder.absolute())
 
 
-def _download(model: str, revision: str | None, offline: bool) -> Path:
+def _hashes(folder: Path) -> dict[str, str]:
+    files = [folder / name for name in _FILES.split()]
+    return {file.name: hashlib.sha256(file.read_bytes()).hexdigest() for file in files if file.is_file()}
+
+
+def _download(model: str, revision: str | None, offline: bool, prefix: str = "") -> Path:
     if not re.fullmatch(r"\w[\w.-]*(/[\w.-]+)?", model):
         raise InputError(f"There is no folder '{model}', and that is no hub id either. Correct the path.")
     from huggingface_hub import snapshot_download
     from huggingface_hub.utils.tqdm import disable_progress_bars
 
     disable_progress_bars()
+    wanted = [prefix + name for name in _FILES.split()]
     try:
         return Path(
-            snapshot_download(
-                model, revision=revision, allow_patterns=_FILES.split(), local_files_only=offline
-            )
+            snapshot_download(model, revision=revision, allow_patterns=wanted, local_files_only=offline)
         )
     except Exception as error:  # The hub's client raises its transport's errors too, which vary by version.
         if not offline and re.fullmatch(r"[0-9a-f]{40}", revision or ""):

@@ -23,4 +23,7 @@ def test_the_defaults_in_the_help_are_the_real_ones():
     assert resolve_flags(defaults("bench")) == resolve_flags({})
     limits = {"goodput": {"ttft_ms": 1}}
     assert resolve_flags(defaults("bench") | limits) == resolve_flags(limits)
-    assert vars(Behaviour()).items() <= defaults("simulate").items()
+    assert (
+        Behaviour(**{k: v for k, v in defaults("simulate").items() if k not in ("host", "port")})
+        == Behaviour()
+    )

@@ -3,13 +3,14 @@
 from types import SimpleNamespace as Fields
 
 import pytest
+from helpers import checkpoint, write
 
 from paircard.measure.launcher import Running, _claim_pids
-from paircard.measure.placement import lay_out
+from paircard.measure.placement import Footprint, lay_out
 from paircard.plan import Plan
 from paircard.plan.tables import EngineTable, Target
 from paircard_loadgen import InputError
-from paircard_servers import GpuWatch
+from paircard_servers import GpuWatch, Serving, free_host_gib, resolve
 
 
 class FakeGpu:
@@ -23,9 +24,11 @@ class FakeGpu:
         return self.answers.get(what)
 
 
-def layout(wanted, gpus, weights, *args, free=80):
+def layout(wanted, gpus, weights, *args, free=80, host=200, **size):
     plan = Plan(Target("m"), {}, EngineTable(list(args)))
-    return lay_out(plan, wanted, [FakeGpu(str(at), free) for at in range(gpus)], weights)
+    return lay_out(
+        plan, wanted, [FakeGpu(str(at), free) for at in range(gpus)], Footprint(weights, **size), host
+    )
 
 
 @pytest.mark.parametrize(
@@ -33,18 +36,78 @@ def layout(wanted, gpus, weights, *args, free=80):
     [
         (0, None, [], "together"),
         (1, 1, [], "together"),
-        (1, 30, [], "alternate"),
+        (1, 30, [], "swap"),
+        (1, 72, [], "alternate"),
         (1, None, [], "alternate"),
         (2, 30, [], "separate"),
         (2, 30, ["-tp", "2"], "together"),
-        (2, 60, ["--tensor_parallel_size=2"], "alternate"),
-        (1, 1, ["--gpu-memory-utilization", "0.9"], "alternate"),
-        (1, 1, ["--kv-cache-memory-bytes", "50G"], "alternate"),
-        (1, 1, ["--kv-cache-memory-bytes", "0.05t"], "alternate"),
+        (2, 60, ["--tensor_parallel_size=2"], "swap"),
+        (1, 1, ["--gpu-memory-utilization", "0.9"], "swap"),
+        (1, 1, ["--device-memory-utilization", "0.9"], "swap"),
+        (1, 1, ["--kv-cache-memory-bytes", "50G"], "swap"),
+        (1, 1, ["--kv-cache-memory-bytes", "0.08t"], "alternate"),
     ],
 )
 def test_auto(gpus, weights, args, placement):
     assert layout("auto", gpus, weights, *args).placement == placement
+
+
+def test_swap_needs_the_hosts_memory():
+    assert [layout("auto", 1, 26.5, host=gib).placement for gib in (94, 60)] == ["swap", "alternate"]
+    assert layout("swap", 1, 26.5, host=60).placement == "swap"
+    with pytest.raises(InputError, match="about 53 GiB of weights in the host's memory, and 40 GiB are free"):
+        layout("swap", 1, 26.5, host=40)
+
+
+@pytest.mark.parametrize(
+    ("args", "free", "share"),
+    [([], 80, "0.92"), ([], 70, "0.82"), (["--gpu-memory-utilization", "0.98"], 80, "0.95")],
+)
+def test_swap_leaves_every_arm_room_for_the_sleeper(args, free, share):
+    added = layout("swap", 1, 30, *args, free=free).args
+    assert added == ["--gpu-memory-utilization", share, "--enable-sleep-mode"]
+
+
+FOUR_B = {"num_hidden_layers": 36, "num_attention_heads": 32, "num_key_value_heads": 8, "head_dim": 128}
+
+
+@pytest.mark.parametrize(
+    ("config", "args", "gib", "placement"),
+    [
+        ({}, [], 36, "swap"),
+        ({}, ["--max-model-len", "8K"], 1.125, "together"),
+        ({}, ["--kv-cache-dtype", "fp8"], 18, "together"),
+        ({"layer_types": ["full_attention", "sliding_attention"] * 18}, [], 18, "together"),
+        ({"kv_lora_rank": 512}, [], 9, "together"),
+        ({"full_attention_interval": 4}, [], 9, "swap"),
+    ],
+)
+def test_auto_leaves_room_for_one_request_of_full_length(tmp_path, config, args, gib, placement):
+    folder = checkpoint(tmp_path / "m", **FOUR_B, **config, max_position_embeddings=262_144)
+    serving = Serving("m", {"target": resolve(str(folder), None, tmp_path)}, args, None)
+    size = Footprint.of(Plan(Target("m"), {}, EngineTable(args)), serving)
+    assert size.request_gib == gib
+    assert layout("auto", 1, 7.5, request_gib=gib, hybrid=size.hybrid).placement == placement
+
+
+@pytest.mark.parametrize(
+    ("line", "folder", "limit", "stat"),
+    [
+        ("0::/pod/box", "pod", "memory.max", "anon {0}\nfile 99999999999\nshmem {0}"),
+        ("4:memory:/host/only", "memory", "memory.limit_in_bytes", "total_rss {0}\ntotal_shmem {0}"),
+    ],
+)
+def test_a_containers_memory_limit_counts(tmp_path, monkeypatch, line, folder, limit, stat):
+    monkeypatch.setattr("psutil.virtual_memory", lambda: Fields(available=500 * 2**30))
+    assert free_host_gib(tmp_path) == 500
+    for path in (group := tmp_path / "sys/fs/cgroup" / folder, tmp_path / "proc/self"):
+        path.mkdir(parents=True)
+    write(tmp_path / "proc/self/cgroup", f"3:cpu:/\n{line}\n")
+    write(group / "memory.stat", stat.format(2**30))
+    write(group / limit, "max\n")
+    assert free_host_gib(tmp_path) == 500
+    write(group / limit, f"{64 * 2**30}\n")
+    assert free_host_gib(tmp_path) == 62
 
 
 def test_together_gives_equal_shares_of_the_free_memory():

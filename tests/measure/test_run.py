@@ -70,10 +70,13 @@ def test_a_launched_pair(tmp_path, fake_engine, monkeypatch):
         f["code"] for f in card["findings"] if f["status"] == "pass"
     }
     assert "left" in result.stderr and "Latency speed-up" in result.stdout
+    for words in ("2 server starts", "candidate/launch-01/server.log", "s: ready.", "It took"):
+        assert words in result.stderr
     assert survivors(fake_engine) == []
 
     commands = [read(out / f"evidence/{arm}/launch-01/command.json") for arm in ("baseline", "candidate")]
     assert commands[1]["argv"][:-1] == [*commands[0]["argv"], "--speculative-config"]
+    assert commands[0]["argv"][2:4] == ["vllm.entrypoints.cli.main", "serve"]
     assert commands[1]["env"] == commands[0]["env"]
     assert read(out / "evidence/candidate/launch-01/minimal.json")["exchanges"]["whole"]["replies"][0][
         "choices"
@@ -96,8 +99,8 @@ def test_a_launched_pair(tmp_path, fake_engine, monkeypatch):
 @pytest.mark.parametrize(
     ("more", "order", "launches"),
     [
-        ('[engine]\nplacement = "alternate"', "bccbbccb", [1, 1, 2, 2, 3, 3, 4, 4]),
-        ('launches = 2\n[engine]\nplacement = "alternate"', "bbccccbb", [1] * 4 + [2] * 4),
+        ('[engine]\nplacement = "alternate"', "bbccccbb", [1] * 4 + [2] * 4),
+        ('launches = 4\n[engine]\nplacement = "alternate"', "bccbbccb", [1, 1, 2, 2, 3, 3, 4, 4]),
         ("launches = 2", "bccbbccb", [1] * 4 + [2] * 4),
     ],
 )

@@ -113,7 +113,7 @@ def test_no_secret_is_saved_or_shown_and_nothing_is_run(tmp_path, monkeypatch):
         ('vllm serve m -sc {"method": "mtp"}', "Check the quotes"),
         ("vllm serve m\n-sc '{", "line 2"),
         ("vllm serve m \\\n -tp 2\n --enforce-eager", "line 3"),
-        ("vllm serve m -sc.method eagle3", "speculation.model is missing"),
+        ("vllm serve m -sc.method draft_model", "speculation.model is missing"),
         ("vllm serve --config gone.yaml", "gone.yaml"),
         ("model: m\n  port: 1", "line 2 is not valid YAML"),
         (b"vllm serve caf\xe9", "UTF-8"),

@@ -87,8 +87,14 @@ def test_a_wrong_key_is_named_by_its_line(tmp_path, command, tail, encoding):
 def test_defaults(tmp_path):
     plan, _ = read_plan(write(tmp_path / "plan.toml", PAIR))
     assert plan.cells == [Cell(name, level) for name in ("short", "long") for level in (1, 8, 64)]
-    assert [(w.max_tokens, w.requests) for w in plan.workload] == [(48, [8, 24, 192]), (256, [8, 24, 192])]
+    assert [(w.max_tokens, w.requests) for w in plan.workload] == [(48, [4, 24, 192]), (256, [4, 24, 192])]
     assert (plan.load.rounds, plan.load.max_rounds) == (6, 20)
+
+
+@pytest.mark.parametrize("load", ["concurrency = [1]", "steady = false"])
+def test_concurrency_1_keeps_eight_requests_alone_or_without_steady_loads(tmp_path, load):
+    plan, _ = read_plan(write(tmp_path / "plan.toml", f"{PAIR}[load]\n{load}"))
+    assert plan.workload[0].requests[0] == 8
 
 
 def test_requests_never_fall_below_the_concurrency(tmp_path):

@@ -49,11 +49,36 @@ def test_a_draft_model_pair(tmp_path):
         passed = {finding["code"] for finding in cell["findings"] if finding["status"] == "pass"}
         assert {"speculated", "baseline_plain", "errors", "length", "stop_rules", "prefix_cache"} <= passed
         assert 0 < cell["acceptance_rate"] <= 1 and len(cell["acceptance_by_position"]) == 3
+        assert all(0 <= kind["acceptance_rate"] <= 1 for kind in cell["kinds"])
+    assert any(f["facts"].get("case") == "asked" for f in card["findings"] if f["code"] == "schema")
     assert card["resources"]["candidate"]["kv_tokens"] < card["resources"]["baseline"]["kv_tokens"]
     references = [
         record for record in lines(tmp_path / "out", "records/baseline-*") if record["phase"] == "answers"
     ]
     assert {len(r["logprobs"]) == len(r["token_ids"]) == r["output_tokens"] for r in references} == {True}
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "code", "words"),
+    [
+        (
+            '"--enforce-eager"',
+            '"--enforce-eagre", "--seed", "x"',
+            2,
+            ["nearest is --enforce-eager", "--seed"],
+        ),
+        (
+            "num_speculative_tokens = 3",
+            "num_speculative_tokens = 3\nmax_model_len = 4096",
+            1,
+            ["refuses this"],
+        ),
+    ],
+)
+def test_check_asks_the_engine(tmp_path, old, new, code, words):
+    text = PLAN.format(python=os.environ["PAIRCARD_TEST_VLLM_PYTHON"], context=512).replace(old, new)
+    result = cli("check", write(tmp_path / "plan.toml", text))
+    assert (result.exit_code, [one for one in words if one not in result.output]) == (code, []), result.output
 
 
 def test_a_bad_configuration_gives_the_engines_words(tmp_path):

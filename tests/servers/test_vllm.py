@@ -1,13 +1,17 @@
 """Counters, logs and configurations, mostly as real vLLM wrote them."""
 
 import gzip
+import json
+from itertools import accumulate, groupby
 
 import pytest
-from helpers import CAPTURES, read
+from helpers import CAPTURES, DONE, event, read, write
 
-from paircard_servers import Snapshot, model_identity, scrub
+from paircard_loadgen import Record
+from paircard_loadgen.wire.reply import Reply
+from paircard_servers import LAUNCHED, Checkpoint, Installation, Pin, Serving, Snapshot, model_identity, scrub
 from paircard_servers.engines.vllm.config import parse_config
-from paircard_servers.engines.vllm.log import cause_of_death, compilations, startup_facts
+from paircard_servers.engines.vllm.log import cause_of_death, compilations, stage, startup_facts
 
 
 def counters(*engines):
@@ -104,6 +108,71 @@ def test_the_root_cause_wins_over_its_wrapper(line, cause):
     log += "RuntimeError: Engine core initialization failed."
     assert cause_of_death(log).startswith(cause)
     assert line.split("\n")[-1].strip() in cause_of_death(log)
+
+
+def test_a_validators_reason_is_quoted_from_its_third_line():
+    log = (
+        "pydantic_core._pydantic_core.ValidationError: 1 validation error for SpeculativeConfig\nmethod\n"
+        "  Value error, Unknown speculative method 'x'. [type=value_error, input_value='x', input_type=str]\n"
+    )
+    assert "method Value error, Unknown speculative method 'x'.\"" in cause_of_death(log)
+
+
+def newest(name):
+    return gzip.decompress((CAPTURES / "0.35.0" / f"{name}.gz").read_bytes()).decode()
+
+
+@pytest.mark.parametrize(
+    ("arm", "weights", "kv_tokens", "method"),
+    [("baseline", 26.23, 319_488, None), ("draft", 26.48, 267_584, "draft_model")],
+)
+def test_the_start_of_0_35_0(arm, weights, kv_tokens, method):
+    log, config = newest(f"{arm}.log"), parse_config(json.loads(newest(f"{arm}.server_info.json")))
+    assert [name for name, _ in groupby(map(stage, accumulate(log.splitlines(True))))] == [
+        "loading vLLM", "starting its engine", "loading weights", "compiling", "warming up kernels",
+        "capturing graphs", "opening its port",
+    ]  # fmt: skip
+    assert (startup_facts(log).runner, startup_facts(log).weights_gib) == (None, weights)
+    assert (config.get("speculative.method"), config["model.max_model_len"]) == (method, 2048)
+    assert Snapshot.parse(newest(f"{arm}.metrics.txt")).kv_tokens == kv_tokens
+
+
+def test_the_counters_of_0_35_0():
+    rise = Snapshot.parse(newest("draft.metrics.txt")).since(Snapshot(True, {}))
+    assert rise["draft_tokens"] == 3 * rise["drafts"] > 0
+    assert rise["accepted"] == sum(rise[f"accepted_at/{at}"] for at in range(3)) > 0
+    assert compilations(newest("draft.log")) == ["_prepare_prefill_inputs_kernel"]
+
+
+@pytest.mark.parametrize(
+    ("metrics", "counts"),
+    [
+        (b'{"speculative_decoding": {"num_draft_tokens": 9, "num_accepted_draft_tokens": 4}}', (9, 4)),
+        (b'{"speculative_decoding": null, "queue_time_ms": 3}', (None, None)),
+        (b"[1]", (None, None)),
+    ],
+)
+def test_a_reply_may_tell_its_own_acceptance(metrics, counts):
+    reply = Reply(Record(0, 0, 0), 0.0)
+    reply.feed(event("a", "length") + b'data: {"choices": [], "metrics": %b}\n\n' % metrics + DONE, 1)
+    record = reply.finish(0, 2)
+    assert (record.error, record.draft_tokens, record.accepted_tokens) == (None, *counts)
+
+
+def test_what_the_command_adds_for_the_installed_version(tmp_path):
+    def words(speculation, official=True):
+        serving = Serving("m", {"target": Checkpoint(Pin("org/m", "a" * 40), tmp_path)}, [], speculation)
+        return LAUNCHED.command(serving, Installation("python", tmp_path, "1", official)).argv
+
+    flag = "--per-request-spec-decode-metrics"
+    assert json.loads(words({"method": "mtp"})[-1]) == {"method": "mtp", "revision": "a" * 40}
+    assert json.loads(words({"method": "ngram"})[-1]) == {"method": "ngram"}
+    assert flag not in words({"method": "mtp"})
+    for name in ("engine/arg_utils.py", "entrypoints/cli/main.py"):
+        (tmp_path / name).parent.mkdir(parents=True)
+        write(tmp_path / name, flag)
+    assert (flag in words({"method": "mtp"}), flag in words(None)) == (True, False)
+    assert [words(None, official)[3] for official in (True, False)] == ["serve", "--model"]
 
 
 def test_paths_and_secrets_are_scrubbed(monkeypatch):

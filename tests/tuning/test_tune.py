@@ -2,9 +2,11 @@
 
 import json
 import shlex
+import subprocess
+import sys
 
 import pytest
-from helpers import checkpoint, cli, lines, read, write
+from helpers import checkpoint, cli, lines, read, snapshot, wait_for, write
 from test_run import survivors
 
 from paircard.tuning.model import CellTrial, _predicted
@@ -86,6 +88,66 @@ def test_a_spent_budget_is_no_answer(tmp_path, tune):
     result = tune("--time-budget", 0.1)
     assert (result.exit_code, "were not tried" in result.stdout) == (3, True)
     assert cli("verify", tmp_path / "out").exit_code == 0
+
+
+def test_a_tuning_is_resumed_wherever_it_was_stopped(tmp_path, tune, fake_engine):
+    text, out = PLAN.replace("[1, 3, 4]", "[3]").replace("[2, 3, 4]", "[2]"), tmp_path / "out"
+    assert tune("--help", text=text).exit_code == 0
+    for begun in ("search/records/baseline-01.jsonl", "confirm/records/baseline-01.jsonl"):
+        argv = [sys.executable, "-m", "paircard", "tune", tmp_path / "plan.toml", "--out", out, "--resume"]
+        with subprocess.Popen(argv, stderr=subprocess.DEVNULL) as process:
+            wait_for((out / begun).exists, 120)
+            process.kill()
+        wait_for(lambda: not survivors(fake_engine))
+    assert cli("report", out).exit_code == 0
+    before = snapshot(out)
+    changed = tune("--resume", text=text.replace("= 13", "= 14"))
+    assert (changed.exit_code, "plan has changed" in changed.stderr, snapshot(out)) == (2, True, before)
+    assert (tune("--resume", text=text).exit_code, cli("verify", out).exit_code) == (0, 0)
+    assert len(list(out.glob("search/evidence/candidate/*"))) == 2
+    played = [
+        {r["request"] for r in lines(out, f"search/records/{arm}-*") if r["request"] >= 0}
+        for arm in ("baseline", "candidate")
+    ]
+    assert played == [set(range(6))] * 2
+    (out / "manifest.json").unlink()
+    write(out / "winner.toml", (out / "winner.toml").read_text().replace('"999"', '"998"'))
+    assert "not of this plan" in tune("--resume", text=text).stderr
+
+
+BY_LOAD = """
+[target]
+model = "target"
+[speculation]
+method = "draft_model"
+model = "draft"
+num_speculative_tokens = [4]
+[load]
+concurrency = [1, 8]
+rounds = 4
+max_rounds = 6
+steady = false
+[criteria]
+ttft_slack_ms = 500
+[[workload]]
+name = "short"
+max_tokens = 13
+requests = 2
+"""
+
+
+def test_a_schedule_turns_drafts_off_where_they_lose(tmp_path, tune):
+    result = tune(
+        text=BY_LOAD, all={"step_ms": 25, "batch_cost": 0.15}, draft={"acceptance": 0.7, "draft_cost": 0}
+    )
+    tuning, card = read(tmp_path / "out/tune.json"), read(tmp_path / "out/confirm/card.json")
+    assert [(one["concurrency"], one["num_speculative_tokens"]) for one in tuning["by_load"]] == [
+        (1, 4),
+        (8, 0),
+    ]
+    assert tuning["winner"]["num_speculative_tokens_per_batch_size"] == [[1, 1, 4], [2, 8, 0]]
+    assert card["speculation"] == tuning["winner"] and "4 tokens, none from 2 requests on" in result.stdout
+    assert "speculation_inactive" not in str(card) and cli("verify", tmp_path / "out").exit_code == 0
 
 
 def test_a_prompt_that_the_server_finds_too_long_stops_the_search(tmp_path, tune, fake_engine):

@@ -1,5 +1,6 @@
 """One streamed completion without I/O: timed bytes in, a record out."""
 
+import contextlib
 import json
 from itertools import pairwise
 from typing import Annotated, Any, Literal
@@ -46,12 +47,24 @@ class _Timings(msgspec.Struct, gc=False):
     cache_n: _Count | None = None
 
 
+class _Drafts(msgspec.Struct, gc=False):
+    num_draft_tokens: _Count
+    num_accepted_draft_tokens: _Count
+
+
+class _Metrics(msgspec.Struct, gc=False):
+    """vLLM's, in the last chunk."""
+
+    speculative_decoding: _Drafts
+
+
 class _Chunk(msgspec.Struct, gc=False):
     choices: list[_Choice] | None = None
     usage: _Usage | None = None
     error: Any = None
     object: str | None = None
     timings: Any = None
+    metrics: Any = None
 
 
 class _PlainDelta(msgspec.Struct, gc=False):
@@ -78,6 +91,7 @@ class _Plain(msgspec.Struct, gc=False):
     error: None = None
     object: Literal["chat.completion.chunk", "text_completion"] | None = None
     timings: None = None
+    metrics: None = None
 
 
 _decode = msgspec.json.Decoder(_Chunk).decode
@@ -270,6 +284,8 @@ class Reply:
             self._usage(chunk.usage)
         if chunk.timings:
             self._timings(chunk.timings)
+        if chunk.metrics:
+            self._metrics(chunk.metrics)
         if chunk.choices:
             self._choice(chunk.choices[0], chunk.usage.completion_tokens if chunk.usage else None, now)
 
@@ -287,6 +303,14 @@ class Reply:
         record = self._record
         record.draft_tokens, record.accepted_tokens = timings.draft_n, timings.draft_n_accepted
         record.cached_tokens = timings.cache_n
+
+    def _metrics(self, value: Any) -> None:
+        with contextlib.suppress(msgspec.ValidationError):
+            drafts, record = msgspec.convert(value, _Metrics).speculative_decoding, self._record
+            record.draft_tokens, record.accepted_tokens = (
+                drafts.num_draft_tokens,
+                drafts.num_accepted_draft_tokens,
+            )
 
     def _choice(self, choice: _Choice, count: int | None, now: float) -> None:
         record, delta = self._record, choice.delta

@@ -5,12 +5,18 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from statistics import linear_regression, pvariance
 
-from paircard.evidence import Finding, Status, finding_of
+from msgspec import json
+from msgspec.structs import replace
+
+from paircard.evidence import Finding, Played, Status, finding_of
 from paircard.figures import CellData, reported_counters, succeeded
+from paircard.verdict.diagnosis import acceptance
 from paircard.verdict.speed import Judge
+from paircard_servers import LAUNCHED
 
 # So many drafted tokens with none accepted is no chance.
 _ENOUGH_DRAFTED = 100
+_EVERY_STEP = 0.97
 # A fall counts if it is by this share and these points, and this unlikely under a level acceptance.
 _FALL_SHARE, _FALL_POINTS, _FALL_ALPHA = 1 / 3, 0.1, 0.002
 
@@ -26,6 +32,8 @@ def speculation_gate(data: CellData, _: Judge) -> Iterator[Finding]:
         yield finding_of("inconclusive", "speculation_unobserved")
     elif counters["draft_tokens"]:
         yield finding_of("pass", "speculated")
+    elif data.scheduled_off:
+        yield finding_of("note", "speculation_off")
     else:
         told = "drafts" not in counters and any(r.draft_tokens == 0 for r in data.records("candidate"))
         yield finding_of("reject", "speculation_inactive", case="replies" if told else "counters")
@@ -40,6 +48,32 @@ def acceptance_gate(data: CellData, judge: Judge) -> Iterator[Finding]:
     elif len(rates) >= 4 and _falls(rates):
         status = "inconclusive" if judge.wins(data.rounds) else "note"
         yield finding_of(status, "acceptance_decays", first=rates[0], last=rates[-1], rounds=len(rates))
+
+
+def lookup_gate(data: CellData, _: Judge) -> Iterator[Finding]:
+    """No lookup finds something in every step, so one that always drafts counts its misses as drafts."""
+    if data.evidence.plan.speculation_method in LAUNCHED.lookup_methods:
+        seen = acceptance(data)
+        if seen and (seen.drafting_share or 0) >= _EVERY_STEP:
+            yield finding_of("note", "misses_counted")
+
+
+def memory_gate(data: CellData, judge: Judge) -> Iterator[Finding]:
+    """A method that remembers its answers has a perfect draft for a prompt that it meets again."""
+    evidence, sent, again = data.evidence, set[tuple[int, bytes]](), set[int]()
+    if not LAUNCHED.remembers(evidence.plan.speculation):
+        return
+    for played in (one for one in evidence.entries(Played) if one.place.arm == "candidate"):
+        around = (replace(played.place, phase=phase) for phase in ("lead-in", played.place.phase, "tail"))
+        for record in (record for place in around for record in evidence.records.get(place, [])):
+            request = evidence.requests[record.request]
+            if (key := (played.place.launch, json.encode([request.prompt, request.messages]))) in sent:
+                again.add(record.request)
+            sent.add(key)
+    if repeated := sum(pair[0].request in again for pair in data.replies):
+        fresh = data.paired(keep=lambda pair: pair[0].request not in again)
+        status: Status = "inconclusive" if judge.wins(data.rounds) and not judge.wins(fresh) else "note"
+        yield finding_of(status, "remembered", repeated=repeated, replies=len(data.replies))
 
 
 def _rates(data: CellData) -> list[float]:

@@ -1,12 +1,13 @@
 """Gates on how the arms were set up: as planned, alike in all else, and answering in the usual format."""
 
+import itertools
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import msgspec
 
 from paircard.evidence import Arm, Evidence, Finding, finding_of
-from paircard_servers import Config, Exchange, Pin, model_identity, recognise, same_model
+from paircard_servers import LAUNCHED, Config, Exchange, Pin, model_identity, recognise, same_model
 
 # With any of these unequal, a gain cannot be laid to speculation.
 _MUST_AGREE = (
@@ -47,6 +48,19 @@ def setup_gate(evidence: Evidence, same: _Same = same_model) -> list[Finding]:
 def hidden_baseline_gate(evidence: Evidence) -> Iterator[Finding]:
     if evidence.plan.attached and any(arm.config is None for arm in evidence.launches_of("baseline")):
         yield finding_of("note", "as_declared", case="baseline")
+
+
+def engine_changes_gate(evidence: Evidence) -> Iterator[Finding]:
+    """What an engine changes by itself when it is to speculate, with no more than a line in its log."""
+    key, speculation = LAUNCHED.schedule_key, evidence.plan.speculation
+    for baseline, candidate in itertools.islice(_by_launch(evidence), 1):
+        ours, theirs = ((arm.config or {}).get("model.max_model_len") for arm in (baseline, candidate))
+        if isinstance(ours, int) and isinstance(theirs, int) and theirs < ours:
+            yield finding_of("note", "context_reduced", baseline=ours, candidate=theirs)
+        actual = (candidate.config or {}).get(f"speculative.{key}", speculation.get(key))
+        if key in speculation and actual != speculation[key]:
+            fault = {"case": "key", "key": key, "actual": actual, "planned": speculation[key]}
+            yield finding_of("reject", "config_mismatch", faults=[fault])
 
 
 def differences(evidence: Evidence) -> list[Difference]:

@@ -10,7 +10,7 @@ from paircard.verdict.statistics import ALPHA, poisson_bound
 from paircard_loadgen import Record
 
 # Fewer requests than this miss a stall that hits 1% of them too often, so a win is not yet taken.
-_FEWEST_TO_STOP = 400
+FEWEST_REQUESTS_TO_WIN = 400
 
 
 def missable_stall_share(requests: int) -> float | None:
@@ -42,7 +42,7 @@ def stalls_gate(data: CellData, judge: Judge) -> Iterator[Finding]:
         }
         yield finding_of("note" if judge.wins(worst) else "inconclusive", "stalls", **facts)
     seen = sum(len(load.records) for load in data.evidence.counted_loads() if load.place.arm == "candidate")
-    if seen < _FEWEST_TO_STOP:
+    if seen < FEWEST_REQUESTS_TO_WIN:
         yield finding_of("note", "few_requests", requests=seen, share=missable_stall_share(seen))
 
 

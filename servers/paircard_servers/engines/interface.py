@@ -28,6 +28,23 @@ class Installation(NamedTuple):
     python: str
     package: Path
     version: str | None
+    # Whether the package has the engine's own name. A third party's build may not.
+    official: bool = True
+
+
+class Abilities(NamedTuple):
+    """What an installed engine does with one speculation."""
+
+    # Its draft reaches as far as the target does, whatever the draft's config says.
+    stretches_draft: bool
+    # A draft that does not reach as far lowers the whole server's context.
+    cuts_context: bool
+    # It has a plainer mode that speculation may force on it, which the control arm copies.
+    changes_mode: bool
+    # It takes a draft length for each batch size.
+    schedules: bool
+    # What lets a draft's vocabulary differ from the target's, if anything does.
+    vocabulary_bridge: str | None
 
 
 class Needs(NamedTuple):
@@ -36,18 +53,25 @@ class Needs(NamedTuple):
     gpus: int
     memory_share: float | None
     cache_bytes: float | None
+    cache_value_bytes: int
     context_tokens: float | None
     tokenizer: str | None
     tokenizer_revision: str | None
 
 
 class Serving(NamedTuple):
-    """What one server is to serve. `checkpoints` are by role: target, and perhaps draft and tokenizer."""
+    """What one server is to serve. `checkpoints` are by role: target, and perhaps tokenizer, and
+    draft or head. A head is a draft that lies in a subfolder of the target.
+    """
 
     name: str
     checkpoints: Mapping[str, Checkpoint]
     args: Sequence[str]
     speculation: Speculation | None
+
+    @property
+    def drafter(self) -> Checkpoint | None:
+        return self.checkpoints.get("draft") or self.checkpoints.get("head")
 
 
 class Deployment(NamedTuple):
@@ -94,6 +118,12 @@ class LaunchableEngine(Engine, Protocol):
 
     install_command: str
     memory_share_flag: str
+    # It lets a server give up its GPU memory and take it back.
+    sleep_flag: str
+    # The key of a speculation that sets the draft length by batch size, as [first, last, length] ranges.
+    schedule_key: str
+    # The methods that draft by looking up earlier text.
+    lookup_methods: Collection[str]
 
     def check_arguments(self, args: Sequence[str], private: bool) -> None:
         """Raises SettingError for an argument that may not stand in a plan."""
@@ -104,12 +134,35 @@ class LaunchableEngine(Engine, Protocol):
     def draft_of(self, speculation: Speculation) -> str | None:
         """The checkpoint that drafts, if the method has one."""
 
+    def head_folder(self, speculation: Speculation) -> tuple[str, bool] | None:
+        """The target's subfolder in which a draft is looked for, and whether it must be there."""
+
+    def draft_length(self, speculation: Speculation, batch: int) -> int | None:
+        """In a step of so many requests. None: the speculation does not say."""
+
+    def remembers(self, speculation: Speculation) -> bool:
+        """Whether it drafts from its answers to earlier requests, which no cache salt hides from it."""
+
     def needs(self, args: Sequence[str]) -> Needs: ...
+
+    def locate_files(self, args: Sequence[str], base: Path) -> tuple[list[str], dict[str, Path]]:
+        """The arguments with the full path of each file that they name, and those files by their role."""
 
     def find(self, python: str) -> Installation | None: ...
 
-    def check(self, serving: Serving, installation: Installation | None) -> Iterator[Observation]:
-        """Whether the engine takes this speculation with these checkpoints, as far as they are known."""
+    def abilities(self, serving: Serving, installation: Installation | None) -> Abilities:
+        """With no installation, those of the newest version known."""
+
+    def check_keys(self, speculation: Speculation, installation: Installation | None) -> None:
+        """Raises SettingError for a key or a value that no version takes."""
+
+    def check(
+        self, serving: Serving, installation: Installation | None, env: Mapping[str, str] | None
+    ) -> Iterator[Observation]:
+        """Whether the engine takes this, as far as the checkpoints are known. A wrong flag raises.
+
+        With `env`, the server's own variables, the installed engine is asked. That takes some seconds.
+        """
 
     def command(self, serving: Serving, installation: Installation) -> Command: ...
 
@@ -120,6 +173,12 @@ class LaunchableEngine(Engine, Protocol):
 
     def same_mode(self, server: ServerProcess) -> Command:
         """The arguments and variables that force on another server the mode that this one chose."""
+
+    def set_asleep(self, endpoint: Endpoint, asleep: bool, timeout_s: float) -> None:
+        """A sleeper holds its weights in the host's memory, and next to nothing on the GPU."""
+
+    def stage(self, log: str) -> str:
+        """What a server that is starting is doing now."""
 
     def startup_facts(self, log: str) -> StartupFacts: ...
 

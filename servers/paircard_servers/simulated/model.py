@@ -29,11 +29,16 @@ class Behaviour:
     # A step in which requests join is longer by this much, however many they are, and by this for each word.
     prefill_ms: float = 0.0
     prefill_token_ms: float = 0.0
+    # Shorter drafts for larger batches: the least batch size of each, and its length.
+    shorter_from: tuple[tuple[int, int], ...] = ()
+
+    def draft_length(self, batch: int) -> int:
+        return [self.draft_tokens, *(length for first, length in self.shorter_from if first <= batch)][-1]
 
     def step_s(self, batch: int) -> float:
-        verified = batch * (self.draft_tokens + 1)
+        length = self.draft_length(batch)
         return (
-            self.step_ms / 1e3 * (1 + self.batch_cost * (verified - 1) + self.draft_tokens * self.draft_cost)
+            self.step_ms / 1e3 * (1 + self.batch_cost * (batch * (length + 1) - 1) + length * self.draft_cost)
         )
 
 
@@ -92,7 +97,7 @@ class SimulatedEngine:
             await asyncio.sleep(due - asyncio.get_running_loop().time())
             for sequence in batch:
                 count = 1 + (
-                    self._speculate(sequence.draw, sequence.chance)
+                    self._speculate(sequence.draw, sequence.chance, behaviour.draft_length(decoding))
                     if sequence.begun and sequence.tokens
                     else 0
                 )
@@ -102,8 +107,8 @@ class SimulatedEngine:
                 if not sequence.tokens:
                     sequence.steps.put_nowait([])
 
-    def _speculate(self, draw: random.Random, chance: float) -> int:
-        accepted, drafted = 0, self.behaviour.draft_tokens
+    def _speculate(self, draw: random.Random, chance: float, drafted: int) -> int:
+        accepted = 0
         while accepted < drafted and draw.random() < chance:
             self.counts[f"position {accepted}"] += 1
             accepted += 1

@@ -1,62 +1,140 @@
-"""Whether vLLM takes a [speculation] table, and whether its method is meant for these checkpoints."""
+"""Whether vLLM takes a plan's flags and speculation: by its own word, or else by what its source says."""
 
 import json
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from typing import Any
 
 from paircard_loadgen import SettingError, nearest, unknown_choice
-from paircard_servers.checkpoint import Checkpoint
 from paircard_servers.engines.interface import Installation, Observation, Serving, Speculation
-from paircard_servers.engines.vllm.flags import flag_name
+from paircard_servers.engines.vllm.drafts import SCHEDULE, SEPARATE, draft_fit, is_parallel_head, mtp_fit
+from paircard_servers.engines.vllm.flags import flag_name, missing_files
+from paircard_servers.engines.vllm.opinion import Opinion, recorded_opinion
 from paircard_servers.engines.vllm.schema import Schema, recorded_schemas
+from paircard_servers.engines.vllm.traits import Traits
 
 # Values of rejection_sample_method that do not preserve the target's output.
 LOSSY_SAMPLERS = ("synthetic", "fly")
 _HETEROGENEOUS = "use_heterogeneous_vocab"
 _COUNTS = ("num_speculative_tokens", "prompt_lookup_max", "prompt_lookup_min", "max_model_len")
-_HEADS = ("eagle3", "eagle", "medusa", "mlp_speculator", "dflash", "dspark")
+_PARALLEL = ("dflash", "dspark", "dfly")
 
 
-def check_speculation(serving: Serving, installation: Installation | None) -> Iterator[Observation]:
-    table, target, draft = serving.speculation, *map(serving.checkpoints.get, ("target", "draft"))
-    if table:
-        yield from _schema(table, installation)
-        yield from _sampling(table, serving.args)
-    config = target.config() if target else {}
-    if "speculators_config" in config:
+def check_serving(
+    serving: Serving, installation: Installation | None, opinion: Opinion | None
+) -> Iterator[Observation]:
+    """A wrong plan raises. What only this vLLM refuses, or only these checkpoints, is a finding."""
+    yield from _flags(serving.args, installation, opinion)
+    target, table = serving.checkpoints.get("target"), serving.speculation
+    if target and "speculators_config" in target.config():
         yield "reject", "target_speculates", {}
-    has_mtp = any(value for key, value in config.items() if "mtp" in key or "nextn" in key)
-    if table and target and draft:
-        yield _fit(table["method"], config, draft)
-    elif table and target and table["method"].endswith("mtp") and not has_mtp:
-        yield "reject", "mtp_missing", {"model": target.pin.model}
+    if opinion and opinion.doubt:
+        yield "note", "engine_doubt", {"engine": _name(installation), "said": opinion.doubt}
+    if not table:
+        return
+    installed = installation and Schema.of_package(installation.package)
+    refuse_typos(table, installed, strict=not (opinion and opinion.takes_speculation))
+    own = [
+        *_checkpoints(serving, table, installation, installed, opinion),
+        *_sampling(table, serving.args, installation),
+    ]
+    if opinion and opinion.takes_speculation and not opinion.refusal:
+        yield "pass", "schema", {"case": "asked", "engine": _name(installation)}
+    else:
+        own = [*_schema(table, installation, installed), *own]
+    refusals = [code for status, code, _ in own if status == "reject"]
+    if opinion and opinion.refusal:
+        own = [observation for observation in own if observation[1] != "schema"]
+        facts = {"case": "said", "engine": _name(installation), "said": opinion.refusal}
+        own += [] if refusals else [("reject", "speculation_unsupported", facts)]
+    yield from own
 
 
-def _schema(table: Speculation, installation: Installation | None) -> Iterator[Observation]:
-    """What no known vLLM takes is a wrong plan and raises. What only this vLLM lacks is a finding."""
-    recorded, installed = recorded_schemas(), installation and Schema.of_package(installation.package)
-    _refuse_typos(table, recorded, installed)
+def _name(installation: Installation | None) -> str:
+    return (
+        f"vLLM {installation.version or '(installed)'}" if installation else f"vLLM {recorded_opinion()[0]}"
+    )
+
+
+def _flags(
+    args: Sequence[str], installation: Installation | None, opinion: Opinion | None
+) -> Iterator[Observation]:
+    faults = [*(opinion.complaints(args) if opinion else []), *missing_files(args, installation)]
+    version, recorded = recorded_opinion()
+    guesses = [] if opinion else list(recorded.complaints(args))
+    if faults:
+        faults += [f"in vLLM {version} {guess}" for guess in guesses]
+        raise SettingError("engine.args", ": correct these." + "".join(f"\n- {fault}." for fault in faults))
+    if guesses:
+        yield "note", "flags_unknown", {"engine": f"vLLM {version}", "faults": guesses}
+
+
+def _schema(
+    table: Speculation, installation: Installation | None, installed: Schema | None
+) -> Iterator[Observation]:
+    recorded = recorded_schemas()
     takers = [version for version, schema in recorded.items() if not _misfits(table, schema)]
-    if not (installation and installed):
+    if not installed:
         facts = {"case": "recorded", "engine": "vLLM", "takers": takers}
         yield ("pass", "schema", facts) if takers else ("reject", "speculation_unsupported", facts)
-        return
-    facts = {"engine": f"vLLM {installation.version or '(installed)'}"}
-    for key in (misfits := _misfits(table, installed)):
+    misfits = _misfits(table, installed or list(recorded.values())[-1]) if installed or takers else []
+    for key in misfits:
         code = "heterogeneous_vocab_unsupported" if key == _HETEROGENEOUS else "speculation_unsupported"
-        yield "reject", code, facts | {"key": key, "value": json.dumps(table[key]), "takers": takers}
-    if not misfits:
-        yield "pass", "schema", facts
+        facts = {
+            "engine": _name(installation if installed else None),
+            "key": key,
+            "value": json.dumps(table[key]),
+        }
+        yield "reject" if installed else "note", code, facts | {"takers": takers}
+    if installed and not misfits:
+        yield "pass", "schema", {"engine": _name(installation)}
+
+
+def _checkpoints(
+    serving: Serving,
+    table: Speculation,
+    installation: Installation | None,
+    installed: Schema | None,
+    opinion: Opinion | None,
+) -> Iterator[Observation]:
+    target, draft, method = serving.checkpoints.get("target"), serving.drafter, table["method"]
+    traits, facts = Traits.of(installation), {"engine": _name(installation), "method": method}
+    # With no vLLM installed the version is a guess, so what only the newest refuses is a warning.
+    status: Any = "reject" if installation else "note"
+    if not target:
+        return
+    if method in SEPARATE and not draft and "model" not in table:
+        raise SettingError("speculation.model", f" is missing, and {method} needs a checkpoint. Add it.")
+    if draft and traits.limits_parallel_drafting and is_parallel_head(draft):
+        yield status, "speculation_unsupported", facts | {"case": "parallel_head", "model": draft.pin.model}
+        if installation:
+            return
+    elif traits.limits_parallel_drafting and table.get("parallel_drafting") and method not in _PARALLEL:
+        yield status, "speculation_unsupported", facts | {"case": "parallel"}
+    if draft:
+        yield draft_fit(table, target, draft, traits)
+        has_length = "num_speculative_tokens" in table or {"n_predict", "num_lookahead_tokens"} & {
+            *draft.config()
+        }
+        if method in ("eagle", "eagle3", "dflash") and not (
+            has_length or (opinion and opinion.judged_speculation)
+        ):
+            yield "reject", "speculation_unsupported", facts | {"case": "length"}
+    elif method.endswith("mtp") and "model" not in table:
+        known = [name for schema in recorded_schemas().values() for name in schema.mtp_families]
+        families = (installed and installed.mtp_families) or known
+        yield from mtp_fit(target, families, opinion.finds_mtp if opinion else None)
 
 
 def _misfits(table: Speculation, schema: Schema) -> list[str]:
     return [
-        key for key, value in table.items() if key not in schema.keys or not schema.keys[key].takes(value)
+        key for key, value in table.items() if key not in schema.keys or not schema.keys[key].names(value)
     ]
 
 
-def _refuse_typos(table: Speculation, recorded: dict[str, Schema], installed: Schema | None) -> None:
-    schemas = [*recorded.values(), *([installed] if installed else [])]
+def refuse_typos(table: Speculation, installed: Schema | None, strict: bool = False) -> None:
+    """What no known vLLM takes is a wrong plan. `strict`: no plug-in vouches for a name of its own."""
+    schemas = [*recorded_schemas().values(), *([installed] if installed else [])]
     for key, value in table.items():
         name, known = f"speculation.{key}", [schema.keys[key] for schema in schemas if key in schema.keys]
         if not known:
@@ -70,55 +148,38 @@ def _refuse_typos(table: Speculation, recorded: dict[str, Schema], installed: Sc
             raise SettingError(name, f": expected a whole number of at least 1, got {value!r}.")
         choices = list(dict.fromkeys(choice for entry in known for choice in entry.choices))
         # Newer versions take any text as a method, for plug-ins; only an installed one gets that benefit.
-        open_ended = installed and key in installed.keys and installed.keys[key].takes(value)
+        open_ended = installed and key in installed.keys and installed.keys[key].takes(value) and not strict
         if choices and isinstance(value, str) and value not in choices and not open_ended:
             raise unknown_choice(name, value, choices)
         if not any(entry.takes(value) for entry in known):
             raise SettingError(name, f": expected {' or '.join(known[-1].types) or 'a name'}, got {value!r}.")
+    if SCHEDULE in table and not _is_schedule(table[SCHEDULE]):
+        raise SettingError(
+            f"speculation.{SCHEDULE}",
+            ": give ranges as [first, last, tokens], from 1 on, with no overlap: [[1, 8, 3], [9, 256, 0]].",
+        )
 
 
-def _sampling(table: Speculation, args: Sequence[str]) -> Iterator[Observation]:
+def _is_schedule(ranges: list[Any]) -> bool:
+    if not ranges or not all(isinstance(one, list) and list(map(type, one)) == [int] * 3 for one in ranges):
+        return False
+    ordered = sorted(ranges)
+    apart = all(one[1] < later[0] for one, later in pairwise(ordered))
+    return apart and all(first <= last and n >= 0 for first, last, n in ordered) and ordered[0][0] == 1
+
+
+def _sampling(
+    table: Speculation, args: Sequence[str], installation: Installation | None
+) -> Iterator[Observation]:
     if table.get(_HETEROGENEOUS) and table["method"] != "draft_model":
         yield "reject", "heterogeneous_vocab_unsupported", {"case": "method", "method": table["method"]}
     if table.get(_HETEROGENEOUS) and (way := table.get("draft_sample_method", "greedy")) != "greedy":
         yield "reject", "heterogeneous_vocab_sampling", {"way": way}
     if (way := table.get("rejection_sample_method")) in LOSSY_SAMPLERS:
         yield "reject", "lossy_sampling", {"way": way}
+    if installation and not Traits.of(installation).refuses_min_p:
+        return
     for arg, following in zip(args, [*args[1:], ""], strict=False):
         for name in ("min_p", "logit_bias"):
             if flag_name(arg) == "--override-generation-config" and name in arg + following:
-                yield "reject", "sampling_unsupported", {"name": name}
-
-
-def _kind(draft: Checkpoint) -> str | None:
-    """The method that a checkpoint was made for. None: one that cannot be told, such as a small stack."""
-    config = draft.config()
-    said = " ".join(str(config.get(key)) for key in ("architectures", "model_type", "speculators_model_type"))
-    for head in _HEADS:
-        if head.replace("_", "") in said.lower().replace("_", ""):
-            return head
-    if "draft_vocab_size" in config:
-        return "eagle3"
-    if "medusa_num_heads" in config:
-        return "medusa"
-    layers = config.get("num_hidden_layers", config.get("n_layer"))
-    has_tokenizer = any(name.startswith(("tokenizer", "vocab")) for name in draft.pin.files)
-    if layers == 1 and not has_tokenizer:
-        return "eagle"  # The first EAGLE heads call themselves plain one-layer models.
-    return "draft_model" if isinstance(layers, int) and layers > 2 and "mtp" not in said.lower() else None
-
-
-def _fit(method: str, target: dict[str, Any], draft: Checkpoint) -> Observation:
-    kind, name, config = _kind(draft), draft.pin.model, draft.config()
-    facts = {"model": name, "method": method}
-    comparable = method in ("draft_model", "eagle", "eagle3", "medusa", "mlp_speculator")
-    if kind and kind != method and comparable:
-        return "reject", "method_mismatch", facts | {"made_for": kind}
-    hint = next((part for part in ("eagle-", "eagle3", "dflash", "dspark") if part in name.lower()), None)
-    if method == "draft_model" and hint:
-        return "reject", "method_mismatch", facts | {"case": "name", "hint": hint}
-    built_for = next(filter(None, map(config.get, ("target_hidden_size", "emb_dim", "hidden_size"))), None)
-    actual = target.get("hidden_size")
-    if comparable and method != "draft_model" and built_for and actual and built_for != actual:
-        return "reject", "hidden_size_mismatch", facts | {"built_for": built_for, "actual": actual}
-    return ("pass", "method_fits", facts) if kind == method else ("note", "method_unchecked", facts)
+                yield "reject" if installation else "note", "sampling_unsupported", {"name": name}

@@ -1,9 +1,12 @@
 """vLLM's flags: reading their values, and refusing those that may not stand in a plan."""
 
+import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 from paircard_loadgen import SettingError
+from paircard_servers.engines.interface import Installation
 
 # Separate flags of older and newer vLLM, and the [speculation] key that each stands for.
 SPECULATION_FLAGS = {
@@ -20,6 +23,8 @@ SPECULATION_FLAGS = {
     "--spec-model": "model",
     "--spec-tokens": "num_speculative_tokens",
 }
+# Flags whose value may be a file.
+_FILE_FLAGS = ("--chat-template", "--tool-parser-plugin", "--reasoning-parser-plugin")
 _SAVED = "the plan is saved with the result"
 REFUSED = {
     ("--speculative-config", "-sc"): "it would reach the baseline too. Write its keys under [speculation]",
@@ -55,6 +60,41 @@ def option(args: Sequence[str], *names: str) -> str | None:
     return value
 
 
+def grouped(args: Sequence[str]) -> list[list[str]]:
+    """Each flag with its values."""
+    groups: list[list[str]] = []
+    for arg in args:
+        if not groups or re.match(r"--?[A-Za-z]", arg):
+            groups.append([])
+        groups[-1].append(arg)
+    return groups
+
+
+def locate_files(args: Sequence[str], base: Path) -> tuple[list[str], dict[str, Path]]:
+    """The arguments with each file's full path, and those files by flag. `base` is the plan's folder."""
+    located, files = list[str](), {}
+    for group in grouped(args):
+        name = flag_name(group[0])
+        value = option(group, name) if name in _FILE_FLAGS and "\n" not in "".join(group) else None
+        places = (base / os.path.expanduser(value), Path(value)) if value else ()
+        if file := next((place for place in places if os.path.isfile(place)), None):
+            files[name.lstrip("-")], group = file.absolute(), [name, str(file.absolute())]
+        located += group
+    return located, files
+
+
+def missing_files(args: Sequence[str], installation: Installation | None) -> Iterator[str]:
+    """A chat template may also be given as its text, or be one of vLLM's own; a plug-in may be a module."""
+    for flag in _FILE_FLAGS:
+        if not (value := option(args, flag)) or re.search(r"[{}\n]", value) or os.path.isfile(value):
+            continue
+        if flag != "--chat-template" and not value.endswith(".py"):
+            continue
+        own = installation and installation.package / "transformers_utils" / "chat_templates" / value
+        if not (os.path.isfile(own) if own else value.startswith("template_")):
+            yield f"the file {value} of {flag} is neither beside the plan nor in the working folder"
+
+
 def number(args: Sequence[str], *names: str) -> float | None:
     """A flag's positive value, with vLLM's suffixes: 2k is 2,000 and 2K is 2,048."""
     found = re.fullmatch(r"(\d*\.?\d+)([kmgtKMGT]?)", option(args, *names) or "")
@@ -74,17 +114,21 @@ def gpus_needed(args: Sequence[str]) -> int:
 
 def check_flags(args: Sequence[str], private: bool) -> None:
     flags = [flag_name(arg) for arg in args]
+    faults = [
+        f'{arg.split()[0]} and its value are one item. Write ["--flag", "value"].'
+        for arg in args
+        if re.match(r"--[\w-]+\s", arg)
+    ]
+    for names, reason in (REFUSED | (_REFUSED_IN_PRIVATE if private else {})).items():
+        if found := [flag for flag in dict.fromkeys(flags) if flag in names]:
+            faults.append(f"{' and '.join(found)} cannot be used: {reason}.")
     if old := [flag for flag in flags if flag in SPECULATION_FLAGS]:
         modern = "\n".join(_modern_line(flag, option(args, flag) or "") for flag in old)
-        complaint = f": speculation is not set by {', '.join(old)}. Remove that and write:"
-        raise SettingError("engine.args", f"{complaint}\n[speculation]\n{modern}")
-    for arg, flag in zip(args, flags, strict=True):
-        if re.match(r"--[\w-]+\s", arg):
-            complaint = f': {arg.split()[0]} and its value are one item. Write ["--flag", "value"].'
-            raise SettingError("engine.args", complaint)
-        for names, reason in (REFUSED | (_REFUSED_IN_PRIVATE if private else {})).items():
-            if flag in names:
-                raise SettingError("engine.args", f": {flag} cannot be used: {reason}.")
+        faults.append(
+            f"speculation is not set by {', '.join(old)}. Remove that and write:\n[speculation]\n{modern}"
+        )
+    if faults:
+        raise SettingError("engine.args", ": " + "\n- ".join(["correct these."] * (len(faults) > 1) + faults))
 
 
 def _modern_line(flag: str, value: str) -> str:

@@ -10,13 +10,27 @@ _EXCEPTION = re.compile(r"^[\w.]*(Error|Exception)\b|: error: |No module named")
 # The API process ends with one of these, whatever killed its engine.
 _WRAPPER = re.compile(r"Engine core initialization failed|EngineDeadError|See (root cause|stack trace) above")
 
+# It follows from paircard's own share of the memory, and differs between the arms only in its figures.
+_CAPPED = "caps this instance at"
+# What the log says when each stage of a start begins.
+_STAGES = {
+    "Resolved architecture": "starting its engine",
+    "Loading model from scratch": "loading weights",
+    "Starting to load model": "loading weights",
+    "Model loading took": "compiling",
+    "Available KV cache memory": "warming up kernels",
+    "Capturing CUDA graphs": "capturing graphs",
+    "JIT kernel warmup finished": "capturing graphs",
+    "init engine (profile": "opening its port",
+}
+
 # The first that matches wins, so the specific causes come first.
 _CAUSES = (
     (
         r"out of memory|OutOfMemory|less than desired (GPU|CPU) memory|No available memory for the cache"
         r"|larger than the available KV cache|Cannot allocate memory",
         "out of memory",
-        'Free the GPU, lower --max-model-len or --gpu-memory-utilization, or set placement = "alternate".',
+        'Free the GPU, lower --max-model-len, or set engine.placement = "swap" or "alternate".',
     ),
     (
         r"RepositoryNotFound|RevisionNotFound|LocalEntryNotFound|GatedRepo|is not a local folder"
@@ -49,7 +63,7 @@ def startup_facts(log: str) -> StartupFacts:
     warnings = [
         _PREFIX.sub("", line).strip()
         for line in log.splitlines()
-        if re.match(r"(\([^)]*\) *)?WARNING ", line) and not _COMPILATION.search(line)
+        if re.match(r"(\([^)]*\) *)?WARNING ", line) and not _COMPILATION.search(line) and _CAPPED not in line
     ]
     return StartupFacts(runner, max(weights, default=None), list(dict.fromkeys(warnings)))
 
@@ -58,11 +72,21 @@ def compilations(log: str) -> list[str]:
     return _COMPILATION.findall(log)
 
 
+def stage(log: str) -> str:
+    found = [(log.rfind(sign), name) for sign, name in _STAGES.items() if sign in log]
+    return max(found)[1] if found else "loading vLLM"
+
+
+def _validation(lines: list[str]) -> str:
+    """It names its subject, perhaps a field, and then its reason, which ends where the input is repeated."""
+    text = " ".join(lines[:12])
+    return text.partition(" [type=")[0] if " [type=" in text else " ".join(lines[:3])
+
+
 def cause_of_death(log: str) -> str | None:
     lines = [text for line in log.splitlines() if (text := _PREFIX.sub("", line).strip())]
     errors = [
-        # A validation error names its subject on one line and its reason on the next.
-        " ".join(lines[at : at + 2]) if "validation error" in line else line
+        _validation(lines[at:]) if "validation error" in line else line
         for at, line in enumerate(lines)
         if _EXCEPTION.search(line) and not _WRAPPER.search(line)
     ]

@@ -28,9 +28,15 @@ class SchemaKey(msgspec.Struct, frozen=True, omit_defaults=True):
             return True
         return value in self.choices or any(type(value) in _TYPES[name] for name in self.types)
 
+    def names(self, value: Any) -> bool:
+        """Whether it takes the value with no plug-in."""
+        return value in self.choices if self.choices and isinstance(value, str) else self.takes(value)
 
-class Schema(msgspec.Struct, frozen=True):
+
+class Schema(msgspec.Struct, frozen=True, omit_defaults=True):
     keys: dict[str, SchemaKey]
+    # The model types and architectures for which it has an MTP drafter.
+    mtp_families: list[str] = []
 
     @classmethod
     def of_package(cls, package: Path) -> Self | None:
@@ -52,7 +58,20 @@ class Schema(msgspec.Struct, frozen=True):
             for field in node.body
             if isinstance(field, ast.AnnAssign) and not _is_internal(field)
         }
-        return cls(keys) if keys else None
+        return cls(keys, _mtp_families(module)) if keys else None
+
+
+def _mtp_families(module: list[ast.stmt]) -> list[str]:
+    """vLLM turns a target's config into its drafter's, in one branch for each family."""
+    branches = [
+        branch
+        for function in ast.walk(ast.Module(module, []))
+        if isinstance(function, ast.FunctionDef) and function.name == "hf_config_override"
+        for branch in ast.walk(function)
+        if isinstance(branch, ast.If) and "mtp" in " ".join(map(ast.unparse, branch.body)).lower()
+    ]
+    values = (node.value for one in branches for node in ast.walk(one.test) if isinstance(node, ast.Constant))
+    return sorted({value for value in values if isinstance(value, str)})
 
 
 def _is_internal(field: ast.AnnAssign) -> bool:

@@ -10,6 +10,7 @@ import os
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 from paircard_servers import Behaviour, SimulatedEngine, Simulator, listen
 from paircard_servers.simulated.http_server import Response
@@ -18,6 +19,7 @@ parser = argparse.ArgumentParser()
 for flag in ("--model", "--served-model-name", "--host", "--port", "--revision", "--speculative-config"):
     parser.add_argument(flag)
 parser.add_argument("--no-async-scheduling", action="store_true")
+parser.add_argument("--enable-sleep-mode", action="store_true")
 args, _ = parser.parse_known_args()
 speculation = json.loads(args.speculative_config or "null")
 trouble = os.environ.get("FAKE_TROUBLE") if speculation else None
@@ -34,6 +36,17 @@ child.stdout.readline()
 with open(os.environ["FAKE_PIDS"], "a") as pids:
     pids.write(f"{os.getpid()}\n{child.pid}\n")
 
+
+def hold_the_gpu(holding):
+    """With sleep mode, a file stands for a GPU that only one server fits in."""
+    gpu = Path(f"{os.environ['FAKE_PIDS']}.gpu")
+    if args.enable_sleep_mode:
+        gpu.touch(exist_ok=False) if holding else gpu.unlink()
+    state["asleep"] = not holding
+
+
+state = {}
+hold_the_gpu(True)
 print(f"INFO token {os.environ.get('HF_TOKEN')} in {os.path.expanduser('~')}/models")
 print("INFO using the V1 model runner instead." if old_mode else "INFO Using V2 Model Runner")
 print(f"INFO Model loading took {1.25 if speculation else 1.0} GiB memory")
@@ -57,6 +70,8 @@ if speculation:
     pace |= paces.get(os.path.basename(speculation.get("model", speculation["method"])), {})
 if draft_tokens > pace.pop("longest", 99):
     sys.exit("torch.OutOfMemoryError: CUDA out of memory.")
+schedule = (speculation or {}).get("num_speculative_tokens_per_batch_size", [])
+pace["shorter_from"] = tuple((first, length) for first, _, length in schedule)
 behaviour = Behaviour(args.served_model_name, draft_tokens=draft_tokens, **pace)
 simulator = Simulator(SimulatedEngine(behaviour))
 
@@ -64,6 +79,17 @@ simulator = Simulator(SimulatedEngine(behaviour))
 async def respond(route, body):
     if route == "/server_info":
         return Response(200, "application/json", json.dumps({"vllm_config": config}).encode())
+    if (
+        route in ("/sleep", "/wake_up")
+        and args.enable_sleep_mode
+        and (trouble, route) != ("coma", "/wake_up")
+    ):
+        hold_the_gpu(route == "/wake_up")
+        print(f"INFO {route}")
+    if route in ("/sleep", "/wake_up", "/is_sleeping"):
+        return Response(200, "application/json", json.dumps({"is_sleeping": state["asleep"]}).encode())
+    if state["asleep"] and route.endswith("completions"):
+        os._exit(1)
     if route == "/tokenize" and b"enormous" in body:
         return Response(200, "application/json", b'{"count": 1000000}')
     if trouble == "dies" and simulator.engine.counts["generation_tokens"] > 200:

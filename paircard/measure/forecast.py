@@ -1,0 +1,142 @@
+"""What a plan will take: starts, requests and tokens beforehand, and time once the servers have warmed up."""
+
+import math
+from collections.abc import Iterable, Sequence
+from statistics import fmean, median
+
+from paircard.evidence import Phase
+from paircard.figures import ARMS, succeeded
+from paircard.plan import Cell, Plan
+from paircard.verdict import FEWEST_REQUESTS_TO_WIN, Looks
+from paircard_loadgen import Record
+
+# The lead-in and the tail of a steady load take about this many requests for each slot, and last about this
+# many requests' lifetimes. Under a rate they last a little longer.
+_PADDING_A_SLOT, _PADDING_LIFETIMES, _RATE_LIFETIMES = 3, 2.5, 3.0
+# A gap between chunks that is this many times the usual one, and this long, was a kernel being compiled.
+_STALL, _STALL_US = 20, 200_000
+
+
+def _sent(plan: Plan, cell: Cell, judged: int, steady: bool = True) -> tuple[int, int]:
+    """The requests of one load, and the most tokens that they ask for."""
+    slots = cell.concurrency or judged // 10  # A rate is taken to have a second's requests in flight.
+    count = judged + (_PADDING_A_SLOT * slots if steady and plan.load.steady and slots > 1 else 0)
+    return count, count * plan.max_tokens(cell.workload)
+
+
+def _totals(plan: Plan, looks: Looks, rounds: int) -> tuple[int, int, int]:
+    """Starts, requests and tokens, if every cell plays so many rounds."""
+
+    def for_all_arms(count: int, of_minimum: int) -> int:
+        return len(ARMS) * count + (len(plan.arms) - len(ARMS)) * of_minimum
+
+    size = looks.per_launch
+    starts = for_all_arms(*((rounds // size, looks.minimum // size) if size else (1, 1)))
+    greedy = plan.sampling.temperature == 0
+    loads = [(starts, _sent(plan, cell, plan.warm_up_requests(cell), False)) for cell in plan.cells]
+    loads += [
+        (2 + greedy, _sent(plan, cell, count, greedy)) for cell, count in plan.compared_requests().items()
+    ]
+    plays = for_all_arms(rounds, looks.minimum)
+    loads += [(plays, _sent(plan, cell, plan.requests_per_round(cell))) for cell in plan.cells]
+    return starts, sum(n * sent[0] for n, sent in loads), sum(n * sent[1] for n, sent in loads)
+
+
+def _about(count: int) -> str:
+    return f"{round(count, 2 - len(str(count))):,}"
+
+
+def plan_forecast(plan: Plan, placement: str | None) -> str:
+    """`placement` is None where it cannot be known yet."""
+    looks, sentences = Looks.planned(plan, placement), list[str]()
+    for rounds in dict.fromkeys((looks.minimum, looks.maximum)):
+        starts, requests, tokens = _totals(plan, looks, rounds)
+        opening = (
+            f"If no cell is clear before round {rounds}, it takes"
+            if sentences
+            else f"With {rounds} rounds the plan takes"
+        )
+        launching = "" if plan.attached else f"{starts} server starts, "
+        sentences.append(
+            f"{opening} {launching}about {_about(requests)} requests "
+            f"and up to {_about(tokens)} output tokens."
+        )
+    if plan.sought:
+        sentences.append("The search for each arm's capacity comes on top.")
+    if placement is None:
+        most = _totals(plan, restarting := Looks.planned(plan, "alternate"), restarting.minimum)[0]
+        sentences.append(
+            f"The placement is chosen on the GPU's machine; 'alternate' would take {most} starts or more."
+        )
+    elif not plan.attached:
+        sentences.insert(0, f"Placement: {placement}.")
+    return " ".join(sentences)
+
+
+def _lifetime_s(records: Sequence[Record], warming: bool) -> float | None:
+    """A request's mean latency. A warm-up's is rebuilt without the waits that only a first load has."""
+    good = [record for record in succeeded(records) if record.part == "judged" and record.ttft_ms]
+    gaps = [gap for record in good for gap in record.gaps_us]
+    if not (warming and gaps):
+        return fmean(record.latency_ms or 0 for record in good) / 1e3 if good else None
+    limit = max(_STALL * median(gaps), _STALL_US)
+    decoding_us = fmean(gap for gap in gaps if gap <= limit) * len(gaps) / len(good)
+    return min(record.ttft_ms or 0 for record in good) / 1e3 + decoding_us / 1e6
+
+
+class Timekeeper:
+    """How long rounds take: as they last did, or else as the untimed loads suggest."""
+
+    def __init__(self, plan: Plan) -> None:
+        self._plan = plan
+        self._lifetimes: dict[tuple[str, Cell], float] = {}
+        self._measured: dict[tuple[str, Cell], float] = {}
+        # What a load takes beside its requests, and a round beside its loads.
+        self._load_overhead_s = math.inf
+        self.round_overhead_s = 0.0
+
+    def note(
+        self, arm: str, phase: Phase, cell: Cell, records: Sequence[Record], wall_s: float, took_s: float
+    ) -> None:
+        """`wall_s` is the time of the load itself, and `took_s` that with all around it."""
+        self._load_overhead_s = min(self._load_overhead_s, took_s - wall_s)
+        if phase == "timed":
+            self._measured[arm, cell] = took_s
+        # Log-probabilities slow a server down, so loads that ask for them say little.
+        elif (phase, arm) in (("warmup", arm), ("repeat", "baseline"), ("answers", "candidate")) and (
+            lifetime := _lifetime_s(records, phase == "warmup")
+        ):
+            self._lifetimes[arm, cell] = lifetime
+
+    def _load_s(self, arm: str, cell: Cell) -> float:
+        if (arm, cell) in self._measured:
+            return self._measured[arm, cell]
+        known = (self._lifetimes.get((name, cell)) for name in (arm, *ARMS))
+        if (lifetime := next(filter(None, known), None)) is None:
+            return 0.0
+        requests, steady = self._plan.requests_per_round(cell), bool(self._plan.load.steady)
+        if cell.rate:
+            return (
+                requests / cell.rate + (_RATE_LIFETIMES if steady else 1) * lifetime + self._load_overhead_s
+            )
+        padding = _PADDING_LIFETIMES if steady and cell.size > 1 else 0
+        return (requests / cell.size + padding) * lifetime + self._load_overhead_s
+
+    def round_s(self, arms: Iterable[str], cells: Sequence[Cell]) -> float:
+        return sum(self._load_s(arm, cell) for arm in arms for cell in cells) + self.round_overhead_s
+
+    def likely_rounds(self, looks: Looks) -> int:
+        """A small plan that is winning goes on until it has judged enough requests."""
+        plan, seen = self._plan, self._lifetimes
+        speedups = [
+            seen["baseline", c] / seen["candidate", c]
+            for c in plan.cells
+            if all((a, c) in seen for a in ARMS)
+        ]
+        if max(speedups, default=0) < plan.criteria.min_latency_speedup:
+            return looks.minimum
+        enough = FEWEST_REQUESTS_TO_WIN / sum(map(plan.requests_per_round, plan.cells))
+        return next(
+            (n for n in range(looks.minimum, looks.maximum) if n >= enough and looks.may_stop(n)),
+            looks.maximum,
+        )

@@ -1,0 +1,161 @@
+"""`tune`: check every setting, search among them, and give the winner a whole pair run."""
+
+import contextlib
+import math
+import time
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from paircard.evidence import (
+    CONFIRM,
+    HEADER,
+    MANIFEST,
+    PLAN,
+    RENDERED,
+    SEARCH,
+    Folder,
+    Outcome,
+    Store,
+    locked,
+    require_unused,
+    write_file,
+)
+from paircard.measure import (
+    Harness,
+    Launcher,
+    RunOptions,
+    conduct,
+    new_result,
+    pair_header,
+    plan_forecast,
+    require_same_setup,
+    run_pair,
+)
+from paircard.plan import located, parse_tables
+from paircard.preflight import check
+from paircard.report import Progress
+from paircard.result import first_difference, require_intact
+from paircard.tuning.answer import TRIALS, TUNING, WINNER, describe
+from paircard.tuning.model import Trial, Trials
+from paircard.tuning.plan import Setting, TunePlan, family, unscheduled
+from paircard.tuning.report import TuningResult
+from paircard.tuning.search import CheckedPlan, Search
+from paircard_loadgen import InputError
+from paircard_servers import Pin
+
+
+class _Settings:
+    """Each setting's plan, checked once. Settings differ only in their speculation."""
+
+    def __init__(self, tuned: TunePlan, base: Path, progress: Progress, pins: dict[str, Pin]) -> None:
+        """`pins` hold a resumed search to the models that it began with."""
+        self._tuned, self._base, self._progress, self._pins = tuned, base, progress, pins
+        self._known: list[CheckedPlan] = []
+
+    def __call__(self, setting: Setting) -> CheckedPlan:
+        if known := [one for one in self._known if one.plan.speculation == setting]:
+            return known[0]
+        plan, own = self._tuned.plan(setting), family(unscheduled(setting))
+        sound = (one for one in self._known if not _faults(one))
+        siblings = [one.checked.pins for one in sound if family(unscheduled(one.plan.speculation)) == own]
+        pins = {role: pin for role, pin in self._pins.items() if role != "draft" or pin.model == plan.draft}
+        # The engine is slow to ask, and what it takes at one draft length it nearly always takes at another.
+        pinned, say = (siblings[0], None) if siblings else (pins, self._progress.say)
+        prompts = self._known[0].checked.prompts if self._known else None
+        self._known.append(CheckedPlan(plan, check(plan, self._base, False, pinned, prompts, say)))
+        return self._known[-1]
+
+
+def _faults(pair: CheckedPlan) -> str:
+    return " ".join(
+        f"{f.code}: {f.message} {f.remedy or ''}".strip() for f in pair.checked.findings if f.blocks
+    )
+
+
+def tune(plan_path: Path, out: Path, progress: Progress, options: RunOptions) -> TuningResult:
+    deadline = time.monotonic() + (options.budget_s or math.inf)
+    tuned, base = TunePlan.read(plan_path), plan_path.parent
+    resuming = options.resume and Folder(out).is_tuning
+    if not (options.resume and (resuming or not Folder(out).files())):
+        require_unused(out, "Choose another --out, or continue it with --resume")
+    pair_of = _Settings(tuned, base, progress, Folder(out / SEARCH).header().pins if resuming else {})
+    progress.say(f"Checking {len(tuned.settings)} settings.")
+    with located(plan_path, tuned.source):
+        faults = [_faults(pair_of(setting)) for setting in tuned.settings]
+    if all(faults):
+        raise InputError(f"No setting can run. {describe(tuned.settings[0])}: {faults[0]}")
+    first = pair_of(tuned.settings[faults.index("")])
+    options.fleet.reserve(max(first.plan.load.concurrency, default=None))
+    refused = [Trial(one, failure=fault) for one, fault in zip(tuned.settings, faults, strict=True) if fault]
+    opened = _reopened(out, tuned, first) if resuming else _begun(out, tuned, first, options)
+    with opened as (folder, store):
+        trials = (
+            store.folder.json(TRIALS, Trials) if store.folder.has(TRIALS) else Trials(tuned.settings, refused)
+        )
+        header = store.folder.header()
+        search = Search(
+            Harness(store, header.traffic, first.checked.prompts, options.fleet, progress), trials, pair_of
+        )
+        progress.say(
+            f"The search starts the baseline, and then at most {faults.count('')} settings and a schedule. "
+            f"The confirmation follows. {plan_forecast(first.plan, header.placement)}"
+        )
+
+        def work() -> Outcome:
+            # Once a confirmation has begun its winner stands, or the search would be a second chance.
+            if not folder.has(WINNER) and (best := search.run(deadline)):
+                progress.say(f"Confirming {describe(best)} on fresh prompts.")
+                write_file(out / WINNER, tuned.confirmation(best, search.used))
+            if folder.has(WINNER):
+                left = None if deadline == math.inf else max(1e-3, deadline - time.monotonic())
+                again = resuming and (out / CONFIRM).exists()
+                run_pair(
+                    out / WINNER,
+                    out / CONFIRM,
+                    progress,
+                    replace(options, resume=again, budget_s=left, base=base),
+                )
+            return "finished"
+
+        return conduct(store, work, TuningResult, folder)
+
+
+@contextlib.contextmanager
+def _begun(
+    out: Path, tuned: TunePlan, first: CheckedPlan, options: RunOptions
+) -> Iterator[tuple[Folder, Store]]:
+    launcher = Launcher(first.plan, first.checked, first.plan.engine.placement)
+    header = pair_header(first.plan, tuned.source, first.checked, launcher, options.declared)
+    reuse = options.resume  # A tuning that was stopped before its header left nothing but empty folders.
+    with locked(out, True, reuse) as folder, new_result(out / SEARCH, header, reuse=reuse) as store:
+        write_file(out / PLAN, tuned.source)
+        yield folder, store
+
+
+@contextlib.contextmanager
+def _reopened(out: Path, tuned: TunePlan, first: CheckedPlan) -> Iterator[tuple[Folder, Store]]:
+    """Refuses before anything in the folder is changed."""
+    with locked(out) as folder, locked(out / SEARCH) as search:
+        evidence, afresh = search.evidence(), "Restore it, or tune again in another folder."
+        if folder.has(PLAN) and (change := first_difference(parse_tables(folder.read(PLAN)), tuned.tables)):
+            raise InputError(f"The plan has changed since this tuning began: {change}. {afresh}")
+        if folder.has(MANIFEST):
+            require_intact(folder, TuningResult)
+        # What is started follows from the user's plan alone, wherever the folder came from.
+        saved = search.json(TRIALS, Trials) if search.has(TRIALS) else Trials(tuned.settings, [])
+        listed = [one for one in saved.settings if one != saved.schedule]
+        foreign = listed != tuned.settings or evidence.plan.speculation != first.plan.speculation
+        foreign |= bool(saved.schedule and not tuned.offers(saved.schedule))
+        foreign |= folder.has(WINNER) and not tuned.confirms(folder.read(WINNER))
+        if foreign or any(path.is_symlink() for path in out.rglob("*")):
+            raise InputError(f"{out} holds links, or its {SEARCH}/{HEADER} is not of this plan. {afresh}")
+        require_same_setup(
+            evidence, first.checked, Launcher(first.plan, first.checked, str(evidence.header.placement))
+        )
+        for name in (MANIFEST, TUNING, *RENDERED):
+            if not name.startswith(CONFIRM):
+                (out / name).unlink(missing_ok=True)
+        if not folder.has(PLAN):
+            write_file(out / PLAN, tuned.source)
+        yield folder, Store(search)

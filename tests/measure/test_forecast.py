@@ -1,0 +1,94 @@
+"""What a run says beforehand of its size and its time."""
+
+import re
+
+import pytest
+from helpers import PAIR, cli, lines, write
+from test_run import attach
+
+from paircard.measure.forecast import Timekeeper, plan_forecast
+from paircard.measure.starting import wait_until_ready
+from paircard.plan import Cell, read_plan
+from paircard.verdict import Looks
+from paircard_loadgen import Record
+
+
+def planned(tmp_path, more=""):
+    return read_plan(write(tmp_path / "plan.toml", PAIR + more))[0]
+
+
+@pytest.mark.parametrize(
+    ("placement", "more", "starts"),
+    [
+        ("swap", "", ["2", "2"]),
+        ("alternate", "", ["4", "12"]),
+        ("together", "[load]\nlaunches = 3\n[diagnosis]\ncontrol = true", ["9", "23"]),
+    ],
+)
+def test_starts(tmp_path, placement, more, starts):
+    assert re.findall(r"(\d+) server starts", plan_forecast(planned(tmp_path, more), placement)) == starts
+
+
+def test_old_methods_keep_a_launch_for_each_round(tmp_path):
+    assert [Looks.planned(planned(tmp_path), "alternate", method).per_launch for method in (2, 3)] == [1, 3]
+
+
+def test_the_requests_that_are_sent_are_about_those_announced(tmp_path, simulate):
+    text = f"{PAIR}[load]\nconcurrency = [1, 8]\nrounds = 2\nmax_rounds = 2\n"
+    text += '[[workload]]\nname = "short"\nmax_tokens = 9\n'
+    plan = write(tmp_path / "plan.toml", text + attach(simulate(), simulate(draft_tokens=3)))
+    said = cli("run", plan, "--out", tmp_path / "out").stderr
+    requests, tokens = (
+        int(n.replace(",", "")) for n in re.search(r"about (\S+) requests and up to (\S+)", said).groups()
+    )
+    records = lines(tmp_path / "out", "records/*")
+    assert len(records) == pytest.approx(requests, rel=0.15)
+    assert 0.6 * tokens < sum(record.get("output_tokens", 0) for record in records) <= tokens
+
+
+def warm(times, arm, cell, gap_us):
+    """Replies of 100 gaps. The first waited 20 s for a kernel, and so did one gap of it."""
+    records = [Record(at, 0, 1, ttft_ms=50.0, latency_ms=1.0, gaps_us=[gap_us] * 100) for at in range(2)]
+    records[0].ttft_ms, records[0].gaps_us[5] = 20_000.0, 20_000_000
+    times.note(arm, "warmup", cell, records, 42, 42.1)
+
+
+def test_a_slow_warm_up_does_not_inflate_the_time(tmp_path):
+    plan, cell = planned(tmp_path), Cell("long", 8)
+    warm(times := Timekeeper(plan), "baseline", cell, 10_000)
+    assert times.round_s(["baseline", "candidate"], [cell]) == pytest.approx(2 * (5.5 * 1.05 + 0.1))
+    times.note("candidate", "timed", cell, [], 2, 3)
+    assert times.round_s(["candidate"], [cell]) == 3
+
+
+@pytest.mark.parametrize(("gap_us", "rounds"), [(5_000, 18), (12_000, 6)])
+def test_a_small_plan_that_wins_is_expected_to_go_on(tmp_path, gap_us, rounds):
+    plan = planned(tmp_path, '[load]\nconcurrency = [8]\n[[workload]]\nname = "long"')
+    warm(times := Timekeeper(plan), "baseline", plan.cells[0], 10_000)
+    warm(times, "candidate", plan.cells[0], gap_us)
+    assert times.likely_rounds(Looks.planned(plan, "swap")) == rounds
+
+
+class Starting:
+    def __init__(self, name, *logs):
+        self.name, self.log_path, self._logs = name, f"{name}.log", list(logs)
+
+    def is_ready(self, _):
+        self._logs = self._logs[1:]
+        return not self._logs
+
+    def log(self):
+        return "".join(self._logs[:1])
+
+
+def test_each_stage_of_a_start_is_said_once_for_each_server():
+    said, loading = [], "Loading model from scratch"
+    servers = [
+        Starting("a", "", loading),
+        Starting("b", "", "", loading, loading, f"{loading}\nModel loading took"),
+    ]
+    wait_until_ready(servers, 9, said.append)
+    assert [re.sub(r", \d+ s", "", line).strip() for line in said[1:]] == [
+        "Starting the b. Its log: b.log", "a: loading weights.", "a: ready.", "b: loading weights.",
+        "b: compiling.", "b: ready.",
+    ]  # fmt: skip

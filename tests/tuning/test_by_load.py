@@ -1,0 +1,52 @@
+"""Draft lengths by load, from made-up trials."""
+
+from msgspec.structs import replace
+from studies import PLAN
+
+from paircard.plan import LoadTable
+from paircard.tuning.by_load import choice, lengths_by_load, next_for_a_load, proposed_schedule
+from paircard.tuning.model import CellTrial, Outlook, _scored
+
+LEVELS = [1, 8, 32, 64]
+LOADS = replace(PLAN, load=LoadTable(LEVELS))
+SCHEDULE = "num_speculative_tokens_per_batch_size"
+
+
+def outlook(length, speedups, status="measured", **more):
+    cells = [
+        CellTrial("short", at, None, one, one, [1], 1, 1) for at, one in zip(LEVELS, speedups, strict=True)
+    ]
+    return _scored(
+        LOADS, Outlook({"method": "a", "num_speculative_tokens": length} | more, status, None, cells)
+    )
+
+
+LONG, SHORT = outlook(6, [2.4, 2.0, 1.0, 0.6]), outlook(2, [1.6, 2.02, 1.3, 0.9])
+
+
+def test_each_load_gets_its_best_length_of_the_winners_draft():
+    found = [LONG, SHORT, outlook(3, [1, 1, 1, 1.5], method="b")]
+    assert [one.num_speculative_tokens for one in lengths_by_load(LOADS, found)] == [6, 6, 2, 0]
+    assert proposed_schedule(LOADS, found) == LONG.speculation | {
+        SCHEDULE: [[1, 8, 6], [9, 32, 2], [33, 64, 0]]
+    }
+
+
+def test_no_schedule_where_one_length_does_as_well():
+    assert (
+        proposed_schedule(LOADS, [outlook(6, [2.4, 2, 1.5, 1.2]), outlook(2, [1.6, 1.6, 1.5, 1.22])]) is None
+    )
+    assert proposed_schedule(LOADS, [outlook(6, [1, 0.9, 0.8, 0.7])]) is None
+
+
+def test_a_length_is_tried_for_the_load_at_which_it_promises_most():
+    hopes = [outlook(5, [2.3, 2, 1.1, 0.7], "skipped"), replace(SHORT, status="skipped")]
+    assert next_for_a_load(LOADS, [LONG, *hopes]) == SHORT.speculation
+    assert next_for_a_load(LOADS, [LONG, hopes[0], SHORT]) is None
+
+
+def test_a_schedule_that_does_worse_than_a_fixed_length_is_dropped():
+    good, bad = (
+        outlook(6, one, **{SCHEDULE: [[1, 8, 6]]}) for one in ([2.4, 2, 1, 0.98], [1.5, 1.4, 1, 0.98])
+    )
+    assert [choice([LONG, one], one.speculation) for one in (good, bad)] == [good, LONG]
