@@ -108,13 +108,13 @@ class Timekeeper:
         ):
             self._lifetimes[arm, cell] = lifetime
 
-    def _load_s(self, arm: str, cell: Cell) -> float:
-        if (arm, cell) in self._measured:
-            return self._measured[arm, cell]
-        known = (self._lifetimes.get((name, cell)) for name in (arm, *ARMS))
-        if (lifetime := next(filter(None, known), None)) is None:
+    def _expected_s(self, arm: str, cell: Cell, requests: int) -> float:
+        """From the arm's own pace in that cell, or else the nearest that is known."""
+        known = [(name, own) for name, own in self._lifetimes if own.workload == cell.workload]
+        if not known:
             return 0.0
-        requests, steady = self._plan.requests_per_round(cell), bool(self._plan.load.steady)
+        nearest = min(known, key=lambda one: (one[1] != cell, one[0] != arm, abs(one[1].size - cell.size)))
+        lifetime, steady = self._lifetimes[nearest], bool(self._plan.load.steady)
         if cell.rate:
             return (
                 requests / cell.rate + (_RATE_LIFETIMES if steady else 1) * lifetime + self._load_overhead_s
@@ -123,7 +123,18 @@ class Timekeeper:
         return (requests / cell.size + padding) * lifetime + self._load_overhead_s
 
     def round_s(self, arms: Iterable[str], cells: Sequence[Cell]) -> float:
-        return sum(self._load_s(arm, cell) for arm in arms for cell in cells) + self.round_overhead_s
+        return self.round_overhead_s + sum(
+            self._measured.get((arm, cell))
+            or self._expected_s(arm, cell, self._plan.requests_per_round(cell))
+            for arm in arms
+            for cell in cells
+        )
+
+    def comparison_s(self) -> float:
+        """Under greedy decoding the baseline answers twice."""
+        arms = ARMS if self._plan.sampling.temperature > 0 else ("baseline", *ARMS)
+        counts = self._plan.compared_requests()
+        return sum(self._expected_s(arm, cell, count) for arm in arms for cell, count in counts.items())
 
     def likely_rounds(self, looks: Looks) -> int:
         """A small plan that is winning goes on until it has judged enough requests."""

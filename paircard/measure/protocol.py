@@ -79,7 +79,9 @@ class Study:
         with self._serving(self._arms(min(self._open.values()))) as arms:
             self._play(self._warm_up(), arms)
             self._start_s = time.monotonic() - began
-            for untimed in self._comparison():
+            comparison = self._comparison()
+            self._announce(self._start_s, self._times.comparison_s() if comparison else 0, "Warmed up.")
+            for untimed in comparison:
                 self._play(untimed, arms)
                 self._close([untimed.number])
             if probes := self._search(arms):
@@ -112,7 +114,8 @@ class Study:
                 self._play(warm_up, arms)
                 self._start_s += (start_s := time.monotonic() - began)
                 if name == order[0] and not self._evidence.whole("timed"):
-                    self._announce(len(order) * start_s, spent_s=start_s)
+                    more_s = (len(order) - 1) * start_s + self._times.comparison_s()
+                    self._announce(len(order) * start_s, more_s, "Warmed up.")
                 for one in rounds:
                     self._play(one, arms)
                 probes += self._search(arms)
@@ -233,25 +236,23 @@ class Study:
             self._progress.say(f"{Cell.of(found)}: {worded.message} {worded.remedy}")
         self._announce(self._start_s)
 
-    def _announce(self, start_s: float, spent_s: float = 0) -> None:
-        """Says how far the run is. `spent_s` of the launch that is due have passed already."""
+    def _announce(self, start_s: float, more_s: float = 0, news: str | None = None) -> None:
+        """Says how far the run is. `more_s` is what it has left beside whole rounds and launches."""
         done, looks, cells = self._rounds_done, self._looks, self._standing.open_cells
         likely = self._times.likely_rounds(looks)
-        extending = done >= likely
-        goal = looks.maximum if extending else likely
+        goal = looks.maximum if done >= likely else likely
         launches = max(0, goal - done) // looks.per_launch if looks.per_launch else 0
-        if not (done or spent_s):  # The first launch is under way.
+        if news or not done:  # One of them is under way.
             launches = max(0, launches - 1)
-        remaining_s = max(1, goal - done) * self._round_s() + launches * start_s - spent_s
+        remaining_s = max(1, goal - done) * self._round_s() + launches * start_s + more_s
         if not cells:
             self._progress.advance(f"Round {done} was the last.", 1.0, None)
-        elif extending:
+        elif done >= likely and not news:
             text = f"Round {done} done; going on with {', '.join(map(str, cells))}. Up to {goal} rounds."
             self._progress.advance(text, done / goal, remaining_s)
         else:
-            self._progress.advance(
-                f"{done} of {goal} rounds done." if done else "Warmed up.", done / goal, remaining_s
-            )
+            text = news or (f"{done} of {goal} rounds done." if done else "The timed rounds begin.")
+            self._progress.advance(text, done / goal, remaining_s)
 
     def _round_s(self) -> float:
         return self._times.round_s(self._arms(self._rounds_done), self._standing.open_cells)

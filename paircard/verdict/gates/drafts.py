@@ -30,10 +30,10 @@ def speculation_gate(data: CellData, _: Judge) -> Iterator[Finding]:
         yield finding_of("note", "acceptance_untrusted")
     elif counters is None or not data.shows_drafts("candidate"):
         yield finding_of("inconclusive", "speculation_unobserved")
+    elif data.scheduled_off and not (data.cell.rate and counters["draft_tokens"]):
+        yield finding_of("note", "speculation_off")  # A batch that shrinks for a moment may still get drafts.
     elif counters["draft_tokens"]:
         yield finding_of("pass", "speculated")
-    elif data.scheduled_off:
-        yield finding_of("note", "speculation_off")
     else:
         told = "drafts" not in counters and any(r.draft_tokens == 0 for r in data.records("candidate"))
         yield finding_of("reject", "speculation_inactive", case="replies" if told else "counters")
