@@ -14,14 +14,14 @@ from paircard_loadgen.spawn import own_module
 from paircard_loadgen.steady import SteadyArrivals, SteadySlots
 from paircard_loadgen.wire.access import Proxy, check_header
 from paircard_loadgen.wire.endpoint import Endpoint
-from paircard_loadgen.wire.sockets import SO_TIMESTAMPNS
+from paircard_loadgen.wire.intake import SO_TIMESTAMPNS, Reader
 from paircard_loadgen.workers.fleet import Fleet, fleet
 
 __all__ = [
     "DEFAULT_BURSTINESS", "DEFAULT_TIMEOUT_S", "ROUTES", "SO_TIMESTAMPNS", "Api", "Arrival", "Arrivals",
-    "Dialect", "Endpoint", "Fleet", "InputError", "Load", "MeasureError", "Proxy", "Record", "Request",
-    "Requests", "Sampling", "Schedule", "SettingError", "Settings", "Sink", "Slots", "SteadyArrivals",
-    "SteadySlots", "Timing", "check_fields", "check_header", "fleet", "nearest", "negotiate",
-    "on_stop_signal", "only_model", "own_module", "raise_if_stopped", "records_of", "reserve_files",
-    "run_async", "secrets_in", "served_models", "unknown_choice", "without_secrets",
+    "Dialect", "Endpoint", "Fleet", "InputError", "Load", "MeasureError", "Proxy", "Reader", "Record",
+    "Request", "Requests", "Sampling", "Schedule", "SettingError", "Settings", "Sink", "Slots",
+    "SteadyArrivals", "SteadySlots", "Timing", "check_fields", "check_header", "fleet", "nearest",
+    "negotiate", "on_stop_signal", "only_model", "own_module", "raise_if_stopped", "records_of",
+    "reserve_files", "run_async", "secrets_in", "served_models", "unknown_choice", "without_secrets",
 ]  # fmt: skip

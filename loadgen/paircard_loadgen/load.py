@@ -11,6 +11,7 @@ from paircard_loadgen.record import Record
 from paircard_loadgen.request import Request, Requests, Settings
 from paircard_loadgen.schedule import Schedule, Slots
 from paircard_loadgen.wire.endpoint import Endpoint
+from paircard_loadgen.wire.intake import Reader
 
 DEFAULT_TIMEOUT_S = 600.0
 _SPARE_FILES = 64
@@ -35,6 +36,7 @@ class Timing(msgspec.Struct, frozen=True):
     clock_error_ms: float | None = None
     # The server's queue kept growing during the lead-in of a steady rate, so no request was judged.
     overloaded: bool = False
+    reader: Reader | None = None
 
 
 @dataclass(frozen=True)

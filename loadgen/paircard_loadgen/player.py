@@ -102,10 +102,10 @@ class _Player:
             self._origin = await start()
             await asyncio.sleep(self._origin - perf_counter())
             with LagMonitor() as lag:
-                cpu = time.thread_time()
+                cpu = time.process_time()
                 await self._send_until_over(leave)
                 self._save()
-                cpu = time.thread_time() - cpu
+                cpu = time.process_time() - cpu
             if watch:
                 await asyncio.sleep(_CLOSING_S)
                 self._load.endpoint.keeps_alive &= not self._pool.dropped
@@ -116,7 +116,8 @@ class _Player:
             self._save()
         late, latest = (round(s * 1e3, 3) for s in (self._late_sum / (self._sent or 1), self._late_max))
         effort = (round(cpu, 6), lag.mean_ms, lag.max_ms, late, latest)
-        return Timing(self._end, *effort, self._pool.stamped, overloaded=self._load.schedule.overloaded)
+        pool, overloaded = self._pool, self._load.schedule.overloaded
+        return Timing(self._end, *effort, pool.stamped, overloaded=overloaded, reader=pool.reader)
 
     async def _send_until_over(self, leave: _Wait) -> None:
         async def send() -> None:

@@ -7,7 +7,7 @@ import msgspec
 
 from paircard.evidence import CountedLoad
 from paircard.figures.measures import latency_of
-from paircard_loadgen import Record, Timing
+from paircard_loadgen import Reader, Record, Timing
 
 # A client this busy cannot take more; and delays above these shares of a latency move it visibly. The
 # floors, in ms, keep a scheduler's ordinary jitter from flagging very short requests.
@@ -28,6 +28,8 @@ class ClientLoad(msgspec.Struct, frozen=True):
     workers: int
     lost_workers: int
     clock_error_ms: float | None
+    # "python" if any load or worker read without the compiled reader.
+    reader: Reader | None
 
 
 def client_load(timings: Sequence[Timing], records: Sequence[Record]) -> ClientLoad | None:
@@ -55,6 +57,7 @@ def client_load(timings: Sequence[Timing], records: Sequence[Record]) -> ClientL
         workers=max(timing.workers for timing in timings),
         lost_workers=sum(timing.lost_workers for timing in timings),
         clock_error_ms=max(filter(None, (timing.clock_error_ms for timing in timings)), default=None),
+        reader=max((timing.reader for timing in timings if timing.reader), default=None),
     )
 
 

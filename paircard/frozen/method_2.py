@@ -104,6 +104,8 @@ KEYS_2 = {
         latency_speedup ttft_ratio throughput_ratio length_ratio acceptance_rate acceptance_by_position
         tokens_per_step drafting_step_share step mode_split diagnosis joules_per_token answers kinds
         findings""",
+    "ClientLoad": """cpu_share lag_mean_ms lag_max_ms bound late_mean_ms late_max_ms kernel_timestamps workers
+        lost_workers clock_error_ms""",
     "KindResult": "kind requests latency_speedup tokens_per_chunk",
     "Tuning": """outcome simulated model hardware winner command holds_at confirmation settings requests
         grid_requests evidence_sha256""",

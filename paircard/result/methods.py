@@ -36,6 +36,7 @@ _ADDED_IN_3 = {
     "CellSummary": "steady overloaded silent",
     "Card": "advice deploy_command error_rate rejudged_with",
     "CellResult": "cause latency_ms ttft_ms missable_stall_share",
+    "ClientLoad": "reader",
     "KindResult": "acceptance_rate",
     "Tuning": "by_load",
 }

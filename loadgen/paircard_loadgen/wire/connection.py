@@ -2,10 +2,11 @@
 
 import asyncio
 import functools
-from bisect import bisect_right
+from bisect import bisect_left
+from itertools import accumulate
 from collections.abc import Callable
 from time import perf_counter
-from typing import Protocol, cast
+from typing import Protocol
 
 import httptools
 
@@ -31,7 +32,16 @@ class Transport(Protocol):
     def abort(self) -> None: ...
 
 
-class Connection(asyncio.Protocol):
+def _times_of(bodies: list[bytes], reads: list[bytes], times: list[float]) -> list[float]:
+    """Each body has the time of the read in which it ended."""
+    joined, read_ends, end, found = b"".join(reads), list(accumulate(map(len, reads))), 0, []
+    for body in bodies:
+        end = joined.find(body, end) + len(body)
+        found.append(times[bisect_left(read_ends, end)])
+    return found
+
+
+class Connection:
     _transport: Transport
     _timer: asyncio.TimerHandle
 
@@ -76,18 +86,23 @@ class Connection(asyncio.Protocol):
             self._finish(perf_counter())
 
     def attach(self, transport: Transport, catch_up: Callable[[float], bool] | None = None) -> None:
-        """`catch_up` hands over what the transport has held back, if it has been quiet for that long."""
+        """`catch_up` hands over what the transport has held back, and tells if it is that long ago."""
         self._transport, self._catch_up, self.usable = transport, catch_up, True
 
     @property
     def mid_stream(self) -> bool:
         return self._chunked and self._status == 200 and self._reply is not None and self._reply.under_way
 
-    def connection_made(self, transport: asyncio.BaseTransport) -> None:
-        self.attach(cast(asyncio.Transport, transport))
-
-    def data_received(self, data: bytes) -> None:
-        self.received(data, perf_counter())
+    def received_many(self, reads: list[bytes], times: list[float], plain: int) -> None:
+        """The first `plain` of them end an event and its HTTP chunk."""
+        at = 0
+        while at < len(reads) and self.usable:
+            if at < plain and self.mid_stream:
+                self.received_run(reads[at:plain], times[at:plain])
+                at = plain
+            else:
+                self.received(reads[at], times[at])
+                at += 1
 
     def received(self, data: bytes, now: float) -> None:
         self._now = now
@@ -113,20 +128,20 @@ class Connection(asyncio.Protocol):
 
     def received_run(self, reads: list[bytes], times: list[float]) -> None:
         """Reads from the middle of a stream. Each ends an HTTP chunk, and as a rule holds just that one."""
-        bodies, parse = self._bodies, cast(Callable[[bytes], int | None], self._http.feed_data)
+        bodies, joined, self._now = self._bodies, b"".join(reads), times[-1]
         try:
-            counts = [parse(data) or len(bodies) for data in reads]
+            self._http.feed_data(joined)
         except _BAD_HTTP as error:
             self._abandon("bad_http", f"the reply is not valid HTTP: {error}")
             return
         if len(bodies) != len(reads):
-            times = [times[bisect_right(counts, at)] for at in range(len(bodies))]
+            times = _times_of(bodies, reads, times)
         if bodies and (reply := self._reply) and not reply.done:
             reply.put_off(bodies, times)
             if reply.done:
                 self._linger()
         bodies.clear()
-        self._unweighed += sum(map(len, reads))
+        self._unweighed += len(joined)
         if self._unweighed > _WEIGH_BYTES:
             self._weigh()
 

@@ -6,8 +6,9 @@ from collections.abc import Callable
 from time import perf_counter
 
 from paircard_loadgen.wire.connection import Connection, Ended
+from paircard_loadgen.wire.connector import Connector
 from paircard_loadgen.wire.endpoint import Endpoint
-from paircard_loadgen.wire.sockets import Connector
+from paircard_loadgen.wire.intake import new_intake
 
 _CONNECT_TIMEOUT_S = 30.0
 # Handshakes at once, so that a server's listen queue does not overflow.
@@ -22,7 +23,9 @@ class Pool:
     def __init__(self, endpoint: Endpoint, on_end: Callable[[Ended, float], None], timeout_s: float) -> None:
         self.stamped, self._reuse = False, endpoint.keeps_alive
         self._open: set[Connection] = set()
-        self._connector, self._on_end = Connector(endpoint, self._open), on_end
+        self._intake = new_intake()
+        self.reader = self._intake.reader
+        self._connector, self._on_end = Connector(endpoint, self._intake, self._open), on_end
         self._timeout_s = min(timeout_s, _CONNECT_TIMEOUT_S)
         self._idle: list[Connection] = []
         self._sweeper = asyncio.get_running_loop().call_later(_SWEEP_S, self._sweep)
@@ -71,6 +74,7 @@ class Pool:
         self._sweeper.cancel()
         for connection in self._open:
             connection.close()
+        self._intake.close()
 
     def _sweep(self) -> None:
         for connection in list(self._open):

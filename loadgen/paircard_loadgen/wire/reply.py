@@ -35,6 +35,7 @@ class _Choice(msgspec.Struct, gc=False):
 
 class _Usage(msgspec.Struct, gc=False):
     prompt_tokens: _Count | None = None
+    total_tokens: Any = None
     completion_tokens: _Count | None = None
 
 
@@ -76,11 +77,14 @@ class _PlainDelta(msgspec.Struct, gc=False):
 
 
 class _PlainChoice(msgspec.Struct, gc=False):
+    """Fields are in the order in which they usually come, which is the quickest to decode."""
+
+    index: Any = None
     delta: _PlainDelta | None = None
-    text: str | None = None
+    logprobs: None = None
     finish_reason: None = None
     token_ids: None = None
-    logprobs: None = None
+    text: str | None = None
 
 
 class _Plain(msgspec.Struct, gc=False):
@@ -181,14 +185,15 @@ class Reply:
     def catch_up(self) -> None:
         if pieces := self._waiting:
             times, self._waiting, self._waiting_times = self._waiting_times, [], []
-            self._feed_run(pieces[:-_CLOSING_PIECES], times[:-_CLOSING_PIECES])
-            for data, now in zip(pieces[-_CLOSING_PIECES:], times[-_CLOSING_PIECES:], strict=True):
+            plain = max(0, len(pieces) - _CLOSING_PIECES * (not pieces[-1].endswith(b"}\n\n")))
+            self._feed_run(pieces[:plain], times[:plain])
+            for data, now in zip(pieces[plain:], times[plain:], strict=True):
                 self.feed(data, now)
 
     def _feed_run(self, pieces: list[bytes], times: list[float]) -> None:
         """Quick when each piece is one plain event."""
         chunks, texts = list[_Plain](), list[Any]()
-        if self.under_way and (events := self._parser.as_array(pieces)):
+        if pieces and self.under_way and (events := self._parser.as_array(pieces)):
             try:
                 chunks = _decode_run(events)
                 texts = [c.delta.content if (c := chunk.choices[0]).delta else c.text for chunk in chunks]
@@ -251,7 +256,7 @@ class Reply:
         if times:
             record.ttft_ms = round((times[0] - self._sent) * 1e3, 3)
             record.latency_ms = round((times[-1] - self._sent) * 1e3, 3)
-            record.gaps_us = [round((later - earlier) * 1e6) for earlier, later in pairwise(times)]
+            record.gaps_us = [int((later - earlier) * 1e6 + 0.5) for earlier, later in pairwise(times)]
         elif record.output_tokens and self._finished_at is not None:
             record.latency_ms = round((self._finished_at - self._sent) * 1e3, 3)
         return record

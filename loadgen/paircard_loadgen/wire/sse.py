@@ -1,8 +1,12 @@
 """Server-sent events without I/O: bytes in, the data of whole events out."""
 
+import re
+from itertools import repeat
+
 # Above the largest real event: a million prompt token ids echoed in one chunk take about 7 MB.
 MAX_EVENT_BYTES = 16 * 1024 * 1024
 _BOM = b"\xef\xbb\xbf"
+_OPENING = re.compile(rb'data: \{(?:"(?:id|object|created|model|system_fingerprint)": ?(?:"[^"\\]*"|\d+), ?)*')
 # These stand before the data of an event of their type. No line can hold a carriage return.
 ERROR_MARK, _HEARTBEAT_MARK = b"\rerror", b"\rheartbeat"
 _MARKS = {b"error": ERROR_MARK} | dict.fromkeys(
@@ -39,14 +43,20 @@ class EventParser:
         return self._feed_lines(chunk) if chunk else []
 
     def as_array(self, pieces: list[bytes]) -> bytes | None:
-        """If each piece is exactly one single-line event: their data as a JSON array, in place of feeding."""
-        joined = b"\0".join(pieces)
-        events = joined[6:-2].split(b"\n\n\0data: ")
-        if self._line or self._data or self._after_cr or len(events) != len(pieces):
+        """If each piece is one line with a JSON object: those objects as an array, in place of feeding.
+
+        Members with which they all begin, such as the reply's id, are left in the first one only.
+        """
+        if self._line or self._data or self._after_cr or not (opening := _OPENING.match(pieces[0])):
             return None
-        array = b"[%b]" % b",".join(events)
-        whole = joined.startswith(b"data: ") and joined.endswith(b"\n\n")
-        return array if whole and 10 not in array and 13 not in array else None
+        first, *others = pieces
+        for shared in (opening[0], b"data: {"):
+            rests = list(map(bytes.removeprefix, others, repeat(shared)))
+            if sum(map(len, others)) - sum(map(len, rests)) == len(others) * len(shared):
+                array = b",{".join([b"[" + first[6:], *rests]) + b"]"
+                ended = all(map(bytes.endswith, pieces, repeat(b"\n\n")))
+                return array if ended and array.count(10) == 2 * len(pieces) and 13 not in array else None
+        return None
 
     def close(self) -> list[bytes]:
         """The last event of a stream that ended without its blank line."""

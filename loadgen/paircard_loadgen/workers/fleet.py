@@ -127,6 +127,7 @@ def _merged(feeds: Sequence[_Feed], clock_error_ms: float | None) -> Timing:
         lost_workers=len(feeds) - len(timings),
         clock_error_ms=clock_error_ms,
         overloaded=any(timing.overloaded for timing in timings),
+        reader=max((timing.reader for timing in timings if timing.reader), default=None),  # The slower one.
     )
 
 
