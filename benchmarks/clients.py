@@ -62,6 +62,9 @@ CLIENTS = {
         lambda result: (result["ttft_ms"], result["latency_ms"]),
     ),
     "paircard": Client("{python}" + _PAIRCARD, "out/summary.json", _paircard),
+    "paircard, Python reader": Client(
+        "env PAIRCARD_READER=python {python}" + _PAIRCARD, "out/summary.json", _paircard
+    ),
     # Another version of paircard, by its interpreter.
     "release": Client("{program}" + _PAIRCARD, "out/summary.json", _paircard),
     "vllm-rs": Client("{program} bench serve " + _VLLM_FLAGS, "r.json", _vllm),

@@ -10,6 +10,7 @@ import argparse
 import sys
 from collections import defaultdict
 from collections.abc import Callable
+from math import nan
 from statistics import median
 
 from clients import CLIENTS
@@ -24,8 +25,9 @@ CASES = {
     "64 dense": Case(64, 192, Pace(50, 5, 256)),
     "256": Case(256, 768, Pace(50, 20, 48)),
     "1,024": Case(1024, 3072, Pace(50, 50, 24)),
+    "256 HTTPS": Case(256, 768, Pace(50, 20, 48), https=True),
 }
-_STREAMS = ("1", "64", "256", "1,024")
+_STREAMS = ("1", "64", "256", "1,024", "256 HTTPS")
 Results = dict[tuple[str, str], list[Seen]]
 Column = tuple[str, str, Callable[[Seen], float | None], str]
 
@@ -43,17 +45,20 @@ def _table(results: Results, names: list[str], columns: list[Column]) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    for name in list(CLIENTS)[2:]:
+    for name in list(CLIENTS)[3:]:
         parser.add_argument(f"--{name}", dest=name)
     parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--without", nargs="+", choices=list(CLIENTS)[:3], default=[])
     parser.add_argument("--cases", nargs="+", choices=list(CASES), default=list(CASES))
     options = vars(parser.parse_args())
-    names = [name for name in CLIENTS if options.get(name, True)]
+    names = [name for name in CLIENTS if options.get(name, True) and name not in options["without"]]
     results: Results = defaultdict(list)
     with own_core() as server:
         for repeat in range(options["repeats"]):
             for case in options["cases"]:
                 for name in names[:: -1 if repeat % 2 else 1]:
+                    if name == "floor" and CASES[case].https:
+                        continue
                     try:
                         results[name, case].append(watch(server, name, options.get(name), CASES[case]))
                     except RuntimeError as error:
@@ -65,10 +70,19 @@ def main() -> None:
     costs: list[Column] = [
         ("CPU µs a chunk, steady", "64", lambda seen: seen.cpu_us_per_chunk, ".1f"),
         ("CPU µs a chunk, dense", "64 dense", lambda seen: seen.cpu_us_per_chunk, ".1f"),
+        ("CPU µs a chunk, HTTPS", "256 HTTPS", lambda seen: seen.cpu_us_per_chunk, ".1f"),
         ("MB at 256 streams", "256", lambda seen: seen.loading_mb, ".0f"),
         ("4 requests, s", "4 requests", lambda seen: seen.seconds, ".2f"),
     ]
     _table(results, names, costs)
+    for case in ("64", "64 dense"):
+        pairs = zip(results["paircard", case], results["vllm-rs", case], strict=False)
+        ratios = sorted(
+            (ours.cpu_us_per_chunk or nan) / (theirs.cpu_us_per_chunk or nan) for ours, theirs in pairs
+        )
+        if ratios:
+            spread = f"{median(ratios):.2f} ({ratios[0]:.2f} to {ratios[-1]:.2f})"
+            print(f"\nCPU of paircard over that of vllm-rs within each repeat, at {case}: {spread}")
     _table(results, names, [(f"TTFT error at {n}", n, lambda s: s.ttft_error_ms, ".2f") for n in _STREAMS])
     _table(
         results, names, [(f"Latency error at {n}", n, lambda s: s.latency_error_ms, ".2f") for n in _STREAMS]

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import psutil
+import trustme
 from clients import CLIENTS
 
 from paircard_loadgen import reserve_files
@@ -19,6 +20,7 @@ from paircard_servers.simulated.metronome import MODEL
 TOKENIZER = "HuggingFaceTB/SmolLM2-135M-Instruct"
 # CPU is counted between these shares of the chunks, which leaves out start-up and reporting.
 _WINDOW = (0.2, 0.85)
+_TRUST: dict[str, str] = {}
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,7 @@ class Case:
     streams: int
     requests: int
     pace: Pace
+    https: bool = False
 
 
 @dataclass(frozen=True)
@@ -46,8 +49,13 @@ def own_core() -> Iterator[Metronome]:
     reserve_files(None)
     first, *others = sorted(os.sched_getaffinity(0))
     os.sched_setaffinity(0, {first})
-    with metronome() as server:
+    with (
+        (authority := trustme.CA()).cert_pem.tempfile() as trusted,
+        authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.tempfile() as certificate,
+        metronome("--certificate", certificate) as server,
+    ):
         os.sched_setaffinity(0, others or {first})
+        _TRUST["SSL_CERT_FILE"] = trusted
         yield server
 
 
@@ -66,7 +74,7 @@ def watch(server: Metronome, name: str, program: str | None, case: Case) -> Seen
     endpoint, total = server.process.endpoint, case.requests * case.pace.tokens
     argv = CLIENTS[name].argv(
         program=program,
-        url=endpoint.url,
+        url=endpoint.url.replace("http", "https" if case.https else "http"),
         port=endpoint.port,
         model=MODEL,
         tokenizer=TOKENIZER,
@@ -79,8 +87,8 @@ def watch(server: Metronome, name: str, program: str | None, case: Case) -> Seen
     sizes: list[float] = []
     loading: list[float] = []
     with tempfile.TemporaryDirectory() as scratch, open(Path(scratch, "output"), "wb") as output:
-        began = time.perf_counter()
-        with psutil.Popen(argv, cwd=scratch, stdout=output, stderr=subprocess.STDOUT) as client:
+        began, env = time.perf_counter(), os.environ | (_TRUST if case.https else {})
+        with psutil.Popen(argv, cwd=scratch, env=env, stdout=output, stderr=subprocess.STDOUT) as client:
             while client.poll() is None:
                 time.sleep(0.01 if case.requests < 10 else 0.1)
                 if not 0 < (chunks := server.truth().chunks) < total:

@@ -21,7 +21,6 @@ if TYPE_CHECKING:
 
 Where = str | os.PathLike[str]
 _ERRORS: dict[int, type[BaseException]] = {2: InputError, 4: MeasureError, 130: KeyboardInterrupt}
-_SENT = ("kind", "prompt", "messages")
 _REPEATED_FLAGS = ("stop", "header")
 
 
@@ -60,18 +59,9 @@ class Result:
     @cached_property
     def records(self) -> "pd.DataFrame":
         """Every request sent, with its prompt. `counted` marks those that the summary rests on."""
-        import pandas as pd
-        from msgspec.structs import asdict
+        from paircard.result import records_frame
 
-        evidence = self._folder.evidence()
-        counted = {load.place for load in evidence.counted_loads()}
-        rows = []
-        for place, records in evidence.records.items():
-            for record in records:
-                sent = {key: getattr(evidence.requests[record.request], key) for key in _SENT}
-                rows.append(asdict(place) | {"counted": place in counted} | sent | asdict(record))
-                rows[-1]["tpot_ms"] = record.tpot_ms
-        return pd.DataFrame(rows)
+        return records_frame(self._folder.evidence())
 
 
 def _frame(rows: list[dict[str, Any]]) -> "pd.DataFrame":

@@ -2,11 +2,14 @@ import asyncio
 import contextlib
 import os
 import socketserver
+import ssl
 import threading
 
 import pytest
+import trustme
 from helpers import FAKE_ENGINE, checkpoint
 
+from paircard_loadgen.wire import intake
 from paircard_servers import Behaviour, SimulatedEngine, Simulator, listen
 
 # Hundreds of processes are started here, and each would compile paircard again.
@@ -101,3 +104,20 @@ def fake_engine(tmp_path, monkeypatch):
     checkpoint(tmp_path / "target")
     checkpoint(tmp_path / "draft")
     return pids
+
+
+@pytest.fixture(params=["compiled", "python"])
+def reader(request, monkeypatch):
+    if request.param == "compiled" and intake.ReadingThread is None:
+        pytest.skip("it was installed without a compiler")
+    monkeypatch.setenv("PAIRCARD_READER", request.param)
+    return request.param
+
+
+@pytest.fixture
+def private_tls(tmp_path):
+    """A server's context. Its authority is in tmp_path/ca.pem."""
+    authority, context = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    authority.issue_cert("127.0.0.1").configure_cert(context)
+    authority.cert_pem.write_to_path(tmp_path / "ca.pem")
+    return context

@@ -6,7 +6,7 @@ from paircard_loadgen.handshake import negotiate, only_model, served_models
 from paircard_loadgen.load import DEFAULT_TIMEOUT_S, Load, Sink, Timing, reserve_files
 from paircard_loadgen.loop import run_async
 from paircard_loadgen.player import records_of
-from paircard_loadgen.record import Record
+from paircard_loadgen.record import MOST_TOKEN_IDS, Record
 from paircard_loadgen.request import ROUTES, Api, Dialect, Request, Requests, Sampling, Settings
 from paircard_loadgen.schedule import DEFAULT_BURSTINESS, Arrival, Arrivals, Schedule, Slots
 from paircard_loadgen.signals import on_stop_signal, raise_if_stopped
@@ -18,9 +18,9 @@ from paircard_loadgen.wire.intake import SO_TIMESTAMPNS, Reader
 from paircard_loadgen.workers.fleet import Fleet, fleet
 
 __all__ = [
-    "DEFAULT_BURSTINESS", "DEFAULT_TIMEOUT_S", "ROUTES", "SO_TIMESTAMPNS", "Api", "Arrival", "Arrivals",
-    "Dialect", "Endpoint", "Fleet", "InputError", "Load", "MeasureError", "Proxy", "Reader", "Record",
-    "Request", "Requests", "Sampling", "Schedule", "SettingError", "Settings", "Sink", "Slots",
+    "DEFAULT_BURSTINESS", "DEFAULT_TIMEOUT_S", "MOST_TOKEN_IDS", "ROUTES", "SO_TIMESTAMPNS", "Api", "Arrival",
+    "Arrivals", "Dialect", "Endpoint", "Fleet", "InputError", "Load", "MeasureError", "Proxy", "Reader",
+    "Record", "Request", "Requests", "Sampling", "Schedule", "SettingError", "Settings", "Sink", "Slots",
     "SteadyArrivals", "SteadySlots", "Timing", "check_fields", "check_header", "fleet", "nearest",
     "negotiate", "on_stop_signal", "only_model", "own_module", "raise_if_stopped", "records_of",
     "reserve_files", "run_async", "secrets_in", "served_models", "unknown_choice", "without_secrets",

@@ -1,5 +1,7 @@
 """Untimed first contact: which model a server has, and which request fields it takes."""
 
+from typing import Any
+
 import msgspec
 from msgspec.structs import replace
 
@@ -12,6 +14,7 @@ from paircard_loadgen.wire.endpoint import Endpoint
 from paircard_loadgen.wire.reply import server_message
 
 _PROBE = Request(-1, "probe", "probe", "Name one colour.", 16)
+_NOT_FOUND = ("http_404", "http_405", "http_501")
 
 
 class ServedModel(msgspec.Struct, frozen=True):
@@ -34,6 +37,13 @@ def served_models(endpoint: Endpoint, needed: bool = True) -> list[ServedModel]:
     """Empty where the server does not list them. A key may be good for completions and not for this."""
     try:
         status, body = endpoint.get("/v1/models")
+        if status in (404, 405) and endpoint.may_lack_v1:
+            endpoint.has_v1 = False
+            try:
+                other = endpoint.get("/v1/models")
+            finally:
+                endpoint.has_v1 = True  # Where completions are is found out by asking for one.
+            status, body = other if other[0] == 200 else (status, body)
     except MeasureError:
         if needed:
             raise
@@ -58,33 +68,58 @@ def only_model(endpoint: Endpoint, models: list[ServedModel], remedy: str) -> Se
     if len(models) == 1:
         return models[0]
     if not models:
-        raise MeasureError(f"{endpoint.url}/v1/models lists no model. Check the URL, or {remedy}.")
+        raise MeasureError(f"{endpoint.address('/v1/models')} lists no model. Check the URL, or {remedy}.")
     names = ", ".join(model.id for model in models[:20])
     raise InputError(f"{endpoint.url} serves several models ({names}): {remedy}.")
 
 
 def negotiate(endpoint: Endpoint, settings: Settings, timeout_s: float) -> Settings:
-    """Find the richest dialect that the server takes, so that no timed request needs a second try."""
-    dialects = sorted(Dialect, reverse=True)
-    while dialects:
-        attempt = replace(settings, dialect=dialects[0], cache_salt="paircard")
-        record = probe(Load(endpoint, attempt, [_PROBE], timeout_s=timeout_s))
-        _require_api(endpoint, settings, record)
+    """Find the richest request that the server takes, so that no timed request needs a second try."""
+    refusal: str | None = None
+
+    def takes(**changes: Any) -> bool:
+        nonlocal settings, refusal
+        record = _first_reply(endpoint, replace(settings, **changes, cache_salt="paircard"), timeout_s)
         if record.error not in ("http_400", "http_422"):
-            return replace(settings, dialect=dialects[0])
+            settings = replace(settings, **changes)
+            return True
         if "max_completion_tokens" in str(record.message) and settings.limit_field == "max_tokens":
             settings = replace(settings, limit_field="max_completion_tokens")
-        else:
-            dialects.pop(0)
+            return takes(**changes)
+        refusal = record.message
+        return False
+
+    def takes_a_dialect() -> bool:
+        return any(takes(dialect=dialect) for dialect in sorted(Dialect, reverse=True))
+
+    # A top_p that the user chose is part of what is measured, so it is never dropped.
+    spare = [("seed",), ("top_p",), ("seed", "top_p")][: 3 if settings.sampling.top_p == 1 else 1]
+    if takes_a_dialect() or (
+        any(takes(dialect=Dialect.PLAIN, omitted=names) for names in spare) and takes_a_dialect()
+    ):
+        return settings
     raise MeasureError(
-        f"{endpoint.url} refuses even a plain request ({record.message}). Check the model, the sampling and "
+        f"{endpoint.url} refuses even a plain request ({refusal}). Check the model, the sampling and "
         f"any extra fields; a model with no chat template needs the completions API.{_listed(endpoint)}"
     )
 
 
+def _first_reply(endpoint: Endpoint, settings: Settings, timeout_s: float) -> Record:
+    """It also finds out whether the API's routes begin with /v1."""
+    load = Load(endpoint, settings, [_PROBE], timeout_s=timeout_s)
+    if (record := probe(load)).error in _NOT_FOUND and endpoint.may_lack_v1:
+        endpoint.has_v1 = False
+        other = probe(load)
+        endpoint.has_v1 = other.error not in (None, "http_400", "http_401", "http_403", "http_422")
+        record = record if endpoint.has_v1 else other
+    endpoint.may_lack_v1 = False
+    _require_api(endpoint, settings, record)
+    return record
+
+
 def _require_api(endpoint: Endpoint, settings: Settings, record: Record) -> None:
     """Raises for the failures that no choice of fields can mend."""
-    kind, said, url = record.error or "", str(record.message), endpoint.url + ROUTES[settings.api]
+    kind, said, url = record.error or "", str(record.message), endpoint.address(ROUTES[settings.api])
     if kind == "connect":
         raise MeasureError(said)
     if kind in ("disconnected", "bad_http", "http_407"):
@@ -93,7 +128,7 @@ def _require_api(endpoint: Endpoint, settings: Settings, record: Record) -> None
         raise _refused(endpoint, said)
     if kind.startswith("http_3"):
         raise MeasureError(f"{url} redirects ({said}), which would be timed too. Give the final URL.")
-    if kind in ("http_404", "http_405", "http_501"):
+    if kind in _NOT_FOUND:
         raise MeasureError(
             f"{url} was not found for model '{settings.model}' ({said}). "
             f"Check the URL, the API, and the model's name against /v1/models.{_listed(endpoint)}"

@@ -39,7 +39,7 @@ def run_async(coroutine: Coroutine[Any, Any, _T]) -> _T:
 class LagMonitor:
     """How late a periodic timer fires, which is how long arriving bytes wait to be read."""
 
-    _PERIOD_S = 0.1
+    _PERIOD_S = 0.04
     _RESOLUTION_S = 0.001  # libuv counts timers in whole milliseconds
 
     def __enter__(self) -> Self:

@@ -12,8 +12,10 @@ from typing import NamedTuple
 import msgspec
 from asyncio_throttle import Throttler
 
+from paircard_loadgen.ahead import stocked
 from paircard_loadgen.load import Load, Sink, Timing, reserve_files
 from paircard_loadgen.loop import LagMonitor, run_async
+from paircard_loadgen.plausibility import Asked, cross_check
 from paircard_loadgen.record import Part, Record
 from paircard_loadgen.request import ROUTES, Request
 from paircard_loadgen.schedule import WorkerShare
@@ -37,6 +39,7 @@ class _Prepared(NamedTuple):
     due_s: float | None
     part: Part
     payload: bytes
+    asked: Asked
 
 
 async def _at_once() -> float:
@@ -75,13 +78,15 @@ class _Player:
         self._load, self._sink, self._share = load, sink, share
         self._cap = None if load.schedule.concurrency is None else share.slots(load.schedule.concurrency)
         self._free = reserve_files(self._cap)
-        self._turns = load.schedule.turns(load.requests, share)
+        self._turns = load.schedule.turns(stocked(load, share), share)
         self._head = load.endpoint.post_head(ROUTES[load.settings.api])
         self._prepared: deque[_Prepared] = deque()
         self._depth = min(self._cap or self._free, load.schedule.most_ahead)
         # When each slot that has been used came free again, oldest first.
         self._freed: deque[float] = deque()
         self._finished: deque[Ended] = deque()
+        # For each request in flight.
+        self._asked: dict[int, Asked] = {}
         self._connecting: set[asyncio.Task[None]] = set()
         self._over = asyncio.Event()
         self._wake: asyncio.Future[None] | None = None
@@ -141,7 +146,8 @@ class _Player:
     def _prepare_one(self) -> bool:
         if turn := next(self._turns, None):
             body = msgspec.json.encode(self._load.settings.body(turn.request))
-            self._prepared.append(_Prepared(*turn, b"%b%d\r\n\r\n%b" % (self._head, len(body), body)))
+            payload = b"%b%d\r\n\r\n%b" % (self._head, len(body), body)
+            self._prepared.append(_Prepared(*turn, payload, Asked.of(turn.request, self._load.settings)))
         if self._load.schedule.over:
             self._over.set()
         return turn is not None
@@ -200,6 +206,7 @@ class _Player:
         self._sent += 1
         self._in_flight += 1
         self._sink.request(item.request)
+        self._asked[item.request.id] = item.asked
         due = None if item.due_s is None else round(item.due_s, 6)
         record = Record(item.request.id, 0.0, 0.0, due_s=due, worker=self._share.worker, part=item.part)
         if connection := self._pool.take():
@@ -237,6 +244,8 @@ class _Player:
     def _save(self, leave: int = 0, until: float = math.inf) -> None:
         while len(self._finished) > leave and perf_counter() < until:
             record = self._finished.popleft()()
+            if asked := self._asked.pop(record.request, None):
+                cross_check(record, asked)
             if record.message:
                 record.message = self._load.endpoint.redact(record.message)
             self._end = max(self._end, record.ended_s)

@@ -6,6 +6,10 @@ import msgspec
 
 # A steady load's figures rest on its judged requests. The others only keep the load on around them.
 Part = Literal["lead-in", "judged", "tail"]
+# What can be amiss in a reply that succeeded. docs/endpoints.md explains each.
+Flaw = Literal["burst", "unshown", "miscounted", "empty", "prompt_cut", "ended_early"]
+# Token ids and log-probabilities are kept for so many of a reply's first tokens.
+MOST_TOKEN_IDS = 2048
 
 
 class ToolCall(msgspec.Struct, gc=False):
@@ -50,6 +54,19 @@ class Record(msgspec.Struct, omit_defaults=True, gc=False):
     past_stop: bool | None = None
     defect: str | None = None
     part_hashes: list[str] = []
+    # Reasoning tokens that the server counted, and did not send.
+    hidden_tokens: int = 0
+    flaws: list[Flaw] = []
+
+    @property
+    def later_chunks(self) -> int:
+        """Those with output, after the first."""
+        return len(self.gaps_us)
+
+    @property
+    def has_pace(self) -> bool:
+        """Whether the times of its chunks tell how fast its tokens were written."""
+        return "burst" not in self.flaws and "unshown" not in self.flaws
 
     @property
     def content(self) -> str:
@@ -80,13 +97,18 @@ class Record(msgspec.Struct, omit_defaults=True, gc=False):
         """Exact where the server counted as it went; else the first chunk is taken to be an average one."""
         if self.output_tokens is None:
             return None
-        if self.first_chunk_tokens is not None:
-            return self.output_tokens - self.first_chunk_tokens
-        return self.output_tokens - self.output_tokens / (len(self.gaps_us) + 1)
+        shown, first = self.output_tokens - self.hidden_tokens, self.first_chunk_tokens
+        if first is None:
+            return shown - shown / (self.later_chunks + 1)
+        return (self.output_tokens if first > self.hidden_tokens else shown) - first
 
     @property
     def tpot_ms(self) -> float | None:
         tokens = self.tokens_after_first_chunk
-        if not tokens or not self.gaps_us or self.latency_ms is None or self.ttft_ms is None:
+        if (
+            not (tokens and self.later_chunks and self.has_pace)
+            or self.latency_ms is None
+            or self.ttft_ms is None
+        ):
             return None
         return (self.latency_ms - self.ttft_ms) / tokens

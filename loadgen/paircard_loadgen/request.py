@@ -42,6 +42,8 @@ class Sampling(msgspec.Struct, frozen=True):
     seed: Annotated[int, msgspec.Meta(ge=0, le=2**53)] = 0
     stop: tuple[Annotated[str, msgspec.Meta(min_length=1)], ...] = ()
     ignore_eos: bool = False
+    # No seed is sent. Some servers take a slower path for a request that has one.
+    unseeded: bool = False
 
 
 class Dialect(enum.IntEnum):
@@ -68,6 +70,8 @@ class Settings(msgspec.Struct, frozen=True):
     limit_field: Literal["max_tokens", "max_completion_tokens"] = "max_tokens"
     # The user's own fields.
     extra: dict[str, Any] | None = None
+    # Usual fields that the server refuses.
+    omitted: tuple[str, ...] = ()
 
     def body(self, request: Request) -> dict[str, Any]:
         sampling = self.sampling
@@ -81,6 +85,8 @@ class Settings(msgspec.Struct, frozen=True):
             "top_p": sampling.top_p,
             "seed": sampling.seed if request.seed is None else request.seed,
         }
+        for name in (*self.omitted, *["seed"] * (sampling.unseeded and request.seed is None)):
+            body.pop(name, None)
         if self.api == "chat":
             body["messages"] = request.messages or [{"role": "user", "content": request.prompt}]
         else:

@@ -77,6 +77,7 @@ def _body(_ctx: click.Context, _param: click.Parameter, text: str | None) -> dic
 @click.option("--attainment", default=0.95, help="The share that must keep to them.")
 @click.option("--search-max", default=1024.0, help="The highest load to try.")
 @click.option("--seed", default=0, help="For prompts, arrivals and sampling.")
+@click.option("--unseeded", is_flag=True, help="Send no seed to the server.")
 @click.option("--temperature", default=0.0)
 @click.option("--top-p", default=1.0)
 @click.option("--stop", multiple=True, help="A stop string; may be repeated.")

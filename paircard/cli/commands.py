@@ -12,7 +12,17 @@ import click
 from paircard import __version__
 from paircard.cli.bench import bench, calibrate
 from paircard.cli.compare import compare
-from paircard.cli.ending import BAD_INPUT, DONE, INCONCLUSIVE, REJECTED, Failure, SafeCommand, say, show
+from paircard.cli.ending import (
+    BAD_INPUT,
+    DONE,
+    INCONCLUSIVE,
+    REJECTED,
+    Failure,
+    SafeCommand,
+    SafeGroup,
+    say,
+    show,
+)
 from paircard.cli.options import OUT, PATH, POSITIVE, SHARE, Finite, hardware_options, worker_options
 
 if TYPE_CHECKING:
@@ -24,7 +34,7 @@ _PLAN = click.argument("plan_path", metavar="PLAN", type=PATH)
 _EXITS = {"accept": DONE, "deploy": DONE, "reject": REJECTED, "off": REJECTED, "inconclusive": INCONCLUSIVE}
 
 
-@click.group(context_settings={"help_option_names": ["-h", "--help"], "show_default": True})
+@click.group(cls=SafeGroup, context_settings={"help_option_names": ["-h", "--help"], "show_default": True})
 @click.version_option(__version__, prog_name="paircard")
 def main() -> None:
     """Find out whether speculative decoding makes your LLM service faster.
@@ -124,11 +134,13 @@ def run(plan_path: Path, out: Path, resume: bool, time_budget: float | None, **f
     from paircard.evidence import Declared
     from paircard.measure import RunOptions, run_pair
     from paircard.report import Progress
+    from paircard.tuning import tuning_around
     from paircard_loadgen import fleet
 
     with Progress() as progress, fleet(flags["workers"], flags["ray"]) as workers:
         options = RunOptions(resume, time_budget, workers, Declared(flags["label"], flags["gpus"]))
-        result = run_pair(plan_path, out, progress, options)
+        with tuning_around(out):
+            result = run_pair(plan_path, out, progress, options)
     show(result, out)
     assert result.card is not None
     sys.exit(_EXITS[result.card.verdict])

@@ -58,7 +58,7 @@ def compare(
     Each is a folder of `run` or `bench`, or a JSON file of vllm bench serve, GuideLLM or AIPerf.
     """
     from paircard.comparison import compare, comparison_csv, comparison_document, contenders
-    from paircard.evidence import locked, require_unused, write_file, write_json
+    from paircard.evidence import require_unused, staged, write_file, write_json
     from paircard.report import to_html, to_markdown, to_terminal
     from paircard_loadgen import InputError
 
@@ -79,10 +79,10 @@ def compare(
     document = comparison_document(comparison)
     if out:
         texts = {"csv": comparison_csv(comparison), "md": to_markdown(document), "html": to_html(document)}
-        with locked(out, create=True):
-            write_json(out / "compare.json", comparison)
+        with staged(out) as folder:
+            write_json(folder.path / "compare.json", comparison)
             for suffix, text in texts.items():
-                write_file(out / f"compare.{suffix}", text.encode())
+                write_file(folder.path / f"compare.{suffix}", text.encode())
     to_terminal(document)
     if out:
         say(f"\nComparison: {click.format_filename(out / 'compare.html')}")

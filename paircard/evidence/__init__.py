@@ -1,22 +1,78 @@
 """What a result folder holds before any judgement, and which of its requests count."""
 
 from paircard.evidence.finding import Finding, Status, Verdict, finding_of, verdict_of
-from paircard.evidence.folder import CARD, CONFIRM, HEADER, MANIFEST, PLAN, RENDERED, SEARCH, SUMMARY
-from paircard.evidence.folder import DamagedError, Folder, arm_folder, most_unpacked
+from paircard.evidence.files import CARD, CONFIRM, HEADER, MANIFEST, PLAN, RENDERED, SEARCH, SUMMARY
+from paircard.evidence.files import DamagedError, arm_folder, most_unpacked
+from paircard.evidence.folder import Folder
 from paircard.evidence.header import FORMAT, METHOD, BenchSetup, Declared, RunHeader
+from paircard.evidence.on_disk import bytes_on_disk
 from paircard.evidence.private import WITHHELD
 from paircard.evidence.replies import PARTS, defect_of, ends_in_loop, ran_past_stop, reply_parts
-from paircard.evidence.store import Batch, Store, locked, partial_name, require_unused, write_file, write_json
+from paircard.evidence.store import (
+    Store,
+    locked,
+    staged,
+    partial_name,
+    require_unused,
+    write_file,
+    write_json,
+)
 from paircard.evidence.types import Accident, Arm, ConfigFile, CountedLoad, Evidence, MinimalFile, MoreRounds
 from paircard.evidence.types import Outcome, Phase, Place, Played, Ready, Rejudged, RoundDone, SetAside
 from paircard.evidence.types import Stopped, TokensCounted
 
 __all__ = [
-    "CARD", "CONFIRM", "FORMAT", "HEADER", "MANIFEST", "METHOD", "PARTS", "PLAN", "RENDERED", "SEARCH",
-    "SUMMARY", "WITHHELD", "Accident", "Arm", "Batch", "BenchSetup", "ConfigFile", "CountedLoad",
-    "DamagedError", "Declared", "Evidence", "Finding", "Folder", "MinimalFile", "MoreRounds", "Outcome",
-    "Phase", "Place", "Played", "Ready", "Rejudged", "RoundDone", "RunHeader", "SetAside", "Status",
-    "Stopped", "Store", "TokensCounted", "Verdict", "arm_folder", "defect_of", "ends_in_loop", "finding_of",
-    "locked", "most_unpacked", "partial_name", "ran_past_stop", "reply_parts", "require_unused", "verdict_of",
-    "write_file", "write_json",
+    "CARD",
+    "CONFIRM",
+    "FORMAT",
+    "HEADER",
+    "MANIFEST",
+    "METHOD",
+    "PARTS",
+    "PLAN",
+    "RENDERED",
+    "SEARCH",
+    "SUMMARY",
+    "WITHHELD",
+    "Accident",
+    "Arm",
+    "BenchSetup",
+    "ConfigFile",
+    "CountedLoad",
+    "DamagedError",
+    "Declared",
+    "Evidence",
+    "Finding",
+    "Folder",
+    "MinimalFile",
+    "MoreRounds",
+    "Outcome",
+    "Phase",
+    "Place",
+    "Played",
+    "Ready",
+    "Rejudged",
+    "RoundDone",
+    "RunHeader",
+    "SetAside",
+    "Status",
+    "Stopped",
+    "Store",
+    "TokensCounted",
+    "Verdict",
+    "arm_folder",
+    "bytes_on_disk",
+    "defect_of",
+    "ends_in_loop",
+    "finding_of",
+    "locked",
+    "most_unpacked",
+    "partial_name",
+    "ran_past_stop",
+    "reply_parts",
+    "require_unused",
+    "staged",
+    "verdict_of",
+    "write_file",
+    "write_json",
 ]  # fmt: skip

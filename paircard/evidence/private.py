@@ -15,7 +15,7 @@ from paircard_loadgen import Record, Request, Sampling
 WITHHELD = "<private>"
 _BLOCK = 8
 # The client words these itself. Any other message may quote the request or the reply.
-_OWN_WORDS = ("connect", "disconnected", "timeout", "truncated", "too_large", "not_streamed")
+_OWN_WORDS = ("connect", "disconnected", "timeout", "truncated", "too_large", "not_streamed", "empty")
 _CJK = 0x4E00
 
 

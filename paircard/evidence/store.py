@@ -3,34 +3,44 @@
 import contextlib
 import fcntl
 import os
+import shutil
+import tempfile
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 from msgspec.structs import replace
 
-from paircard.evidence.folder import CARD, MANIFEST, RENDERED, REQUESTS, SUMMARY, Folder
+from paircard.evidence.files import CARD, HEADER, MANIFEST, RENDERED, REQUESTS, SUMMARY
+from paircard.evidence.folder import Folder
 from paircard.evidence.header import FORMAT, now
 from paircard.evidence.private import Mask
-from paircard.evidence.types import JournalEntry, Launched, Place
-from paircard_loadgen import InputError, Record, Request, Requests
+from paircard.evidence.reader import EvidenceReader
+from paircard.evidence.types import Evidence, JournalEntry, Launched, Place
+from paircard_loadgen import InputError, Record, Request
 from paircard_servers import Hardware, scrub
 from paircard_workloads import Draw, Prompts
+
+_STAGE = ".paircard-partial"
 
 
 def partial_name(name: str) -> str:
     return f".{name}.partial"
 
 
-def write_file(path: Path, data: bytes) -> None:
+def write_file(path: Path, data: bytes | Iterable[bytes]) -> None:
     """Whole or not at all."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(partial_name(path.name))
     partial.unlink(missing_ok=True)
-    partial.write_bytes(data)
-    partial.replace(path)
+    try:
+        with partial.open("wb") as file:
+            file.writelines([data] if isinstance(data, bytes) else data)
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
 
 
 def write_json(path: Path, value: Any) -> None:
@@ -41,7 +51,7 @@ def write_json(path: Path, value: Any) -> None:
 
 
 def require_unused(path: Path, remedy: str = "Choose another --out") -> None:
-    if path.exists() and (not path.is_dir() or any(path.iterdir())):
+    if path.exists() and (not path.is_dir() or any(entry.name != _STAGE for entry in path.iterdir())):
         raise InputError(f"{path} already exists, and a result is never overwritten. {remedy}.")
 
 
@@ -64,16 +74,23 @@ def locked(path: Path, create: bool = False, reuse: bool = False) -> Iterator[Fo
             pass  # Some network file systems cannot lock a folder.
         if create and not reuse:
             require_unused(path)
+        shutil.rmtree(path / _STAGE, ignore_errors=True)
         yield Folder(path)
     finally:
         os.close(handle)
 
 
-class Batch(NamedTuple):
-    """The judged requests of one load, and the draw from which they come."""
-
-    requests: Requests
-    draw: Draw
+@contextlib.contextmanager
+def staged(path: Path) -> Iterator[Folder]:
+    """A new folder whose files appear once all are written. If that is cut off, it still counts as unused."""
+    with locked(path, create=True):
+        (stage := path / _STAGE).mkdir()
+        try:
+            yield Folder(stage)
+            for entry in sorted(stage.iterdir(), key=lambda entry: entry.name == HEADER):
+                entry.rename(path / entry.name)
+        finally:
+            shutil.rmtree(stage)
 
 
 class Store:
@@ -90,33 +107,30 @@ class Store:
         )
         self._drawn, self._padding_saved = Counter[str](), set[int]()
         if folder.has(REQUESTS):
-            for (request,) in folder.lines(REQUESTS, Request):
-                self._drawn[request.workload] += request.id >= 0
-                self._padding_saved |= {request.id} if request.id < 0 else set()
-            whole_lines, end, _ = folder.read(REQUESTS).rpartition(b"\n")
-            write_file(folder.path / REQUESTS, whole_lines + end)
+            with folder.seekable(REQUESTS) as saved:  # Unpacked, and without a line that a kill cut short.
+                write_file(folder.path / REQUESTS, (line for line in saved if line.endswith(b"\n")))
             (folder.path / f"{REQUESTS}.gz").unlink(missing_ok=True)
+        self._reader = EvidenceReader(folder, header)
+        for request in self.evidence().requests.values():
+            self._drawn[request.workload] += request.id >= 0
+            self._padding_saved |= {request.id} if request.id < 0 else set()
         self.launch = max((int(name[17:-6]) for name in folder.names("evidence/journal-")), default=0)
         self._last_closed = self.launch
 
-    def lazy_batch(self, prompts: Prompts, count: int) -> Batch:
-        """The workload's next requests. Each is made and saved when it is sent, so any number will do."""
-        draw = Draw(prompts, self._drawn[prompts.name], self._drawn.total(), count)
-        return Batch(draw, draw)
+    def evidence(self) -> Evidence:
+        """All that the folder holds now. Only what was added since the last call is read."""
+        return self._reader.read()
 
-    def shared_batch(self, prompts: Prompts, count: int, seed: int | None = None) -> Batch:
-        """The same, made and saved now so that several arms can play them. With `seed`, each gets its own."""
-        return self.saved(self.lazy_batch(prompts, count).draw, seed)
+    def next_draw(self, prompts: Prompts, count: int, seed: int | None = None) -> Draw:
+        """The workload's next requests. Each is saved when it is sent, so any number will do."""
+        return Draw(prompts, self._drawn[prompts.name], self._drawn.total(), count, seed)
 
-    def saved(self, draw: Draw, seed: int | None = None) -> Batch:
-        """Those of its requests that the folder holds already are not saved twice."""
-        requests = [
-            draw[at] if seed is None else replace(draw[at], seed=seed + at) for at in range(len(draw))
-        ]
+    def saved(self, draw: Draw) -> Draw:
+        """For requests that several arms play. Those that the folder holds already are not saved twice."""
         with self.saving(draw) as save:
-            for request in requests:
-                save(request)
-        return Batch(requests, draw)
+            for at in range(len(draw)):
+                save(draw[at])
+        return draw
 
     @contextlib.contextmanager
     def saving(self, draw: Draw) -> Iterator[Callable[[Request], None]]:
@@ -177,7 +191,7 @@ class Store:
         """
         places = {"judged": place, **{part: replace(place, phase=part) for part in ("lead-in", "tail")}}
         openings = {part: msgspec.json.encode(own)[:-1] for part, own in places.items()}
-        mask, held = self._mask, list[Record]()
+        mask = self._mask
         with self._appending(f"records/{place.arm}-{place.launch:02}.jsonl") as append:
 
             def save(record: Record) -> None:
@@ -192,8 +206,10 @@ class Store:
             elif not self._paired:
                 yield lambda record: save(mask.blank(record))
             else:
-                try:
-                    yield held.append
-                finally:
-                    for record in held:
-                        save(mask.comparable(record))
+                with tempfile.TemporaryFile() as held:
+                    try:
+                        yield lambda record: held.writelines([msgspec.json.encode(record), b"\n"])
+                    finally:
+                        held.seek(0)
+                        for line in held:
+                            save(mask.comparable(msgspec.json.decode(line, type=Record)))

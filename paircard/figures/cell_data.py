@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TypeVar
 
 from paircard.evidence import CountedLoad, Evidence, Place, Played
 from paircard.figures.counters import counters_fit, decoded_tokens, reported_counters
@@ -18,6 +19,7 @@ from paircard_servers import LAUNCHED
 ARMS = ("baseline", "candidate")
 # One request's reply from each of two arms.
 ReplyPair = tuple[Record, Record]
+_Group = TypeVar("_Group")
 
 
 def reply_pairs(one: Iterable[Record], other: Iterable[Record]) -> list[ReplyPair]:
@@ -113,17 +115,31 @@ class CellData:
         keep: Callable[[ReplyPair], bool] | None = None, as_measured: bool = False,
     ) -> list[Paired]:  # fmt: skip
         """Rounds with usable figures. `keep` narrows latency, TTFT and lengths, but not throughput."""
-        seconds = {load.place.round: load for load in self.loads(second)}
-        rounds = []
+        return self.paired_by(keep or (lambda _: True), first, second, as_measured).get(True, [])
+
+    def paired_by(
+        self, group_of: Callable[[ReplyPair], _Group], first: str = "baseline", second: str = "candidate",
+        as_measured: bool = False,
+    ) -> dict[_Group, list[Paired]]:  # fmt: skip
+        """The same for each group of replies."""
+        seconds, rounds = (
+            {load.place.round: load for load in self.loads(second)},
+            dict[_Group, list[Paired]](),
+        )
         for one in self.loads(first):
             if (other := seconds.get(one.place.round)) is None:
                 continue
-            kept = [match for match in reply_pairs(one.records, other.records) if keep is None or keep(match)]
-            left, right = self._figures(one, [m[0] for m in kept]), self._figures(other, [m[1] for m in kept])
-            if left and right:
-                if self.lengths_vary and not as_measured:
-                    right = self._at_length(right, left.tokens, [m[1] for m in kept])
-                rounds.append(Paired(one.place.round, one.place.launch, left, right))
+            groups: dict[_Group, list[ReplyPair]] = {}
+            for match in reply_pairs(one.records, other.records):
+                groups.setdefault(group_of(match), []).append(match)
+            for group, kept in groups.items():
+                ours, theirs = [match[0] for match in kept], [match[1] for match in kept]
+                if (left := self._figures(one, ours)) and (right := self._figures(other, theirs)):
+                    if self.lengths_vary and not as_measured:
+                        right = self._at_length(right, left.tokens, theirs)
+                    rounds.setdefault(group, []).append(
+                        Paired(one.place.round, one.place.launch, left, right)
+                    )
         return rounds
 
     def _at_length(self, figures: RoundFigures, tokens: int, records: list[Record]) -> RoundFigures:

@@ -1,6 +1,5 @@
 """Figures that depend on when the requests of a load were in flight."""
 
-import itertools
 from collections.abc import Sequence
 from statistics import fmean, median
 from typing import NamedTuple
@@ -39,20 +38,20 @@ def tokens_within(records: Sequence[Record], starts: Sequence[float], ends: Sequ
 
     A reply's tokens after its first chunk are taken to be spread evenly over the later ones.
     """
-    whole, moments, tokens = 0, list[float](), list[float]()
+    tokens, opening, closing = 0.0, np.array(starts), np.array(ends)
     for record in records:
         first_ms = record.latency_ms if record.silent else record.ttft_ms
         if first_ms is None or not record.output_tokens:
             continue
-        first, gaps = record.sent_s + first_ms / 1e3, record.gaps_us
+        first, chunks = record.sent_s + first_ms / 1e3, record.later_chunks
         if starts[-1] < first and record.ended_s <= ends[0]:
-            whole += record.output_tokens
+            tokens += record.output_tokens * len(starts)
         elif starts[0] < record.ended_s and first <= ends[-1]:
-            later = (record.tokens_after_first_chunk or 0) if gaps else 0
-            moments += [first + gone / 1e6 for gone in itertools.accumulate(gaps, initial=0)]
-            tokens += [record.output_tokens - later, *[later / max(1, len(gaps))] * len(gaps)]
-    open_windows = np.searchsorted(starts, moments) - np.searchsorted(ends, moments)
-    return whole + float(open_windows @ np.array(tokens)) / len(starts)
+            later = (record.tokens_after_first_chunk or 0) if chunks else 0
+            moments = first + np.array([0, *record.gaps_us], float).cumsum() / 1e6
+            windows = opening.searchsorted(moments) - closing.searchsorted(moments)
+            tokens += (record.output_tokens - later) * windows[0] + later / max(1, chunks) * windows[1:].sum()
+    return float(tokens) / len(starts)
 
 
 class Output(NamedTuple):

@@ -10,7 +10,15 @@ from paircard.evidence import BenchSetup, CountedLoad, Evidence, TokensCounted
 from paircard.figures.capacity import Capacity, capacities
 from paircard.figures.client import ClientLoad, client_load
 from paircard.figures.flow import Output, output_of, peak_in_flight, steady_window, tokens_within
-from paircard.figures.measures import Spread, latency_of, succeeded, throughput_of, total_tokens, ttft_of
+from paircard.figures.measures import (
+    Spread,
+    chunk_gaps_of,
+    latency_of,
+    succeeded,
+    throughput_of,
+    total_tokens,
+    ttft_of,
+)
 from paircard.plan import Cell, Limits
 from paircard_loadgen import Record
 from paircard_servers import Hardware
@@ -72,6 +80,11 @@ class CellSummary(msgspec.Struct, frozen=True):
     overloaded: int = 0
     # Replies with tokens and no text. They have a latency and no TTFT.
     silent: int = 0
+    # How many replies had each flaw, and reasoning tokens that were counted and not sent.
+    flaws: dict[str, int] = {}
+    hidden_tokens: int = 0
+    # The share of all prompt tokens that the server took from its cache, where it says so.
+    cached_share: float | None = None
 
 
 class Summary(msgspec.Struct, frozen=True):
@@ -133,6 +146,7 @@ def summarise(
     )
     prompts = [record.prompt_tokens for record in good if record.prompt_tokens is not None]
     all_prompts = sum(prompts) if good and len(prompts) == len(good) else None
+    cached = [record.cached_tokens for record in good if record.cached_tokens is not None]
     steady, steady_s = (None, None) if not throughput else (throughput, wall) if padded else _steady(loads)
 
     def rate(amount: int | None) -> float | None:
@@ -150,9 +164,7 @@ def summarise(
         wall_s=wall,
         peak_in_flight=max(peak_in_flight(load.all_records) for load in loads),
         mean_prompt_tokens=None if all_prompts is None else all_prompts / len(good),
-        cached_prompts=sum(r.prompt_was_cached for r in good)
-        if any(r.cached_tokens is not None for r in good)
-        else None,
+        cached_prompts=sum(record.prompt_was_cached for record in good) if cached else None,
         output_tokens=tokens,
         output_tokens_per_s=throughput,
         steady_tokens_per_s=steady,
@@ -163,10 +175,12 @@ def summarise(
         latency_ms=latency_of(timed),
         tpot_ms=Spread.of(record.tpot_ms for record in timed),
         tpot_estimated=any(
-            r.tpot_ms is not None and r.first_chunk_tokens is None and r.output_tokens != len(r.gaps_us) + 1
+            r.tpot_ms is not None
+            and r.first_chunk_tokens is None
+            and r.output_tokens != r.hidden_tokens + r.later_chunks + 1
             for r in good
         ),
-        chunk_gap_ms=Spread.of(itertools.chain.from_iterable(record.gaps_us for record in timed), 1e-3),
+        chunk_gap_ms=chunk_gaps_of(timed),
         arrivals=_arrivals(loads, records, good) if cell.rate and valid and records else None,
         goodput=_goodput(limits, records, wall) if limits and valid and records else None,
         client=client_load(timings, records),
@@ -174,6 +188,9 @@ def summarise(
         steady=padded,
         overloaded=sum(load.overloaded for load in loads),
         silent=sum(record.silent for record in good),
+        flaws=dict(sorted(Counter(str(flaw) for record in good for flaw in record.flaws).items())),
+        hidden_tokens=sum(record.hidden_tokens for record in good),
+        cached_share=sum(cached) / all_prompts if cached and all_prompts else None,
     )
 
 

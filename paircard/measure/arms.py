@@ -163,8 +163,9 @@ def serving(
             arms[name] = LiveArm(name, endpoints[name], settings, running.get(name))
         arms = {name: arms[name] for name in names}
         dialect = min(arm.settings.dialect for arm in arms.values())
+        omitted = tuple(sorted({name for arm in arms.values() for name in arm.settings.omitted}))
         for arm in arms.values():
-            arm.settings = replace(arm.settings, dialect=dialect)
+            arm.settings = replace(arm.settings, dialect=dialect, omitted=omitted)
             _woken(arm.running)
             with _blaming(arm.name, arm.running):
                 _prove(arm, store, plan.load.timeout)

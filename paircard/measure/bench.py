@@ -99,7 +99,7 @@ def _setup(
     fields = dict.fromkeys(load.body, WITHHELD) if load.private else without_secrets(load.body)
     version, simulated = engine_version(endpoint)
     return BenchSetup(
-        url=endpoint.url,
+        url=endpoint.saved_url,
         settings=replace(arm.settings, extra=fields or None),
         workload=prompts.name,
         max_tokens=prompts.max_tokens,

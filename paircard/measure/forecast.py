@@ -15,6 +15,8 @@ from paircard_loadgen import Record
 _PADDING_A_SLOT, _PADDING_LIFETIMES, _RATE_LIFETIMES = 3, 2.5, 3.0
 # A gap between chunks that is this many times the usual one, and this long, was a kernel being compiled.
 _STALL, _STALL_US = 20, 200_000
+# Of each reply, so many tell its pace.
+_MOST_GAPS = 1000
 
 
 def _sent(plan: Plan, cell: Cell, judged: int, steady: bool = True) -> tuple[int, int]:
@@ -76,11 +78,11 @@ def plan_forecast(plan: Plan, placement: str | None) -> str:
 def _lifetime_s(records: Sequence[Record], warming: bool) -> float | None:
     """A request's mean latency. A warm-up's is rebuilt without the waits that only a first load has."""
     good = [record for record in succeeded(records) if record.part == "judged" and record.ttft_ms]
-    gaps = [gap for record in good for gap in record.gaps_us]
-    if not (warming and gaps):
+    gaps = [gap for record in good if warming for gap in record.gaps_us[:_MOST_GAPS]]
+    if not gaps:
         return fmean(record.latency_ms or 0 for record in good) / 1e3 if good else None
     limit = max(_STALL * median(gaps), _STALL_US)
-    decoding_us = fmean(gap for gap in gaps if gap <= limit) * len(gaps) / len(good)
+    decoding_us = fmean(gap for gap in gaps if gap <= limit) * fmean(record.later_chunks for record in good)
     return min(record.ttft_ms or 0 for record in good) / 1e3 + decoding_us / 1e6
 
 

@@ -14,7 +14,6 @@ from msgspec.structs import replace
 from paircard.evidence import (
     HEADER,
     PLAN,
-    Batch,
     Folder,
     Outcome,
     Phase,
@@ -35,7 +34,7 @@ from paircard.preflight import TokenCounter, require_fit
 from paircard.report import Progress
 from paircard.result import Derived, seal
 from paircard_loadgen import Fleet, InputError, Load, MeasureError, Record, Sink, SteadyArrivals, SteadySlots
-from paircard_workloads import Padding, Prompts
+from paircard_workloads import Draw, Padding, Prompts
 
 _D = TypeVar("_D", bound=Derived)
 # The sampled token can push the last of the likeliest off the list, so that test asks for one more.
@@ -97,12 +96,10 @@ class Harness:
                 arm.endpoint, arm.settings, prompts, self.traffic.load.timeout, self.traffic.load.private
             )
 
-    def play_alone(
-        self, arm: LiveArm, phase: Phase, cell: Cell, count: int | None, keep: list[Record] | None = None
-    ) -> Played:
+    def play_alone(self, arm: LiveArm, phase: Phase, cell: Cell, count: int | None) -> Played:
         """A round of one load, on requests that no other arm plays. With no count, the duration ends it."""
-        batch = self.store.lazy_batch(self.prompts[cell.workload], count or _ENDLESS)
-        return self.play(arm, phase, self.next_round(), cell, batch, keep)
+        draw = self.store.next_draw(self.prompts[cell.workload], count or _ENDLESS)
+        return self.play(arm, phase, self.next_round(), cell, draw)
 
     def play(
         self,
@@ -110,17 +107,16 @@ class Harness:
         phase: Phase,
         number: int,
         cell: Cell,
-        batch: Batch,
-        keep: list[Record] | None = None,
+        draw: Draw,
     ) -> Played:
-        """One load of the round with that number. Its records are saved, and also put in `keep`."""
+        """One load of the round with that number. Its records are saved as they end."""
         place, store, count = (
             Place(arm.name, self.store.launch, phase, number, *cell),
             self.store,
-            len(batch.requests),
+            len(draw),
         )
         load, errors, uncounted, lengths = (
-            self._load(arm, place, batch),
+            self._load(arm, place, draw),
             list[Record](),
             list[Record](),
             list[int](),
@@ -133,11 +129,9 @@ class Harness:
         def on_record(record: Record) -> None:
             save(record)
             if record.error and arm.watched:
-                errors.append(record)
+                errors.append(replace(record, text="", gaps_us=[]))
             if self.counter and record.output_tokens is None and record.text and not record.error:
                 uncounted.append(record)
-            if keep is not None:
-                keep.append(record)
             if phase == "warmup" and record.output_tokens:
                 lengths.append(record.output_tokens)
             if record.part == "judged":
@@ -147,7 +141,7 @@ class Harness:
         try:
             with (
                 arm.watching(hangs_up=isinstance(load.schedule, SteadySlots | SteadyArrivals)) as seen,
-                store.saving(batch.draw) as save_request,
+                store.saving(draw) as save_request,
                 store.recorder(place) as save,
             ):
                 timing = self.fleet.play(load, Sink(on_record, save_request))
@@ -161,7 +155,7 @@ class Harness:
         store.note(played := Played(place, timing, **seen))
         return played
 
-    def _load(self, arm: LiveArm, place: Place, batch: Batch) -> Load:
+    def _load(self, arm: LiveArm, place: Place, draw: Draw) -> Load:
         traffic, cell = self.traffic, place.cell
         # A new salt gives the load an empty prefix cache, whatever the server was sent before.
         settings = replace(
@@ -170,12 +164,12 @@ class Harness:
             token_ids=place.phase in ("answers", "repeat", "samples"),
             top_logprobs=_TOP_LOGPROBS.get((place.phase, arm.name), 0),
         )
-        padding = Padding(batch.draw) if traffic.load.steady and place.phase in _STEADY_PHASES else None
+        padding = Padding(draw) if traffic.load.steady and place.phase in _STEADY_PHASES else None
         usual = max(
             (n for own, n in self._answer_tokens.items() if own.workload == cell.workload), default=None
         )
         schedule = traffic.schedule(cell, place.round, padding, usual)
-        load = Load(arm.endpoint, settings, batch.requests, schedule, traffic.load.timeout)
+        load = Load(arm.endpoint, settings, draw, schedule, traffic.load.timeout)
         if not isinstance(traffic, BenchTraffic):
             return load
         if isinstance(schedule, SteadySlots):
@@ -198,7 +192,7 @@ class Harness:
             cell = first._replace(rate=level) if limits.search == "rate" else Cell(first.workload, int(level))
             self.fleet.reserve(cell.concurrency)
             self.progress.say(f"Searching: {arm.name}, {cell}.")
-            played = self.play_alone(arm, "search", cell, count(cell), records := list[Record]())
-            probes.append(Probe.of(limits, cell, played.timing, records))
+            played = self.play_alone(arm, "search", cell, count(cell))
+            probes.append(Probe.of(limits, cell, played.timing, self.store.evidence().records_of(played)))
             rounds.append(played.place.round)
         return rounds

@@ -4,10 +4,11 @@ import contextlib
 import itertools
 import time
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from paircard.evidence import Batch, Outcome, Phase, RoundDone
+from paircard.evidence import Outcome, Phase, RoundDone
 from paircard.figures import ARMS
 from paircard.measure.arms import LiveArm, serving
 from paircard.measure.forecast import Timekeeper
@@ -16,9 +17,10 @@ from paircard.measure.launcher import Launcher
 from paircard.plan import Cell
 from paircard.report import in_words
 from paircard.result import METHODS
-from paircard.verdict import Standing, accident_finding, new_accidents
-from paircard_loadgen import Dialect, Record
+from paircard.verdict import Lookout, accident_finding, new_accidents
+from paircard_loadgen import Dialect
 from paircard_servers import Hardware
+from paircard_workloads import Draw
 
 _STAGES = {"warmup": "warm-up", "answers": "answers", "samples": "sampling", "timed": "rounds"}
 
@@ -29,7 +31,7 @@ class _Game(NamedTuple):
     cell: Cell
     # In the order of play.
     arms: list[str]
-    batch: Batch
+    draw: Draw
 
 
 class _Round(NamedTuple):
@@ -43,8 +45,10 @@ class Study:
         """`deadline` is on the monotonic clock. `base` is the plan's folder."""
         self._harness, self._launcher, self._deadline, self._base = harness, launcher, deadline, base
         self._store, self._progress = harness.store, harness.progress
-        self._take_stock()
-        self._plan, self._looks = self._evidence.plan, self._standing.looks
+        self._evidence = self._store.evidence()
+        self._rules = METHODS[self._evidence.header.method].rules
+        self._lookout = Lookout(self._evidence, self._rules)
+        self._plan, self._looks = self._evidence.plan, self._lookout.standing.looks
         harness.last_round = max((place.round for place in self._evidence.records), default=0)
         self._fitted: set[str] = set()
         self._times = Timekeeper(self._plan)
@@ -52,17 +56,14 @@ class Study:
         self._start_s = 0.0
         self._said_thinking = False
 
-    def _take_stock(self) -> None:
-        self._evidence = self._store.folder.evidence()
-        self._rules = METHODS[self._evidence.header.method].rules
-        self._standing = Standing.of(self._evidence, self._rules)
-        played = {Cell.of(cell): cell.rounds for cell in self._standing.cells}
-        # How many rounds count so far in each cell that needs more.
-        self._open = {cell: played[cell] for cell in self._standing.open_cells}
+    @property
+    def _open(self) -> dict[Cell, int]:
+        """How many rounds count so far in each cell that needs more."""
+        return {cell: self._lookout.rounds[cell] for cell in self._lookout.open_cells}
 
     def run(self) -> Outcome:
         alternate = self._evidence.header.placement == "alternate"
-        while self._standing.open_cells:
+        while self._lookout.open_cells:
             self._store.begin_launch(self._launcher.hardware if self._launcher else Hardware())
             if alternate:
                 self._play_in_turn()
@@ -70,7 +71,7 @@ class Study:
                 self._play_side_by_side()
             per_launch = self._looks.per_launch
             next_s = self._start_s + self._round_s() * (per_launch or 1 if alternate else 1)
-            if self._standing.open_cells and (per_launch is None or self._out_of_time(next_s)):
+            if self._lookout.open_cells and (per_launch is None or self._out_of_time(next_s)):
                 return "budget"
         return "finished"
 
@@ -140,21 +141,19 @@ class Study:
 
     @property
     def _rounds_done(self) -> int:
-        return min(self._open.values(), default=max(cell.rounds for cell in self._standing.cells))
+        return min(self._open.values(), default=max(self._lookout.rounds.values()))
 
     def _arms(self, rounds_done: int) -> list[str]:
         """The further arms decide nothing, so they play the minimum only."""
         return self._plan.arms if rounds_done < self._looks.minimum else self._plan.arms[:2]
 
-    def _batch(self, cell: Cell, count: int, seed: int | None = None) -> Batch:
-        return self._store.shared_batch(self._harness.prompts[cell.workload], count, seed)
+    def _draw(self, cell: Cell, count: int, seed: int | None = None) -> Draw:
+        return self._store.saved(self._store.next_draw(self._harness.prompts[cell.workload], count, seed))
 
     def _warm_up(self) -> _Round:
         """Real decoding at every batch size to come, so that kernels are compiled outside the timings."""
         plan = self._plan
-        games = [
-            _Game(cell, plan.arms, self._batch(cell, plan.warm_up_requests(cell))) for cell in self._open
-        ]
+        games = [_Game(cell, plan.arms, self._draw(cell, plan.warm_up_requests(cell))) for cell in self._open]
         return _Round(self._harness.next_round(), "warmup", games)
 
     def _comparison(self) -> list[_Round]:
@@ -165,7 +164,7 @@ class Study:
             return []
         seed = plan.sampling.seed if phase == "samples" else None
         games = [
-            _Game(cell, list(ARMS), self._batch(cell, count, seed))
+            _Game(cell, list(ARMS), self._draw(cell, count, seed))
             for cell, count in plan.compared_requests().items()
         ]
         return [_Round(self._harness.next_round(), phase, games)]
@@ -175,7 +174,7 @@ class Study:
             _Game(
                 cell,
                 self._arms(done)[:: -1 if done % 2 else 1],
-                self._batch(cell, self._plan.requests_per_round(cell)),
+                self._draw(cell, self._plan.requests_per_round(cell)),
             )
             for cell, done in rounds_done.items()
         ]
@@ -186,17 +185,16 @@ class Study:
         loads = [(at, name, game) for game in one.games for at, name in enumerate(game.arms) if name in live]
         if self._evidence.header.placement == "swap":  # Each arm plays all its cells in one turn.
             loads.sort(key=lambda load: load[:2])
-        for _, name, (cell, _, batch) in loads:
+        for _, name, (cell, _, draw) in loads:
             if one.phase == "samples" and live[name].settings.dialect < Dialect.EXTENDED:
                 continue  # It would give no token ids.
-            self._play_load(live[name], one.phase, one.number, cell, batch)
+            self._play_load(live[name], one.phase, one.number, cell, draw)
             if (one.phase, name) == ("answers", "baseline"):
-                backwards = [batch.requests[at] for at in reversed(range(len(batch.requests)))]
-                self._play_load(live[name], "repeat", one.number, cell, batch._replace(requests=backwards))
+                self._play_load(live[name], "repeat", one.number, cell, replace(draw, backwards=True))
 
-    def _play_load(self, arm: LiveArm, phase: Phase, number: int, cell: Cell, batch: Batch) -> None:
-        began, records = time.monotonic(), list[Record]()
-        played = self._harness.play(arm, phase, number, cell, batch, None if phase == "timed" else records)
+    def _play_load(self, arm: LiveArm, phase: Phase, number: int, cell: Cell, draw: Draw) -> None:
+        began, played = time.monotonic(), self._harness.play(arm, phase, number, cell, draw)
+        records = [] if phase == "timed" else self._store.evidence().records_of(played)
         self._times.note(arm.name, phase, cell, records, played.timing.wall_s, time.monotonic() - began)
 
     def _search(self, live: dict[str, LiveArm]) -> list[int]:
@@ -223,14 +221,17 @@ class Study:
         """From here on these rounds count, but for the cells in which they met an accident."""
         began = time.monotonic()
         if self._rules.replays_accidents:
-            for aside in new_accidents(self._store.folder.evidence(), numbers):
+            for aside in new_accidents(self._store.evidence(), numbers):
                 self._store.note(aside)
                 self._progress.say(f"{aside.place.cell}: {in_words(accident_finding(aside)).message}")
         for number in numbers:
             self._store.note(RoundDone(number))
-        self._take_stock()
+        self._evidence = self._store.evidence()
+        self._lookout.update(self._evidence)
         self._times.round_overhead_s = time.monotonic() - began
-        thinking = (f for cell in self._standing.cells for f in cell.findings if f.code == "still_reasoning")
+        thinking = (
+            f for cell in self._lookout.standing.cells for f in cell.findings if f.code == "still_reasoning"
+        )
         if not self._said_thinking and (found := next(thinking, None)):
             self._said_thinking, worded = True, in_words(found)
             self._progress.say(f"{Cell.of(found)}: {worded.message} {worded.remedy}")
@@ -238,7 +239,7 @@ class Study:
 
     def _announce(self, start_s: float, more_s: float = 0, news: str | None = None) -> None:
         """Says how far the run is. `more_s` is what it has left beside whole rounds and launches."""
-        done, looks, cells = self._rounds_done, self._looks, self._standing.open_cells
+        done, looks, cells = self._rounds_done, self._looks, self._lookout.open_cells
         likely = self._times.likely_rounds(looks)
         goal = looks.maximum if done >= likely else likely
         launches = max(0, goal - done) // looks.per_launch if looks.per_launch else 0
@@ -255,7 +256,7 @@ class Study:
             self._progress.advance(text, done / goal, remaining_s)
 
     def _round_s(self) -> float:
-        return self._times.round_s(self._arms(self._rounds_done), self._standing.open_cells)
+        return self._times.round_s(self._arms(self._rounds_done), self._lookout.open_cells)
 
     def _out_of_time(self, next_s: float) -> bool:
         return time.monotonic() + next_s > self._deadline

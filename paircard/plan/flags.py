@@ -38,6 +38,8 @@ def resolve_flags(flags: Mapping[str, Any]) -> BenchTraffic:
         given["file"] = chosen
     else:
         given["name"] = chosen or ("prose" if "prompt_tokens" in given else "short")
+    if given.get("body", {}).get("seed", ...) is None:  # A null seed is the API's own way to say so.
+        given |= {"unseeded": True, "body": {name: v for name, v in given["body"].items() if name != "seed"}}
     if "burstiness" in given:
         given.setdefault("arrival", "bursty")
     if search:  # It begins at 1 unless it is told where.

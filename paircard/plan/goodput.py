@@ -26,13 +26,21 @@ class Limits(msgspec.Struct, frozen=True):
         return ", ".join(f"{name} {limit:g} ms" for name, limit in named.items() if limit)
 
     def kept_by(self, records: Sequence[Record]) -> list[Record] | None:
-        """TTFT and latency count from the due time. Unknown if TPOT has a limit and no token counts."""
+        """TTFT and latency count from the due time. Unknown if TPOT has a limit and cannot be told.
+
+        A request never keeps to a limit on which it was not measured.
+        """
         answered = [record for record in records if record.error is None and record.ttft_ms is not None]
         if self.tpot_ms and any(record.output_tokens is None for record in answered):
+            return None
+        if self.tpot_ms and answered and not any(record.has_pace for record in answered):
             return None
         return [record for record in answered if self._kept(record)]
 
     def _kept(self, record: Record) -> bool:
+        shortened = "prompt_cut" in record.flaws or (self.latency_ms and "ended_early" in record.flaws)
+        if shortened or (self.tpot_ms and not record.has_pace):
+            return False
         times = (
             (self.ttft_ms, record.from_due(record.ttft_ms) or 0),
             (self.latency_ms, record.from_due(record.latency_ms) or 0),

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from paircard.plan.tables import NO_SPECULATION, Attached, Plan
 from paircard.plan.text import located, parse_tables, read_plan_bytes
@@ -73,6 +73,11 @@ def _round_problems(plan: Plan) -> Iterator[SettingError]:
     load = plan.load
     if load.max_rounds is not None and load.max_rounds < max(load.rounds, load.launches):
         yield SettingError("load.max_rounds", " is below load.rounds or load.launches. Raise it.")
+    for name, limit in asdict(plan.criteria).items():
+        if limit and not 1e-9 <= limit <= 1e12:
+            yield SettingError(
+                f"criteria.{name}", f": {limit:g} is too extreme to compute with. Give a plainer one."
+            )
     for at, workload in enumerate(plan.workload):
         key = f"workload[{at}]"
         if isinstance(workload.requests, list) and len(workload.requests) != len(load.levels):
@@ -111,7 +116,7 @@ def _server_problems(plan: Plan) -> Iterator[SettingError]:
 def _access_problems(name: str, server: Attached) -> Iterator[SettingError]:
     saved = " holds credentials, which would be saved with the plan."
     try:
-        if Endpoint(server.url).headers:
+        if (endpoint := Endpoint(server.url)).headers or endpoint.query_secrets:
             yield SettingError(f"{name}.url", f"{saved} Use OPENAI_API_KEY.")
     except InputError as error:
         yield SettingError(f"{name}.url", f": {error}")

@@ -15,6 +15,7 @@ from paircard_servers import recognise
 from paircard_workloads import WORKLOADS
 
 SIMULATED = "SIMULATED: these figures come from paircard's simulator and say nothing about any real engine."
+_MOSTLY_CACHED = 0.5
 
 
 def machine(summary: Summary) -> str:
@@ -99,7 +100,7 @@ def _operating_point(capacity: Capacity) -> str:
     if capacity.limited_by == "search_max":
         return f"{found}; nothing higher was tried."
     if capacity.limited_by == "not_judged":
-        return f"{found}; at {say(capacity.above)} the client was the limit, or tokens were not counted."
+        return f"{found}; at {say(capacity.above)} the client was the limit, or TPOT could not be told."
     return f"{found}; {say(capacity.above)} does not."
 
 
@@ -147,6 +148,15 @@ def _remarks(cell: CellSummary, setup: BenchSetup) -> Iterator[str]:
             f"the server had {cell.cached_prompts} whole prompts in its cache, which flatters these figures. "
             f"Change --seed. {recognise(setup.engine_version).remedies.get('stale_cache', '')}"
         )
+    elif (cell.cached_share or 0) > _MOSTLY_CACHED and not setup.prefix_tokens:
+        yield f"{cell.cached_share:.0%} of prompt tokens were in its cache. Change --seed to avoid that."
+    for flaw, count in cell.flaws.items():
+        yield f"{count} of {cell.succeeded} replies {PHRASES.text('reply_flaws', {'case': flaw})}."
+    if cell.hidden_tokens:
+        yield (
+            f"{cell.hidden_tokens:,} reasoning tokens were counted and never sent. They are in the tokens/s, "
+            "and their time is in the TTFT; TPOT is that of the rest."
+        )
     if cell.counted_by_tokenizer:
         yield (
             f"the server gave no count for {cell.counted_by_tokenizer} replies, so their tokens were counted "
@@ -171,7 +181,8 @@ def _subject(summary: Summary, setup: BenchSetup) -> str:
     parts += ["steady loads"] if setup.steady else []
     parts += [f"{setup.arrival} arrivals"] if setup.rates else []
     parts += [f"at most {setup.max_rate:g} requests a second"] if setup.max_rate else []
-    return f"{', '.join(parts)}, seed {sampling.seed}. Times are in ms."
+    parts.append(f"seed {sampling.seed}{' (not sent)' * sampling.unseeded}")
+    return f"{', '.join(parts)}. Times are in ms."
 
 
 def _at(cell: CellSummary) -> str:
@@ -219,12 +230,13 @@ def _answer(summary: Summary) -> str:
 
 
 def _setup(summary: Summary, setup: BenchSetup) -> Iterator[Block]:
+    readers = {f"{cell.client.reader} reader" for cell in summary.cells if cell.client and cell.client.reader}
     yield Heading("Set-up")
     yield Bullets(
         [
             f"Model: {setup.settings.model}, revision {setup.revision or 'unknown'}",
             f"Server: {machine(summary)}, engine {setup.engine_version or 'unknown'}",
-            f"Client: {setup.client_hardware.cpu or 'unknown'}",
+            ", ".join([f"Client: {setup.client_hardware.cpu or 'unknown'}", *sorted(readers)]),
             f"Evidence SHA-256: {summary.evidence_sha256}",
         ]
     )
@@ -253,6 +265,8 @@ def bench_document(summary: Summary, brief: bool = True, boxes: Boxes | None = N
         if setup.proxy
         else []
     )
+    if omitted := setup.settings.omitted:
+        remarks.append(PHRASES.text("fields_omitted", {"case": "note", "fields": list(omitted)}))
     remarks += ["Private: prompts and replies were not saved."] if setup.private else []
     blocks += [Bullets(remarks)] if remarks else []
     blocks += capacity_blocks(summary)

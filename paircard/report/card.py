@@ -33,7 +33,7 @@ _RESOURCES = {
 _IN_SIGHT = (
     "acceptance_decays", "acceptance_untrusted", "acceptance_zero", "answers_not_tested", "context_reduced",
     "few_requests", "misses_counted", "overloaded_rounds", "remembered", "replies_unusable", "round_replayed",
-    "silent_replies", "speculation_off", "stalls",
+    "fields_omitted", "reply_flaws", "silent_replies", "speculation_off", "stalls",
 )  # fmt: skip
 
 

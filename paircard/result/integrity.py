@@ -1,8 +1,8 @@
 """Sealing a folder, `verify`, and the commands that may touch only a folder that passes it."""
 
-import gzip
 import hashlib
 import re
+import zlib
 from collections.abc import Iterator
 from typing import Any, Self, TypeVar
 
@@ -39,7 +39,7 @@ class Manifest(msgspec.Struct, frozen=True):
     @classmethod
     def of(cls, folder: Folder) -> Self:
         files = (file for file in folder.files() if file not in (MANIFEST, *RENDERED))
-        return cls({file: hashlib.sha256(folder.raw(file)).hexdigest() for file in files})
+        return cls({file: folder.sha256(file) for file in files})
 
 
 def saved_files(result: Derived) -> dict[str, Any]:
@@ -76,7 +76,9 @@ def verify(folder: Folder, kind: type[_D]) -> tuple[_D | None, list[str]]:
             return None, [
                 f"There is no {MANIFEST}: the run is still going or was killed. `report` closes it."
             ]
-        faults += _hash_faults(folder)
+        faults += _hash_faults(
+            folder, [f"{inner.path.name}/{MANIFEST}" for inner in kind.inner_results(folder)]
+        )
         for inner in kind.inner_results(folder):
             faults += [f"{inner.path.name}: {fault}" for fault in verify(inner, Analysis)[1]]
         result = kind.of(folder)
@@ -105,9 +107,15 @@ def _unusable(folder: Folder, error: Exception) -> InputError:
     )
 
 
-def _hash_faults(folder: Folder) -> Iterator[str]:
+def _hash_faults(folder: Folder, inner_manifests: list[str]) -> Iterator[str]:
     listed, found = folder.json(MANIFEST, Manifest).files, Manifest.of(folder).files
+    for name in filter(_BULKY.fullmatch, listed):
+        if f"{name}.gz" in found and f"{name}.gz" not in listed:  # A `pack` was cut off.
+            del found[f"{name}.gz"]
+            found[name] = found.get(name) or folder.sha256(name)  # The plain file is the one that is read.
     for name in listed | found:
+        if name in inner_manifests and name in found:
+            continue  # `pack` renews it first. It is verified with its own folder.
         if name not in found:
             yield f"{name} is missing."
         elif name not in listed:
@@ -162,12 +170,17 @@ def report(folder: Folder, kind: type[_D]) -> _D:
 
 
 def pack(folder: Folder, kind: type[Derived]) -> None:
-    """Compresses the bulky files. The card stays as it is, since its hash is of their content."""
+    """Compresses the bulky files. The folder verifies throughout, so a second `pack` finishes a first."""
     require_intact(folder, kind)
     for name in filter(_BULKY.fullmatch, folder.files()):
-        packed = gzip.compress(data := folder.read(name), mtime=0)
-        if len(data) <= most_unpacked(packed):
-            write_file(folder.path / f"{name}.gz", packed)
-            (folder.path / name).unlink()
+        plain, packed = folder.path / name, folder.path / f"{name}.gz"
+        write_file(packed, _compressed(folder.blocks(name)))
+        (plain if plain.stat().st_size <= most_unpacked(packed.stat().st_size) else packed).unlink()
     for sealed in (*kind.inner_results(folder), folder):
         write_json(sealed.path / MANIFEST, Manifest.of(sealed))
+
+
+def _compressed(blocks: Iterator[bytes]) -> Iterator[bytes]:
+    packer = zlib.compressobj(6, wbits=31)  # The gzip format, with no date in it.
+    yield from map(packer.compress, blocks)
+    yield packer.flush()

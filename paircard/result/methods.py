@@ -33,7 +33,9 @@ class Method(NamedTuple):
 _ADDED_IN_3 = {
     "Finding": "facts",
     "BenchSetup": "steady",
-    "CellSummary": "steady overloaded silent",
+    "CellSummary": "steady overloaded silent flaws hidden_tokens cached_share",
+    "Sampling": "unseeded",
+    "Settings": "omitted",
     "Card": "advice deploy_command error_rate rejudged_with",
     "CellResult": "cause latency_ms ttft_ms missable_stall_share",
     "ClientLoad": "reader",

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from paircard.evidence import CARD, MANIFEST, RENDERED, SUMMARY, Folder, Rejudged, Store, locked, write_file
+from paircard.evidence import CARD, MANIFEST, RENDERED, SUMMARY, Folder, Rejudged, Store, staged, write_file
 from paircard.plan import changed_plan
 from paircard.result.analysis import Analysis
 from paircard.result.integrity import require_intact, seal
@@ -17,10 +17,10 @@ def rejudge(source: Folder, settings: Sequence[str], out: Path) -> Analysis:
     plan, named = changed_plan(source.evidence().plan, settings)
     if out.resolve().is_relative_to(source.path.resolve()):
         raise InputError(f"{out} lies in {source.path}, which would then not verify. Choose another --out.")
-    with locked(out, create=True) as folder:
+    with staged(out) as folder:
         for name in source.files():
             if name not in (MANIFEST, SUMMARY, CARD, *RENDERED):
-                write_file(out / name, source.raw(name))
+                write_file(folder.path / name, source.blocks(name))
         decisive = [(workload.decisive, workload.decisive_rates) for workload in plan.workload]
         Store(folder).note(Rejudged(list(settings), plan.criteria, named, decisive))
         return seal(folder, Analysis)

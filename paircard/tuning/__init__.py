@@ -1,6 +1,6 @@
 """The search for the best speculation: `paircard tune`."""
 
-from paircard.tuning.command import tune
+from paircard.tuning.command import tune, tuning_around
 from paircard.tuning.report import TuningResult
 
-__all__ = ["TuningResult", "tune"]
+__all__ = ["TuningResult", "tune", "tuning_around"]

@@ -35,7 +35,7 @@ from paircard.measure import (
 from paircard.plan import located, parse_tables
 from paircard.preflight import check
 from paircard.report import Progress
-from paircard.result import first_difference, require_intact
+from paircard.result import first_difference, require_intact, seal
 from paircard.tuning.answer import TRIALS, TUNING, WINNER, describe
 from paircard.tuning.model import Trial, Trials
 from paircard.tuning.plan import Setting, TunePlan, family, unscheduled
@@ -153,9 +153,29 @@ def _reopened(out: Path, tuned: TunePlan, first: CheckedPlan) -> Iterator[tuple[
         require_same_setup(
             evidence, first.checked, Launcher(first.plan, first.checked, str(evidence.header.placement))
         )
-        for name in (MANIFEST, TUNING, *RENDERED):
-            if not name.startswith(CONFIRM):
-                (out / name).unlink(missing_ok=True)
+        _unseal(folder)
         if not folder.has(PLAN):
             write_file(out / PLAN, tuned.source)
         yield folder, Store(search)
+
+
+def _unseal(folder: Folder) -> None:
+    for name in (MANIFEST, TUNING, *RENDERED):
+        if not name.startswith(CONFIRM):
+            (folder.path / name).unlink(missing_ok=True)
+
+
+@contextlib.contextmanager
+def tuning_around(out: Path) -> Iterator[None]:
+    """Where a pair's folder is the confirmation of a tuning, that tuning's answer follows what it finds."""
+    if (whole := out.resolve()).name != CONFIRM or not Folder(whole.parent).is_tuning:
+        yield
+        return
+    with locked(whole.parent) as folder:
+        if folder.has(MANIFEST):
+            require_intact(folder, TuningResult)
+        _unseal(folder)
+        try:
+            yield
+        finally:
+            seal(folder, TuningResult)

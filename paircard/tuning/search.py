@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from paircard.evidence import SEARCH, Batch, Phase, Played, write_json
+from paircard.evidence import SEARCH, Phase, Played, write_json
 from paircard.measure import Harness, Launcher, serving
 from paircard.plan import Cell, Plan
 from paircard.preflight import Checked
@@ -40,7 +40,7 @@ class Search:
         self._plan, self._placement = header.plan, header.placement
         self._by_load = METHODS[header.method].rules.tunes_by_load
         self._save(trials)
-        self._loads: list[tuple[Phase, int, Cell, Batch]] = []
+        self._loads: list[tuple[Phase, int, Cell, Draw]] = []
         self.used = dict.fromkeys(prompts, 0)
         for number in range(ROUNDS + 1):
             for cell in self._plan.cells:
@@ -58,7 +58,7 @@ class Search:
         write_json(self._store.folder.path / TRIALS, trials)
 
     def _baseline_plays(self) -> list[Played]:
-        plays = self._store.folder.evidence().entries(Played)
+        plays = self._store.evidence().entries(Played)
         return [played for played in plays if played.place.launch == self._trials.baseline_launch]
 
     def run(self, deadline: float) -> Setting | None:
@@ -67,7 +67,7 @@ class Search:
             self._save(replace(self._trials, baseline_launch=self._store.launch + 1))
             self._play(self._plan.speculation, "baseline")
         while True:
-            found = outlooks(self._store.folder.evidence(), self._trials)
+            found = outlooks(self._store.evidence(), self._trials)
             best, setting = choice(found, self._trials.schedule), self._next(found)
             if setting is None or not self._has_time(deadline, best is not None):
                 return best.speculation if best else None
@@ -100,8 +100,8 @@ class Search:
         with serving(pair.plan, [arm], launcher, store, self._progress.say) as arms:
             if arm == "baseline":
                 self._harness.require_fit(arms[arm])
-            for phase, number, cell, batch in self._loads:
-                played = self._harness.play(arms[arm], phase, number, cell, batch)
+            for phase, number, cell, draw in self._loads:
+                played = self._harness.play(arms[arm], phase, number, cell, draw)
                 timed_s += played.timing.wall_s if number else 0
         self._seconds[store.launch] = (time.monotonic() - began - timed_s, timed_s / ROUNDS)
 

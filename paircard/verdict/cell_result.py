@@ -25,6 +25,7 @@ from paircard.verdict.reasons import is_curable
 from paircard.verdict.rules import Rules
 from paircard.verdict.speed import Judge
 from paircard.verdict.statistics import ALPHA, Interval, Looks
+from paircard_loadgen import Record
 
 
 class KindResult(msgspec.Struct, frozen=True):
@@ -148,15 +149,16 @@ def _kinds(data: CellData, judge: Judge) -> list[KindResult]:
     def kind_of(match: ReplyPair) -> str:
         return data.evidence.requests[match[0].request].kind
 
-    def result(kind: str) -> KindResult:
-        replies = [match[1] for match in both if kind_of(match) == kind]
-        counted = [r for r in replies if r.first_chunk_tokens is not None and r.gaps_us]
-        chunks = sum(len(record.gaps_us) for record in counted)
+    def result(kind: str, replies: list[Record]) -> KindResult:
+        counted = [r for r in replies if r.first_chunk_tokens is not None and r.later_chunks]
+        chunks = sum(record.later_chunks for record in counted)
         tokens = sum(record.tokens_after_first_chunk or 0 for record in counted)
-        speedup = judge.interval(data.paired(keep=lambda match: kind_of(match) == kind), latency_speedup)
         drafted = sum(record.draft_tokens or 0 for record in replies)
         accepted = sum(record.accepted_tokens or 0 for record in replies) / drafted if drafted else None
+        speedup = judge.interval(rounds.get(kind, []), latency_speedup)
         return KindResult(kind, len(replies), speedup, tokens / chunks if chunks else None, accepted)
 
-    both = data.replies
-    return [result(kind) for kind in sorted(set(map(kind_of, both)))]
+    rounds, by_kind = data.paired_by(kind_of), dict[str, list[Record]]()
+    for match in data.replies:
+        by_kind.setdefault(kind_of(match), []).append(match[1])
+    return [result(kind, by_kind[kind]) for kind in sorted(by_kind)]

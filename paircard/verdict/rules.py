@@ -11,6 +11,7 @@ from paircard.verdict.gates import (
     bias,
     cache,
     drafts,
+    flaws,
     measurement,
     parts,
     reasoning,
@@ -40,7 +41,7 @@ class Rules(NamedTuple):
 RULES = Rules(
     pair_gates=(
         setup.setup_gate, setup.hidden_baseline_gate, resources.resource_gate, answers.near_ties_gate,
-        sampling.sampling_gate, parts.replies_gate, setup.engine_changes_gate,
+        sampling.sampling_gate, parts.replies_gate, setup.engine_changes_gate, flaws.omitted_fields_gate,
     ),
     cell_gates=(
         measurement.baseline_gate, drafts.speculation_gate, drafts.acceptance_gate, measurement.errors_gate,
@@ -49,6 +50,6 @@ RULES = Rules(
         steadiness.overloaded_rounds_gate, steadiness.littles_law_gate, stalls.stalls_gate,
         bias.self_comparison_gate, bias.shorter_answers_gate, bias.pooled_tails_gate, bias.looping_gate,
         cache.prefix_cache_gate, bias.disturbance_gate, cache.stale_cache_gate, drafts.lookup_gate,
-        drafts.memory_gate, reasoning.reasoning_gate,
+        drafts.memory_gate, reasoning.reasoning_gate, flaws.flaws_gate,
     ),
 )  # fmt: skip

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from typing import Any
+from urllib.parse import parse_qsl
 
 import msgspec
 
@@ -56,7 +57,8 @@ def minimal_exchanges(endpoint: Endpoint, settings: Settings, timeout_s: float) 
     streamed = {key: value for key, value in streamed.items() if key not in ("stop", "ignore_eos")}
     whole = {key: value for key, value in streamed.items() if not key.startswith("stream")}
     with openai.OpenAI(
-        base_url=f"{endpoint.url}/v1",
+        base_url=endpoint.address("/v1"),
+        default_query=dict(parse_qsl(endpoint.query)),
         api_key="none",
         default_headers={_usual_case(name): value for name, value in endpoint.headers.items()},
         max_retries=0,

@@ -69,10 +69,10 @@ def bench(tmp_path):
             store.begin_launch(Hardware(list(gpus)))
             for number, slots in enumerate(setup.concurrency):
                 place = Place("endpoint", 1, "timed", number, setup.workload, slots)
-                drawn = store.shared_batch(
-                    Prompts("short", seed, 48, WORKLOADS["short"]), setup.requests[0]
-                ).requests
-                records = load([ms * (1 + r.id % 3 / 100) for r in drawn], slots, [r.id for r in drawn])
+                prompts = Prompts("short", seed, 48, WORKLOADS["short"])
+                draw = store.saved(store.next_draw(prompts, setup.requests[0]))
+                ids = [draw[at].id for at in range(len(draw))]
+                records = load([ms * (1 + number % 3 / 100) for number in ids], slots, ids)
                 with store.recorder(place) as save:
                     for at, record in enumerate(records):
                         save(replace(record, error="http_500") if at % 6 < failed else record)

@@ -1,19 +1,21 @@
 """Kernel timestamps, and parsing in runs: neither may change what a record says."""
 
 import json
+import os
 import sys
 import threading
 import time
+from dataclasses import replace
 
 import pytest
-from helpers import DONE, cli, event
+from helpers import DONE, cli, event, read
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from test_client import CHUNKED, chunk, planned, records_from
 
-from paircard_loadgen import Record, Sink
+from paircard_loadgen import InputError, Record, Request, Sink, records_of
 from paircard_loadgen.player import play
-from paircard_loadgen.wire import sockets
+from paircard_loadgen.wire import intake, sockets
 from paircard_loadgen.wire.reply import Reply
 
 ODD = [
@@ -61,9 +63,16 @@ END = chunk(DONE) + b"0\r\n\r\n"
 BOOM = chunk(b"data: %b\n\n" % json.dumps({"error": {"message": "boom"}}).encode())
 
 
-def test_a_long_stream_keeps_every_chunk(raw_server):
+@pytest.fixture(params=["http", "https"])
+def server(request, reader, raw_server, private_tls, tmp_path, monkeypatch):
+    """`raw_server`, for each reader and each scheme."""
+    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "ca.pem"))
+    return lambda script: raw_server(script, private_tls if request.param == "https" else None)
+
+
+def test_a_long_stream_keeps_every_chunk(server):
     pieces = [*WORDS[:50], WORDS[50] + WORDS[51], WORDS[52][:20], WORDS[52][20:], *WORDS[53:], END]
-    (record,) = records_from(raw_server(paced(pieces)))
+    (record,) = records_from(server(paced(pieces)))
     assert (record.text.split(), record.output_tokens) == ([str(at) for at in range(120)], 120)
     assert (len(record.gaps_us), min(record.gaps_us) >= 0) == (119, True)
 
@@ -79,28 +88,28 @@ def test_a_long_stream_keeps_every_chunk(raw_server):
         ([b"no chunk\r\n"], "bad_http"),
     ],
 )
-def test_what_waits_to_be_decoded_counts_however_the_stream_ends(raw_server, ending, error):
+def test_what_waits_to_be_decoded_counts_however_the_stream_ends(server, ending, error):
     wide = chunk(event("x" * 1000, tokens=61))
-    (record,) = records_from(raw_server(paced([*WORDS[:20], wide, *WORDS[20:60], *ending])), timeout=9999)
+    (record,) = records_from(server(paced([*WORDS[:20], wide, *WORDS[20:60], *ending])), timeout=9999)
     assert (record.error, len(record.gaps_us), record.text[-3:]) == (error, 60, "59 ")
 
 
 @pytest.mark.parametrize("timeout", [1, 9999])
-def test_an_error_that_silence_follows_is_not_held_back_for_good(raw_server, timeout):
-    (record,) = records_from(raw_server(paced([*WORDS[:5], BOOM])), timeout=timeout)
+def test_an_error_that_silence_follows_is_not_held_back_for_good(server, timeout):
+    (record,) = records_from(server(paced([*WORDS[:5], BOOM])), timeout=timeout)
     assert (record.error, record.message, record.text) == ("server_error", "boom", "0 1 2 3 4 ")
 
 
-def test_a_slot_is_refilled_before_its_reply_is_decoded(raw_server, monkeypatch):
+def test_a_slot_is_refilled_before_its_reply_is_decoded(server, monkeypatch):
     order, finish = [], Reply.finish
     monkeypatch.setattr(Reply, "finish", lambda *args: order.append("decoded") or finish(*args))
     sink = Sink(lambda _: None, lambda _: order.append("sent"))
-    play(planned(raw_server(paced([*WORDS[:20], END])), 2), sink)
+    play(planned(server(paced([*WORDS[:20], END])), 2), sink)
     assert order == ["sent", "sent", "decoded", "decoded"]
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux stamps a stream's bytes")
-def test_a_stalled_client_still_knows_when_the_bytes_came(raw_server):
+def test_a_stalled_client_still_knows_when_the_bytes_came(server):
     stalled, written, woke, records = threading.Event(), threading.Event(), [], []
 
     def script(_head, body, socket):
@@ -121,16 +130,54 @@ def test_a_stalled_client_still_knows_when_the_bytes_came(raw_server):
         time.sleep(0.5)
 
     began = time.perf_counter()
-    timing = play(planned(raw_server(script), 2, 2), Sink(stall))
+    timing = play(planned(server(script), 2, 2), Sink(stall))
     assert (timing.kernel_timestamps, records[1].ttft_ms / 1e3 <= woke[0] - began + 0.1) == (True, True)
 
 
 @pytest.mark.parametrize("step", [-3600, 3600])
-def test_a_wall_clock_that_was_set_gives_no_impossible_time(raw_server, monkeypatch, step):
+def test_a_wall_clock_that_was_set_gives_no_impossible_time(server, monkeypatch, step):
     monkeypatch.setattr(sockets, "time", lambda: time.time() + step)
-    (record,) = records_from(raw_server(paced([*WORDS[:30], END])))
+    (record,) = records_from(server(paced([*WORDS[:30], END])))
     assert 0 < record.ttft_ms <= record.latency_ms <= (record.ended_s - record.sent_s) * 1e3 + 0.01
     assert (min(record.gaps_us) >= 0, record.ended_s < 100) == (True, True)
+
+
+def test_more_than_the_buffers_hold_goes_both_ways(server):
+    def echo(_head, body, socket):
+        socket.sendall(CHUNKED + chunk(event(json.loads(body)["messages"][0]["content"], "stop")) + END)
+        return True
+
+    prompt = "".join(f"{at:07} " for at in range(1 << 20))
+    requests = [Request(at, "short", "copy", prompt, 8) for at in range(2)]
+    records = records_of(replace(planned(server(echo)), requests=requests))
+    assert [record.text == prompt for record in records] == [True, True]
+
+
+def test_bytes_that_are_no_tls_fail_the_reply(reader, raw_server, private_tls, tmp_path, monkeypatch):
+    def script(_head, _body, socket):
+        socket.sendall(CHUNKED + WORDS[0])
+        os.write(socket.fileno(), b"\x17\x03\x03\x00\x20" + b"x" * 32)
+        return True
+
+    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "ca.pem"))
+    (record,) = records_from(raw_server(script, private_tls))
+    assert (record.error, record.text) == ("truncated", "0 ")
+
+
+def test_the_result_names_its_reader(reader, simulate, tmp_path):
+    cli("bench", simulate(), "--out", tmp_path, "--concurrency", 1, "--requests", 1, "--max-tokens", 2)
+    assert read(tmp_path / "summary.json")["cells"][0]["client"]["reader"] == reader
+    assert f"{reader} reader" in (tmp_path / "report.html").read_text()
+
+
+def test_without_the_compiled_reader_python_reads_unless_it_is_demanded(simulate, monkeypatch):
+    monkeypatch.setattr(intake, "ReadingThread", None)
+    monkeypatch.delenv("PAIRCARD_READER", raising=False)
+    url = simulate()
+    assert play(planned(url), Sink(lambda _: None)).reader == "python"
+    monkeypatch.setenv("PAIRCARD_READER", "compiled")
+    with pytest.raises(InputError, match="C compiler"):
+        records_from(url)
 
 
 def test_calibrate():

@@ -6,12 +6,10 @@ import itertools
 import json
 import select
 import socket as sockets
-import ssl
 import time
 from dataclasses import replace
 
 import pytest
-import trustme
 from helpers import (
     DONE,
     GOOD_STREAM,
@@ -48,14 +46,6 @@ def posting(raw_server, reply, tls=None):
     return raw_server(
         lambda head, body, s: s.sendall(reply(body) if head[:4] == "POST" else http(b"", 404)) or True, tls
     )
-
-
-@pytest.fixture
-def private_tls(tmp_path):
-    authority, context = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    authority.issue_cert("127.0.0.1").configure_cert(context)
-    authority.cert_pem.write_to_path(tmp_path / "ca.pem")
-    return context
 
 
 def relay(url, seen):

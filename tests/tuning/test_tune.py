@@ -115,6 +115,19 @@ def test_a_tuning_is_resumed_wherever_it_was_stopped(tmp_path, tune, fake_engine
     assert "not of this plan" in tune("--resume", text=text).stderr
 
 
+def test_a_confirmation_that_run_resumes_gives_the_tuning_its_answer(tmp_path, tune, fake_engine):
+    text, out = PLAN.replace("[1, 3, 4]", "[3]").replace("[2, 3, 4]", "[2]"), tmp_path / "out"
+    assert tune("--help", text=text).exit_code == 0
+    argv = [sys.executable, "-m", "paircard", "tune", tmp_path / "plan.toml", "--out", out]
+    with subprocess.Popen(argv, stderr=subprocess.DEVNULL) as process:
+        wait_for((out / "confirm/records/baseline-01.jsonl").exists, 120)
+        process.terminate()
+    assert (cli("verify", out).exit_code, read(out / "tune.json")["outcome"]) == (0, "inconclusive")
+    winner = write(tmp_path / "winner.toml", (out / "winner.toml").read_text())
+    assert cli("run", winner, "--out", out / "confirm", "--resume").exit_code == 0
+    assert (cli("verify", out).exit_code, read(out / "tune.json")["outcome"]) == (0, "deploy")
+
+
 BY_LOAD = """
 [target]
 model = "target"

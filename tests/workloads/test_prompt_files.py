@@ -143,6 +143,7 @@ def test_plain_text_is_split_at_line_ends_only(read, saved):
         ["Compare emails, messages, and letters", "Name a cat, a dog, and a bird"],
         ["Why?", "Emails, messages, letters", "Cats, dogs, birds"],
         ['["a","b"]', "Why?"],
+        ['["a","b"] is a list.'],
         ['["a","b"] needs sorting', "[INST] Why? [/INST]", '"Quoted"'],
     ],
 )

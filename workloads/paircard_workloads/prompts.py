@@ -85,12 +85,17 @@ class Draw:
     first_index: int
     first_id: int
     count: int
+    # With one, each request gets a seed of its own.
+    seed: int | None = None
+    backwards: bool = False
 
     def __len__(self) -> int:
         return self.count
 
     def __getitem__(self, at: int) -> Request:
-        return self.prompts.request(self.first_index + at, self.first_id + at)
+        at = self.count - 1 - at if self.backwards else at
+        request = self.prompts.request(self.first_index + at, self.first_id + at)
+        return request if self.seed is None else replace(request, seed=self.seed + at)
 
 
 @dataclass(frozen=True)

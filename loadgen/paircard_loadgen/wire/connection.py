@@ -3,8 +3,8 @@
 import asyncio
 import functools
 from bisect import bisect_left
-from itertools import accumulate
 from collections.abc import Callable
+from itertools import accumulate
 from time import perf_counter
 from typing import Protocol
 

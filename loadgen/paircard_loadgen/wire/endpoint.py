@@ -8,14 +8,16 @@ from collections.abc import Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote, urlsplit
+from urllib.parse import quote, unquote, urlsplit
 
 import msgspec
 
+from paircard_loadgen.body import secrets_in
 from paircard_loadgen.errors import InputError, MeasureError
 from paircard_loadgen.wire.access import Proxy, basic_credentials, bracketed, check_header, read_authority
 
 MAX_UNTIMED_BYTES = 64 << 20
+_PATH = re.compile(r"(?P<prefix>.*?)(?P<v1>/v1)?(?P<route>(/chat)?/completions)?/*")
 
 
 class Endpoint:
@@ -30,18 +32,23 @@ class Endpoint:
         try:
             parts = urlsplit(url.strip())
             port, host = parts.port, (parts.hostname or "").encode("idna").decode()
-            if parts.scheme not in ("http", "https") or not re.fullmatch(r"[\w.:%-]+", host) or parts.query:
+            if parts.scheme not in ("http", "https") or not re.fullmatch(r"[\w.:%-]+", host):
                 raise ValueError
         except ValueError:
             # The URL is not echoed: it may hold a password.
             raise InputError(
-                "The server's URL must start with http:// or https://, name a host and have no query, "
+                "The server's URL must start with http:// or https:// and name a host, "
                 "for example http://127.0.0.1:8000."
             ) from None
         self.host = host
         self.secure = parts.scheme == "https"
         self.port = port or (443 if self.secure else 80)
-        self.prefix = re.sub(r"(/v1(/chat/completions|/completions)?)?/*$", "", quote(parts.path, "/%:@"))
+        path = _PATH.fullmatch(quote(parts.path, "/%:@"))
+        assert path is not None
+        # The API's routes begin with /v1 unless the URL shows otherwise. If it does not tell, both are tried.
+        self.prefix, self.has_v1 = path["prefix"], bool(path["v1"] or not path["route"])
+        self.may_lack_v1 = not (path["v1"] or path["route"])
+        self.query = quote(parts.query, "=&%+:@/,;")
         self._authority = bracketed(host) + (f":{port}" if port else "")
         self.url = f"{parts.scheme}://{self._authority}{self.prefix}"
         self.headers: dict[str, str] = {}
@@ -52,6 +59,13 @@ class Endpoint:
             if not (key.isascii() and key.isprintable()):
                 raise InputError("The API key holds a line break or a non-ASCII character. Set it again.")
             self.headers["Authorization"], self._secrets = f"Bearer {key}", [key]
+        # Its values may be keys, so the query stays out of `url`.
+        self.query_secrets = [
+            value
+            for name, _, value in (pair.partition("=") for pair in self.query.split("&"))
+            if value and (name in ("sig", "code") or any(secrets_in({name: unquote(value)})))
+        ]
+        self.keep_secret([*self.query_secrets, *map(unquote, self.query_secrets)])
         for name, value in (headers or {}).items():
             check_header(name, value)
             self.headers = _merged(self.headers, {name: value})
@@ -63,6 +77,23 @@ class Endpoint:
         self.keep_secret(self.proxy.secrets if self.proxy else [])
         # False once the server has been seen to close a connection after a reply without saying so.
         self.keeps_alive = True
+
+    def address(self, route: str) -> str:
+        """Without the query."""
+        return self.url + (route if self.has_v1 else route.removeprefix("/v1"))
+
+    def _with_query(self, route: str) -> str:
+        return self.address(route) + (f"{'&' if '?' in route else '?'}{self.query}" if self.query else "")
+
+    @property
+    def saved_url(self) -> str:
+        """With its query, less any secret in that."""
+        pairs = (pair.partition("=") for pair in self.query.split("&"))
+        shown = (
+            name + equals + ("VALUE" if value in self.query_secrets else value)
+            for name, equals, value in pairs
+        )
+        return f"{self.url}?{'&'.join(shown)}" if self.query else self.url
 
     def keep_secret(self, values: Iterable[str]) -> None:
         self._secrets = sorted({*self._secrets, *values}, key=len, reverse=True)
@@ -91,9 +122,10 @@ class Endpoint:
 
     def post_head(self, route: str) -> bytes:
         """A timed POST's head, up to where the body's length goes."""
-        target, headers = self.prefix + route, self._sent_headers()
+        whole, headers = self._with_query(route), self._sent_headers()
+        target = self.prefix + whole.removeprefix(self.url)
         if self.proxy and not self.secure:  # Inside a tunnel the proxy's credentials would reach the server.
-            target, headers = self.url + route, headers | self.proxy.headers
+            target, headers = whole, headers | self.proxy.headers
         return f"POST {target} HTTP/1.1\r\n{_lines(headers)}Content-Length: ".encode()
 
     def tunnel_request(self) -> bytes:
@@ -122,15 +154,15 @@ class Endpoint:
             with (
                 pool,
                 pool.request(
-                    method, self.url + route, body, headers=self._sent_headers(), preload_content=False
+                    method, self._with_query(route), body, headers=self._sent_headers(), preload_content=False
                 ) as response,
             ):
                 while piece := response.read1(1 << 16):
                     reply += piece
                     if len(reply) > MAX_UNTIMED_BYTES or time.monotonic() > deadline:
                         raise MeasureError(
-                            f"{self.url}{route} answered with more than {MAX_UNTIMED_BYTES >> 20} MiB, or "
-                            f"for more than {timeout:g} s. Check that the URL is that of the API."
+                            f"{self.address(route)} answered with more than {MAX_UNTIMED_BYTES >> 20} MiB, "
+                            f"or for more than {timeout:g} s. Check that the URL is the API's."
                         )
                 return response.status, bytes(reply)
         except urllib3.exceptions.HTTPError as error:

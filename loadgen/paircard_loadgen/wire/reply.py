@@ -2,12 +2,13 @@
 
 import contextlib
 import json
+from array import array
 from itertools import pairwise
 from typing import Annotated, Any, Literal
 
 import msgspec
 
-from paircard_loadgen.record import Record, ToolCall
+from paircard_loadgen.record import MOST_TOKEN_IDS, Record, ToolCall
 from paircard_loadgen.wire.sse import ERROR_MARK, EventParser, StreamError
 
 _Count = Annotated[int, msgspec.Meta(ge=0)]
@@ -18,7 +19,7 @@ _MOST_WAITING, _CLOSING_PIECES = 96, 3
 
 
 class _Delta(msgspec.Struct, gc=False):
-    content: str | None = None
+    content: str | list[Any] | None = None
     reasoning: str | None = None
     reasoning_content: str | None = None
     refusal: str | None = None
@@ -37,6 +38,8 @@ class _Usage(msgspec.Struct, gc=False):
     prompt_tokens: _Count | None = None
     total_tokens: Any = None
     completion_tokens: _Count | None = None
+    prompt_tokens_details: Any = None
+    completion_tokens_details: Any = None
 
 
 class _Timings(msgspec.Struct, gc=False):
@@ -137,6 +140,28 @@ def _top_logprobs(logprobs: Any) -> list[dict[int, float]]:
         return []
 
 
+def _detail(details: Any, name: str) -> int | None:
+    count = details.get(name) if isinstance(details, dict) else None
+    return count if type(count) is int and 0 <= count < 2**53 else None
+
+
+def _text_in(parts: Any) -> str:
+    listed = parts if isinstance(parts, list) else [parts]
+    texts = (part.get("text") if isinstance(part, dict) else part for part in listed)
+    return "".join(text for text in texts if isinstance(text, str))
+
+
+def _content_and_reasoning(parts: list[Any]) -> tuple[str, str]:
+    """Of content that comes as a list of typed parts."""
+    content, reasoning = "", ""
+    for part in parts:
+        if isinstance(part, dict) and (kind := part.get("type")) in ("thinking", "reasoning"):
+            reasoning += _text_in(part.get(kind) or part)
+        else:
+            content += _text_in(part)
+    return content, reasoning
+
+
 class Reply:
     """Times are seconds on the caller's clock, taken when the bytes arrived."""
 
@@ -145,7 +170,7 @@ class Reply:
         self._sent = sent
         self._record = record
         self._parser = EventParser()
-        self._times: list[float] = []
+        self._times = array("d")
         # Each chunk's content. Reasoning is kept apart, as are the names and arguments of tool calls.
         self._pieces: list[str] = []
         self._reasoning: list[str] = []
@@ -153,7 +178,7 @@ class Reply:
         self._finished_at: float | None = None
         self._count: int | None = None
         self._last_read = sent
-        self._weighed = self._chars = 0
+        self._weighed = self._weighed_reasoning = self._chars = self._ids = self._reasoning_tokens = 0
         # How the body begins, until it has shown an event.
         self._opening: bytes | None = b""
         self._waiting: list[bytes] = []
@@ -204,24 +229,23 @@ class Reply:
                 self.feed(data, now)
             return
         self._pieces += texts
-        self._times += times
+        self._times.fromlist(times)
         self._last_read = times[-1]
         last = chunks[-1].usage
-        counted = last and last.completion_tokens is not None and last.prompt_tokens is not None
+        counted = last and last.completion_tokens is not None and last.prompt_tokens
         for chunk in chunks[-1:] if counted else chunks:
             if chunk.usage:
                 self._usage(chunk.usage)
 
     def excess(self) -> str | None:
-        """Why it is too large to go on with, if it is."""
-        self._chars += sum(map(len, self._pieces[self._weighed :]))
-        self._weighed, record = len(self._pieces), self._record
+        """Why it is too large to go on with, if it is. Its pieces are joined, which takes less memory."""
+        for pieces, done in ((self._pieces, self._weighed), (self._reasoning, self._weighed_reasoning)):
+            pieces[done:] = ["".join(pieces[done:])]
+            self._chars += len(pieces[-1])
+        self._weighed, self._weighed_reasoning = len(self._pieces), len(self._reasoning)
         if self._chars > MAX_REPLY_CHARS:
             return f"the reply has more than {MAX_REPLY_CHARS >> 20} MiB of text"
-        if (
-            max(self._weighed, len(self._calls), len(record.token_ids), len(record.logprobs))
-            > MAX_REPLY_CHUNKS
-        ):
+        if max(len(self._times), len(self._calls), self._ids) > MAX_REPLY_CHUNKS:
             return f"the reply has more than {MAX_REPLY_CHUNKS:,} chunks or tokens"
         return None
 
@@ -248,11 +272,15 @@ class Reply:
             self._not_a_stream(opening)
         if record.finish_reason is None:
             self.fail("truncated", "the stream ended with neither a finish reason nor [DONE]")
+            if not (times or record.error or record.cut or self._count):
+                record.error, record.message = "empty", "the stream held no output and no finish reason"
         record.sent_s, record.ended_s = round(self._sent - origin, 6), round(now - origin, 6)
         record.reasoning_chars = len(reasoning := "".join(self._reasoning))
         record.tool_calls = [ToolCall("".join(name), "".join(text)) for name, text in self._calls.values()]
         record.text = "".join([reasoning, *self._pieces, *(c.name + c.arguments for c in record.tool_calls)])
-        record.output_tokens = self._count or len(record.token_ids) or (None if times else self._count)
+        record.output_tokens = self._count or self._ids or (None if times else self._count)
+        if not reasoning and times:
+            record.hidden_tokens = min(self._reasoning_tokens, record.output_tokens or 0)
         if times:
             record.ttft_ms = round((times[0] - self._sent) * 1e3, 3)
             record.latency_ms = round((times[-1] - self._sent) * 1e3, 3)
@@ -297,8 +325,12 @@ class Reply:
     def _usage(self, usage: _Usage) -> None:
         if usage.completion_tokens is not None:
             self._count = usage.completion_tokens
-        if usage.prompt_tokens is not None:
+        if usage.prompt_tokens:  # No prompt is empty, so 0 means that it was not counted.
             self._record.prompt_tokens = usage.prompt_tokens
+        if (cached := _detail(usage.prompt_tokens_details, "cached_tokens")) is not None:
+            self._record.cached_tokens = cached
+        if (thought := _detail(usage.completion_tokens_details, "reasoning_tokens")) is not None:
+            self._reasoning_tokens = thought
 
     def _timings(self, value: Any) -> None:
         try:
@@ -320,20 +352,21 @@ class Reply:
     def _choice(self, choice: _Choice, count: int | None, now: float) -> None:
         record, delta = self._record, choice.delta
         if choice.token_ids:
-            record.token_ids += choice.token_ids
-        if choice.logprobs:
-            record.logprobs += _top_logprobs(choice.logprobs)
+            record.token_ids += choice.token_ids[: max(0, MOST_TOKEN_IDS - self._ids)]
+            self._ids += len(choice.token_ids)
+        if choice.logprobs and (room := MOST_TOKEN_IDS - len(record.logprobs)):
+            record.logprobs += _top_logprobs(choice.logprobs)[:room]
         text = choice.text
         if delta is not None:
-            text, thought = delta.content or delta.refusal, delta.reasoning or delta.reasoning_content
+            parts = _content_and_reasoning(said) if isinstance(said := delta.content, list) else (said, "")
+            text, thought = parts[0] or delta.refusal, parts[1] or delta.reasoning or delta.reasoning_content
             if thought:
                 self._reasoning.append(thought)
-                self._chars += len(thought)
             if delta.tool_calls:
                 self._take_calls(delta.tool_calls)
         if text or (delta is not None and (thought or delta.tool_calls)):
             if not self._times:
-                record.first_chunk_tokens = count or len(record.token_ids) or None
+                record.first_chunk_tokens = count or self._ids or None
             self._times.append(now)
             self._pieces.append(text or "")
         if choice.finish_reason:

@@ -6,7 +6,9 @@ from itertools import repeat
 # Above the largest real event: a million prompt token ids echoed in one chunk take about 7 MB.
 MAX_EVENT_BYTES = 16 * 1024 * 1024
 _BOM = b"\xef\xbb\xbf"
-_OPENING = re.compile(rb'data: \{(?:"(?:id|object|created|model|system_fingerprint)": ?(?:"[^"\\]*"|\d+), ?)*')
+_OPENING = re.compile(
+    rb'data: \{(?:"(?:id|object|created|model|system_fingerprint)": ?(?:"[^"\\]*"|\d+), ?)*'
+)
 # These stand before the data of an event of their type. No line can hold a carriage return.
 ERROR_MARK, _HEARTBEAT_MARK = b"\rerror", b"\rheartbeat"
 _MARKS = {b"error": ERROR_MARK} | dict.fromkeys(

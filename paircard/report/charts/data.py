@@ -69,6 +69,8 @@ def bench_doubts(cell: CellSummary) -> list[str]:
     doubts = {
         "the client was a bottleneck": cell.client and cell.client.bound,
         "the server was overloaded": cell.overloaded,
+        "prompts were cut short": cell.flaws.get("prompt_cut"),
+        "replies were empty": cell.flaws.get("empty"),
         "stopped before its end": cell.client is None,
         f"{cell.failed} of {cell.requests} requests failed": cell.failed,
         "that concurrency was never reached": not cell.rate and cell.peak_in_flight < (cell.concurrency or 0),

@@ -1,5 +1,6 @@
 """Did both arms give the same answers, up to the rounding that separates any two kernels?"""
 
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from math import sqrt
@@ -48,8 +49,9 @@ class AnswerCheck(msgspec.Struct, frozen=True):
 
 
 def _first_difference(one: Sequence[object], other: Sequence[object]) -> int:
-    unequal = (at for at, (ours, theirs) in enumerate(zip(one, other, strict=False)) if ours != theirs)
-    return next(unequal, min(len(one), len(other)))
+    return bisect_left(
+        range(min(len(one), len(other))), True, key=lambda at: one[: at + 1] != other[: at + 1]
+    )
 
 
 def _gap(reference: Record, other: Record) -> float | None:

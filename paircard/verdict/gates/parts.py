@@ -12,7 +12,7 @@ from paircard.figures import ARMS, CellData, ReplyPair, reply_pairs
 from paircard.verdict.gates.answers import answer_checks, untimed
 from paircard.verdict.speed import Judge
 from paircard.verdict.statistics import fisher_test, sign_test
-from paircard_loadgen import Record
+from paircard_loadgen import MOST_TOKEN_IDS, Record
 
 # One-sided chances below which a difference rejects the pair, or keeps it from being accepted.
 _SURE, _SUSPECT = 1e-4, 0.005
@@ -81,7 +81,8 @@ def _misparsed(evidence: Evidence) -> Iterator[Finding]:
             for ours, theirs in reply_pairs(
                 untimed(evidence, "answers", "baseline"), untimed(evidence, phase, arm)
             )
-            if ours.token_ids and ours.token_ids == theirs.token_ids and ours.finish_reason != "length"
+            if ours.finish_reason != "length" and 0 < len(ours.token_ids) < MOST_TOKEN_IDS
+            if ours.token_ids == theirs.token_ids
             for name, one, other in zip(PARTS, reply_parts(ours), reply_parts(theirs), strict=True)
             if one != other
         ]

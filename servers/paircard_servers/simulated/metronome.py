@@ -1,7 +1,8 @@
 """A server of known timing, for measuring clients. It notes when it really read and wrote.
 
 POST /pace takes a Pace and starts the counts afresh; GET /truth gives a Truth. Chunks have vLLM's size and
-shape. The role comes with the first token, since some clients take any chunk for a token.
+shape. The role comes with the first token, since some clients take any chunk for a token. With a
+certificate, the same port also speaks HTTPS.
 """
 
 import argparse
@@ -12,6 +13,7 @@ import itertools
 import re
 import selectors
 import socket
+import ssl
 import struct
 import sys
 import time
@@ -22,6 +24,7 @@ from paircard_loadgen import SO_TIMESTAMPNS, reserve_files
 
 MODEL = "metronome"
 _HEAD = b"HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\nTransfer-Encoding: chunked\r\n\r\n"
+_TLS_HELLO = b"\x16\x03"
 _LENGTH = re.compile(rb"content-length: *(\d+)", re.IGNORECASE)
 _TOKENS = re.compile(rb'"max_(?:completion_)?tokens": *(\d+)')
 
@@ -72,8 +75,36 @@ def _writes(tokens: int) -> list[bytes]:
     return writes
 
 
+class _Client:
+    """It decrypts apart from its socket, whose reads thus keep their timestamps."""
+
+    def __init__(self, sock: socket.socket, context: ssl.SSLContext | None) -> None:
+        self.socket, self.pending, self._context = sock, bytearray(), context
+        self._incoming, self._outgoing = ssl.MemoryBIO(), ssl.MemoryBIO()
+        self._tls: ssl.SSLObject | None = None
+
+    def take(self, data: bytes) -> None:
+        if self._context and data.startswith(_TLS_HELLO):
+            self._tls = self._context.wrap_bio(self._incoming, self._outgoing, server_side=True)
+        self._context = None
+        if self._tls is None:
+            self.pending += data
+            return
+        self._incoming.write(data)
+        with contextlib.suppress(ssl.SSLWantReadError):
+            while text := self._tls.read(65536):
+                self.pending += text
+        if self._outgoing.pending:
+            self.socket.sendall(self._outgoing.read())
+
+    def sendall(self, data: bytes) -> None:
+        if self._tls:
+            self._tls.write(data)
+        self.socket.sendall(self._outgoing.read() if self._tls else data)
+
+
 class _Stream(msgspec.Struct):
-    client: socket.socket
+    client: _Client
     arrived: float
     writes: list[bytes]
     sent: int = 0
@@ -81,8 +112,8 @@ class _Stream(msgspec.Struct):
 
 
 class _Metronome:
-    def __init__(self, listener: socket.socket) -> None:
-        self._listener, self._selector = listener, selectors.DefaultSelector()
+    def __init__(self, listener: socket.socket, tls: ssl.SSLContext | None) -> None:
+        self._listener, self._tls, self._selector = listener, tls, selectors.DefaultSelector()
         self._selector.register(listener, selectors.EVENT_READ)
         self._pace, self._truth, self._cpu = Pace(), Truth(), 0.0
         self._due: list[tuple[float, int, _Stream]] = []
@@ -94,27 +125,27 @@ class _Metronome:
                 if key.data is None:
                     client = self._listener.accept()[0]
                     client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-                    self._selector.register(client, selectors.EVENT_READ, (client, bytearray()))
+                    self._selector.register(client, selectors.EVENT_READ, _Client(client, self._tls))
                 else:
-                    self._read(*key.data)
+                    self._read(key.data)
             now = time.time()
             while self._due and self._due[0][0] <= now:
                 self._write(*heapq.heappop(self._due))
 
-    def _read(self, client: socket.socket, pending: bytearray) -> None:
+    def _read(self, client: _Client) -> None:
         try:
-            data, control, _, _ = client.recvmsg(65536, 64)
+            data, control, _, _ = client.socket.recvmsg(65536, 64)
+            client.take(data)
         except OSError:
             data = b""
         if not data:
-            self._selector.unregister(client)
-            client.close()
+            self._selector.unregister(client.socket)
+            client.socket.close()
             return
-        pending += data
-        head, whole, body = bytes(pending).partition(b"\r\n\r\n")
+        head, whole, body = bytes(client.pending).partition(b"\r\n\r\n")
         if not whole or len(body) < int(length[1] if (length := _LENGTH.search(head)) else 0):
             return
-        pending.clear()
+        client.pending.clear()
         route = head.split(b" ")[1]
         if not route.endswith(b"completions"):
             answer = self._answer(route, body)
@@ -167,10 +198,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--host", required=True)
     parser.add_argument("--port", type=int, required=True)
-    options = parser.parse_args()
+    parser.add_argument("--certificate", help="A PEM file that also holds the key.")
+    options, tls = parser.parse_args(), None
+    if options.certificate:
+        (tls := ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)).load_cert_chain(options.certificate)
     reserve_files(None)
     listener = socket.create_server((options.host, options.port), backlog=65535)
     if sys.platform == "linux":
         with contextlib.suppress(OSError):
             listener.setsockopt(socket.SOL_SOCKET, SO_TIMESTAMPNS, 1)  # Accepted sockets inherit it.
-    _Metronome(listener).serve()
+    _Metronome(listener, tls).serve()

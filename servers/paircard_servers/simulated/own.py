@@ -41,6 +41,6 @@ class Metronome:
 
 
 @contextlib.contextmanager
-def metronome() -> Iterator[Metronome]:
-    with own_servers({"metronome": ["paircard_servers.simulated.metronome"]}) as servers:
+def metronome(*flags: str) -> Iterator[Metronome]:
+    with own_servers({"metronome": ["paircard_servers.simulated.metronome", *flags]}) as servers:
         yield Metronome(servers["metronome"])

@@ -20,8 +20,8 @@ _TABLE = (".csv", ".tsv", ".tab")
 _NOT_PLAIN = (*_TABLE, ".parquet", ".xlsx", ".xls", ".yaml", ".yml", ".toml", ".xml", ".html")
 _FOREIGN = re.compile(r"(?i)\s*(version https://git-lfs|<!doctype html>?\s*[\n<]|%PDF-|\{\\rtf|```\w*\n)")
 _OPENS_JSON = re.compile(r"""[\s\[]*(\{\s*["'}]|\[\s*("|\]\s*$))""")
-# A list of texts that is over within the first line is only a prompt if more lines follow.
-_LIST_AS_PROMPT = re.compile(r'\s*\[+ *".*[^\s,"\[{] *\n\s*\S')
+# A list of texts that is over within the first line is only a prompt if words or more lines follow.
+_LIST_AS_PROMPT = re.compile(r'\s*\[+ *(".*[^\s,"\[{] *\n\s*\S|("([^"\\\n]|\\.)*+"[, ]*)++\]+[ ,:]*[^\W\d])')
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,107 @@
+"""The files of a result folder: their names, and reading them without holding a large one whole."""
+
+import gzip
+import hashlib
+import tempfile
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO, TypeVar
+
+import msgspec
+
+from paircard_loadgen import InputError
+
+_T = TypeVar("_T")
+HEADER, PLAN, REQUESTS = "run.json", "plan.toml", "requests.jsonl"
+SUMMARY, CARD, MANIFEST = "summary.json", "card.json", "manifest.json"
+# A tuning's folder holds these two, of which the second is a result of its own.
+SEARCH, CONFIRM = "search", "confirm"
+_OWN_RENDERINGS = ("card.md", "report.html", "summary.csv")
+RENDERED = (*_OWN_RENDERINGS, "tune.md", *(f"{CONFIRM}/{name}" for name in _OWN_RENDERINGS))
+_MIB = 2**20
+
+
+def most_unpacked(packed_bytes: int) -> int:
+    """Records shrink about tenfold. `pack` leaves a file alone that would shrink by more than this allows."""
+    return (64 + 100 * packed_bytes // _MIB) * _MIB
+
+
+class DamagedError(InputError):
+    """A file of a result folder is missing or unreadable."""
+
+
+def arm_folder(arm: str, launch: int) -> str:
+    return f"evidence/{arm}/launch-{launch:02}"
+
+
+class Files:
+    """Names are relative to the folder and leave out `.gz`: any file may have been compressed."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    def files(self) -> list[str]:
+        """As they are on disk, hidden ones aside."""
+        paths = (path.relative_to(self.path) for path in self.path.rglob("*") if not path.is_dir())
+        return sorted(path.as_posix() for path in paths if not path.name.startswith("."))
+
+    def names(self, prefix: str | tuple[str, ...] = "") -> list[str]:
+        return sorted({file.removesuffix(".gz") for file in self.files() if file.startswith(prefix)})
+
+    def has(self, name: str) -> bool:
+        return (self.path / name).exists() or (self.path / f"{name}.gz").exists()
+
+    def raw(self, file: str) -> IO[bytes]:
+        """Opened as it is on disk."""
+        path = self.path / file
+        if not path.is_file() or not path.resolve().is_relative_to(self.path.resolve()):
+            raise DamagedError(f"{path} is missing, or is no file of this folder. Restore it from a copy.")
+        return path.open("rb")
+
+    def _is_packed(self, name: str) -> bool:
+        return not (self.path / name).exists() and self.has(name)
+
+    def blocks(self, name: str) -> Iterator[bytes]:
+        if not self._is_packed(name):
+            with self.raw(name) as plain:
+                yield from iter(lambda: plain.read(_MIB), b"")
+            return
+        try:
+            with self.raw(f"{name}.gz") as source, gzip.open(source) as file:
+                most = most_unpacked((self.path / f"{name}.gz").stat().st_size)
+                while block := file.read(_MIB):
+                    if file.tell() > most:
+                        raise EOFError("it unpacks to far more than any result does")
+                    yield block
+        except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+            raise DamagedError(
+                f"{self.path / name}.gz is damaged ({error}). Restore it from a copy."
+            ) from None
+
+    def read(self, name: str) -> bytes:
+        return b"".join(self.blocks(name))
+
+    def sha256(self, name: str) -> str:
+        digest = hashlib.sha256()
+        for block in self.blocks(name):
+            digest.update(block)
+        return digest.hexdigest()
+
+    def seekable(self, name: str) -> IO[bytes]:
+        """A compressed one is unpacked into a temporary file."""
+        if not self._is_packed(name):
+            return self.raw(name)
+        unpacked = tempfile.TemporaryFile()  # noqa: SIM115
+        unpacked.writelines(self.blocks(name))
+        unpacked.seek(0)
+        return unpacked
+
+    def json(self, name: str, kind: type[_T]) -> _T:
+        return self.decode(self.read(name), kind, name)
+
+    def decode(self, data: bytes, kind: type[_T], where: str) -> _T:
+        try:
+            return msgspec.json.decode(data, type=kind)
+        except (ValueError, RecursionError) as error:
+            raise DamagedError(f"{self.path / where} is damaged ({error}). Restore it from a copy.") from None
