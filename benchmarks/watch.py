@@ -1,6 +1,7 @@
 """One run of one client against the metronome, watched from outside. Linux only."""
 
 import contextlib
+import functools
 import os
 import subprocess
 import tempfile
@@ -9,6 +10,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+import huggingface_hub
 import psutil
 import trustme
 from clients import CLIENTS
@@ -59,6 +61,12 @@ def own_core() -> Iterator[Metronome]:
         yield server
 
 
+@functools.cache
+def _tokenizer_folder() -> str:
+    """For the peers, so that none of them spends its time asking the hub."""
+    return huggingface_hub.snapshot_download(TOKENIZER, allow_patterns=["*token*.json", "config.json"])
+
+
 def _usage(root: psutil.Process) -> tuple[dict[int, float], float]:
     """Each process's CPU seconds by its own exact clock, and the tree's resident MB."""
     cpu, resident = {}, 0
@@ -77,7 +85,7 @@ def watch(server: Metronome, name: str, program: str | None, case: Case) -> Seen
         url=endpoint.url.replace("http", "https" if case.https else "http"),
         port=endpoint.port,
         model=MODEL,
-        tokenizer=TOKENIZER,
+        tokenizer=program and _tokenizer_folder(),
         streams=case.streams,
         requests=case.requests,
         tokens=case.pace.tokens,

@@ -1,8 +1,10 @@
-"""Requests that are slow to make are made before the load begins, and wait in a temporary file."""
+"""Requests are made before the load begins, as far as time and room allow, so that none holds up a send."""
 
+import itertools
 import os
 import tempfile
 import weakref
+from collections.abc import Iterator
 from time import perf_counter
 
 import msgspec
@@ -12,23 +14,32 @@ from paircard_loadgen.request import Request, Requests
 from paircard_loadgen.schedule import WorkerShare
 from paircard_loadgen.steady import SteadyArrivals, SteadySlots
 
-# Making a request in less than this holds up no send.
-_QUICK_S = 0.0003
-# Beyond either of these the rest are made during the load, and any delay shows as the client's own.
+# Requests that each take less than the first of these to make get only the second, and stay in memory.
+_QUICK_S, _MOST_QUICK_S = 0.0003, 0.05
+# Beyond either of these, slow ones too are made during the load, and any delay shows as the client's own.
 _MOST_S, _MOST_BYTES = 30.0, 2 << 30
 # For the lead-in, the tail, and those that are prepared and never sent.
 _PADDING_A_SLOT = 5
 
 
-class _Stock:
-    def __init__(self, requests: Requests, wanted: range, load: Load, share: WorkerShare) -> None:
+class _InMemory:
+    def __init__(self, requests: Requests, wanted: Iterator[int]) -> None:
+        self._requests, self._made = requests, {at: requests[at] for at in wanted}
+
+    def __len__(self) -> int:
+        return len(self._requests)
+
+    def __getitem__(self, at: int) -> Request:
+        return self._made.pop(at, None) or self._requests[at]
+
+
+class _InFile:
+    def __init__(self, requests: Requests, wanted: Iterator[int], most_bytes: float) -> None:
         self._requests, self._spans = requests, dict[int, tuple[int, int]]()
         self._file = tempfile.TemporaryFile()  # noqa: SIM115
         weakref.finalize(self, self._file.close)
-        window_s = load.schedule.window_s if isinstance(load.schedule, SteadySlots) else None
-        deadline = perf_counter() + min(_MOST_S, load.duration_s or window_s or _MOST_S)
-        for at in (at for at in wanted if share.owns(at, load.schedule.concurrency)):
-            if perf_counter() > deadline or (offset := self._file.tell()) > _MOST_BYTES / share.workers:
+        for at in wanted:
+            if (offset := self._file.tell()) > most_bytes:
                 break
             self._spans[at] = self._file.write(msgspec.json.encode(requests[at])), offset
         self._file.flush()
@@ -54,9 +65,17 @@ def _is_slow(requests: Requests) -> bool:
 
 def stocked(load: Load, share: WorkerShare) -> Requests:
     """Gives the judged requests. A steady schedule gets its padding stocked too."""
-    if not _is_slow(load.requests):
-        return load.requests
-    if isinstance(schedule := load.schedule, SteadySlots | SteadyArrivals):
+    schedule, slow = load.schedule, _is_slow(load.requests)
+    window_s = schedule.window_s if isinstance(schedule, SteadySlots) else None
+    most_s = min(_MOST_S, load.duration_s or window_s or _MOST_S) if slow else _MOST_QUICK_S
+
+    def stock(requests: Requests, count: int) -> Requests:
+        deadline = perf_counter() + most_s
+        in_time = itertools.takewhile(lambda _: perf_counter() < deadline, range(count))
+        wanted = (at for at in in_time if share.owns(at, schedule.concurrency))
+        return _InFile(requests, wanted, _MOST_BYTES / share.workers) if slow else _InMemory(requests, wanted)
+
+    if isinstance(schedule, SteadySlots | SteadyArrivals):
         count = _PADDING_A_SLOT * schedule.concurrency if schedule.concurrency else 2 * len(load.requests)
-        schedule.padding = _Stock(schedule.padding, range(count), load, share)
-    return _Stock(load.requests, range(len(load.requests)), load, share)
+        schedule.padding = stock(schedule.padding, count)
+    return stock(load.requests, len(load.requests))

@@ -44,7 +44,7 @@ class LagMonitor:
 
     def __enter__(self) -> Self:
         self.mean_ms = self.max_ms = self._area = 0.0
-        self._began = perf_counter()
+        self._began, self._loop = perf_counter(), asyncio.get_running_loop()
         self._arm()
         return self
 
@@ -55,14 +55,15 @@ class LagMonitor:
 
     def _arm(self) -> None:
         self._due = perf_counter() + self._PERIOD_S
-        self._timer = asyncio.get_running_loop().call_later(self._PERIOD_S, self._tick)
+        self._timer = self._loop.call_later(self._PERIOD_S, self._tick)
 
     def _tick(self) -> None:
         self._measure()
         self._arm()
 
     def _measure(self) -> None:
-        lag = max(0.0, perf_counter() - self._due - self._RESOLUTION_S)
+        if (lag := perf_counter() - self._due - self._RESOLUTION_S) <= 0:
+            return
         # The tick stands for its period, and bytes that came while it was overdue waited half as long.
         self._area += lag * min(self._PERIOD_S, lag) + lag * lag / 2
         self.max_ms = max(self.max_ms, round(lag * 1e3, 3))

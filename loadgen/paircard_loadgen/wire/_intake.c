@@ -19,8 +19,9 @@
 enum {
     READ_BYTES = 65536,
     /* A socket rings at the first of these sizes, and is left unread from the second until Python takes. */
-    RING_BYTES = 65536,
+    RING_BYTES = 131072,
     PAUSE_BYTES = 262144,
+    FETCHED_BYTES = 384,
     EVENTS = 256,
     SUFFIX_BYTES = 16,
     OPEN = -1,
@@ -39,7 +40,7 @@ typedef struct {
     Py_ssize_t count, plain, room;
     /* OPEN, 0 after the end of the stream, or an errno. */
     int ended;
-    int stamped, ringing, polled;
+    int added, stamped, ringing, polled;
 } Channel;
 
 typedef struct {
@@ -53,19 +54,23 @@ typedef struct {
     size_t spare_capacity;
     /* The lock guards all that follows. Both arrays have `size` places, and channels are by descriptor. */
     pthread_mutex_t lock;
-    Channel **channels;
+    Channel *channels;
     int *ringing;
     int size, ringing_count;
 } Intake;
 
 static Channel *channel_of(Intake *self, int fd) {
-    return fd >= 0 && fd < self->size ? self->channels[fd] : NULL;
+    return fd >= 0 && fd < self->size && self->channels[fd].added ? &self->channels[fd] : NULL;
+}
+
+/* A socket is reported when bytes arrive, and after this call if it has any. */
+static int watch(Intake *self, int fd, int operation) {
+    struct epoll_event event = {.events = EPOLLIN | EPOLLPRI | EPOLLRDHUP | EPOLLET, .data.fd = fd};
+    return epoll_ctl(self->poller, operation, fd, &event);
 }
 
 static int set_polled(Intake *self, int fd, Channel *channel, int polled) {
-    struct epoll_event event = {.events = EPOLLIN, .data.fd = fd};
-    if (channel->polled != polled && epoll_ctl(self->poller, polled ? EPOLL_CTL_ADD : EPOLL_CTL_DEL, fd, &event))
-        return -1;
+    if (channel->polled != polled && watch(self, fd, polled ? EPOLL_CTL_ADD : EPOLL_CTL_DEL)) return -1;
     channel->polled = polled;
     return 0;
 }
@@ -87,7 +92,7 @@ static int keep(Channel *channel, ReadHead head, const char *bytes) {
 }
 
 /* Reads once. Gives whether Python should hear of it now. */
-static int read_once(Intake *self, int fd, Channel *channel, char *scratch) {
+static int read_once(Intake *self, int fd, uint32_t events, Channel *channel, char *scratch) {
     union {
         struct cmsghdr aligned;
         char bytes[CMSG_SPACE(sizeof(struct timespec))];
@@ -95,12 +100,16 @@ static int read_once(Intake *self, int fd, Channel *channel, char *scratch) {
     struct iovec part = {scratch, READ_BYTES};
     struct msghdr message = {
         .msg_iov = &part, .msg_iovlen = 1, .msg_control = &control, .msg_controllen = sizeof control};
+    /* The buffer's end is seldom in the cache, and can be fetched while the kernel works. */
+    for (size_t at = channel->used; at < channel->capacity && at < channel->used + FETCHED_BYTES; at += 64)
+        __builtin_prefetch(channel->buffer + at, 1);
     ssize_t size = recvmsg(fd, &message, MSG_DONTWAIT);
-    if (size < 0 && (errno == EAGAIN || errno == EINTR)) return 0;
+    if (size < 0 && errno == EAGAIN) return 0;
     if (size <= 0) {
         channel->ended = size ? errno : 0;
         return 1;
     }
+    if (size == READ_BYTES || events != EPOLLIN) watch(self, fd, EPOLL_CTL_MOD); /* More may be waiting. */
     ReadHead head = {.size = (size_t)size};
     struct cmsghdr *stamp = CMSG_FIRSTHDR(&message);
     if (stamp && stamp->cmsg_level == SOL_SOCKET && stamp->cmsg_type == SCM_TIMESTAMPNS) {
@@ -132,7 +141,7 @@ static void *read_until_stopped(void *argument) {
             stopped |= fd == self->stopper;
             pthread_mutex_lock(&self->lock);
             Channel *channel = channel_of(self, fd); /* It may have been removed since the wait. */
-            if (channel && channel->polled && read_once(self, fd, channel, scratch)) {
+            if (channel && channel->polled && read_once(self, fd, events[at].events, channel, scratch)) {
                 if (channel->ended != OPEN || channel->used >= PAUSE_BYTES) set_polled(self, fd, channel, 0);
                 if (!channel->ringing) {
                     ring |= self->ringing_count == 0;
@@ -150,7 +159,7 @@ static void *read_until_stopped(void *argument) {
 static int grow(Intake *self, int fd) {
     if (fd < self->size) return 0;
     size_t size = 2 * (size_t)fd + 64;
-    Channel **channels = realloc(self->channels, size * sizeof *channels);
+    Channel *channels = realloc(self->channels, size * sizeof *channels);
     if (!channels) return -1;
     memset(channels + self->size, 0, (size - (size_t)self->size) * sizeof *channels);
     self->channels = channels;
@@ -168,31 +177,27 @@ static void drop(Intake *self, int fd) {
     for (int at = 0; channel->ringing && at < self->ringing_count; at++)
         if (self->ringing[at] == fd) self->ringing[at] = self->ringing[--self->ringing_count];
     free(channel->buffer);
-    free(channel);
-    self->channels[fd] = NULL;
+    *channel = (Channel){0};
 }
 
 static PyObject *Intake_add(Intake *self, PyObject *args) {
     int fd, failure = 0;
     Py_ssize_t room;
     if (!PyArg_ParseTuple(args, "in", &fd, &room)) return NULL;
-    Channel *channel = calloc(1, sizeof *channel);
-    if (!channel) return PyErr_NoMemory();
-    *channel = (Channel){.room = room, .ended = OPEN};
+    Channel channel = {.added = 1, .room = room, .ended = OPEN};
     pthread_mutex_lock(&self->lock);
     if (!self->running || channel_of(self, fd)) {
         failure = EINVAL;
-    } else if (set_polled(self, fd, channel, 1)) {
+    } else if (set_polled(self, fd, &channel, 1)) {
         failure = errno;
     } else if (grow(self, fd)) {
         failure = ENOMEM;
-        set_polled(self, fd, channel, 0);
+        set_polled(self, fd, &channel, 0);
     } else {
         self->channels[fd] = channel;
     }
     pthread_mutex_unlock(&self->lock);
     if (!failure) Py_RETURN_NONE;
-    free(channel);
     errno = failure;
     return PyErr_SetFromErrno(PyExc_OSError);
 }
@@ -214,7 +219,7 @@ static PyObject *Intake_next_ringing(Intake *self, PyObject *Py_UNUSED(none)) {
     if (self->ringing_count) {
         fd = self->ringing[0]; /* The one that has waited longest. */
         memmove(self->ringing, self->ringing + 1, (size_t)--self->ringing_count * sizeof *self->ringing);
-        self->channels[fd]->ringing = 0;
+        self->channels[fd].ringing = 0;
     } else if (self->running) {
         eventfd_read(self->bell, &rings);
     }
@@ -232,7 +237,7 @@ static PyObject *Intake_take(Intake *self, PyObject *args) {
     Channel *channel = channel_of(self, fd);
     if (channel) {
         taken = *channel;
-        *channel = (Channel){.buffer = self->spare, .capacity = self->spare_capacity, .room = room,
+        *channel = (Channel){.buffer = self->spare, .capacity = self->spare_capacity, .room = room, .added = 1,
                              .ended = taken.ended, .ringing = taken.ringing, .polled = taken.polled};
         self->spare = NULL;
         self->spare_capacity = 0;

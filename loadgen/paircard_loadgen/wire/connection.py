@@ -36,7 +36,7 @@ def _times_of(bodies: list[bytes], reads: list[bytes], times: list[float]) -> li
     """Each body has the time of the read in which it ended."""
     joined, read_ends, end, found = b"".join(reads), list(accumulate(map(len, reads))), 0, []
     for body in bodies:
-        end = joined.find(body, end) + len(body)
+        end = joined.find(tail := body[-16:], end + len(body) - len(tail)) + len(tail)
         found.append(times[bisect_left(read_ends, end)])
     return found
 

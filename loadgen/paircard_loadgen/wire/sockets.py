@@ -14,9 +14,9 @@ from paircard_loadgen.wire.tls import Tls
 _JITTER_S = 20e-6
 # How many reads are held before they are parsed. It varies, or streams that run in step would all be parsed
 # at one moment.
-_BATCHES = itertools.cycle(range(64, 129))
+_BATCHES = itertools.cycle(range(192, 321))
 # Streams also end in step, and what they then still hold must not stall the loop.
-_HELD_IN_ALL = 16384
+_HELD_IN_ALL = 32768
 
 
 class StampedSocket:
@@ -63,7 +63,7 @@ class StampedSocket:
         self._writing = bool(self._unsent)
 
     def _catch_up(self, quiet_s: float) -> bool:
-        if self._fd >= 0:
+        if self._fd >= 0 and perf_counter() - self._floor >= quiet_s:
             self.attend()
         return perf_counter() - self._floor >= quiet_s
 
