@@ -12,7 +12,7 @@ import atheris  # type: ignore[import-untyped]
 import msgspec
 from _harness import CAPTURES, fuzz
 
-with atheris.instrument_imports(include=["servers", "prometheus_client"]):
+with atheris.instrument_imports(include=["paircard_servers", "prometheus_client"]):
     import prometheus_client.parser  # noqa: F401  The reader imports it too late to be instrumented.
 
     from paircard_servers import Snapshot, model_identity

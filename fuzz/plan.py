@@ -12,7 +12,9 @@ import atheris  # type: ignore[import-untyped]
 import msgspec
 from _harness import ROOT, fuzz
 
-with atheris.instrument_imports(include=["paircard", "loadgen", "servers", "workloads"]):
+with atheris.instrument_imports(
+    include=["paircard", "paircard_loadgen", "paircard_servers", "paircard_workloads"]
+):
     from paircard.plan import Plan, located, parse_tables, resolve_plan
     from paircard_loadgen import InputError
 

@@ -7,15 +7,17 @@ python fuzz/stream.py -max_total_time=600
 import asyncio
 import random
 from collections.abc import Iterator
-from itertools import pairwise
+from itertools import pairwise, takewhile
 
 import atheris  # type: ignore[import-untyped]
 import msgspec
 from _harness import CAPTURES, fuzz
 
-with atheris.instrument_imports(include=["loadgen"]):
+with atheris.instrument_imports(include=["paircard_loadgen"]):
     from paircard_loadgen import Record
+    from paircard_loadgen.plausibility import Asked, cross_check
     from paircard_loadgen.wire.connection import Connection
+    from paircard_loadgen.wire.intake import MID_STREAM
     from paircard_loadgen.wire.reply import Reply
 
 HEAD = b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n"
@@ -26,6 +28,9 @@ BODIES = (
     b'\xef\xbb\xbf: x\r\nevent: e\rdata:{"choices":\rdata: [{"delta":{"reasoning":"\xc3\xa9"}}]}\r\n\r\n',
     TEXT + b'data: {"choices":[{"delta":{"tool_calls":[{"function":{"name":"f"}}]}}]}\n\n',
     b'data: {"choices":[{"text":"a","token_ids":[7],"logprobs":{"top_logprobs":[{"token_id:7":-1}]}}]}\n\n',
+    b'data: {"choices":[{"delta":{"content":[{"type":"thinking","thinking":["t"]},{"text":"a"}]}}]}\n\n',
+    TEXT + b'data: {"usage":{"completion_tokens":9,"completion_tokens_details":{"reasoning_tokens":8}}}\n\n',
+    b'data: {"id":"x","created":1,"choices":[{"index":0,"delta":{"content":"a"}}]}\n\n' * 6,
     TEXT * 2 + b'data: {"error":{"message":"m"}}\n\n',
     TEXT * 2 + b'data: {"timings":{"predicted_n":2,"cache_n":0,"draft_n":1,"draft_n_accepted":1}}\n\n',
 )
@@ -54,25 +59,20 @@ def untimed(record: Record) -> bytes:
     record.sent_s = record.ended_s = 0
     record.ttft_ms = record.latency_ms = None
     record.gaps_us = [0] * len(record.gaps_us)
+    cross_check(record, Asked(300, 8))
     return msgspec.json.encode(record)
 
 
-async def over_http(reads: list[bytes], batch: int = 0) -> bytes:
-    """With `batch`, reads from the middle of a stream are held back as the socket holds them."""
+async def over_http(reads: list[bytes], batch: int = 1) -> bytes:
+    """Reads are handed over `batch` at a time, as the socket hands them over."""
     records: list[Record] = []
-    connection, held = Connection(lambda _, ended, __: records.append(ended())), list[bytes]()
+    connection = Connection(lambda _, ended, __: records.append(ended()))
     connection.attach(Nowhere())
     connection.send(Record(0, 0, 0), b"", 0.0, 600)
-    for data in (*reads, b""):
-        if len(held) < batch and connection.mid_stream and data.endswith(b"}\n\n\r\n"):
-            held.append(data)
-            continue
-        if held:
-            connection.received_run(held, [1.0] * len(held))
-            held = []
-        if not (data and connection.usable):
-            break
-        connection.received(data, 1.0)
+    for at in range(0, len(reads), batch):
+        held = reads[at : at + batch]
+        plain = len(list(takewhile(lambda read: read.endswith(MID_STREAM), held)))
+        connection.received_many(held, [1.0] * len(held), plain)
     connection.connection_lost(None)
     (record,) = records
     return untimed(record)
@@ -90,7 +90,7 @@ async def compare(data: bytes) -> None:
     choice, rest = sum(data[:1]), data[1:]
     draw = random.Random(choice)
     if choice % 2:
-        records = [await over_http([rest]), await over_http(cut(rest, draw))]
+        records = [await over_http([rest]), await over_http(cut(rest, draw), draw.choice((1, 9)))]
     else:
         *events, last = rest.split(b"\n\n")
         pieces, size = [*(event + b"\n\n" for event in events), last], draw.randint(1, 4)
