@@ -109,7 +109,7 @@ def main() -> None:
                     peaks.append(_peak(["-c", _LOAD], home))
                 print(f"| {name} at {slots} | {size / 1e6:,.0f} | {' | '.join(peaks)} |", flush=True)
         finally:
-            server.terminate()
+            server.kill()
 
 
 if __name__ == "__main__":

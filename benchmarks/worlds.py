@@ -10,8 +10,8 @@ from msgspec.structs import replace
 
 from paircard.evidence.header import METHOD, RunHeader
 from paircard.evidence.types import Evidence, JournalEntry, Launched, MoreRounds, Place, Played, RoundDone
+from paircard.plan import LoadTable, Workload
 from paircard.plan.tables import Attached, Plan, Target
-from paircard.plan.traffic import LoadTable, Workload
 from paircard.verdict.card import Standing
 from paircard.verdict.rules import RULES
 from paircard.verdict.statistics import Looks

@@ -8,7 +8,9 @@ from paircard_loadgen.loop import run_async
 from paircard_loadgen.player import records_of
 from paircard_loadgen.record import MOST_TOKEN_IDS, Record
 from paircard_loadgen.request import ROUTES, Api, Dialect, Request, Requests, Sampling, Settings
-from paircard_loadgen.schedule import DEFAULT_BURSTINESS, Arrival, Arrivals, Schedule, Slots
+from paircard_loadgen.schedule import DEFAULT_BURSTINESS, Arrival, Arrivals, Recorded, Schedule, Slots
+from paircard_loadgen.schedule import Turn, WorkerShare
+from paircard_loadgen.sessions import Chain, Sessions
 from paircard_loadgen.signals import on_stop_signal, raise_if_stopped
 from paircard_loadgen.spawn import own_module
 from paircard_loadgen.steady import SteadyArrivals, SteadySlots
@@ -19,9 +21,10 @@ from paircard_loadgen.workers.fleet import Fleet, fleet
 
 __all__ = [
     "DEFAULT_BURSTINESS", "DEFAULT_TIMEOUT_S", "MOST_TOKEN_IDS", "ROUTES", "SO_TIMESTAMPNS", "Api", "Arrival",
-    "Arrivals", "Dialect", "Endpoint", "Fleet", "InputError", "Load", "MeasureError", "Proxy", "Reader",
-    "Record", "Request", "Requests", "Sampling", "Schedule", "SettingError", "Settings", "Sink", "Slots",
-    "SteadyArrivals", "SteadySlots", "Timing", "check_fields", "check_header", "fleet", "nearest",
-    "negotiate", "on_stop_signal", "only_model", "own_module", "raise_if_stopped", "records_of",
-    "reserve_files", "run_async", "secrets_in", "served_models", "unknown_choice", "without_secrets",
+    "Arrivals", "Chain", "Dialect", "Endpoint", "Fleet", "InputError", "Load", "MeasureError", "Proxy",
+    "Reader", "Record", "Recorded", "Request", "Requests", "Sampling", "Schedule", "Sessions", "SettingError",
+    "Settings", "Sink", "Slots", "SteadyArrivals", "SteadySlots", "Timing", "Turn", "WorkerShare",
+    "check_fields", "check_header", "fleet", "nearest", "negotiate", "on_stop_signal", "only_model",
+    "own_module", "raise_if_stopped", "records_of", "reserve_files", "run_async", "secrets_in",
+    "served_models", "unknown_choice", "without_secrets",
 ]  # fmt: skip

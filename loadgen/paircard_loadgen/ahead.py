@@ -4,7 +4,7 @@ import itertools
 import os
 import tempfile
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from time import perf_counter
 
 import msgspec
@@ -12,6 +12,7 @@ import msgspec
 from paircard_loadgen.load import Load
 from paircard_loadgen.request import Request, Requests
 from paircard_loadgen.schedule import WorkerShare
+from paircard_loadgen.sessions import Sessions
 from paircard_loadgen.steady import SteadyArrivals, SteadySlots
 
 # Requests that each take less than the first of these to make get only the second, and stay in memory.
@@ -65,17 +66,19 @@ def _is_slow(requests: Requests) -> bool:
 
 def stocked(load: Load, share: WorkerShare) -> Requests:
     """Gives the judged requests. A steady schedule gets its padding stocked too."""
+    if isinstance(load.schedule, Sessions):
+        return load.requests  # Its turns come from its chains.
     schedule, slow = load.schedule, _is_slow(load.requests)
     window_s = schedule.window_s if isinstance(schedule, SteadySlots) else None
     most_s = min(_MOST_S, load.duration_s or window_s or _MOST_S) if slow else _MOST_QUICK_S
 
-    def stock(requests: Requests, count: int) -> Requests:
+    def stock(requests: Requests, count: int, is_own: Callable[[int], bool]) -> Requests:
         deadline = perf_counter() + most_s
         in_time = itertools.takewhile(lambda _: perf_counter() < deadline, range(count))
-        wanted = (at for at in in_time if share.owns(at, schedule.concurrency))
+        wanted = filter(is_own, in_time)
         return _InFile(requests, wanted, _MOST_BYTES / share.workers) if slow else _InMemory(requests, wanted)
 
     if isinstance(schedule, SteadySlots | SteadyArrivals):
         count = _PADDING_A_SLOT * schedule.concurrency if schedule.concurrency else 2 * len(load.requests)
-        schedule.padding = stock(schedule.padding, count)
-    return stock(load.requests, len(load.requests))
+        schedule.padding = stock(schedule.padding, count, lambda at: share.owns(at, schedule.concurrency))
+    return stock(load.requests, len(load.requests), lambda at: schedule.deals(at, share))

@@ -144,6 +144,7 @@ class _Player:
         self._pool.cut()
 
     def _prepare_one(self) -> bool:
+        self._load.schedule.now_s = perf_counter() - self._origin if self._origin else 0.0
         if turn := next(self._turns, None):
             body = msgspec.json.encode(self._load.settings.body(turn.request))
             payload = b"%b%d\r\n\r\n%b" % (self._head, len(body), body)
@@ -158,8 +159,8 @@ class _Player:
             if self._finished:
                 self._save(until=perf_counter() + _SLICE_S)
                 await asyncio.sleep(0)
-            elif self._in_flight:
-                await self._pause()
+            elif self._in_flight or self._load.schedule.wake_s < math.inf:
+                await self._pause(self._origin + self._load.schedule.wake_s)
             else:
                 return False
         return True
@@ -256,11 +257,11 @@ class _Player:
 
     async def _pause(self, until: float = math.inf) -> None:
         """Nothing can be sent now: do what was put off, or else wait for a reply's end or for `until`."""
-        stop = min(until, perf_counter() + _SLICE_S)
+        stop, was_idle = min(until, perf_counter() + _SLICE_S), not self._prepared
         self._save(until=stop)
         while len(self._prepared) < self._depth and perf_counter() < stop and self._prepare_one():
             pass
-        if perf_counter() >= stop:
+        if perf_counter() >= stop or (was_idle and self._prepared):
             await asyncio.sleep(0)
             return
         loop = asyncio.get_running_loop()

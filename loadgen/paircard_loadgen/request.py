@@ -23,6 +23,21 @@ class Request(msgspec.Struct, frozen=True, omit_defaults=True):
     extra: dict[str, Any] | None = None
     # In place of the sampling's, where replies must be independent draws.
     seed: int | None = None
+    # Its number in a conversation that is played turn by turn, and the seconds after the turn before.
+    turn: int = 0
+    think_s: float = 0.0
+    # Requests that differ in this share nothing in the server's prefix cache.
+    cache: str | None = None
+    # In place of the sampling's, if that asks for it.
+    temperature: float | None = None
+
+    @property
+    def plain_text(self) -> str:
+        """Without a chat template, and without what is not text."""
+        contents = [message.get("content") for message in self.messages or []]
+        parts = [part for one in contents for part in (one if isinstance(one, list) else [one])]
+        texts = (part.get("text") if isinstance(part, dict) else part for part in parts)
+        return self.prompt or "\n".join(text for text in texts if isinstance(text, str))
 
     def stops(self, sampling: "Sampling") -> tuple[str, ...]:
         return sampling.stop if self.stop is None else self.stop
@@ -44,6 +59,13 @@ class Sampling(msgspec.Struct, frozen=True):
     ignore_eos: bool = False
     # No seed is sent. Some servers take a slower path for a request that has one.
     unseeded: bool = False
+    # A row of a prompt file may set its own temperature.
+    row_temperature: bool = False
+
+    @property
+    def is_greedy(self) -> bool:
+        """For every timed request."""
+        return self.temperature == 0 and not self.row_temperature
 
 
 class Dialect(enum.IntEnum):
@@ -85,6 +107,8 @@ class Settings(msgspec.Struct, frozen=True):
             "top_p": sampling.top_p,
             "seed": sampling.seed if request.seed is None else request.seed,
         }
+        if sampling.row_temperature and request.temperature is not None:
+            body["temperature"] = request.temperature
         for name in (*self.omitted, *["seed"] * (sampling.unseeded and request.seed is None)):
             body.pop(name, None)
         if self.api == "chat":
@@ -100,12 +124,12 @@ class Settings(msgspec.Struct, frozen=True):
             body["stream_options"] = {"include_usage": True}
         if self.dialect >= Dialect.RUNNING_USAGE:
             body["stream_options"]["continuous_usage_stats"] = True
-        return body | self._extended_fields() if extended else body
+        return body | self._extended_fields(request) if extended else body
 
-    def _extended_fields(self) -> dict[str, Any]:
+    def _extended_fields(self, request: Request) -> dict[str, Any]:
         fields: dict[str, Any] = {}
         if self.cache_salt:
-            fields["cache_salt"] = self.cache_salt
+            fields["cache_salt"] = f"{self.cache_salt}.{request.cache}" if request.cache else self.cache_salt
         if self.token_ids:
             fields["return_token_ids"] = True
         if self.top_logprobs:

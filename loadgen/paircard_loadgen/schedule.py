@@ -3,7 +3,7 @@
 import itertools
 import math
 import random
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import ClassVar, Literal, NamedTuple
 
@@ -52,6 +52,20 @@ class Schedule:
     # A schedule that never runs out sets `over` when only its tail is left, which is then cut off.
     over: bool = field(default=False, init=False)
     overloaded: bool = field(default=False, init=False)
+    # The player keeps the first up to date. A schedule that says "not yet" is asked again at the second.
+    now_s: float = field(default=0.0, init=False)
+    wake_s: float = field(default=math.inf, init=False)
+    # After so many requests, the parts of a mix come in the same order again.
+    period: int = field(default=1, kw_only=True)
+    # Whether it goes on after its judged requests, until it is cut off.
+    has_tail: bool = field(default=False, kw_only=True)
+
+    def deals(self, index: int, share: WorkerShare) -> bool:
+        """Whether that judged request is the worker's. Each place in a mix's cycle goes round the workers."""
+        if self.period == 1 or share.workers == 1:
+            return share.owns(index, self.concurrency)
+        step = next(n for n in itertools.count(self.period) if math.gcd(n, share.workers) == 1)
+        return (index // self.period * step + index % self.period) % share.workers == share.worker
 
     def turns(self, requests: Requests, share: WorkerShare) -> Iterator[Turn | None]:
         """The worker's requests, in order. They are asked for ahead of time; None means "not yet"."""
@@ -68,7 +82,7 @@ class Slots(Schedule):
     concurrency: int = 1
 
     def turns(self, requests: Requests, share: WorkerShare) -> Iterator[Turn]:
-        return (Turn(requests[at]) for at in range(len(requests)) if share.owns(at, self.concurrency))
+        return (Turn(requests[at]) for at in range(len(requests)) if self.deals(at, share))
 
 
 @dataclass
@@ -82,8 +96,12 @@ class Arrivals(Schedule):
     most_ahead = 64
 
     def turns(self, requests: Requests, share: WorkerShare) -> Iterator[Turn]:
-        times = enumerate(self.due_times(len(requests)))
-        return (Turn(requests[at], due) for at, due in times if share.owns(at, self.concurrency))
+        times = enumerate(self.window_times(len(requests)))
+        return (Turn(requests[at], due) for at, due in times if self.deals(at, share))
+
+    def window_times(self, count: int) -> Iterator[float]:
+        """Of the judged requests."""
+        return self.due_times(count)
 
     def due_times(self, count: int) -> Iterator[float]:
         """Random gaps are scaled so that the last request is due when it would be at a constant rate.
@@ -98,3 +116,16 @@ class Arrivals(Schedule):
     def _gaps(self, count: int) -> Iterator[float]:
         draw, shape = random.Random(self.seed), self.burstiness if self.arrival == "bursty" else 1.0
         return (draw.gammavariate(shape, 1.0) for _ in range(count))
+
+
+@dataclass(kw_only=True)
+class Recorded(Arrivals):
+    """Arrivals at a trace's times. Only a lead-in and a tail around them are drawn, at its mean rate."""
+
+    seconds: Sequence[float]
+    speed: float
+
+    def window_times(self, count: int) -> Iterator[float]:
+        """Past its end the trace begins again, after a mean gap."""
+        rows, lap_s = len(self.seconds), self.seconds[-1] * len(self.seconds) / (len(self.seconds) - 1)
+        return ((at // rows * lap_s + self.seconds[at % rows]) / self.speed for at in range(count))

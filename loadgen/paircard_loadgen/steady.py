@@ -32,6 +32,7 @@ _MOST_SPANS, _RUNAWAY = 8, 4.0
 class _Steady(Schedule):
     # Requests for the lead-in and the tail, as many as are asked for.
     padding: Requests
+    has_tail: bool = True
     # Requests before the tail that were handed out and have not ended.
     _awaited: int = 0
     _in_tail: bool = False
@@ -78,7 +79,7 @@ class SteadySlots(_Steady):
         for at in range(len(requests)):
             if self._now_s - self._opened_s >= (self.window_s or math.inf):
                 break
-            if share.owns(at, slots):
+            if self.deals(at, share):
                 yield Turn(requests[at])
         yield from (Turn(self.padding[at], None, "tail") for at in padding)
 
@@ -150,11 +151,12 @@ class SteadyArrivals(_Steady):
                 break
             self._settling.due.append(opens)
             yield Turn(self.padding[at], opens, "lead-in")
-        times = [] if self.overloaded else list(self.arrivals.due_times(len(requests) + 1))
-        for index, due in enumerate(times[:-1]):
-            if share.owns(index, self.concurrency):
-                yield Turn(requests[index], opens + due)
-        window = times[-1] if times else 0.0
+        window = 0.0
+        for index, window in enumerate(
+            () if self.overloaded else self.arrivals.window_times(len(requests) + 1)
+        ):
+            if index < len(requests) and self.deals(index, share):
+                yield Turn(requests[index], opens + window)
         yield from (
             Turn(self.padding[at], window + due, "tail")
             for at, due in itertools.chain([(at, opens)], padding)

@@ -28,6 +28,16 @@ def _limits(_ctx: click.Context, _param: click.Parameter, texts: tuple[str, ...]
     return found
 
 
+def _mix(_ctx: click.Context, _param: click.Parameter, texts: tuple[str, ...]) -> dict[str, float] | None:
+    found = {}
+    for part in (part.strip() for text in texts for part in text.split(",")):
+        pair = re.fullmatch(r"(.+?) *[:=] *([0-9]*\.?[0-9]+)%?", part)
+        if not pair or pair[1] in found:
+            raise click.BadParameter(f"'{part}' has no weight, or comes twice. Write chat=7,support.jsonl=3.")
+        found[pair[1]] = float(pair[2])
+    return found or None
+
+
 def _headers(_ctx: click.Context, _param: click.Parameter, texts: tuple[str, ...]) -> dict[str, str]:
     """A wrong one is not echoed: it may be all secret."""
     parts = [text.partition(":") for text in texts]
@@ -52,8 +62,24 @@ def _body(_ctx: click.Context, _param: click.Parameter, text: str | None) -> dic
 @OUT
 @click.option("--model", help="[default: the only one served]")
 @click.option("--api", type=click.Choice(["chat", "completions"]), default="chat")
-@click.option("--workload", metavar="NAME|FILE", help="short (the default), long, document or a prompt file.")
-@click.option("--prompt-tokens", type=int, help="Send prose of this length instead.")
+@click.option(
+    "--workload",
+    metavar="NAME|FILE",
+    help="short (the default), long, document, chat, agent or a prompt file.",
+)
+@click.option(
+    "--mix", multiple=True, callback=_mix, metavar="NAME=WEIGHT,...", help="Workloads, played together."
+)
+@click.option("--sessions", is_flag=True, help="Play conversations turn by turn. Concurrency counts them.")
+@click.option(
+    "--think-time", type=float, metavar="SECONDS", help="Before each later turn.  [default: recorded]"
+)
+@click.option("--trace", metavar="FILE", help="Play its arrival times, lengths and shared prefixes.")
+@click.option("--speed", default=1.0, help="Of the trace: 2 is twice as fast.")
+@click.option("--trace-start", default=0.0, metavar="SECONDS", help="Where its stretch begins.")
+@click.option("--trace-seconds", type=float, metavar="SECONDS", help="How long that is, in its own time.")
+@click.option("--prompt-tokens", type=Levels(click.INT), help="Prompts of this length; a cell for each.")
+@click.option("--instruction", metavar="TEXT", help="Follows a text that is cut from a file.")
 @click.option("--max-tokens", type=int, help="[default: 48 for short, else 256]")
 @click.option("--length-spread", default=0.0, help="Vary both by this share.")
 @click.option("--prefix-tokens", default=0, help="Begin prompts with shared text.")
@@ -79,6 +105,7 @@ def _body(_ctx: click.Context, _param: click.Parameter, text: str | None) -> dic
 @click.option("--seed", default=0, help="For prompts, arrivals and sampling.")
 @click.option("--unseeded", is_flag=True, help="Send no seed to the server.")
 @click.option("--temperature", default=0.0)
+@click.option("--row-temperature", is_flag=True, help="A file's row may set its own.")
 @click.option("--top-p", default=1.0)
 @click.option("--stop", multiple=True, help="A stop string; may be repeated.")
 @click.option("--ignore-eos", is_flag=True, help="Always generate --max-tokens.")
@@ -88,6 +115,7 @@ def _body(_ctx: click.Context, _param: click.Parameter, text: str | None) -> dic
 @click.option("--proxy", metavar="URL", help="An HTTP proxy. Those in the environment are ignored.")
 @click.option("--tokenizer", metavar="ID|PATH", help="Counts output tokens where the server does not.")
 @click.option("--private", is_flag=True, help="Keep prompts and replies out of the result.")
+@click.option("--public-kinds", is_flag=True, help="With --private, keep the names of a file's kinds.")
 @worker_options
 @hardware_options
 def bench(url: str, out: Path, **flags: Any) -> None:

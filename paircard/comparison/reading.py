@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import shlex
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -16,7 +17,7 @@ from paircard.comparison.ratios import Contender
 from paircard.comparison.statistics import blocks, noise, unit
 from paircard.evidence import HEADER, BenchSetup, Evidence, Folder
 from paircard.figures import CellSummary, Summary, output_of
-from paircard.plan import DEFAULT_LAUNCH_ALLOWANCE, PROMPT_SHAPE, Cell, Traffic
+from paircard.plan import DEFAULT_LAUNCH_ALLOWANCE, PROMPT_SHAPE, Cell, Traffic, Workload
 from paircard.report import plain
 from paircard.result import Analysis, require_intact
 from paircard.verdict import REASONS, CellResult
@@ -112,6 +113,7 @@ def _measured(evidence: Evidence, summary: Summary, own: CellSummary, judged: Ce
     # A user's file may bear a built-in workload's name, so the kinds of its requests are asked too.
     tasks = WORKLOADS[cell.workload].tasks if cell.workload in WORKLOADS else ()
     built_in = {"prose"} if shape.prompt_tokens else {task.kind for task in tasks}
+    files = evidence.header.prompts_sha256 or (summary.bench and summary.bench.prompts_sha256)
     texts = (msgspec.json.encode([r.prompt, r.messages, r.extra, r.stop, r.max_tokens]) for r in sent)
     tokens = own.output_tokens
     return Measured(
@@ -132,7 +134,7 @@ def _measured(evidence: Evidence, summary: Summary, own: CellSummary, judged: Ce
         marks=tuple(_marks(summary, own, judged)),
         noise=noise(units, launches, allowance),
         prompts=frozenset(hashlib.sha256(text).digest() for text in texts),
-        seeded={request.kind for request in sent} <= built_in,
+        seeded={request.kind for request in sent} <= built_in or not (shape.is_plain or files),
     )
 
 
@@ -161,7 +163,18 @@ def _traffic_conditions(traffic: Traffic, cell: Cell, ceiling: float | None = No
         "extra body fields": _listed(load.body) or "none",
         "arrivals": (paced if cell.rate else "closed loop") + (f", at most {ceiling:g}/s" if ceiling else ""),
         **{key: str(getattr(traffic.workload_named(cell.workload), key) or "none") for key in PROMPT_SHAPE},
+        "traffic": _listed(_traffic_shape(traffic, traffic.workload_named(cell.workload)))
+        or "single prompts",
     }
+
+
+def _traffic_shape(traffic: Traffic, workload: Workload) -> dict[str, Any]:
+    if workload.weight:
+        shares = Counter(traffic.mixed[at].name for at in traffic.cycle)
+        return {one.name: [shares[one.name], one.answer_tokens, one.think_time] for one in traffic.mixed}
+    keys = ("think_time", "instruction", "speed", "trace_start", "trace_seconds")
+    changed = {key: value for key in keys if (value := getattr(workload, key)) != getattr(Workload(), key)}
+    return changed | {key: True for key in ("has_sessions", "trace") if getattr(workload, key)}
 
 
 def _bench_conditions(bench: BenchSetup, cell: Cell, requests: int) -> dict[str, str | None]:

@@ -54,6 +54,8 @@ class BenchSetup(msgspec.Struct, frozen=True):
     prompt_notes: list[str] = []
     private: bool = False
     steady: bool = False
+    # As they were given, unless the fields above say all: for a mix, conversations, a trace or a map.
+    workloads: list[Workload] = []
 
     @property
     def traffic(self) -> BenchTraffic:
@@ -66,10 +68,13 @@ class BenchSetup(msgspec.Struct, frozen=True):
         load = LoadTable(caps, rate=rates, api=self.settings.api, body=self.settings.extra or {}, **shared)
         load = replace(load, steady=self.steady or None)
         traffic = BenchTraffic(
-            sampling=self.settings.sampling, load=load, workload=[workload], goodput=self.goodput
+            sampling=self.settings.sampling,
+            load=load,
+            workload=self.workloads or [workload],
+            goodput=self.goodput,
         )
         traffic = replace(traffic, duration=self.duration_s, max_rate=self.max_rate, warmup=self.warmup)
-        if self.requests == list(map(traffic.requests, traffic.cells)):
+        if self.workloads or self.requests == list(map(traffic.requests, traffic.cells)):
             return traffic
         # Each cell's count is saved, and not the number that was asked for. That is the largest of them.
         return replace(

@@ -27,17 +27,15 @@ class Mask:
         # What the gates ask of requests that have stop strings, tools or a format of their own.
         self._asked: dict[int, Request] = {}
 
-    def request(self, request: Request, from_file: bool) -> Request:
+    def request(self, request: Request, kind: str) -> Request:
         """Different prompts stay different, so that `compare` never takes two files for one."""
         content = msgspec.json.encode([request.prompt, request.messages, request.extra])
         digest = hashlib.blake2b(content, key=self._key, digest_size=12).hexdigest()
         if request.stop is not None or request.extra:
             self._asked[request.id] = replace(request, prompt="", messages=None)
-        kind = "file" if from_file else request.kind
-        stop = request.stop and (WITHHELD,)
-        return Request(
-            request.id, request.workload, kind, f"{WITHHELD} {digest}", request.max_tokens, stop=stop
-        )
+        kept = {name: getattr(request, name) for name in ("turn", "think_s", "temperature")}
+        prompt, stop = f"{WITHHELD} {digest}", request.stop and (WITHHELD,)
+        return Request(request.id, request.workload, kind, prompt, request.max_tokens, stop=stop, **kept)
 
     def blank(self, record: Record) -> Record:
         """For a reply that is compared with no other. It is cheap enough for the timed loop."""

@@ -128,8 +128,8 @@ class Store:
     def saved(self, draw: Draw) -> Draw:
         """For requests that several arms play. Those that the folder holds already are not saved twice."""
         with self.saving(draw) as save:
-            for at in range(len(draw)):
-                save(draw[at])
+            for request in draw:
+                save(request)
         return draw
 
     @contextlib.contextmanager
@@ -147,11 +147,9 @@ class Store:
                     self._drawn[name] = max(
                         self._drawn[name], draw.first_index + request.id - draw.first_id + 1
                     )
-                append(
-                    msgspec.json.encode(
-                        self._mask.request(request, bool(draw.prompts.file)) if self._mask else request
-                    )
-                )
+                if self._mask:
+                    request = self._mask.request(request, draw.prompts.public_kind(request.kind))
+                append(msgspec.json.encode(request))
 
             yield save
 

@@ -5,6 +5,7 @@ from paircard.figures.cell_data import ARMS, CellData, ReplyPair, reply_pairs
 from paircard.figures.client import ClientLoad, client_load, client_was_bound
 from paircard.figures.counters import counted_less, counted_more, reported_counters
 from paircard.figures.flow import output_of, peak_in_flight
+from paircard.figures.groups import GroupFigures
 from paircard.figures.measures import Spread, latency_of, succeeded, throughput_of, tokens_seen, total_tokens
 from paircard.figures.measures import ttft_of
 from paircard.figures.rounds import Paired, Ratio, RoundFigures, latency_speedup, length_ratio, pooled
@@ -12,9 +13,10 @@ from paircard.figures.rounds import pooled_without_each, throughput_ratio, ttft_
 from paircard.figures.summary import CellSummary, Summary, make_summary
 
 __all__ = [
-    "ARMS", "Capacity", "CellData", "CellSummary", "ClientLoad", "Paired", "Probe", "Ratio", "ReplyPair",
-    "RoundFigures", "Spread", "Summary", "capacities", "client_load", "client_was_bound", "counted_less",
-    "counted_more", "latency_of", "latency_speedup", "length_ratio", "make_summary", "next_level",
-    "output_of", "peak_in_flight", "pooled", "pooled_without_each", "reply_pairs", "reported_counters",
-    "succeeded", "throughput_of", "throughput_ratio", "tokens_seen", "total_tokens", "ttft_of", "ttft_ratio",
+    "ARMS", "Capacity", "CellData", "CellSummary", "ClientLoad", "GroupFigures", "Paired", "Probe", "Ratio",
+    "ReplyPair", "RoundFigures", "Spread", "Summary", "capacities", "client_load", "client_was_bound",
+    "counted_less", "counted_more", "latency_of", "latency_speedup", "length_ratio", "make_summary",
+    "next_level", "output_of", "peak_in_flight", "pooled", "pooled_without_each", "reply_pairs",
+    "reported_counters", "succeeded", "throughput_of", "throughput_ratio", "tokens_seen", "total_tokens",
+    "ttft_of", "ttft_ratio",
 ]  # fmt: skip

@@ -1,6 +1,6 @@
 """Figures that depend on when the requests of a load were in flight."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from statistics import fmean, median
 from typing import NamedTuple
 
@@ -8,11 +8,12 @@ import numpy as np
 
 from paircard.evidence import CountedLoad
 from paircard.figures.measures import succeeded, total_tokens
-from paircard_loadgen import Record
+from paircard_loadgen import Record, Request
 
 
-def peak_in_flight(records: Sequence[Record]) -> int:
-    sent = np.sort([record.sent_s for record in records])
+def peak_in_flight(records: Sequence[Record], requests: Mapping[int, Request] | None = None) -> int:
+    """With `requests`, a conversation also counts while its user thinks."""
+    sent = np.sort([r.sent_s - (requests[r.request].think_s if requests else 0) for r in records])
     ended = np.searchsorted(np.sort([record.ended_s for record in records]), sent, side="right")
     return int((np.arange(1, len(sent) + 1) - ended).max(initial=0))
 

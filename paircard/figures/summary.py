@@ -2,7 +2,7 @@
 
 import itertools
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import msgspec
 
@@ -10,6 +10,7 @@ from paircard.evidence import BenchSetup, CountedLoad, Evidence, TokensCounted
 from paircard.figures.capacity import Capacity, capacities
 from paircard.figures.client import ClientLoad, client_load
 from paircard.figures.flow import Output, output_of, peak_in_flight, steady_window, tokens_within
+from paircard.figures.groups import GroupFigures, by_kind, by_turn
 from paircard.figures.measures import (
     Spread,
     chunk_gaps_of,
@@ -20,7 +21,7 @@ from paircard.figures.measures import (
     ttft_of,
 )
 from paircard.plan import Cell, Limits
-from paircard_loadgen import Record
+from paircard_loadgen import Record, Request
 from paircard_servers import Hardware
 
 
@@ -85,6 +86,10 @@ class CellSummary(msgspec.Struct, frozen=True):
     hidden_tokens: int = 0
     # The share of all prompt tokens that the server took from its cache, where it says so.
     cached_share: float | None = None
+    mean_output_tokens: float | None = None
+    # Where there are several: by kind, which in a mix is the part, and by the turn of a conversation.
+    kinds: list[GroupFigures] = []
+    turns: list[GroupFigures] = []
 
 
 class Summary(msgspec.Struct, frozen=True):
@@ -130,7 +135,10 @@ def _goodput(limits: Limits, records: list[Record], wall: float) -> Goodput | No
 
 
 def summarise(
-    loads: Sequence[CountedLoad], limits: Limits | None, counted_by_tokenizer: int = 0
+    loads: Sequence[CountedLoad],
+    limits: Limits | None,
+    counted_by_tokenizer: int = 0,
+    requests: Mapping[int, Request] | None = None,
 ) -> CellSummary:
     """The figures of one arm in one cell."""
     arm, cell = loads[0].place.arm, loads[0].place.cell
@@ -162,7 +170,7 @@ def summarise(
         errors=dict(sorted(Counter(str(record.error) for record in failures).items())),
         first_error=failures[0].message if failures else None,
         wall_s=wall,
-        peak_in_flight=max(peak_in_flight(load.all_records) for load in loads),
+        peak_in_flight=max(peak_in_flight(load.all_records, requests) for load in loads),
         mean_prompt_tokens=None if all_prompts is None else all_prompts / len(good),
         cached_prompts=sum(record.prompt_was_cached for record in good) if cached else None,
         output_tokens=tokens,
@@ -191,6 +199,9 @@ def summarise(
         flaws=dict(sorted(Counter(str(flaw) for record in good for flaw in record.flaws).items())),
         hidden_tokens=sum(record.hidden_tokens for record in good),
         cached_share=sum(cached) / all_prompts if cached and all_prompts else None,
+        mean_output_tokens=tokens / len(good) if good and tokens is not None else None,
+        kinds=by_kind(timed, requests) if requests else [],
+        turns=by_turn(timed, requests) if requests else [],
     )
 
 
@@ -217,7 +228,7 @@ def make_summary(evidence: Evidence, evidence_sha256: str, complete: bool) -> Su
         limits=limits,
         capacity=capacities(evidence),
         cells=[
-            summarise(loads, limits, sum(counted[one.place] for one in loads))
+            summarise(loads, limits, sum(counted[one.place] for one in loads), evidence.requests)
             for loads in groups.values()
             if loads
         ],

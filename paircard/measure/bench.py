@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from paircard.evidence import WITHHELD, BenchSetup, Declared, Outcome, RunHeader, require_unused
 from paircard.measure.arms import LiveArm
 from paircard.measure.harness import Harness, conduct, new_result
-from paircard.plan import PROMPT_SHAPE, BenchTraffic, Traffic
+from paircard.plan import PROMPT_SHAPE, BenchTraffic, Traffic, Workload
 from paircard.preflight import TokenCounter, require_fit
 from paircard.report import Progress
 from paircard.result import Analysis
@@ -41,26 +41,30 @@ def run_bench(
     fleet: Fleet,
     options: BenchOptions,
 ) -> Analysis:
-    (prompts,) = traffic.read_prompts(Path(), shuffled=False).values()
+    workloads = traffic.read_prompts(Path(), shuffled=False)
+    prompts = next(iter(workloads.values()))  # Any others differ from it only in their length.
     require_unused(out)
     fleet.reserve(max(traffic.load.concurrency, default=None))
     arm = LiveArm(
         "endpoint", endpoint, _first_contact(endpoint, traffic, options.model, progress), watched=False
     )
-    require_fit(endpoint, arm.settings, prompts, traffic.load.timeout, traffic.load.private)
+    for part in prompts.parts:
+        require_fit(endpoint, arm.settings, part, traffic.load.timeout, traffic.load.private)
     config = effective_config(endpoint) or {}
     setup = _setup(arm, traffic, prompts, config, options.counter)
-    if file := prompts.file:
-        notes, needed = list(file.content.notes), setup.warmup + sum(filter(None, setup.requests))
-        if needed > file.distinct:
-            notes.append(
-                f"It has {file.distinct} prompts and the loads take {needed} with warm-up, so they repeat."
-            )
-        for note in notes:
-            progress.say(f"{file.name}: {note}")
+    for origin in (origin for part in prompts.parts for origin in part.origins):
+        for note in origin.notes:
+            progress.say(f"{origin.name}: {note}")
+    if (file := prompts.file) and (
+        needed := setup.warmup + sum(filter(None, setup.requests))
+    ) > file.distinct:
+        progress.say(
+            f"{file.name}: It has {file.distinct} prompts and the loads take {needed} with warm-up, so they "
+            "repeat."
+        )
     with new_result(out, RunHeader.new(bench=setup, declared=options.declared)) as store:
         store.begin_launch(Hardware(gpus=config.get("system.gpus", [])))
-        harness = Harness(store, traffic, {prompts.name: prompts}, fleet, progress, options.counter)
+        harness = Harness(store, traffic, workloads, fleet, progress, options.counter)
         return conduct(store, lambda: _play(harness, arm, traffic), Analysis)
 
 
@@ -69,9 +73,11 @@ def _play(harness: Harness, arm: LiveArm, traffic: BenchTraffic) -> Outcome:
     if count:
         harness.progress.say(f"warm-up: {count} requests")
         harness.play_alone(arm, "warmup", cell, count)
-    harness.search(arm, traffic.cells[0], traffic.requests)
-    for cell in [] if traffic.sought else traffic.cells:
-        requests = traffic.requests(cell)
+    for cell in traffic.cells:
+        if traffic.sought:
+            harness.search(arm, cell, traffic.requests)
+            continue
+        requests = traffic.requests(cell, harness.prompts[cell.workload].source.turns_each)
         harness.progress.say(f"{cell}: {f'{requests} requests' if requests else f'{traffic.duration:g} s'}")
         harness.play_alone(arm, "timed", cell, requests)
     return "finished"
@@ -104,24 +110,30 @@ def _setup(
         workload=prompts.name,
         max_tokens=prompts.max_tokens,
         concurrency=[cell.concurrency for cell in cells],
-        requests=list(map(traffic.requests, cells)),
+        requests=[traffic.requests(cell, prompts.source.turns_each) for cell in cells],
         warmup=traffic.warm_up[1],
         engine_version=version,
         simulated=simulated,
         client_hardware=local_hardware([]),
-        rates=[cell.rate for cell in cells if cell.rate],
+        rates=[cell.rate for cell in cells if cell.rate and not workload.trace],
         duration_s=traffic.duration,
         max_rate=traffic.max_rate,
         distinct_prompts=None if prompts.source.distinct == math.inf else int(prompts.source.distinct),
         goodput=traffic.goodput,
         revision=config.get("model.revision"),
         tokenizer=config.get("model.tokenizer"),
-        prompts_sha256=prompts.file.content.sha256 if prompts.file else None,
-        prompt_notes=prompts.file.content.notes if prompts.file else [],
+        prompts_sha256=prompts.sha256,
+        prompt_notes=[note for part in prompts.parts for origin in part.origins for note in origin.notes],
+        workloads=[] if workload.is_plain else list(map(_without_folders, traffic.workload)),
         steady=bool(load.steady),
         header_names=endpoint.header_names,
         proxy=endpoint.proxy.url if endpoint.proxy else None,
         counting_tokenizer=counter.name if counter else None,
         **{key: getattr(load, key) for key in ("timeout", "arrival", "burstiness", "private")},
-        **{key: getattr(workload, key) for key in PROMPT_SHAPE},
+        **{key: getattr(workload, key) for key in PROMPT_SHAPE if workload.is_plain},
     )
+
+
+def _without_folders(workload: Workload) -> Workload:
+    paths = {key: Path(path).name for key in ("file", "trace") if (path := getattr(workload, key))}
+    return replace(workload, **paths)

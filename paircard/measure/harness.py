@@ -33,7 +33,7 @@ from paircard.plan import BenchTraffic, Cell, Traffic
 from paircard.preflight import TokenCounter, require_fit
 from paircard.report import Progress
 from paircard.result import Derived, seal
-from paircard_loadgen import Fleet, InputError, Load, MeasureError, Record, Sink, SteadyArrivals, SteadySlots
+from paircard_loadgen import Fleet, InputError, Load, MeasureError, Record, Sessions, Sink, SteadySlots
 from paircard_workloads import Draw, Padding, Prompts
 
 _D = TypeVar("_D", bound=Derived)
@@ -90,7 +90,7 @@ class Harness:
         return self.last_round
 
     def require_fit(self, arm: LiveArm) -> None:
-        for prompts in (own for own in self.prompts.values() if own.file):
+        for prompts in (part for own in self.prompts.values() for part in own.parts if part.file):
             arm.take_turn()
             require_fit(
                 arm.endpoint, arm.settings, prompts, self.traffic.load.timeout, self.traffic.load.private
@@ -99,7 +99,9 @@ class Harness:
     def play_alone(self, arm: LiveArm, phase: Phase, cell: Cell, count: int | None) -> Played:
         """A round of one load, on requests that no other arm plays. With no count, the duration ends it."""
         draw = self.store.next_draw(self.prompts[cell.workload], count or _ENDLESS)
-        return self.play(arm, phase, self.next_round(), cell, draw)
+        return self.play(
+            arm, phase, self.next_round(), cell, self.traffic.dealt(draw, cell, phase == "timed")
+        )
 
     def play(
         self,
@@ -140,7 +142,7 @@ class Harness:
         arm.take_turn()
         try:
             with (
-                arm.watching(hangs_up=isinstance(load.schedule, SteadySlots | SteadyArrivals)) as seen,
+                arm.watching(hangs_up=load.schedule.has_tail) as seen,
                 store.saving(draw) as save_request,
                 store.recorder(place) as save,
             ):
@@ -164,17 +166,19 @@ class Harness:
             token_ids=place.phase in ("answers", "repeat", "samples"),
             top_logprobs=_TOP_LOGPROBS.get((place.phase, arm.name), 0),
         )
+        if settings.token_ids:  # Replies are compared at the plan's one temperature.
+            settings = replace(settings, sampling=replace(settings.sampling, row_temperature=False))
         padding = Padding(draw) if traffic.load.steady and place.phase in _STEADY_PHASES else None
         usual = max(
             (n for own, n in self._answer_tokens.items() if own.workload == cell.workload), default=None
         )
-        schedule = traffic.schedule(cell, place.round, padding, usual)
+        schedule = traffic.schedule(cell, place.round, padding, usual, draw)
         load = Load(arm.endpoint, settings, draw, schedule, traffic.load.timeout)
         if not isinstance(traffic, BenchTraffic):
             return load
-        if isinstance(schedule, SteadySlots):
+        if isinstance(schedule, SteadySlots | Sessions) and schedule.has_tail:
             schedule.window_s = traffic.duration
-        ends_itself = place.phase == "warmup" or isinstance(schedule, SteadySlots | SteadyArrivals)
+        ends_itself = place.phase == "warmup" or schedule.has_tail
         return dataclasses.replace(
             load, duration_s=None if ends_itself else traffic.duration, max_rate=traffic.max_rate
         )

@@ -83,6 +83,7 @@ class Launcher:
         serving = Serving(
             plan.target.model, checkpoints, [*self._args, *self.layout.args, *mode.argv], speculation
         )
+        serving = serving._replace(counts_cached=any(map(plan.shares_prefixes, plan.played)))
         base = LAUNCHED.command(serving, self._installation)
         env = {**plan.engine.env, **base.env, **mode.env}
         if gpus := self.layout.gpus[arm]:

@@ -28,6 +28,7 @@ from paircard_workloads import Prompts
 # Notes for which a user may want to stop the run before it takes the GPU.
 _SAID_AT_ONCE = (
     "context_reduced", "control_is_copy", "engine_doubt", "flags_unknown", "prompt_file", "prompts_repeat",
+    "text_supplied",
 )  # fmt: skip
 
 
@@ -45,7 +46,7 @@ def run_pair(plan_path: Path, out: Path, progress: Progress, options: RunOptions
     options = options or RunOptions()
     deadline, fleet = time.monotonic() + (options.budget_s or math.inf), options.fleet
     progress.stage("checks")
-    plan, source = read_plan(plan_path)
+    plan, source = read_plan(plan_path, options.base)
     base = options.base or plan_path.parent
     fleet.reserve(max(plan.load.concurrency, default=None))
 

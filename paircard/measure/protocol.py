@@ -147,8 +147,9 @@ class Study:
         """The further arms decide nothing, so they play the minimum only."""
         return self._plan.arms if rounds_done < self._looks.minimum else self._plan.arms[:2]
 
-    def _draw(self, cell: Cell, count: int, seed: int | None = None) -> Draw:
-        return self._store.saved(self._store.next_draw(self._harness.prompts[cell.workload], count, seed))
+    def _draw(self, cell: Cell, count: int, seed: int | None = None, timed: bool = False) -> Draw:
+        draw = self._store.next_draw(self._harness.prompts[cell.workload], count, seed)
+        return self._store.saved(self._plan.dealt(draw, cell, timed))
 
     def _warm_up(self) -> _Round:
         """Real decoding at every batch size to come, so that kernels are compiled outside the timings."""
@@ -174,7 +175,7 @@ class Study:
             _Game(
                 cell,
                 self._arms(done)[:: -1 if done % 2 else 1],
-                self._draw(cell, self._plan.requests_per_round(cell)),
+                self._draw(cell, self._plan.requests_per_round(cell), timed=True),
             )
             for cell, done in rounds_done.items()
         ]
@@ -209,10 +210,10 @@ class Study:
             if by_rate
             else (min(plan.load.concurrency, default=1), None)
         )
-        for workload, name in itertools.product(plan.workload, [name for name in ARMS if name in live]):
+        for workload, name in itertools.product(plan.played, [name for name in ARMS if name in live]):
             rounds += self._harness.search(
                 live[name],
-                Cell(workload.name, *first),
+                Cell(workload, *first),
                 lambda cell: plan.usual_requests(cell, searching=True),
             )
         return rounds

@@ -31,7 +31,7 @@ def never_began(out: Path, source: bytes) -> bool:
 
 
 def prompt_hashes(prompts: dict[str, Prompts]) -> dict[str, str]:
-    return {name: own.file.content.sha256 for name, own in prompts.items() if own.file}
+    return {name: own.sha256 for name, own in prompts.items() if own.sha256}
 
 
 def reopen(
@@ -67,8 +67,8 @@ def reopen(
 def _require_same_prompts(evidence: Evidence, prompts: dict[str, Prompts]) -> None:
     for name, digest in prompt_hashes(prompts).items():
         if digest != evidence.header.prompts_sha256.get(name):
-            file = evidence.plan.workload_named(name).file
-            raise InputError(f"The prompts in {file} have changed since. {_AFRESH}")
+            files = " or ".join(origin.name for part in prompts[name].parts for origin in part.origins)
+            raise InputError(f"The prompts in {files} have changed since. {_AFRESH}")
 
 
 def require_same_setup(evidence: Evidence, checked: Checked, launcher: Launcher) -> None:
@@ -119,7 +119,7 @@ def _more_rounds(evidence: Evidence, wanted: Plan) -> MoreRounds | None:
 
 
 def _reach(plan: Plan) -> tuple[object, ...]:
-    files = [workload.file for workload in plan.workload]
+    files = [(workload.file, workload.trace) for workload in plan.workload]
     return plan.target, plan.speculation, plan.engine, plan.baseline, plan.candidate, files
 
 

@@ -8,7 +8,8 @@ from paircard.plan.goodput import Axis, Limits
 from paircard.plan.reading import read_plan, resolve_plan
 from paircard.plan.tables import DEFAULT_LAUNCH_ALLOWANCE, NO_SPECULATION, Attached, Criteria, Placement, Plan
 from paircard.plan.text import located, parse_tables, read_plan_bytes
-from paircard.plan.traffic import PROMPT_SHAPE, BenchTraffic, LoadTable, Traffic, Workload
+from paircard.plan.traffic import BenchTraffic, LoadTable, Traffic
+from paircard.plan.workload import PROMPT_SHAPE, Workload
 
 __all__ = [
     "DEFAULT_LAUNCH_ALLOWANCE", "NO_SPECULATION", "PROMPT_SHAPE", "Attached", "Axis", "BenchTraffic", "Cell",

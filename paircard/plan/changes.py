@@ -9,6 +9,7 @@ import tomli
 
 from paircard.plan.reading import resolve_plan
 from paircard.plan.tables import Criteria, Plan
+from paircard.plan.workload import MIX
 from paircard_loadgen import InputError, SettingError, nearest
 
 _DECISIVE = re.compile(r"workload(?:\[(\d+)\]|\.(.+))?\.(decisive(?:_rates)?)")
@@ -58,7 +59,9 @@ def _value(key: str, text: str) -> Any:
 
 def _workloads(tables: list[dict[str, Any]], index: str | None, name: str | None) -> list[dict[str, Any]]:
     chosen = [
-        one for at, one in enumerate(tables) if index in (None, str(at)) and name in (None, one["name"])
+        one
+        for at, one in enumerate(tables)
+        if index in (None, str(at)) and name in (None, one["name"], one["weight"] and MIX)
     ]
     if not chosen:
         raise InputError(

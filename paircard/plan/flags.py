@@ -5,16 +5,18 @@ import os
 import re
 from collections.abc import Iterator, Mapping
 from decimal import Decimal
+from pathlib import Path
 from typing import Any
 
 import msgspec
 from msgspec.structs import replace
 
 from paircard.plan.goodput import Limits
-from paircard.plan.traffic import BenchTraffic, LoadTable, Workload
-from paircard.plan.validation import converted, traffic_problems
+from paircard.plan.traffic import BenchTraffic, LoadTable
+from paircard.plan.validation import converted, traffic_problems, with_traces
+from paircard.plan.workload import Workload
 from paircard_loadgen import InputError, Sampling, SettingError
-from paircard_workloads import WORKLOADS
+from paircard_workloads import DIALOGUES, WORKLOADS
 
 _TABLES: dict[str, type[msgspec.Struct]] = {
     "sampling": Sampling,
@@ -26,18 +28,22 @@ _TABLES: dict[str, type[msgspec.Struct]] = {
 
 def flag_for(key: str) -> str:
     name = re.sub(r".*\.|\[\d+\]", "", key)
-    name = {"name": "workload", "file": "workload"}.get(name, "goodput" if name.endswith("_ms") else name)
+    name = {"name": "workload", "file": "workload", "weight": "mix"}.get(
+        name, "goodput" if name.endswith("_ms") else name
+    )
     return f"--{name.replace('_', '-')}"
 
 
 def resolve_flags(flags: Mapping[str, Any]) -> BenchTraffic:
     """`flags` are by their names with underscores. Those that are None were not given."""
     given = {name: value for name, value in flags.items() if value is not None}
-    chosen, search = given.pop("workload", None), given.get("search")
-    if chosen and chosen not in WORKLOADS and os.path.exists(os.path.expanduser(chosen)):
-        given["file"] = chosen
-    else:
-        given["name"] = chosen or ("prose" if "prompt_tokens" in given else "short")
+    search = given.get("search")
+    if isinstance(lengths := given.get("prompt_tokens"), list) and len(lengths) == 1:
+        given["prompt_tokens"] = lengths[0]
+    if "trace" in given:
+        given.setdefault("concurrency", [])
+        if "duration" in given:
+            given.setdefault("trace_seconds", given.pop("duration") * given.get("speed", 1))
     if given.get("body", {}).get("seed", ...) is None:  # A null seed is the API's own way to say so.
         given |= {"unseeded": True, "body": {name: v for name, v in given["body"].items() if name != "seed"}}
     if "burstiness" in given:
@@ -50,7 +56,7 @@ def resolve_flags(flags: Mapping[str, Any]) -> BenchTraffic:
         for table, kind in _TABLES.items()
     }
     tables["workload"], tables["goodput"] = (
-        [tables["workload"]],
+        list(_workloads(tables["workload"], given.get("workload"), given.get("mix"))),
         tables["goodput"] if flags.get("goodput") else None,
     )
     try:
@@ -63,11 +69,37 @@ def resolve_flags(flags: Mapping[str, Any]) -> BenchTraffic:
             raise problem
     except SettingError as error:
         raise InputError(flag_for(error.key) + error.complaint) from None
-    return traffic
+    return with_traces(traffic, Path())
+
+
+def _workloads(
+    shared: dict[str, Any], chosen: str | None, mix: dict[str, float] | None
+) -> Iterator[dict[str, Any]]:
+    def named(word: str) -> dict[str, Any]:
+        is_file = word not in WORKLOADS and os.path.exists(os.path.expanduser(word))
+        return shared | {"file" if is_file else "name": word}
+
+    for word, weight in (mix or {}).items():
+        part = named(word) | {"weight": weight}
+        # These flags are for the parts that can take them.
+        talks = part.get("name") in DIALOGUES or ("file" in part and part.get("sessions"))
+        unfit = [] if talks else ["sessions", "think_time"]
+        unfit += [] if "file" in part else ["public_kinds"]
+        yield {key: value for key, value in part.items() if key not in unfit}
+    if chosen:
+        yield named(chosen)
+    elif not mix:
+        lengths = shared.get("prompt_tokens")
+        names_itself = shared.get("trace") or shared.get("sessions") or isinstance(lengths, list)
+        yield shared if names_itself else shared | {"name": "prose" if lengths else "short"}
 
 
 def _flag_problems(flags: Mapping[str, Any], load: LoadTable) -> Iterator[SettingError]:
     search = flags.get("search")
+    if flags.get("mix") and flags.get("workload"):
+        yield SettingError("mix", " names the workloads itself. Leave --workload out.")
+    if flags.get("trace") and (load.rate or (flags.get("duration") and flags.get("trace_seconds"))):
+        yield SettingError("trace", " has its own times. Leave out --rate, or else --duration.")
     if (flags.get("arrival") or flags.get("burstiness")) and not load.rate:
         yield SettingError("arrival", " and --burstiness shape a rate. Add --rate.")
     if flags.get("burstiness") and load.arrival != "bursty":
@@ -86,8 +118,12 @@ def _flag_problems(flags: Mapping[str, Any], load: LoadTable) -> Iterator[Settin
 
 def flags_of(traffic: BenchTraffic) -> Iterator[tuple[str, Any]]:
     """Each flag that gives this specification, with its value. Those at their defaults are left out."""
-    workload = traffic.workload[0]
-    unnamed = replace(workload, name="") if workload.file or workload.prompt_tokens else workload
+    workload = next((one for one in traffic.workload if one.sessions), traffic.workload[0])
+    is_free = workload.name not in WORKLOADS and (workload.prompt_tokens or workload.trace)
+    unnamed = replace(workload, name="" if workload.file or is_free else workload.name, trace_rate=None)
+    if parts := traffic.mixed:
+        yield "--mix", [f"{part.file or part.name}={part.weight:g}" for part in parts]
+        unnamed = replace(workload, name="", file=None, weight=None)
     for table in (unnamed, traffic.load, traffic.sampling, traffic.goodput, traffic):
         for key, value in msgspec.structs.asdict(table).items() if table else ():
             always = key == "concurrency" or (key == "search" and value != "none")

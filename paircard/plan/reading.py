@@ -8,9 +8,10 @@ from typing import Any
 
 from msgspec.structs import asdict, replace
 
+from paircard.plan.cell import Cell
 from paircard.plan.tables import NO_SPECULATION, Attached, Plan
 from paircard.plan.text import located, parse_tables, read_plan_bytes
-from paircard.plan.validation import converted, traffic_problems
+from paircard.plan.validation import converted, traffic_problems, with_traces
 from paircard_loadgen import Endpoint, InputError, Proxy, SettingError, check_header, nearest, secrets_in
 from paircard_servers import LAUNCHED, names_a_secret
 
@@ -22,14 +23,15 @@ _NEEDS = {
 }
 
 
-def read_plan(path: Path) -> tuple[Plan, bytes]:
+def read_plan(path: Path, base: Path | None = None) -> tuple[Plan, bytes]:
     """The plan with its defaults filled in, and the file as it was."""
     source = read_plan_bytes(path)
     with located(path, source, always=True):
-        return resolve_plan(parse_tables(source)), source
+        return resolve_plan(parse_tables(source), base or path.parent), source
 
 
-def resolve_plan(tables: dict[str, Any]) -> Plan:
+def resolve_plan(tables: dict[str, Any], base: Path | None = None) -> Plan:
+    """Traces are looked for in `base`. Without one, the tables are those of a plan that was read before."""
     plan = converted(tables, Plan)
     plan = replace(plan, load=replace(plan.load, steady=plan.load.steady is not False))
     for problem in itertools.chain(
@@ -37,12 +39,15 @@ def resolve_plan(tables: dict[str, Any]) -> Plan:
     ):
         raise problem
     LAUNCHED.check_arguments(plan.engine.args, plan.load.private)
+    plan = with_traces(plan, base) if base else plan
     load = replace(plan.load, max_rounds=plan.load.max_rounds or max(plan.load.rounds, _DEFAULT_MAX_ROUNDS))
     workloads = [
-        replace(
+        workload
+        if workload.trace
+        else replace(
             workload,
-            max_tokens=plan.max_tokens(workload.name),
-            requests=[plan.requests_per_round(cell) for cell in plan.cells if cell.workload == workload.name],
+            max_tokens=workload.answer_tokens,
+            requests=[plan.requests_per_round(Cell(workload.played_as[0], *level)) for level in load.levels],
         )
         for workload in plan.workload
     ]
@@ -80,6 +85,8 @@ def _round_problems(plan: Plan) -> Iterator[SettingError]:
             )
     for at, workload in enumerate(plan.workload):
         key = f"workload[{at}]"
+        if workload.trace and workload.decisive_rates:
+            yield SettingError(f"{key}.decisive_rates", ": a trace has one cell. Write [] or nothing.")
         if isinstance(workload.requests, list) and len(workload.requests) != len(load.levels):
             each = f"load.concurrency {load.concurrency}" + (
                 f" and then of load.rate {load.rate}" if load.rate else ""

@@ -6,7 +6,8 @@ import msgspec
 from msgspec import Meta
 
 from paircard.plan.cell import Cell
-from paircard.plan.traffic import Name, Positive, Traffic
+from paircard.plan.traffic import Traffic
+from paircard.plan.workload import Name, Positive
 from paircard_servers import LAUNCHED, Needs
 
 Fraction = Annotated[float, Meta(ge=0, le=1)]
@@ -60,6 +61,8 @@ class Criteria(msgspec.Struct, frozen=True):
     max_p99_latency_ms: Positive | None = None
     max_p99_ttft_ms: Positive | None = None
     launch_allowance: Fraction = DEFAULT_LAUNCH_ALLOWANCE
+    # Of each part of a mix, and of each kind in any other workload.
+    min_part_speedup: Positive | None = None
 
 
 class DiagnosisTable(msgspec.Struct, frozen=True):
@@ -117,14 +120,21 @@ class Plan(Traffic, frozen=True):
 
     def compared_requests(self) -> dict[Cell, int]:
         """For the untimed round that compares greedy answers, or tests sampled ones."""
-        highest = max(self.load.concurrency, default=_ANSWERS_UNDER_RATES)
+        return {
+            Cell(name, level): count
+            for name, own in self.played.items()
+            for level, count in self._compared([] if own.trace else self.load.concurrency)
+        }
+
+    def _compared(self, concurrency: list[int]) -> list[tuple[int, int]]:
+        highest = max(concurrency, default=_ANSWERS_UNDER_RATES)
         if self.sampling.temperature > 0:
             counts = {min(max(highest, _SAMPLES_AT_ONCE), _SAMPLES): _SAMPLES}
         elif self.load.steady:
             counts = {highest: max(2 * _ONE_OF_EACH_KIND, highest), 1: _ONE_OF_EACH_KIND}
         else:  # Two for each slot: rounding differs most in steps that take in new requests beside old ones.
             counts = {level: max(_ONE_OF_EACH_KIND, 2 * level) for level in (1, highest)}
-        return {Cell(own.name, level): counts[level] for own in self.workload for level in sorted(counts)}
+        return sorted(counts.items())
 
     def usual_requests(self, cell: Cell, searching: bool = False) -> int:
         """Requests one after another take longest and vary least. Beside heavier loads, a few will do."""
@@ -137,4 +147,4 @@ class Plan(Traffic, frozen=True):
         requests = self.workload_named(cell.workload).requests or self.usual_requests(cell)
         if isinstance(requests, list):
             requests = requests[self.load.levels.index((cell.concurrency, cell.rate))]
-        return max(requests, cell.concurrency or 1)
+        return self.in_whole_cycles(cell, max(requests, cell.concurrency or 1))

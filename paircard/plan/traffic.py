@@ -1,5 +1,7 @@
 """The load specification: what is sent, and at which loads. Flags and plan keys both resolve to it."""
 
+import dataclasses
+import functools
 import math
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,36 +12,25 @@ from msgspec import Meta
 
 from paircard.plan.cell import Cell
 from paircard.plan.goodput import Limits
+from paircard.plan.workload import Count, Positive, Workload, played
 from paircard_loadgen import (
     DEFAULT_BURSTINESS,
     DEFAULT_TIMEOUT_S,
     Api,
     Arrival,
     Arrivals,
+    Recorded,
     Requests,
     Sampling,
     Schedule,
+    Sessions,
     Slots,
     SteadyArrivals,
     SteadySlots,
 )
-from paircard_workloads import (
-    DEFAULT_MAX_TOKENS,
-    SHORTEST,
-    WORKLOADS,
-    FileSource,
-    Prompts,
-    ProseSource,
-    Source,
-)
+from paircard_workloads import Draw, Mix, OngoingSessions, Prompts, TraceSource, WholeSessions, cycle_of
 
-Count = Annotated[int, Meta(ge=1, le=10**9)]
-RequestCount = Annotated[int, Meta(ge=1, le=10**12)]
-Positive = Annotated[float, Meta(gt=0)]
 PerSecond = Annotated[float, Meta(ge=1e-3, le=1e7)]
-Name = Annotated[str, Meta(min_length=1)]
-# The keys of a workload that shape its prompts.
-PROMPT_SHAPE = ("prompt_tokens", "length_spread", "prefix_tokens", "prefixes")
 # The concurrency of a bench's warm-up when its rates have no cap.
 _WARM_UP_WITHOUT_CAP = 8
 
@@ -65,21 +56,6 @@ class LoadTable(msgspec.Struct, frozen=True):
         return [*((level, None) for level in self.concurrency), *((None, rate) for rate in self.rate)]
 
 
-class Workload(msgspec.Struct, frozen=True):
-    # By default the file's.
-    name: str = ""
-    max_tokens: Count | None = None
-    requests: RequestCount | list[RequestCount] | None = None
-    decisive: list[Count] | None = None
-    decisive_rates: list[Positive] | None = None
-    prompt_tokens: Annotated[int, Meta(ge=SHORTEST, le=10**7)] | None = None
-    length_spread: Annotated[float, Meta(ge=0, lt=1)] = 0.0
-    prefix_tokens: Annotated[int, Meta(ge=0, le=10**7)] = 0
-    prefixes: Count = 1
-    skip: Annotated[int, Meta(ge=0, le=10**9)] = 0
-    file: Name | None = None
-
-
 class Traffic(msgspec.Struct, frozen=True, kw_only=True):
     sampling: Sampling = Sampling()
     load: LoadTable = LoadTable()
@@ -89,8 +65,25 @@ class Traffic(msgspec.Struct, frozen=True, kw_only=True):
     goodput: Limits | None = None
 
     @property
+    def played(self) -> dict[str, Workload]:
+        """By the names that cells have."""
+        return dict(played(self.workload))
+
+    @property
+    def mixed(self) -> list[Workload]:
+        return [workload for workload in self.workload if workload.weight]
+
+    @property
+    def cycle(self) -> list[int]:
+        """The order in which the mix's parts take turns."""
+        return cycle_of(tuple(part.weight or 0 for part in self.mixed))
+
+    def levels(self, workload: Workload) -> list[tuple[int | None, float | None]]:
+        return [(None, workload.trace_rate)] if workload.trace else self.load.levels
+
+    @property
     def cells(self) -> list[Cell]:
-        return [Cell(workload.name, *level) for workload in self.workload for level in self.load.levels]
+        return [Cell(name, *level) for name, own in self.played.items() for level in self.levels(own)]
 
     @property
     def sought(self) -> Limits | None:
@@ -98,40 +91,72 @@ class Traffic(msgspec.Struct, frozen=True, kw_only=True):
         return self.goodput if self.goodput and self.goodput.search != "none" else None
 
     def workload_named(self, name: str) -> Workload:
-        return next(workload for workload in self.workload if workload.name == name)
+        return self.played[name]
 
     def max_tokens(self, name: str) -> int:
-        workload = self.workload_named(name)
-        built_in = name in WORKLOADS and not workload.file
-        return workload.max_tokens or (WORKLOADS[name].max_tokens if built_in else DEFAULT_MAX_TOKENS)
+        return self.played[name].answer_tokens
+
+    def shares_prefixes(self, name: str) -> bool:
+        """Whether its requests are meant to find each other's text in the prefix cache."""
+        return bool(self.played[name].has_sessions or self.played[name].trace)
 
     def read_prompts(self, base: Path, shuffled: bool = True) -> dict[str, Prompts]:
         """By workload. `base` is the folder in which relative paths begin."""
 
-        def prompts(workload: Workload) -> Prompts:
-            source: Source
-            if workload.file:
-                source = FileSource.read(base / Path(workload.file).expanduser(), self.load.api, shuffled)
-            elif workload.prompt_tokens:
-                source = ProseSource(workload.prompt_tokens, workload.length_spread)
-            else:
-                source = WORKLOADS[workload.name]
-            shape = (workload.length_spread, workload.prefix_tokens, workload.prefixes, workload.skip)
-            return Prompts(workload.name, self.sampling.seed, self.max_tokens(workload.name), source, *shape)
+        def prompts(name: str, workload: Workload) -> Prompts:
+            return workload.prompts(name, base, self.sampling, self.load.api, shuffled)
 
-        return {workload.name: prompts(workload) for workload in self.workload}
+        def mix(name: str) -> Prompts:
+            parts = [prompts(part.name, part) for part in self.mixed]
+            return Prompts(name, self.sampling.seed, self.max_tokens(name), Mix(parts, self.cycle))
+
+        return {name: mix(name) if own.weight else prompts(name, own) for name, own in self.played.items()}
+
+    def dealt(self, draw: Draw, cell: Cell, timed: bool) -> Draw:
+        """A draw of conversations has to know the slots that will play it."""
+        if draw.prompts.source.turns_each == 1:
+            return draw
+        kind = WholeSessions if timed and not self.load.steady else OngoingSessions
+        fields = {field.name: getattr(draw, field.name) for field in dataclasses.fields(Draw)}
+        return kind(**fields, slots=cell.concurrency or 1)
 
     def schedule(
-        self, cell: Cell, round_number: int, padding: Requests | None = None, answer_tokens: int | None = None
+        self,
+        cell: Cell,
+        round_number: int,
+        padding: Requests | None = None,
+        answer_tokens: int | None = None,
+        draw: Draw | None = None,
     ) -> Schedule:
         """With `padding` it is steady. The arms of a round share its number, and so their arrival times."""
         load, seed, slots = self.load, self.sampling.seed + round_number, cell.concurrency
+        period, source = (draw.period, draw.prompts.source) if draw else (1, None)
+        if isinstance(draw, WholeSessions):
+            return Sessions(concurrency=draw.slots, chains=draw.chains)
+        if isinstance(draw, OngoingSessions):
+            chains = functools.partial(draw.chains, steady=padding is not None, answer_tokens=answer_tokens)
+            return Sessions(
+                concurrency=draw.slots, chains=chains, has_tail=padding is not None and draw.slots > 1
+            )
         if cell.rate:
-            arrivals = Arrivals(slots, cell.rate, load.arrival, load.burstiness, seed)
-            return arrivals if padding is None else SteadyArrivals(slots, padding=padding, arrivals=arrivals)
+            arrivals = Arrivals(slots, cell.rate, load.arrival, load.burstiness, seed, period=period)
+            if isinstance(source, TraceSource):
+                arrivals = Recorded(
+                    slots, cell.rate, seed=seed, seconds=source.trace.seconds, speed=source.speed
+                )
+            if padding is None:
+                return arrivals
+            return SteadyArrivals(slots, padding=padding, arrivals=arrivals, period=period)
         if padding is None or not slots or slots == 1:  # A single slot is as steady as it can be.
-            return Slots(slots or 1)
-        return SteadySlots(concurrency=slots, padding=padding, seed=seed, answer_tokens=answer_tokens)
+            return Slots(slots or 1, period=period)
+        return SteadySlots(
+            concurrency=slots, padding=padding, seed=seed, answer_tokens=answer_tokens, period=period
+        )
+
+    def in_whole_cycles(self, cell: Cell, requests: int) -> int:
+        """Rounded up, so that every load of a mix has the same shares."""
+        size = len(self.cycle) if self.played[cell.workload].weight else 1
+        return -(-requests // size) * size
 
     def usual_requests(self, cell: Cell, searching: bool = False) -> int:
         """Ten seconds of a rate. Four for each slot, or three where a lead-in and a tail come on top.
@@ -146,7 +171,7 @@ class Traffic(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class BenchTraffic(Traffic, frozen=True, kw_only=True):
-    """A bench has one workload and plays each cell once. With a rate, each concurrency is a cap on it."""
+    """A bench plays each cell once. With a rate, each concurrency is a cap on it."""
 
     duration: Annotated[float, Meta(gt=0, le=1e7)] | None = None
     max_rate: PerSecond | None = None
@@ -155,19 +180,27 @@ class BenchTraffic(Traffic, frozen=True, kw_only=True):
     @property
     def cells(self) -> list[Cell]:
         caps: Sequence[int | None] = self.load.concurrency or [None]
-        rates: Sequence[float | None] = self.load.rate or [None]
-        return [Cell(self.workload[0].name, cap, rate) for cap in caps for rate in rates]
+        return [
+            Cell(name, cap, rate)
+            for name, own in self.played.items()
+            for cap in caps
+            for rate in ([own.trace_rate] if own.trace else list[float | None](self.load.rate) or [None])
+        ]
 
     @property
     def warm_up(self) -> tuple[Cell, int]:
         """Where it is played, and how many requests it has."""
         widest = max(self.load.concurrency, default=_WARM_UP_WITHOUT_CAP)
-        return Cell(self.workload[0].name, widest), max(2, widest) if self.warmup is None else self.warmup
+        return Cell(next(iter(self.played)), widest), max(2, widest) if self.warmup is None else self.warmup
 
-    def requests(self, cell: Cell) -> int | None:
-        """None: as many as the duration takes."""
-        given = cast(int | None, self.workload[0].requests)
-        if self.duration and cell.rate:
+    def requests(self, cell: Cell, turns_each: float = 1) -> int | None:
+        """None: as many as the duration takes. By default a slot plays two whole conversations or more."""
+        workload = self.played[cell.workload]
+        given = cast(int | None, workload.requests)
+        if self.duration and cell.rate and not workload.trace:
             due = math.ceil(self.duration * cell.rate)
             return min(given or due, due)
-        return given if self.duration or given else self.usual_requests(cell, searching=True)
+        if self.duration or given:
+            return given
+        whole = 0 if self.load.steady or self.sought else math.ceil(2 * turns_each) * (cell.concurrency or 0)
+        return self.in_whole_cycles(cell, max(whole, self.usual_requests(cell, searching=True)))

@@ -4,20 +4,30 @@ import math
 import re
 import typing
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any, TypeVar
 
 import msgspec
 from msgspec import inspect
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from paircard.plan.tables import Plan
 from paircard.plan.traffic import Traffic
+from paircard.plan.workload import MIX, OF_THE_MIX, Workload
 from paircard_loadgen import InputError, SettingError, check_fields, nearest, unknown_choice
-from paircard_workloads import WORKLOADS, name_of_file
+from paircard_workloads import DIALOGUES, WORKLOADS, name_of_file
 
 _T = TypeVar("_T", bound=Traffic)
 # Writes a plan's key as the user knows it: as it is, or as a flag.
 Spelling = Callable[[str], str]
+# Pairs of a workload's keys.
+_NEEDED_BY = [
+    ("speed", "trace"), ("trace_start", "trace"), ("trace_seconds", "trace"), ("think_time", "sessions"),
+    ("instruction", "file"), ("public_kinds", "file"),
+]  # fmt: skip
+_EXCLUDED_BY = [
+    ("sessions", "prompt_tokens"), ("sessions", "trace"), ("weight", "trace"), ("length_spread", "trace"),
+]  # fmt: skip
 
 
 def converted(tables: dict[str, Any], kind: type[_T]) -> _T:
@@ -29,14 +39,27 @@ def converted(tables: dict[str, Any], kind: type[_T]) -> _T:
         raise _type_complaint(error) from None
     if traffic.load.rate and "concurrency" not in tables["load"]:
         traffic = replace(traffic, load=replace(traffic.load, concurrency=[]))
-    named = [replace(w, name=w.name or name_of_file(w.file)) if w.file else w for w in traffic.workload]
-    return replace(traffic, workload=named)
+    return replace(traffic, workload=[replace(w, name=w.name or _default_name(w)) for w in traffic.workload])
+
+
+def _default_name(workload: Workload) -> str:
+    if path := workload.trace or workload.file:
+        return name_of_file(path)
+    return "long" if isinstance(workload.prompt_tokens, list) else "chat" if workload.sessions else ""
+
+
+def with_traces(traffic: _T, base: Path) -> _T:
+    """Each trace is read, since its cell is known by its mean rate."""
+    for at, workload in enumerate(traffic.workload):
+        if workload.trace_rate:
+            raise SettingError(f"workload[{at}].trace_rate", " follows from the trace. Set speed instead.")
+    return replace(traffic, workload=[workload.with_trace_read(base) for workload in traffic.workload])
 
 
 def traffic_problems(traffic: Traffic, spell: Spelling = str) -> Iterator[SettingError]:
     """Settings that are each valid, and do not go together."""
     load = traffic.load
-    if not load.levels:
+    if not load.levels and not all(workload.trace for workload in traffic.workload):
         yield SettingError("load.concurrency", " is empty. List at least one, or give load.rate.")
     for name, levels in (("concurrency", load.concurrency), ("rate", load.rate)):
         if len(set(levels)) < len(levels):
@@ -51,17 +74,61 @@ def traffic_problems(traffic: Traffic, spell: Spelling = str) -> Iterator[Settin
         key = f"workload[{at}]"
         if not workload.name:
             yield SettingError(f"{key}.name", " is missing. Add it, or a file.")
-        if workload.prompt_tokens and (workload.file or workload.name in WORKLOADS):
-            other = spell(f"{key}.file" if workload.file else f"{key}.name")
-            yield SettingError(
-                f"{key}.prompt_tokens", f" sends prose of its own. Leave it out, or change {other}."
-            )
+        yield from _clashes(traffic, workload, key, spell)
         if workload.prefixes > 1 and not workload.prefix_tokens:
             yield SettingError(f"{key}.prefixes", f" needs a length. Add {spell(f'{key}.prefix_tokens')}.")
-        if workload.name not in WORKLOADS and not (workload.prompt_tokens or workload.file):
-            yield unknown_choice(f"{key}.name", workload.name, list(WORKLOADS), " For your own, name a file.")
-        if workload.name in [earlier.name for earlier in traffic.workload[:at]]:
-            yield SettingError(f"{key}.name", f": '{workload.name}' is there twice. Remove one.")
+        built_in = [*WORKLOADS, *DIALOGUES]
+        if workload.name not in built_in and not (workload.prompt_tokens or workload.file or workload.trace):
+            yield unknown_choice(f"{key}.name", workload.name, built_in, " For your own, name a file.")
+        taken = {name for earlier in traffic.workload[:at] for name in (earlier.name, *earlier.played_as)}
+        joins_mix = {MIX} if workload.weight and any(w.weight for w in traffic.workload[:at]) else set()
+        for name in sorted({workload.name, *workload.played_as} & taken - joins_mix):
+            yield SettingError(f"{key}.name", f": '{name}' is there twice. Remove or rename one.")
+    yield from _mix_problems(traffic)
+
+
+def _clashes(traffic: Traffic, workload: Workload, key: str, spell: Spelling) -> Iterator[SettingError]:
+    given = {name for name, value in asdict(workload).items() if value != getattr(Workload(), name)}
+    given |= {"sessions"} if workload.has_sessions else set()
+    for name, other in _NEEDED_BY:
+        if name in given and other not in given:
+            yield SettingError(
+                f"{key}.{name}", f" needs {spell(f'{key}.{other}')}. Add that, or leave it out."
+            )
+    for name, other in _EXCLUDED_BY:
+        if {name, other} <= given:
+            yield SettingError(f"{key}.{name}", f" cannot go with {spell(f'{key}.{other}')}. Leave one out.")
+    if isinstance(lengths := workload.prompt_tokens, list):
+        if workload.weight or workload.trace:
+            yield SettingError(f"{key}.prompt_tokens", " is one number in a mix or a trace. Give one.")
+        if len(set(lengths)) < len(lengths):
+            yield SettingError(f"{key}.prompt_tokens", " names a value twice. Remove one.")
+    if workload.instruction and not (workload.prompt_tokens or workload.trace):
+        yield SettingError(f"{key}.instruction", " follows a text that is cut to a length. Leave it out.")
+    if workload.trace and (traffic.sought or isinstance(workload.requests, list)):
+        yield SettingError(f"{key}.trace", " is one load. Leave out the search, and any list of requests.")
+    if workload.sessions and not (workload.file or workload.is_dialogue):
+        yield SettingError(f"{key}.sessions", f" needs a file, or the workload {' or '.join(DIALOGUES)}.")
+    if workload.has_sessions and (traffic.load.rate or (traffic.sought and traffic.sought.search == "rate")):
+        yield SettingError(
+            "load.rate", " cannot pace conversations, whose turns wait for answers. Remove it."
+        )
+    if workload.has_sessions and traffic.load.api != "chat":
+        yield SettingError("load.api", " must be chat for conversations. Change it.")
+
+
+def _mix_problems(traffic: Traffic) -> Iterator[SettingError]:
+    parts = traffic.mixed
+    key = f"workload[{traffic.workload.index(parts[-1])}]" if parts else ""
+    if len(parts) == 1:
+        yield SettingError(f"{key}.weight", ": a mix has two workloads or more. Give another a weight.")
+    if parts and not traffic.cycle:
+        yield SettingError(
+            f"{key}.weight", ": a share is too small to come once in 1,000 requests. Raise it."
+        )
+    for name in OF_THE_MIX:
+        if len({repr(value) for part in parts if (value := getattr(part, name)) is not None}) > 1:
+            yield SettingError(f"{key}.{name}", " is the whole mix's, and its parts differ. Give it once.")
 
 
 def _type_complaint(error: msgspec.ValidationError) -> SettingError:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from paircard.evidence import Finding, finding_of
 from paircard.plan import Plan
 from paircard.preflight.counting import TokenCounter
-from paircard.preflight.fit import at_risk, text_of
+from paircard.preflight.fit import at_risk
 from paircard_loadgen import InputError
 from paircard_servers import Abilities, Checkpoint, Serving
 from paircard_workloads import Prompts
@@ -24,7 +24,8 @@ def check_context(
     cuts = abilities.cuts_context and not abilities.stretches_draft and not plan.attached
     if cuts and limit and draft_limit and draft_limit < limit:
         yield finding_of("note", "context_reduced", baseline=int(limit), candidate=draft_limit)
-    if needs := {name: tokens for name, own in prompts.items() if (tokens := own.context_tokens)}:
+    parts = [part for own in prompts.values() for part in own.parts]
+    if needs := {part.name: tokens for part in parts if (tokens := part.context_tokens)}:
         name = max(needs, key=needs.__getitem__)
         facts = {"workload": name, "needs": needs[name]}
         if limit and limit < needs[name]:
@@ -39,7 +40,7 @@ def check_context(
             )
     # An attached server's limit is its own, and it is asked.
     if (limit or draft_limit) and not plan.attached and "truncate_prompt_tokens" not in plan.load.body:
-        for own in prompts.values():
+        for own in parts:
             yield from _rows(
                 own, checkpoints.get("tokenizer", target), limit or math.inf, draft_limit or math.inf
             )
@@ -49,7 +50,7 @@ def _rows(prompts: Prompts, tokenizer: Checkpoint, limit: float, draft_limit: fl
     if not prompts.file or not (risky := at_risk(prompts, min(limit, draft_limit))):
         return
     try:
-        counts = TokenCounter(str(tokenizer.folder)).count([text_of(request) for _, request in risky])
+        counts = TokenCounter(str(tokenizer.folder)).count([request.plain_text for _, request in risky])
     except InputError:
         yield finding_of("note", "context_unchecked", file=prompts.file.name)
         return

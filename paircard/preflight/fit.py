@@ -17,14 +17,6 @@ _COUNTED, _TRIED = 256, 3
 _REMEDY = "Shorten or remove it, lower max_tokens, or raise the server's context length."
 
 
-def text_of(request: Request) -> str:
-    """Without the chat template, so its count is a lower bound."""
-    contents = [message.get("content") for message in request.messages or []]
-    parts = [part for content in contents for part in (content if isinstance(content, list) else [content])]
-    texts = (part.get("text") if isinstance(part, dict) else part for part in parts)
-    return request.prompt or "\n".join(text for text in texts if isinstance(text, str))
-
-
 def at_risk(prompts: Prompts, limit: float | None) -> list[tuple[str, Request]]:
     """Places and requests, longest first. No token is shorter than a byte, so most rows need no count."""
     sized = []

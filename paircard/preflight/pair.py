@@ -15,7 +15,7 @@ from paircard.report import in_words
 from paircard.verdict import Looks
 from paircard_loadgen import InputError, SettingError
 from paircard_servers import LAUNCHED, Abilities, Checkpoint, Installation, Pin, Serving, resolve
-from paircard_workloads import Prompts
+from paircard_workloads import WORKLOADS, Prompts
 
 _KEYS = {"target": "target.model", "draft": "speculation.model", "tokenizer": "engine.args"}
 
@@ -84,7 +84,8 @@ def check(
         findings.append(finding_of("note", "control_is_copy"))
     if LAUNCHED.remembers(plan.speculation):
         findings.append(finding_of("note", "remembered", case="method", method=plan.speculation_method))
-    findings += [finding for workload in prompts.values() for finding in _supply(plan, workload)]
+    for finding in (finding for workload in prompts.values() for finding in _supply(plan, workload)):
+        findings += [] if finding in findings else [finding]
     return Checked(installation, serving, abilities, pins, list(map(in_words, findings)), prompts)
 
 
@@ -100,11 +101,16 @@ def _head(plan: Plan, target: Checkpoint, offline: bool) -> Checkpoint | None:
 def _supply(plan: Plan, prompts: Prompts) -> Iterator[Finding]:
     """What a workload's file holds, and whether its prompts last for the run."""
     file, distinct = prompts.file, prompts.source.distinct
-    if file:
-        yield finding_of("pass", "prompt_file", file=file.name, prompts=distinct, sha256=file.content.sha256)
-        yield from (
-            finding_of("note", "prompt_file", file=file.name, note=note) for note in file.content.notes
-        )
+    for part in prompts.parts:
+        for name, sha256, notes, rows in part.origins:
+            yield finding_of("pass", "prompt_file", file=name, prompts=rows, sha256=sha256)
+            yield from (finding_of("note", "prompt_file", file=name, note=note) for note in notes)
+        if part.file and part.file.content.has_stand_ins:
+            yield finding_of("note", "text_supplied", case="answers", file=part.file.name)
+    if (workload := plan.workload_named(prompts.name)).trace:
+        built_in = workload.name if workload.name in WORKLOADS else "long"
+        filler = prompts.origins[0].name if workload.file else built_in
+        yield finding_of("note", "text_supplied", case="trace", file=prompts.origins[-1].name, filler=filler)
     if file and (needed := plan.prompts_needed(prompts.name, plan.load.rounds)) > distinct:
         yield finding_of("note", "prompts_repeat", file=file.name, prompts=distinct, needed=needed)
     # Warm-up and the comparison of answers take at most three rounds' worth more.

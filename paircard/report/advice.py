@@ -11,6 +11,9 @@ from paircard.plan import NO_SPECULATION, Cell
 from paircard.report.wording import PHRASES, is_clearly_faster
 from paircard.verdict import ALPHA, REASONS, Card, CellResult
 
+# So many losing parts are named.
+_MOST_PARTS = 5
+
 
 def advised(card: Card) -> Card:
     """The command to deploy stays only where there is something to turn on."""
@@ -35,7 +38,11 @@ def _sentences(card: Card) -> Iterator[str]:
         yield _say("itself")
     else:
         yield from _by_load(card)
+        yield from _losing_parts(card)
         yield from _never_answered(card)
+        yield from (
+            f.message for f in card.findings if (f.code, f.facts.get("case")) == ("text_supplied", "trace")
+        )
     if card.rejudged_with:
         yield _say("rejudged", settings=card.rejudged_with)
     if card.error_rate > ALPHA:
@@ -52,7 +59,8 @@ def _by_load(card: Card) -> Iterator[str]:
         yield from _gains(card, won)
     if lost:
         yield _say("off", where=_where(card, lost))
-        yield _loss(card, min(lost, key=lambda cell: cell.latency_speedup.value or 0))
+        yield _loss(card, worst := min(lost, key=lambda cell: cell.latency_speedup.value or 0))
+        yield from (finding.message for finding in worst.findings if finding.code == "cache_hits_lost")
     if open_:
         yield _say("open_there" if won or lost else "open", where=_where(card, open_))
         if clear := [cell for cell in open_ if is_clearly_faster(card, cell)]:
@@ -82,6 +90,25 @@ def _gains(card: Card, won: list[CellResult]) -> Iterator[str]:
         yield _say("context", **reduced[-1].facts)
 
 
+def _losing_parts(card: Card) -> Iterator[str]:
+    """Each at its worst, in the cells that are not turned off anyway."""
+    cells = (cell for cell in card.cells if cell.decisive and cell.verdict != "reject" and cell.kinds[1:])
+    losses = [(kind, cell) for cell in cells for kind in cell.kinds if (kind.latency_speedup.high or 1) < 1]
+    worst: dict[str, str] = {}
+    for kind, cell in sorted(losses, key=lambda loss: loss[0].latency_speedup.value or 0):
+        worst.setdefault(
+            kind.kind, _say("part", kind=kind.kind, speedup=kind.latency_speedup, cell=str(Cell.of(cell)))
+        )
+    if parts := list(worst.values()):
+        count = f"{len(parts)} parts are" if parts[1:] else "one part is"
+        yield _say(
+            "parts_lose",
+            count=count,
+            parts=parts[:_MOST_PARTS],
+            more="; and more" * bool(parts[_MOST_PARTS:]),
+        )
+
+
 def _never_answered(card: Card) -> Iterator[str]:
     cut = [finding for cell in card.cells for finding in cell.findings if finding.code == "still_reasoning"]
     if names := list(dict.fromkeys(repr(finding.workload) for finding in cut)):
@@ -101,7 +128,7 @@ def _loss(card: Card, cell: CellResult) -> str:
 
 
 def _times(card: Card, cell: CellResult) -> dict[str, object]:
-    equal = " of equal length" if card.sampling.temperature > 0 else ""
+    equal = "" if card.sampling.is_greedy else " of equal length"
     return {"cell": str(Cell.of(cell)), "equal": equal, **cell.latency_ms}
 
 

@@ -9,6 +9,7 @@ from paircard.report.charts.data import Boxes, bench_doubts
 from paircard.report.charts.load import load_charts
 from paircard.report.command import bench_command
 from paircard.report.document import Block, Bullets, Code, Document, Heading, Paragraph, Table, figure
+from paircard.report.groups import LENGTHS, bench_part_blocks, lengths, turn_blocks
 from paircard.report.wording import PHRASES
 from paircard.verdict import client_facts
 from paircard_servers import recognise
@@ -50,10 +51,11 @@ def figures_table(cells: list[CellSummary], with_arm: bool) -> Table:
             f"{figure(cell.latency_ms.mean)} / {figure(cell.latency_ms.p99)}",
             figure(cell.tpot_ms.mean, ".2f"),
             _points(cell.chunk_gap_ms),
+            lengths(cell),
         ]
         for cell in cells
     ]
-    return Table(["Load", "OK", "Tokens/s", "Steady tokens/s", *times], rows)
+    return Table(["Load", "OK", "Tokens/s", "Steady tokens/s", *times, LENGTHS], rows)
 
 
 def load_tables(summary: Summary, with_arm: bool) -> Iterator[Block]:
@@ -126,6 +128,10 @@ def _fell_behind(cell: CellSummary) -> float | None:
     return sent if sent and cell.rate and sent < 0.95 * cell.rate else None
 
 
+def _shares_prefixes(setup: BenchSetup) -> bool:
+    return any(one.prefix_tokens or one.has_sessions or one.trace for one in setup.traffic.workload)
+
+
 def _remarks(cell: CellSummary, setup: BenchSetup) -> Iterator[str]:
     if not cell.valid:
         yield "a worker was lost, so the cell is invalid: its records are kept, and its figures withheld."
@@ -136,7 +142,11 @@ def _remarks(cell: CellSummary, setup: BenchSetup) -> Iterator[str]:
     if cell.failed:
         kinds = ", ".join(f"{count} {kind}" for kind, count in cell.errors.items())
         yield f'{cell.failed} failed ({kinds}) and are in no figure. The first: "{cell.first_error}".'
-    if cell.valid and not cell.rate and cell.peak_in_flight < (slots := cell.concurrency or 0):
+    if (
+        cell.valid
+        and not (cell.rate or cell.turns)
+        and cell.peak_in_flight < (slots := cell.concurrency or 0)
+    ):
         cause = "--max-rate" if setup.max_rate and cell.requests >= slots else f"{cell.requests} requests"
         yield f"with {cause}, at most {cell.peak_in_flight} were in flight, so it was never reached."
     if sent := _fell_behind(cell):
@@ -148,7 +158,7 @@ def _remarks(cell: CellSummary, setup: BenchSetup) -> Iterator[str]:
             f"the server had {cell.cached_prompts} whole prompts in its cache, which flatters these figures. "
             f"Change --seed. {recognise(setup.engine_version).remedies.get('stale_cache', '')}"
         )
-    elif (cell.cached_share or 0) > _MOSTLY_CACHED and not setup.prefix_tokens:
+    elif (cell.cached_share or 0) > _MOSTLY_CACHED and not _shares_prefixes(setup):
         yield f"{cell.cached_share:.0%} of prompt tokens were in its cache. Change --seed to avoid that."
     for flaw, count in cell.flaws.items():
         yield f"{count} of {cell.succeeded} replies {PHRASES.text('reply_flaws', {'case': flaw})}."
@@ -172,11 +182,14 @@ def _remarks(cell: CellSummary, setup: BenchSetup) -> Iterator[str]:
 def _subject(summary: Summary, setup: BenchSetup) -> str:
     sampling = setup.settings.sampling
     parts = [setup.url, *filter(None, [summary.label]), setup.settings.api]
+    parts += [f"{one.trace} at {one.speed:g}x speed" for one in setup.workloads if one.trace]
+    parts += ["conversations turn by turn"] if any(one.has_sessions for one in setup.workloads) else []
     parts += [f"prompts of {setup.prompt_tokens} tokens"] if setup.prompt_tokens else []
     parts += (
         [f"{setup.prefixes} shared prefix(es) of {setup.prefix_tokens} tokens"] if setup.prefix_tokens else []
     )
     parts.append(f"up to {setup.max_tokens} tokens at temperature {sampling.temperature:g}")
+    parts[-1] += " or the row's own" * sampling.row_temperature
     parts += [f"lengths varied by {setup.length_spread:.0%}"] if setup.length_spread else []
     parts += ["steady loads"] if setup.steady else []
     parts += [f"{setup.arrival} arrivals"] if setup.rates else []
@@ -185,8 +198,10 @@ def _subject(summary: Summary, setup: BenchSetup) -> str:
     return f"{', '.join(parts)}. Times are in ms."
 
 
-def _at(cell: CellSummary) -> str:
-    return f"{'' if cell.rate else 'concurrency '}{Cell.of(cell).level}"
+def _at(cell: CellSummary, summary: Summary) -> str:
+    several = len({other.workload for other in summary.cells}) > 1
+    level = f"{'' if cell.rate else 'concurrency '}{Cell.of(cell).level}"
+    return f"{level} on {cell.workload}" if several else level
 
 
 def _speed(cell: CellSummary) -> str:
@@ -224,9 +239,8 @@ def _answer(summary: Summary) -> str:
     among = "tested" if len(known) == len(cells) else "usable"
     highest = f", the highest throughput of the {len(known)} {among} loads" if len(known) > 1 else ""
     others = "" if len(known) == len(cells) else f" {len(cells) - len(known)} load(s) gave no usable figures."
-    return (
-        f"At {_at(best)}{doubts}{highest}: {_speed(best)}.{others}{failures if failed > best.failed else ''}"
-    )
+    others += failures if failed > best.failed else ""
+    return f"At {_at(best, summary)}{doubts}{highest}: {_speed(best)}.{others}"
 
 
 def _setup(summary: Summary, setup: BenchSetup) -> Iterator[Block]:
@@ -254,7 +268,8 @@ def bench_document(summary: Summary, brief: bool = True, boxes: Boxes | None = N
     blocks += [Paragraph(_answer(summary), strong=True), Paragraph(_subject(summary, setup))]
     blocks += [figures_table(summary.cells, with_arm=False)] if summary.cells else []
     blocks += load_tables(summary, with_arm=False)
-    remarks = [f"At {_at(cell)}, {text}" for cell in summary.cells for text in _remarks(cell, setup)]
+    blocks += [*bench_part_blocks(summary, setup), *turn_blocks(summary)]
+    remarks = [f"At {_at(cell, summary)}, {text}" for cell in summary.cells for text in _remarks(cell, setup)]
     sent = setup.warmup + sum(cell.requests for cell in summary.cells)
     built_in = WORKLOADS[setup.workload].distinct if setup.workload in WORKLOADS else None
     if (distinct := setup.distinct_prompts or built_in) and sent > distinct:

@@ -15,6 +15,8 @@ from paircard.report.charts.load import Doubts, load_charts
 from paircard.report.charts.pair import acceptance_charts, pair_doubts, speedup_charts, verdict_grids
 from paircard.report.command import run_command
 from paircard.report.document import Block, Bullets, Code, Document, Heading, Paragraph, Table, figure
+from paircard.report.groups import LENGTHS, figures_of, kinds_table, lengths, part_blocks, turn_blocks
+from paircard.report.length_map import map_blocks
 from paircard.report.wording import PHRASES, interval_text
 from paircard.verdict import Card, CellResult, Divergence
 from paircard_servers import Pin
@@ -33,7 +35,8 @@ _RESOURCES = {
 _IN_SIGHT = (
     "acceptance_decays", "acceptance_untrusted", "acceptance_zero", "answers_not_tested", "context_reduced",
     "few_requests", "misses_counted", "overloaded_rounds", "remembered", "replies_unusable", "round_replayed",
-    "fields_omitted", "reply_flaws", "silent_replies", "speculation_off", "stalls",
+    "fields_omitted", "reply_flaws", "silent_replies", "speculation_off", "stalls", "cache_hits_lost",
+    "text_supplied",
 )  # fmt: skip
 
 
@@ -48,7 +51,8 @@ def card_document(card: Card, summary: Summary, brief: bool, boxes: Boxes | None
     blocks.append(Paragraph(_subject(card, summary)))
     if boxes is not None:
         blocks += [*verdict_grids(card), *speedup_charts(card, doubts)]
-    blocks += [_verdicts(cells, doubts)] if cells else []
+    blocks += [_verdicts(cells, summary, doubts)] if cells else []
+    blocks += [*part_blocks(cells, summary), *map_blocks(card, summary), *turn_blocks(summary)]
     blocks += [Heading("Why"), Bullets(_reasons(card.reasons))]
     blocks += [Heading("Worth knowing"), Bullets(notes)] if (notes := _worth_knowing(card)) else []
     if cells and card.speculation["method"] != NO_SPECULATION:
@@ -78,7 +82,7 @@ def _subject(card: Card, summary: Summary) -> str:
     )
 
 
-def _verdicts(cells: list[CellResult], doubts: Doubts) -> Table:
+def _verdicts(cells: list[CellResult], summary: Summary, doubts: Doubts) -> Table:
     columns = [
         "Cell",
         "Verdict",
@@ -88,6 +92,7 @@ def _verdicts(cells: list[CellResult], doubts: Doubts) -> Table:
         "TTFT, ms",
         "Throughput ratio",
         "Rounds",
+        LENGTHS,
     ]
     rows = [
         [
@@ -101,6 +106,7 @@ def _verdicts(cells: list[CellResult], doubts: Doubts) -> Table:
             _change(cell.ttft_ms),
             interval_text(cell.throughput_ratio),
             str(cell.rounds),
+            lengths(figures_of(summary, cell)),
         ]
         for cell in cells
     ]
@@ -231,21 +237,7 @@ def _agreement(seen: Divergence) -> str:
 def _details(card: Card, cells: list[CellResult], summary: Summary) -> Iterator[Block]:
     yield Heading("Speed by kind of task, and acceptance by position", folded=True)
     yield Paragraph("Above concurrency 1 the kinds share their batches, so their speeds are not independent.")
-    yield Table(
-        ["Cell", "Kind", "Requests", "Latency speed-up", "Accepted", "Candidate's tokens per chunk"],
-        [
-            [
-                _name(cell),
-                k.kind,
-                str(k.requests),
-                interval_text(k.latency_speedup),
-                figure(k.acceptance_rate, ".0%"),
-                figure(k.tokens_per_chunk, ".2f"),
-            ]
-            for cell in cells
-            for k in cell.kinds
-        ],
-    )
+    yield from [kinds_table(others, summary)] if (others := [c for c in cells if not c.mixed]) else []
     yield Table(
         ["Cell", "Drafts accepted up to each position", "Steps with a draft", "Tokens per step"],
         [

@@ -74,6 +74,6 @@ def records_frame(evidence: Evidence) -> "pd.DataFrame":
 
     columns: dict[str, Any] = {name: [place[name] for place in places] for name in places[0]}
     columns["counted"] = [place in counted for place, _ in placed]
-    columns |= {name: column(requests, name) for name in ("kind", "prompt", "messages")}
+    columns |= {name: column(requests, name) for name in ("kind", "turn", "prompt", "messages")}
     columns |= {name: column(records, name) for name in (*Record.__struct_fields__, "tpot_ms")}
     return pd.DataFrame(columns, copy=False)

@@ -32,17 +32,20 @@ class Method(NamedTuple):
 
 _ADDED_IN_3 = {
     "Finding": "facts",
-    "BenchSetup": "steady",
-    "CellSummary": "steady overloaded silent flaws hidden_tokens cached_share",
-    "Sampling": "unseeded",
+    "BenchSetup": "steady workloads",
+    "CellSummary": "steady overloaded silent flaws hidden_tokens cached_share mean_output_tokens kinds turns",
+    "Criteria": "min_part_speedup",
+    "Workload": """name max_tokens requests prompt_tokens length_spread prefix_tokens prefixes file weight
+        sessions think_time instruction public_kinds trace speed trace_start trace_seconds trace_rate""",
+    "Sampling": "unseeded row_temperature",
     "Settings": "omitted",
     "Card": "advice deploy_command error_rate rejudged_with",
-    "CellResult": "cause latency_ms ttft_ms missable_stall_share",
+    "CellResult": "cause latency_ms ttft_ms missable_stall_share mixed prompt_tokens",
     "ClientLoad": "reader",
     "KindResult": "acceptance_rate",
     "Tuning": "by_load",
 }
-_KEYS_3 = {name: f"{keys} {_ADDED_IN_3.get(name, '')}" for name, keys in KEYS_2.items()}
+_KEYS_3 = {name: f"{KEYS_2.get(name, '')} {_ADDED_IN_3.get(name, '')}" for name in KEYS_2 | _ADDED_IN_3}
 METHODS = {
     1: Method(RULES_1, worded_2, KEYS_2, OPTIONAL_1),
     2: Method(RULES_2, worded_2, KEYS_2, OPTIONAL_2),

@@ -21,13 +21,15 @@ class TunePlan:
     source: bytes
     tables: dict[str, Any]
     settings: list[Setting]
+    # Where its relative paths begin.
+    base: Path
 
     @classmethod
     def read(cls, path: Path) -> Self:
         source = read_plan_bytes(path)
         with located(path, source, always=True):
             tables = parse_tables(source)
-            found = cls(source, tables, _settings(tables.get("speculation")))
+            found = cls(source, tables, _settings(tables.get("speculation")), path.parent)
             for setting in found.settings:
                 if found.plan(setting).attached:
                     raise InputError(
@@ -38,14 +40,14 @@ class TunePlan:
     def plan(self, setting: Setting) -> Plan:
         """For the search, which needs no further arms."""
         tables = {name: table for name, table in self.tables.items() if name != "diagnosis"}
-        return resolve_plan(tables | {"speculation": setting})
+        return resolve_plan(tables | {"speculation": setting}, self.base)
 
     def confirmation(self, setting: Setting, used: dict[str, int]) -> bytes:
         """The winner's own plan. It skips the prompts that the search used, by workload."""
         planned = self.plan(setting).workload
         written = self.tables.get("workload") or [{"name": workload.name} for workload in planned]
         workloads = [
-            table | {"skip": workload.skip + used[workload.name]}
+            table | {"skip": workload.skip + max(used[name] for name in workload.played_as)}
             for table, workload in zip(written, planned, strict=True)
         ]
         tables: dict[str, Any] = self.tables | {"speculation": setting, "workload": workloads}
@@ -62,8 +64,9 @@ class TunePlan:
         if not self.offers((saved := resolve_plan(parse_tables(source))).speculation):
             return False
         own = self.plan(saved.speculation).workload
-        used = {one.name: later.skip - one.skip for one, later in zip(own, saved.workload, strict=False)}
-        return len(used) == len(own) and parse_tables(
+        pairs = zip(own, saved.workload, strict=False)
+        used = {name: later.skip - one.skip for one, later in pairs for name in one.played_as}
+        return len(saved.workload) == len(own) and parse_tables(
             self.confirmation(saved.speculation, used)
         ) == parse_tables(source)
 

@@ -47,6 +47,7 @@ class Search:
                 count = self._plan.requests_per_round(cell) if number else self._plan.warm_up_requests(cell)
                 # Always from the first prompt, so that a search that is resumed plays the same requests.
                 draw = Draw(prompts[cell.workload], self.used[cell.workload], sum(self.used.values()), count)
+                draw = self._plan.dealt(draw, cell, timed=number > 0)
                 self._loads.append(("timed" if number else "warmup", number, cell, self._store.saved(draw)))
                 self.used[cell.workload] += count
         # For each launch: the seconds of its start and warm-up, and of one round.

@@ -1,7 +1,6 @@
 """One cell's verdict and figures."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import msgspec
 
@@ -9,7 +8,6 @@ from paircard.evidence import Finding, Verdict, finding_of, verdict_of
 from paircard.figures import (
     ARMS,
     CellData,
-    ReplyPair,
     latency_speedup,
     length_ratio,
     pooled,
@@ -21,20 +19,10 @@ from paircard.verdict.gates.answers import Divergence, divergence
 from paircard.verdict.gates.resources import joules_per_token
 from paircard.verdict.gates.stalls import missable_stall_share
 from paircard.verdict.gates.steadiness import overload_finding
+from paircard.verdict.kinds import ByKind, KindResult
 from paircard.verdict.reasons import is_curable
 from paircard.verdict.rules import Rules
-from paircard.verdict.speed import Judge
-from paircard.verdict.statistics import ALPHA, Interval, Looks
-from paircard_loadgen import Record
-
-
-class KindResult(msgspec.Struct, frozen=True):
-    kind: str
-    requests: int
-    latency_speedup: Interval
-    # The candidate's, after the first chunk. It stands in where replies do not tell their own acceptance.
-    tokens_per_chunk: float | None
-    acceptance_rate: float | None
+from paircard.verdict.statistics import Interval, Looks
 
 
 class CellResult(msgspec.Struct, frozen=True):
@@ -70,6 +58,10 @@ class CellResult(msgspec.Struct, frozen=True):
     answers: Divergence
     kinds: list[KindResult]
     findings: list[Finding]
+    # Whether its kinds are the user's own: the parts of a mix, or a file's.
+    mixed: bool = False
+    # Its place in a list of prompt lengths, as the plan has it.
+    prompt_tokens: int | None = None
 
     def wants_more(self, looks: Looks, shared: Sequence[Finding]) -> bool:
         found = {finding.code: finding.facts for finding in self.findings}
@@ -92,7 +84,8 @@ def judge_cell(data: CellData, looks: Looks, shared: Sequence[Finding], rules: R
     if overload := overload_finding(data):
         rounds = []
     gates = [finding for gate in rules.cell_gates for finding in gate(data, judge)] if played else []
-    speed = [overload] if overload else judge.findings(rounds)
+    kinds, workload = ByKind(data), evidence.plan.workload_named(data.cell.workload)
+    speed = [overload] if overload else [*judge.findings(rounds), *kinds.floor_findings(judge)]
     verdict = verdict_of([*shared, *gates])
     if verdict == "accept":  # Gates come before speed: a spoiled measurement cannot reject either.
         verdict = verdict_of(speed)
@@ -106,6 +99,9 @@ def judge_cell(data: CellData, looks: Looks, shared: Sequence[Finding], rules: R
     speedup = judge.interval(rounds, latency_speedup)
     missed = speedup.value is not None and speedup.value < judge.criteria.min_latency_speedup
     cause = diagnosis.cause_of_loss(evidence, seen, step) if seen and step and missed else None
+    codes = {finding.code for finding in gates}
+    if "cache_hits_lost" in codes and verdict == "reject" == verdict_of(speed):
+        cause = "cache_hits_lost"
     sides = {arm: pooled([getattr(paired, arm) for paired in rounds]) for arm in ARMS if rounds}
     return CellResult(
         **data.cell._asdict(),
@@ -128,12 +124,14 @@ def judge_cell(data: CellData, looks: Looks, shared: Sequence[Finding], rules: R
         drafting_step_share=seen.drafting_share if seen else None,
         step=step,
         mode_split=split,
-        cause="none_accepted" if any(finding.code == "acceptance_zero" for finding in gates) else cause,
+        cause="none_accepted" if "acceptance_zero" in codes else cause,
         diagnosis="",
         joules_per_token={arm: joules_per_token(evidence, data.plays(arm)) for arm in ARMS},
         answers=divergence(data.replies),
-        kinds=_kinds(data, replace(judge, alpha=ALPHA)),
+        kinds=kinds.results(judge),
         findings=findings,
+        mixed=bool(workload.weight or workload.file) and len(kinds.replies) > 1,
+        prompt_tokens=workload.length if isinstance(workload.prompt_tokens, list) else None,
     )
 
 
@@ -143,22 +141,3 @@ def _located(finding: Finding, data: CellData, more: int | None) -> Finding:
             "inconclusive", "undecided", **finding.facts, case="more" if more else "near", more=more
         )
     return msgspec.structs.replace(finding, **data.cell._asdict())
-
-
-def _kinds(data: CellData, judge: Judge) -> list[KindResult]:
-    def kind_of(match: ReplyPair) -> str:
-        return data.evidence.requests[match[0].request].kind
-
-    def result(kind: str, replies: list[Record]) -> KindResult:
-        counted = [r for r in replies if r.first_chunk_tokens is not None and r.later_chunks]
-        chunks = sum(record.later_chunks for record in counted)
-        tokens = sum(record.tokens_after_first_chunk or 0 for record in counted)
-        drafted = sum(record.draft_tokens or 0 for record in replies)
-        accepted = sum(record.accepted_tokens or 0 for record in replies) / drafted if drafted else None
-        speedup = judge.interval(rounds.get(kind, []), latency_speedup)
-        return KindResult(kind, len(replies), speedup, tokens / chunks if chunks else None, accepted)
-
-    rounds, by_kind = data.paired_by(kind_of), dict[str, list[Record]]()
-    for match in data.replies:
-        by_kind.setdefault(kind_of(match), []).append(match[1])
-    return [result(kind, by_kind[kind]) for kind in sorted(by_kind)]

@@ -50,6 +50,6 @@ RULES = Rules(
         steadiness.overloaded_rounds_gate, steadiness.littles_law_gate, stalls.stalls_gate,
         bias.self_comparison_gate, bias.shorter_answers_gate, bias.pooled_tails_gate, bias.looping_gate,
         cache.prefix_cache_gate, bias.disturbance_gate, cache.stale_cache_gate, drafts.lookup_gate,
-        drafts.memory_gate, reasoning.reasoning_gate, flaws.flaws_gate,
+        drafts.memory_gate, reasoning.reasoning_gate, flaws.flaws_gate, cache.lost_hits_gate,
     ),
 )  # fmt: skip

@@ -9,7 +9,7 @@ import psutil
 import pytest
 from helpers import FAKE_ENGINE, PAIR, SMALL_LOAD, checkpoint, cli, lines, read, snapshot, wait_for, write
 
-from paircard.evidence import locked
+from paircard.evidence import Folder, locked
 from paircard_servers import Behaviour, Hardware, SimulatedEngine, Simulator
 from paircard_servers.simulated.http_server import Response
 
@@ -173,7 +173,8 @@ def test_a_stopped_run_leaves_no_process_and_resumes(tmp_path, fake_engine, numb
     plan(tmp_path, rounds=8)
     out = tmp_path / "out"
     with start(tmp_path) as process:
-        wait_for(lambda: len(places(out)) >= 5)
+        # On a busy machine, a round may be set aside.
+        wait_for(lambda: len(places(out)) >= 5 and Folder(out).evidence().whole("timed")[7:])
         process.send_signal(number)
         assert "Traceback" not in process.communicate()[1]
     if number == signal.SIGKILL:

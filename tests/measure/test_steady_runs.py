@@ -59,10 +59,10 @@ def test_a_plain_bench_sends_exactly_its_requests(tmp_path, simulate):
 def test_a_candidate_that_cannot_hold_the_rate_is_rejected(tmp_path, simulate):
     """Alone a request is faster on it, but each further one costs so much that its queue never settles."""
     urls = (
-        simulate(step_ms=4, batch_cost=0),
-        simulate(step_ms=4, batch_cost=0.25, draft_tokens=3, acceptance=1),
+        simulate(step_ms=10, batch_cost=0),
+        simulate(step_ms=10, batch_cost=0.25, draft_tokens=3, acceptance=1),
     )
-    load = '[load]\nrate = [100]\nrounds = 2\n[[workload]]\nname = "short"\nmax_tokens = 17\nrequests = 20\n'
+    load = '[load]\nrate = [40]\nrounds = 2\n[[workload]]\nname = "short"\nmax_tokens = 17\nrequests = 20\n'
     result = cli("run", write(tmp_path / "plan.toml", PAIR + load + attach(*urls)), "--out", tmp_path / "out")
     (cell,) = read(tmp_path / "out" / "card.json")["cells"]
     assert (cell["rounds"], cell["latency_speedup"]["value"]) == (2, None)

@@ -116,7 +116,7 @@ def test_a_tuning_is_resumed_wherever_it_was_stopped(tmp_path, tune, fake_engine
 
 
 def test_a_confirmation_that_run_resumes_gives_the_tuning_its_answer(tmp_path, tune, fake_engine):
-    text, out = PLAN.replace("[1, 3, 4]", "[3]").replace("[2, 3, 4]", "[2]"), tmp_path / "out"
+    text, out = BY_LOAD.replace("[1, 8]", "[2]").replace("[4]", "[3]"), tmp_path / "out"
     assert tune("--help", text=text).exit_code == 0
     argv = [sys.executable, "-m", "paircard", "tune", tmp_path / "plan.toml", "--out", out]
     with subprocess.Popen(argv, stderr=subprocess.DEVNULL) as process:

@@ -1,25 +1,37 @@
 """A workload as it is sent: where its prompts come from, their lengths, and what they begin with."""
 
 import functools
+import hashlib
+import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
 from paircard_loadgen import Request
 from paircard_workloads.builtin.sized import prose
 from paircard_workloads.sources import FileSource, Source, varied
+from paircard_workloads.traces import TraceSource
 
 DEFAULT_MAX_TOKENS = 256
-_MOST_PADDING = 10**8
+MOST_PADDING = 10**8
 _prefix = functools.lru_cache(maxsize=1024)(prose)
 
 
 def name_of_file(path: str) -> str:
     return Path(Path(path).name.removesuffix(".gz")).stem or "file"
+
+
+class Origin(NamedTuple):
+    """A file that a workload was read from."""
+
+    name: str
+    sha256: str
+    notes: list[str]
+    rows: int
 
 
 @dataclass(frozen=True)
@@ -36,6 +48,36 @@ class Prompts:
     prefixes: int = 1
     # Leaves out this many at the start.
     skip: int = 0
+    # In place of the recorded think times.
+    think_s: float | None = None
+    origins: tuple[Origin, ...] = ()
+    # Whether its kinds are the user's own words, which a private result leaves out.
+    secret_kinds: bool = False
+
+    @property
+    def parts(self) -> Sequence["Prompts"]:
+        """Those of a mix, or else itself."""
+        return self.source.parts if isinstance(self.source, Mix) else [self]
+
+    @property
+    def sha256(self) -> str | None:
+        """Of all that was read for it."""
+        hashes = [origin.sha256 for part in self.parts for origin in part.origins]
+        return (
+            hashlib.sha256("".join(hashes).encode()).hexdigest() if hashes[1:] else next(iter(hashes), None)
+        )
+
+    def locate(self, index: int) -> tuple["Prompts", int]:
+        """The part that a request comes from, and its number there."""
+        return self.source.locate(index) if isinstance(self.source, Mix) else (self, index)
+
+    def as_own(self, part: "Prompts", request: Request) -> Request:
+        return request if part is self else replace(request, workload=self.name, kind=part.name)
+
+    def public_kind(self, kind: str) -> str:
+        if not (self.secret_kinds and self.file):
+            return kind
+        return f"kind {self.file.kinds[kind] + 1}" if len(self.file.kinds) > 1 else "file"
 
     @property
     def file(self) -> FileSource | None:
@@ -53,13 +95,17 @@ class Prompts:
     def context_tokens(self) -> int | None:
         """About what its longest request needs. A file's prompts are counted by a tokenizer instead."""
         prompt, answer = self.source.longest_tokens, math.ceil(self.max_tokens * (1 + self.length_spread))
+        answer *= not isinstance(self.source, TraceSource)
         return None if prompt is None else self.prefix_tokens + prompt + answer
 
     def request(self, index: int, request_id: int) -> Request:
         index += self.skip
         made = self.source.request(self.seed, index)
         limit = made.max_tokens or varied(self.max_tokens, self.length_spread, f"{self.seed}/{index}/output")
-        return self._prefixed(replace(made, id=request_id, workload=self.name, max_tokens=limit), index)
+        if self.think_s is not None and made.turn > 1:
+            made = replace(made, think_s=self.think_s)
+        opening = index - max(0, made.turn - 1)  # A conversation keeps its prefix.
+        return self._prefixed(replace(made, id=request_id, workload=self.name, max_tokens=limit), opening)
 
     def _prefixed(self, request: Request, index: int) -> Request:
         if not self.prefix_tokens:
@@ -78,6 +124,33 @@ class Prompts:
 
 
 @dataclass(frozen=True)
+class Mix:
+    """Workloads that take turns in a fixed cycle. A request's kind is its part's name."""
+
+    parts: Sequence[Prompts]
+    cycle: Sequence[int]
+    longest_tokens = None
+
+    @property
+    def distinct(self) -> float:
+        cycles = min(part.source.distinct / self.cycle.count(at) for at, part in enumerate(self.parts))
+        return cycles if cycles == math.inf else max(1, math.floor(cycles)) * len(self.cycle)
+
+    @property
+    def turns_each(self) -> float:
+        return len(self.cycle) / sum(1 / self.parts[at].source.turns_each for at in self.cycle)
+
+    def locate(self, index: int) -> tuple[Prompts, int]:
+        lap, place = divmod(index, len(self.cycle))
+        part = self.cycle[place]
+        return self.parts[part], lap * self.cycle.count(part) + self.cycle[:place].count(part)
+
+    def request(self, seed: int, index: int) -> Request:
+        part, own = self.locate(index)
+        return replace(part.request(own, 0), kind=part.name)
+
+
+@dataclass(frozen=True)
 class Draw:
     """The next `count` requests of a workload, made as they are asked for."""
 
@@ -92,9 +165,29 @@ class Draw:
     def __len__(self) -> int:
         return self.count
 
+    @property
+    def period(self) -> int:
+        return len(self.prompts.source.cycle) if isinstance(self.prompts.source, Mix) else 1
+
+    def of_part(self, part: Prompts) -> "Draw":
+        """The stretch of that part that it covers."""
+
+        def next_index(start: int) -> int:
+            return next(
+                own for found, own in map(self.prompts.locate, itertools.count(start)) if found is part
+            )
+
+        first, end = next_index(self.first_index), next_index(self.first_index + self.count)
+        return Draw(part, first, self.first_id, end - first)
+
+    def __iter__(self) -> Iterator[Request]:
+        return map(self.__getitem__, range(self.count))
+
     def __getitem__(self, at: int) -> Request:
-        at = self.count - 1 - at if self.backwards else at
-        request = self.prompts.request(self.first_index + at, self.first_id + at)
+        at, first = self.count - 1 - at if self.backwards else at, self.first_index
+        if isinstance(source := self.prompts.source, TraceSource):  # Every draw begins at its first row.
+            first = (first + self.prompts.skip) * len(source.trace) - self.prompts.skip
+        request = self.prompts.request(first + at, self.first_id + at)
         return request if self.seed is None else replace(request, seed=self.seed + at)
 
 
@@ -109,12 +202,15 @@ class Padding:
     draw: Draw
 
     def __len__(self) -> int:
-        return _MOST_PADDING
+        return MOST_PADDING
 
     def __getitem__(self, at: int) -> Request:
+        return self.draw.prompts.request(self.index(at), -1 - self.draw.first_id * MOST_PADDING - at)
+
+    def index(self, at: int) -> int:
         draw = self.draw
         index = -1 - draw.prompts.skip - 4 * draw.first_index - at
         others = draw.prompts.source.distinct - draw.count
         if 0 < others < math.inf:
             index = draw.first_index + draw.count + (index - draw.first_index) % int(others)
-        return draw.prompts.request(index, -1 - draw.first_id * _MOST_PADDING - at)
+        return index

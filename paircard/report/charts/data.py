@@ -73,6 +73,7 @@ def bench_doubts(cell: CellSummary) -> list[str]:
         "replies were empty": cell.flaws.get("empty"),
         "stopped before its end": cell.client is None,
         f"{cell.failed} of {cell.requests} requests failed": cell.failed,
-        "that concurrency was never reached": not cell.rate and cell.peak_in_flight < (cell.concurrency or 0),
+        "that concurrency was never reached": not (cell.rate or cell.turns)
+        and cell.peak_in_flight < (cell.concurrency or 0),
     }
     return [text for text, holds in doubts.items() if holds]

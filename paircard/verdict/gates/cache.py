@@ -31,9 +31,21 @@ def stale_cache_gate(data: CellData, judge: Judge) -> Iterator[Finding]:
         if (cached := sum(record.prompt_was_cached for record in records)) > _HIT_RATE_GAP * len(records):
             yield finding_of("inconclusive", "stale_cache", arm=arm, cached=cached, replies=len(records))
             return
+    if data.evidence.plan.shares_prefixes(data.cell.workload):
+        return  # Its hits are the service's own, and to lose them is a real cost.
     baseline, candidate = map(_hit_rate, replies.values())
     if baseline - candidate > _HIT_RATE_GAP and judge.verdict(data.rounds) == "reject":
         yield finding_of("inconclusive", "stale_cache", case="won", baseline=baseline, candidate=candidate)
+
+
+def lost_hits_gate(data: CellData, _: Judge) -> Iterator[Finding]:
+    """A draft takes room in the cache, and some methods cannot use all of a cached prefix."""
+    counters = [data.counters(arm) for arm in ARMS]
+    rates = [c["cache_hits"] / c["cache_queries"] for c in counters if c and c["cache_queries"]]
+    baseline, candidate = rates if rates[1:] else (_hit_rate(succeeded(data.records(arm))) for arm in ARMS)
+    told = rates[1:] or any(record.cached_tokens is not None for record in data.records("candidate"))
+    if told and baseline - candidate > _HIT_RATE_GAP:
+        yield finding_of("note", "cache_hits_lost", baseline=baseline, candidate=candidate)
 
 
 def _hit_rate(records: list[Record]) -> float:

@@ -49,7 +49,7 @@ def _defects(evidence: Evidence, pairs: Sequence[ReplyPair]) -> Iterator[Finding
     for kind in sorted({kind for both in seen for kind in both if kind}):
         baseline, candidate = (sum(n for both, n in seen.items() if both[side] == kind) for side in (0, 1))
         chance = sign_test(baseline - seen[kind, kind], candidate - seen[kind, kind])
-        alone = evidence.plan.sampling.temperature == 0 and not baseline and candidate >= _GREEDY_DEFECTS
+        alone = evidence.plan.sampling.is_greedy and not baseline and candidate >= _GREEDY_DEFECTS
         status: Status = (
             "reject" if chance < _SURE else "inconclusive" if chance < _SUSPECT or alone else "note"
         )
@@ -96,7 +96,7 @@ def drift_gate(data: CellData, _: Judge) -> Iterator[Finding]:
     """Timed replies have no log-probabilities, so only how often they differ can be held to the untimed."""
     checks = (check for check in answer_checks(data.evidence) if check.workload == data.cell.workload)
     sides = [side for check in checks for side in (check.candidate, check.control) if side.compared]
-    if not sides:
+    if not sides or data.lengths_vary:
         return
     usual = min(sides, key=lambda side: (side.identical / side.compared, -side.compared))
     latest = {record.request for load in data.loads("candidate")[-2:] for record in load.records}

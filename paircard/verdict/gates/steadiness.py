@@ -63,6 +63,8 @@ def littles_law_gate(data: CellData, judge: Judge) -> Iterator[Finding]:
     rounds = data.rounds_as_measured
     if data.cell.rate or len(rounds) < 2 or not all(load.padding for load in data.loads("baseline")):
         return
+    if any(data.evidence.requests[record.request].think_s for record in data.records("baseline")):
+        return  # A slot is idle while its user thinks.
     found = dataclasses.replace(judge, attached=True).estimate(rounds, apart)
     if abs(found.mean) - found.margin(judge.alpha) <= _APART:
         yield finding_of("pass", "steady")

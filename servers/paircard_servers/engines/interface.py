@@ -68,6 +68,8 @@ class Serving(NamedTuple):
     checkpoints: Mapping[str, Checkpoint]
     args: Sequence[str]
     speculation: Speculation | None
+    # Whether each reply is to say how much of its prompt was cached.
+    counts_cached: bool = False
 
     @property
     def drafter(self) -> Checkpoint | None:

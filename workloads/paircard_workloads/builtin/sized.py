@@ -12,24 +12,24 @@ _SLOTS = [words.split() for words in (_KIND, _WHO, _DID, _KIND, _WHAT, _HOW, _WH
 # For each slot, the word that a byte stands for.
 _BY_BYTE = [[words[byte % len(words)] for byte in range(256)] for words in _SLOTS]
 # Ten words and a full stop.
-_SENTENCE = 11
+SENTENCE_TOKENS = 11
 _ASK = " Now go on with this story in great detail."
 _ASK_TOKENS = 10
 # One whole sentence, so that prompts differ, and the request to go on.
-SHORTEST = _SENTENCE + _ASK_TOKENS
+SHORTEST = SENTENCE_TOKENS + _ASK_TOKENS
 
 
 def prose(key: str, tokens: int) -> str:
     kind, who, did, other, what, how, where = _BY_BYTE
     digests = (
-        hashlib.sha256(f"{key}/{number}".encode()).digest() for number in range(tokens // _SENTENCE + 1)
+        hashlib.sha256(f"{key}/{number}".encode()).digest() for number in range(tokens // SENTENCE_TOKENS + 1)
     )
     *whole, last = (
         f"The {kind[d[0]]} {who[d[1]]} {did[d[2]]} the {other[d[3]]} {what[d[4]]} "
         f"{how[d[5]]} the {where[d[6]]}."
         for d in digests
     )
-    return " ".join([*whole, *last[:-1].split()[: tokens % _SENTENCE]])
+    return " ".join([*whole, *last[:-1].split()[: tokens % SENTENCE_TOKENS]])
 
 
 def sized_prompt(key: str, tokens: int) -> str:

@@ -16,6 +16,7 @@ class Synthetic:
     tasks: Sequence[Task]
     # For checking context lengths: the longest prompt in SmolLM2 tokens, with its template and some room.
     longest_tokens: int
+    turns_each = 1
 
     @property
     def distinct(self) -> int:

@@ -28,7 +28,7 @@ class Task:
         return self.write(*words)
 
 
-def _pick(options: Sequence[object], *key: object) -> object:
+def pick(options: Sequence[object], *key: object) -> object:
     digest = hashlib.sha256("/".join(map(str, key)).encode()).digest()
     return options[int.from_bytes(digest[:4]) % len(options)]
 
@@ -37,7 +37,7 @@ def _copy_list(colour: str, thing: str, shelf: int) -> str:
     rows = [f"- {colour} {thing}, shelf {shelf}"]
     for row in range(1, 8):
         key = (colour, thing, shelf, row)
-        rows.append(f"- {_pick(w.COLOURS, *key)} {_pick(w.THINGS, *key, 1)}, shelf {shelf + row}")
+        rows.append(f"- {pick(w.COLOURS, *key)} {pick(w.THINGS, *key, 1)}, shelf {shelf + row}")
     return "Repeat this list exactly, with no other words:\n" + "\n".join(rows)
 
 
@@ -51,13 +51,13 @@ def _report(place: str, thing: str, number: int) -> str:
     sections = [f"Report {number} on the {thing} project at the {place}"]
     for heading in w.HEADINGS:
         key = (place, thing, number, heading)
-        order = sorted(w.SENTENCES, key=lambda sentence: str(_pick(range(10**9), *key, sentence)))
+        order = sorted(w.SENTENCES, key=lambda sentence: str(pick(range(10**9), *key, sentence)))
         sentences = [
             sentence.format(
-                role=_pick(w.ROLES, *key, sentence),
-                thing=_pick(w.THINGS, *key, sentence, 1),
-                month=_pick(w.MONTHS, *key, sentence, 2),
-                count=_pick(range(3, 90), *key, sentence, 3),
+                role=pick(w.ROLES, *key, sentence),
+                thing=pick(w.THINGS, *key, sentence, 1),
+                month=pick(w.MONTHS, *key, sentence, 2),
+                count=pick(range(3, 90), *key, sentence, 3),
                 place=place,
             )
             for sentence in order[:7]

@@ -9,7 +9,9 @@ def quoted(*values: object) -> str:
 
 
 class Notes:
-    def __init__(self) -> None:
+    def __init__(self, wanted: str = "") -> None:
+        # A pattern of the fields that are read only on request, and otherwise noted as ignored.
+        self.wanted = wanted
         # The row that is being read. A note is about it unless it names another place.
         self.place = ""
         self.ignored: set[str] = set()

@@ -14,6 +14,7 @@ from paircard_loadgen import InputError, Request
 from paircard_workloads.files import json_file, rules, table
 from paircard_workloads.files.notes import Notes
 from paircard_workloads.files.row import to_request
+from paircard_workloads.files.sessions import SESSION_FIELDS, STAND_IN, session_requests
 from paircard_workloads.files.text import decoded_text, numbered_lines, unpacked_bytes
 
 _TABLE = (".csv", ".tsv", ".tab")
@@ -33,14 +34,19 @@ class PromptFile:
     sha256: str
     notes: list[str]
 
+    @property
+    def has_stand_ins(self) -> bool:
+        return any(note.startswith(STAND_IN) for note in self.notes)
 
-def read_prompt_file(path: Path) -> PromptFile:
-    notes = Notes()
+
+def read_prompt_file(path: Path, sessions: bool = False, own_temperature: bool = False) -> PromptFile:
+    """With `sessions`, its rows are the turns of one conversation after another."""
+    notes = Notes("|".join([SESSION_FIELDS] * sessions + ["temperature"] * own_temperature))
     try:
         # A first pass keeps nothing, so that too many rows are refused before they take time and memory.
-        count = sum(1 for _ in itertools.islice(_rows(path, Notes()), rules.ROWS + 1))
+        count = sum(1 for _ in itertools.islice(_rows(path, Notes(notes.wanted)), rules.ROWS + 1))
         rules.check_limit(count, rules.ROWS, "rows")
-        return _collect(_rows(path, notes), notes)
+        return _collect((session_requests if sessions else _requests)(_rows(path, notes), notes), notes)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
 
@@ -74,17 +80,24 @@ def _rows(path: Path, notes: Notes) -> Iterator[tuple[str, Any]]:
     return ((f"line {at}", line) for at, line in numbered_lines(text) if line.strip())
 
 
-def _collect(found: Iterator[tuple[str, Any]], notes: Notes) -> PromptFile:
-    rows: list[Request] = []
-    places, seen, digest = [], set(), hashlib.sha256()
+def _requests(found: Iterator[tuple[str, Any]], notes: Notes) -> Iterator[tuple[str, Request]]:
+    count = 0
     for notes.place, value in found:
         try:
-            row = to_request(value, len(rows), notes)
+            row = to_request(value, count, notes)
         except InputError as error:
             raise InputError(f"{notes.place}: {error}") from None
         if row is None:
             notes.add("A row with an empty prompt or no user turn was skipped")
-            continue
+        else:
+            count += 1
+            yield notes.place, row
+
+
+def _collect(requests: Iterator[tuple[str, Request]], notes: Notes) -> PromptFile:
+    rows: list[Request] = []
+    places, seen, digest = [], set(), hashlib.sha256()
+    for notes.place, row in requests:
         prompt = hashlib.sha256(encode([row.prompt, row.messages, row.extra], order="sorted")).digest()
         if prompt in seen:
             notes.add("A duplicate of an earlier prompt is kept, and may hit the server's prefix cache")
@@ -92,6 +105,8 @@ def _collect(found: Iterator[tuple[str, Any]], notes: Notes) -> PromptFile:
             notes.add("Spaces before or after a prompt are sent with it")
         seen.add(prompt)
         digest.update(prompt + encode([row.kind, row.max_tokens, row.stop]))
+        if row.turn or row.temperature is not None:
+            digest.update(encode([row.turn, row.think_s, row.temperature]))
         rows.append(row)
         places.append(notes.place)
     if not rows:

@@ -9,11 +9,12 @@ from paircard_workloads.files.notes import Notes, quoted
 
 # Three zeros are left out: 1.000 and 1,000 are one in some countries and a thousand in others.
 _NUMBER = re.compile(r"\+?[0-9]{1,12}([.,](00?|0{4,}))?|[0-9](\.[0-9]+)?[eE]\+?0?[0-9]")
-_ASKING = ("user", "tool", "function")
+ASKING = ("user", "tool", "function")
+_FIRST_ONLY = "Only the first of 'turns' is sent; set sessions to play them all"
 _BOTS = dict.fromkeys(("gpt", "chatgpt", "bing", "bard", "model", "ai", "bot"), "assistant")
-_ROLES = {role: role for role in ("system", "developer", "assistant", *_ASKING)} | _BOTS | {"human": "user"}
+_ROLES = {role: role for role in ("system", "developer", "assistant", *ASKING)} | _BOTS | {"human": "user"}
 _KEPT = ("name", "tool_calls", "tool_call_id", "function_call", "reasoning", "reasoning_content")
-_TURN_KEYS = ("role", "from", "content", "value", *_KEPT)
+TURN_KEYS = ("role", "from", "content", "value", *_KEPT)
 
 
 def to_request(row: Any, index: int, notes: Notes) -> Request | None:
@@ -28,13 +29,30 @@ def to_request(row: Any, index: int, notes: Notes) -> Request | None:
         if messages[0]["role"] == "system":
             raise InputError("it has a system field and a system turn. Keep one.")
         prompt, messages = "", [{"role": "system", "content": _text(system, "system")}, *messages]
-    max_tokens, stop = _max_tokens(_take(fields, rules.MAX_TOKENS)), _stop(_take(fields, rules.STOP))
+    max_tokens, stop = output_limit(_take(fields, rules.MAX_TOKENS)), _stop(_take(fields, rules.STOP))
     label = fields.pop("kind" if "kind" in fields else "category", "")
     kind = (str(label) if isinstance(label, int) else _text(label, "kind")).strip() or "file"
+    temperature = _temperature(fields.pop("temperature", None))
     notes.ignored.update(fields)
     size = _sent_characters([prompt, kind, *(stop or ()), *(messages or ()), extra])
     rules.check_limit(size, rules.ROW_CHARACTERS, "characters")
-    return Request(index, "", kind, prompt, max_tokens, messages, stop, extra or None)
+    request = Request(
+        index, "", kind, prompt, max_tokens, messages, stop, extra or None, temperature=temperature
+    )
+    if (text := request.plain_text).startswith(rules.PLACEHOLDER) or f"\n{rules.PLACEHOLDER}" in text:
+        raise InputError("it is a data set's placeholder for a prompt. Run that set's script to fill it in.")
+    return request
+
+
+def _temperature(value: Any) -> float | None:
+    if value is not None and not re.fullmatch(r"[01]([.,][0-9]*)?|2([.,]0*)?|\.[0-9]+", str(value).strip()):
+        raise InputError(f"'temperature' is {quoted(value)}. Write 0 to 2, or nothing.")
+    return None if value is None else float(str(value).replace(",", "."))
+
+
+def role_of(turn: Any) -> str | None:
+    speaker = turn.get("role", turn.get("from")) if isinstance(turn, dict) else None
+    return _ROLES.get(str(speaker).strip().lower())
 
 
 def _fields(row: dict[str, Any], notes: Notes) -> dict[str, Any]:
@@ -73,13 +91,17 @@ def _prompt(fields: dict[str, Any], continued: bool, notes: Notes) -> tuple[str,
     value = fields.pop(name, "")
     if isinstance(value, str) and name in (*rules.CONVERSATION, "turns"):
         value = json_file.parse_json(value, f"'{name}'")
+    if value and isinstance(value, list) and all(isinstance(one, list) and one for one in value):
+        if len(value) > 1:
+            notes.add(_FIRST_ONLY)
+        value = value[0]
     if name not in rules.CONVERSATION and value and isinstance(value, list) and all(map(_is_part, value)):
         value = value if "role" in value[0] else [{"role": "user", "content": value}]
     if name in rules.CONVERSATION or (value and isinstance(value, list) and isinstance(value[0], dict)):
         return "", _conversation(value, continued, notes) or None
     if value and isinstance(value, list) and (name == "turns" or len(value) == 1):
         if len(value) > 1:
-            notes.add("Only the first of 'turns' is sent, since the others need its answer")
+            notes.add(_FIRST_ONLY)
         value = value[0]
     return _text(value, name), None
 
@@ -89,7 +111,7 @@ def _conversation(turns: Any, continued: bool, notes: Notes) -> list[dict[str, A
     if not isinstance(turns, list) or not all(isinstance(turn, dict) for turn in turns):
         raise InputError(f'{quoted(turns)} is not a conversation. Write [{{"role": ..., "content": ...}}].')
     messages = [_message(turn, number, notes) for number, turn in enumerate(turns, 1)]
-    asking = [at for at, message in enumerate(messages) if message["role"] in _ASKING]
+    asking = [at for at, message in enumerate(messages) if message["role"] in ASKING]
     if not any(messages[at]["content"] and str(messages[at]["content"]).strip() for at in asking):
         return []
     if continued or all(message["role"] != "assistant" for message in messages[asking[-1] :]):
@@ -102,10 +124,10 @@ def _message(turn: dict[str, Any], number: int, notes: Notes) -> dict[str, Any]:
     speaker, content = turn.get("role", turn.get("from")), turn.get("content", turn.get("value"))
     if (turn.get("from", speaker), turn.get("value", content)) != (speaker, content):
         raise InputError(f"turn {number} has both 'role' and 'from', or 'content' and 'value'. Keep one.")
-    if (role := _ROLES.get(str(speaker).strip().lower())) is None:
+    if (role := role_of(turn)) is None:
         raise InputError(f"turn {number} has the role {quoted(speaker)}. Use system, user or assistant.")
     kept = {key: turn[key] for key in _KEPT if turn.get(key) is not None}
-    notes.ignored.update(f"{key} of a turn" for key in turn if key not in _TURN_KEYS)
+    notes.ignored.update(f"{key} of a turn" for key in turn if key not in TURN_KEYS)
     has_parts = isinstance(content, list) and all(map(_is_part, content))
     calls = content is None and kept.keys() & {"tool_calls", "function_call"}
     if not (isinstance(content, str) or has_parts or calls):
@@ -117,7 +139,7 @@ def _is_part(part: Any) -> bool:
     return isinstance(part, dict) and type(part.get("text" if part.get("type") == "text" else "type")) is str
 
 
-def _max_tokens(value: Any) -> int:
+def output_limit(value: Any) -> int:
     number = _NUMBER.fullmatch(str(value).strip())
     count = float(number[0].replace(",", ".")) if number else 0.0
     if value is not None and not (count.is_integer() and 1 <= count <= 10_000_000):

@@ -7,7 +7,7 @@ from paircard_loadgen import InputError
 from paircard_workloads.files.notes import Notes, quoted
 
 FILE_BYTES = 2 * 2**30
-ROWS = 2_000_000
+ROWS, TRACE_ROWS, TURNS = 2_000_000, 50_000_000, 2_000
 ROW_CHARACTERS = 32_000_000
 # Blank lines, empty lists and nulls compress to nothing, yet each takes time and memory to read.
 LINES = VALUES = 50_000_000
@@ -27,6 +27,12 @@ NESTED = ("tools", "functions", "response_format", "structured_outputs", "docume
 EXTRA = (*NESTED, *WORDS, *FLAGS, "suffix")
 SETTINGS = (*SYSTEM, *MAX_TOKENS, *STOP, *EXTRA)
 NAMES = (*SOURCES, *SETTINGS, "kind", "category", "context", "body", "url")
+_OTHER_USES = {
+    **dict.fromkeys(("conversation_id", "session_id", "prompt_0"), "To play conversations, set sessions."),
+    "input_length": "To play its arrival times and lengths, name it as a trace.",
+}
+# How a data set marks a text that it may not hand out.
+PLACEHOLDER = "FULL BENCHMARK DATA SHOULD BE FETCHED"
 _BY_LETTERS = {name.replace("_", ""): name for name in NAMES}
 
 
@@ -41,10 +47,15 @@ def known_fields(keys: list[str], notes: Notes, subject: str = "it") -> dict[str
     names = [name for key in keys if (name := field(key))]
     if len(set(names)) < len(names):
         raise InputError(f"{subject} has the field '{max(NAMES, key=names.count)}' twice. Remove one.")
-    if keys and set(names).isdisjoint((*SOURCES, "body")):
-        raise InputError(f"{subject} has no prompt among {quoted(*keys)}. Name one 'prompt' or 'messages'.")
-    notes.ignored.update(key for key in keys if not field(key))
-    return {key: name for key in keys if (name := field(key))}
+    plain = {key: key.strip().lower() for key in keys} if notes.wanted else {}
+    known = {key: name for key, name in plain.items() if name and re.fullmatch(notes.wanted, name)}
+    if keys and set(names).isdisjoint((*SOURCES, "body")) and not set(known.values()) - {"temperature"}:
+        other = next((remedy for key, remedy in _OTHER_USES.items() if key in keys), "")
+        remedy = other or "Name one 'prompt' or 'messages'."
+        raise InputError(f"{subject} has no prompt among {quoted(*keys)}. {remedy}")
+    known |= {key: name for key in keys if (name := field(key))}
+    notes.ignored.update(key for key in keys if key not in known)
+    return {key: known[key] for key in keys if key in known}
 
 
 def check_limit(count: int, limit: int, unit: str, subject: str = "it") -> None:

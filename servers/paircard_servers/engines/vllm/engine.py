@@ -53,6 +53,7 @@ _ENVIRONMENT = {
     "VLLM_LOGGING_LEVEL": "INFO",
 }
 _TEMPLATE_FIELDS = ("tools", "chat_template_kwargs", "add_generation_prompt", "continue_final_message")
+_CACHED = "--enable-prompt-tokens-details"
 _PER_REQUEST = "--per-request-spec-decode-metrics"
 
 
@@ -192,6 +193,10 @@ class Vllm(LaunchableEngine):
         reports = serving.speculation and Traits.of(installation).reports_acceptance_per_request
         if reports and option(serving.args, _PER_REQUEST) is None:
             serving = serving._replace(args=[*serving.args, _PER_REQUEST, "summary"])
+        if serving.counts_cached and not any(
+            _CACHED.lstrip("-") in a.replace("_", "-") for a in serving.args
+        ):
+            serving = serving._replace(args=[*serving.args, _CACHED])
         # `vllm serve` does not start in a build under another name. Its older module does.
         has_serve = installation.official and (installation.package / "entrypoints/cli/main.py").exists()
         module, first = ("cli.main", "serve") if has_serve else ("openai.api_server", "--model")

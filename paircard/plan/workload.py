@@ -1,0 +1,162 @@
+"""A workload as it is written, how those become the workloads that are played, and their prompts."""
+
+import math
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+import msgspec
+from msgspec import Meta
+from msgspec.structs import replace
+
+from paircard_loadgen import Api, Sampling
+from paircard_workloads import (
+    DEFAULT_MAX_TOKENS,
+    DIALOGUES,
+    SHORTEST,
+    WORKLOADS,
+    BuiltInFiller,
+    Documents,
+    FileSource,
+    FilledSource,
+    Filler,
+    Origin,
+    Prompts,
+    ProseSource,
+    Source,
+    Trace,
+    TraceSource,
+    read_trace,
+)
+
+Count = Annotated[int, Meta(ge=1, le=10**9)]
+RequestCount = Annotated[int, Meta(ge=1, le=10**12)]
+Positive = Annotated[float, Meta(gt=0)]
+Name = Annotated[str, Meta(min_length=1)]
+_Length = Annotated[int, Meta(ge=SHORTEST, le=10**7)]
+_Seconds = Annotated[float, Meta(ge=0, le=1e9)]
+MIX = "mix"
+# The keys of a workload that shape its prompts.
+PROMPT_SHAPE = ("prompt_tokens", "length_spread", "prefix_tokens", "prefixes")
+# A mix has one value of each, which any of its parts may give.
+OF_THE_MIX = ("requests", "decisive", "decisive_rates")
+
+
+class Workload(msgspec.Struct, frozen=True):
+    # By default the file's, or the trace's.
+    name: str = ""
+    max_tokens: Count | None = None
+    requests: RequestCount | list[RequestCount] | None = None
+    decisive: list[Count] | None = None
+    decisive_rates: list[Positive] | None = None
+    prompt_tokens: _Length | Annotated[list[_Length], Meta(min_length=1)] | None = None
+    length_spread: Annotated[float, Meta(ge=0, lt=1)] = 0.0
+    prefix_tokens: Annotated[int, Meta(ge=0, le=10**7)] = 0
+    prefixes: Count = 1
+    skip: Annotated[int, Meta(ge=0, le=10**9)] = 0
+    file: Name | None = None
+    weight: Annotated[float, Meta(ge=1e-9, le=1e12)] | None = None
+    sessions: bool = False
+    think_time: _Seconds | None = None
+    instruction: Name | None = None
+    public_kinds: bool = False
+    trace: Name | None = None
+    speed: Annotated[float, Meta(ge=1e-4, le=1e6)] = 1.0
+    trace_start: _Seconds = 0.0
+    trace_seconds: Annotated[float, Meta(gt=0, le=1e9)] | None = None
+    # The trace's mean rate at that speed. It is filled in when the trace is read.
+    trace_rate: Positive | None = None
+
+    @property
+    def length(self) -> int | None:
+        """Of its prompts, or of the longest."""
+        return max(self.prompt_tokens) if isinstance(self.prompt_tokens, list) else self.prompt_tokens
+
+    @property
+    def is_dialogue(self) -> bool:
+        """Whether it is one of the built-in conversations."""
+        return self.name in DIALOGUES and not (self.file or self.prompt_tokens or self.trace)
+
+    @property
+    def has_sessions(self) -> bool:
+        return self.sessions or self.is_dialogue
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether it is one sequence of prompts that are sent as they come, each by itself."""
+        filled = self.prompt_tokens and (self.file or self.name in WORKLOADS)
+        several = self.weight or isinstance(self.prompt_tokens, list)
+        return not (filled or several or self.has_sessions or self.trace or self.public_kinds)
+
+    @property
+    def answer_tokens(self) -> int:
+        built_in = self.name in WORKLOADS and not self.file
+        return self.max_tokens or (WORKLOADS[self.name].max_tokens if built_in else DEFAULT_MAX_TOKENS)
+
+    def read_trace(self, base: Path) -> Trace:
+        rows = self.requests if isinstance(self.requests, int) else None
+        return read_trace(
+            base / Path(self.trace or "").expanduser(), self.trace_start, self.trace_seconds, rows
+        )
+
+    def with_trace_read(self, base: Path) -> Self:
+        if not self.trace:
+            return self
+        trace = self.read_trace(base)
+        rate = float(f"{(len(trace) - 1) / trace.seconds[-1] * self.speed:.4g}")
+        longest = min(max(trace.output_tokens), self.max_tokens or math.inf)
+        return replace(self, trace_rate=rate, requests=len(trace), max_tokens=int(longest))
+
+    def prompts(self, name: str, base: Path, sampling: Sampling, api: Api, shuffled: bool) -> Prompts:
+        """`base` is the folder in which relative paths begin."""
+        file, origins = None, list[Origin]()
+        if self.file:
+            path = base / Path(self.file).expanduser()
+            file = FileSource.read(path, api, shuffled, self.sessions, sampling.row_temperature)
+            origins.append(Origin(file.name, file.content.sha256, file.content.notes, file.distinct))
+        source: Source
+        if self.trace:
+            trace = self.read_trace(base)
+            filler = self._filler(file, min(max(trace.prompt_tokens), self.length or math.inf))
+            source = TraceSource(trace, self.speed, filler, self.length, self.max_tokens)
+            origins.append(Origin(trace.name, trace.sha256, trace.notes, len(trace)))
+        elif isinstance(self.prompt_tokens, int) and not (file or self.name in WORKLOADS):
+            source = ProseSource(self.prompt_tokens, self.length_spread)
+        elif self.length:
+            filler = self._filler(file, self.length * (1 + self.length_spread))
+            source = FilledSource(filler, self.length, self.length_spread)
+        else:
+            source = file or DIALOGUES.get(self.name) or WORKLOADS[self.name]
+        shape = (self.length_spread, self.prefix_tokens, self.prefixes, self.skip, self.think_time)
+        return Prompts(
+            name, sampling.seed, self.answer_tokens, source, *shape, tuple(origins), not self.public_kinds
+        )
+
+    def _filler(self, file: FileSource | None, longest: float) -> Filler:
+        if file:
+            return Documents.of(file, math.ceil(longest), self.instruction)
+        return BuiltInFiller(WORKLOADS.get(self.name, WORKLOADS["long"]))
+
+    @property
+    def played_as(self) -> list[str]:
+        if isinstance(self.prompt_tokens, list):
+            return [f"{self.name}-{tokens}" for tokens in self.prompt_tokens]
+        return [MIX if self.weight else self.name]
+
+
+def played(written: Sequence[Workload]) -> Iterator[tuple[str, Workload]]:
+    """Those with a weight become one, and one with a list of lengths becomes one for each."""
+    parts = [workload for workload in written if workload.weight]
+    for workload in written:
+        if isinstance(workload.prompt_tokens, list):
+            for name, tokens in zip(workload.played_as, workload.prompt_tokens, strict=True):
+                yield name, replace(workload, prompt_tokens=[tokens])
+        elif not workload.weight:
+            yield workload.name, workload
+        elif workload is parts[0]:
+            shared: dict[str, Any] = {
+                key: next((value for part in parts if (value := getattr(part, key)) is not None), None)
+                for key in OF_THE_MIX
+            }
+            longest, sessions = max(p.answer_tokens for p in parts), any(p.has_sessions for p in parts)
+            yield MIX, Workload(MIX, longest, **shared, weight=1.0, sessions=sessions)

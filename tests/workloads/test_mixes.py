@@ -1,0 +1,124 @@
+"""Shares hold in every round, worker and cell."""
+
+import itertools
+import json
+from collections import Counter
+
+import pytest
+from helpers import write
+
+from paircard.plan import resolve_plan
+from paircard_loadgen import InputError, WorkerShare
+from paircard_workloads import Draw, Padding, cycle_of
+
+PAIR = {"target": {"model": "t"}, "speculation": {"method": "none"}}
+
+
+def planned(*workloads, base=None, **load):
+    return resolve_plan(PAIR | {"workload": list(workloads), "load": load}, base)
+
+
+def turns(plan, cell, first, base, share=None):
+    """One slot after another, and each as far as its tail."""
+    draw = Draw(plan.read_prompts(base)[cell.workload], first, first, plan.requests_per_round(cell))
+    draw = plan.dealt(draw, cell, timed=True)
+    schedule, share = plan.schedule(cell, 1, Padding(draw), draw=draw), share or WorkerShare()
+    chains = schedule.chains(share) if hasattr(schedule, "chains") else [schedule.turns(draw, share)]
+    return [list(itertools.takewhile(lambda t: t.part != "tail", filter(None, chain))) for chain in chains]
+
+
+def judged(chains):
+    return [turn.request for chain in chains for turn in chain if turn.part == "judged"]
+
+
+@pytest.mark.parametrize(
+    ("weights", "counts"), [((70, 20, 10), [7, 2, 1]), ((0.33, 0.67), [1, 2]), ((99, 1), [90, 1])]
+)
+def test_the_shortest_cycle(weights, counts):
+    assert list(map(cycle_of(weights).count, range(len(weights)))) == counts
+
+
+@pytest.mark.parametrize("other", ["long", "agent"])
+def test_every_load_has_the_shares(tmp_path, other):
+    plan = planned({"name": "short", "weight": 7}, {"name": other, "weight": 1}, concurrency=[1, 8, 12])
+    for cell, first in itertools.product(plan.cells, (0, 3, 29)):
+        kinds = Counter(request.kind for request in judged(turns(plan, cell, first, tmp_path)))
+        assert (cell.workload, kinds["short"], kinds.total()) == (
+            "mix",
+            7 * kinds[other],
+            plan.requests_per_round(cell),
+        )
+
+
+@pytest.mark.parametrize("workers", [2, 3, 4])
+@pytest.mark.parametrize("other", ["long", "agent"])
+def test_every_worker_has_them(tmp_path, workers, other):
+    plan = planned(
+        {"name": "short", "weight": 7, "requests": 96}, {"name": other, "weight": 1}, concurrency=[12]
+    )
+    shares = [
+        judged(turns(plan, plan.cells[0], 5, tmp_path, WorkerShare(at, workers))) for at in range(workers)
+    ]
+    counts = [sum(request.kind == other for request in own) for own in shares]
+    # A conversation stays with its slot, which can move a request to another worker.
+    assert counts == pytest.approx([12 // workers] * workers, abs=int(other == "agent"))
+    assert sorted(request.id for own in shares for request in own) == list(range(5, 101))
+
+
+def test_a_files_kinds_are_spread_evenly(tmp_path):
+    rows = [{"prompt": f"{kind} {at}", "category": kind} for kind in "aaab" for at in range(25)]
+    write(tmp_path / "f.jsonl", "\n".join(map(json.dumps, rows)))
+    order = list(Draw(planned({"file": "f.jsonl"}).read_prompts(tmp_path)["f"], 0, 0, 100))
+    assert sorted(request.prompt for request in order) == sorted(row["prompt"] for row in rows)
+    assert {sum(r.kind == "b" for r in order[at : at + 8]) for at in range(92)} == {2}
+
+
+def test_a_steady_round_of_any_size_meets_every_turn_as_often_and_finds_its_history_sent(tmp_path):
+    rows = [{"turns": [f"{length} {at}" for at in range(length)]} for length in (1, 9)]
+    write(tmp_path / "f.jsonl", "\n".join(map(json.dumps, rows)))
+    plan, seen = planned({"file": "f.jsonl", "sessions": True, "requests": 3}, concurrency=[3]), Counter()
+    for first in range(0, 900, 3):
+        chains = turns(plan, plan.cells[0], first, tmp_path)
+        seen.update(request.turn for request in judged(chains))
+        for earlier, later in (
+            pair for chain in chains for pair in itertools.pairwise(t.request for t in chain)
+        ):
+            follows = later.messages[:-2] == earlier.messages and later.cache == earlier.cache
+            assert later.turn == 1 or follows
+        assert len({turn.request.cache for chain in chains for turn in chain[-1:]}) == 3
+    assert [seen[turn] / 900 for turn in range(1, 10)] == pytest.approx([0.2] + [0.1] * 8, abs=0.035)
+
+
+def test_long_prompts_are_cut_from_documents_that_are_long_enough(tmp_path):
+    text = [" ".join(f"w{chr(97 + at % 26)}{chr(97 + row)}" for at in range(100)) for row in range(26)]
+    write(tmp_path / "f.txt", "\n".join(text))
+    plan = planned({"file": "f.txt", "prompt_tokens": [100, 1000], "instruction": "Why?"})
+    prompts = plan.read_prompts(tmp_path)
+    for name, tokens in {"f-100": 100, "f-1000": 1000}.items():
+        passage, _, task = prompts[name].request(3, 0).prompt.rpartition("\n\n")
+        assert (passage.strip() in "\n\n".join(text * 2), task) == (True, "Why?")
+        assert len(passage.split()) == pytest.approx(tokens, rel=0.05)
+    with pytest.raises(InputError, match="would repeat them"):
+        planned({"file": "f.txt", "prompt_tokens": 5000}).read_prompts(tmp_path)
+
+
+MIXED = {"name": "short", "weight": 1}
+
+
+@pytest.mark.parametrize(
+    ("workloads", "load", "words"),
+    [
+        ([MIXED], {}, "two workloads or more"),
+        ([MIXED, {"name": "long", "weight": 1e6}], {}, "too small"),
+        ([MIXED | {"requests": 4}, {"name": "long", "weight": 1, "requests": 8}], {}, "whole mix's"),
+        ([MIXED, {"name": "long", "weight": 1}, {"file": "mix.txt"}], {}, "'mix' is there twice"),
+        ([MIXED, {"prompt_tokens": [99], "weight": 1}], {}, "one number in a mix"),
+        ([{"name": "chat"}], {"rate": [1]}, "cannot pace conversations"),
+        ([{"name": "short", "sessions": True}], {}, "needs a file"),
+        ([{"name": "short", "speed": 2}], {}, "needs workload.0..trace"),
+        ([{"trace": "t", "trace_rate": 2}], {}, "follows from the trace"),
+    ],
+)
+def test_settings_that_do_not_go_together(tmp_path, workloads, load, words):
+    with pytest.raises(InputError, match=words):
+        planned(*workloads, base=tmp_path, **load)
