@@ -1,9 +1,10 @@
-"""Fuzz the reader of prompt files: it may give sendable rows or an InputError, and nothing else.
+"""Fuzz the readers of prompts, sessions and traces: each gives sendable rows or an InputError, nothing else.
 
 pip install atheris
 python fuzz/prompt_file.py -max_total_time=600
 """
 
+import functools
 import gzip
 import io
 import subprocess
@@ -21,6 +22,7 @@ with atheris.instrument_imports(include=["paircard_workloads"]):
     from paircard_loadgen import InputError
     from paircard_workloads.files.reader import read_prompt_file
     from paircard_workloads.files.rules import NAMES
+    from paircard_workloads.files.trace import _stretch, read_trace
 
 SAMPLES = Path(__file__).parents[1] / "tests" / "data" / "prompts"
 # An input's first byte picks the extension.
@@ -38,6 +40,8 @@ WORDS = (
     "[]",
     "{}",
     r"\\ud83d",
+    *("session_id", "turn", "delay", "tool_results", "prompt_0", "prefix", "temperature"),
+    *("timestamp", "input_length", "output_length", "hash_ids"),
 )
 
 
@@ -55,6 +59,21 @@ def seed(corpus: Path) -> None:
         (".csv", "prompt\r\né\r\n".encode("utf-16")),
         (".txt", "a\nb\n".encode("utf-16-be")),
         (".txt", gzip.compress(b"a\nb\n", mtime=0)),
+        (".jsonl", b'{"session_id":1,"turns":[{"text":"a"},{"text":"b","delay":5}],"temperature":0.5}\n'),
+        (".jsonl", b'{"prefix":"a","prompt_0":"b","output_tokens_count_0":3,"prompt_1":"c"}\n'),
+        (
+            ".jsonl",
+            b'{"conversation_id":"a","turn":1,"role":"user","content":"b","tools":[{}]}\n'
+            b'{"conversation_id":"a","turn":2,"role":"assistant","tool_calls":[{"id":"c"}]}\n'
+            b'{"conversation_id":"a","turn":3,"role":"tool","tool_results":[{"content":"d"}]}\n',
+        ),
+        (
+            ".jsonl",
+            b'{"timestamp":0,"input_length":9,"output_length":2,"hash_ids":[0]}\n'
+            b'{"timestamp":7,"input_length":9,"output_length":2,"hash_ids":[1]}\n',
+        ),
+        (".csv", b"Timestamp,Request tokens,Response tokens\n1,2,3\n4,5,6\n"),
+        (".csv", b"TIMESTAMP,ContextTokens,GeneratedTokens\n2024-01-01 00:00,2,3\n2024-01-01 00:01,5,6\n"),
     ]
     for row in ({"prompt": "a", "max_tokens": 8}, {"messages": [{"role": "user", "content": "a"}]}):
         data = io.BytesIO()
@@ -67,16 +86,27 @@ def seed(corpus: Path) -> None:
 def check(folder: Path, data: bytes) -> None:
     path = folder / f"prompts{EXTENSIONS[sum(data[:1]) % len(EXTENSIONS)]}"
     path.write_bytes(data[1:])
-    try:
-        file = read_prompt_file(path)
-    except InputError as error:
-        assert str(error).startswith(str(path)) and str(error).isprintable()
-        return
+    for read in (check_prompts, functools.partial(check_prompts, sessions=True), check_trace):
+        try:
+            read(path)
+        except InputError as error:
+            assert str(error).startswith(str(path)) and str(error).isprintable()
+
+
+def check_prompts(path: Path, sessions: bool = False) -> None:
+    file = read_prompt_file(path, sessions, own_temperature=sessions)
     assert len(file.rows) == len(file.places) > 0
     assert all(note.isprintable() for note in file.notes)
     for at, row in enumerate(file.rows):
-        assert row.id == at and bool(row.prompt) != bool(row.messages)
+        assert (row.turn > 0 if sessions else row.id == at) and bool(row.prompt) != bool(row.messages)
         assert msgspec.json.decode(msgspec.json.encode(row), type=type(row)) == row
+
+
+def check_trace(path: Path) -> None:
+    _stretch.cache_clear()  # The file changes faster than its time of change does.
+    trace = read_trace(path, 0, None, None)
+    assert list(trace.seconds) == sorted(trace.seconds) and 0 == trace.seconds[0] < trace.seconds[-1] < 1e12
+    assert min(*trace.prompt_tokens, *trace.output_tokens) > 0
 
 
 def main() -> None:

@@ -24,6 +24,7 @@ from paircard.measure.launcher import Launcher, Running
 from paircard.measure.turns import DYING_S
 from paircard.plan import Attached, Plan
 from paircard_loadgen import (
+    DEFAULT_TIMEOUT_S,
     Endpoint,
     InputError,
     Load,
@@ -48,8 +49,8 @@ from paircard_servers import (
     snapshot,
 )
 
-# The first request after a sleep finds the server's caches cold, so it is not one of those measured.
-_WAKING = Request(0, "", "", "Count from one to twenty.", 8)
+# The first request after a sleep finds the caches cold, and the first after an overload meets a long step.
+_UNMEASURED = Request(0, "", "", "Count from one to twenty.", 8)
 _IDLE_POLLS, _IDLE_POLL_S = 30, 0.03
 
 
@@ -90,7 +91,11 @@ class LiveArm:
     def take_turn(self) -> None:
         """Where the arms have the GPU in turn, it is this one's from now on."""
         if _woken(self.running):
-            records_of(Load(self.endpoint, self.settings, [_WAKING]))
+            self.settle()
+
+    def settle(self, timeout_s: float = DEFAULT_TIMEOUT_S) -> None:
+        """Waits for one unmeasured reply, which comes only after what the server was still busy with."""
+        records_of(Load(self.endpoint, self.settings, [_UNMEASURED], timeout_s=timeout_s))
 
     @contextlib.contextmanager
     def watching(self, hangs_up: bool = False) -> Iterator[dict[str, Any]]:

@@ -149,6 +149,8 @@ class Harness:
                 timing = self.fleet.play(load, Sink(on_record, save_request))
         finally:
             self._count_tokens(place, uncounted)
+        if timing.overloaded:
+            arm.settle(self.traffic.load.timeout)
         if errors:
             fatal = errors[0] if phase == "warmup" and len(errors) == count else None
             arm.require_serving(fatal, self.traffic.load.private)
