@@ -97,9 +97,16 @@ def test_limits_delays_and_lengths_are_each_turns_own(read):
     assert (rows[1].messages[0], len(rows[2].plain_text.split())) == ({"role": "system", "content": "s"}, 100)
 
 
+@pytest.mark.parametrize("name", ["Session Id", "sessionId", "SESSION-ID"])
+def test_an_id_however_it_is_spelled(read, name):
+    assert [row.turn for row in read({name: 1, "text": "a"}, {name: 1, "text": "b"}).rows] == [1, 2]
+
+
 @pytest.mark.parametrize(
     ("rows", "options", "words"),
     [
+        ([LOG[0], LOG[1] | {"delay": "1.500"}], {}, "line 2: 'delay' is '1.500', which may be thousands"),
+        ([{"turns": [{"text": None}]}], {}, "line 1: one of its turns has no text"),
         ([{"role": "user", "content": "a"}], {}, "line 1: it is one message.*conversation_id"),
         ([LOG[0], LOG[1] | {"delay": -1}], {}, "line 2: 'delay' is '-1'"),
         ([LOG[0], LOG[1] | {"role": "narrator"}], {}, "begins at line 1: turn 2 has the role 'narrator'"),

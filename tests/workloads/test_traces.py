@@ -48,6 +48,7 @@ def rows_of(trace):
         AZURE.replace("\n", "\r\n").encode("utf-16"),
         BURST,
         BURST.encode("utf-8-sig"),
+        BURST.replace("2000", "2.00E+03").replace("600", "600.0"),
         "March\n\n" + BURST.replace(",", ";").replace(".", ",").replace("\n", ";\n") + ";;;\n",
     ],
 )

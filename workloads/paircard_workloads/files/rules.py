@@ -42,12 +42,18 @@ def field(name: str) -> str | None:
     return _BY_LETTERS.get(re.sub(r"[\s_\ufeff\u200b-]", "", name).lower()) if len(name) < 200 else None
 
 
+@functools.lru_cache(maxsize=256)
+def plain_name(name: str) -> str:
+    """'Session Id' and 'sessionId' are both 'session_id'."""
+    return re.sub(r"[\s-]+|(?<=[a-z])(?=[A-Z])", "_", name[:200].strip()).lower()
+
+
 def known_fields(keys: list[str], notes: Notes, subject: str = "it") -> dict[str, str]:
     """The field of each column or key that has one. The others are noted as ignored."""
     names = [name for key in keys if (name := field(key))]
     if len(set(names)) < len(names):
         raise InputError(f"{subject} has the field '{max(NAMES, key=names.count)}' twice. Remove one.")
-    plain = {key: key.strip().lower() for key in keys} if notes.wanted else {}
+    plain = {key: plain_name(key) for key in keys} if notes.wanted else {}
     known = {key: name for key, name in plain.items() if name and re.fullmatch(notes.wanted, name)}
     if keys and set(names).isdisjoint((*SOURCES, "body")) and not set(known.values()) - {"temperature"}:
         other = next((remedy for key, remedy in _OTHER_USES.items() if key in keys), "")

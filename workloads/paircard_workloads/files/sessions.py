@@ -124,7 +124,7 @@ def _by_conversation(found: Iterator[tuple[str, Any]]) -> Iterator[list[tuple[st
 def _named(row: dict[str, Any]) -> dict[str, Any]:
     """The fields that hold something. Those that are read here get their usual names."""
     kept = {key: value for key, value in row.items() if value not in (None, [], {}) and value == value}
-    names = {key: rules.field(key) or key.strip().lower() for key in kept}
+    names = {key: rules.field(key) or rules.plain_name(key) for key in kept}
     named = {names[key] if re.fullmatch(SESSION_FIELDS, names[key]) else key: kept[key] for key in kept}
     return {key: value for key, value in named.items() if value != "" or key == "content"}
 
@@ -138,7 +138,9 @@ def _pace(row: dict[str, Any]) -> tuple[float, int]:
     """The think time before a turn, and its output limit."""
     think_s = 0.0
     for name in _DELAYS.keys() & row.keys():
-        text = str(row.pop(name)).strip()
+        text = str(value := row.pop(name)).strip()
+        if name == "delay" and isinstance(value, str) and re.fullmatch(r"[1-9]\d{0,2}[.,]\d{3}", text):
+            raise InputError(f"'delay' is {quoted(text)}, which may be thousands of ms. Write whole ms.")
         if not re.fullmatch(r"[0-9]{1,9}(\.[0-9]*)?([eE]-[0-9]+)?", text):
             raise InputError(f"'{name}' is {quoted(text)}. Write a number that is not negative.")
         think_s = float(text) * _DELAYS[name]
@@ -190,4 +192,6 @@ def _turn(turn: Any) -> list[list[_Said]]:
     pace = _pace(turn := _named(turn))
     if (text := _pop(turn, rules.PROMPT)) is not None:
         return [[_Said({"role": turn.get("role", "user"), "content": text}, *pace)]]
+    if not role_of(turn):
+        raise InputError("one of its turns has no text. Give each a 'text', or a 'role' and 'content'.")
     return [[_Said(turn, *pace)]]

@@ -160,7 +160,7 @@ def _arrival(row: Any, notes: Notes) -> tuple[float, int, int, list[int]]:
         raise InputError(f"it has {quoted(*row) if fields else quoted(row)}. {_EXPECTED}{remedy}")
     if len(fields) > 3 + ("hashids" in fields):
         notes.ignored.update(k for k in row if _letters(k) not in (prompt, output, "timestamp", "hashids"))
-    time = _value(fields["timestamp"], "a number, or a date and time", lambda value: _seconds(value, unit))
+    time = _value(fields["timestamp"], "a number or YYYY-MM-DD hh:mm:ss", lambda value: _seconds(value, unit))
     lengths = [_value(fields[name], f"0 to {_MOST_TOKENS} tokens", _tokens) for name in (prompt, output)]
     return time, lengths[0], lengths[1], _value(fields.get("hashids") or [], "a list of whole numbers", _ids)
 
@@ -184,15 +184,24 @@ def _seconds(value: Any, unit: float) -> float:
 
 
 def _tokens(value: Any) -> int:
-    count = value if type(value) is int else int(re.sub(r"[.,]00?$", "", str(value).strip()))
-    if not 0 <= count <= _MOST_TOKENS:
+    if not 0 <= (count := _whole(value)) <= _MOST_TOKENS:
         raise ValueError
     return count
+
+
+def _whole(value: Any) -> int:
+    """64, 64.0 or 6.4E+01, but not 1.000."""
+    if type(value) is int:
+        return value
+    text = str(value).strip()
+    if re.fullmatch(r"\d(\.\d+)?[eE]\+?\d\d?", text) and float(text).is_integer():
+        return int(float(text))
+    return int(re.sub(r"[.,]00?$", "", text))
 
 
 def _ids(value: Any) -> list[int]:
     """Folded to 32 bits. Two that then meet would also need all their earlier blocks in common to matter."""
     ids = json.loads(value) if isinstance(value, str) else value
-    if not isinstance(ids, list) or set(map(type, ids)) - {int}:
+    if not isinstance(ids, list):
         raise ValueError
-    return [one % (2**32 - 5) for one in ids]
+    return [_whole(one) % (2**32 - 5) for one in ids]
