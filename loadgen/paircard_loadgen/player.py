@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+import itertools
 import math
 import time
 from collections import deque
@@ -85,7 +86,7 @@ class _Player:
         # When each slot that has been used came free again, oldest first.
         self._freed: deque[float] = deque()
         self._finished: deque[Ended] = deque()
-        # For each request in flight.
+        # For each request that is in flight, or is about to be.
         self._asked: dict[int, Asked] = {}
         self._connecting: set[asyncio.Task[None]] = set()
         self._over = asyncio.Event()
@@ -170,6 +171,8 @@ class _Player:
         while self._prepared or await self._await_turn():
             item = self._prepared.popleft()
             ready = self._origin + (item.due_s or 0.0)
+            if not self._cap and item.part == "judged":
+                self._announce_burst(item, ready)
             while perf_counter() < ready:
                 await self._pause(ready)
             while not (self._free or self._freed):
@@ -192,6 +195,18 @@ class _Player:
                 await asyncio.sleep(0)
                 self._save(leave=self._depth)
 
+    def _announce_burst(self, first: _Prepared, ready: float) -> None:
+        """Saving a long prompt takes longer than sending it. So those due together are saved beforehand."""
+        for item in itertools.chain([first], self._prepared):
+            if (item.due_s, item.part) != (first.due_s, first.part) or perf_counter() >= ready:
+                break
+            self._announce(item)
+
+    def _announce(self, item: _Prepared) -> None:
+        if item.request.id not in self._asked:
+            self._sink.request(item.request)
+            self._asked[item.request.id] = item.asked
+
     async def _admitted(self, throttle: Throttler, deadline: float) -> None:
         admission = asyncio.ensure_future(throttle.acquire())
         admission.add_done_callback(lambda _: self._rouse())
@@ -206,8 +221,7 @@ class _Player:
         self._late_sum, self._late_max = self._late_sum + late, max(self._late_max, late)
         self._sent += 1
         self._in_flight += 1
-        self._sink.request(item.request)
-        self._asked[item.request.id] = item.asked
+        self._announce(item)
         due = None if item.due_s is None else round(item.due_s, 6)
         record = Record(item.request.id, 0.0, 0.0, due_s=due, worker=self._share.worker, part=item.part)
         if connection := self._pool.take():
