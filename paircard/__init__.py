@@ -6,11 +6,14 @@ The stable interface is the command line, the plan file, the result folder and t
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from paircard.api import Result, bench, load, run
-    from paircard_loadgen import InputError, MeasureError
+    from paircard.api import CheckResult, CompareResult, InputError, MeasureError, Result, TuneResult
+    from paircard.api import bench, check, compare, load, rejudge, run, tune
 
 __version__ = "0.1.0"
-__all__ = ["InputError", "MeasureError", "Result", "__version__", "bench", "load", "run"]
+__all__ = [
+    "CheckResult", "CompareResult", "InputError", "MeasureError", "Result", "TuneResult", "__version__",
+    "bench", "check", "compare", "load", "rejudge", "run", "tune",
+]  # fmt: skip
 
 
 def __getattr__(name: str) -> object:

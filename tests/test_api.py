@@ -9,7 +9,7 @@ import threading
 
 import psutil
 import pytest
-from helpers import DATA, PAIR, SMALL_LOAD, cli, lines, wait_for, write
+from helpers import DATA, PAIR, ROOT, SMALL_LOAD, checkpoint, cli, lines, read, wait_for, write
 
 import paircard
 from paircard_servers.process import free_port
@@ -26,6 +26,7 @@ def test_bench_inside_a_running_event_loop(tmp_path, simulate):
         [1, 12, 1],
         [2, 12, 1],
     ]
+    assert result.goodput_met is not False
     assert result.summary["bench"]["settings"]["sampling"]["stop"] == ["-x", "y,z"]
     timed = result.records[result.records.counted]
     assert (len(result.records), timed.prompt.nunique()) == (9, 8)
@@ -41,6 +42,48 @@ def test_run_returns_a_rejection_too(tmp_path, simulate):
     result = paircard.run(write(tmp_path / "plan.toml", text), tmp_path / "out", label="two simulators")
     assert (result.verdict, result.ratios.verdict.tolist()) == ("reject", ["reject"] * 2)
     assert (result.summary["label"], result.ratios.acceptance_rate.isna().all()) == ("two simulators", True)
+
+
+def test_check_and_tune(tmp_path, fake_engine):
+    checked = paircard.check(write(tmp_path / "plan.toml", PAIR + SMALL_LOAD))
+    assert (checked.ok, "requests" in checked.forecast) == (True, True)
+    checkpoint(tmp_path / "draft", tokens=("a", "c", "b"))
+    refused = paircard.check(tmp_path / "plan.toml")
+    assert (refused.ok, refused.forecast) == (False, None)
+    assert [one["code"] for one in refused.findings if one["status"] == "reject"] == ["vocab_mismatch"]
+    with pytest.raises(paircard.InputError, match="rounds"):
+        paircard.check(write(tmp_path / "wrong.toml", f"{PAIR}[load]\nrounds = 0"))
+    checkpoint(tmp_path / "draft")
+    plan = write(tmp_path / "plan.toml", f"{PAIR}{SMALL_LOAD}rounds = 2\nmax_rounds = 2")
+    tuned = paircard.tune(plan, tmp_path / "tuned")
+    assert tuned.tuning == read(tmp_path / "tuned" / "tune.json") and tuned.outcome in repr(tuned)
+    assert tuned.tuning["settings"][0]["status"] == "measured"
+
+
+def test_a_saved_tuning():
+    tuned = paircard.TuneResult(DATA / "format-1" / "tuning-method-2")
+    assert (tuned.outcome, tuned.confirmation.verdict) == ("deploy", "accept")
+    assert "--speculative-config" in tuned.command
+    with pytest.raises(paircard.InputError, match="holds no tuning"):
+        paircard.TuneResult(DATA / "format-1" / "pair")
+
+
+def test_rejudge_and_compare(tmp_path):
+    first = paircard.load(ROOT / "results" / "h100-smollm2-ngram")
+    only = {"workload.short.decisive": (1,), "workload.long.decisive": [], "criteria.max_p99_ttft_ms": None}
+    second = paircard.rejudge(first, tmp_path / "second", set=only)
+    assert (first.verdict, second.verdict) == ("reject", "accept")
+    with pytest.raises(paircard.InputError, match=r"criteria\.ttft_slack_ms"):
+        paircard.rejudge(first, tmp_path / "third", set=["criteria.ttft_slak_ms=5"])
+    found = paircard.compare(first, second, price=[1, 2], fail_on_regression=True, goodput={"ttft": 200})
+    assert (found.gate, "neither" in found.answer, len(found.comparison["within_limits"])) == (
+        "pass",
+        True,
+        8,
+    )
+    assert set(found.rows.ratios_latency_mean_ms_value.dropna()) == {1}
+    with pytest.raises(paircard.InputError, match="is not a result"):
+        paircard.compare(first, tmp_path / "missing")
 
 
 def test_errors_are_exceptions(tmp_path, simulate):

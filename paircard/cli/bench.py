@@ -5,27 +5,14 @@ Flags only read their words here. plan/flags.py resolves them to a load specific
 
 import os
 import re
+import sys
 from pathlib import Path
 from typing import Any
 
 import click
 
-from paircard.cli.ending import NOT_MEASURED, Failure, SafeCommand, show
-from paircard.cli.options import COUNT, OUT, PATH, Levels, hardware_options, worker_options
-
-_LIMIT_NAMES = {"ttft": "ttft_ms", "tpot": "tpot_ms", "latency": "latency_ms", "e2el": "latency_ms"}
-
-
-def _limits(_ctx: click.Context, _param: click.Parameter, texts: tuple[str, ...]) -> dict[str, float]:
-    found = {}
-    for part in re.findall(r"[^,\s]+", " ".join(texts).lower()):
-        pair = re.fullmatch(r"([a-z2]+)(?:_ms)?[:=](\d*\.?\d+)(?:ms)?", part)
-        if not pair or pair[1] not in _LIMIT_NAMES or not float(pair[2]):
-            raise click.BadParameter(f"'{part}' is no limit. Write ms, as in ttft:200,tpot:20,latency:2000.")
-        found[_LIMIT_NAMES[pair[1]]] = float(pair[2])
-    if texts and not found:
-        raise click.BadParameter("It is empty. Write ms, as in ttft:200,tpot:20,latency:2000.")
-    return found
+from paircard.cli.ending import DONE, INCONCLUSIVE, NOT_MEASURED, REJECTED, Failure, SafeCommand, show
+from paircard.cli.options import COUNT, OUT, PATH, Levels, hardware_options, limits_in_ms, worker_options
 
 
 def _mix(_ctx: click.Context, _param: click.Parameter, texts: tuple[str, ...]) -> dict[str, float] | None:
@@ -98,9 +85,12 @@ def _body(_ctx: click.Context, _param: click.Parameter, text: str | None) -> dic
 @click.option("--steady", is_flag=True, default=None, help="Keep the load on before and after the requests.")
 @click.option("--warmup", type=int, help="Untimed requests first.  [default: one for each slot]")
 @click.option("--timeout", default=600.0, metavar="SECONDS", help="For one whole request.")
-@click.option("--goodput", multiple=True, callback=_limits, metavar="LIMITS", help="In ms: ttft:200,tpot:20.")
+@click.option(
+    "--goodput", multiple=True, callback=limits_in_ms, metavar="LIMITS", help="In ms: ttft:200,tpot:20."
+)
 @click.option("--search", type=click.Choice(["concurrency", "rate"]), help="Find the highest within limits.")
 @click.option("--attainment", default=0.95, help="The share that must keep to them.")
+@click.option("--fail-on-goodput", is_flag=True, help="Exit 1 if a load misses that, 3 if it cannot tell.")
 @click.option("--search-max", default=1024.0, help="The highest load to try.")
 @click.option("--seed", default=0, help="For prompts, arrivals and sampling.")
 @click.option("--unseeded", is_flag=True, help="Send no seed to the server.")
@@ -116,6 +106,7 @@ def _body(_ctx: click.Context, _param: click.Parameter, text: str | None) -> dic
 @click.option("--tokenizer", metavar="ID|PATH", help="Counts output tokens where the server does not.")
 @click.option("--private", is_flag=True, help="Keep prompts and replies out of the result.")
 @click.option("--public-kinds", is_flag=True, help="With --private, keep the names of a file's kinds.")
+@click.option("--no-server-metrics", is_flag=True, help="Do not read the server's /metrics during a load.")
 @worker_options
 @hardware_options
 def bench(url: str, out: Path, **flags: Any) -> None:
@@ -125,17 +116,22 @@ def bench(url: str, out: Path, **flags: Any) -> None:
     from paircard.plan import resolve_flags
     from paircard.preflight import TokenCounter
     from paircard.report import Progress
+    from paircard.verdict import goodput_met
     from paircard_loadgen import Endpoint, fleet
 
     traffic, key = resolve_flags(flags), os.environ.get("OPENAI_API_KEY")
     endpoint = Endpoint(url, key, flags["header"], flags["ca_file"], flags["proxy"])
     counter = TokenCounter(flags["tokenizer"]) if flags["tokenizer"] else None
-    options = BenchOptions(flags["model"], Declared(flags["label"], flags["gpus"]), counter)
+    declared = Declared(flags["label"], flags["gpus"])
+    options = BenchOptions(flags["model"], declared, counter, not flags["no_server_metrics"])
     with Progress() as progress, fleet(flags["workers"], flags["ray"]) as workers:
         result = run_bench(endpoint, traffic, out, progress, workers, options)
     show(result, out)
-    if not any(cell.succeeded for cell in result.summary.cells):
+    gated, cells = flags["fail_on_goodput"], result.summary.cells
+    if not any(cell.succeeded or (gated and cell.overloaded) for cell in cells):
         raise Failure(f"No request succeeded. The errors are in {out}.", NOT_MEASURED)
+    if gated:
+        sys.exit({True: DONE, False: REJECTED, None: INCONCLUSIVE}[goodput_met(result.summary)])
 
 
 @click.command(cls=SafeCommand)

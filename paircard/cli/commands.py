@@ -21,9 +21,20 @@ from paircard.cli.ending import (
     SafeCommand,
     SafeGroup,
     say,
+    say_charts,
     show,
 )
-from paircard.cli.options import OUT, PATH, POSITIVE, SHARE, Finite, hardware_options, worker_options
+from paircard.cli.options import (
+    CHARTS,
+    COUNT,
+    OUT,
+    PATH,
+    POSITIVE,
+    SHARE,
+    Finite,
+    hardware_options,
+    worker_options,
+)
 
 if TYPE_CHECKING:
     from paircard.evidence import Folder
@@ -89,35 +100,27 @@ def init(path: Path, source: Path | None) -> None:
         if source
         else f"Name your models in it, then: paircard run {path} --out DIR"
     )
-    click.echo(f"Wrote {path}. {step}")
+    say(f"Wrote {path}. {step}")
 
 
 @main.command()
 @_PLAN
 def check(plan_path: Path) -> None:
     """Check a pair with no GPU and no weights."""
-    from paircard.measure import placement_here, plan_forecast
-    from paircard.plan import located, read_plan
-    from paircard.preflight import check
+    from paircard.measure import check_plan
     from paircard.report import Progress
 
-    plan, source = read_plan(plan_path)
-    with located(plan_path, source):
-        checked = check(plan, plan_path.parent, say=Progress().say)
+    checked, forecast = check_plan(plan_path, Progress().say)
     for role, pin in checked.pins.items():
         if pin.files:
             say(f"{role}: {pin.model}" + (f" at {pin.revision}" if pin.revision else ""))
             say("\n".join(f"  {digest[:16]}  {name}" for name, digest in pin.files.items()))
     for finding in checked.findings:
         say(f"{finding.status:<6} {finding.code}: {finding.message} {finding.remedy or ''}".rstrip())
-    if not (refused := any(finding.blocks for finding in checked.findings)):
-        say(plan_forecast(plan, placement_here(plan, checked)))
-    say(
-        "This pair cannot run as planned."
-        if refused
-        else "No fault found. `paircard run` measures its speed."
-    )
-    sys.exit(REJECTED if refused else DONE)
+    if forecast is None:
+        say("This pair cannot run as planned.")
+        sys.exit(REJECTED)
+    say(f"{forecast}\nNo fault found. `paircard run` measures its speed.")
 
 
 @main.command()
@@ -191,13 +194,22 @@ def _kind(folder: "Folder") -> "type[Derived]":
 
 @main.command()
 @_FOLDER
-def report(path: Path) -> None:
+@CHARTS
+def report(path: Path, charts: Path | None) -> None:
     """Render a result again, or close one whose run was killed."""
-    from paircard.evidence import locked
-    from paircard.result import report
+    from paircard.evidence import locked, require_apart, write_folder
+    from paircard.report import chart_files
+    from paircard.result import Analysis, report
 
+    if charts:
+        require_apart(charts, "--charts", [path])
     with locked(path) as folder:
-        show(report(folder, _kind(folder)), path)
+        show(result := report(folder, _kind(folder)), path)
+        if charts:
+            drawn = [result, *map(Analysis.of, result.inner_results(folder))]
+            files = chart_files([block for one in drawn for block in one.document(charts=True).blocks])
+            write_folder(charts, files)
+            say_charts(files, charts)
 
 
 @main.command()
@@ -234,6 +246,7 @@ def pack(path: Path) -> None:
 @click.option("--ttft-ms", type=Finite(0), default=8.0)
 @click.option("--step-ms", type=Finite(0), default=4.0, help="One decoding step of one request.")
 @click.option("--batch-cost", type=Finite(0), default=0.005, help="Of each further token, in steps.")
+@click.option("--max-batch", type=COUNT, help="Further requests wait in its queue.  [default: no limit]")
 @click.option("--draft-tokens", type=click.IntRange(0), default=0, help="0: no speculation.")
 @click.option("--draft-cost", type=Finite(0), default=0.2, help="Of one draft token, in steps.")
 @click.option("--acceptance", type=SHARE, default=0.8, help="Of each draft token in turn.")

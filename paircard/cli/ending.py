@@ -28,9 +28,17 @@ class Failure(click.ClickException):
 
 
 def say(text: str, error: bool = False) -> None:
-    from paircard.report import plain
+    from paircard.report import fitted
 
-    click.echo(plain(text), err=error)
+    click.echo(fitted(text, sys.stderr if error else sys.stdout), err=error)
+
+
+def say_charts(files: dict[str, bytes], folder: Path) -> None:
+    say(
+        f"Charts: {len(files) // 2}, as SVG and PNG, in {click.format_filename(folder)}"
+        if files
+        else "There is no chart: too few requests succeeded, or too few loads were played."
+    )
 
 
 class _Outlet(io.FileIO):

@@ -1,6 +1,7 @@
 """The types of flags, and the flags that several commands share."""
 
 import math
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
@@ -9,6 +10,7 @@ import click
 
 _Command = TypeVar("_Command", bound=Callable[..., None])
 PATH = click.Path(path_type=Path)
+_LIMIT_NAMES = {"ttft": "ttft_ms", "tpot": "tpot_ms", "latency": "latency_ms", "e2el": "latency_ms"}
 
 
 class Finite(click.FloatRange):
@@ -36,7 +38,23 @@ class Levels(click.types.StringParamType):
         return [self._each.convert(part.strip(), param, ctx) for part in str(value).split(",")]
 
 
+def limits_in_ms(_ctx: click.Context, _param: click.Parameter, texts: tuple[str, ...]) -> dict[str, float]:
+    found = {}
+    for part in re.findall(r"[^,\s]+", " ".join(texts).lower()):
+        pair = re.fullmatch(r"([a-z2]+)(?:_ms)?[:=](\d*\.?\d+)(?:ms)?", part)
+        if not pair or pair[1] not in _LIMIT_NAMES or not float(pair[2]):
+            raise click.BadParameter(f"'{part}' is no limit. Write ms, as in ttft:200,tpot:20,latency:2000.")
+        found[_LIMIT_NAMES[pair[1]]] = float(pair[2])
+    if texts and not found:
+        raise click.BadParameter("It is empty. Write ms, as in ttft:200,tpot:20,latency:2000.")
+    return found
+
+
 OUT = click.option("--out", type=PATH, required=True, help="A new or empty folder for the result.")
+
+CHARTS = click.option(
+    "--charts", type=PATH, metavar="DIR", help="A new or empty folder for every chart as SVG and PNG."
+)
 
 
 def worker_options(command: _Command) -> _Command:

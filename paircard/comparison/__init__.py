@@ -1,6 +1,6 @@
 """Results side by side: `paircard compare`."""
 
-from paircard.comparison.ratios import compare
+from paircard.comparison.answer import compare
 from paircard.comparison.reading import contenders
 from paircard.comparison.report import comparison_csv, comparison_document
 

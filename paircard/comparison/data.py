@@ -7,7 +7,7 @@ from typing import Literal
 import msgspec
 
 from paircard.evidence import Verdict
-from paircard.plan import Cell
+from paircard.plan import Cell, Limits
 from paircard.verdict import Estimate, Interval
 from paircard_servers import Hardware
 
@@ -15,10 +15,13 @@ from paircard_servers import Hardware
 JUDGED = {"latency_mean_ms": "mean latency", "ttft_p50_ms": "median TTFT", "tokens_per_s": "throughput"}
 # Every cell is asked for these, so that one that is not recorded is reported and never taken as equal.
 CONDITIONS = ("max_tokens", "sampling", "api", "model", "model revision", "tokenizer")
-ENDPOINT = "endpoint"
+ENDPOINT, SIMULATED_MARK = "endpoint", "SIMULATED"
+# A control or a lone draft is in the tables only.
+SHOWN_ARMS = (ENDPOINT, "baseline", "candidate")
 
 
 class ComparedFigures(msgspec.Struct, frozen=True):
+    # Under a rate, paircard's latency and TTFT count from the due time.
     latency_mean_ms: float | None = None
     ttft_p50_ms: float | None = None
     tokens_per_s: float | None = None
@@ -35,6 +38,9 @@ class OwnVerdict(msgspec.Struct, frozen=True):
     latency_speedup: Interval
     verdict: Verdict
     marks: list[str]
+    workload: str
+    concurrency: int | None
+    rate: float | None
 
 
 class Setup(msgspec.Struct, frozen=True):
@@ -78,6 +84,16 @@ class Measured:
     # Hashes of the prompts that were sent, and whether `conditions` say all about how they were drawn.
     prompts: frozenset[bytes] | None = None
     seeded: bool = False
+    # The share of its requests that kept to the comparison's limits, where that can be told.
+    within_limits: float | None = None
+
+    def marked(self, mark: str) -> bool:
+        return mark in self.marks
+
+    @property
+    def doubts(self) -> list[str]:
+        """Why its figures may not be the server's at that load. A simulated result says so elsewhere."""
+        return [mark for mark in self.marks if mark != SIMULATED_MARK]
 
     @property
     def failed(self) -> int:
@@ -95,6 +111,24 @@ class Measurements:
     cells: list[Measured]
     # The servers' effective settings, by arm and key.
     config: Mapping[str, str] = field(default_factory=dict)
+    # Those that its cells were held against.
+    limits: Limits | None = None
+
+
+class Contender(msgspec.Struct, frozen=True):
+    name: str
+    file: str
+    source: Measurements
+    price: float | None = None
+
+    def per_gpu(self, measured: Measured) -> float | None:
+        speed, gpus = measured.figures.tokens_per_s, self.source.setup.gpu_count
+        return speed / gpus if speed and gpus else None
+
+    def cost(self, measured: Measured) -> float | None:
+        """Of a million output tokens."""
+        speed = measured.figures.tokens_per_s
+        return self.price / (speed * 3600) * 1e6 if speed and self.price else None
 
 
 def encodable(text: str) -> str:

@@ -11,14 +11,22 @@ from typing import Any
 
 import msgspec
 
-from paircard.comparison.data import ComparedFigures, Measured, Measurements, OwnVerdict, Setup, encodable
-from paircard.comparison.foreign.reading import parse_foreign
-from paircard.comparison.ratios import Contender
-from paircard.comparison.statistics import blocks, noise, unit
+from paircard.comparison.data import (
+    SIMULATED_MARK,
+    ComparedFigures,
+    Contender,
+    Measured,
+    Measurements,
+    OwnVerdict,
+    Setup,
+    encodable,
+)
+from paircard.comparison.foreign.reading import read_foreign
+from paircard.comparison.statistics import noise
 from paircard.evidence import HEADER, BenchSetup, Evidence, Folder
-from paircard.figures import CellSummary, Summary, output_of
-from paircard.plan import DEFAULT_LAUNCH_ALLOWANCE, PROMPT_SHAPE, Cell, Traffic, Workload
-from paircard.report import plain
+from paircard.figures import CellSummary, MainFigures, Summary, blocks, output_of
+from paircard.plan import DEFAULT_LAUNCH_ALLOWANCE, PROMPT_SHAPE, Cell, Limits, Traffic, Workload
+from paircard.report import failed_gates, plain
 from paircard.result import Analysis, require_intact
 from paircard.verdict import REASONS, CellResult
 from paircard_loadgen import InputError
@@ -29,25 +37,26 @@ from paircard_workloads import WORKLOADS
 _LISTED_APART = ("system.gpus", "model.model", "model.tokenizer", "model.revision")
 
 
-def read_source(path: Path) -> Measurements:
+def read_source(path: Path, limits: Limits | None = None) -> Measurements:
     try:
         if path.is_file():
-            return parse_foreign(path.read_bytes(), str(path))
+            return read_foreign(path)
         folder = Folder(path)
         if not path.is_dir() or not folder.has(HEADER):
             raise InputError(
                 f"{path} is not a result: it is neither a file nor a folder with a {HEADER}. Name a folder "
                 "that --out wrote, or the JSON file that vllm bench serve, GuideLLM or AIPerf saved."
             )
-        return source_of(result=require_intact(folder, Analysis), evidence=folder.evidence())
+        return source_of(result=require_intact(folder, Analysis), evidence=folder.evidence(), limits=limits)
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check the path and its rights.") from None
 
 
-def source_of(evidence: Evidence, result: Analysis) -> Measurements:
-    summary, card = result.summary, result.card
+def source_of(evidence: Evidence, result: Analysis, limits: Limits | None = None) -> Measurements:
+    """With no limits given, it takes the result's own."""
+    summary, card, limits = result.summary, result.card, limits or result.summary.limits
     judged = {Cell.of(cell): cell for cell in card.cells} if card else {}
-    cells = [_measured(evidence, summary, cell, judged.get(Cell.of(cell))) for cell in summary.cells]
+    cells = [_measured(evidence, summary, cell, judged.get(Cell.of(cell)), limits) for cell in summary.cells]
     launched = card is not None and not evidence.plan.attached
     notes = []
     if summary.gpu_count is None and (listed := len(summary.hardware.gpus)):
@@ -69,6 +78,8 @@ def source_of(evidence: Evidence, result: Analysis) -> Measurements:
         engine = evidence.plan.engine
         words = [*(f"{key}={value}" for key, value in engine.env.items()), *engine.args]
         marks = {cell: [mark for m in cells if m.cell == cell for mark in m.marks] for cell in judged}
+        for cell, own in judged.items():
+            marks[cell] += map(_in_words, failed_gates(card, own))
         setup = msgspec.structs.replace(
             setup,
             gpu_utilisation=baseline.gpu_utilisation
@@ -80,7 +91,9 @@ def source_of(evidence: Evidence, result: Analysis) -> Measurements:
             placement=card.placement,
             verdict=card.verdict,
             verdicts=[
-                OwnVerdict(str(cell), own.latency_speedup, own.verdict, list(dict.fromkeys(marks[cell])))
+                OwnVerdict(
+                    str(cell), own.latency_speedup, own.verdict, list(dict.fromkeys(marks[cell])), *cell
+                )
                 for cell, own in judged.items()
             ],
         )
@@ -90,21 +103,23 @@ def source_of(evidence: Evidence, result: Analysis) -> Measurements:
         for key, value in (arm.config or {}).items()
         if key not in _LISTED_APART
     }
-    return Measurements(setup, cells, config)
+    return Measurements(setup, cells, config, limits)
 
 
-def _measured(evidence: Evidence, summary: Summary, own: CellSummary, judged: CellResult | None) -> Measured:
+def _measured(
+    evidence: Evidence, summary: Summary, own: CellSummary, judged: CellResult | None, limits: Limits | None
+) -> Measured:
     cell, allowance, traffic = Cell.of(own), DEFAULT_LAUNCH_ALLOWANCE, evidence.header.traffic
     counted = [
         load for load in evidence.counted_loads() if (load.place.arm, load.place.cell) == (own.arm, cell)
     ]
     loads, shape = [load.records for load in counted], traffic.workload_named(cell.workload)
     if summary.bench:
-        units = [block for records in loads for block in blocks(records)]
+        units = [block for load in counted for block in blocks(load.records, load.padding)]
         launches = [1] * len(units)
         conditions = _bench_conditions(summary.bench, cell, max(map(len, loads), default=0))
     else:
-        units = [unit(load.records, load.records, output_of(load).seconds) for load in counted]
+        units = [MainFigures.of(load.records, output_of(load).per_second) for load in counted]
         launches = [load.place.launch for load in counted]
         allowance = max(allowance, evidence.plan.criteria.launch_allowance)
         conditions = _pair_conditions(evidence, cell)
@@ -115,16 +130,15 @@ def _measured(evidence: Evidence, summary: Summary, own: CellSummary, judged: Ce
     built_in = {"prose"} if shape.prompt_tokens else {task.kind for task in tasks}
     files = evidence.header.prompts_sha256 or (summary.bench and summary.bench.prompts_sha256)
     texts = (msgspec.json.encode([r.prompt, r.messages, r.extra, r.stop, r.max_tokens]) for r in sent)
-    tokens = own.output_tokens
+    tokens, records = own.output_tokens, [record for load in loads for record in load]
+    kept = limits.kept_by(records) if limits and records else None
     return Measured(
         cell=cell,
         arm=own.arm,
         requests=own.requests,
         errors=own.errors,
         figures=ComparedFigures(
-            latency_mean_ms=own.latency_ms.mean,
-            ttft_p50_ms=own.ttft_ms.p50,
-            tokens_per_s=own.output_tokens_per_s,
+            *own.main,
             tpot_mean_ms=own.tpot_ms.mean,
             mean_prompt_tokens=own.mean_prompt_tokens,
             mean_output_tokens=tokens / own.succeeded if tokens and own.succeeded else None,
@@ -135,12 +149,13 @@ def _measured(evidence: Evidence, summary: Summary, own: CellSummary, judged: Ce
         noise=noise(units, launches, allowance),
         prompts=frozenset(hashlib.sha256(text).digest() for text in texts),
         seeded={request.kind for request in sent} <= built_in or not (shape.is_plain or files),
+        within_limits=None if kept is None else len(kept) / len(records),
     )
 
 
 def _marks(summary: Summary, own: CellSummary, judged: CellResult | None) -> Iterator[str]:
     marks = {
-        "SIMULATED": summary.simulated,
+        SIMULATED_MARK: summary.simulated,
         "partial": not summary.complete,
         "invalid": not own.valid,
         "overloaded": own.overloaded,
@@ -148,7 +163,11 @@ def _marks(summary: Summary, own: CellSummary, judged: CellResult | None) -> Ite
     }
     yield from (mark for mark, applies in marks.items() if applies)
     disturbed = (f.code for f in (judged.findings if judged else []) if REASONS[f.code] == "disturbance")
-    yield from (code.replace("gpu", "GPU").replace("_", " ") for code in disturbed)
+    yield from map(_in_words, disturbed)
+
+
+def _in_words(code: str) -> str:
+    return code.replace("gpu", "GPU").replace("client_", "client-").replace("_", " ")
 
 
 def _traffic_conditions(traffic: Traffic, cell: Cell, ceiling: float | None = None) -> dict[str, str | None]:
@@ -221,8 +240,10 @@ def _listed(settings: dict[str, Any]) -> str:
     return ", ".join(f"{key}={json.dumps(value, ensure_ascii=False)}" for key, value in settings.items())
 
 
-def contenders(paths: Sequence[Path], prices: list[float]) -> list[Contender]:
-    sources = list(map(read_source, paths))
+def contenders(paths: Sequence[Path], prices: Sequence[float], limits: Limits | None) -> list[Contender]:
+    """With no limits given, all are held against the reference's, if it has any."""
+    first = read_source(paths[0], limits)
+    sources = [first, *(read_source(path, first.limits) for path in paths[1:])]
     # No more of a path than tells the results apart, since a comparison is made to be passed on.
     whole = [Path(encodable(os.path.abspath(path))) for path in paths]
     shared = [path.name for path in set(whole)]

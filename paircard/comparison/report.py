@@ -1,30 +1,40 @@
 """A comparison as a document and as CSV."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from msgspec.structs import astuple
 
-from paircard.comparison.data import JUDGED, ComparedFigures
+from paircard.comparison.answer import Comparison
+from paircard.comparison.charts import Painter
+from paircard.comparison.data import JUDGED, ComparedFigures, Contender
+from paircard.comparison.gate import RegressionGate
 from paircard.comparison.matching import ConditionGap
-from paircard.comparison.ratios import Compared, Comparison, RegressionGate, Row
+from paircard.comparison.ratios import Compared, Row
 from paircard.report import Block, Bullets, Document, Heading, Paragraph, Table, figure, to_csv
 from paircard.verdict import Interval
 
 _UNRECORDED = "not recorded"
 _MOST_LISTED = 20
-_BUSY = 0.8
 
 
-def comparison_document(comparison: Comparison) -> Document:
-    results = comparison.results
+def comparison_document(comparison: Comparison, drawn: Sequence[Contender] = ()) -> Document:
+    """With the results that it was made from, it has the charts."""
+    results, painter = comparison.results, Painter(drawn, comparison)
     blocks = [
+        *_warnings(results),
+        *(Paragraph(text, strong=True) for text in comparison.answer),
+        *(_gate(comparison.gate, results) if comparison.gate else []),
+        *painter.trade_off(),
+        *painter.times(),
+        *painter.costs(),
+        *_within_limits(comparison),
+        *_verdicts([result for result in results if result.setup.verdict]),
+        *painter.gains(),
         *_comparability(results),
-        *(_gate(comparison.gate) if comparison.gate else []),
         *_setups(results),
         *_speed(comparison.rows),
         *_efficiency(comparison.rows),
-        *_verdicts([result for result in results if result.setup.verdict]),
     ]
     simulated = "SIMULATED " if any(result.setup.simulated for result in results) else ""
     return Document(f"{simulated}Comparison with {results[0].name} as the reference", blocks)
@@ -32,20 +42,24 @@ def comparison_document(comparison: Comparison) -> Document:
 
 def _comparability(results: list[Compared]) -> Iterator[Block]:
     first, *others = results
-    if not others:
-        yield Paragraph("There is one result, so nothing is compared.", strong=True)
+    yield from [Heading("Were they measured alike?")] if others else []
     for result in others:
         opening = {
             "yes": "is comparable with {}: workload, load, sampling, model and tokenizer are the same.",
             "unconfirmed": "is comparable with {} as far as recorded; some conditions cannot be checked.",
             "no": "is NOT comparable with {}: its ratios also show the differences below.",
         }[result.comparable or "no"]
-        yield Paragraph(f"{result.name} {opening.format(first.name)}", strong=True)
+        yield Paragraph(f"{result.name} {opening.format(first.name)}", strong=result.comparable == "no")
         if items := list(_conditions(result.differences, first.name, result.name)):
             yield Bullets(items)
-        if result.setup.evidence_sha256 and result.setup.evidence_sha256 == first.setup.evidence_sha256:
-            yield Paragraph("They are copies of one result, so their agreement shows nothing.")
+
+
+def _warnings(results: list[Compared]) -> Iterator[Block]:
+    first = results[0]
     for result in results:
+        digest = result.setup.evidence_sha256
+        if result is not first and digest and digest == first.setup.evidence_sha256:
+            yield Paragraph(f"{result.name} is a copy of {first.name}, so their agreement shows nothing.")
         if result.setup.simulated:
             yield Paragraph(
                 f"{result.name} is SIMULATED and says nothing about any real engine.", strong=True
@@ -73,7 +87,7 @@ def _some(items: list[str]) -> Bullets:
     return Bullets(items[:_MOST_LISTED] + ([f"And {more} more, in compare.json."] if more > 0 else []))
 
 
-def _gate(gate: RegressionGate) -> Iterator[Block]:
+def _gate(gate: RegressionGate, results: list[Compared]) -> Iterator[Block]:
     yield Heading("Regression gate")
     outcomes = {"pass": "No regression shown", "regression": "REGRESSION", "cannot tell": "Cannot tell"}
     yield Paragraph(f"{outcomes[gate.outcome]}, with a tolerance of {gate.tolerance * 100:g}%.", strong=True)
@@ -82,6 +96,8 @@ def _gate(gate: RegressionGate) -> Iterator[Block]:
     if gate.obstacles:
         yield Paragraph("Not judged:")
         yield _some(gate.obstacles)
+        if all(result.setup.simulated for result in results) and "SIMULATED" in "".join(gate.obstacles):
+            yield Paragraph("To try the gate on simulated results, add --rehearse.")
     if gate.doubts:
         yield Paragraph("Worse than the tolerance but within the noise; more requests or rounds may tell:")
         yield _some(gate.doubts)
@@ -126,13 +142,7 @@ def _setups(results: list[Compared]) -> Iterator[Block]:
     if settings:
         yield Paragraph("Effective engine settings that differ:")
         yield _some(settings)
-    notes = [f"{result.name}: {note}" for result in results for note in result.setup.notes]
-    if idle := [r.name for r in results if r.setup.gpu_utilisation and r.setup.gpu_utilisation < _BUSY]:
-        notes.append(
-            f"The GPU was busy for under {_BUSY:.0%} of the time in {', '.join(idle)}. The host may have set "
-            "the pace, so these ratios do not rank the GPUs."
-        )
-    if notes:
+    if notes := [f"{result.name}: {note}" for result in results for note in result.setup.notes]:
         yield Bullets(notes)
 
 
@@ -151,7 +161,35 @@ def _table(columns: list[str], rows: list[list[str]], optional: int) -> Table:
     """Leaves out those of the last `optional` columns that say nothing."""
     said = [any(row[at] not in ("", "unknown") for row in rows) for at in range(len(columns))]
     kept = [at for at in range(len(columns)) if said[at] or at < len(columns) - optional]
-    return Table([columns[at] for at in kept], [[row[at] for at in kept] for row in rows])
+    return Table([columns[at] for at in kept], [[row[at] for at in kept] for row in rows], keys=3)
+
+
+def _within_limits(comparison: Comparison) -> Iterator[Block]:
+    if not (limits := comparison.limits):
+        return
+    yield Heading(f"Throughput within {limits}")
+    lines = []
+    for best in sorted(comparison.within_limits, key=lambda best: (best.workload, -(best.tokens_per_s or 0))):
+        lines.append(
+            [
+                best.workload or "own prompts",
+                best.arm,
+                best.result,
+                best.load or ("none" if best.missed_at else "unknown"),
+                best.missed_at or ("none tested" if best.load else "unknown"),
+                figure(best.tokens_per_s) if best.load else "",
+                figure(best.tokens_per_s_per_gpu) if best.load else "",
+                figure(best.cost_per_million_output_tokens, ",.4f") if best.load else "",
+                str(best.not_judged or ""),
+            ]
+        )
+    figures = ["Best load", "Misses at", "Tokens/s", "Tokens/s per GPU", "Cost per million output tokens"]
+    yield _table(["Workload", "Arm", "Result", *figures, "Loads not judged"], lines, optional=3)
+    yield Paragraph(
+        f"The most that each gave at a tested load at which {limits.attainment * 100:g}% of requests kept to "
+        "the limits, best first. It has no interval. A server's true limit lies between its best load and "
+        "the one that misses, so test loads between them before you rank by this."
+    )
 
 
 def _speed(rows: list[Row]) -> Iterator[Block]:
@@ -163,13 +201,22 @@ def _speed(rows: list[Row]) -> Iterator[Block]:
         for name in JUDGED:
             line += [figure(getattr(row.figures, name)), _interval(row.ratios[name]) if row.against else ""]
         lines.append([*line, _remarks(row)])
-    figures = ["Mean latency, ms", "Ratio", "Median TTFT, ms", "Ratio", "Tokens/s", "Ratio"]
+    figures = [
+        "Mean latency, ms",
+        "Latency ratio",
+        "Median TTFT, ms",
+        "TTFT ratio",
+        "Tokens/s",
+        "Tokens/s ratio",
+    ]
     yield _table(["Load", "Arm", "Result", *figures, "Marks"], lines, optional=1)
     yield Paragraph(
         "A ratio is the result over the reference: below 1 is better for times, above 1 for tokens/s. The "
         "runs are unpaired, and each 95% interval includes an allowance for launches. It does not cover how "
         "two machines of one kind differ, and a ratio is due to everything that differs above, not to the "
         "GPU alone."
+        + " Under a rate, paircard's times count from the due time."
+        * any(row.rate for row in rows)
     )
 
 
@@ -194,7 +241,7 @@ def _efficiency(rows: list[Row]) -> Iterator[Block]:
 def _verdicts(pairs: list[Compared]) -> Iterator[Block]:
     if not pairs:
         return
-    yield Heading("Each pair's own speed-up and verdict")
+    yield Heading("The gain from speculation")
     columns = [
         {own.load: ", ".join([_interval(own.latency_speedup), own.verdict, *own.marks]) for own in verdicts}
         for verdicts in (pair.setup.verdicts for pair in pairs)
@@ -202,7 +249,13 @@ def _verdicts(pairs: list[Compared]) -> Iterator[Block]:
     loads = dict.fromkeys(load for column in columns for load in column)
     rows = [[load, *(column.get(load, "not measured") for column in columns)] for load in loads]
     whole = [("SIMULATED " if pair.setup.simulated else "") + str(pair.setup.verdict) for pair in pairs]
-    yield Table(["Load", *(pair.name for pair in pairs)], [*rows, ["Whole card", *whole]])
+    setups = list(map(_setup, pairs))
+    about = [
+        [key, *(str(setup[key] or _UNRECORDED) for setup in setups)]
+        for key in ("GPU", "Engine version", "Speculation")
+        if len({setup[key] for setup in setups}) > 1
+    ]
+    yield Table(["", *(pair.name for pair in pairs)], [*about, *rows, ["Whole card", *whole]])
     yield Paragraph("Baseline latency over candidate latency, with the paired bounds of each card.")
 
 

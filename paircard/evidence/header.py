@@ -56,6 +56,9 @@ class BenchSetup(msgspec.Struct, frozen=True):
     steady: bool = False
     # As they were given, unless the fields above say all: for a mix, conversations, a trace or a map.
     workloads: list[Workload] = []
+    # The default number of requests is a multiple of this, so that a file's kinds have equal shares in each.
+    kinds_cycle: int = 1
+    server_metrics: bool = True
 
     @property
     def traffic(self) -> BenchTraffic:
@@ -74,7 +77,8 @@ class BenchSetup(msgspec.Struct, frozen=True):
             goodput=self.goodput,
         )
         traffic = replace(traffic, duration=self.duration_s, max_rate=self.max_rate, warmup=self.warmup)
-        if self.workloads or self.requests == list(map(traffic.requests, traffic.cells)):
+        usual = [traffic.requests(cell, kinds_cycle=self.kinds_cycle) for cell in traffic.cells]
+        if self.workloads or self.requests == usual:
             return traffic
         # Each cell's count is saved, and not the number that was asked for. That is the largest of them.
         return replace(

@@ -6,7 +6,7 @@ import os
 import shutil
 import tempfile
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -44,15 +44,24 @@ def write_file(path: Path, data: bytes | Iterable[bytes]) -> None:
 
 
 def write_json(path: Path, value: Any) -> None:
-    write_file(
-        path,
-        msgspec.json.format(msgspec.json.encode({"format": FORMAT} | msgspec.to_builtins(value))) + b"\n",
-    )
+    write_file(path, json_file(value))
+
+
+def json_file(value: Any) -> bytes:
+    return msgspec.json.format(msgspec.json.encode({"format": FORMAT} | msgspec.to_builtins(value))) + b"\n"
 
 
 def require_unused(path: Path, remedy: str = "Choose another --out") -> None:
     if path.exists() and (not path.is_dir() or any(entry.name != _STAGE for entry in path.iterdir())):
         raise InputError(f"{path} already exists, and a result is never overwritten. {remedy}.")
+
+
+def require_apart(path: Path, flag: str, results: Iterable[Path]) -> None:
+    """For a new folder that is made from results, which must stay as they are."""
+    for result in results:
+        if Path(os.path.realpath(path)).is_relative_to(os.path.realpath(result)):
+            raise InputError(f"{path} lies in {result}, which would then not verify. Choose another {flag}.")
+    require_unused(path, f"Choose another {flag}")
 
 
 @contextlib.contextmanager
@@ -91,6 +100,12 @@ def staged(path: Path) -> Iterator[Folder]:
                 entry.rename(path / entry.name)
         finally:
             shutil.rmtree(stage)
+
+
+def write_folder(path: Path, files: Mapping[str, bytes]) -> None:
+    with staged(path) as folder:
+        for name, data in files.items():
+            write_file(folder.path / name, data)
 
 
 class Store:

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from paircard.evidence.header import RunHeader
 from paircard.plan import Cell, Criteria, Plan
 from paircard_loadgen import Record, Request, Settings, Timing
-from paircard_servers import Config, Exchange, GpuUse, Hardware, Snapshot, StartupFacts
+from paircard_servers import Config, Exchange, GpuUse, Hardware, ServerState, Snapshot, StartupFacts
 
 # Only "timed" decides on speed. "answers" compares greedy outputs, "repeat" is the baseline's second go at
 # those, "samples" tests sampled ones, and "search" seeks the highest load within the limits. The requests
@@ -64,6 +64,8 @@ class Played(msgspec.Struct, frozen=True, tag="played"):
     after: Snapshot | None = None
     gpu: GpuUse | None = None
     compilations: list[str] | None = None
+    # A bench's readings of its server, in seconds from the load's start.
+    server: list[ServerState] = []
 
     @property
     def counter_rises(self) -> dict[str, int] | None:

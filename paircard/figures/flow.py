@@ -1,10 +1,12 @@
 """Figures that depend on when the requests of a load were in flight."""
 
+from bisect import bisect_left
 from collections.abc import Mapping, Sequence
 from statistics import fmean, median
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from paircard.evidence import CountedLoad
 from paircard.figures.measures import succeeded, total_tokens
@@ -35,24 +37,45 @@ def steady_window(records: Sequence[Record]) -> tuple[float, float] | None:
 
 
 def tokens_within(records: Sequence[Record], starts: Sequence[float], ends: Sequence[float]) -> float:
-    """The mean over some windows, given by their sorted starts and ends, of the tokens that arrived in each.
-
-    A reply's tokens after its first chunk are taken to be spread evenly over the later ones.
-    """
+    """The mean of the tokens that arrived in each window. The starts and the ends are sorted."""
     tokens, opening, closing = 0.0, np.array(starts), np.array(ends)
     for record in records:
-        first_ms = record.latency_ms if record.silent else record.ttft_ms
-        if first_ms is None or not record.output_tokens:
+        if (first := _first_output_s(record)) is None or not record.output_tokens:
             continue
-        first, chunks = record.sent_s + first_ms / 1e3, record.later_chunks
         if starts[-1] < first and record.ended_s <= ends[0]:
             tokens += record.output_tokens * len(starts)
         elif starts[0] < record.ended_s and first <= ends[-1]:
-            later = (record.tokens_after_first_chunk or 0) if chunks else 0
-            moments = first + np.array([0, *record.gaps_us], float).cumsum() / 1e6
+            moments, in_first, in_each_later = _chunks(record, first)
             windows = opening.searchsorted(moments) - closing.searchsorted(moments)
-            tokens += (record.output_tokens - later) * windows[0] + later / max(1, chunks) * windows[1:].sum()
+            tokens += in_first * windows[0] + in_each_later * windows[1:].sum()
     return float(tokens) / len(starts)
+
+
+def tokens_between(records: Sequence[Record], edges: Sequence[float]) -> list[float]:
+    """The tokens that arrived between each of the sorted times and the next."""
+    tokens, times = np.zeros(len(edges) + 1), np.array(edges)
+    for record in records:
+        if (first := _first_output_s(record)) is None or not record.output_tokens:
+            continue
+        if (span := bisect_left(edges, first)) == bisect_left(edges, record.ended_s):
+            tokens[span] += record.output_tokens
+        else:
+            moments, in_first, in_each_later = _chunks(record, first)
+            tokens[span] += in_first
+            tokens += in_each_later * np.bincount(times.searchsorted(moments[1:]), minlength=len(tokens))
+    return list(map(float, tokens[1:-1]))
+
+
+def _first_output_s(record: Record) -> float | None:
+    first_ms = record.latency_ms if record.silent else record.ttft_ms
+    return None if first_ms is None else record.sent_s + first_ms / 1e3
+
+
+def _chunks(record: Record, first_s: float) -> tuple[NDArray[np.float64], float, float]:
+    """When each arrived, the tokens of the first, and those of each later one, which are taken as equal."""
+    later = (record.tokens_after_first_chunk or 0) if record.later_chunks else 0
+    moments = first_s + np.array([0, *record.gaps_us], float).cumsum() / 1e6
+    return moments, (record.output_tokens or 0) - later, later / max(1, record.later_chunks)
 
 
 class Output(NamedTuple):

@@ -5,8 +5,10 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 
 import msgspec
+from msgspec.structs import replace
 
 from paircard.evidence import BenchSetup, CountedLoad, Evidence, TokensCounted
+from paircard.figures.blocks import Bounds, MainFigures, blocks, bounds_of
 from paircard.figures.capacity import Capacity, capacities
 from paircard.figures.client import ClientLoad, client_load
 from paircard.figures.flow import Output, output_of, peak_in_flight, steady_window, tokens_within
@@ -90,6 +92,22 @@ class CellSummary(msgspec.Struct, frozen=True):
     # Where there are several: by kind, which in a mix is the part, and by the turn of a conversation.
     kinds: list[GroupFigures] = []
     turns: list[GroupFigures] = []
+    # A bench's, by the names of MainFigures, where its load was long enough.
+    intervals: dict[str, Bounds] = {}
+
+    @property
+    def times(self) -> tuple[Spread, Spread]:
+        """TTFT and latency as a user meets them: under a rate, from the due time."""
+        due = self.arrivals
+        return (due.ttft_from_due_ms, due.latency_from_due_ms) if due else (self.ttft_ms, self.latency_ms)
+
+    @property
+    def load_not_reached(self) -> bool:
+        return not (self.rate or self.turns) and self.peak_in_flight < (self.concurrency or 0)
+
+    @property
+    def main(self) -> MainFigures:
+        return MainFigures(self.times[1].mean, self.times[0].p50, self.output_tokens_per_s)
 
 
 class Summary(msgspec.Struct, frozen=True):
@@ -216,6 +234,12 @@ def make_summary(evidence: Evidence, evidence_sha256: str, complete: bool) -> Su
         groups.setdefault((load.place.cell, load.place.arm), []).append(load)
     counted = Counter({e.place: len(e.tokens) for e in evidence.journal if isinstance(e, TokensCounted)})
     limits = header.traffic.goodput
+
+    def figures(loads: list[CountedLoad]) -> CellSummary:
+        cell = summarise(loads, limits, sum(counted[one.place] for one in loads), evidence.requests)
+        parts = list(blocks(loads[-1].records, loads[-1].padding)) if header.bench else []
+        return replace(cell, intervals=bounds_of(cell.main, parts))
+
     return Summary(
         method=header.method,
         simulated=evidence.simulated,
@@ -227,9 +251,5 @@ def make_summary(evidence: Evidence, evidence_sha256: str, complete: bool) -> Su
         bench=header.bench,
         limits=limits,
         capacity=capacities(evidence),
-        cells=[
-            summarise(loads, limits, sum(counted[one.place] for one in loads), evidence.requests)
-            for loads in groups.values()
-            if loads
-        ],
+        cells=[figures(loads) for loads in groups.values() if loads],
     )

@@ -40,6 +40,7 @@ from paircard_loadgen import (
 from paircard_servers import (
     LAUNCHED,
     GpuWatch,
+    ServerWatch,
     Snapshot,
     effective_config,
     engine_version,
@@ -87,6 +88,8 @@ class LiveArm:
     running: Running | None = None
     # A pair's arms are watched and must keep serving. A bench's endpoint only gets its load.
     watched: bool = True
+    # Whether its queue and its KV use are read during a load.
+    gauged: bool = False
 
     def take_turn(self) -> None:
         """Where the arms have the GPU in turn, it is this one's from now on."""
@@ -106,6 +109,10 @@ class LiveArm:
             with GpuWatch(running.gpus, running.own_pids, running.launch_pids) as watch:
                 yield seen
             seen |= {"gpu": watch.use, "compilations": LAUNCHED.compilations(running.process.log(log_start))}
+        elif self.gauged:
+            with ServerWatch(self.endpoint) as gauges:
+                yield seen
+            seen["server"] = gauges.states
         else:
             yield seen
         seen["after"] = (self._once_idle() if hangs_up else snapshot(self.endpoint)) if self.watched else None

@@ -31,6 +31,7 @@ class BenchOptions(NamedTuple):
     model: str | None = None
     declared: Declared = Declared()
     counter: TokenCounter | None = None
+    server_metrics: bool = True
 
 
 def run_bench(
@@ -51,7 +52,8 @@ def run_bench(
     for part in prompts.parts:
         require_fit(endpoint, arm.settings, part, traffic.load.timeout, traffic.load.private)
     config = effective_config(endpoint) or {}
-    setup = _setup(arm, traffic, prompts, config, options.counter)
+    setup = _setup(arm, traffic, prompts, config, options)
+    arm.gauged = options.server_metrics and bool(setup.engine_version)
     for origin in (origin for part in prompts.parts for origin in part.origins):
         for note in origin.notes:
             progress.say(f"{origin.name}: {note}")
@@ -65,19 +67,19 @@ def run_bench(
     with new_result(out, RunHeader.new(bench=setup, declared=options.declared)) as store:
         store.begin_launch(Hardware(gpus=config.get("system.gpus", [])))
         harness = Harness(store, traffic, workloads, fleet, progress, options.counter)
-        return conduct(store, lambda: _play(harness, arm, traffic), Analysis)
+        return conduct(store, lambda: _play(harness, arm, traffic, setup.kinds_cycle), Analysis)
 
 
-def _play(harness: Harness, arm: LiveArm, traffic: BenchTraffic) -> Outcome:
+def _play(harness: Harness, arm: LiveArm, traffic: BenchTraffic, cycle: int) -> Outcome:
     cell, count = traffic.warm_up
     if count:
         harness.progress.say(f"warm-up: {count} requests")
         harness.play_alone(arm, "warmup", cell, count)
     for cell in traffic.cells:
         if traffic.sought:
-            harness.search(arm, cell, traffic.requests)
+            harness.search(arm, cell, lambda probe: traffic.requests(probe, kinds_cycle=cycle))
             continue
-        requests = traffic.requests(cell, harness.prompts[cell.workload].source.turns_each)
+        requests = traffic.requests(cell, harness.prompts[cell.workload].source.turns_each, cycle)
         harness.progress.say(f"{cell}: {f'{requests} requests' if requests else f'{traffic.duration:g} s'}")
         harness.play_alone(arm, "timed", cell, requests)
     return "finished"
@@ -99,18 +101,19 @@ def _first_contact(endpoint: Endpoint, traffic: Traffic, model: str | None, prog
 
 
 def _setup(
-    arm: LiveArm, traffic: BenchTraffic, prompts: Prompts, config: Config, counter: TokenCounter | None
+    arm: LiveArm, traffic: BenchTraffic, prompts: Prompts, config: Config, options: BenchOptions
 ) -> BenchSetup:
     load, workload, cells, endpoint = traffic.load, traffic.workload[0], traffic.cells, arm.endpoint
     fields = dict.fromkeys(load.body, WITHHELD) if load.private else without_secrets(load.body)
     version, simulated = engine_version(endpoint)
+    cycle = prompts.file.cycle if prompts.file else 1
     return BenchSetup(
         url=endpoint.saved_url,
         settings=replace(arm.settings, extra=fields or None),
         workload=prompts.name,
         max_tokens=prompts.max_tokens,
         concurrency=[cell.concurrency for cell in cells],
-        requests=[traffic.requests(cell, prompts.source.turns_each) for cell in cells],
+        requests=[traffic.requests(cell, prompts.source.turns_each, cycle) for cell in cells],
         warmup=traffic.warm_up[1],
         engine_version=version,
         simulated=simulated,
@@ -128,7 +131,9 @@ def _setup(
         steady=bool(load.steady),
         header_names=endpoint.header_names,
         proxy=endpoint.proxy.url if endpoint.proxy else None,
-        counting_tokenizer=counter.name if counter else None,
+        counting_tokenizer=options.counter.name if options.counter else None,
+        kinds_cycle=cycle,
+        server_metrics=options.server_metrics,
         **{key: getattr(load, key) for key in ("timeout", "arrival", "burstiness", "private")},
         **{key: getattr(workload, key) for key in PROMPT_SHAPE if workload.is_plain},
     )

@@ -2,7 +2,9 @@
 
 import contextlib
 import dataclasses
+import math
 import secrets
+import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -128,7 +130,12 @@ class Harness:
         )
         tick = self.progress.counting(f"{phase}: {arm.name}, {cell}", count, seconds)
 
+        # The load's start on this process's clock. No record comes before its end, so the earliest is best.
+        began = math.inf
+
         def on_record(record: Record) -> None:
+            nonlocal began
+            began = min(began, time.monotonic() - record.ended_s)
             save(record)
             if record.error and arm.watched:
                 errors.append(replace(record, text="", gaps_us=[]))
@@ -156,6 +163,8 @@ class Harness:
             arm.require_serving(fatal, self.traffic.load.private)
         if lengths:
             self._answer_tokens.setdefault(cell, round(fmean(lengths)))
+        states = seen.pop("server", []) if began < math.inf else []
+        seen["server"] = [replace(state, at_s=round(state.at_s - began, 3)) for state in states]
         store.note(played := Played(place, timing, **seen))
         return played
 

@@ -106,6 +106,8 @@ def _flag_problems(flags: Mapping[str, Any], load: LoadTable) -> Iterator[Settin
         yield SettingError("burstiness", " is for --arrival bursty. Leave one out.")
     if search and not flags.get("goodput"):
         yield SettingError("search", " needs limits. Add --goodput, as in ttft:200,tpot:20.")
+    if flags.get("fail_on_goodput") and not flags.get("goodput"):
+        yield SettingError("fail_on_goodput", " needs limits. Add --goodput, as in ttft:200,tpot:20.")
     if search == "concurrency" and load.rate:
         yield SettingError("search", " concurrency sends at no fixed rate. Leave --rate out.")
     if search and max(len(load.rate), len(load.concurrency)) > 1:

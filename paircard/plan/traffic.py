@@ -193,7 +193,7 @@ class BenchTraffic(Traffic, frozen=True, kw_only=True):
         widest = max(self.load.concurrency, default=_WARM_UP_WITHOUT_CAP)
         return Cell(next(iter(self.played)), widest), max(2, widest) if self.warmup is None else self.warmup
 
-    def requests(self, cell: Cell, turns_each: float = 1) -> int | None:
+    def requests(self, cell: Cell, turns_each: float = 1, kinds_cycle: int = 1) -> int | None:
         """None: as many as the duration takes. By default a slot plays two whole conversations or more."""
         workload = self.played[cell.workload]
         given = cast(int | None, workload.requests)
@@ -203,4 +203,5 @@ class BenchTraffic(Traffic, frozen=True, kw_only=True):
         if self.duration or given:
             return given
         whole = 0 if self.load.steady or self.sought else math.ceil(2 * turns_each) * (cell.concurrency or 0)
-        return self.in_whole_cycles(cell, max(whole, self.usual_requests(cell, searching=True)))
+        count = max(whole, self.usual_requests(cell, searching=True))
+        return self.in_whole_cycles(cell, math.ceil(count / kinds_cycle) * kinds_cycle)

@@ -1,17 +1,19 @@
-"""A bench's report, and each arm's own figures as tables and as CSV."""
+"""A bench's report."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from paircard.evidence import BenchSetup
-from paircard.figures import Capacity, CellSummary, Spread, Summary
+from paircard.figures import Capacity, CellSummary, Summary, Timeline
 from paircard.plan import Cell
 from paircard.report.charts.data import Boxes, bench_doubts
 from paircard.report.charts.load import load_charts
+from paircard.report.charts.timeline import timeline_charts
 from paircard.report.command import bench_command
-from paircard.report.document import Block, Bullets, Code, Document, Heading, Paragraph, Table, figure
-from paircard.report.groups import LENGTHS, bench_part_blocks, lengths, turn_blocks
+from paircard.report.document import Block, Bullets, Code, Document, Heading, Paragraph, figure
+from paircard.report.groups import bench_part_blocks, p99_note, turn_blocks, unlike_loads
+from paircard.report.tables import figures_table, interval_blocks, load_tables
 from paircard.report.wording import PHRASES
-from paircard.verdict import client_facts
+from paircard.verdict import client_facts, goodput_met, load_meets
 from paircard_servers import recognise
 from paircard_workloads import WORKLOADS
 
@@ -29,64 +31,6 @@ def machine(summary: Summary) -> str:
     if declared := ", ".join(filter(None, said)):
         return f"{declared} (as declared{f'; observed: {seen}' if seen else ''})"
     return seen or "hardware that was not observed"
-
-
-def _load(cell: CellSummary, with_arm: bool) -> str:
-    return str(Cell.of(cell)) + (f", {cell.arm}" if with_arm else "")
-
-
-def _points(spread: Spread) -> str:
-    return f"{figure(spread.p50)} / {figure(spread.p99)}"
-
-
-def figures_table(cells: list[CellSummary], with_arm: bool) -> Table:
-    times = ["TTFT p50 / p99", "Latency mean / p99", "TPOT mean", "Chunk gap p50 / p99"]
-    rows = [
-        [
-            _load(cell, with_arm),
-            f"{cell.succeeded}/{cell.requests}",
-            figure(cell.output_tokens_per_s),
-            figure(cell.steady_tokens_per_s),
-            _points(cell.ttft_ms),
-            f"{figure(cell.latency_ms.mean)} / {figure(cell.latency_ms.p99)}",
-            figure(cell.tpot_ms.mean, ".2f"),
-            _points(cell.chunk_gap_ms),
-            lengths(cell),
-        ]
-        for cell in cells
-    ]
-    return Table(["Load", "OK", "Tokens/s", "Steady tokens/s", *times, LENGTHS], rows)
-
-
-def load_tables(summary: Summary, with_arm: bool) -> Iterator[Block]:
-    """ArrivalFigures and goodput, for the cells that have them."""
-    paced = [
-        [
-            _load(cell, with_arm),
-            figure(seen.achieved_per_s, ",.2f"),
-            str(cell.peak_in_flight),
-            f"{figure(seen.wait_ms.mean)} / {figure(seen.max_wait_ms)}",
-            *map(_points, (seen.ttft_from_due_ms, seen.latency_from_due_ms)),
-        ]
-        for cell in summary.cells
-        if (seen := cell.arrivals)
-    ]
-    if paced:
-        times = ["Wait in the client, mean / max", "TTFT from due, p50 / p99", "Latency from due, p50 / p99"]
-        yield Table(["Load", "Sent/s", "Most in flight", *times], paced)
-    if summary.limits:
-        rows = [
-            [_load(cell, with_arm), *["unknown"] * 3]
-            if (good := cell.goodput) is None
-            else [
-                _load(cell, with_arm),
-                f"{good.share:.1%}",
-                figure(good.requests_per_s, ",.2f"),
-                figure(good.output_tokens_per_s),
-            ]
-            for cell in summary.cells
-        ]
-        yield Table(["Load", f"Within {summary.limits}", "Good requests/s", "Good tokens/s"], rows)
 
 
 def _operating_point(capacity: Capacity) -> str:
@@ -142,11 +86,8 @@ def _remarks(cell: CellSummary, setup: BenchSetup) -> Iterator[str]:
     if cell.failed:
         kinds = ", ".join(f"{count} {kind}" for kind, count in cell.errors.items())
         yield f'{cell.failed} failed ({kinds}) and are in no figure. The first: "{cell.first_error}".'
-    if (
-        cell.valid
-        and not (cell.rate or cell.turns)
-        and cell.peak_in_flight < (slots := cell.concurrency or 0)
-    ):
+    if cell.valid and cell.load_not_reached:
+        slots = cell.concurrency or 0
         cause = "--max-rate" if setup.max_rate and cell.requests >= slots else f"{cell.requests} requests"
         yield f"with {cause}, at most {cell.peak_in_flight} were in flight, so it was never reached."
     if sent := _fell_behind(cell):
@@ -209,9 +150,7 @@ def _speed(cell: CellSummary) -> str:
     rate = (
         f"{figure(cell.requests_per_s, ',.2f')} requests/s" if tokens is None else f"{tokens:,.1f} tokens/s"
     )
-    ttft, latency = (
-        (due.ttft_from_due_ms, due.latency_from_due_ms) if due else (cell.ttft_ms, cell.latency_ms)
-    )
+    ttft, latency = cell.times
     if ttft.p50 is None or latency.mean is None:
         return rate
     times = f"median TTFT {ttft.p50:,.1f} ms and mean latency {latency.mean:,.1f} ms"
@@ -243,6 +182,23 @@ def _answer(summary: Summary) -> str:
     return f"At {_at(best, summary)}{doubts}{highest}: {_speed(best)}.{others}"
 
 
+def _goodput(summary: Summary) -> Iterator[Block]:
+    """A search says this in its answer."""
+    if not (limits := summary.limits) or summary.capacity or not summary.cells:
+        return
+
+    def loads(met: bool | None) -> str:
+        return ", ".join(str(Cell.of(cell)) for cell in summary.cells if load_meets(cell, limits) is met)
+
+    goal = f"{limits.attainment * 100:g}% of requests within {limits}"
+    said = {
+        True: f"Goodput is met: every load kept {goal}.",
+        False: f"Goodput is MISSED. These loads did not keep {goal}: {loads(False)}.",
+        None: f"Goodput cannot be told for {loads(None) or 'the loads that were not played'}.",
+    }
+    yield Paragraph(said[goodput_met(summary)], strong=True)
+
+
 def _setup(summary: Summary, setup: BenchSetup) -> Iterator[Block]:
     readers = {f"{cell.client.reader} reader" for cell in summary.cells if cell.client and cell.client.reader}
     yield Heading("Set-up")
@@ -258,16 +214,19 @@ def _setup(summary: Summary, setup: BenchSetup) -> Iterator[Block]:
     yield Code(f"paircard verify DIR\n{bench_command(summary, setup)}")
 
 
-def bench_document(summary: Summary, brief: bool = True, boxes: Boxes | None = None) -> Document:
+def bench_document(
+    summary: Summary, brief: bool = True, boxes: Boxes | None = None, timelines: Sequence[Timeline] = ()
+) -> Document:
     """With `boxes`, it has the charts."""
     setup = summary.bench
     assert setup is not None
     blocks: list[Block] = [Paragraph(SIMULATED, strong=True)] if summary.simulated else []
     if not summary.complete:
         blocks.append(Paragraph("Partial: the run was stopped before its end.", strong=True))
-    blocks += [Paragraph(_answer(summary), strong=True), Paragraph(_subject(summary, setup))]
+    blocks += [Paragraph(_answer(summary), strong=True), *_goodput(summary)]
+    blocks += [*map(Paragraph, unlike_loads(summary)), Paragraph(_subject(summary, setup))]
     blocks += [figures_table(summary.cells, with_arm=False)] if summary.cells else []
-    blocks += load_tables(summary, with_arm=False)
+    blocks += [*load_tables(summary, with_arm=False), *p99_note(summary), *interval_blocks(summary.cells)]
     blocks += [*bench_part_blocks(summary, setup), *turn_blocks(summary)]
     remarks = [f"At {_at(cell, summary)}, {text}" for cell in summary.cells for text in _remarks(cell, setup)]
     sent = setup.warmup + sum(cell.requests for cell in summary.cells)
@@ -286,7 +245,11 @@ def bench_document(summary: Summary, brief: bool = True, boxes: Boxes | None = N
     blocks += [Bullets(remarks)] if remarks else []
     blocks += capacity_blocks(summary)
     if boxes is not None:
-        blocks += load_charts(summary, boxes, {Cell.of(cell): bench_doubts(cell) for cell in summary.cells})
+        doubts = {Cell.of(cell): bench_doubts(cell) for cell in summary.cells}
+        blocks += [
+            *load_charts(summary, boxes, doubts),
+            *timeline_charts(timelines, doubts, summary.simulated),
+        ]
     blocks += [] if brief else _setup(summary, setup)
     return Document(
         f"{'SIMULATED bench' if summary.simulated else 'Bench'} of {setup.settings.model}", blocks

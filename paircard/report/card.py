@@ -9,14 +9,23 @@ import msgspec
 from paircard.evidence import Finding
 from paircard.figures import Summary
 from paircard.plan import NO_SPECULATION, Cell
-from paircard.report.bench import SIMULATED, capacity_blocks, figures_table, load_tables, machine
+from paircard.report.bench import SIMULATED, capacity_blocks, machine
 from paircard.report.charts.data import Boxes
 from paircard.report.charts.load import Doubts, load_charts
 from paircard.report.charts.pair import acceptance_charts, pair_doubts, speedup_charts, verdict_grids
 from paircard.report.command import run_command
 from paircard.report.document import Block, Bullets, Code, Document, Heading, Paragraph, Table, figure
-from paircard.report.groups import LENGTHS, figures_of, kinds_table, lengths, part_blocks, turn_blocks
+from paircard.report.groups import (
+    LENGTHS,
+    figures_of,
+    kinds_table,
+    lengths,
+    p99_note,
+    part_blocks,
+    turn_blocks,
+)
 from paircard.report.length_map import map_blocks
+from paircard.report.tables import figures_table, load_tables
 from paircard.report.wording import PHRASES, interval_text
 from paircard.verdict import Card, CellResult, Divergence
 from paircard_servers import Pin
@@ -253,6 +262,7 @@ def _details(card: Card, cells: list[CellResult], summary: Summary) -> Iterator[
     yield Heading("Each arm's figures, in ms", folded=True)
     yield figures_table(summary.cells, with_arm=True)
     yield from load_tables(summary, with_arm=True)
+    yield from p99_note(summary)
     if card.answers:
         yield Heading("Same answers", folded=True)
         rows = [
@@ -291,7 +301,7 @@ def _gates(card: Card) -> Iterator[Block]:
         for finding, places in _grouped(sorted(findings, key=lambda finding: order.index(finding.status)))
     ]
     yield Heading("Checks, gates and criteria", folded=True)
-    yield Table(["Result", "Code", "Cells", "Evidence"], rows)
+    yield Table(["Result", "Code", "Cells", "Evidence"], rows, keys=2)
 
 
 def _pin(pin: Pin) -> str:

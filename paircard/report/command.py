@@ -47,4 +47,5 @@ def bench_command(summary: Summary, setup: BenchSetup) -> str:
             flags.append((flag, json.dumps(value) if isinstance(value, dict) else value))
     flags += [("--header", f"{name}: VALUE") for name in setup.header_names]
     flags += [("--proxy", setup.proxy), ("--tokenizer", setup.counting_tokenizer)]
+    flags.append(("--no-server-metrics", None if setup.server_metrics else True))
     return _command(f"bench {_word(setup.url)}", flags, summary)

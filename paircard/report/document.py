@@ -1,11 +1,11 @@
-"""A report as plain blocks, and its three renderings. Every string stays text in each of them."""
+"""A report as plain blocks, and its renderings as files. Every string stays text in each of them."""
 
 import csv
 import io
 import itertools
+import math
 import re
-import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -29,6 +29,13 @@ class Bullets(NamedTuple):
 class Table(NamedTuple):
     columns: list[str]
     rows: list[list[str]]
+    # How many of the first columns tell the rows apart. They are repeated when a table is shown in parts.
+    keys: int = 1
+
+    def longest_words(self) -> list[int]:
+        """Of each column: the least width at which nothing in it is split."""
+        columns = zip(self.columns, *self.rows, strict=True)
+        return [max((len(word) for text in column for word in text.split()), default=1) for column in columns]
 
 
 class Code(NamedTuple):
@@ -40,7 +47,9 @@ class Chart(NamedTuple):
     # The only string that a page takes as markup: it must come from charts/canvas.py.
     svg: str
     alternative: str
-    note: str = ""
+    note: str
+    # Gives it as a file of its own, from a heading and "svg" or "png".
+    as_file: Callable[[str, str], bytes]
 
 
 class Charts(NamedTuple):
@@ -120,7 +129,7 @@ def to_markdown(document: Document) -> str:
             case Code(text):
                 fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
                 parts.append(f"{fence}\n{plain(text)}\n{fence}")
-            case Table(columns, rows):
+            case Table(columns, rows, _):
                 lines = (columns, ["---"] * len(columns), *rows)
                 parts.append("\n".join(f"| {' | '.join(map(_markdown_text, line))} |" for line in lines))
     return "\n\n".join([*parts, *(["</details>"] if folded else [])]) + "\n"
@@ -145,29 +154,28 @@ def to_html(document: Document) -> str:
         lstrip_blocks=True,
     )
     blocks = [(type(block).__name__, block) for block in document.blocks]
-    return environment.get_template("report.html").render(title=document.title, blocks=blocks, inline=inline)
+    widths = sorted({_least_width(block) for block in document.blocks if isinstance(block, Table)})
+    return environment.get_template("report.html").render(
+        title=document.title, blocks=blocks, inline=inline, widths=widths, least_width=_least_width
+    )
 
 
-def to_terminal(document: Document) -> None:
-    from rich import box, table
-    from rich.console import Console
+def _least_width(table: Table) -> int:
+    """In em, rounded up. On a narrower page each of the table's rows becomes a block of its own."""
+    cells = [max(map(len, column)) for column in zip(table.columns, *table.rows, strict=True)]
+    # A text of several words may take two lines or more, and one that is long may break anywhere.
+    words = [min(word, 28) for word in table.longest_words()]
+    letters = sum(max(word, min(cell / 2, 22)) for word, cell in zip(words, cells, strict=True))
+    return 8 * math.ceil((0.58 * letters + 0.8 * len(cells) + 2) / 8)
 
-    width = None if sys.stdout.isatty() else 200
-    console = Console(markup=False, highlight=False, emoji=False, width=width)
-    console.print(plain(document.title), style="bold")
-    for block in document.blocks:
-        match block:
-            case Heading(text, _):
-                console.print(f"\n{plain(text)}", style="bold")
-            case Paragraph(text, strong):
-                console.print(plain(text), style="bold" if strong else None)
-            case Bullets(items):
-                console.print("\n".join(f"- {plain(item)}" for item in items))
-            case Code(text):
-                console.print(plain(text), soft_wrap=True)
-            case Table(columns, rows):
-                heads = (table.Column(plain(column), overflow="fold") for column in columns)
-                grid = table.Table(*heads, box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
-                for row in rows:
-                    grid.add_row(*map(plain, row))
-                console.print(grid)
+
+def chart_files(blocks: Sequence[Block]) -> dict[str, bytes]:
+    """Every chart as SVG and as PNG, by a name made of its number, its section and its title."""
+    files, section = dict[str, bytes](), ""
+    for block in blocks:
+        section = block.text if isinstance(block, Heading) else section
+        for chart in block.charts if isinstance(block, Charts) else ():
+            heading = f"{section}: {chart.title}"
+            name = f"{len(files) // 2 + 1:02}-{'-'.join(re.findall('[a-z0-9]+', heading.lower())):.80}"
+            files |= {f"{name}.{kind}": chart.as_file(heading, kind) for kind in ("svg", "png")}
+    return files

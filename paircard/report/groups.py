@@ -1,21 +1,36 @@
 """Tables within a cell: by the parts of a mix or the kinds of a file, and by the turns of conversations."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 
 from paircard.evidence import BenchSetup
-from paircard.figures import ARMS, CellSummary, GroupFigures, Summary
+from paircard.figures import ARMS, CellSummary, GroupFigures, Spread, Summary
 from paircard.plan import Cell, Located
+from paircard.report.charts.data import FEWEST_FOR_P99
 from paircard.report.document import Block, Heading, Paragraph, Table, figure
 from paircard.report.wording import interval_text
 from paircard.verdict import CellResult
 
 # The means that the server counted. In a pair they are the baseline's.
 LENGTHS = "Tokens in / out"
+# Loads whose kinds or mean lengths are further apart than this share did not get the same work.
+_UNLIKE = 0.1
 
 
 def lengths(figures: CellSummary | GroupFigures | None) -> str:
     means = (figures.mean_prompt_tokens, figures.mean_output_tokens) if figures else (None, None)
     return " / ".join(figure(mean, ",.0f") for mean in means)
+
+
+def with_p99(times: Spread, first: str, requests: int) -> str:
+    return f"{figure(getattr(times, first))} / {figure(times.p99) if requests >= FEWEST_FOR_P99 else '-'}"
+
+
+def p99_note(summary: Summary) -> Iterator[Block]:
+    if any(cell.succeeded < FEWEST_FOR_P99 for cell in summary.cells):
+        yield Paragraph(
+            f"A p99 needs {FEWEST_FOR_P99} successful requests; with fewer, a dash stands for it."
+        )
 
 
 def figures_of(summary: Summary, cell: Located, arm: str = "baseline") -> CellSummary | None:
@@ -46,7 +61,7 @@ def kinds_table(cells: list[CellResult], summary: Summary) -> Table:
                 ]
             )
     columns = ["Cell", "Kind", "Requests", "Latency speed-up", "Accepted", "Tokens a chunk", LENGTHS]
-    return Table(columns, rows)
+    return Table(columns, rows, keys=2)
 
 
 def part_blocks(cells: list[CellResult], summary: Summary) -> Iterator[Block]:
@@ -62,8 +77,8 @@ def bench_part_blocks(summary: Summary, setup: BenchSetup) -> Iterator[Block]:
             str(Cell.of(cell)),
             group.name,
             str(group.requests),
-            f"{figure(group.ttft_ms.p50)} / {figure(group.ttft_ms.p99)}",
-            f"{figure(group.latency_ms.mean)} / {figure(group.latency_ms.p99)}",
+            with_p99(group.ttft_ms, "p50", group.requests),
+            with_p99(group.latency_ms, "mean", group.requests),
             lengths(group),
         ]
         for cell in summary.cells
@@ -71,7 +86,29 @@ def bench_part_blocks(summary: Summary, setup: BenchSetup) -> Iterator[Block]:
     ]
     if rows and (workload.weight or workload.file):
         yield Heading("By part")
-        yield Table(["Load", "Kind", "Requests", "TTFT p50 / p99", "Latency mean / p99", LENGTHS], rows)
+        yield Table(
+            ["Load", "Kind", "Requests", "TTFT p50 / p99", "Latency mean / p99", LENGTHS], rows, keys=2
+        )
+
+
+def unlike_loads(summary: Summary) -> Iterator[str]:
+    """Says where the loads of one workload did not get the same kind of work."""
+    workloads: dict[str, list[CellSummary]] = {}
+    for cell in (cell for cell in summary.cells if cell.valid and cell.succeeded):
+        workloads.setdefault(cell.workload, []).append(cell)
+    for name, cells in workloads.items():
+        shares = [Counter({kind.name: kind.requests / c.succeeded for kind in c.kinds}) for c in cells]
+        apart = max((one - other).total() for one in shares for other in shares)
+        found = [f"{apart:.0%} of their requests are of other kinds"] if apart > _UNLIKE else []
+        for what, key in (("prompts", "mean_prompt_tokens"), ("answers", "mean_output_tokens")):
+            means = [mean for cell in cells if (mean := getattr(cell, key))]
+            if means and max(means) > (1 + _UNLIKE) * min(means):
+                found.append(f"their {what} average {min(means):,.0f} to {max(means):,.0f} tokens")
+        if found:
+            yield (
+                f"The loads of {name} cannot be compared by load alone: {'; '.join(found)}. More --requests "
+                "even that out, and so does a file in random order."
+            )
 
 
 def turn_blocks(summary: Summary) -> Iterator[Block]:
@@ -95,6 +132,7 @@ def turn_blocks(summary: Summary) -> Iterator[Block]:
             ]
             for (cell, turn), groups in turns.items()
         ],
+        keys=2,
     )
     if all(group.cached_share is None for groups in turns.values() for group in groups):
         yield Paragraph("The replies do not say how much of each prompt was cached.")

@@ -2,13 +2,14 @@
 
 import contextlib
 import math
+import sys
 import time
 from collections.abc import Callable
 from typing import Any, Self
 
 from rich.console import Console
 
-from paircard.report.document import plain
+from paircard.report.terminal import fitted
 
 
 def _duration(seconds: float) -> str:
@@ -43,7 +44,7 @@ class Progress:
     def say(self, text: str) -> None:
         """A line that stays."""
         with contextlib.suppress(OSError):  # A lost terminal is no reason to lose a run.
-            self._console.print(self._prefix + plain(text), soft_wrap=True)
+            self._console.print(fitted(self._prefix + text, sys.stderr), soft_wrap=True)
 
     def stage(self, name: str | None) -> None:
         """The time from now on is booked to this stage."""

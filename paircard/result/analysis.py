@@ -6,7 +6,7 @@ from typing import Protocol, Self
 import msgspec
 
 from paircard.evidence import CARD, SUMMARY, Evidence, Folder
-from paircard.figures import Summary, make_summary
+from paircard.figures import Summary, Timeline, make_summary
 from paircard.report import (
     Boxes,
     Document,
@@ -15,6 +15,7 @@ from paircard.report import (
     boxes,
     card_document,
     summary_csv,
+    timelines,
     to_html,
     to_markdown,
 )
@@ -33,7 +34,7 @@ class Derived(Protocol):
     def files(self) -> dict[str, msgspec.Struct]:
         """Its JSON files, by name."""
 
-    def document(self, brief: bool = False) -> Document: ...
+    def document(self, brief: bool = False, charts: bool = False) -> Document: ...
 
     def renderings(self) -> dict[str, bytes]: ...
 
@@ -56,6 +57,7 @@ class Analysis(Derived):
     card: Card | None
     # Kept in place of the records, which can be millions.
     boxes: Boxes = field(default_factory=dict, repr=False)
+    timelines: list[Timeline] = field(default_factory=list, repr=False)
 
     @classmethod
     def of(cls, folder: Folder) -> Self:
@@ -68,7 +70,9 @@ class Analysis(Derived):
             advised(method.word(make_card(evidence, digest, method.rules))) if evidence.header.plan else None
         )
         complete = card.complete if card else stopped is not None and stopped.outcome == "finished"
-        return cls(method, make_summary(evidence, digest, complete), card, boxes(evidence))
+        return cls(
+            method, make_summary(evidence, digest, complete), card, boxes(evidence), timelines(evidence)
+        )
 
     def files(self) -> dict[str, msgspec.Struct]:
         return {SUMMARY: self.summary, CARD: self.card} if self.card else {SUMMARY: self.summary}
@@ -83,7 +87,7 @@ class Analysis(Derived):
         return (
             card_document(self.card, self.summary, brief, drawn)
             if self.card
-            else bench_document(self.summary, brief, drawn)
+            else bench_document(self.summary, brief, drawn, self.timelines)
         )
 
     def renderings(self) -> dict[str, bytes]:

@@ -32,8 +32,9 @@ class Method(NamedTuple):
 
 _ADDED_IN_3 = {
     "Finding": "facts",
-    "BenchSetup": "steady workloads",
-    "CellSummary": "steady overloaded silent flaws hidden_tokens cached_share mean_output_tokens kinds turns",
+    "BenchSetup": "steady workloads kinds_cycle server_metrics",
+    "CellSummary": """steady overloaded silent flaws hidden_tokens cached_share mean_output_tokens kinds turns
+        intervals""",
     "Criteria": "min_part_speedup",
     "Workload": """name max_tokens requests prompt_tokens length_spread prefix_tokens prefixes file weight
         sessions think_time instruction public_kinds trace speed trace_start trace_seconds trace_rate""",

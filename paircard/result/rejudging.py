@@ -3,7 +3,18 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from paircard.evidence import CARD, MANIFEST, RENDERED, SUMMARY, Folder, Rejudged, Store, staged, write_file
+from paircard.evidence import (
+    CARD,
+    MANIFEST,
+    RENDERED,
+    SUMMARY,
+    Folder,
+    Rejudged,
+    Store,
+    require_apart,
+    staged,
+    write_file,
+)
 from paircard.plan import changed_plan
 from paircard.result.analysis import Analysis
 from paircard.result.integrity import require_intact, seal
@@ -15,8 +26,7 @@ def rejudge(source: Folder, settings: Sequence[str], out: Path) -> Analysis:
         raise InputError(f"{source.path} holds a bench, which has no verdict. Name the folder of a `run`.")
     require_intact(source, Analysis)
     plan, named = changed_plan(source.evidence().plan, settings)
-    if out.resolve().is_relative_to(source.path.resolve()):
-        raise InputError(f"{out} lies in {source.path}, which would then not verify. Choose another --out.")
+    require_apart(out, "--out", [source.path])
     with staged(out) as folder:
         for name in source.files():
             if name not in (MANIFEST, SUMMARY, CARD, *RENDERED):

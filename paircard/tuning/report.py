@@ -121,7 +121,7 @@ class TuningResult(Derived):
     def outcome(self) -> str:
         return f"{'SIMULATED, ' * self.tuning.simulated}tuning, {self.tuning.outcome}"
 
-    def document(self, brief: bool = False) -> Document:
+    def document(self, brief: bool = False, charts: bool = False) -> Document:
         return tuning_document(self.tuning)
 
     def renderings(self) -> dict[str, bytes]:

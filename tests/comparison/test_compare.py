@@ -10,87 +10,26 @@ from dataclasses import replace as changed
 from itertools import chain
 
 import pytest
+from benches import CALM, GATE, bench_writer, gate, load, pair
 from helpers import DATA, ROOT, cli, read, snapshot
 from msgspec.structs import replace
 from studies import Study
 
-from paircard.comparison import compare
 from paircard.comparison.data import ComparedFigures, Measured, Measurements, Setup
 from paircard.comparison.foreign.reading import parse_foreign
-from paircard.comparison.ratios import Contender
-from paircard.comparison.reading import source_of
-from paircard.comparison.statistics import blocks, margin, noise, unit
-from paircard.evidence import (
-    FORMAT,
-    BenchSetup,
-    Declared,
-    Place,
-    Played,
-    RunHeader,
-    Stopped,
-    Store,
-    locked,
-    write_json,
-)
-from paircard.evidence.header import METHOD
+from paircard.comparison.statistics import margin, noise
+from paircard.evidence import Declared
+from paircard.figures import MainFigures, blocks, throughput_of
 from paircard.plan import DEFAULT_LAUNCH_ALLOWANCE, Cell
-from paircard.result import Analysis, seal
 from paircard.verdict import Estimate
-from paircard_loadgen import InputError, Record, Sampling, Settings, Timing
-from paircard_servers import Hardware
-from paircard_workloads import WORKLOADS, Prompts
+from paircard_loadgen import InputError, Sampling, Settings
 
 PEERS = DATA / "peers"
-GATE = "--fail-on-regression"
-SETUP = BenchSetup("u", Settings("m"), "short", 48, [1], [12], 2, 9, "1", False, Hardware(cpu="Client CPU"))
-CALM = Timing(0, 0, 0, 0)
-
-
-def load(latencies, slots=1, ids=None):
-    """A closed loop in which each reply has 10 tokens, and its first after a fifth of its latency."""
-    free, records = [0.0] * slots, []
-    for request, ms in zip(ids or range(len(latencies)), latencies, strict=True):
-        sent = free.pop(free.index(min(free)))
-        free.append(sent + ms / 1e3)
-        records.append(Record(request, sent, free[-1], None, None, ms / 5, ms, 20, 10, 1, [1] * 9, "length"))
-    return records
 
 
 @pytest.fixture
 def bench(tmp_path):
-    """Writes the folder of a bench whose requests took `ms`."""
-
-    def write(name, ms=100, failed=0, end="finished", timing=CALM, gpus=(), declared=None, seed=0, **fields):
-        setup, path = replace(SETUP, **fields), tmp_path / name
-        header = RunHeader(format=FORMAT, method=METHOD, paircard="0", created="", bench=setup)
-        with locked(path, create=True) as folder:
-            write_json(path / "run.json", replace(header, declared=declared or Declared()))
-            store = Store(folder)
-            store.begin_launch(Hardware(list(gpus)))
-            for number, slots in enumerate(setup.concurrency):
-                place = Place("endpoint", 1, "timed", number, setup.workload, slots)
-                prompts = Prompts("short", seed, 48, WORKLOADS["short"])
-                draw = store.saved(store.next_draw(prompts, setup.requests[0]))
-                ids = [draw[at].id for at in range(len(draw))]
-                records = load([ms * (1 + number % 3 / 100) for number in ids], slots, ids)
-                with store.recorder(place) as save:
-                    for at, record in enumerate(records):
-                        save(replace(record, error="http_500") if at % 6 < failed else record)
-                store.note(Played(place, replace(timing, wall_s=max(r.ended_s for r in records))))
-            store.note(Stopped(end))
-            seal(folder, Analysis)
-        return path
-
-    return write
-
-
-def pair(study):
-    evidence = study.evidence()
-    return source_of(evidence, Analysis.of_evidence(evidence, ""))
-
-
-def gate(*sources):
-    return compare([Contender(str(at), "", source) for at, source in enumerate(sources)], 0.05)
+    return bench_writer(tmp_path)
 
 
 def peer(name):
@@ -103,7 +42,8 @@ def test_figures_ratios_and_costs_are_in_every_file(bench, tmp_path):
     result = cli("compare", *paths, "--price", "3.6,7.2", "--out", out := tmp_path / "out")
     ours, theirs = read(out / "compare.json")["rows"]
     assert (result.exit_code, ours["result"], theirs["result"]) == (0, "Old", "b")
-    assert result.output.splitlines()[1].startswith("b is comparable with Old as far as recorded")
+    assert result.output.splitlines()[1].startswith("b is faster than Old at short at 1. The mean latency")
+    assert "b is comparable with Old as far as recorded" in result.output
     assert "not checked: model revision, tokenizer." in result.output
     ratio = theirs["ratios"]["latency_mean_ms"]
     assert 0.45 < ratio["low"] < ratio["value"] == pytest.approx(0.5) and ratio["high"] < 0.55
@@ -200,6 +140,12 @@ def test_failures_are_new_only_beyond_chance(bench):
         (["--price", "0"], "--price"),
         (["--tolerance", "0.1"], "Add --fail-on-regression"),
         ([GATE, "--tolerance", "5"], "0.05 or 5%"),
+        (["--rehearse"], "Add --fail-on-regression"),
+        ([GATE, "--rehearse"], "a is real"),
+        (["--attainment", "0.9"], "Add --goodput"),
+        (["--goodput", "speed:5"], "is no limit"),
+        (["--charts", "b/charts"], "Choose another --charts"),
+        (["--charts", "."], "already exists"),
         (["missing"], "missing is not a result"),
         (["--out", "a/out"], "would then not verify"),
     ],
@@ -274,6 +220,10 @@ def test_the_margin_is_welchs():
     assert margin(*sides, 0.025) == pytest.approx((high - low) / 2)
 
 
+def unit(records, seconds):
+    return MainFigures.of(records, throughput_of(records, seconds))
+
+
 def noisy(draw, kind, slowdown):
     """An offset for the launch, noise and stalls that a wave of requests shares, and a request's own."""
     offset = slowdown * math.exp(draw.gauss(0, DEFAULT_LAUNCH_ALLOWANCE / math.sqrt(2)))
@@ -281,9 +231,10 @@ def noisy(draw, kind, slowdown):
     waves = [[100 * offset * each * math.exp(draw.gauss(0, 0.1)) for _ in range(8)] for each in shared]
     loads = [load(wave, 8) for wave in waves] if kind == "rounds" else [load(list(chain(*waves[:4])), 8)]
     walls = [max(record.ended_s for record in records) for records in loads]
-    units = list(map(unit, loads, loads, walls)) if kind == "rounds" else list(blocks(loads[0]))
+    units = list(map(unit, loads, walls)) if kind == "rounds" else list(blocks(loads[0]))
     whole, spread = list(chain(*loads)), noise(units, [1] * len(units), DEFAULT_LAUNCH_ALLOWANCE)
-    cell = Measured(Cell("w", 8), "endpoint", len(whole), {}, unit(whole, whole, sum(walls)), {}, (), spread)
+    figures = ComparedFigures(*unit(whole, sum(walls)))
+    cell = Measured(Cell("w", 8), "endpoint", len(whole), {}, figures, {}, (), spread)
     return Measurements(Setup("bench", ""), [cell])
 
 
@@ -293,10 +244,13 @@ def test_equal_servers_seldom_regress_and_slow_ones_do(kind):
 
     def rate(slowdown, trials):
         pairs = ((noisy(draw, kind, 1), noisy(draw, kind, slowdown)) for _ in range(trials))
-        return sum(gate(*both).gate.outcome == "regression" for both in pairs) / trials
+        found = [gate(*both) for both in pairs]
+        ranked = sum(bool(one.rankings[0].faster or one.rankings[0].slower) for one in found)
+        return sum(one.gate.outcome == "regression" for one in found) / trials, ranked / trials
 
     false, found = rate(1, 1000), rate(1.5, 200)
-    assert false < 0.05 and found > 0.9, (false, found)
+    print(kind, false, found)
+    assert max(false) < 0.05 and min(found) > 0.9, (false, found)
 
 
 @pytest.mark.parametrize(

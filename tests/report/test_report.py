@@ -25,6 +25,8 @@ from paircard.result import Analysis
 
 HOSTILE = '=</svg><script>document.title="x"</script><img src=x>$\\frac{$ url(#a) \x1b[2J' + "W" * 200
 SHOWN = HOSTILE.replace("\x1b", " ")
+CUT_OFF = """[...document.querySelectorAll('table')]
+    .filter(table => table.parentNode.scrollWidth > table.parentNode.clientWidth).map(table => table.className)"""
 
 
 def result_of(evidence):
@@ -194,7 +196,7 @@ def test_nothing_is_drawn_of_a_refused_or_failed_pair():
 def test_a_bench_answers_first_and_counts_a_rate_from_its_due_time(bench):
     result = Analysis.of(bench("--rate", "500,5000", "--concurrency", 1, "--requests", 20))
     drawn = charts(result)
-    assert len(drawn) == 3 and all("SIMULATED" in texts(chart) for chart in drawn)
+    assert len(drawn) == 5 and all("SIMULATED" in texts(chart) for chart in drawn)
     for cell in result.summary.cells:
         box = result.boxes[cell.arm, Cell.of(cell), "Latency"]
         assert box.p50 == pytest.approx(cell.arrivals.latency_from_due_ms.p50)
@@ -259,6 +261,26 @@ def test_the_command_repeats_a_bench(bench, tmp_path, flags):
     assert (one["bench"], one["declared"]) == (other["bench"], other["declared"])
 
 
+def test_a_p99_has_one_rule(real):
+    tables = [block for block in real.document().blocks if isinstance(block, Table)]
+    (figures,) = [table for table in tables if "TTFT p50 / p99" in table.columns]
+    for row, cell in zip(figures.rows, real.summary.cells, strict=True):
+        assert row[4].endswith("/ -") == (real.boxes[cell.arm, Cell.of(cell), "TTFT"].p99 is None)
+    assert {row[4].endswith("/ -") for row in figures.rows} == {True, False}
+
+
+def test_charts_as_files(tmp_path):
+    tuning = shutil.copytree(DATA / "format-1" / "tuning-method-2", tmp_path / "tuning")
+    for folder in (tuning / "confirm", tuning):
+        assert cli("report", folder, "--charts", out := tmp_path / f"of {folder.name}").exit_code == 0
+        drawn = (tuning / "confirm" / "report.html").read_text().count("<svg")
+        assert sorted(path.suffix for path in out.iterdir()) == [".png"] * drawn + [".svg"] * drawn != []
+        assert all("SIMULATED" in path.read_text() for path in out.glob("*.svg"))
+    for taken, words in ((out, "already exists"), (tuning / "charts", "would then not verify")):
+        result = cli("report", tuning, "--charts", taken)
+        assert (result.exit_code, words in result.stderr) == (2, True)
+
+
 def test_a_shell_reads_a_word_back():
     text = "a\n\t'\\é\u202e$(x)"
     assert subprocess.check_output(["bash", "-c", f"printf %s {_word(text)}"]).decode() == text
@@ -300,22 +322,33 @@ def test_in_a_browser(real, bench, tmp_path):
     chromium = shutil.which("chromium") or shutil.which("chromium-browser")
     assert chromium, "Install Chromium."
     loaded = Analysis.of(bench("--concurrency", "1,2", "--requests", 20, "--goodput", "ttft:200"))
+    results, cards = (real, loaded, hostile_result()), sorted((ROOT / "results").glob("h?00-smollm2-*"))
+    cli("compare", *cards, "--price", 3, "--goodput", "ttft:200", "--out", tmp_path / "compared")
+    tuning = TuningResult.of(Folder(ROOT / "results" / "cpu-smollm2-tune")).renderings()["report.html"]
+    others = (tmp_path / "compared" / "compare.html").read_bytes(), tuning
     quiet = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=chromium, args=quiet)
         page, requests = browser.new_page(), []
         page.on("request", lambda request: requests.append(request.url))
-        for number, result in enumerate((real, loaded, hostile_result())):
-            (path := tmp_path / f"{number}.html").write_bytes(result.renderings()["report.html"])
+        for number, html in enumerate((*others, *(r.renderings()["report.html"] for r in results))):
+            (path := tmp_path / f"{number}.html").write_bytes(html)
             requests.clear()
             page.goto(path.as_uri())
             assert requests == [path.as_uri()]
             assert page.locator("script, img").count() == 0
-            assert page.locator("figure svg:visible").count() == len(charts(result)) > 0
-            # A phone, and the printed width of A4.
-            for media, width in (("screen", 375), ("print", 680)):
+            assert page.locator("figure svg:visible").count() == html.count(b"<figure>")
+            # Phones, the printed width of A4, a tablet and a laptop.
+            for media, width in (
+                ("screen", 320),
+                ("screen", 375),
+                ("print", 680),
+                ("screen", 820),
+                ("screen", 1280),
+            ):
                 page.emulate_media(media=media)
                 page.set_viewport_size({"width": width, "height": 700})
                 assert page.evaluate("document.documentElement.scrollWidth") <= width
+                assert page.evaluate(CUT_OFF) == [], (number, width)
         assert page.locator(".grid tbody th").text_content() == SHOWN
         assert f"on {SHOWN} (as declared" in page.locator("main").text_content()

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from collections import Counter
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -11,7 +12,9 @@ from paircard_loadgen import Api, InputError, Request
 from paircard_workloads.builtin.sized import sized_prompt
 from paircard_workloads.builtin.synthetic import permutation
 from paircard_workloads.files.reader import PromptFile, read_prompt_file
-from paircard_workloads.mixes import fraction, interleaved
+from paircard_workloads.mixes import cycle_of, fraction, interleaved
+
+_LONGEST_CYCLE = 64
 
 
 class Source(Protocol):
@@ -52,6 +55,7 @@ class FileSource:
     # Without its folder, since it is shown in results.
     name: str
     content: PromptFile
+    # Rows of several kinds are shuffled anyway, or each load would get other kinds.
     shuffled: bool
     longest_tokens = None
     _orders: dict[int, list[int]] = field(default_factory=dict, compare=False)
@@ -90,9 +94,17 @@ class FileSource:
         """Numbered in the order in which they first come."""
         return {kind: at for at, kind in enumerate(dict.fromkeys(row.kind for row in self.content.rows))}
 
+    @cached_property
+    def cycle(self) -> int:
+        """So many rows in a row have each kind's share, or nearly. 1 if no short stretch has."""
+        counts = Counter(row.kind for row in self.content.rows)
+        if self.turns_each > 1 or len(counts) > _LONGEST_CYCLE:
+            return 1
+        return length if 0 < (length := len(cycle_of(tuple(counts.values())))) <= _LONGEST_CYCLE else 1
+
     def request(self, seed: int, index: int) -> Request:
         at, rows = index % self.distinct, self.content.rows
-        if not self.shuffled:
+        if not self.shuffled and len(self.kinds) in (1, self.distinct):
             return rows[at]
         if len(self.kinds) == 1 and self.turns_each == 1:
             return rows[permutation(str(seed), self.distinct)(at)]

@@ -1,8 +1,11 @@
 """The JSON that other load generators save: its encoding, whose it is, and what to say if it is nobody's."""
 
+import gzip
 import json
 import re
+import zlib
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -11,6 +14,7 @@ from paircard.comparison.data import Measurements, encodable
 from paircard.comparison.foreign.aiperf import aiperf
 from paircard.comparison.foreign.guidellm import guidellm
 from paircard.comparison.foreign.vllm import vllm
+from paircard.evidence import most_unpacked
 from paircard_loadgen import InputError
 
 # By a key that only that program's result has.
@@ -24,6 +28,18 @@ _REMEDY = (
     "or AIPerf's profile_export_aiperf.json holds."
 )
 _SPACE = re.compile(r"\s*")
+
+
+def read_foreign(path: Path) -> Measurements:
+    most = most_unpacked(path.stat().st_size)
+    try:
+        with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
+            data = file.read(most + 1)
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise InputError(f"{path} is no whole gzip file ({error}). Copy it again, or rename it.") from None
+    if len(data) > most:
+        raise InputError(f"{path} unpacks to far more than a result does. Unpack it, and name that file.")
+    return parse_foreign(data, str(path))
 
 
 def parse_foreign(data: bytes, name: str) -> Measurements:

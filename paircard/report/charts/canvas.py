@@ -1,9 +1,12 @@
 """One small chart as SVG. Only this module knows matplotlib, and it imports it when it first draws."""
 
 import contextlib
+import functools
 import io
 import math
 import re
+import textwrap
+import warnings
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -11,7 +14,7 @@ from paircard.report.document import Chart, plain
 
 # In points: at a phone's width, the text is then about 12 px.
 _WIDTH, _LEFT, _RIGHT, _TOP, _BOTTOM = 270, 48, 12, 8, 33
-_PLOT_HEIGHT, _LINE = 135, 13
+_PLOT_HEIGHT, _LINE, _GAP = 135, 13, 10
 _LEGEND_CHARACTERS = 44
 _GREY = "#666666"
 _SETTINGS: dict[Any, Any] = {
@@ -37,11 +40,12 @@ class Style(NamedTuple):
     line: str = "none"
     filled: bool = True
     size: float = 6
+    width: float = 1.3
 
     @property
     def keywords(self) -> dict[str, Any]:
         face = self.colour if self.filled else "white"
-        line = {"color": self.colour, "ls": self.line, "lw": 1.3}
+        line = {"color": self.colour, "ls": self.line, "lw": self.width}
         return line | {"marker": self.marker, "mfc": face, "ms": self.size}
 
 
@@ -51,6 +55,8 @@ SERIES = (
     Style("#d55e00", "s", "--"),
     Style("#009e73", "^", ":"),
     Style("#cc79a7", "D", "-."),
+    Style("#e69f00", "v", "-"),
+    Style("#56b4e9", "P", "--"),
 )
 DOUBTFUL = Style(_GREY, "X", filled=False, size=9)
 
@@ -90,6 +96,14 @@ def scale(name: str, unit: str, values: Sequence[float]) -> Scale:
     return Scale(label, low, high, {tick: _number(tick) for tick in ticks if low <= tick <= high}, log)
 
 
+def from_zero(label: str, most: float, ticks: int = 3) -> Scale:
+    from matplotlib.ticker import MaxNLocator
+
+    high = (most or 1) * 1.06
+    places = MaxNLocator(ticks, steps=[1, 2, 5, 10], integer=not 0 < high < 1).tick_values(0, high)
+    return Scale(label, 0, high, {place: _number(place) for place in places if 0 <= place <= high})
+
+
 def steps(label: str, names: Sequence[str]) -> Scale:
     """Evenly spaced places 0, 1, 2..., with as many names as fit."""
     every = math.ceil(len(names) * (max(map(len, names)) + 1) / 36)
@@ -98,33 +112,40 @@ def steps(label: str, names: Sequence[str]) -> Scale:
 
 
 class Canvas:
-    """Margins are fixed, since a layout engine would take longer than the drawing."""
+    """Panels above each other, which share one x axis. Marks go to the one that `panel` chose last.
 
-    def __init__(self, x: Scale, y: Scale, legend: dict[str, Style], simulated: bool, height: float) -> None:
+    Margins are fixed, since a layout engine would take longer than the drawing.
+    """
+
+    def __init__(
+        self, x: Scale, ys: Sequence[Scale], legend: dict[str, Style], simulated: bool, height: float
+    ) -> None:
         from matplotlib.figure import Figure
         from matplotlib.lines import Line2D
 
-        self._x, self._y, self._height, self._simulated = x, y, height, simulated
-        # The middle and half the width of each mark and label, in points.
-        self._taken: list[tuple[float, float, float]] = []
+        self._x, self._ys, self._height, self._simulated = x, ys, height, simulated
         widths = [len(name) + 6 for name in legend]
-        columns = len(legend) if sum(widths) <= _LEGEND_CHARACTERS else 2
+        columns = len(legend) if sum(widths) <= _LEGEND_CHARACTERS else 2 if max(widths) <= 26 else 1
         top = _TOP + _LINE * (simulated + (math.ceil(len(legend) / columns) if legend else 0))
-        left = max(_LEFT, 20 + 5.2 * max(map(len, y.ticks.values()), default=0))
-        self._width, total = _WIDTH - left - _RIGHT, top + height + _BOTTOM
+        left = max(_LEFT, 20 + 5.2 * max((len(tick) for y in ys for tick in y.ticks.values()), default=0))
+        self._width, total = _WIDTH - left - _RIGHT, top + (height + _GAP) * len(ys) - _GAP + _BOTTOM
         self._figure = Figure((_WIDTH / 72, total / 72), dpi=72)
-        self._axes: Any = self._figure.add_axes(
-            (left / _WIDTH, _BOTTOM / total, self._width / _WIDTH, height / total)
-        )
-        for name, axis, given in (("x", self._axes.xaxis, x), ("y", self._axes.yaxis, y)):
-            self._axes.set(**{f"{name}scale": "log" if given.log else "linear"})
-            self._axes.set(**{f"{name}lim": (given.low, given.high)})
-            axis.set_ticks(list(given.ticks), list(map(plain, given.ticks.values())))
-            axis.set_ticks([], minor=True)
-            axis.grid(given.grid)
         text = self._figure.text
+        for below, y in zip(reversed(range(len(ys))), ys, strict=True):
+            bottom = _BOTTOM + below * (height + _GAP)
+            axes: Any = self._figure.add_axes(
+                (left / _WIDTH, bottom / total, self._width / _WIDTH, height / total)
+            )
+            for name, axis, given in (("x", axes.xaxis, x), ("y", axes.yaxis, y)):
+                axes.set(**{f"{name}scale": "log" if given.log else "linear"})
+                axes.set(**{f"{name}lim": (given.low, given.high)})
+                axis.set_ticks(list(given.ticks), list(map(plain, given.ticks.values())))
+                axis.set_ticks([], minor=True)
+                axis.grid(given.grid)
+            axes.tick_params(labelbottom=not below)
+            text(3 / _WIDTH, (bottom + height / 2) / total, plain(y.label), rotation=90, va="center")
+        self.panel(0)
         text((left + self._width / 2) / _WIDTH, 5 / total, plain(x.label), ha="center")
-        text(3 / _WIDTH, (_BOTTOM + height / 2) / total, plain(y.label), rotation=90, va="center")
         if simulated:
             text(0.5, 1 - 10 / total, "SIMULATED", ha="center", weight="bold")
         if legend:
@@ -142,6 +163,13 @@ class Canvas:
                 handletextpad=0.3,
             )
 
+    def panel(self, number: int) -> None:
+        """Counted from the top."""
+        self._axes: Any = self._figure.axes[number]
+        self._y = self._ys[number]
+        # The middle and half the width of each mark and label, in points.
+        self._taken: list[tuple[float, float, float]] = []
+
     def points(self, xs: Sequence[float], ys: Sequence[float], style: Style) -> None:
         self._axes.plot(xs, ys, clip_on=False, **style.keywords)
         self._taken += [(*self._place(x, y), 3) for x, y in zip(xs, ys, strict=True) if not math.isnan(y)]
@@ -152,18 +180,17 @@ class Canvas:
     def span(self, xs: Sequence[float], ys: Sequence[float], colour: str, width: float = 1.3) -> None:
         self._axes.plot(xs, ys, color=colour, lw=width, solid_capstyle="butt")
 
+    def shade(self, start: float, end: float) -> None:
+        self._axes.axvspan(start, end, color="#eeeeee", lw=0, zorder=0)
+
     def rule(self, y: float, style: Style) -> None:
         self._axes.axhline(y, color=style.colour, ls=style.line, lw=1)
 
-    def label(self, x: float, y: float, text: str, below: bool = False) -> None:
+    def label(self, x: float, y: float, text: str, first: str = "above") -> None:
         """Beside a point, or not at all where it would cover a mark or another label."""
         (across, up), half = self._place(x, y), 2.6 * len(text)
-        for shift, rise in (
-            (0, -10 if below else 9),
-            (half + 6, 0),
-            (-half - 6, 0),
-            (0, 9 if below else -10),
-        ):
+        places = {"right": (half + 6, 0), "left": (-half - 6, 0), "above": (0, 9), "below": (0, -10)}
+        for shift, rise in (places.pop(first), *places.values()):
             a, b = min(max(across + shift, half + 2), self._width + _RIGHT - half), up + rise
             if b > 4 and all(abs(a - c) > half + wide + 1 or abs(b - d) > 8 for c, d, wide in self._taken):
                 self._taken.append((a, b, half))
@@ -178,20 +205,42 @@ class Canvas:
         FigureCanvasSVG(self._figure).print_svg(text)  # type: ignore[no-untyped-call]
         return _slim(text.getvalue())
 
+    def _file(self, note: str, heading: str, kind: str) -> bytes:
+        """Out of its page, a chart needs its heading above it and its note below."""
+        data, figure = io.BytesIO(), self._figure
+        with _settings():
+            texts = [
+                figure.text(0.01, 1.02, textwrap.fill(plain(heading), 44), weight="bold", va="bottom"),
+                figure.text(0.01, -0.02, textwrap.fill(plain(note), 62), size=7.5, va="top"),
+            ]
+            undated = {"Date": None} if kind == "svg" else None
+            figure.savefig(data, format=kind, dpi=300, bbox_inches="tight", metadata=undated)
+        for text in texts:
+            text.remove()
+        return data.getvalue()
+
     def chart(self, title: str, alternative: str, note: str) -> Chart:
-        return Chart(title, self._svg(), f"{'SIMULATED. ' * self._simulated}{alternative}", note.strip())
+        alternative, note = f"{'SIMULATED. ' * self._simulated}{alternative}", note.strip()
+        return Chart(title, self._svg(), alternative, note, functools.partial(self._file, note))
 
 
 @contextlib.contextmanager
-def canvas(
-    x: Scale, y: Scale, legend: dict[str, Style], simulated: bool, height: float = _PLOT_HEIGHT
-) -> Iterator[Canvas]:
+def _settings() -> Iterator[None]:
     import matplotlib
 
     # A user's matplotlibrc must not change a report.
     defaults = {key: value for key, value in matplotlib.rcParamsDefault.items() if key != "backend"}
-    with matplotlib.rc_context(defaults | _SETTINGS):
-        yield Canvas(x, y, legend, simulated, height)
+    with matplotlib.rc_context(defaults | _SETTINGS), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph")  # A browser draws the letters that this font lacks.
+        yield
+
+
+@contextlib.contextmanager
+def canvas(
+    x: Scale, y: Scale | list[Scale], legend: dict[str, Style], simulated: bool, height: float = _PLOT_HEIGHT
+) -> Iterator[Canvas]:
+    with _settings():
+        yield Canvas(x, y if isinstance(y, list) else [y], legend, simulated, height)
 
 
 def _slim(svg: str) -> str:

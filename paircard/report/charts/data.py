@@ -6,7 +6,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from paircard.evidence import Evidence
-from paircard.figures import CellSummary, succeeded
+from paircard.figures import CellSummary, Timeline, succeeded
 from paircard.plan import Cell, Located
 from paircard.verdict import Card, CellResult, is_about_speed
 
@@ -38,6 +38,12 @@ def boxes(evidence: Evidence) -> Boxes:
                 ms for ms in taken if ms is not None
             )
     return {key: _box(values) for key, values in times.items() if len(values) >= FEWEST_FOR_BOX}
+
+
+def timelines(evidence: Evidence) -> list[Timeline]:
+    """Of a bench's loads. A pair's are too many, and each is short."""
+    loads = evidence.counted_loads() if evidence.header.bench else []
+    return [Timeline.of(load) for load in loads if len(load.all_records) >= FEWEST_FOR_BOX]
 
 
 def _box(values: Sequence[float]) -> Box:
@@ -73,7 +79,6 @@ def bench_doubts(cell: CellSummary) -> list[str]:
         "replies were empty": cell.flaws.get("empty"),
         "stopped before its end": cell.client is None,
         f"{cell.failed} of {cell.requests} requests failed": cell.failed,
-        "that concurrency was never reached": not (cell.rate or cell.turns)
-        and cell.peak_in_flight < (cell.concurrency or 0),
+        "that concurrency was never reached": cell.load_not_reached,
     }
     return [text for text, holds in doubts.items() if holds]

@@ -59,7 +59,7 @@ def _curve(title: str, cells: list[CellSummary], doubts: Doubts, simulated: bool
         _Point(cell, throughput, latency, bool(doubts[Cell.of(cell)]))
         for cell in usable
         if (throughput := cell.output_tokens_per_s if counted else cell.requests_per_s)
-        and (latency := (cell.arrivals.latency_from_due_ms if cell.arrivals else cell.latency_ms).mean)
+        and (latency := cell.main.latency_mean_ms)
     ]
     if len(points) < 2:
         return None
@@ -84,7 +84,7 @@ def _curve(title: str, cells: list[CellSummary], doubts: Doubts, simulated: bool
         for cell, throughput, latency, doubtful in points:
             text = _size(cell) + ("/s" if cell.rate else "")
             text += f" {cell.arm}" if doubtful and cell.arm in _ARMS else ""
-            drawing.label(throughput, latency, text, below=cell.arm == "baseline")
+            drawing.label(throughput, latency, text, "below" if cell.arm == "baseline" else "above")
         return drawing.chart(title, f"Mean latency against throughput. {load_axis(cells[0])} {said}.", note)
 
 

@@ -50,9 +50,9 @@ class Snapshot(msgspec.Struct, frozen=True):
         }
 
 
-def metrics_text(endpoint: Endpoint) -> str | None:
+def metrics_text(endpoint: Endpoint, timeout_s: float = 10) -> str | None:
     try:
-        status, body = endpoint.get("/metrics")
+        status, body = endpoint.get("/metrics", timeout_s)
     except MeasureError:
         return None
     return body.decode(errors="replace") if status == 200 else None

@@ -93,6 +93,8 @@ class Engine(Protocol):
     name: str
     # Its Prometheus counters, and the neutral name of each.
     counters: Mapping[str, str]
+    # Those of its metrics that a timeline shows, with their fields in ServerState.
+    gauges: Mapping[str, str]
     # If a line of /metrics begins like this, the server would count any draft that it made.
     draft_counting_prefix: str | None = None
     # Whether its configuration names the draft, the method and the draft length.

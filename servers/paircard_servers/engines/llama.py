@@ -75,6 +75,7 @@ def llama_config(props: dict[str, Any], models: dict[str, Any]) -> dict[str, Any
 class Llama(Engine):
     name = "llama.cpp"
     counters = {"llamacpp:tokens_predicted_total": "generated"}
+    gauges = {"llamacpp:requests_deferred": "waiting"}
     remedies = {
         "speculation_inactive": "Check llama.cpp's --model-draft and --spec-type, and its start-up log.",
         "stale_cache": "Start llama.cpp with --no-cache-prompt.",

@@ -29,6 +29,8 @@ class Behaviour:
     # A step in which requests join is longer by this much, however many they are, and by this for each word.
     prefill_ms: float = 0.0
     prefill_token_ms: float = 0.0
+    # Further requests wait for a place in the batch.
+    max_batch: int | None = None
     # Shorter drafts for larger batches: the least batch size of each, and its length.
     shorter_from: tuple[tuple[int, int], ...] = ()
 
@@ -88,8 +90,8 @@ class SimulatedEngine:
     async def _step_while_busy(self, due: float) -> None:
         """All requests share each step, and wait for those that join in it. Due times are absolute."""
         behaviour = self.behaviour
-        while batch := [sequence for sequence in self._batch if sequence.tokens]:
-            self._batch = list(batch)
+        while unfinished := [sequence for sequence in self._batch if sequence.tokens]:
+            self._batch, batch = unfinished, unfinished[: behaviour.max_batch]
             if decoding := sum(sequence.begun for sequence in batch):
                 due += behaviour.step_s(decoding)
             if joining := [sequence.prompt_tokens for sequence in batch if not sequence.begun]:
@@ -126,4 +128,6 @@ class SimulatedEngine:
         lines = [
             f'vllm:{name}_total{{engine="0"{more}}} {self.counts[key]:.1f}' for name, more, key in series
         ]
-        return "\n".join(["# SIMULATED", *lines, ""])
+        unfinished = sum(bool(sequence.tokens) for sequence in self._batch)
+        waiting = max(0, unfinished - (self.behaviour.max_batch or unfinished))
+        return "\n".join(["# SIMULATED", *lines, f'vllm:num_requests_waiting{{engine="0"}} {waiting}', ""])

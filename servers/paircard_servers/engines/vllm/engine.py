@@ -70,6 +70,11 @@ class Vllm(LaunchableEngine):
         "vllm:num_preemptions_total": "preemptions",
         "vllm:generation_tokens_total": "generated",
     }
+    gauges = {
+        "vllm:num_requests_waiting": "waiting",
+        "vllm:kv_cache_usage_perc": "kv_share",
+        "vllm:num_preemptions_total": "preemptions",
+    }
     draft_counting_prefix = "vllm:"
     shows_speculation = True
     lossy_samplers = LOSSY_SAMPLERS

@@ -1,0 +1,58 @@
+"""The commands as functions. Keywords are their flags, with underscores."""
+
+import json
+import tempfile
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from paircard.api.process import in_child
+from paircard.api.results import CheckResult, CompareResult, Result, TuneResult, Where
+
+
+def load(path: Where) -> Result:
+    """Opens what `run`, `bench` or `rejudge` wrote. Raises InputError if it does not verify."""
+    return Result(path)
+
+
+def check(plan: Where) -> CheckResult:
+    """`paircard check`. A pair that cannot run is a result; a wrong plan raises InputError."""
+    import msgspec
+
+    from paircard.measure import check_plan
+
+    checked, forecast = check_plan(Path(plan))
+    return CheckResult(forecast is not None, msgspec.to_builtins(checked.findings), forecast)
+
+
+def run(plan: Where, out: Where, **flags: Any) -> Result:
+    """`paircard run`, with `resume=True` or `time_budget=600`. Any verdict is returned."""
+    in_child("run", [plan], flags | {"out": out})
+    return Result(out)
+
+
+def bench(url: str, out: Where, *, api_key: str | None = None, **flags: Any) -> Result:
+    """`paircard bench`, with `concurrency=[1, 8]` or `goodput={"ttft": 200}`."""
+    in_child("bench", [url], flags | {"out": out}, **({"OPENAI_API_KEY": api_key} if api_key else {}))
+    return Result(out)
+
+
+def tune(plan: Where, out: Where, **flags: Any) -> TuneResult:
+    """`paircard tune`, with `resume=True` or `time_budget=3600`. Any outcome is returned."""
+    in_child("tune", [plan], flags | {"out": out})
+    return TuneResult(out)
+
+
+def compare(*results: Where, out: Where | None = None, **flags: Any) -> CompareResult:
+    """`paircard compare`, with `price=[2.5, 4]` or `fail_on_regression=True`. The first is the reference."""
+    with tempfile.TemporaryDirectory() as scratch:
+        in_child("compare", results, flags | {"out": out or scratch})
+        return CompareResult(json.loads(Path(out or scratch, "compare.json").read_bytes()))
+
+
+def rejudge(result: Where, out: Where, *, set: Mapping[str, Any] | Iterable[str]) -> Result:
+    """`paircard rejudge`, with `set={"criteria.ttft_slack_ms": 20, "workload.decisive": [1, 8]}`."""
+    if isinstance(set, Mapping):
+        set = [f"{key}={list(value) if isinstance(value, tuple) else value}" for key, value in set.items()]
+    in_child("rejudge", [result], {"set": set, "out": out})
+    return Result(out)

@@ -1,0 +1,158 @@
+"""Which result is faster, which gains more from speculation, and how much each gives within limits."""
+
+from collections.abc import Iterator, Sequence
+
+import msgspec
+
+from paircard.comparison.data import SHOWN_ARMS, SIMULATED_MARK, Contender, Measured, OwnVerdict
+from paircard.comparison.matching import CellMatch, cell_matches
+from paircard.comparison.ratios import marks_of, ratio_of
+from paircard.plan import Limits
+from paircard.verdict import ALPHA
+
+
+class Ranking(msgspec.Struct, frozen=True):
+    """One arm of a result against the reference, by the names of their loads."""
+
+    result: str
+    arm: str
+    faster: list[str]
+    slower: list[str]
+    undecided: list[str]
+    # Not comparable, marked, or with no latency.
+    not_judged: list[str]
+    # Of the mean latency, this result over the reference, at each load that was judged.
+    latency_ratios: list[float]
+    # How many of those have no interval.
+    unbounded: int
+
+
+def rankings(entries: Sequence[Contender]) -> list[Ranking]:
+    groups: dict[tuple[str, str], list[CellMatch]] = {}
+    for entry in entries[1:]:
+        for match in cell_matches(entries[0].source, entry.source):
+            if match.gated:
+                groups.setdefault((entry.name, match.other.arm), []).append(match)
+    found = []
+    for (name, arm), matches in groups.items():
+        # A claim about every load needs no correction. One about some of them gets Bonferroni's.
+        unanimous = {_side(match, ALPHA / 2) for match in matches} - {"not_judged"} in (
+            {"faster"},
+            {"slower"},
+        )
+        alpha = ALPHA / 2 / (1 if unanimous else len(matches))
+        sides: dict[str, list[str]] = {side: [] for side in ("faster", "slower", "undecided", "not_judged")}
+        ratios, unbounded = [], 0
+        for match in matches:
+            sides[side := _side(match, alpha)].append(match.reference.load)
+            if side != "not_judged" and (ratio := ratio_of(match, "latency_mean_ms", alpha)).value:
+                ratios.append(ratio.value)
+                unbounded += ratio.low is None
+        found.append(Ranking(name, arm, **sides, latency_ratios=ratios, unbounded=unbounded))
+    return found
+
+
+def _side(match: CellMatch, alpha: float) -> str:
+    ours, theirs = match
+    marks = set(marks_of(match)) - {SIMULATED_MARK, f"reference {SIMULATED_MARK}"}
+    if ours.marked(SIMULATED_MARK) != theirs.marked(SIMULATED_MARK):
+        return "not_judged"
+    for loser, winner, side in ((theirs, ours, "slower"), (ours, theirs, "faster")):
+        if len(marks) == 1 and loser.marked("overloaded") and not (loser.requests or winner.doubts):
+            return "not_judged" if winner.failed else side
+    if marks or not (ratio := ratio_of(match, "latency_mean_ms", alpha)).value:
+        return "not_judged"
+    if ratio.low is None or ratio.high is None:
+        return "undecided"
+    # A lead must also hold for each output token, and must not come from failing more requests.
+    one, other = (side.figures.mean_output_tokens for side in match)
+    lengths = other / one if one and other else 1
+    more_failed = theirs.failed / theirs.requests - ours.failed / ours.requests
+    if ratio.high < min(1, lengths) and more_failed <= 0:
+        return "faster"
+    return "slower" if ratio.low > max(1, lengths) and more_failed >= 0 else "undecided"
+
+
+class GainGap(msgspec.Struct, frozen=True):
+    """A pair's speed-up against that of the first pair, by the names of their loads."""
+
+    result: str
+    against: str
+    larger: list[str]
+    smaller: list[str]
+    # The cards' intervals overlap.
+    alike: list[str]
+    not_judged: list[str]
+
+
+def gain_gaps(entries: Sequence[Contender]) -> Iterator[GainGap]:
+    pairs = [entry for entry in entries if entry.source.setup.verdict]
+    for entry in pairs[1:]:
+        unfit = {m.reference.load for m in cell_matches(pairs[0].source, entry.source) if _is_unfit(m)}
+        theirs = {own.load: own for own in entry.source.setup.verdicts}
+        sides: dict[str, list[str]] = {side: [] for side in ("larger", "smaller", "alike", "not_judged")}
+        for ours in (own for own in pairs[0].source.setup.verdicts if own.load in theirs):
+            side = "not_judged" if ours.load in unfit else _gain_side(ours, theirs[ours.load])
+            sides[side].append(ours.load)
+        yield GainGap(entry.name, pairs[0].name, **sides)
+
+
+def _is_unfit(match: CellMatch) -> bool:
+    return match.gated and bool(set(marks_of(match)) - {SIMULATED_MARK})
+
+
+def _gain_side(ours: OwnVerdict, theirs: OwnVerdict) -> str:
+    one, other = ours.latency_speedup, theirs.latency_speedup
+    if {*ours.marks, *theirs.marks} - {SIMULATED_MARK}:
+        return "not_judged"
+    if not (one.low and one.high and other.low and other.high):
+        return "not_judged"
+    return "larger" if other.low > one.high else "smaller" if other.high < one.low else "alike"
+
+
+class BestLoad(msgspec.Struct, frozen=True):
+    """The tested load with the most tokens/s, among those at which enough requests kept to the limits."""
+
+    result: str
+    arm: str
+    workload: str
+    # None if no load did.
+    load: str | None
+    tokens_per_s: float | None
+    tokens_per_s_per_gpu: float | None
+    cost_per_million_output_tokens: float | None
+    # The next heavier load that missed them. If there is none, the server may give more.
+    missed_at: str | None
+    # Loads that are marked, or whose single requests are not known.
+    not_judged: int
+
+
+def best_loads(entries: Sequence[Contender], limits: Limits) -> Iterator[BestLoad]:
+    def meets(cell: Measured) -> bool | None:
+        if cell.doubts == ["overloaded"]:
+            return False
+        return None if cell.doubts or cell.within_limits is None else cell.within_limits >= limits.attainment
+
+    for entry in entries:
+        groups: dict[tuple[str, str], list[Measured]] = {}
+        for cell in (cell for cell in entry.source.cells if cell.arm in SHOWN_ARMS):
+            groups.setdefault((cell.arm, cell.cell.workload), []).append(cell)
+        for (arm, workload), cells in groups.items():
+            good = (cell for cell in cells if meets(cell) and cell.figures.tokens_per_s)
+            best = max(good, key=lambda cell: cell.figures.tokens_per_s or 0, default=None)
+            missed = [cell.cell for cell in cells if meets(cell) is False]
+            if best:
+                missed = [
+                    c for c in missed if bool(c.rate) == bool(best.cell.rate) and c.size > best.cell.size
+                ]
+            yield BestLoad(
+                result=entry.name,
+                arm=arm,
+                workload=workload,
+                load=best.cell.level if best else None,
+                tokens_per_s=best.figures.tokens_per_s if best else None,
+                tokens_per_s_per_gpu=entry.per_gpu(best) if best else None,
+                cost_per_million_output_tokens=entry.cost(best) if best else None,
+                missed_at=min(missed, key=lambda cell: cell.size).level if missed else None,
+                not_judged=sum(meets(cell) is None for cell in cells),
+            )

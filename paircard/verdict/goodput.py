@@ -1,0 +1,31 @@
+"""Whether a bench kept to its goodput limits: the answer of `--fail-on-goodput`."""
+
+from paircard.figures import CellSummary, Summary
+from paircard.plan import Limits
+
+
+def load_meets(cell: CellSummary, limits: Limits) -> bool | None:
+    """None if the load says nothing of the server, or if a limit could not be measured."""
+    if not cell.valid or cell.client is None or cell.client.bound:
+        return None
+    if cell.overloaded:
+        return False
+    if cell.goodput is None:
+        return None
+    if cell.goodput.share < limits.attainment:
+        return False
+    return None if cell.load_not_reached or cell.cached_prompts else True
+
+
+def goodput_met(summary: Summary) -> bool | None:
+    """False if any load missed. A search goes on until one does, so there it takes one that met them."""
+    if summary.limits is None:
+        return None
+    if summary.capacity:
+        found = [
+            one.level is not None or (False if one.limited_by == "limits" else None)
+            for one in summary.capacity
+        ]
+    else:
+        found = [load_meets(cell, summary.limits) for cell in summary.cells]
+    return False if False in found else True if summary.complete and found and all(found) else None

@@ -1,0 +1,198 @@
+"""What a comparison opens with, its charts, and the gate under a rate."""
+
+import gzip
+import re
+from dataclasses import replace as changed
+from xml.etree import ElementTree
+
+import pytest
+from benches import CALM, GATE, bench_writer, gate, pair
+from helpers import DATA, ROOT, cli, read
+from msgspec.structs import replace
+from studies import Study
+
+from paircard.comparison import compare, comparison_document, contenders
+from paircard.comparison.charts import frontier
+from paircard.comparison.data import Contender, Measurements
+from paircard.evidence import Declared
+from paircard.plan import Limits, LoadTable
+from paircard.report import Charts, Heading
+from paircard_loadgen import Record
+
+PUBLISHED = [ROOT / "results" / f"{gpu}-smollm2-draft" for gpu in ("h100", "h200")]
+
+
+@pytest.fixture
+def bench(tmp_path):
+    return bench_writer(tmp_path)
+
+
+def sections(entries):
+    found, title = {}, ""
+    for block in comparison_document(compare(entries), entries).blocks:
+        title = block.text if isinstance(block, Heading) else title
+        found |= {title: block.charts} if isinstance(block, Charts) else {}
+    return found
+
+
+def texts(chart):
+    return [element.text for element in ElementTree.fromstring(chart.svg).iter("text")]
+
+
+@pytest.mark.parametrize(
+    ("other", "words"),
+    [
+        (
+            {"ms": 50},
+            "b is faster than a at both loads. The mean latency of b is 0.50 times the reference's.",
+        ),
+        ({"ms": 200}, "a is faster than b at both loads."),
+        ({"ms": 102}, "Neither b nor a is shown to be faster."),
+        ({"ms": 50, "failed": 1}, "Neither b nor a is shown to be faster."),
+        ({"ms": 50, "max_tokens": 9}, "It cannot be told whether b or a is faster: they were not measured"),
+        (
+            {"ms": 50, "timing": replace(CALM, cpu_s=99)},
+            "It cannot be told whether b or a is faster: no load",
+        ),
+        ({"ms": 50, "simulated": True}, "It cannot be told"),
+    ],
+)
+def test_the_answer(bench, other, words):
+    loads = {"concurrency": [1, 2], "requests": [12, 12]}
+    (answer,) = compare(contenders([bench("a", **loads), bench("b", **loads, **other)], [], None)).answer
+    assert answer.startswith(words), answer
+
+
+def test_shorter_answers_are_no_lead():
+    ours = pair(Study())
+    halved = [
+        changed(one, figures=replace(one.figures, latency_mean_ms=one.figures.latency_mean_ms / 2))
+        for one in ours.cells
+    ]
+    shorter = [
+        changed(one, figures=replace(one.figures, mean_output_tokens=one.figures.mean_output_tokens / 2))
+        for one in halved
+    ]
+    assert all(one.faster for one in gate(ours, Measurements(ours.setup, halved)).rankings)
+    assert all(one.undecided for one in gate(ours, Measurements(ours.setup, shorter)).rankings)
+
+
+def test_each_may_be_faster_somewhere_and_the_gains_differ():
+    ours, theirs = (Study(load=LoadTable([1, 8], 6, 6)) for _ in range(2))
+    theirs.candidate.latency = lambda place: 250.0 if place.concurrency == 1 else 800.0
+    found = gate(pair(ours), pair(theirs))
+    assert found.answer[0].startswith("Without speculation, neither 1 nor 0")
+    assert "With speculation, 1 is faster than 0 at short at 1, and slower at short at 8." in found.answer[1]
+    assert (found.gains[0].larger, found.gains[0].smaller) == (["short at 1"], ["short at 8"])
+
+
+def test_a_card_that_failed_a_gate_has_no_gain_to_compare():
+    broken = Study()
+    broken.candidate.latency, broken.candidate.counters = lambda _: 250.0, None
+    (gap,) = gate(pair(Study()), pair(broken)).gains
+    assert (gap.larger, len(gap.not_judged)) == ([], 1)
+
+
+def test_the_published_cards():
+    entries = contenders(PUBLISHED, [2.5, 4], Limits(ttft_ms=200, tpot_ms=5))
+    found, drawn = compare(entries), sections(entries)
+    assert [len(one.slower) for one in found.rankings] == [6, 6]
+    assert found.answer[-1].startswith("This does not rank the GPUs")
+    assert [len(charts) for charts in drawn.values()] == [2, 4, 4, 2]
+    assert next(iter(drawn)) == "Tokens/s per GPU against tokens/s per user"
+    short = next(iter(drawn.values()))[0]
+    assert {"frontier", "speculation", "h200-smollm2-draft", "Per user (tokens/s)"} <= set(texts(short))
+    own = read(PUBLISHED[0] / "summary.json")["cells"][0]
+    assert (
+        f"at 1: {own['output_tokens_per_s']:.4g} at {1e3 / own['tpot_ms']['mean']:.4g};" in short.alternative
+    )
+    best = {(one.result[:4], one.arm): one for one in found.within_limits if one.workload == "short"}
+    assert [(one.load, one.missed_at) for one in best.values()] == [
+        ("64", None),
+        (None, "1"),
+        ("8", "64"),
+        (None, "1"),
+    ]
+
+
+def test_the_frontier_keeps_what_nothing_beats():
+    assert frontier([(1, 9), (2, 9), (2, 3), (5, 4), (4, 4), (9, 1), (1, 1)]) == [(2, 9), (5, 4), (9, 1)]
+
+
+def test_charts_say_what_they_do_not_know(bench):
+    loads = {"concurrency": [1, 2], "requests": [12, 12]}
+    paths = [bench("a", declared=Declared(None, 2), **loads), bench("b", ms=50, failed=1, **loads)]
+    ((title, (chart,)), *_) = sections(contenders(paths, [], None)).items()
+    assert title == "Tokens/s per server against tokens/s per user"
+    assert chart.note == "In doubt: b at 1 (2 failed); b at 2 (2 failed)."
+    other = contenders([paths[0], bench("c", max_tokens=9, **loads)], [], None)
+    ((chart,), *_) = sections(other).values()
+    assert "NOT comparable" in chart.note and "frontier" not in texts(chart)
+
+
+def test_many_results_with_long_names_each_get_a_legend(bench):
+    (one,) = contenders([bench("a")], [], None)
+    entries = [Contender(f"{'x' * 30}{at}{'y' * 30}", "", one.source) for at in range(8)]
+    ((chart,), *_) = sections(entries).values()
+    assert sum("…" in text for text in texts(chart)) == 8
+
+
+@pytest.mark.parametrize("inside", ["out", "out/charts", "charts"])
+def test_charts_as_files(bench, tmp_path, inside):
+    paths = bench("a", declared=Declared("日本語 <b> $x$")), bench("b", ms=50)
+    result = cli("compare", *paths, "--out", tmp_path / "out", "--charts", charts := tmp_path / inside)
+    drawn = (tmp_path / "out/compare.html").read_text().count("<svg")
+    assert (result.exit_code, f"Charts: {drawn}," in result.stdout, result.stderr) == (0, True, "")
+    assert [path.read_bytes()[1:4] for path in charts.glob("*.png")] == [b"PNG"] * drawn
+    for path in charts.glob("*.svg"):
+        root = ElementTree.parse(path).getroot()
+        assert root.tag == "{http://www.w3.org/2000/svg}svg" and "日本語 <b> $x$" in "".join(root.itertext())
+
+
+def queued(service_ms):
+    """99 requests at 9.9 a second under a cap of 1."""
+
+    def records(ids):
+        free, made = 0.0, []
+        for at, request in enumerate(ids):
+            sent = max(free, due := at / 9.9)
+            free = sent + service_ms / 1e3
+            times = (service_ms / 5, service_ms, 20, 10, 1, [1] * 9, "length")
+            made.append(Record(request, sent, free, None, None, *times, due_s=due))
+        return made
+
+    return {"rates": [9.9], "requests": [99], "records": records}
+
+
+def test_the_gate_counts_the_queue(bench):
+    result = cli(
+        "compare", bench("a", **queued(100)), bench("b", **queued(107.0)), GATE, "--tolerance", "10%"
+    )
+    assert (result.exit_code, "mean latency is 4.01x" in result.output) == (1, True), result.output
+
+
+def test_a_rate_that_is_no_longer_held_is_a_regression(bench):
+    held = bench("a", **queued(100))
+    lost = bench("b", **queued(100) | {"records": lambda _: []}, timing=replace(CALM, overloaded=True))
+    worse, better = cli("compare", held, lost, GATE), cli("compare", lost, held, GATE)
+    assert (worse.exit_code, "its queue kept growing" in worse.output) == (1, True), worse.output
+    assert "a is faster than b" in worse.output and "a is faster than b" in better.output
+    assert cli("compare", lost, lost, GATE).exit_code == 3
+
+
+def test_the_gate_can_be_rehearsed(bench):
+    first, slow = bench("a", simulated=True), bench("b", ms=200, simulated=True)
+    plain, rehearsed = cli("compare", first, slow, GATE), cli("compare", first, slow, GATE, "--rehearse")
+    assert (plain.exit_code, "add --rehearse" in plain.output) == (3, True)
+    assert (rehearsed.exit_code, rehearsed.output[:9]) == (1, "SIMULATED")
+    assert cli("compare", slow, first, GATE, "--rehearse").exit_code == 0
+
+
+def test_a_compressed_file_is_read(tmp_path):
+    plain = DATA / "peers" / "vllm.json"
+    (packed := tmp_path / "run.json.gz").write_bytes(data := gzip.compress(plain.read_bytes()))
+    one, other = contenders([plain, packed], [], None)
+    assert one.source == other.source
+    packed.write_bytes(data[:-20])
+    result = cli("compare", packed)
+    assert result.exit_code == 2 and re.search("no whole gzip file.*Copy it again", result.stderr)

@@ -1,0 +1,77 @@
+"""Reports and messages on a narrow terminal."""
+
+import io
+import shlex
+import sys
+
+import pytest
+from helpers import DATA, ROOT
+
+from paircard.comparison import compare, comparison_document, contenders
+from paircard.evidence import Folder
+from paircard.report import Code, Document, Table, fitted, to_terminal
+from paircard.result import Analysis
+from paircard.tuning import TuningResult
+
+
+class Terminal(io.StringIO):
+    def isatty(self):
+        return True
+
+
+@pytest.fixture(scope="module")
+def documents():
+    cards = sorted((ROOT / "results").glob("h?00-smollm2-*"))
+    return [
+        Analysis.of(Folder(cards[1])).document(brief=True),
+        Analysis.of(Folder(DATA / "format-1" / "bench-method-2")).document(brief=True),
+        TuningResult.of(Folder(ROOT / "results" / "cpu-smollm2-tune")).document(),
+        comparison_document(compare(contenders(cards, [3], None))),
+    ]
+
+
+@pytest.mark.parametrize("width", [72, 80, 132])
+def test_no_word_is_split_or_lost(documents, width, monkeypatch, capsys):
+    monkeypatch.setenv("COLUMNS", str(width))
+    for document in documents:
+        blocks = [block for block in document.blocks if not isinstance(block, Code)]
+        to_terminal(Document(document.title, blocks))
+        printed = capsys.readouterr().out
+        texts = [document.title]
+        for block in blocks:
+            rows = (
+                [block.columns, *block.rows]
+                if isinstance(block, Table)
+                else [getattr(block, "items", block[:1])]
+            )
+            texts += [text for row in rows for text in row]
+        assert max(map(len, printed.splitlines())) <= width
+        assert {w for w in printed.split() if w.strip("-")} == {
+            w for t in texts for w in t.split() if w.strip("-")
+        }
+
+
+def test_each_part_of_a_wide_table_names_its_rows(monkeypatch, capsys):
+    monkeypatch.setenv("COLUMNS", "40")
+    to_terminal(
+        Document("", [Table(["Load", "Arm", *"ABCDEF"], [["short at 1", "base", *["11,492.4"] * 6]], 2)])
+    )
+    rows = [line for line in capsys.readouterr().out.splitlines() if "11,492.4" in line]
+    assert rows == ["short at 1  base  11,492.4  11,492.4"] * 3
+
+
+def test_a_long_command_can_still_be_pasted(monkeypatch):
+    command = f"""serve {"--flag value " * 9}--config '{{"a": "b --c"}}' --stop 'it'"'"'s'"""
+    monkeypatch.setenv("COLUMNS", "40")
+    monkeypatch.setattr(sys, "stdout", terminal := Terminal())
+    to_terminal(Document("", [Code(command)]))
+    lines = terminal.getvalue().splitlines()[1:]
+    assert max(map(len, lines)) <= 40
+    assert shlex.split("\n".join(lines).replace("\\\n", "")) == shlex.split(command)
+
+
+def test_messages_break_between_words_on_a_terminal_only(monkeypatch):
+    monkeypatch.setenv("COLUMNS", "20")
+    text = "See /a/path/that-is-longer/than/a/line for the cause of this."
+    assert fitted(text, io.StringIO()) == text
+    assert fitted(text, Terminal()) == "See\n/a/path/that-is-longer/than/a/line\nfor the cause of\nthis."
