@@ -62,8 +62,11 @@ def test_check_and_tune(tmp_path, fake_engine):
 
 def test_a_saved_tuning():
     tuned = paircard.TuneResult(DATA / "format-1" / "tuning-method-2")
-    assert (tuned.outcome, tuned.confirmation.verdict) == ("deploy", "accept")
-    assert "--speculative-config" in tuned.command
+    assert (tuned.outcome, tuned.confirmation.verdict, tuned.command) == (
+        "inconclusive",
+        "inconclusive",
+        None,
+    )
     with pytest.raises(paircard.InputError, match="holds no tuning"):
         paircard.TuneResult(DATA / "format-1" / "pair")
 

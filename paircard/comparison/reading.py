@@ -117,7 +117,9 @@ def _measured(
     if summary.bench:
         units = [block for load in counted for block in blocks(load.records, load.padding)]
         launches = [1] * len(units)
-        conditions = _bench_conditions(summary.bench, cell, max(map(len, loads), default=0))
+        # An overloaded load ends before its judged requests.
+        planned = dict(zip(traffic.cells, summary.bench.requests, strict=False)).get(cell) or 0
+        conditions = _bench_conditions(summary.bench, cell, max(map(len, loads), default=0) or planned)
     else:
         units = [MainFigures.of(load.records, output_of(load).per_second) for load in counted]
         launches = [load.place.launch for load in counted]
@@ -147,7 +149,7 @@ def _measured(
         conditions={"client": "paircard", **conditions},
         marks=tuple(_marks(summary, own, judged)),
         noise=noise(units, launches, allowance),
-        prompts=frozenset(hashlib.sha256(text).digest() for text in texts),
+        prompts=frozenset(hashlib.sha256(text).digest() for text in texts) or None,
         seeded={request.kind for request in sent} <= built_in or not (shape.is_plain or files),
         within_limits=None if kept is None else len(kept) / len(records),
     )

@@ -1,12 +1,12 @@
 """The one definition of each measure, for cards, benches, charts, comparisons and the API alike."""
 
-from paircard.figures.blocks import FEWEST_BLOCKS, MainFigures, blocks
 from paircard.figures.capacity import Capacity, Probe, capacities, next_level
 from paircard.figures.cell_data import ARMS, CellData, ReplyPair, reply_pairs
 from paircard.figures.client import ClientLoad, client_load, client_was_bound
 from paircard.figures.counters import counted_less, counted_more, reported_counters
 from paircard.figures.flow import output_of, peak_in_flight
 from paircard.figures.groups import GroupFigures
+from paircard.figures.intervals import FEWEST_BLOCKS, MainFigures, blocks
 from paircard.figures.measures import Spread, latency_of, succeeded, throughput_of, tokens_seen, total_tokens
 from paircard.figures.measures import ttft_of
 from paircard.figures.rounds import Paired, Ratio, RoundFigures, latency_speedup, length_ratio, pooled

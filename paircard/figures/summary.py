@@ -8,11 +8,11 @@ import msgspec
 from msgspec.structs import replace
 
 from paircard.evidence import BenchSetup, CountedLoad, Evidence, TokensCounted
-from paircard.figures.blocks import Bounds, MainFigures, blocks, bounds_of
 from paircard.figures.capacity import Capacity, capacities
 from paircard.figures.client import ClientLoad, client_load
 from paircard.figures.flow import Output, output_of, peak_in_flight, steady_window, tokens_within
 from paircard.figures.groups import GroupFigures, by_kind, by_turn
+from paircard.figures.intervals import Bounds, MainFigures, blocks, bounds_of
 from paircard.figures.measures import (
     Spread,
     chunk_gaps_of,

@@ -42,7 +42,7 @@ def run_bench(
     fleet: Fleet,
     options: BenchOptions,
 ) -> Analysis:
-    workloads = traffic.read_prompts(Path(), shuffled=False)
+    workloads = _prompts(traffic)
     prompts = next(iter(workloads.values()))  # Any others differ from it only in their length.
     require_unused(out)
     fleet.reserve(max(traffic.load.concurrency, default=None))
@@ -68,6 +68,16 @@ def run_bench(
         store.begin_launch(Hardware(gpus=config.get("system.gpus", [])))
         harness = Harness(store, traffic, workloads, fleet, progress, options.counter)
         return conduct(store, lambda: _play(harness, arm, traffic, setup.kinds_cycle), Analysis)
+
+
+def _prompts(traffic: BenchTraffic) -> dict[str, Prompts]:
+    """In file order, unless that would give each load other kinds of rows."""
+    workloads = traffic.read_prompts(Path(), shuffled=False)
+    files = [part.file for prompts in workloads.values() for part in prompts.parts if part.file]
+    several_loads = traffic.sought or len(traffic.cells) > 1
+    if several_loads and any(1 < len(file.kinds) < file.distinct for file in files):
+        return traffic.read_prompts(Path(), shuffled=True)
+    return workloads
 
 
 def _play(harness: Harness, arm: LiveArm, traffic: BenchTraffic, cycle: int) -> Outcome:

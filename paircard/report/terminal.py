@@ -8,10 +8,11 @@ import textwrap
 from collections.abc import Iterator
 from typing import TextIO
 
+import click
+
 from paircard.report.document import Bullets, Code, Document, Heading, Paragraph, Table, plain
 
-# For a file or a pipe, unless COLUMNS says otherwise.
-_FALLBACK_SIZE = (200, 50)
+_WIDTH_OF_A_FILE = 200
 _GAP = 2
 _SHELL_WORD = re.compile(r"""(?:[^\s'"]|'[^']*'|"[^"]*")+""")
 
@@ -80,9 +81,7 @@ def _row(row: list[str], widths: dict[int, int]) -> str:
 
 
 def to_terminal(document: Document) -> None:
-    import click
-
-    width = max(20, shutil.get_terminal_size(_FALLBACK_SIZE).columns)
+    width = max(20, shutil.get_terminal_size().columns) if sys.stdout.isatty() else _WIDTH_OF_A_FILE
 
     def write(text: str, strong: bool = False, indent: str = "") -> None:
         click.secho("\n".join(_lines(text, width, indent)), bold=strong or None)

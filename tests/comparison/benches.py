@@ -1,6 +1,5 @@
 """Made-up results to compare."""
 
-
 from msgspec.structs import replace
 
 from paircard.comparison import compare

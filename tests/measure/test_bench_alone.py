@@ -8,12 +8,12 @@ import shlex
 from collections import Counter
 
 import pytest
-from helpers import CAPTURES, DATA, cli, lines, read, write
+from helpers import CAPTURES, DATA, NEVER_CLIENT_BOUND, cli, lines, read, write
 from msgspec.structs import replace
 
 from paircard.evidence import CountedLoad, Folder, Place
 from paircard.figures import MainFigures, Timeline, blocks, throughput_of
-from paircard.figures.blocks import bounds_of
+from paircard.figures.intervals import bounds_of
 from paircard.figures.summary import Goodput
 from paircard.plan import Limits
 from paircard.report import Charts, Code
@@ -75,7 +75,8 @@ def test_real_metrics_have_every_gauge(name):
 
 def test_gauges_of_several_engines_and_absurd_ones():
     text = "".join(
-        f'vllm:num_requests_waiting{{engine="{at}"}} {queue}\nvllm:kv_cache_usage_perc{{engine="{at}"}} {used}\n'
+        f'vllm:num_requests_waiting{{engine="{at}"}} {queue}\n'
+        f'vllm:kv_cache_usage_perc{{engine="{at}"}} {used}\n'
         for at, (queue, used) in enumerate([(3, 0.5), (4, 1), ("NaN", -1)])
     )
     assert ServerState.parse(text + "vllm:num_requests_waiting_by_reason 7\n", 1) == ServerState(1, 7, 0.75)
@@ -128,7 +129,7 @@ def test_loads_with_other_work_say_so(simulate, tmp_path):
     flags = ["--concurrency", "1,2", "--max-tokens", 2, "--warmup", 0]
     result = cli("bench", url := simulate(), "--out", tmp_path / "a", "--workload", growing, *flags)
     assert "cannot be compared by load alone: their prompts average" in result.stdout
-    flags += ["--workload", sorted_by_kind(tmp_path), "--requests", 4]
+    flags += ["--workload", sorted_by_kind(tmp_path), "--requests", 3]
     assert "of their requests are of other kinds" in cli("bench", url, "--out", tmp_path / "b", *flags).stdout
 
 
@@ -143,7 +144,9 @@ def test_loads_with_other_work_say_so(simulate, tmp_path):
         ("", 2, "--fail-on-goodput needs limits"),
     ],
 )
-def test_the_goodput_gate(simulate, tmp_path, flags, status, words):
+def test_the_goodput_gate(simulate, tmp_path, monkeypatch, flags, status, words):
+    for name, limit in NEVER_CLIENT_BOUND.items():
+        monkeypatch.setattr(f"paircard.figures.client.{name}", limit)
     words_of = ["--concurrency", 2, "--max-tokens", 8, "--fail-on-goodput", *flags.split()]
     result = cli("bench", simulate(ttft_ms=100), "--out", tmp_path / "out", *words_of)
     assert (result.exit_code, words in result.output) == (status, True), result.output

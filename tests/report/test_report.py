@@ -22,11 +22,13 @@ from paircard.report.charts.canvas import canvas, scale
 from paircard.report.command import _word
 from paircard.report.document import Charts, Grid, csv_text
 from paircard.result import Analysis
+from paircard.tuning import TuningResult
 
 HOSTILE = '=</svg><script>document.title="x"</script><img src=x>$\\frac{$ url(#a) \x1b[2J' + "W" * 200
 SHOWN = HOSTILE.replace("\x1b", " ")
 CUT_OFF = """[...document.querySelectorAll('table')]
-    .filter(table => table.parentNode.scrollWidth > table.parentNode.clientWidth).map(table => table.className)"""
+    .filter(table => table.parentNode.scrollWidth > table.parentNode.clientWidth)
+    .map(table => table.className)"""
 
 
 def result_of(evidence):
@@ -272,10 +274,11 @@ def test_a_p99_has_one_rule(real):
 def test_charts_as_files(tmp_path):
     tuning = shutil.copytree(DATA / "format-1" / "tuning-method-2", tmp_path / "tuning")
     for folder in (tuning / "confirm", tuning):
-        assert cli("report", folder, "--charts", out := tmp_path / f"of {folder.name}").exit_code == 0
+        out = tmp_path / f"of {folder.name}"
+        assert cli("report", folder, "--charts", out).exit_code == 0
         drawn = (tuning / "confirm" / "report.html").read_text().count("<svg")
         assert sorted(path.suffix for path in out.iterdir()) == [".png"] * drawn + [".svg"] * drawn != []
-        assert all("SIMULATED" in path.read_text() for path in out.glob("*.svg"))
+        assert "Latency speed-up: " in min(out.glob("*.svg")).read_text()
     for taken, words in ((out, "already exists"), (tuning / "charts", "would then not verify")):
         result = cli("report", tuning, "--charts", taken)
         assert (result.exit_code, words in result.stderr) == (2, True)

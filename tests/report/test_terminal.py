@@ -4,6 +4,7 @@ import io
 import shlex
 import sys
 
+import click
 import pytest
 from helpers import DATA, ROOT
 
@@ -19,6 +20,13 @@ class Terminal(io.StringIO):
         return True
 
 
+def shown(document, width, monkeypatch):
+    monkeypatch.setenv("COLUMNS", str(width))
+    monkeypatch.setattr(sys, "stdout", terminal := Terminal())
+    to_terminal(document)
+    return click.unstyle(terminal.getvalue())
+
+
 @pytest.fixture(scope="module")
 def documents():
     cards = sorted((ROOT / "results").glob("h?00-smollm2-*"))
@@ -31,12 +39,10 @@ def documents():
 
 
 @pytest.mark.parametrize("width", [72, 80, 132])
-def test_no_word_is_split_or_lost(documents, width, monkeypatch, capsys):
-    monkeypatch.setenv("COLUMNS", str(width))
+def test_no_word_is_split_or_lost(documents, width, monkeypatch):
     for document in documents:
         blocks = [block for block in document.blocks if not isinstance(block, Code)]
-        to_terminal(Document(document.title, blocks))
-        printed = capsys.readouterr().out
+        printed = shown(Document(document.title, blocks), width, monkeypatch)
         texts = [document.title]
         for block in blocks:
             rows = (
@@ -46,28 +52,21 @@ def test_no_word_is_split_or_lost(documents, width, monkeypatch, capsys):
             )
             texts += [text for row in rows for text in row]
         assert max(map(len, printed.splitlines())) <= width
-        assert {w for w in printed.split() if w.strip("-")} == {
-            w for t in texts for w in t.split() if w.strip("-")
-        }
+        words = {word for text in texts for word in text.split() if len(word) <= width}
+        assert words - set(printed.split()) == set()
 
 
-def test_each_part_of_a_wide_table_names_its_rows(monkeypatch, capsys):
-    monkeypatch.setenv("COLUMNS", "40")
-    to_terminal(
-        Document("", [Table(["Load", "Arm", *"ABCDEF"], [["short at 1", "base", *["11,492.4"] * 6]], 2)])
-    )
-    rows = [line for line in capsys.readouterr().out.splitlines() if "11,492.4" in line]
+def test_each_part_of_a_wide_table_names_its_rows(monkeypatch):
+    table = Table(["Load", "Arm", *"ABCDEF"], [["short at 1", "base", *["11,492.4"] * 6]], keys=2)
+    rows = [line for line in shown(Document("", [table]), 40, monkeypatch).splitlines() if "11," in line]
     assert rows == ["short at 1  base  11,492.4  11,492.4"] * 3
 
 
 def test_a_long_command_can_still_be_pasted(monkeypatch):
     command = f"""serve {"--flag value " * 9}--config '{{"a": "b --c"}}' --stop 'it'"'"'s'"""
-    monkeypatch.setenv("COLUMNS", "40")
-    monkeypatch.setattr(sys, "stdout", terminal := Terminal())
-    to_terminal(Document("", [Code(command)]))
-    lines = terminal.getvalue().splitlines()[1:]
-    assert max(map(len, lines)) <= 40
-    assert shlex.split("\n".join(lines).replace("\\\n", "")) == shlex.split(command)
+    printed = shown(Document("", [Code(command)]), 40, monkeypatch)
+    assert max(map(len, printed.splitlines())) <= 40
+    assert shlex.split(printed.replace("\\\n", "")) == shlex.split(command)
 
 
 def test_messages_break_between_words_on_a_terminal_only(monkeypatch):

@@ -55,7 +55,6 @@ class FileSource:
     # Without its folder, since it is shown in results.
     name: str
     content: PromptFile
-    # Rows of several kinds are shuffled anyway, or each load would get other kinds.
     shuffled: bool
     longest_tokens = None
     _orders: dict[int, list[int]] = field(default_factory=dict, compare=False)
@@ -98,13 +97,13 @@ class FileSource:
     def cycle(self) -> int:
         """So many rows in a row have each kind's share, or nearly. 1 if no short stretch has."""
         counts = Counter(row.kind for row in self.content.rows)
-        if self.turns_each > 1 or len(counts) > _LONGEST_CYCLE:
+        if not self.shuffled or self.turns_each > 1 or len(counts) > _LONGEST_CYCLE:
             return 1
         return length if 0 < (length := len(cycle_of(tuple(counts.values())))) <= _LONGEST_CYCLE else 1
 
     def request(self, seed: int, index: int) -> Request:
         at, rows = index % self.distinct, self.content.rows
-        if not self.shuffled and len(self.kinds) in (1, self.distinct):
+        if not self.shuffled:
             return rows[at]
         if len(self.kinds) == 1 and self.turns_each == 1:
             return rows[permutation(str(seed), self.distinct)(at)]

@@ -43,7 +43,8 @@ def boxes(evidence: Evidence) -> Boxes:
 def timelines(evidence: Evidence) -> list[Timeline]:
     """Of a bench's loads. A pair's are too many, and each is short."""
     loads = evidence.counted_loads() if evidence.header.bench else []
-    return [Timeline.of(load) for load in loads if len(load.all_records) >= FEWEST_FOR_BOX]
+    whole = (load for load in loads if not (load.played and load.played.timing.lost_workers))
+    return [Timeline.of(load) for load in whole if len(succeeded(load.all_records)) >= FEWEST_FOR_BOX]
 
 
 def _box(values: Sequence[float]) -> Box:
