@@ -1,0 +1,143 @@
+"""The manual: its references are complete, its links lead somewhere, and its commands work."""
+
+import os
+import re
+import shlex
+import signal
+import socket
+import subprocess
+import sys
+import typing
+
+import msgspec
+import pytest
+from helpers import NEVER_CLIENT_BOUND, ROOT, checkpoint, read, wait_for, write
+
+import paircard
+from paircard.cli import main
+from paircard.plan import Plan
+
+PAGES = [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("results/**/README.md")]
+
+
+def page(name):
+    return (ROOT / name).read_text()
+
+
+def blocks(text, language="sh"):
+    return re.findall(rf"^```{language}\n(.*?)^```", text, re.M | re.S)
+
+
+def flags_of(command):
+    return {name for option in command.params for name in option.opts if name.startswith("--")}
+
+
+def test_the_reference_has_each_flag_under_its_command_and_no_other():
+    listed = {name: set() for name in main.commands}
+    for section in page("docs/flags.md").split("\n## ")[1:]:
+        first_cells = "".join(re.findall(r"^\| (.*?) \|", section, re.M))
+        for name in section.partition("\n")[0].split(", "):
+            listed[name] |= set(re.findall(r"`(--[\w-]+)", first_cells))
+    assert listed == {name: flags_of(command) for name, command in main.commands.items()}
+    assert set(re.findall(r"^\| `([a-z]+)[ `]", page("docs/commands.md"), re.M)) == set(main.commands)
+
+
+def tables_in(annotation):
+    if isinstance(annotation, type) and issubclass(annotation, msgspec.Struct):
+        return [annotation]
+    return [table for inner in typing.get_args(annotation) for table in tables_in(inner)]
+
+
+def test_the_reference_has_each_key_of_a_plan_and_no_other():
+    keys = {
+        f"{table.encode_name}.{key.encode_name}"
+        for table in msgspec.structs.fields(Plan)
+        for struct in tables_in(table.type)
+        for key in msgspec.structs.fields(struct)
+    }
+    listed = set()
+    for cell in re.findall(r"^\| (`\w+\.\w+`.*?) \|", page("docs/plan.md"), re.M):
+        table = cell[1:].partition(".")[0]
+        listed |= {f"{table}.{key}" for key in re.findall(r"(\w+)`", cell)}
+    listed |= {key.replace("baseline.", "candidate.") for key in listed}
+    assert listed == keys
+
+
+def test_the_api_page_names_all_that_is_exported():
+    assert [name for name in paircard.__all__ if f"`{name}" not in page("docs/python.md")] == []
+
+
+@pytest.mark.parametrize("path", PAGES, ids=lambda path: str(path.relative_to(ROOT)))
+def test_links_lead_somewhere_and_examples_use_real_flags(path):
+    for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", path.read_text()):
+        assert (linked := path.parent / target if target else path).exists()
+        if anchor:
+            titles = re.findall(r"^#+ (.*)", linked.read_text(), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles]
+    for name, words in re.findall(r"paircard (\w+)([^\n&|]*)", "".join(blocks(path.read_text()))):
+        assert set(re.findall(r" (--[\w-]+)", words)) <= flags_of(main.commands[name])
+
+
+@pytest.fixture
+def shell(tmp_path, monkeypatch):
+    """Runs a script in tmp_path, with a `paircard` that never finds this busy machine to be the limit."""
+    (tools := tmp_path / "bin").mkdir()
+    program = (
+        "import sys, paircard.figures.client as limits, paircard.cli;"
+        f"vars(limits).update({NEVER_CLIENT_BOUND}); paircard.cli.main(prog_name='paircard')"
+    )
+    script = f'#!/bin/sh\nexec {shlex.join([sys.executable, "-c", program])} "$@"\n'
+    write(tools / "paircard", script).chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tools}{os.pathsep}{os.environ['PATH']}")
+    monkeypatch.chdir(tmp_path)
+    return lambda script: subprocess.run(["sh", "-ec", script], capture_output=True, text=True)
+
+
+def test_the_commands_of_the_readme_and_of_the_comparison_page(shell, tmp_path):
+    (tmp_path / "results").symlink_to(ROOT / "results")
+    scripts = "".join(blocks(page("README.md")) + blocks(page("docs/compare.md")))
+    commands = re.findall(r"paircard (?:demo|compare) ?.*", scripts)
+    assert len(commands) >= 3
+    for command in commands:
+        assert (done := shell(command)).returncode == 0, done.stderr
+    assert (tmp_path / "paircard-demo" / "report.html").exists()
+    assert all((ROOT / plan).exists() for plan in re.findall(r"paircard run (\S+)", scripts))
+
+
+def test_the_guide_leads_to_a_card(shell, tmp_path, fake_engine):
+    (tmp_path / "HuggingFaceTB").mkdir()
+    checkpoint(tmp_path / "HuggingFaceTB" / "SmolLM2-135M-Instruct")
+    guide = page("docs/guide.md").partition("\n## A server in a container")[0]
+    begin, *steps = blocks(guide)
+    done = shell(begin)
+    assert done.stdout + done.stderr == blocks(guide, "text")[0]
+    plan = tmp_path / "plan.toml"
+    write(plan, plan.read_text().partition("# Other ways")[0] + blocks(guide, "toml")[0])
+    for step in steps:
+        done = shell(step)
+        assert done.returncode in ((0, 1, 3) if "paircard run" in step else (0,)), done.stderr
+    cells = read(tmp_path / "first-card" / "card.json")["cells"]
+    assert [cell["concurrency"] for cell in cells if cell["latency_speedup"]["value"]] == [1, 4]
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        return taken.getsockname()[1]
+
+
+def test_the_example_job_passes_a_first_release_and_fails_a_slower_one(shell, tmp_path):
+    text = page("docs/ci.md")
+    ports = {usual: free_port() for usual in ("8000", "8001")}
+    job, servers, rehearsal = blocks(re.sub(r"\b800[01]\b", lambda usual: str(ports[usual[0]]), text))
+    write(tmp_path / "speed-gate.sh", job)
+    with (log := tmp_path / "log").open("w") as out:
+        started = subprocess.Popen(["sh", "-c", servers + "wait"], stdout=out, stderr=out, process_group=0)
+    try:
+        wait_for(lambda: all(f":{port}" in log.read_text() for port in ports.values()))
+        for line in rehearsal.splitlines():
+            done = shell(line)
+            assert done.returncode == int(line.rpartition("# exits ")[2]), done.stdout + done.stderr
+    finally:
+        os.killpg(started.pid, signal.SIGTERM)
+        started.wait()
+    assert read(tmp_path / "slower-comparison" / "compare.json")["gate"]["outcome"] == "regression"
