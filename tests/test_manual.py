@@ -70,7 +70,8 @@ def test_the_api_page_names_all_that_is_exported():
 @pytest.mark.parametrize("path", PAGES, ids=lambda path: str(path.relative_to(ROOT)))
 def test_links_lead_somewhere_and_examples_use_real_flags(path):
     for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", path.read_text()):
-        assert (linked := path.parent / target if target else path).exists()
+        linked = path.parent / target if target else path
+        assert linked.exists()
         if anchor:
             titles = re.findall(r"^#+ (.*)", linked.read_text(), re.M)
             assert anchor in [re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles]
