@@ -3,6 +3,7 @@
 import os
 import re
 import shlex
+import shutil
 import signal
 import socket
 import subprocess
@@ -119,6 +120,18 @@ def test_the_guide_leads_to_a_card(shell, tmp_path, fake_engine):
         assert done.returncode in ((0, 1, 3) if "paircard run" in step else (0,)), done.stderr
     cells = read(tmp_path / "first-card" / "card.json")["cells"]
     assert [cell["concurrency"] for cell in cells if cell["latency_speedup"]["value"]] == [1, 4]
+
+
+def test_the_card_in_the_guide_is_what_report_prints(shell, tmp_path):
+    shutil.copytree(ROOT / "results" / "h100-smollm2-ngram", tmp_path / "card")
+    printed = shell("paircard report card").stdout
+
+    def words(text):
+        return [word for word in text.split() if word != "\\"]
+
+    for line in blocks(page("docs/guide.md"), "text")[2].splitlines():
+        if line.strip(".-"):
+            assert " ".join(words(line)) in " ".join(words(printed))
 
 
 def free_port():
