@@ -58,6 +58,13 @@ def workers():
     return found
 
 
+def has_ended(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
 def test_workers_send_the_same_requests_at_the_same_concurrency(tmp_path, raw_server, spread):
     full, sent = threading.Barrier(5, timeout=60), []
 
@@ -98,7 +105,7 @@ def test_a_lost_worker_spoils_the_cell_and_loses_no_record(tmp_path, raw_server,
         finished, one = len(answered), workers()[0]
         wait_for(lambda: len(lines(tmp_path, "records/*")) == finished)
         (one if victim == "worker" else one.parent()).kill()
-        wait_for(lambda: len(workers()) == 1)
+        wait_for(lambda: has_ended(one))  # It outlives its actor for a moment, and could finish its share.
         release.set()
     (cell,) = read(tmp_path / "summary.json")["cells"]
     assert (cell["valid"], cell["output_tokens_per_s"], cell["latency_ms"]["mean"]) == (False, None, None)
@@ -135,7 +142,7 @@ def test_workers_end_with_the_command(tmp_path, simulate, number):
         wait_for(lambda: len(lines(tmp_path, "records/*")) > 4)
         running = workers()
         os.kill(process.pid, number)
-    wait_for(lambda: not any(one.is_running() and one.status() != "zombie" for one in running))
+    wait_for(lambda: all(map(has_ended, running)))
     assert (len(running), cli("report", tmp_path).exit_code, cli("verify", tmp_path).exit_code) == (2, 0, 0)
 
 
