@@ -91,7 +91,11 @@ class Outlook(msgspec.Struct, frozen=True):
 
 def _measured(evidence: Evidence, trial: Trial, baseline_launch: int) -> list[CellTrial | None]:
     plays = [one for one in evidence.entries(Played) if one.place.launch in (baseline_launch, trial.launch)]
-    view = replace(evidence, journal=[*plays, *(RoundDone(played.place.round) for played in plays)])
+    done = [RoundDone(played.place.round) for played in plays]
+    # The search's header names its first setting, which may draft at other loads than this one.
+    plan = msgspec.structs.replace(evidence.plan, speculation=trial.speculation)
+    header = msgspec.structs.replace(evidence.header, plan=plan)
+    view = replace(evidence, header=header, journal=[*plays, *done])
     cell_data = METHODS[evidence.header.method].rules.cell_data
     return [CellTrial.of(cell_data(view, cell)) for cell in evidence.plan.cells]
 

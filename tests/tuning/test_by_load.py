@@ -1,11 +1,12 @@
 """Draft lengths by load, from made-up trials."""
 
+import pytest
 from msgspec.structs import replace
-from studies import PLAN
+from studies import PLAN, SPECULATION, Study
 
 from paircard.plan import LoadTable
 from paircard.tuning.by_load import choice, lengths_by_load, next_for_a_load, proposed_schedule
-from paircard.tuning.model import CellTrial, Outlook, _scored
+from paircard.tuning.model import CellTrial, Outlook, Trial, Trials, _scored, outlooks
 
 LEVELS = [1, 8, 32, 64]
 LOADS = replace(PLAN, load=LoadTable(LEVELS))
@@ -50,3 +51,15 @@ def test_a_schedule_that_does_worse_than_a_fixed_length_is_dropped():
         outlook(6, one, **{SCHEDULE: [[1, 8, 6]]}) for one in ([2.4, 2, 1, 0.98], [1.5, 1.4, 1, 0.98])
     )
     assert [choice([LONG, one], one.speculation) for one in (good, bad)] == [good, LONG]
+
+
+def test_a_trial_with_no_drafts_is_judged_by_its_own_setting():
+    scheduled = SPECULATION | {SCHEDULE: [[1, 1, 3], [2, 8, 0]]}
+    settings = [SPECULATION, scheduled]
+    for first in settings:  # The search's header names only its first setting.
+        study = Study(speculation=first, load=LoadTable([8], 2, 2))
+        study.candidate.latency = study.baseline.latency
+        study.candidate.counters = study.baseline.counters | {"drafts": 0, "draft_tokens": 0, "accepted": 0}
+        found = outlooks(study.evidence(), Trials(settings, [Trial(one, launch=1) for one in settings]))
+        assert [one.status for one in found] == ["failed", "measured"]
+        assert found[1].cells[0].latency_speedup == pytest.approx(1)

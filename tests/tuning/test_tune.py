@@ -150,9 +150,8 @@ requests = 2
 
 
 def test_a_schedule_turns_drafts_off_where_they_lose(tmp_path, tune):
-    result = tune(
-        text=BY_LOAD, all={"step_ms": 25, "batch_cost": 0.15}, draft={"acceptance": 0.7, "draft_cost": 0}
-    )
+    # Speed-ups of 2.2 and 0.5 against 4 and 1: too far apart for a busy machine to change their order.
+    result = tune(text=BY_LOAD, draft={"batch_cost": 0.2, "draft_cost": 0}, scheduled={"batch_cost": 0.005})
     tuning, card = read(tmp_path / "out/tune.json"), read(tmp_path / "out/confirm/card.json")
     assert [(one["concurrency"], one["num_speculative_tokens"]) for one in tuning["by_load"]] == [
         (1, 4),

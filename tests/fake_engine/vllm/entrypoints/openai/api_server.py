@@ -1,6 +1,7 @@
 """FAKE_TROUBLE picks what goes wrong in the candidate; FAKE_PIDS is a file that collects process ids.
 
-FAKE_PACES is JSON: fields of the simulator's Behaviour for "all", and by a draft's folder name or a method.
+FAKE_PACES is JSON: fields of the simulator's Behaviour for "all", by a draft's folder name or a method,
+and for a candidate that is "scheduled".
 """
 
 import argparse
@@ -71,6 +72,8 @@ if speculation:
 if draft_tokens > pace.pop("longest", 99):
     sys.exit("torch.OutOfMemoryError: CUDA out of memory.")
 schedule = (speculation or {}).get("num_speculative_tokens_per_batch_size", [])
+if schedule:
+    pace |= paces.get("scheduled", {})
 pace["shorter_from"] = tuple((first, length) for first, _, length in schedule)
 behaviour = Behaviour(args.served_model_name, draft_tokens=draft_tokens, **pace)
 simulator = Simulator(SimulatedEngine(behaviour))
