@@ -24,7 +24,7 @@ from paircard.comparison.data import (
 from paircard.comparison.foreign.reading import read_foreign
 from paircard.comparison.statistics import noise
 from paircard.evidence import HEADER, BenchSetup, Evidence, Folder
-from paircard.figures import CellSummary, MainFigures, Summary, blocks, output_of
+from paircard.figures import CellSummary, MainFigures, Summary, blocks, kept_to, output_of
 from paircard.plan import DEFAULT_LAUNCH_ALLOWANCE, PROMPT_SHAPE, Cell, Limits, Traffic, Workload
 from paircard.report import failed_gates, plain
 from paircard.result import Analysis, require_intact
@@ -133,7 +133,7 @@ def _measured(
     files = evidence.header.prompts_sha256 or (summary.bench and summary.bench.prompts_sha256)
     texts = (msgspec.json.encode([r.prompt, r.messages, r.extra, r.stop, r.max_tokens]) for r in sent)
     tokens, records = own.output_tokens, [record for load in loads for record in load]
-    kept = limits.kept_by(records) if limits and records else None
+    kept = kept_to(limits, records) if limits and records else None
     return Measured(
         cell=cell,
         arm=own.arm,

@@ -5,6 +5,7 @@ from paircard.evidence.files import CARD, CONFIRM, HEADER, MANIFEST, PLAN, RENDE
 from paircard.evidence.files import DamagedError, arm_folder, most_unpacked
 from paircard.evidence.folder import Folder
 from paircard.evidence.header import FORMAT, METHOD, BenchSetup, Declared, RunHeader
+from paircard.evidence.indexed import grouped, joined, ordered, succeeded, where
 from paircard.evidence.on_disk import bytes_on_disk
 from paircard.evidence.private import WITHHELD
 from paircard.evidence.replies import PARTS, defect_of, ends_in_loop, ran_past_stop, reply_parts
@@ -30,6 +31,7 @@ __all__ = [
     "Declared", "Evidence", "Finding", "Folder", "MinimalFile", "MoreRounds", "Outcome", "Phase", "Place",
     "Played", "Ready", "Rejudged", "RoundDone", "RunHeader", "SetAside", "Status", "Stopped", "Store",
     "TokensCounted", "Verdict", "arm_folder", "bytes_on_disk", "defect_of", "ends_in_loop", "finding_of",
-    "json_file", "locked", "most_unpacked", "partial_name", "ran_past_stop", "reply_parts", "require_apart",
-    "require_unused", "staged", "verdict_of", "write_file", "write_folder", "write_json",
+    "grouped", "joined", "json_file", "locked", "most_unpacked", "ordered", "partial_name", "ran_past_stop",
+    "reply_parts", "require_apart", "require_unused", "staged", "succeeded", "verdict_of", "where",
+    "write_file", "write_folder", "write_json",
 ]  # fmt: skip

@@ -1,6 +1,7 @@
 """A result folder on disk, read back as evidence."""
 
 import hashlib
+import itertools
 from typing import Any
 
 from paircard.evidence.files import CONFIRM, HEADER, PLAN, REQUESTS, SEARCH, DamagedError, Files
@@ -8,6 +9,9 @@ from paircard.evidence.header import FORMAT, METHOD, RunHeader
 from paircard.evidence.reader import EvidenceReader
 from paircard.evidence.types import Evidence
 from paircard_loadgen import InputError
+
+# So many requests with their records take about 150 MB.
+_MOST_HELD = 100_000
 
 
 class Folder(Files):
@@ -40,6 +44,15 @@ class Folder(Files):
 
     def evidence(self) -> Evidence:
         return EvidenceReader(self, self.header()).read()
+
+    def evidence_to_summarise(self) -> Evidence:
+        """That of a very large bench stays on disk, which is slower."""
+        header, files = self.header(), self.names("records/")
+        if header.bench and len(files) == 1:
+            lines = itertools.accumulate(block.count(b"\n") for block in self.blocks(files[0]))
+            if any(count > _MOST_HELD for count in lines):
+                return EvidenceReader(self, header).index(files[0])
+        return self.evidence()
 
     def evidence_sha256(self) -> str:
         """One hash of everything that was recorded, the same whether or not it is compressed."""

@@ -1,14 +1,31 @@
 """Reading a folder's evidence, and later whatever was appended to it."""
 
-from collections.abc import Iterator
+from array import array
+from collections import defaultdict
+from collections.abc import Callable, Container, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
+
+import msgspec
+import numpy as np
 
 from paircard.evidence.files import REQUESTS, DamagedError, Files, arm_folder
 from paircard.evidence.header import RunHeader
+from paircard.evidence.indexed import IndexedRecords, IndexedRequests, LineIndex
 from paircard.evidence.on_disk import OpenFile, left_on_disk
-from paircard.evidence.types import Arm, ConfigFile, Evidence, JournalEntry, MinimalFile, Place, Ready
+from paircard.evidence.types import (
+    Arm,
+    ConfigFile,
+    Evidence,
+    JournalEntry,
+    MinimalFile,
+    Place,
+    Ready,
+    TokensCounted,
+)
 from paircard_loadgen import Record, Request
+
+_Saved = TypeVar("_Saved", Request, Record)
 
 
 @dataclass
@@ -26,19 +43,14 @@ class EvidenceReader:
 
     def read(self) -> Evidence:
         """Its requests and records are shared with what earlier calls gave."""
-        files, names = self._files, self._files.names((REQUESTS, "records/", "evidence/journal-"))
+        names = self._files.names((REQUESTS, "records/", "evidence/journal-"))
         for line, mark, (request,) in self._new_lines(REQUESTS, Request) if REQUESTS in names else ():
             self._requests[request.id] = left_on_disk(request, line, mark.source, mark.offset)
-        journals = (name for name in names if name.startswith("evidence/"))
-        for name in sorted(journals, key=lambda name: (len(name), name)):
-            for *_, (entry,) in self._new_lines(name, JournalEntry):
-                self._journal.append(entry)
-                self._arms += [self._arm(entry)] if isinstance(entry, Ready) else []
+        self._read_journals(names)
         grown = set[Place]()
         for name in (name for name in names if name.startswith("records/")):
             for line, mark, (place, record) in self._new_lines(name, Place, Record):
-                if record.request not in self._requests:
-                    raise DamagedError(f"{files.path / REQUESTS} lacks request {record.request}. Restore it.")
+                self._require_request(record, self._requests)
                 self._records.setdefault(place, []).append(
                     left_on_disk(record, line, mark.source, mark.offset)
                 )
@@ -46,6 +58,53 @@ class EvidenceReader:
         for place in grown:
             self._records[place].sort(key=lambda record: record.request)
         return Evidence(self._header, self._requests, list(self._journal), self._records, list(self._arms))
+
+    def index(self, records_file: str) -> Evidence:
+        """In place of `read`, once, for a folder that has all its records in that file."""
+        requested, placed, failed = LineIndex(), defaultdict[Place, LineIndex](LineIndex), array("q")
+        for _, mark, (request,) in self._new_lines(REQUESTS, Request):
+            requested.add(request.id, mark.offset)
+        requests = IndexedRequests(self._fetcher(REQUESTS, Request), requested)
+        del requested
+        self._read_journals(self._files.names("evidence/journal-"))
+        for _, mark, (place, record) in self._new_lines(records_file, Place, Record):
+            self._require_request(record, requests)
+            placed[place].add(record.request, mark.offset)
+            if record.error is not None:
+                failed.append(mark.offset)
+        as_saved, counts = self._fetcher(records_file, Record), dict[int, int]()
+        for entry in self._journal:
+            counts |= entry.tokens if isinstance(entry, TokensCounted) else {}
+
+        def counted(offset: int) -> Record:
+            record = as_saved(offset)
+            record.output_tokens = counts.get(record.request, record.output_tokens)
+            return record
+
+        fetch, failures = counted if counts else as_saved, np.array(failed)
+        records = {place: IndexedRecords(fetch, own.in_order()[1], failures) for place, own in placed.items()}
+        return Evidence(self._header, requests, self._journal, records, self._arms)
+
+    def _fetcher(self, name: str, kind: type[_Saved]) -> Callable[[int], _Saved]:
+        """Gives the line at an offset of a file that has been read through."""
+        source, decode = self._marks[name].source, msgspec.json.Decoder(kind).decode
+
+        def fetch(offset: int) -> _Saved:
+            source.file.seek(offset)
+            return decode(source.file.readline())
+
+        return fetch
+
+    def _require_request(self, record: Record, requests: Container[int]) -> None:
+        if record.request not in requests:
+            raise DamagedError(f"{self._files.path / REQUESTS} lacks request {record.request}. Restore it.")
+
+    def _read_journals(self, names: list[str]) -> None:
+        journals = (name for name in names if name.startswith("evidence/"))
+        for name in sorted(journals, key=lambda name: (len(name), name)):
+            for *_, (entry,) in self._new_lines(name, JournalEntry):
+                self._journal.append(entry)
+                self._arms += [self._arm(entry)] if isinstance(entry, Ready) else []
 
     def _new_lines(self, name: str, *kinds: Any) -> Iterator[tuple[bytes, _Bookmark, list[Any]]]:
         """Each with its place, and decoded as each of `kinds`. A last line with no end was cut by a kill."""

@@ -1,6 +1,6 @@
 """What a result folder holds before any judgement: the journal, the records, and which of them count."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, NamedTuple, TypeVar
@@ -9,6 +9,7 @@ import msgspec
 from msgspec.structs import replace
 
 from paircard.evidence.header import RunHeader
+from paircard.evidence.indexed import joined
 from paircard.plan import Cell, Criteria, Plan
 from paircard_loadgen import Record, Request, Settings, Timing
 from paircard_servers import Config, Exchange, GpuUse, Hardware, ServerState, Snapshot, StartupFacts
@@ -140,7 +141,7 @@ class Arm:
 class CountedLoad(NamedTuple):
     place: Place
     # Of the judged requests.
-    records: list[Record]
+    records: Sequence[Record]
     # None for a bench's load that was interrupted.
     played: Played | None
     # The lead-in and the tail of a steady load.
@@ -151,16 +152,16 @@ class CountedLoad(NamedTuple):
         return self.played is not None and self.played.timing.overloaded
 
     @property
-    def all_records(self) -> list[Record]:
-        return [*self.records, *self.padding]
+    def all_records(self) -> Sequence[Record]:
+        return joined([self.records, self.padding])
 
 
 @dataclass(frozen=True)
 class Evidence:
     header: RunHeader
-    requests: dict[int, Request]
+    requests: Mapping[int, Request]
     journal: list[JournalEntry]
-    records: dict[Place, list[Record]]
+    records: Mapping[Place, Sequence[Record]]
     arms: list[Arm]
 
     def __post_init__(self) -> None:
@@ -253,8 +254,8 @@ class Evidence:
 
     def load_at(self, place: Place, played: Played | None = None) -> CountedLoad:
         around = (replace(place, phase=phase) for phase in ("lead-in", "tail") if place.phase == "timed")
-        padding = [record for other in around for record in self.records.get(other, [])]
+        padding = joined(self.records.get(other, []) for other in around)
         return CountedLoad(place, self.records.get(place, []), played, padding)
 
-    def records_of(self, played: Played) -> list[Record]:
+    def records_of(self, played: Played) -> Sequence[Record]:
         return self.records.get(played.place, [])

@@ -6,9 +6,9 @@ from typing import Literal, Self
 
 import msgspec
 
-from paircard.evidence import Evidence, Played
+from paircard.evidence import Evidence, Played, ordered
 from paircard.figures.client import client_load
-from paircard.figures.measures import throughput_of
+from paircard.figures.measures import kept_to, throughput_of
 from paircard.plan import Axis, Cell, Limits
 from paircard_loadgen import Record, Timing
 
@@ -29,8 +29,8 @@ class Probe(msgspec.Struct, frozen=True):
 
     @classmethod
     def of(cls, limits: Limits, cell: Cell, timing: Timing, records: Sequence[Record]) -> Self:
-        judged = sorted(records, key=lambda record: record.request)[len(records) // 4 :]
-        kept, client = limits.kept_by(judged), client_load([timing], records)
+        judged = ordered(records, lambda record: record.request)[len(records) // 4 :]
+        kept, client = kept_to(limits, judged), client_load([timing], records)
         share = len(kept) / len(judged) if judged and kept is not None else None
         usable = client is not None and not client.bound and not client.lost_workers
         return cls(

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TypeVar
 
-from paircard.evidence import CountedLoad, Evidence, Place, Played
+from paircard.evidence import CountedLoad, Evidence, Place, Played, succeeded
 from paircard.figures.counters import counters_fit, decoded_tokens, reported_counters
 from paircard.figures.flow import Output, output_of
-from paircard.figures.measures import latency_of, succeeded, total_tokens, ttft_of
+from paircard.figures.measures import latency_of, total_tokens, ttft_of
 from paircard.figures.rounds import Paired, RoundFigures
 from paircard.plan import Cell
 from paircard_loadgen import Record

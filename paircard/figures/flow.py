@@ -8,15 +8,16 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from paircard.evidence import CountedLoad
-from paircard.figures.measures import succeeded, total_tokens
+from paircard.evidence import CountedLoad, ordered, succeeded, where
+from paircard.figures.measures import total_tokens
 from paircard_loadgen import Record, Request
 
 
 def peak_in_flight(records: Sequence[Record], requests: Mapping[int, Request] | None = None) -> int:
     """With `requests`, a conversation also counts while its user thinks."""
-    sent = np.sort([r.sent_s - (requests[r.request].think_s if requests else 0) for r in records])
-    ended = np.searchsorted(np.sort([record.ended_s for record in records]), sent, side="right")
+    begun = (r.sent_s - (requests[r.request].think_s if requests else 0) for r in records)
+    sent = np.sort(np.fromiter(begun, float))
+    ended = np.sort(np.fromiter((record.ended_s for record in records), float)).searchsorted(sent, "right")
     return int((np.arange(1, len(sent) + 1) - ended).max(initial=0))
 
 
@@ -110,8 +111,8 @@ def _window(load: CountedLoad, worker: int) -> Output:
 
     A busy server can gather its slots into convoys. A single window would end in the middle of one.
     """
-    own = sorted((r for r in load.all_records if r.worker == worker), key=lambda record: record.sent_s)
-    judged, slots = [r for r in own if r.part == "judged"], peak_in_flight(own)
+    own = ordered(where(load.all_records, lambda r: r.worker == worker), lambda record: record.sent_s)
+    judged, slots = where(own, lambda r: r.part == "judged"), peak_in_flight(own)
     starts, last = [record.sent_s for record in judged[:slots]], max(r.ended_s for r in judged)
     ends = [*(min(r.sent_s, last) for r in own if r.part == "tail"), *[last] * slots][: len(starts)]
     return Output(tokens_within(succeeded(own), starts, ends), fmean(ends) - fmean(starts))

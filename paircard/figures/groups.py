@@ -5,7 +5,8 @@ from typing import Self
 
 import msgspec
 
-from paircard.figures.measures import Spread, latency_of, total_tokens, ttft_of
+from paircard.evidence import grouped
+from paircard.figures.measures import Spread, cached_share, latency_of, total_of, total_tokens, ttft_of
 from paircard_loadgen import Record, Request
 
 # With more kinds than this they are labels of single rows, and get no figures.
@@ -25,31 +26,25 @@ class GroupFigures(msgspec.Struct, frozen=True):
 
     @classmethod
     def of(cls, name: str, records: Sequence[Record]) -> Self:
-        prompts = (
-            sum(r.prompt_tokens or 0 for r in records) if all(r.prompt_tokens for r in records) else None
-        )
-        cached = [record.cached_tokens for record in records if record.cached_tokens is not None]
+        prompts = total_of(record.prompt_tokens or None for record in records)
         output, count = total_tokens(records), len(records)
         means = (None if total is None else total / count for total in (prompts, output))
-        share = sum(cached) / prompts if cached and prompts else None
+        share = cached_share(records, prompts)
         return cls(name, count, next(means), next(means), share, ttft_of(records), latency_of(records))
 
 
 def by_kind(records: Sequence[Record], requests: Mapping[int, Request]) -> list[GroupFigures]:
-    groups: dict[str, list[Record]] = {}
-    for record in records:
-        groups.setdefault(requests[record.request].kind, []).append(record)
+    groups = grouped(records, lambda record: requests[record.request].kind)
     return [GroupFigures.of(kind, groups[kind]) for kind in sorted(groups) if 1 < len(groups) <= _MOST_KINDS]
 
 
 def by_turn(records: Sequence[Record], requests: Mapping[int, Request]) -> list[GroupFigures]:
-    groups: dict[int, list[Record]] = {}
-    for record in records:
-        if turn := requests[record.request].turn:
-            groups.setdefault(turn if turn <= _SINGLE_TURNS else 1 << (turn - 1).bit_length(), []).append(
-                record
-            )
+    def last_of_range(record: Record) -> int:
+        turn = requests[record.request].turn or 0
+        return turn if turn <= _SINGLE_TURNS else 1 << (turn - 1).bit_length()
+
+    groups = grouped(records, last_of_range)
     return [
         GroupFigures.of(str(last) if last <= _SINGLE_TURNS else f"{last // 2 + 1} to {last}", groups[last])
-        for last in sorted(groups)
+        for last in sorted(groups.keys() - {0})
     ]

@@ -7,8 +7,9 @@ from typing import NamedTuple, Self
 
 import msgspec
 
+from paircard.evidence import joined, ordered, succeeded
 from paircard.figures.flow import peak_in_flight, tokens_between
-from paircard.figures.measures import Spread, succeeded, throughput_of, total_tokens
+from paircard.figures.measures import Spread, throughput_of, total_tokens
 from paircard_loadgen import Record
 
 FEWEST_BLOCKS, _MOST_BLOCKS = 3, 6
@@ -35,11 +36,11 @@ def blocks(records: Sequence[Record], padding: Sequence[Record] = ()) -> Iterato
     """Each has at least as many requests as can share a batch. `padding` is a lead-in and a tail."""
     count = min(_MOST_BLOCKS, len(records) // max(2, peak_in_flight(records)))
     # Times go by the order of sending, since the order of ending would put the quick requests first.
-    by_send, by_end = sorted(records, key=lambda r: r.sent_s), sorted(records, key=lambda r: r.ended_s)
+    by_send, by_end = ordered(records, lambda r: r.sent_s), ordered(records, lambda r: r.ended_s)
     parts = [slice(len(records) * at // count, len(records) * (at + 1) // count) for at in range(count)]
     if padding and parts and total_tokens(succeeded(records)) is not None:
         edges = [*(by_send[part][0].sent_s for part in parts), by_send[-1].sent_s]
-        tokens = tokens_between(succeeded([*records, *padding]), edges)
+        tokens = tokens_between(succeeded(joined([records, padding])), edges)
         speeds = [n / (b - a) if b > a else None for n, a, b in zip(tokens, edges, edges[1:], strict=False)]
     else:
         edges = [*(r.sent_s for r in by_send[:1]), *(by_end[part][-1].ended_s for part in parts)]

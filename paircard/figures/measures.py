@@ -7,6 +7,8 @@ from typing import Self
 import msgspec
 import numpy as np
 
+from paircard.evidence import succeeded, where
+from paircard.plan import Limits
 from paircard_loadgen import Record
 
 
@@ -44,14 +46,29 @@ def chunk_gaps_of(records: Iterable[Record]) -> Spread:
     )
 
 
-def succeeded(records: Iterable[Record]) -> list[Record]:
-    return [record for record in records if record.error is None]
+def total_of(counts: Iterable[int | None]) -> int | None:
+    """Unknown if any of them is."""
+    total = 0
+    for count in counts:
+        if count is None:
+            return None
+        total += count
+    return total
 
 
-def total_tokens(records: Sequence[Record]) -> int | None:
-    """Unknown if any record's count is."""
-    counts = [record.output_tokens for record in records if record.output_tokens is not None]
-    return sum(counts) if len(counts) == len(records) else None
+def total_tokens(records: Iterable[Record]) -> int | None:
+    return total_of(record.output_tokens for record in records)
+
+
+def cached_share(records: Sequence[Record], prompt_tokens: int | None) -> float | None:
+    """Of the records' prompt tokens, where the server says so."""
+    if not prompt_tokens or all(record.cached_tokens is None for record in records):
+        return None
+    return sum(record.cached_tokens or 0 for record in records) / prompt_tokens
+
+
+def kept_to(limits: Limits, records: Sequence[Record]) -> Sequence[Record] | None:
+    return where(records, limits.kept_by) if limits.can_judge(records) else None
 
 
 def tokens_seen(records: Iterable[Record]) -> int:

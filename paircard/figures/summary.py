@@ -5,9 +5,10 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 
 import msgspec
+import numpy as np
 from msgspec.structs import replace
 
-from paircard.evidence import BenchSetup, CountedLoad, Evidence, TokensCounted
+from paircard.evidence import BenchSetup, CountedLoad, Evidence, TokensCounted, joined, succeeded, where
 from paircard.figures.capacity import Capacity, capacities
 from paircard.figures.client import ClientLoad, client_load
 from paircard.figures.flow import Output, output_of, peak_in_flight, steady_window, tokens_within
@@ -15,10 +16,12 @@ from paircard.figures.groups import GroupFigures, by_kind, by_turn
 from paircard.figures.intervals import Bounds, MainFigures, blocks, bounds_of
 from paircard.figures.measures import (
     Spread,
+    cached_share,
     chunk_gaps_of,
+    kept_to,
     latency_of,
-    succeeded,
     throughput_of,
+    total_of,
     total_tokens,
     ttft_of,
 )
@@ -134,11 +137,13 @@ def _steady(loads: Sequence[CountedLoad]) -> tuple[float | None, float | None]:
     return tokens / seconds, seconds
 
 
-def _arrivals(loads: Sequence[CountedLoad], records: list[Record], good: list[Record]) -> ArrivalFigures:
-    sends = [[record.sent_s for record in load.records] for load in loads if load.records]
-    span = sum(max(times) - min(times) for times in sends)
+def _arrivals(
+    loads: Sequence[CountedLoad], records: Sequence[Record], good: Sequence[Record]
+) -> ArrivalFigures:
+    sends = (np.fromiter((record.sent_s for record in load.records), float) for load in loads if load.records)
+    spans = [float(np.ptp(times)) for times in sends]
     return ArrivalFigures(
-        achieved_per_s=(len(records) - len(sends)) / span if span > 0 else None,
+        achieved_per_s=(len(records) - len(spans)) / sum(spans) if any(spans) else None,
         wait_ms=Spread.of(record.wait_ms for record in records),
         max_wait_ms=max(record.wait_ms for record in records),
         ttft_from_due_ms=Spread.of(r.from_due(r.ttft_ms) for r in good),
@@ -146,8 +151,8 @@ def _arrivals(loads: Sequence[CountedLoad], records: list[Record], good: list[Re
     )
 
 
-def _goodput(limits: Limits, records: list[Record], wall: float) -> Goodput | None:
-    if (kept := limits.kept_by(records)) is None or wall <= 0:
+def _goodput(limits: Limits, records: Sequence[Record], wall: float) -> Goodput | None:
+    if (kept := kept_to(limits, records)) is None or wall <= 0:
         return None
     return Goodput(len(kept) / len(records), len(kept) / wall, throughput_of(kept, wall))
 
@@ -160,8 +165,8 @@ def summarise(
 ) -> CellSummary:
     """The figures of one arm in one cell."""
     arm, cell = loads[0].place.arm, loads[0].place.cell
-    records = [record for load in loads for record in load.records]
-    good, failures = succeeded(records), [record for record in records if record.error]
+    records = joined(load.records for load in loads)
+    good, failures = succeeded(records), where(records, lambda record: record.error)
     timings = [load.played.timing for load in loads if load.played]
     valid = not any(timing.lost_workers for timing in timings)
     timed = good if valid else []
@@ -170,9 +175,8 @@ def summarise(
     throughput = (
         None if tokens is None or not timed else Output(sum(o.tokens or 0 for o in outputs), wall).per_second
     )
-    prompts = [record.prompt_tokens for record in good if record.prompt_tokens is not None]
-    all_prompts = sum(prompts) if good and len(prompts) == len(good) else None
-    cached = [record.cached_tokens for record in good if record.cached_tokens is not None]
+    all_prompts = total_of(record.prompt_tokens for record in good) if good else None
+    tells_cached = any(record.cached_tokens is not None for record in good)
     steady, steady_s = (None, None) if not throughput else (throughput, wall) if padded else _steady(loads)
 
     def rate(amount: int | None) -> float | None:
@@ -190,7 +194,7 @@ def summarise(
         wall_s=wall,
         peak_in_flight=max(peak_in_flight(load.all_records, requests) for load in loads),
         mean_prompt_tokens=None if all_prompts is None else all_prompts / len(good),
-        cached_prompts=sum(record.prompt_was_cached for record in good) if cached else None,
+        cached_prompts=sum(record.prompt_was_cached for record in good) if tells_cached else None,
         output_tokens=tokens,
         output_tokens_per_s=throughput,
         steady_tokens_per_s=steady,
@@ -216,7 +220,7 @@ def summarise(
         silent=sum(record.silent for record in good),
         flaws=dict(sorted(Counter(str(flaw) for record in good for flaw in record.flaws).items())),
         hidden_tokens=sum(record.hidden_tokens for record in good),
-        cached_share=sum(cached) / all_prompts if cached and all_prompts else None,
+        cached_share=cached_share(good, all_prompts) if tells_cached else None,
         mean_output_tokens=tokens / len(good) if good and tokens is not None else None,
         kinds=by_kind(timed, requests) if requests else [],
         turns=by_turn(timed, requests) if requests else [],

@@ -5,9 +5,9 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from paircard.evidence import CountedLoad
+from paircard.evidence import CountedLoad, succeeded
 from paircard.figures.flow import tokens_between
-from paircard.figures.measures import succeeded, total_tokens
+from paircard.figures.measures import total_tokens
 from paircard.plan import Cell
 from paircard_servers import ServerState
 
@@ -28,7 +28,7 @@ class Timeline(NamedTuple):
     @classmethod
     def of(cls, load: CountedLoad) -> Self:
         records = load.all_records
-        sent, ended = np.array([(record.sent_s, record.ended_s) for record in records]).T
+        sent, ended = np.fromiter(((record.sent_s, record.ended_s) for record in records), (float, 2)).T
         edges = np.linspace(0, max(ended.max(), 1e-6), _SPANS + 1)
         busy_s = [(ended.clip(max=edge) - sent.clip(max=edge)).sum() for edge in edges]
         counted = total_tokens(succeeded(load.records)) is not None

@@ -25,21 +25,17 @@ class Limits(msgspec.Struct, frozen=True):
         named = {"TTFT": self.ttft_ms, "TPOT": self.tpot_ms, "latency": self.latency_ms}
         return ", ".join(f"{name} {limit:g} ms" for name, limit in named.items() if limit)
 
-    def kept_by(self, records: Sequence[Record]) -> list[Record] | None:
-        """TTFT and latency count from the due time. Unknown if TPOT has a limit and cannot be told.
+    def can_judge(self, records: Sequence[Record]) -> bool:
+        """Not if TPOT has a limit and cannot be told."""
+        if not self.tpot_ms:
+            return True
+        seen = {(record.output_tokens is not None, record.has_pace) for record in filter(_answered, records)}
+        return not seen or (all(counted for counted, _ in seen) and any(paced for _, paced in seen))
 
-        A request never keeps to a limit on which it was not measured.
-        """
-        answered = [record for record in records if record.error is None and record.ttft_ms is not None]
-        if self.tpot_ms and any(record.output_tokens is None for record in answered):
-            return None
-        if self.tpot_ms and answered and not any(record.has_pace for record in answered):
-            return None
-        return [record for record in answered if self._kept(record)]
-
-    def _kept(self, record: Record) -> bool:
+    def kept_by(self, record: Record) -> bool:
+        """TTFT and latency count from the due time. A limit on which it was not measured is not kept."""
         shortened = "prompt_cut" in record.flaws or (self.latency_ms and "ended_early" in record.flaws)
-        if shortened or (self.tpot_ms and not record.has_pace):
+        if shortened or not _answered(record) or (self.tpot_ms and not record.has_pace):
             return False
         times = (
             (self.ttft_ms, record.from_due(record.ttft_ms) or 0),
@@ -47,3 +43,7 @@ class Limits(msgspec.Struct, frozen=True):
             (self.tpot_ms, record.tpot_ms or 0),  # A reply of one chunk has no pace to miss.
         )
         return all(limit is None or taken <= limit for limit, taken in times)
+
+
+def _answered(record: Record) -> bool:
+    return record.error is None and record.ttft_ms is not None

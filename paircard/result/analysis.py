@@ -61,7 +61,7 @@ class Analysis(Derived):
 
     @classmethod
     def of(cls, folder: Folder) -> Self:
-        return cls.of_evidence(folder.evidence(), folder.evidence_sha256())
+        return cls.of_evidence(folder.evidence_to_summarise(), folder.evidence_sha256())
 
     @classmethod
     def of_evidence(cls, evidence: Evidence, digest: str) -> Self:

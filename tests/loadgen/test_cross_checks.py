@@ -10,6 +10,7 @@ from test_client import CHUNKED, chunk
 from test_endpoints import bench, posting
 from test_stream import play
 
+from paircard.figures import kept_to
 from paircard.plan.goodput import Limits
 from paircard_loadgen.plausibility import Asked, cross_check
 
@@ -62,10 +63,10 @@ def test_a_limit_is_kept_only_by_what_was_measured_on_it():
     sound, burst, empty = checked(), checked(gap_ms=0), checked(chunks=0)
     cut, early = checked(Asked(1000, None)), checked(Asked(10, 64), finish="stop")
     everyone = [sound, burst, empty, cut, early]
-    assert Limits(tpot_ms=50).kept_by(everyone) == [sound, early]
-    assert Limits(latency_ms=5000).kept_by(everyone) == [sound, burst]
-    assert Limits(ttft_ms=5000).kept_by(everyone) == [sound, burst, early]
-    assert Limits(tpot_ms=50).kept_by([burst]) is None
+    assert kept_to(Limits(tpot_ms=50), everyone) == [sound, early]
+    assert kept_to(Limits(latency_ms=5000), everyone) == [sound, burst]
+    assert kept_to(Limits(ttft_ms=5000), everyone) == [sound, burst, early]
+    assert kept_to(Limits(tpot_ms=50), [burst]) is None
 
 
 def told(tmp_path, url, *flags):

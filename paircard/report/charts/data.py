@@ -1,5 +1,6 @@
 """What the charts need beyond the summary and the card: distributions, and which cells to doubt."""
 
+from array import array
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple, TypeVar
 
@@ -30,11 +31,11 @@ Boxes = dict[tuple[str, Cell, str], Box]
 
 def boxes(evidence: Evidence) -> Boxes:
     """Of the requests that the summary counts. Under a rate, from the due time, to hide no queue."""
-    times: dict[tuple[str, Cell, str], list[float]] = {}
+    times: dict[tuple[str, Cell, str], array[float]] = {}
     for place, records, *_ in evidence.counted_loads():
         for measure, name in (("TTFT", "ttft_ms"), ("Latency", "latency_ms")):
             taken = (record.from_due(getattr(record, name)) for record in succeeded(records))
-            times.setdefault((place.arm, place.cell, measure), []).extend(
+            times.setdefault((place.arm, place.cell, measure), array("d")).extend(
                 ms for ms in taken if ms is not None
             )
     return {key: _box(values) for key, values in times.items() if len(values) >= FEWEST_FOR_BOX}

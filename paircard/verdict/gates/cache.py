@@ -1,6 +1,6 @@
 """Gates on the servers' prompt caches, which can make one arm look faster than it is."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from paircard.evidence import Finding, Status, finding_of
 from paircard.figures import ARMS, CellData, succeeded
@@ -48,6 +48,6 @@ def lost_hits_gate(data: CellData, _: Judge) -> Iterator[Finding]:
         yield finding_of("note", "cache_hits_lost", baseline=baseline, candidate=candidate)
 
 
-def _hit_rate(records: list[Record]) -> float:
+def _hit_rate(records: Sequence[Record]) -> float:
     prompts = sum(record.prompt_tokens or 0 for record in records)
     return sum(record.cached_tokens or 0 for record in records) / prompts if prompts else 0.0
