@@ -10,7 +10,7 @@ from paircard.evidence.reader import EvidenceReader
 from paircard.evidence.types import Evidence
 from paircard_loadgen import InputError
 
-# So many requests with their records take about 150 MB.
+# So many requests with their records take about 180 MB.
 _MOST_HELD = 100_000
 
 

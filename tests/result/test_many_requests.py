@@ -85,4 +85,4 @@ def test_a_summary_takes_little_memory_for_each_request(tmp_path, simulate, monk
     finally:
         tracemalloc.stop()
     assert summary.cells[0].succeeded == read(tmp_path / "summary.json")["cells"][0]["succeeded"] == 2000
-    assert peak / 2000 < 250  # A record in memory takes over 600 bytes.
+    assert peak / 2000 < 250  # Held in memory, each takes well over 1,000 bytes.
