@@ -23,7 +23,7 @@ from paircard.comparison.data import (
 )
 from paircard.comparison.foreign.reading import read_foreign
 from paircard.comparison.statistics import noise
-from paircard.evidence import HEADER, BenchSetup, Evidence, Folder
+from paircard.evidence import HEADER, BenchSetup, Evidence, Folder, joined
 from paircard.figures import CellSummary, MainFigures, Summary, blocks, kept_to, output_of
 from paircard.plan import DEFAULT_LAUNCH_ALLOWANCE, PROMPT_SHAPE, Cell, Limits, Traffic, Workload
 from paircard.report import failed_gates, plain
@@ -132,7 +132,7 @@ def _measured(
     built_in = {"prose"} if shape.prompt_tokens else {task.kind for task in tasks}
     files = evidence.header.prompts_sha256 or (summary.bench and summary.bench.prompts_sha256)
     texts = (msgspec.json.encode([r.prompt, r.messages, r.extra, r.stop, r.max_tokens]) for r in sent)
-    tokens, records = own.output_tokens, [record for load in loads for record in load]
+    tokens, records = own.output_tokens, joined(loads)
     kept = kept_to(limits, records) if limits and records else None
     return Measured(
         cell=cell,

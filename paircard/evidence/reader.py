@@ -35,6 +35,12 @@ class _Bookmark:
     line: int = 0
 
 
+def _count(record: Record, tokens: dict[int, int]) -> Record:
+    """Gives it the output tokens that a tokenizer counted for its request, if one did."""
+    record.output_tokens = tokens.get(record.request, record.output_tokens)
+    return record
+
+
 class EvidenceReader:
     def __init__(self, files: Files, header: RunHeader) -> None:
         self._files, self._header, self._marks = files, header, dict[str, _Bookmark]()
@@ -57,7 +63,13 @@ class EvidenceReader:
                 grown.add(place)
         for place in grown:
             self._records[place].sort(key=lambda record: record.request)
-        return Evidence(self._header, self._requests, list(self._journal), self._records, list(self._arms))
+        evidence = Evidence(
+            self._header, self._requests, list(self._journal), self._records, list(self._arms)
+        )
+        for entry in evidence.entries(TokensCounted):
+            for record in evidence.load_at(entry.place).all_records:
+                _count(record, entry.tokens)
+        return evidence
 
     def index(self, records_file: str) -> Evidence:
         """In place of `read`, once, for a folder that has all its records in that file."""
@@ -75,13 +87,8 @@ class EvidenceReader:
         as_saved, counts = self._fetcher(records_file, Record), dict[int, int]()
         for entry in self._journal:
             counts |= entry.tokens if isinstance(entry, TokensCounted) else {}
-
-        def counted(offset: int) -> Record:
-            record = as_saved(offset)
-            record.output_tokens = counts.get(record.request, record.output_tokens)
-            return record
-
-        fetch, failures = counted if counts else as_saved, np.array(failed)
+        fetch = (lambda offset: _count(as_saved(offset), counts)) if counts else as_saved
+        failures = np.array(failed)
         records = {place: IndexedRecords(fetch, own.in_order()[1], failures) for place, own in placed.items()}
         return Evidence(self._header, requests, self._journal, records, self._arms)
 

@@ -164,12 +164,6 @@ class Evidence:
     records: Mapping[Place, Sequence[Record]]
     arms: list[Arm]
 
-    def __post_init__(self) -> None:
-        for entry in self.journal:
-            if isinstance(entry, TokensCounted):
-                for record in self.load_at(entry.place).all_records:
-                    record.output_tokens = entry.tokens.get(record.request, record.output_tokens)
-
     def entries(self, kind: type[_Entry]) -> list[_Entry]:
         return [entry for entry in self.journal if isinstance(entry, kind)]
 

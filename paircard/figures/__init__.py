@@ -8,8 +8,8 @@ from paircard.figures.counters import counted_less, counted_more, reported_count
 from paircard.figures.flow import output_of, peak_in_flight
 from paircard.figures.groups import GroupFigures
 from paircard.figures.intervals import FEWEST_BLOCKS, MainFigures, blocks
-from paircard.figures.measures import Spread, kept_to, latency_of, throughput_of, tokens_seen, total_tokens
-from paircard.figures.measures import ttft_of
+from paircard.figures.measures import Spread, cached_share, kept_to, latency_of, throughput_of, tokens_seen
+from paircard.figures.measures import total_tokens, ttft_of
 from paircard.figures.rounds import Paired, Ratio, RoundFigures, latency_speedup, length_ratio, pooled
 from paircard.figures.rounds import pooled_without_each, throughput_ratio, ttft_ratio
 from paircard.figures.summary import CellSummary, Summary, make_summary
@@ -18,8 +18,8 @@ from paircard.figures.timeline import Timeline
 __all__ = [
     "ARMS", "FEWEST_BLOCKS", "Capacity", "CellData", "CellSummary", "ClientLoad", "GroupFigures",
     "MainFigures", "Paired", "Probe", "Ratio", "ReplyPair", "RoundFigures", "Spread", "Summary", "Timeline",
-    "blocks", "capacities", "client_load", "client_was_bound", "counted_less", "counted_more", "kept_to",
-    "latency_of", "latency_speedup", "length_ratio", "make_summary", "next_level", "output_of",
+    "blocks", "cached_share", "capacities", "client_load", "client_was_bound", "counted_less", "counted_more",
+    "kept_to", "latency_of", "latency_speedup", "length_ratio", "make_summary", "next_level", "output_of",
     "peak_in_flight", "pooled", "pooled_without_each", "reply_pairs", "reported_counters", "succeeded",
     "throughput_of", "throughput_ratio", "tokens_seen", "total_tokens", "ttft_of", "ttft_ratio",
 ]  # fmt: skip

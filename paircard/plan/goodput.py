@@ -27,10 +27,10 @@ class Limits(msgspec.Struct, frozen=True):
 
     def can_judge(self, records: Sequence[Record]) -> bool:
         """Not if TPOT has a limit and cannot be told."""
-        if not self.tpot_ms:
+        if not self.tpot_ms or not any(map(_answered, records)):
             return True
-        seen = {(record.output_tokens is not None, record.has_pace) for record in filter(_answered, records)}
-        return not seen or (all(counted for counted, _ in seen) and any(paced for _, paced in seen))
+        counted = all(record.output_tokens is not None for record in filter(_answered, records))
+        return counted and any(record.has_pace for record in filter(_answered, records))
 
     def kept_by(self, record: Record) -> bool:
         """TTFT and latency count from the due time. A limit on which it was not measured is not kept."""

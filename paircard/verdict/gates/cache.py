@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from paircard.evidence import Finding, Status, finding_of
-from paircard.figures import ARMS, CellData, succeeded
+from paircard.figures import ARMS, CellData, cached_share, succeeded
 from paircard.verdict.speed import Judge
 from paircard_loadgen import Record
 
@@ -49,5 +49,4 @@ def lost_hits_gate(data: CellData, _: Judge) -> Iterator[Finding]:
 
 
 def _hit_rate(records: Sequence[Record]) -> float:
-    prompts = sum(record.prompt_tokens or 0 for record in records)
-    return sum(record.cached_tokens or 0 for record in records) / prompts if prompts else 0.0
+    return cached_share(records, sum(record.prompt_tokens or 0 for record in records)) or 0.0
