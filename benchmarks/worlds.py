@@ -54,7 +54,8 @@ class World:
     broken: float = 0.0
 
     def plan(self) -> Plan:
-        load = LoadTable([self.concurrency], rounds=6, max_rounds=20, launches=self.launches, steady=True)
+        rounds = 3 if self.launches == 1 else 6  # The defaults.
+        load = LoadTable([self.concurrency], rounds, max_rounds=20, launches=self.launches, steady=True)
         server = Attached("http://server") if self.attached else None
         return Plan(
             Target("model"), {"method": "ngram"}, baseline=server, candidate=server, load=load,

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from paircard.evidence import HEADER, MANIFEST, PLAN, Evidence, Folder, MoreRounds, locked, partial_name
 from paircard.measure.arms import attached_endpoints
@@ -54,6 +55,8 @@ def reopen(
         raise InputError(
             f"The pair in {folder.path} failed its checks, so there is nothing to resume. Fix the plan."
         )
+    if not any("rounds" in parse_tables(one).get("load", {}) for one in (folder.read(PLAN), source)):
+        wanted = replace(wanted, load=replace(wanted.load, rounds=plan.load.rounds))  # Its own default holds.
     prompts, more = plan.read_prompts(base), _more_rounds(evidence, wanted)
     if header.placement == "attached":
         _require_same_prompts(evidence, prompts)

@@ -15,7 +15,7 @@ from paircard.plan.validation import converted, traffic_problems, with_traces
 from paircard_loadgen import Endpoint, InputError, Proxy, SettingError, check_header, nearest, secrets_in
 from paircard_servers import LAUNCHED, names_a_secret
 
-_DEFAULT_MAX_ROUNDS = 20
+_DEFAULT_ROUNDS, _DEFAULT_MAX_ROUNDS = 3, 20
 # The speculation methods that need each key.
 _NEEDS = {
     "model": ("draft_model", "medusa", "mlp_speculator"),
@@ -33,7 +33,9 @@ def read_plan(path: Path, base: Path | None = None) -> tuple[Plan, bytes]:
 def resolve_plan(tables: dict[str, Any], base: Path | None = None) -> Plan:
     """Traces are looked for in `base`. Without one, the tables are those of a plan that was read before."""
     plan = converted(tables, Plan)
-    plan = replace(plan, load=replace(plan.load, steady=plan.load.steady is not False))
+    usual = "rounds" not in tables.get("load", {}) and plan.load.launches == 1
+    rounds = _DEFAULT_ROUNDS if usual else plan.load.rounds
+    plan = replace(plan, load=replace(plan.load, steady=plan.load.steady is not False, rounds=rounds))
     for problem in itertools.chain(
         _speculation_problems(plan), traffic_problems(plan), _round_problems(plan), _server_problems(plan)
     ):

@@ -137,10 +137,13 @@ class Plan(Traffic, frozen=True):
         return sorted(counts.items())
 
     def usual_requests(self, cell: Cell, searching: bool = False) -> int:
-        """Requests one after another take longest and vary least. Beside heavier loads, a few will do."""
-        if cell.concurrency == 1 and self.load.steady and len(self.load.levels) > 1 and not searching:
+        """A load lasts as long as one slot's requests do, so a steady one gives each slot only a few."""
+        usual = super().usual_requests(cell, searching)
+        if searching or not (self.load.steady and cell.concurrency):
+            return usual
+        if cell.concurrency == 1 and len(self.load.levels) > 1:  # They vary least, and others find stalls.
             return _ONE_OF_EACH_KIND
-        return super().usual_requests(cell, searching)
+        return min(usual, 2 * (cell.concurrency + _ONE_OF_EACH_KIND))
 
     def requests_per_round(self, cell: Cell) -> int:
         """Never fewer than the concurrency, which would then not be reached."""

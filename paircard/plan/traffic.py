@@ -37,6 +37,7 @@ _WARM_UP_WITHOUT_CAP = 8
 
 class LoadTable(msgspec.Struct, frozen=True):
     concurrency: list[Count] = msgspec.field(default_factory=lambda: [1, 8, 64])
+    # A plan with one launch that does not say gets fewer when it is read.
     rounds: Count = 6
     max_rounds: Count | None = None
     launches: Count = 1

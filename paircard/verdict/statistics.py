@@ -16,6 +16,8 @@ ALPHA = 0.05
 _EARLY_SHARE = 0.25
 # How many launches' worth of belief the declared allowance gets while the launches agree with it.
 _ALLOWANCE_DF = 4
+# Where every turn of an arm costs a start, a turn has this many rounds if the plan's maximum allows.
+_ROUNDS_FOR_A_START = 3
 
 
 class Interval(msgspec.Struct, frozen=True):
@@ -34,6 +36,7 @@ class Looks:
     per_launch: int | None
     # The maxima that a resumed run has gone beyond.
     earlier: tuple[int, ...] = ()
+    method: int = METHOD
 
     @classmethod
     def of(cls, evidence: Evidence) -> Self:
@@ -49,12 +52,14 @@ class Looks:
         load = plan.load
         maximum = load.max_rounds or load.rounds
         if load.launches == 1 and placement != "alternate":
-            return cls(load.rounds, maximum, None)
+            return cls(load.rounds, maximum, None, method=method)
         # Arms that never run side by side need two launches, so that each goes first once.
         fewest = min(2, load.rounds) if method >= 3 else load.rounds
         launches = load.launches if load.launches > 1 else fewest
         size = math.ceil(load.rounds / launches)
-        return cls(size * launches, size * max(launches, maximum // size), size)
+        if load.launches == 1 and method >= 3:
+            size = max(size, min(_ROUNDS_FOR_A_START, maximum // launches))
+        return cls(size * launches, size * max(launches, maximum // size), size, method=method)
 
     @property
     def _step(self) -> int:
@@ -66,7 +71,10 @@ class Looks:
         alphas, first = dict[int, float](), self.minimum
         for extension, last in enumerate((*self.earlier, self.maximum)):
             early, budget = range(first, last, self._step), ALPHA / 2**extension
-            alphas |= {rounds: budget * _EARLY_SHARE / len(early) for rounds in early}
+            # The first looks have the fewest rounds to go on and the most time to save, so they get more.
+            weights = {look: 1 / nth if self.method >= 3 else 1 for nth, look in enumerate(early, 1)}
+            whole = sum(weights.values())
+            alphas |= {look: budget * _EARLY_SHARE * weight / whole for look, weight in weights.items()}
             alphas[last], first = budget * (1 - _EARLY_SHARE if early else 1), last + self._step
         return alphas
 

@@ -61,7 +61,7 @@ def test_a_slow_warm_up_does_not_inflate_the_time(tmp_path):
     assert times.round_s(["candidate"], [cell]) == 3
 
 
-@pytest.mark.parametrize(("gap_us", "rounds"), [(5_000, 18), (12_000, 6)])
+@pytest.mark.parametrize(("gap_us", "rounds"), [(5_000, 17), (12_000, 3)])
 def test_a_small_plan_that_wins_is_expected_to_go_on(tmp_path, gap_us, rounds):
     plan = planned(tmp_path, '[load]\nconcurrency = [8]\n[[workload]]\nname = "long"')
     warm(times := Timekeeper(plan), "baseline", plan.cells[0], 10_000)

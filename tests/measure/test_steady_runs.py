@@ -125,6 +125,16 @@ def test_more_rounds_go_on_at_a_stated_error_rate(tmp_path, simulate):
     assert (read(out / "card.json")["error_rate"], cli("verify", out).exit_code) == (card["error_rate"], 0)
 
 
+def test_a_run_that_began_under_another_default_of_rounds_resumes(tmp_path, simulate, monkeypatch):
+    path, out = plan(tmp_path, attach(simulate(), simulate(**FAST)), rounds=4), tmp_path / "out"
+    write(path, path.read_text().replace("\nrounds = 4", ""))
+    with monkeypatch.context() as then:
+        then.setattr("paircard.plan.reading._DEFAULT_ROUNDS", 4)
+        cli("run", path, "--out", out, "--time-budget", 0.001)
+    result = cli("run", path, "--out", out, "--resume")
+    assert [cell["rounds"] for cell in read(out / "card.json")["cells"]] == [4, 4], result.output
+
+
 def test_a_repeat_is_judged_by_the_criteria_of_its_card(tmp_path, simulate):
     cli(
         "run",

@@ -29,7 +29,7 @@ URLS = '[baseline]\nurl = "http://127.0.0.1:1"\n[candidate]\nurl = "http://127.0
         (PAIR + "[load]\nconcurrency = [1, 0]", ["load.concurrency[1]", ">= 1"]),
         (PAIR + "[load]\nconcurrency = [8, 8]", ["load.concurrency", "twice"]),
         (PAIR + "[load]\nconcurrency = []", ["load.concurrency"]),
-        (PAIR + "[load]\nmax_rounds = 3", ["load.max_rounds"]),
+        (PAIR + "[load]\nmax_rounds = 2", ["load.max_rounds"]),
         (PAIR + "[sampling]\ntop_p = 1.5", ["sampling.top_p"]),
         (PAIR + "[criteria]\nmax_ttft_ratio = inf", ["criteria.max_ttft_ratio", "finite"]),
         (PAIR + '[engine]\nplacement = "seperate"', ["engine.placement", "'separate'"]),
@@ -87,8 +87,13 @@ def test_a_wrong_key_is_named_by_its_line(tmp_path, command, tail, encoding):
 def test_defaults(tmp_path):
     plan, _ = read_plan(write(tmp_path / "plan.toml", PAIR))
     assert plan.cells == [Cell(name, level) for name in ("short", "long") for level in (1, 8, 64)]
-    assert [(w.max_tokens, w.requests) for w in plan.workload] == [(48, [4, 24, 192]), (256, [4, 24, 192])]
-    assert (plan.load.rounds, plan.load.max_rounds) == (6, 20)
+    assert [(w.max_tokens, w.requests) for w in plan.workload] == [(48, [4, 24, 136]), (256, [4, 24, 136])]
+    assert (plan.load.rounds, plan.load.max_rounds) == (3, 20)
+
+
+@pytest.mark.parametrize(("load", "rounds"), [("launches = 2", 6), ("rounds = 6", 6), ("max_rounds = 9", 3)])
+def test_only_one_launch_begins_with_three_rounds(tmp_path, load, rounds):
+    assert read_plan(write(tmp_path / "plan.toml", f"{PAIR}[load]\n{load}"))[0].load.rounds == rounds
 
 
 @pytest.mark.parametrize("load", ["concurrency = [1]", "steady = false"])

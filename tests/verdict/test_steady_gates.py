@@ -76,7 +76,7 @@ def test_a_budget_that_ends_between_looks_decides_nothing_new():
     def verdict(rounds):
         study = Study(load=LoadTable([1], 6, 20), **ATTACHED)
         study.rounds, study.stopped = rounds, Stopped("budget")
-        study.candidate.latency = lambda place: (840.0, 880.0, 920.0)[min(place.round, 7) % 3]
+        study.candidate.latency = lambda place: (856.0, 896.0, 936.0)[min(place.round, 7) % 3]
         return study.card()
 
     assert [verdict(rounds).verdict for rounds in (6, 7, 8)] == ["inconclusive", "inconclusive", "accept"]
@@ -91,7 +91,7 @@ def test_the_bound_that_a_rejection_needs_is_shown():
     assert "needs the wider interval" in card.advice
 
 
-@pytest.mark.parametrize(("idle", "status"), [(0, "pass"), (0.2, "note"), (0.7, "inconclusive")])
+@pytest.mark.parametrize(("idle", "status"), [(0, "pass"), (0.2, "note"), (1, "inconclusive")])
 def test_slots_that_stand_idle_between_requests(idle, status):
     """The candidate's requests are 1.5x faster, and its slots then wait for that share of a request."""
     trial = Trial(World("steady"), 1.5, random.Random(0))

@@ -55,6 +55,12 @@ def test_the_looks_spend_five_percent_in_all(schedule):
     assert (looks[0], sum(map(schedule.alpha, looks))) == (schedule.minimum, pytest.approx(0.05))
 
 
+def test_early_looks_get_falling_shares_and_older_methods_keep_equal_ones():
+    now, then = (Looks(3, 7, None, method=method) for method in (3, 2))
+    assert [now.alpha(look) for look in (3, 5, 7)] == pytest.approx([0.0125 * 2 / 3, 0.0125 / 3, 0.0375])
+    assert [then.alpha(look) for look in (3, 5, 7)] == [0.00625, 0.00625, pytest.approx(0.0375)]
+
+
 @pytest.mark.parametrize(("rounds", "still_open"), [(6, [1, 8]), (26, [8])])
 def test_a_clear_cell_stops_once_stalls_had_their_chance(rounds, still_open):
     study = Study(load=LoadTable([1, 8], 6, 30))
