@@ -1,6 +1,6 @@
 """Sending and timing requests. Internal to paircard: nothing here is a stable interface."""
 
-from paircard_loadgen.body import check_fields, secrets_in, without_secrets
+from paircard_loadgen.body import check_fields, joined_fields, secrets_in, without_secrets
 from paircard_loadgen.errors import InputError, MeasureError, SettingError, nearest, unknown_choice
 from paircard_loadgen.handshake import negotiate, only_model, served_models
 from paircard_loadgen.load import DEFAULT_TIMEOUT_S, Load, Sink, Timing, reserve_files
@@ -24,7 +24,7 @@ __all__ = [
     "Arrivals", "Chain", "Dialect", "Endpoint", "Fleet", "InputError", "Load", "MeasureError", "Proxy",
     "Reader", "Record", "Recorded", "Request", "Requests", "Sampling", "Schedule", "Sessions", "SettingError",
     "Settings", "Sink", "Slots", "SteadyArrivals", "SteadySlots", "Timing", "Turn", "WorkerShare",
-    "check_fields", "check_header", "fleet", "nearest", "negotiate", "on_stop_signal", "only_model",
-    "own_module", "raise_if_stopped", "records_of", "reserve_files", "run_async", "secrets_in",
+    "check_fields", "check_header", "fleet", "joined_fields", "nearest", "negotiate", "on_stop_signal",
+    "only_model", "own_module", "raise_if_stopped", "records_of", "reserve_files", "run_async", "secrets_in",
     "served_models", "unknown_choice", "without_secrets",
 ]  # fmt: skip

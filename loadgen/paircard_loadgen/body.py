@@ -26,6 +26,14 @@ def check_fields(fields: dict[str, Any]) -> None:
     list(secrets_in(fields))
 
 
+def joined_fields(shared: dict[str, Any] | None, own: dict[str, Any] | None = None) -> dict[str, Any]:
+    """Those for every request, and one request's own. Servers refuse a choice among no tools."""
+    fields = {**(shared or {}), **(own or {})}
+    if not fields.get("tools") and "tool_choice" not in (own or {}):
+        fields.pop("tool_choice", None)
+    return fields
+
+
 def secrets_in(value: Any, named: bool = False, depth: int = 0) -> Iterator[str]:
     """Strings that look like secrets, or stand under a name that does."""
     if depth > _DEEPEST:

@@ -5,6 +5,8 @@ from typing import Annotated, Any, Literal, Protocol
 
 import msgspec
 
+from paircard_loadgen.body import joined_fields
+
 Api = Literal["chat", "completions"]
 ROUTES: dict[Api, str] = {"chat": "/v1/chat/completions", "completions": "/v1/completions"}
 
@@ -98,8 +100,7 @@ class Settings(msgspec.Struct, frozen=True):
     def body(self, request: Request) -> dict[str, Any]:
         sampling = self.sampling
         body: dict[str, Any] = {
-            **(self.extra or {}),
-            **(request.extra or {}),
+            **joined_fields(self.extra, request.extra),
             "model": self.model,
             "stream": True,
             self.limit_field: request.max_tokens,

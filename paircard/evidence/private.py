@@ -10,7 +10,7 @@ import msgspec
 from msgspec.structs import replace
 
 from paircard.evidence.replies import defect_of, ends_in_loop, ran_past_stop, reply_parts
-from paircard_loadgen import Record, Request, Sampling
+from paircard_loadgen import Record, Request, Sampling, joined_fields
 
 WITHHELD = "<private>"
 _BLOCK = 8
@@ -49,7 +49,7 @@ class Mask:
             self.blank(record),
             looping=ends_in_loop(record),
             past_stop=ran_past_stop(record, request.stops(self._sampling)),
-            defect=defect_of(record, {**self._body, **(request.extra or {})}),
+            defect=defect_of(record, joined_fields(self._body, request.extra)),
             part_hashes=[part and self._hash(part) for part in reply_parts(record)],
             text=self._text(record),
             token_ids=[self._token(record, at, token) for at, token in enumerate(record.token_ids)],

@@ -6,7 +6,7 @@ from urllib.parse import parse_qsl
 
 import msgspec
 
-from paircard_loadgen import Dialect, Endpoint, MeasureError, Request, Settings
+from paircard_loadgen import Dialect, Endpoint, MeasureError, Request, Settings, joined_fields
 from paircard_servers.scrubbing import scrub
 
 _REQUEST = Request(-1, "minimal", "minimal", "Write two sentences about the sea.", 16)
@@ -75,7 +75,7 @@ def minimal_exchanges(endpoint: Endpoint, settings: Settings, timeout_s: float) 
 
         def exchange(body: dict[str, Any]) -> Exchange:
             try:
-                reply = create(**body, extra_body=settings.extra)
+                reply = create(**body, extra_body=joined_fields(settings.extra))
                 parts = list(reply) if body.get("stream") else [reply]
                 text = msgspec.json.encode([part.to_dict(warnings=False) for part in parts]).decode()
                 return Exchange(body, msgspec.json.decode(scrub(text)))

@@ -11,7 +11,7 @@ from studies import Study, answer, outcome, said, words
 from worlds import sampled_tokens
 
 from paircard.plan import LoadTable
-from paircard_loadgen import Sampling
+from paircard_loadgen import Request, Sampling, Settings
 from paircard_loadgen.record import ToolCall
 from paircard_servers import Snapshot
 
@@ -38,6 +38,15 @@ def says(text, reasoning=0):
         record.text, record.reasoning_chars, record.finish_reason = text, reasoning, "stop"
 
     return change
+
+
+def test_a_choice_of_tool_is_only_for_requests_with_tools():
+    settings = Settings("model", extra={"tool_choice": "required"})
+    bodies = [settings.body(Request(0, "", "", "Hi", 8, extra=own)) for own in (None, TOOLS)]
+    assert [body.get("tool_choice") for body in bodies] == [None, "required"]
+    study = asking(settings.extra, 0)
+    study.baseline.on_record = study.candidate.on_record = says("Hello.")
+    assert "replies" in said(study, "pass")
 
 
 @pytest.mark.parametrize("temperature", [0, 0.7])

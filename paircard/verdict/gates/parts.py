@@ -12,7 +12,7 @@ from paircard.figures import ARMS, CellData, ReplyPair, reply_pairs
 from paircard.verdict.gates.answers import answer_checks, untimed
 from paircard.verdict.speed import Judge
 from paircard.verdict.statistics import fisher_test, sign_test
-from paircard_loadgen import MOST_TOKEN_IDS, Record
+from paircard_loadgen import MOST_TOKEN_IDS, Record, joined_fields
 
 # One-sided chances below which a difference rejects the pair, or keeps it from being accepted.
 _SURE, _SUSPECT = 1e-4, 0.005
@@ -42,7 +42,7 @@ def replies_gate(evidence: Evidence) -> Iterator[Finding]:
 def _defects(evidence: Evidence, pairs: Sequence[ReplyPair]) -> Iterator[Finding]:
     def defect(record: Record) -> str | None:
         return defect_of(
-            record, {**evidence.plan.load.body, **(evidence.requests[record.request].extra or {})}
+            record, joined_fields(evidence.plan.load.body, evidence.requests[record.request].extra)
         )
 
     seen = Counter((defect(ours), defect(theirs)) for ours, theirs in pairs)
