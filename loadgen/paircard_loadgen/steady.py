@@ -18,6 +18,8 @@ from paircard_loadgen.record import Record
 from paircard_loadgen.request import Requests
 from paircard_loadgen.schedule import Arrivals, Schedule, Turn, WorkerShare
 
+# The requests that follow the earliest answers still meet the opening burst, so they are not judged either.
+_LEAD_IN_A_SLOT = 1.5
 # Arrivals outside the window are scaled in blocks of this many, so that chance adds no slow swell.
 _BLOCK = 16
 # The lead-in of a rate is watched in spans, each as long as a request takes and of this many replies or more.
@@ -70,7 +72,7 @@ class SteadySlots(_Steady):
         padding = (at for at in itertools.count() if share.owns(at, slots))
         lengths = [(slot + draw.random()) / slots for slot in range(slots)]
         draw.shuffle(lengths)
-        for at in itertools.islice(padding, 2 * share.slots(slots)):
+        for at in itertools.islice(padding, math.ceil(_LEAD_IN_A_SLOT * share.slots(slots))):
             request = self.padding[at]
             if at < slots:
                 usual = min(request.max_tokens, self.answer_tokens or request.max_tokens)

@@ -5,7 +5,7 @@ from paircard.measure.bench import BenchOptions, run_bench
 from paircard.measure.calibration import calibrate
 from paircard.measure.checking import check_plan
 from paircard.measure.demonstration import demo
-from paircard.measure.forecast import plan_forecast
+from paircard.measure.forecast import plan_forecast, with_padding
 from paircard.measure.harness import Harness, conduct, new_result
 from paircard.measure.launcher import Launcher
 from paircard.measure.pair import RunOptions, pair_header, run_pair
@@ -14,4 +14,5 @@ from paircard.measure.resuming import require_same_setup
 __all__ = [
     "BenchOptions", "Harness", "Launcher", "RunOptions", "calibrate", "check_plan", "conduct", "demo",
     "new_result", "pair_header", "plan_forecast", "require_same_setup", "run_bench", "run_pair", "serving",
+    "with_padding",
 ]  # fmt: skip

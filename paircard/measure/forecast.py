@@ -12,17 +12,22 @@ from paircard_loadgen import Record
 
 # The lead-in and the tail of a steady load take about this many requests for each slot, and last about this
 # many requests' lifetimes. Under a rate they last a little longer.
-_PADDING_A_SLOT, _PADDING_LIFETIMES, _RATE_LIFETIMES = 3, 2.5, 3.0
+_PADDING_A_SLOT, _PADDING_LIFETIMES, _RATE_LIFETIMES = 2.5, 2.0, 3.0
 # A gap between chunks that is this many times the usual one, and this long, was a kernel being compiled.
 _STALL, _STALL_US = 20, 200_000
 # Of each reply, so many tell its pace.
 _MOST_GAPS = 1000
 
 
+def with_padding(plan: Plan, cell: Cell, judged: int) -> int:
+    """About how many requests a load sends, with its lead-in and tail."""
+    slots = cell.concurrency or judged // 10  # A rate is taken to have a second's requests in flight.
+    return judged + (math.ceil(_PADDING_A_SLOT * slots) if plan.load.steady and slots > 1 else 0)
+
+
 def _sent(plan: Plan, cell: Cell, judged: int, steady: bool = True) -> tuple[int, int]:
     """The requests of one load, and the most tokens that they ask for."""
-    slots = cell.concurrency or judged // 10  # A rate is taken to have a second's requests in flight.
-    count = judged + (_PADDING_A_SLOT * slots if steady and plan.load.steady and slots > 1 else 0)
+    count = with_padding(plan, cell, judged) if steady else judged
     return count, count * plan.max_tokens(cell.workload)
 
 

@@ -137,13 +137,10 @@ class Plan(Traffic, frozen=True):
         return sorted(counts.items())
 
     def usual_requests(self, cell: Cell, searching: bool = False) -> int:
-        """A load lasts as long as one slot's requests do, so a steady one gives each slot only a few."""
-        usual = super().usual_requests(cell, searching)
-        if searching or not (self.load.steady and cell.concurrency):
-            return usual
-        if cell.concurrency == 1 and len(self.load.levels) > 1:  # They vary least, and others find stalls.
-            return _ONE_OF_EACH_KIND
-        return min(usual, 2 * (cell.concurrency + _ONE_OF_EACH_KIND))
+        """A load lasts as long as one slot's requests do. Where other loads add evidence, a few will do."""
+        if cell.concurrency and self.load.steady and len(self.load.levels) > 1 and not searching:
+            return _ONE_OF_EACH_KIND if cell.concurrency == 1 else max(8, 2 * cell.concurrency)
+        return super().usual_requests(cell, searching)
 
     def requests_per_round(self, cell: Cell) -> int:
         """Never fewer than the concurrency, which would then not be reached."""

@@ -7,6 +7,7 @@ from typing import Literal, Self
 import msgspec
 
 from paircard.evidence import CONFIRM, HEADER, SEARCH, Folder
+from paircard.measure import with_padding
 from paircard.plan import Cell
 from paircard.result import Analysis
 from paircard.tuning.by_load import LoadLength, choice, lengths_by_load
@@ -59,7 +60,8 @@ class Tuning(msgspec.Struct, frozen=True):
         searched = "measured" in statuses and "not_tried" not in statuses
         refuted = best is None or (card is not None and _refuted(card, best.levels))
         per_arm = sum(
-            plan.warm_up_requests(c) + plan.load.rounds * plan.requests_per_round(c) for c in plan.cells
+            plan.warm_up_requests(c) + plan.load.rounds * with_padding(plan, c, plan.requests_per_round(c))
+            for c in plan.cells
         )
         runnable = len(found) - sum(trial.launch is None for trial in trials.trials)
         return cls(

@@ -105,7 +105,7 @@ def tune(plan_path: Path, out: Path, progress: Progress, options: RunOptions) ->
         def work() -> Outcome:
             # Once a confirmation has begun its winner stands, or the search would be a second chance.
             if not folder.has(WINNER) and (best := search.run(deadline)):
-                progress.say(f"Confirming {describe(best)} on fresh prompts.")
+                progress.say(f"Confirming on fresh prompts: {describe(best)}.")
                 write_file(out / WINNER, tuned.confirmation(best, search.used))
             if folder.has(WINNER):
                 left = None if deadline == math.inf else max(1e-3, deadline - time.monotonic())

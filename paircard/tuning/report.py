@@ -62,8 +62,8 @@ def tuning_document(tuning: Tuning) -> Document:
         Paragraph(
             "Latency speed-ups from two rounds against one shared baseline. They choose a winner and prove "
             "nothing. 'Up to' is predicted from other draft lengths. A load adds to the score only if every "
-            f"workload gains at it. In all {tuning.requests:,} requests were sent; the full grid would take "
-            f"{tuning.grid_requests:,}."
+            f"workload gains at it. With the confirmation, {tuning.requests:,} requests were sent. The "
+            f"plan's least rounds on every setting would take about {tuning.grid_requests:,}."
         ),
         Table(["Setting", "Status", "Score", *names], [_row(one, len(names)) for one in tuning.settings]),
     ]

@@ -43,7 +43,7 @@ def test_the_judged_requests_meet_slots_that_are_out_of_step_and_busy_to_the_end
     # While the last judged request ran, each of the other slots was refilled.
     turns = SteadySlots(concurrency=8, padding=requests(99, 100)).turns(requests(16), WorkerShare())
     parts = [turn.part for turn in itertools.islice(turns, 40)]
-    assert parts == ["lead-in"] * 16 + ["judged"] * 16 + ["tail"] * 8
+    assert parts == ["lead-in"] * 12 + ["judged"] * 16 + ["tail"] * 12
 
 
 def test_first_answers_are_cut_to_what_answers_usually_take():

@@ -56,7 +56,7 @@ def warm(times, arm, cell, gap_us):
 def test_a_slow_warm_up_does_not_inflate_the_time(tmp_path):
     plan, cell = planned(tmp_path), Cell("long", 8)
     warm(times := Timekeeper(plan), "baseline", cell, 10_000)
-    assert times.round_s(["baseline", "candidate"], [cell]) == pytest.approx(2 * (5.5 * 1.05 + 0.1))
+    assert times.round_s(["baseline", "candidate"], [cell]) == pytest.approx(2 * (4 * 1.05 + 0.1))
     times.note("candidate", "timed", cell, [], 2, 3)
     assert times.round_s(["candidate"], [cell]) == 3
 
