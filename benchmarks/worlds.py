@@ -47,7 +47,7 @@ class World:
     # The share of the candidate's requests that stall, and for how many of the baseline's latencies.
     stalls: float = 0.0
     stall_size: float = 10.0
-    # If it is undecided at 20 rounds, it is resumed with so many.
+    # If it ends undecided, it is resumed with so many.
     resumed_to: int | None = None
     # The shares of replies that rounding changes, and of each arm's tool calls that are broken by chance.
     rounding: float = 0.0
@@ -92,7 +92,8 @@ class Trial:
             self._journal.append(RoundDone(number))
             if looks.may_stop(number):
                 standing = Standing.of(self.evidence(), RULES)
-                if number == 20 and self._world.resumed_to and standing.cells[0].verdict == "inconclusive":
+                undecided = not standing.open_cells and standing.cells[0].verdict == "inconclusive"
+                if undecided and self._world.resumed_to and not looks.earlier:
                     self._journal.append(MoreRounds(self._world.resumed_to))
                 elif not (cells := standing.open_cells):
                     return standing

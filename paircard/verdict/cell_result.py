@@ -73,7 +73,10 @@ class CellResult(msgspec.Struct, frozen=True):
             return False  # There is no gain to wait for.
         if self.verdict == "accept":
             return self.rounds < looks.maximum and "few_requests" in found
-        curable = all(is_curable(finding) for finding in (*shared, *self.findings) if finding.blocks)
+        blocking = [finding for finding in (*shared, *self.findings) if finding.blocks]
+        if "too_near" in found and all(finding.code == "undecided" for finding in blocking):
+            return False
+        curable = all(map(is_curable, blocking))
         return self.rounds < looks.maximum and self.verdict == "inconclusive" and curable
 
 

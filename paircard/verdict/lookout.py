@@ -48,4 +48,5 @@ class Lookout:
         if count >= min(looks.maximum, 2 * before) or before < looks.minimum:
             return True
         rounds = [paired for number in plays for paired in self._paired[cell, number]]
-        return self._rules.judge.of(evidence.plan, looks, list(plays)).verdict(rounds) != "inconclusive"
+        judge = self._rules.judge.of(evidence.plan, looks, list(plays))
+        return judge.verdict(rounds) != "inconclusive" or judge.is_too_near(rounds, looks)

@@ -12,6 +12,7 @@ from paircard.verdict.gates import (
     cache,
     drafts,
     flaws,
+    futility,
     measurement,
     parts,
     reasoning,
@@ -51,5 +52,6 @@ RULES = Rules(
         bias.self_comparison_gate, bias.shorter_answers_gate, bias.pooled_tails_gate, bias.looping_gate,
         cache.prefix_cache_gate, bias.disturbance_gate, cache.stale_cache_gate, drafts.lookup_gate,
         drafts.memory_gate, reasoning.reasoning_gate, flaws.flaws_gate, cache.lost_hits_gate,
+        futility.futility_gate,
     ),
 )  # fmt: skip

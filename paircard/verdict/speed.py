@@ -152,6 +152,19 @@ class Judge:
             return min(filter(None, failing), default=None)
         return None if None in needs.values() else max(filter(None, needs.values()), default=None)
 
+    def is_too_near(self, rounds: Sequence[Paired], looks: Looks) -> bool:
+        """Whether even the last look is likely to give no verdict. Rounds that were asked for are played."""
+        simple = not (looks.earlier or looks.per_launch or self.criteria.min_part_speedup)
+        if not (simple and 2 < len(rounds) < looks.maximum and looks.may_stop(len(rounds))):
+            return False
+        alpha, may_pass = looks.alpha(looks.maximum), True
+        for now in (self.estimate(rounds, criterion.headroom) for criterion in _criteria(self.criteria)):
+            last, reach = replace(now, units=looks.maximum, df=looks.maximum - 1), now.reach(looks.maximum)
+            if reach - now.mean > last.margin(alpha, self.family):
+                return False
+            may_pass &= now.mean + reach > last.margin(alpha)
+        return not may_pass
+
     def _judge(self, rounds: Sequence[Paired], criterion: _Criterion) -> Finding:
         headroom = self.estimate(rounds, criterion.headroom)
         seen = {

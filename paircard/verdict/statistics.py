@@ -157,6 +157,10 @@ class Estimate:
             return Interval(math.exp(self.mean))
         return Interval(*(math.exp(self.mean + shift) for shift in (0, -margin, margin)))
 
+    def reach(self, rounds: int) -> float:
+        """How far the mean is likely to move by the time that one launch has played so many rounds."""
+        return _quantile(ALPHA, self.df) * self.deviation * math.sqrt(1 / self.units - 1 / rounds)
+
     def rounds_to_decide(self, family: int) -> int | None:
         """Further rounds until a bound clears zero, if mean and spread hold. None if hundreds would not."""
         alpha = ALPHA * (1 - _EARLY_SHARE)

@@ -5,7 +5,7 @@ import random
 import pytest
 from studies import Study
 
-from paircard.plan import LoadTable
+from paircard.plan import Criteria, LoadTable
 from paircard.verdict import RULES, Lookout
 from paircard.verdict.card import Standing
 
@@ -16,8 +16,8 @@ def growing(study):
         yield study.evidence()
 
 
-def noisy(latency_ms, max_rounds):
-    study = Study(load=LoadTable([1], 4, max_rounds))
+def noisy(latency_ms, max_rounds, **more):
+    study = Study(load=LoadTable([1], 4, max_rounds), **more)
     study.candidate.latency = lambda place: latency_ms * random.Random(place.round).uniform(0.9, 1.1)
     return study
 
@@ -32,7 +32,8 @@ def test_a_cell_ends_in_the_same_round(latency_ms):
 
 
 def test_an_undecided_cell_is_judged_whole_as_its_rounds_double():
-    rounds, judged = growing(noisy(952, 40)), []
+    floor = Criteria(min_part_speedup=0.5)  # With one, a cell on its limit does not end early.
+    rounds, judged = growing(noisy(952, 40, criteria=floor)), []
     lookout = Lookout(next(rounds), RULES)
     for evidence in rounds:
         lookout.update(evidence)

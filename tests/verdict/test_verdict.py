@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 from studies import ATTACHED, TTFT, Study
 
-from paircard.evidence import Stopped
+from paircard.evidence import MoreRounds, Stopped
 from paircard.plan import Criteria, LoadTable
 from paircard.plan.tables import DiagnosisTable
 from paircard.verdict import RULES, Estimate, Looks, Standing
@@ -63,12 +63,29 @@ def test_early_looks_get_falling_shares_and_older_methods_keep_equal_ones():
 
 @pytest.mark.parametrize(("rounds", "still_open"), [(6, [1, 8]), (26, [8])])
 def test_a_clear_cell_stops_once_stalls_had_their_chance(rounds, still_open):
-    study = Study(load=LoadTable([1, 8], 6, 30))
+    floor = Criteria(min_part_speedup=0.5)  # With one, a cell on its limit does not end early.
+    study = Study(load=LoadTable([1, 8], 6, 30), criteria=floor)
     study.rounds = rounds
     study.candidate.latency = lambda place: (
         (NOISE[place.round] or 1) * (500 if place.concurrency == 1 else 950)
     )
     assert [cell.concurrency for cell in Standing.of(study.evidence(), RULES).open_cells] == still_open
+
+
+@pytest.mark.parametrize(
+    ("speedup", "rounds", "more", "ends"),
+    [(1.05, 12, None, True), (1.05, 12, 40, False), (1.09, 6, None, False), (0.97, 6, None, False)],
+)
+def test_a_cell_on_its_limit_ends_early_unless_more_rounds_were_asked_for(speedup, rounds, more, ends):
+    study = Study(load=LoadTable([1], 6, 20))
+    study.rounds = rounds
+    study.candidate.latency = lambda place: (0.96, 1.04)[place.round % 2] * 1000 / speedup
+    evidence = study.evidence()
+    evidence.journal.extend([MoreRounds(more)] if more else [])
+    standing = Standing.of(evidence, RULES)
+    (cell,) = standing.cells
+    said = "too_near" in {finding.code for finding in cell.findings}
+    assert (cell.verdict, said, standing.open_cells == []) == ("inconclusive", ends, ends)
 
 
 def test_the_estimate_of_more_rounds_is_about_right():
