@@ -1,7 +1,7 @@
 """A user's own fields in a request's body: which are allowed, and which are secrets."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from paircard_loadgen.errors import InputError
@@ -26,7 +26,7 @@ def check_fields(fields: dict[str, Any]) -> None:
     list(secrets_in(fields))
 
 
-def joined_fields(shared: dict[str, Any] | None, own: dict[str, Any] | None = None) -> dict[str, Any]:
+def joined_fields(shared: Mapping[str, Any] | None, own: Mapping[str, Any] | None = None) -> dict[str, Any]:
     """Those for every request, and one request's own. Servers refuse a choice among no tools."""
     fields = {**(shared or {}), **(own or {})}
     if not fields.get("tools") and "tool_choice" not in (own or {}):

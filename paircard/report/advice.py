@@ -69,6 +69,8 @@ def _by_load(card: Card) -> Iterator[str]:
             )
             yield _say("clear", where=_where(card, clear), speedups=list(speedups))
         yield _first_reason(card, open_[0])
+        if open_[0] in clear and not any(f.code == "ttft" for f in open_[0].findings):
+            yield _say("first_token", first=_first_token(open_[0]))
     if slower := [c for c in card.cells if not c.decisive and (c.latency_speedup.high or 1) < 1]:
         yield _say("not_decisive", where=_where(card, slower))
 
@@ -80,14 +82,17 @@ def _gains(card: Card, won: list[CellResult]) -> Iterator[str]:
         if not cell.latency_ms:
             yield _say("holds_rate", cell=str(Cell.of(cell)))
             continue
-        later = round(cell.ttft_ms["candidate"] - cell.ttft_ms["baseline"])
-        first = {"case": "later" if later > 0 else "sooner" if later else "same", "ms": abs(later)}
-        yield _say("gain", **_times(card, cell), speedup=cell.latency_speedup.value, first=first)
+        yield _say("gain", **_times(card, cell), speedup=cell.latency_speedup.value, first=_first_token(cell))
     baseline, candidate = (card.resources[arm].kv_tokens if arm in card.resources else None for arm in ARMS)
     if baseline and candidate and (fall := 1 - candidate / baseline) >= 0.005:
         yield _say("kv", fall=fall)
     if reduced := [finding for finding in card.findings if finding.code == "context_reduced"]:
         yield _say("context", **reduced[-1].facts)
+
+
+def _first_token(cell: CellResult) -> dict[str, object]:
+    later = round(cell.ttft_ms["candidate"] - cell.ttft_ms["baseline"])
+    return {"case": "later" if later > 0 else "sooner" if later else "same", "ms": abs(later)}
 
 
 def _losing_parts(card: Card) -> Iterator[str]:

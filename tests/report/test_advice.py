@@ -43,6 +43,7 @@ def test_a_clear_gain_is_stated_while_something_else_is_undecided():
     card = study.card()
     assert (card.verdict, card.deploy_command) == ("inconclusive", None)
     assert "Answers are clearly faster at 1 concurrent request, by 2.00x." in card.advice
+    assert "There the first token comes 10 ms later." in card.advice
     assert "No gain" not in card.gain["short"]
 
 
