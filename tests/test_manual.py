@@ -8,15 +8,17 @@ import signal
 import socket
 import subprocess
 import sys
+import tomllib
 import typing
 
 import msgspec
 import pytest
+import tomli_w
 from helpers import NEVER_CLIENT_BOUND, ROOT, checkpoint, read, wait_for, write
 
 import paircard
 from paircard.cli import main
-from paircard.plan import Plan
+from paircard.plan import Plan, read_plan
 
 PAGES = [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("results/**/README.md")]
 
@@ -108,22 +110,32 @@ def test_the_commands_of_the_readme_and_of_the_comparison_page(shell, tmp_path):
 
 def test_the_guide_leads_to_a_card(shell, tmp_path, fake_engine):
     (tmp_path / "HuggingFaceTB").mkdir()
-    checkpoint(tmp_path / "HuggingFaceTB" / "SmolLM2-135M-Instruct")
+    for size in ("135M", "360M"):
+        checkpoint(tmp_path / "HuggingFaceTB" / f"SmolLM2-{size}-Instruct")
     guide = page("docs/guide.md").partition("\n## A server in a container")[0]
     begin, *steps = blocks(guide)
     done = shell(begin)
     assert done.stdout + done.stderr == blocks(guide, "text")[0]
     plan = tmp_path / "plan.toml"
-    write(plan, plan.read_text().partition("# Other ways")[0] + blocks(guide, "toml")[0])
+    kept = {
+        name: table for name, table in tomllib.loads(plan.read_text()).items() if name in ("target", "engine")
+    }
+    write(plan, text := tomli_w.dumps(kept) + blocks(guide, "toml")[0])
+    assert read_plan(plan)[0] == read_plan(ROOT / "results" / "h100-smollm2-draft" / "plan.toml")[0]
+    # A smaller load, to keep the test short.
+    write(
+        plan,
+        text.replace("8, 64", "4").replace("8, 128", "8").replace("= 128", "= 16").replace("= 12", "= 3"),
+    )
     for step in steps:
         done = shell(step)
         assert done.returncode in ((0, 1, 3) if "paircard run" in step else (0,)), done.stderr
     cells = read(tmp_path / "first-card" / "card.json")["cells"]
-    assert [cell["concurrency"] for cell in cells if cell["latency_speedup"]["value"]] == [1, 4]
+    assert [cell["concurrency"] for cell in cells if cell["latency_speedup"]["value"]] == [1, 4] * 2
 
 
 def test_the_card_in_the_guide_is_what_report_prints(shell, tmp_path):
-    shutil.copytree(ROOT / "results" / "h100-smollm2-ngram", tmp_path / "card")
+    shutil.copytree(ROOT / "results" / "h100-smollm2-draft", tmp_path / "card")
     printed = shell("paircard report card").stdout
 
     def words(text):

@@ -19,7 +19,7 @@ from paircard.plan import Limits, LoadTable
 from paircard.report import Charts, Heading
 from paircard_loadgen import Record
 
-PUBLISHED = [ROOT / "results" / f"{gpu}-smollm2-draft" for gpu in ("h100", "h200")]
+PUBLISHED = [ROOT / "results" / f"{gpu}-smollm2-draft-0.26" for gpu in ("h100", "h200")]
 
 
 @pytest.fixture
@@ -101,7 +101,7 @@ def test_the_published_cards():
     assert [len(charts) for charts in drawn.values()] == [2, 4, 4, 2]
     assert next(iter(drawn)) == "Tokens/s per GPU against tokens/s per user"
     short = next(iter(drawn.values()))[0]
-    assert {"frontier", "speculation", "h200-smollm2-draft", "Per user (tokens/s)"} <= set(texts(short))
+    assert {"frontier", "speculation", "h200-smollm2-draft-0.26", "Per user (tokens/s)"} <= set(texts(short))
     own = read(PUBLISHED[0] / "summary.json")["cells"][0]
     assert (
         f"at 1: {own['output_tokens_per_s']:.4g} at {1e3 / own['tpot_ms']['mean']:.4g};" in short.alternative

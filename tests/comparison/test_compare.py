@@ -330,11 +330,16 @@ def test_other_or_damaged_json_is_refused(data, words):
 
 
 def test_published_cards_of_two_gpus_are_comparable(tmp_path):
-    paths = [ROOT / "results" / f"{gpu}-smollm2-draft" for gpu in ("h100", "h200")]
+    paths = [ROOT / "results" / f"{gpu}-smollm2-draft-0.26" for gpu in ("h100", "h200")]
     paths[1] = shutil.copytree(paths[1], tmp_path / "h200")
     before, result = snapshot(paths[1]), cli("compare", *paths)
     assert (result.exit_code, snapshot(paths[1])) == (0, before)
-    for words in ("h200 is comparable with h100-smollm2-draft: ", "NVIDIA H100", "NVIDIA H200", "Whole card"):
+    for words in (
+        "h200 is comparable with h100-smollm2-draft-0.26: ",
+        "NVIDIA H100",
+        "NVIDIA H200",
+        "Whole card",
+    ):
         assert words in result.output
 
 

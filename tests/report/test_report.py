@@ -89,7 +89,7 @@ def bench(simulate, tmp_path):
 
 @pytest.fixture(scope="module")
 def real():
-    return Analysis.of(Folder(ROOT / "results" / "h100-smollm2-ngram"))
+    return Analysis.of(Folder(ROOT / "results" / "h100-stand-in-14b"))
 
 
 def test_a_real_card(real):
@@ -104,7 +104,9 @@ def test_a_real_card(real):
 
 
 def test_boxes_agree_with_the_summary(real):
-    for cell in real.summary.cells:
+    drawn = [cell for cell in real.summary.cells if cell.succeeded >= 20]
+    assert 2 * len(drawn) == len(real.boxes) > 0
+    for cell in drawn:
         for measure, spread in (("TTFT", cell.ttft_ms), ("Latency", cell.latency_ms)):
             box = real.boxes[cell.arm, Cell.of(cell), measure]
             assert box.p50 == pytest.approx(spread.p50)
@@ -267,7 +269,8 @@ def test_a_p99_has_one_rule(real):
     tables = [block for block in real.document().blocks if isinstance(block, Table)]
     (figures,) = [table for table in tables if "TTFT p50 / p99" in table.columns]
     for row, cell in zip(figures.rows, real.summary.cells, strict=True):
-        assert row[4].endswith("/ -") == (real.boxes[cell.arm, Cell.of(cell), "TTFT"].p99 is None)
+        box = real.boxes.get((cell.arm, Cell.of(cell), "TTFT"))
+        assert row[4].endswith("/ -") == (box is None or box.p99 is None)
     assert {row[4].endswith("/ -") for row in figures.rows} == {True, False}
 
 
@@ -325,9 +328,9 @@ def test_in_a_browser(real, bench, tmp_path):
     chromium = shutil.which("chromium") or shutil.which("chromium-browser")
     assert chromium, "Install Chromium."
     loaded = Analysis.of(bench("--concurrency", "1,2", "--requests", 20, "--goodput", "ttft:200"))
-    results, cards = (real, loaded, hostile_result()), sorted((ROOT / "results").glob("h?00-smollm2-*"))
+    results, cards = (real, loaded, hostile_result()), sorted((ROOT / "results").glob("h?00-smollm2-draft*"))
     cli("compare", *cards, "--price", 3, "--goodput", "ttft:200", "--out", tmp_path / "compared")
-    tuning = TuningResult.of(Folder(ROOT / "results" / "cpu-smollm2-tune")).renderings()["report.html"]
+    tuning = TuningResult.of(Folder(ROOT / "results" / "h100-smollm2-tune")).renderings()["report.html"]
     others = (tmp_path / "compared" / "compare.html").read_bytes(), tuning
     quiet = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
     with sync_playwright() as playwright:

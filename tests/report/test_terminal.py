@@ -29,11 +29,11 @@ def shown(document, width, monkeypatch):
 
 @pytest.fixture(scope="module")
 def documents():
-    cards = sorted((ROOT / "results").glob("h?00-smollm2-*"))
+    cards = sorted((ROOT / "results").glob("h?00-smollm2-draft*"))
     return [
-        Analysis.of(Folder(cards[1])).document(brief=True),
+        Analysis.of(Folder(ROOT / "results" / "h100-stand-in-14b")).document(brief=True),
         Analysis.of(Folder(DATA / "format-1" / "bench-method-2")).document(brief=True),
-        TuningResult.of(Folder(ROOT / "results" / "cpu-smollm2-tune")).document(),
+        TuningResult.of(Folder(ROOT / "results" / "h100-smollm2-tune")).document(),
         comparison_document(compare(contenders(cards, [3], None))),
     ]
 
