@@ -1,12 +1,14 @@
 """Intervals, stopping and the diagnosis, on figures with known answers."""
 
+import dataclasses
 import math
 
 import pytest
+from helpers import ROOT
 from scipy import stats
 from studies import ATTACHED, TTFT, Study
 
-from paircard.evidence import MoreRounds, Stopped
+from paircard.evidence import Folder, MoreRounds, RoundDone, Stopped
 from paircard.plan import Criteria, LoadTable
 from paircard.plan.tables import DiagnosisTable
 from paircard.verdict import RULES, Estimate, Looks, Standing
@@ -86,6 +88,16 @@ def test_a_cell_on_its_limit_ends_early_unless_more_rounds_were_asked_for(speedu
     (cell,) = standing.cells
     said = "too_near" in {finding.code for finding in cell.findings}
     assert (cell.verdict, said, standing.open_cells == []) == ("inconclusive", ends, ends)
+
+
+def test_the_stand_in_s_cell_on_its_ttft_limit_would_end_after_nine_rounds():
+    whole = Folder(ROOT / "results" / "h100-stand-in-14b").evidence()
+
+    def still_open(rounds):
+        end = whole.journal.index(RoundDone(2 + rounds))  # After the warm-up and the answers.
+        return Standing.of(dataclasses.replace(whole, journal=whole.journal[: end + 1]), RULES).open_cells
+
+    assert (list(map(str, still_open(7))), still_open(9)) == (["short at 64"], [])
 
 
 def test_the_estimate_of_more_rounds_is_about_right():

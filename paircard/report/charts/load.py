@@ -41,7 +41,7 @@ def doubt_note(cells: Sequence[Cell], doubts: Doubts) -> str:
 def _note(cells: list[CellSummary], drawn: list[CellSummary], doubts: Doubts) -> str:
     note = doubt_note([Cell.of(cell) for cell in drawn], doubts)
     if missing := [_name(cell) for cell in cells if cell not in drawn]:
-        note += f" Too few valid requests to draw: {', '.join(missing)}."
+        note += f" Too few valid requests to draw these rows: {', '.join(missing)}."
     return note.strip()
 
 
