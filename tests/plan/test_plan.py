@@ -127,6 +127,7 @@ def test_the_ready_plans_are_valid():
         if "tune" not in path.name
     } == {
         "draft_model",
+        "eagle3",
         "ngram",
         "none",
     }

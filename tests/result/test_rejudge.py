@@ -4,14 +4,14 @@ import pytest
 from helpers import DATA, ROOT, cli, read, snapshot
 
 PAIR = DATA / "format-1" / "pair-method-3"
-NGRAM = ROOT / "results" / "h100-smollm2-ngram"
+OLDER = DATA / "format-1" / "pair"
 
 
 def rejudged(source, out, *settings):
     return cli("rejudge", source, "--out", out, *(f"--set={setting}" for setting in settings))
 
 
-@pytest.mark.parametrize("source", [PAIR, NGRAM])
+@pytest.mark.parametrize("source", [PAIR, OLDER])
 def test_other_decisive_cells_give_another_verdict_and_say_so(tmp_path, source):
     before, out = snapshot(source), tmp_path / "out"
     settings = ["workload.decisive=1", "workload.long.decisive=[]"]
@@ -25,6 +25,16 @@ def test_other_decisive_cells_give_another_verdict_and_say_so(tmp_path, source):
     texts = (result.stdout, *((out / name).read_text() for name in ("card.md", "report.html")))
     assert all("chosen after the measurement" in " ".join(text.split()) for text in texts)
     assert (cli("verify", out).exit_code, snapshot(source)) == (0, before)
+
+
+@pytest.mark.parametrize(("slack_ms", "verdict"), [(100, "accept"), (20, "reject")])
+def test_a_real_cell_on_its_limit_is_decided_by_another_limit(tmp_path, slack_ms, verdict):
+    source = ROOT / "results" / "h100-stand-in-14b"
+    rejudged(source, tmp_path, f"criteria.ttft_slack_ms={slack_ms}")
+    assert [read(folder / "card.json")["verdict"] for folder in (source, tmp_path)] == [
+        "inconclusive",
+        verdict,
+    ]
 
 
 def test_settings_add_up_over_several_steps(tmp_path):
