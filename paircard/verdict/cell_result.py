@@ -24,6 +24,9 @@ from paircard.verdict.reasons import is_curable
 from paircard.verdict.rules import Rules
 from paircard.verdict.statistics import Interval, Looks
 
+# Bounds this many times apart cannot show that a figure lies near its limit.
+_WIDE = 1.3
+
 
 class CellResult(msgspec.Struct, frozen=True):
     workload: str
@@ -140,7 +143,13 @@ def judge_cell(data: CellData, looks: Looks, shared: Sequence[Finding], rules: R
 
 def _located(finding: Finding, data: CellData, more: int | None) -> Finding:
     if finding.code == "undecided" and "case" not in finding.facts:
-        finding = finding_of(
-            "inconclusive", "undecided", **finding.facts, case="more" if more else "near", more=more
-        )
+        seen = finding.facts["criterion"]
+        shown = seen["criterion"] if seen["case"] == "corrected" else seen
+        noisy = data.evidence.header.method >= 3 and _is_wide(shown["figure"])
+        case = "more" if more else "noisy" if noisy else "near"
+        finding = finding_of("inconclusive", "undecided", **finding.facts, case=case, more=more)
     return msgspec.structs.replace(finding, **data.cell._asdict())
+
+
+def _is_wide(interval: Interval) -> bool:
+    return not (interval.low and interval.high) or interval.high > _WIDE * interval.low

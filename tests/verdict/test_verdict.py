@@ -90,6 +90,15 @@ def test_a_cell_on_its_limit_ends_early_unless_more_rounds_were_asked_for(speedu
     assert (cell.verdict, said, standing.open_cells == []) == ("inconclusive", ends, ends)
 
 
+@pytest.mark.parametrize(("swing", "remedy"), [(0.04, "too near the limit"), (0.4, "differ too much")])
+def test_a_noisy_cell_is_not_said_to_lie_on_its_limit(swing, remedy):
+    study = Study(load=LoadTable([1], 6, 20))
+    study.rounds = 12
+    study.candidate.latency = lambda place: (1 - swing, 1 + swing)[place.round % 2] * 1000 / 1.051
+    card = study.card()
+    assert remedy in next(reason.remedy for reason in card.reasons if reason.code == "undecided")
+
+
 def test_the_stand_in_s_cell_on_its_ttft_limit_would_end_after_nine_rounds():
     whole = Folder(ROOT / "results" / "h100-stand-in-14b").evidence()
 

@@ -1,4 +1,4 @@
-"""A cell that lies on its limit ends early: further rounds would cost time and decide nothing."""
+"""A cell that is too near a limit for its noise ends early: further rounds would decide nothing."""
 
 from collections.abc import Iterator
 
