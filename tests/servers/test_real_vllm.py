@@ -8,12 +8,15 @@ from helpers import cli, lines, read, write
 
 pytestmark = [pytest.mark.engine, pytest.mark.timeout(1800)]
 
+# The models are pinned to the commits of the published cards.
 PLAN = """
 [target]
 model = "HuggingFaceTB/SmolLM2-360M-Instruct"
+revision = "a10cc1512eabd3dde888204e902eca88bddb4951"
 [speculation]
 method = "draft_model"
 model = "HuggingFaceTB/SmolLM2-135M-Instruct"
+revision = "12fd25f77366fa6b3b4b768ec3050bf629380bac"
 num_speculative_tokens = 3
 [engine]
 python = "{python}"
@@ -41,7 +44,7 @@ def run(tmp_path, context):
 def test_a_draft_model_pair(tmp_path):
     result, card = run(tmp_path, 512)
     assert result.exit_code == {"accept": 0, "reject": 1, "inconclusive": 3}[card["verdict"]], result.output
-    assert (card["complete"], card["simulated"], len(card["draft"]["revision"])) == (True, False, 40)
+    assert (card["complete"], card["simulated"], card["draft"]["revision"][:7]) == (True, False, "12fd25f")
     assert {"vocab", "config", "reply_format", "answers"} <= {
         f["code"] for f in card["findings"] if f["status"] == "pass"
     }
