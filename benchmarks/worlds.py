@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from paircard.evidence.header import METHOD, RunHeader
 from paircard.evidence.types import Evidence, JournalEntry, Launched, MoreRounds, Place, Played, RoundDone
 from paircard.plan import LoadTable, Workload
+from paircard.plan.reading import default_rounds
 from paircard.plan.tables import Attached, Plan, Target
 from paircard.verdict.card import Standing
 from paircard.verdict.rules import RULES
@@ -54,7 +55,7 @@ class World:
     broken: float = 0.0
 
     def plan(self) -> Plan:
-        rounds = 3 if self.launches == 1 else 6  # The defaults.
+        rounds = default_rounds(self.launches)
         load = LoadTable([self.concurrency], rounds, max_rounds=20, launches=self.launches, steady=True)
         server = Attached("http://server") if self.attached else None
         return Plan(

@@ -11,6 +11,7 @@ from msgspec.structs import asdict, replace
 from paircard.plan.cell import Cell
 from paircard.plan.tables import NO_SPECULATION, Attached, Plan
 from paircard.plan.text import located, parse_tables, read_plan_bytes
+from paircard.plan.traffic import LoadTable
 from paircard.plan.validation import converted, traffic_problems, with_traces
 from paircard_loadgen import Endpoint, InputError, Proxy, SettingError, check_header, nearest, secrets_in
 from paircard_servers import LAUNCHED, names_a_secret
@@ -30,11 +31,15 @@ def read_plan(path: Path, base: Path | None = None) -> tuple[Plan, bytes]:
         return resolve_plan(parse_tables(source), base or path.parent), source
 
 
+def default_rounds(launches: int) -> int:
+    """For a plan that does not set load.rounds."""
+    return _DEFAULT_ROUNDS if launches == 1 else LoadTable().rounds
+
+
 def resolve_plan(tables: dict[str, Any], base: Path | None = None) -> Plan:
     """Traces are looked for in `base`. Without one, the tables are those of a plan that was read before."""
     plan = converted(tables, Plan)
-    usual = "rounds" not in tables.get("load", {}) and plan.load.launches == 1
-    rounds = _DEFAULT_ROUNDS if usual else plan.load.rounds
+    rounds = plan.load.rounds if "rounds" in tables.get("load", {}) else default_rounds(plan.load.launches)
     plan = replace(plan, load=replace(plan.load, steady=plan.load.steady is not False, rounds=rounds))
     for problem in itertools.chain(
         _speculation_problems(plan), traffic_problems(plan), _round_problems(plan), _server_problems(plan)
