@@ -151,6 +151,13 @@ class Study:
         draw = self._store.next_draw(self._harness.prompts[cell.workload], count, seed)
         return self._store.saved(self._plan.dealt(draw, cell, timed))
 
+    def _timed_draw(self, cell: Cell, rounds_done: int) -> Draw:
+        prompts, count = self._harness.prompts[cell.workload], self._plan.requests_per_round(cell)
+        next_index = self._store.next_draw(prompts, count).first_index
+        if left_out := prompts.to_pass_over(next_index, count, rounds_done):
+            self._draw(cell, left_out)  # Saved all the same: a resumed run finds its place by their number.
+        return self._draw(cell, count, timed=True)
+
     def _warm_up(self) -> _Round:
         """Real decoding at every batch size to come, so that kernels are compiled outside the timings."""
         plan = self._plan
@@ -172,11 +179,7 @@ class Study:
 
     def _timed(self, rounds_done: dict[Cell, int]) -> _Round:
         games = [
-            _Game(
-                cell,
-                self._arms(done)[:: -1 if done % 2 else 1],
-                self._draw(cell, self._plan.requests_per_round(cell), timed=True),
-            )
+            _Game(cell, self._arms(done)[:: -1 if done % 2 else 1], self._timed_draw(cell, done))
             for cell, done in rounds_done.items()
         ]
         return _Round(self._harness.next_round(), "timed", games)

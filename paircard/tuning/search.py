@@ -45,14 +45,21 @@ class Search:
         for number in range(ROUNDS + 1):
             for cell in self._plan.cells:
                 count = self._plan.requests_per_round(cell) if number else self._plan.warm_up_requests(cell)
-                # Always from the first prompt, so that a search that is resumed plays the same requests.
-                draw = Draw(prompts[cell.workload], self.used[cell.workload], sum(self.used.values()), count)
-                draw = self._plan.dealt(draw, cell, timed=number > 0)
-                self._loads.append(("timed" if number else "warmup", number, cell, self._store.saved(draw)))
-                self.used[cell.workload] += count
+                left_out = prompts[cell.workload].to_pass_over(self.used[cell.workload], count, number - 1)
+                if number and left_out and header.method >= 3:
+                    self._draw(cell, left_out, timed=False)
+                draw = self._draw(cell, count, timed=number > 0)
+                self._loads.append(("timed" if number else "warmup", number, cell, draw))
         # For each launch: the seconds of its start and warm-up, and of one round.
         self._seconds: dict[int, tuple[float, float]] = {}
         self._starts = 2
+
+    def _draw(self, cell: Cell, count: int, timed: bool) -> Draw:
+        """Counted from the first prompt, so that a search that is resumed plays the same requests."""
+        name = cell.workload
+        draw = Draw(self._harness.prompts[name], self.used[name], sum(self.used.values()), count)
+        self.used[name] += count
+        return self._store.saved(self._plan.dealt(draw, cell, timed))
 
     def _save(self, trials: Trials) -> None:
         self._trials = trials

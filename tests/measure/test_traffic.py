@@ -214,3 +214,23 @@ def test_a_tuning_plays_them_too(tmp_path, fake_engine, talks, monkeypatch):
         path.read_text().split() for path in out.glob("confirm/evidence/*/*/command*")
     )
     assert sum("--enable-prompt-tokens-details" in word for word in commands) == 2
+
+
+@pytest.mark.parametrize(
+    ("workload", "counts"),
+    [
+        ('file = "six.jsonl"\nrequests = [4, 2]', [[2] * 6, [1] * 6]),
+        ('name = "long"\nrequests = [2, 2]', [[2, 2, 1, 1]] * 2),
+        ('name = "long"\nprompt_tokens = [60]\nrequests = [2, 2]', [[2, 2, 1, 1]] * 2),
+    ],
+)
+def test_a_cell_with_fewer_requests_than_kinds_meets_them_all(tmp_path, simulate, workload, counts):
+    rows = (json.dumps({"prompt": f"question {at}", "kind": "abcdef"[at % 6]}) for at in range(120))
+    write(tmp_path / "six.jsonl", "\n".join(rows))
+    load = "[load]\nconcurrency = [1, 2]\nrounds = 3\nmax_rounds = 3\n"
+    load += f"[[workload]]\nmax_tokens = 2\n{workload}\n"
+    plan = write(tmp_path / "plan.toml", PAIR + load + attach(simulate(), simulate(draft_tokens=3)))
+    cli("run", plan, "--out", tmp_path / "out")
+    cells = read(tmp_path / "out" / "card.json")["cells"]
+    assert [sorted((kind["requests"] for kind in cell["kinds"]), reverse=True) for cell in cells] == counts
+    assert cli("verify", tmp_path / "out").exit_code == 0

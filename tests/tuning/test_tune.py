@@ -192,3 +192,13 @@ def test_bad_plans(tmp_path, tune, old, new, words):
 def test_a_shorter_draft_is_predicted_from_a_longer_one():
     measured = CellTrial("short", 1, None, 2 / 2.2, 1, [0.5, 0.25, 0.15, 0.1], 2.2, 1)
     assert _predicted(2, {4: measured}).latency_speedup == pytest.approx(1.75 / 1.6)
+
+
+def test_a_small_cell_of_the_search_meets_every_kind(tmp_path, tune):
+    text = PLAN.replace('"short"', '"long"').replace("concurrency = [2]", "concurrency = [1, 2]")
+    tune("--time-budget", 0.1, text=text)
+    search = tmp_path / "out" / "search"
+    kinds = {request["id"]: request["kind"] for request in lines(search, "requests.jsonl")}
+    timed = [record for record in lines(search, "records/baseline-*") if record["phase"] == "timed"]
+    met = [{kinds[r["request"]] for r in timed if r["concurrency"] == slots} for slots in (1, 2)]
+    assert list(map(len, met)) == [4, 4]

@@ -13,6 +13,8 @@ from msgspec.structs import replace
 
 from paircard_loadgen import Request
 from paircard_workloads.builtin.sized import prose
+from paircard_workloads.builtin.synthetic import Synthetic
+from paircard_workloads.filling import BuiltInFiller, FilledSource
 from paircard_workloads.sources import FileSource, Source, varied
 from paircard_workloads.traces import TraceSource
 
@@ -82,6 +84,18 @@ class Prompts:
     @property
     def file(self) -> FileSource | None:
         return self.source if isinstance(self.source, FileSource) else None
+
+    def to_pass_over(self, next_index: int, count: int, rounds_done: int) -> int:
+        """How many prompts a cell leaves out before a round of `count`, to go on with the kind that is due.
+
+        Kinds come in a fixed cycle and the cells draw in turn, so a small cell might meet the same few in
+        every round.
+        """
+        source = self.source
+        if isinstance(source, FilledSource) and isinstance(source.filler, BuiltInFiller):
+            source = source.filler.tasks
+        cycle = len(source.tasks) if isinstance(source, Synthetic) else self.file.cycle if self.file else 1
+        return (rounds_done * count - next_index) % cycle if count % cycle else 0
 
     def longest_rows(self) -> Iterator[tuple[str, Request]]:
         """Where each row of its file stands, and the row as it is sent at its longest."""
