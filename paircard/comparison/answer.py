@@ -81,7 +81,8 @@ def _ranking(one: Ranking, reference: str, name_arm: bool) -> str:
     elif one.faster or one.slower:
         winner, loser = (name, reference) if one.faster else (reference, name)
         said = f"{winner} is faster than {loser} at {_loads(one.faster or one.slower, total)}."
-        said += f" Within the noise: {_loads(one.undecided, total)}." if one.undecided else ""
+        if one.undecided:  # Its bounds are then wider than those in the table.
+            said += f" Within the noise, allowing for {total} loads: {_loads(one.undecided, total)}."
     else:
         said = f"{'n' if name_arm else 'N'}either {name} nor {reference} is shown to be faster."
     if ratios:

@@ -82,12 +82,16 @@ def _gains(card: Card, won: list[CellResult]) -> Iterator[str]:
         if not cell.latency_ms:
             yield _say("holds_rate", cell=str(Cell.of(cell)))
             continue
-        yield _say("gain", **_times(card, cell), speedup=cell.latency_speedup.value, first=_first_token(cell))
+        yield _gain(card, cell)
     baseline, candidate = (card.resources[arm].kv_tokens if arm in card.resources else None for arm in ARMS)
     if baseline and candidate and (fall := 1 - candidate / baseline) >= 0.005:
         yield _say("kv", fall=fall)
     if reduced := [finding for finding in card.findings if finding.code == "context_reduced"]:
         yield _say("context", **reduced[-1].facts)
+
+
+def _gain(card: Card, cell: CellResult) -> str:
+    return _say("gain", **_times(card, cell), speedup=cell.latency_speedup.value, first=_first_token(cell))
 
 
 def _first_token(cell: CellResult) -> dict[str, object]:
@@ -121,8 +125,10 @@ def _never_answered(card: Card) -> Iterator[str]:
 
 
 def _loss(card: Card, cell: CellResult) -> str:
-    reasons = [finding.code for finding in cell.findings if finding.status == "reject"]
-    if cell.latency_ms and reasons[0] == "latency":
+    reason = next(finding for finding in cell.findings if finding.status == "reject")
+    if is_clearly_faster(card, cell):
+        return _say("too_dear", gain=_gain(card, cell), reason=reason.message)
+    if cell.latency_ms and reason.code == "latency":
         return _say(
             "loss",
             **_times(card, cell),

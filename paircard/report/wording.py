@@ -27,7 +27,14 @@ def in_words(finding: Finding, engine: Engine = LAUNCHED) -> Finding:
 
 
 def worded_card(card: Card) -> Card:
-    return fill_in(card, PHRASES, lambda finding: in_words(finding, recognise(card.engine_version)))
+    rejected = {Cell.of(cell) for cell in card.cells if cell.verdict == "reject"}
+
+    def word(finding: Finding) -> Finding:
+        worded = in_words(finding, recognise(card.engine_version))
+        moot = finding.code == "undecided" and Cell.of(finding) in rejected
+        return replace(worded, remedy=None) if moot else worded
+
+    return fill_in(card, PHRASES, word)
 
 
 def fill_in(card: Card, book: Phrasebook, word: Callable[[Finding], Finding]) -> Card:

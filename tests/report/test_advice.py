@@ -47,6 +47,23 @@ def test_a_clear_gain_is_stated_while_something_else_is_undecided():
     assert "No gain" not in card.gain["short"]
 
 
+def test_a_gain_that_misses_a_limit_is_stated_with_its_price():
+    card = later_first_token(Study(), 80).card()
+    assert card.advice.startswith(
+        "Leave it off at 1 concurrent request. On short at 1, answers take 500 ms instead of 1,000 ms "
+        "(2.00x faster), and the first token comes 80 ms later. But it misses a limit. TTFT ratio is"
+    )
+    assert "rejudge" in card.reasons[0].remedy
+
+
+def test_a_rejected_cell_asks_for_no_more_evidence_on_its_other_criteria():
+    study = later_first_token(Study(), 80)
+    study.candidate.latency = lambda place: (0.9, 1.1)[place.round % 2] * 1000 / 1.05
+    (cell,) = study.card().cells
+    assert cell.verdict == "reject"
+    assert {finding.remedy for finding in cell.findings if finding.code == "undecided"} == {None}
+
+
 def test_a_fault_comes_before_any_gain():
     study = Study()
     study.candidate.config["speculative.num_speculative_tokens"] = 5
