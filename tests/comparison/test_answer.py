@@ -19,7 +19,7 @@ from paircard.plan import Limits, LoadTable
 from paircard.report import Charts, Heading
 from paircard_loadgen import Record
 
-PUBLISHED = [ROOT / "results" / f"{gpu}-smollm2-draft-0.26" for gpu in ("h100", "h200")]
+PUBLISHED = [ROOT / "results" / f"{gpu}-stand-in-14b" for gpu in ("h100", "h200")]
 
 
 @pytest.fixture
@@ -94,25 +94,31 @@ def test_a_card_that_failed_a_gate_has_no_gain_to_compare():
 
 
 def test_the_published_cards():
-    entries = contenders(PUBLISHED, [2.5, 4], Limits(ttft_ms=200, tpot_ms=5))
+    entries = contenders(PUBLISHED, [2.5, 4], Limits(ttft_ms=100, tpot_ms=10))
     found, drawn = compare(entries), sections(entries)
-    assert [len(one.slower) for one in found.rankings] == [6, 6]
-    assert found.answer[-1].startswith("This does not rank the GPUs")
+    assert [len(one.faster) for one in found.rankings] == [6, 4]
+    assert "Within the noise, allowing for 6 loads: short at 1 and short at 64." in found.answer[1]
+    assert found.answer[-1].endswith("is smaller at short at 64 and long at 64.")
     assert [len(charts) for charts in drawn.values()] == [2, 4, 4, 2]
     assert next(iter(drawn)) == "Tokens/s per GPU against tokens/s per user"
     short = next(iter(drawn.values()))[0]
-    assert {"frontier", "speculation", "h200-smollm2-draft-0.26", "Per user (tokens/s)"} <= set(texts(short))
+    assert {"frontier", "speculation", "h200-stand-in-14b", "Per user (tokens/s)"} <= set(texts(short))
     own = read(PUBLISHED[0] / "summary.json")["cells"][0]
     assert (
         f"at 1: {own['output_tokens_per_s']:.4g} at {1e3 / own['tpot_ms']['mean']:.4g};" in short.alternative
     )
     best = {(one.result[:4], one.arm): one for one in found.within_limits if one.workload == "short"}
-    assert [(one.load, one.missed_at) for one in best.values()] == [
-        ("64", None),
-        (None, "1"),
-        ("8", "64"),
-        (None, "1"),
-    ]
+    assert {key: (one.load, one.missed_at) for key, one in best.items()} == {
+        ("h100", "baseline"): (None, "1"),  # Its TPOT is 10.7 ms even there.
+        ("h100", "candidate"): ("8", "64"),
+        ("h200", "baseline"): ("8", "64"),
+        ("h200", "candidate"): ("8", "64"),
+    }
+
+
+def test_gpus_that_were_mostly_idle_are_not_ranked():
+    small = [ROOT / "results" / name for name in ("h100-smollm2-draft-0.26", "h100-baseline-against-itself")]
+    assert compare(contenders(small, [], None)).answer[-1].startswith("This does not rank the GPUs")
 
 
 def test_the_frontier_keeps_what_nothing_beats():

@@ -330,12 +330,12 @@ def test_other_or_damaged_json_is_refused(data, words):
 
 
 def test_published_cards_of_two_gpus_are_comparable(tmp_path):
-    paths = [ROOT / "results" / f"{gpu}-smollm2-draft-0.26" for gpu in ("h100", "h200")]
+    paths = [ROOT / "results" / f"{gpu}-stand-in-14b" for gpu in ("h100", "h200")]
     paths[1] = shutil.copytree(paths[1], tmp_path / "h200")
     before, result = snapshot(paths[1]), cli("compare", *paths)
     assert (result.exit_code, snapshot(paths[1])) == (0, before)
     for words in (
-        "h200 is comparable with h100-smollm2-draft-0.26: ",
+        "h200 is comparable with h100-stand-in-14b as far as recorded",
         "NVIDIA H100",
         "NVIDIA H200",
         "Whole card",

@@ -328,7 +328,7 @@ def test_in_a_browser(real, bench, tmp_path):
     chromium = shutil.which("chromium") or shutil.which("chromium-browser")
     assert chromium, "Install Chromium."
     loaded = Analysis.of(bench("--concurrency", "1,2", "--requests", 20, "--goodput", "ttft:200"))
-    results, cards = (real, loaded, hostile_result()), sorted((ROOT / "results").glob("h?00-smollm2-draft*"))
+    results, cards = (real, loaded, hostile_result()), sorted((ROOT / "results").glob("h?00-stand-in-14b"))
     cli("compare", *cards, "--price", 3, "--goodput", "ttft:200", "--out", tmp_path / "compared")
     tuning = TuningResult.of(Folder(ROOT / "results" / "h100-smollm2-tune")).renderings()["report.html"]
     others = (tmp_path / "compared" / "compare.html").read_bytes(), tuning

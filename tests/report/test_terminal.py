@@ -29,9 +29,9 @@ def shown(document, width, monkeypatch):
 
 @pytest.fixture(scope="module")
 def documents():
-    cards = sorted((ROOT / "results").glob("h?00-smollm2-draft*"))
+    cards = sorted((ROOT / "results").glob("h?00-stand-in-14b"))
     return [
-        Analysis.of(Folder(ROOT / "results" / "h100-stand-in-14b")).document(brief=True),
+        Analysis.of(Folder(ROOT / "results" / "h200-stand-in-14b-traffic")).document(brief=True),
         Analysis.of(Folder(DATA / "format-1" / "bench-method-2")).document(brief=True),
         TuningResult.of(Folder(ROOT / "results" / "h100-smollm2-tune")).document(),
         comparison_document(compare(contenders(cards, [3], None))),
