@@ -116,7 +116,7 @@ def _setup(
     load, workload, cells, endpoint = traffic.load, traffic.workload[0], traffic.cells, arm.endpoint
     fields = dict.fromkeys(load.body, WITHHELD) if load.private else without_secrets(load.body)
     version, simulated = engine_version(endpoint)
-    cycle = prompts.file.cycle if prompts.file else 1
+    cycle = prompts.file.kinds_cycle if prompts.file else 1
     return BenchSetup(
         url=endpoint.saved_url,
         settings=replace(arm.settings, extra=fields or None),

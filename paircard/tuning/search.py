@@ -45,14 +45,18 @@ class Search:
         for number in range(ROUNDS + 1):
             for cell in self._plan.cells:
                 count = self._plan.requests_per_round(cell) if number else self._plan.warm_up_requests(cell)
-                left_out = prompts[cell.workload].to_pass_over(self.used[cell.workload], count, number - 1)
-                if number and left_out and header.method >= 3:
-                    self._draw(cell, left_out, timed=False)
+                if number and header.method >= 3:
+                    self._pass_over(cell, count, rounds_done=number - 1)
                 draw = self._draw(cell, count, timed=number > 0)
                 self._loads.append(("timed" if number else "warmup", number, cell, draw))
         # For each launch: the seconds of its start and warm-up, and of one round.
         self._seconds: dict[int, tuple[float, float]] = {}
         self._starts = 2
+
+    def _pass_over(self, cell: Cell, count: int, rounds_done: int) -> None:
+        prompts = self._harness.prompts[cell.workload]
+        if left_out := prompts.to_pass_over(self.used[cell.workload], count, rounds_done):
+            self._draw(cell, left_out, timed=False)
 
     def _draw(self, cell: Cell, count: int, timed: bool) -> Draw:
         """Counted from the first prompt, so that a search that is resumed plays the same requests."""

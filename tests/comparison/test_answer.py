@@ -114,6 +114,8 @@ def test_the_published_cards():
         ("h200", "baseline"): ("8", "64"),
         ("h200", "candidate"): ("8", "64"),
     }
+    held = [one for one in found.within_limits if (one.workload, one.arm) == ("long", "candidate")]
+    assert [(one.load, one.missed_at) for one in held] == [("64", None)] * 2
 
 
 def test_gpus_that_were_mostly_idle_are_not_ranked():

@@ -22,6 +22,9 @@ def about_tokens(text: str) -> int:
 
 
 class Filler(Protocol):
+    @property
+    def kinds_cycle(self) -> int: ...
+
     def passage(self, key: str, start: int, tokens: int) -> str:
         """A stretch of the text that the key picks."""
 
@@ -33,6 +36,10 @@ class BuiltInFiller:
     """Its tasks do not refer to the passage, so a longer prompt gives a draft nothing more to copy."""
 
     tasks: Synthetic
+
+    @property
+    def kinds_cycle(self) -> int:
+        return self.tasks.kinds_cycle
 
     def passage(self, key: str, start: int, tokens: int) -> str:
         return prose(f"{key}/{start}", tokens)
@@ -46,6 +53,7 @@ class Documents:
     text: str
     characters_a_token: float
     instruction: str
+    kinds_cycle = 1
 
     @classmethod
     def of(cls, file: FileSource, longest: int, instruction: str | None) -> Self:
@@ -76,6 +84,10 @@ class FilledSource:
     spread: float
     distinct = math.inf
     turns_each = 1
+
+    @property
+    def kinds_cycle(self) -> int:
+        return self.filler.kinds_cycle
 
     @property
     def longest_tokens(self) -> int:

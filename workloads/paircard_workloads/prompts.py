@@ -13,8 +13,6 @@ from msgspec.structs import replace
 
 from paircard_loadgen import Request
 from paircard_workloads.builtin.sized import prose
-from paircard_workloads.builtin.synthetic import Synthetic
-from paircard_workloads.filling import BuiltInFiller, FilledSource
 from paircard_workloads.sources import FileSource, Source, varied
 from paircard_workloads.traces import TraceSource
 
@@ -91,10 +89,7 @@ class Prompts:
         Kinds come in a fixed cycle and the cells draw in turn, so a small cell might meet the same few in
         every round.
         """
-        source = self.source
-        if isinstance(source, FilledSource) and isinstance(source.filler, BuiltInFiller):
-            source = source.filler.tasks
-        cycle = len(source.tasks) if isinstance(source, Synthetic) else self.file.cycle if self.file else 1
+        cycle = self.source.kinds_cycle
         return (rounds_done * count - next_index) % cycle if count % cycle else 0
 
     def longest_rows(self) -> Iterator[tuple[str, Request]]:
@@ -144,6 +139,8 @@ class Mix:
     parts: Sequence[Prompts]
     cycle: Sequence[int]
     longest_tokens = None
+    # Its rounds are whole cycles already.
+    kinds_cycle = 1
 
     @property
     def distinct(self) -> float:

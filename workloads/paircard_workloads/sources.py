@@ -30,6 +30,10 @@ class Source(Protocol):
     def turns_each(self) -> float:
         """The mean length of its conversations, whose turns follow each other. 1 if it has none."""
 
+    @property
+    def kinds_cycle(self) -> int:
+        """So many prompts in a row have each kind's share, or nearly. 1 if no short stretch has."""
+
     def request(self, seed: int, index: int) -> Request:
         """It follows from these two alone. The caller fills in its id, its workload and a max_tokens of 0."""
 
@@ -40,6 +44,7 @@ class ProseSource:
     spread: float
     distinct = math.inf
     turns_each = 1
+    kinds_cycle = 1
 
     @property
     def longest_tokens(self) -> int:
@@ -94,8 +99,7 @@ class FileSource:
         return {kind: at for at, kind in enumerate(dict.fromkeys(row.kind for row in self.content.rows))}
 
     @cached_property
-    def cycle(self) -> int:
-        """So many rows in a row have each kind's share, or nearly. 1 if no short stretch has."""
+    def kinds_cycle(self) -> int:
         counts = Counter(row.kind for row in self.content.rows)
         if not self.shuffled or self.turns_each > 1 or len(counts) > _LONGEST_CYCLE:
             return 1

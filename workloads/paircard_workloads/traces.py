@@ -26,6 +26,7 @@ class TraceSource:
     most_output_tokens: int | None
     distinct = math.inf
     turns_each = 1
+    kinds_cycle = 1
 
     def _lengths(self, row: int) -> tuple[int, int]:
         prompt, output = self.trace.prompt_tokens[row], self.trace.output_tokens[row]

@@ -110,6 +110,7 @@ class Dialogue:
     longest_tokens: int
     distinct = _SETTINGS * _TURNS
     turns_each = _TURNS
+    kinds_cycle = 1
 
     def request(self, seed: int, index: int) -> Request:
         session, turn = divmod(index, _TURNS)

@@ -22,6 +22,10 @@ class Synthetic:
     def distinct(self) -> int:
         return len(self.tasks) * min(task.size for task in self.tasks)
 
+    @property
+    def kinds_cycle(self) -> int:
+        return len(self.tasks)
+
     def request(self, seed: int, index: int) -> Request:
         turn, which = divmod(index, len(self.tasks))
         task = self.tasks[which]
