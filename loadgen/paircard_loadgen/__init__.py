@@ -1,15 +1,17 @@
 """Sending and timing requests. Internal to paircard: nothing here is a stable interface."""
 
-from paircard_loadgen.body import check_fields, joined_fields, secrets_in, without_secrets
+from paircard_loadgen.body import check_fields, joined_fields
 from paircard_loadgen.errors import InputError, MeasureError, SettingError, nearest, unknown_choice
 from paircard_loadgen.handshake import negotiate, only_model, served_models
 from paircard_loadgen.load import DEFAULT_TIMEOUT_S, Load, Sink, Timing, reserve_files
 from paircard_loadgen.loop import run_async
 from paircard_loadgen.player import records_of
 from paircard_loadgen.record import MOST_TOKEN_IDS, Record
-from paircard_loadgen.request import ROUTES, Api, Dialect, Request, Requests, Sampling, Settings
+from paircard_loadgen.request import NEUTRAL_SAMPLING, ROUTES, Api, Dialect, Request, Requests, Sampling
+from paircard_loadgen.request import Settings
 from paircard_loadgen.schedule import DEFAULT_BURSTINESS, Arrival, Arrivals, Recorded, Schedule, Slots
 from paircard_loadgen.schedule import Turn, WorkerShare
+from paircard_loadgen.secrecy import secrets_in, without_secrets
 from paircard_loadgen.sessions import Chain, Sessions
 from paircard_loadgen.signals import on_stop_signal, raise_if_stopped
 from paircard_loadgen.spawn import own_module
@@ -20,7 +22,8 @@ from paircard_loadgen.wire.intake import SO_TIMESTAMPNS, Reader
 from paircard_loadgen.workers.fleet import Fleet, fleet
 
 __all__ = [
-    "DEFAULT_BURSTINESS", "DEFAULT_TIMEOUT_S", "MOST_TOKEN_IDS", "ROUTES", "SO_TIMESTAMPNS", "Api", "Arrival",
+    "DEFAULT_BURSTINESS", "DEFAULT_TIMEOUT_S", "MOST_TOKEN_IDS", "NEUTRAL_SAMPLING", "ROUTES",
+    "SO_TIMESTAMPNS", "Api", "Arrival",
     "Arrivals", "Chain", "Dialect", "Endpoint", "Fleet", "InputError", "Load", "MeasureError", "Proxy",
     "Reader", "Record", "Recorded", "Request", "Requests", "Sampling", "Schedule", "Sessions", "SettingError",
     "Settings", "Sink", "Slots", "SteadyArrivals", "SteadySlots", "Timing", "Turn", "WorkerShare",

@@ -9,6 +9,11 @@ from paircard_loadgen.body import joined_fields
 
 Api = Literal["chat", "completions"]
 ROUTES: dict[Api, str] = {"chat": "/v1/chat/completions", "completions": "/v1/completions"}
+# The fields that decide how a token is drawn, each with the value at which it changes nothing.
+NEUTRAL_SAMPLING: dict[str, float] = {
+    "temperature": 1.0, "top_p": 1.0, "top_k": -1, "min_p": 0.0,
+    "presence_penalty": 0.0, "frequency_penalty": 0.0, "repetition_penalty": 1.0,
+}  # fmt: skip
 
 
 class Request(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -30,8 +35,8 @@ class Request(msgspec.Struct, frozen=True, omit_defaults=True):
     think_s: float = 0.0
     # Requests that differ in this share nothing in the server's prefix cache.
     cache: str | None = None
-    # In place of the sampling's, if that asks for it.
-    temperature: float | None = None
+    # Its row's own values for the fields of NEUTRAL_SAMPLING, in place of the run's.
+    sampling: dict[str, float] | None = None
 
     @property
     def plain_text(self) -> str:
@@ -59,15 +64,26 @@ class Sampling(msgspec.Struct, frozen=True):
     seed: Annotated[int, msgspec.Meta(ge=0, le=2**53)] = 0
     stop: tuple[Annotated[str, msgspec.Meta(min_length=1)], ...] = ()
     ignore_eos: bool = False
-    # No seed is sent. Some servers take a slower path for a request that has one.
-    unseeded: bool = False
-    # A row of a prompt file may set its own temperature.
-    row_temperature: bool = False
+    # A seed changes the sampler's path in a server. None: only a greedy request carries one.
+    unseeded: bool | None = None
+    # Whether a row of a prompt file may set its own temperature, and the fields below.
+    row_temperature: bool = True
+    # None: the field is not sent.
+    top_k: Annotated[int, msgspec.Meta(ge=-1, le=10**9)] | None = None
+    min_p: Annotated[float, msgspec.Meta(ge=0, le=1)] | None = None
+    presence_penalty: Annotated[float, msgspec.Meta(ge=-2, le=2)] | None = None
+    frequency_penalty: Annotated[float, msgspec.Meta(ge=-2, le=2)] | None = None
+    repetition_penalty: Annotated[float, msgspec.Meta(gt=0)] | None = None
 
-    @property
-    def is_greedy(self) -> bool:
-        """For every timed request."""
-        return self.temperature == 0 and not self.row_temperature
+    def fields(self, request: Request | None = None) -> dict[str, float]:
+        """The fields of NEUTRAL_SAMPLING that this request is sent with."""
+        shared = {name: value for name in NEUTRAL_SAMPLING if (value := getattr(self, name)) is not None}
+        return shared | request.sampling if request and request.sampling and self.row_temperature else shared
+
+    def samples(self, request: Request) -> bool:
+        """Whether chance has a part in this request's answer."""
+        fields = self.fields(request)
+        return fields["temperature"] > 0 and fields.get("top_k") != 1
 
 
 class Dialect(enum.IntEnum):
@@ -104,13 +120,13 @@ class Settings(msgspec.Struct, frozen=True):
             "model": self.model,
             "stream": True,
             self.limit_field: request.max_tokens,
-            "temperature": sampling.temperature,
-            "top_p": sampling.top_p,
-            "seed": sampling.seed if request.seed is None else request.seed,
+            **sampling.fields(request),
         }
-        if sampling.row_temperature and request.temperature is not None:
-            body["temperature"] = request.temperature
-        for name in (*self.omitted, *["seed"] * (sampling.unseeded and request.seed is None)):
+        if request.seed is not None:
+            body["seed"] = request.seed
+        elif sampling.unseeded is False or (sampling.unseeded is None and not body["temperature"]):
+            body["seed"] = sampling.seed
+        for name in self.omitted:
             body.pop(name, None)
         if self.api == "chat":
             body["messages"] = request.messages or [{"role": "user", "content": request.prompt}]

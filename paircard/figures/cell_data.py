@@ -99,7 +99,7 @@ class CellData:
     @property
     def lengths_vary(self) -> bool:
         """Whether the arms' answers differ in length by chance."""
-        return not self.evidence.plan.sampling.is_greedy
+        return self.evidence.plan.sampling.temperature > 0
 
     @cached_property
     def rounds(self) -> list[Paired]:

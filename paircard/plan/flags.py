@@ -46,6 +46,8 @@ def resolve_flags(flags: Mapping[str, Any]) -> BenchTraffic:
             given.setdefault("trace_seconds", given.pop("duration") * given.get("speed", 1))
     if given.get("body", {}).get("seed", ...) is None:  # A null seed is the API's own way to say so.
         given |= {"unseeded": True, "body": {name: v for name, v in given["body"].items() if name != "seed"}}
+    if "seed" in given:
+        given.setdefault("unseeded", False)
     if "burstiness" in given:
         given.setdefault("arrival", "bursty")
     if search:  # It begins at 1 unless it is told where.

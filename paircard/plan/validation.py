@@ -23,7 +23,7 @@ Spelling = Callable[[str], str]
 # Pairs of a workload's keys.
 _NEEDED_BY = [
     ("speed", "trace"), ("trace_start", "trace"), ("trace_seconds", "trace"), ("think_time", "sessions"),
-    ("instruction", "file"), ("public_kinds", "file"),
+    ("instruction", "file"), ("public_kinds", "file"), ("trace_unit", "trace"), ("trace_block", "trace"),
 ]  # fmt: skip
 _EXCLUDED_BY = [
     ("sessions", "prompt_tokens"), ("sessions", "trace"), ("weight", "trace"), ("length_spread", "trace"),

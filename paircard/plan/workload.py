@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 import msgspec
 from msgspec import Meta
@@ -64,6 +64,9 @@ class Workload(msgspec.Struct, frozen=True):
     speed: Annotated[float, Meta(ge=1e-4, le=1e6)] = 1.0
     trace_start: _Seconds = 0.0
     trace_seconds: Annotated[float, Meta(gt=0, le=1e9)] | None = None
+    # Where the file cannot tell: the unit of its times, and the tokens in one of its blocks.
+    trace_unit: Literal["s", "ms"] | None = None
+    trace_block: Annotated[int, Meta(ge=1, le=10**6)] | None = None
     # The trace's mean rate at that speed. It is filled in when the trace is read.
     trace_rate: Positive | None = None
 

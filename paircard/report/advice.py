@@ -139,7 +139,7 @@ def _loss(card: Card, cell: CellResult) -> str:
 
 
 def _times(card: Card, cell: CellResult) -> dict[str, object]:
-    equal = "" if card.sampling.is_greedy else " of equal length"
+    equal = "" if card.sampling.temperature == 0 else " of equal length"
     return {"cell": str(Cell.of(cell)), "equal": equal, **cell.latency_ms}
 
 

@@ -135,7 +135,7 @@ def _subject(summary: Summary, setup: BenchSetup) -> str:
     parts += ["steady loads"] if setup.steady else []
     parts += [f"{setup.arrival} arrivals"] if setup.rates else []
     parts += [f"at most {setup.max_rate:g} requests a second"] if setup.max_rate else []
-    parts.append(f"seed {sampling.seed}{' (not sent)' * sampling.unseeded}")
+    parts.append(f"seed {sampling.seed}{' (not sent)' * bool(sampling.unseeded)}")
     return f"{', '.join(parts)}. Times are in ms."
 
 

@@ -26,7 +26,8 @@ class Phrasebook(string.Formatter):
 
     @cached_property
     def table(self) -> dict[str, dict[str, str | list[str]]]:
-        return tomllib.loads(self._path.read_text("utf-8"))
+        files = sorted(self._path.glob("*.toml")) or [self._path]
+        return tomllib.loads("".join(file.read_text("utf-8") for file in files))
 
     def sentences(self, code: str, facts: Mapping[str, Any]) -> list[str]:
         entry = self.table[code].get(facts["case"]) or self.table["parts"][facts["case"]]

@@ -14,7 +14,7 @@ from paircard.report.phrasebook import Phrasebook
 from paircard.verdict import REASONS, Card, CellResult, Interval, is_about_speed
 from paircard_servers import LAUNCHED, Engine, recognise
 
-PHRASES = Phrasebook(Path(__file__).with_name("sentences.toml"))
+PHRASES = Phrasebook(Path(__file__).with_name("sentences"))
 
 
 def interval_text(interval: Interval) -> str:

@@ -81,7 +81,7 @@ class FileSource:
         if own := sum(row.stop is not None for row in content.rows):
             content.notes.append(f"{own} of {rows} rows set their own stop strings, in place of any others.")
         if own_temperature:
-            own = sum(row.temperature is not None for row in content.rows)
+            own = sum(row.sampling is not None for row in content.rows)
             content.notes.append(f"{own} of {rows} rows set their own temperature.")
         return cls(path.name, content, shuffled)
 

@@ -12,8 +12,8 @@ from urllib.parse import quote, unquote, urlsplit
 
 import msgspec
 
-from paircard_loadgen.body import secrets_in
 from paircard_loadgen.errors import InputError, MeasureError
+from paircard_loadgen.secrecy import secrets_in
 from paircard_loadgen.wire.access import Proxy, basic_credentials, bracketed, check_header, read_authority
 
 MAX_UNTIMED_BYTES = 64 << 20

@@ -140,7 +140,7 @@ def _gross(seen: Divergence, **facts: str) -> Finding:
 
 
 def timed_answers_gate(data: CellData, _: Judge) -> Iterator[Finding]:
-    if data.evidence.plan.sampling.is_greedy:
+    if data.evidence.plan.sampling.temperature == 0:
         own = [check for check in answer_checks(data.evidence) if check.workload == data.cell.workload]
         usual = max((side.early_share for c in own for side in (c.candidate, c.control)), default=0)
         if _is_gross(seen := divergence(data.replies), usual):

@@ -49,7 +49,7 @@ def _defects(evidence: Evidence, pairs: Sequence[ReplyPair]) -> Iterator[Finding
     for kind in sorted({kind for both in seen for kind in both if kind}):
         baseline, candidate = (sum(n for both, n in seen.items() if both[side] == kind) for side in (0, 1))
         chance = sign_test(baseline - seen[kind, kind], candidate - seen[kind, kind])
-        alone = evidence.plan.sampling.is_greedy and not baseline and candidate >= _GREEDY_DEFECTS
+        alone = evidence.plan.sampling.temperature == 0 and not baseline and candidate >= _GREEDY_DEFECTS
         status: Status = (
             "reject" if chance < _SURE else "inconclusive" if chance < _SUSPECT or alone else "note"
         )

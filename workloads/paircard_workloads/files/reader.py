@@ -105,8 +105,8 @@ def _collect(requests: Iterator[tuple[str, Request]], notes: Notes) -> PromptFil
             notes.add("Spaces before or after a prompt are sent with it")
         seen.add(prompt)
         digest.update(prompt + encode([row.kind, row.max_tokens, row.stop]))
-        if row.turn or row.temperature is not None:
-            digest.update(encode([row.turn, row.think_s, row.temperature]))
+        if row.turn or row.sampling:
+            digest.update(encode([row.turn, row.think_s, row.sampling]))
         rows.append(row)
         places.append(notes.place)
     if not rows:

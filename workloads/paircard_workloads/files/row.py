@@ -36,9 +36,8 @@ def to_request(row: Any, index: int, notes: Notes) -> Request | None:
     notes.ignored.update(fields)
     size = _sent_characters([prompt, kind, *(stop or ()), *(messages or ()), extra])
     rules.check_limit(size, rules.ROW_CHARACTERS, "characters")
-    request = Request(
-        index, "", kind, prompt, max_tokens, messages, stop, extra or None, temperature=temperature
-    )
+    sampling = None if temperature is None else {"temperature": temperature}
+    request = Request(index, "", kind, prompt, max_tokens, messages, stop, extra or None, sampling=sampling)
     if (text := request.plain_text).startswith(rules.PLACEHOLDER) or f"\n{rules.PLACEHOLDER}" in text:
         raise InputError("it is a data set's placeholder for a prompt. Run that set's script to fill it in.")
     return request
