@@ -67,8 +67,8 @@ def _left(home: Path) -> list[int]:
 
 
 def _faults(folder: Folder, before: Evidence | None) -> list[str]:
-    result, faults = verify(folder, Analysis)
-    if result is None or result.card is None:
+    result, faults, _ = verify(folder, Analysis)
+    if not isinstance(result, Analysis) or result.card is None:
         return faults
     after = folder.evidence()
     finished: list[Played] = before.whole("timed") if before else []

@@ -8,13 +8,12 @@ from typing import Any, cast
 
 from msgspec.structs import replace
 
-from paircard.evidence.header import METHOD, RunHeader
+from paircard.evidence import METHOD, RunHeader
 from paircard.evidence.types import Evidence, JournalEntry, Launched, MoreRounds, Place, Played, RoundDone
 from paircard.plan import LoadTable, Workload
 from paircard.plan.reading import default_rounds
 from paircard.plan.tables import Attached, Plan, Target
 from paircard.verdict.card import Standing
-from paircard.verdict.rules import RULES
 from paircard.verdict.statistics import Looks
 from paircard_loadgen.load import Timing
 from paircard_loadgen.record import Part, Record, ToolCall
@@ -92,7 +91,7 @@ class Trial:
                 self._play(Place("", launch, "timed", number, *cell), self._plan.requests_per_round(cell))
             self._journal.append(RoundDone(number))
             if looks.may_stop(number):
-                standing = Standing.of(self.evidence(), RULES)
+                standing = Standing.of(self.evidence())
                 undecided = not standing.open_cells and standing.cells[0].verdict == "inconclusive"
                 if undecided and self._world.resumed_to and not looks.earlier:
                     self._journal.append(MoreRounds(self._world.resumed_to))
@@ -101,10 +100,9 @@ class Trial:
 
     def _compare(self) -> None:
         for cell in self._plan.cells:
-            self._play(
-                Place("", 0, "samples" if self._world.sampled else "answers", 0, *cell),
-                32 if self._world.sampled else 8,
-            )
+            self._play(Place("", 0, "answers", 0, *cell), 8)
+            if self._world.sampled:
+                self._play(Place("", 0, "samples", 0, *cell), 32)
         self._journal.append(RoundDone(0))
 
     def _play(self, place: Place, count: int) -> None:
@@ -123,8 +121,10 @@ class Trial:
         places += [replace(place, arm="baseline", phase="repeat")] if place.phase == "answers" else []
         for own in places:
             pace, free = self._pace(own), [0.0] * slots
+            accepted = round(600 * math.exp(self._draw.gauss(0, 0.15)))
+            self._yield = 1 + accepted / 400 if own.arm == "candidate" else 2.5
             for index, (at, part, length) in enumerate(zip(ids, parts, lengths, strict=True)):
-                length = self._length() if world.sampled else length
+                length = self._length() if world.sampled and place.phase != "answers" else length
                 length = math.ceil(length * (index + 1) / slots) if part == "lead-in" else length
                 record = self._reply(own, at, length, pace, free[0])
                 record.part = part
@@ -132,7 +132,6 @@ class Trial:
                 self._records.setdefault(own if part == "judged" else replace(own, phase=part), []).append(
                     record
                 )
-            accepted = round(600 * math.exp(self._draw.gauss(0, 0.15)))
             counts = (
                 {"drafts": 400, "draft_tokens": 1200, "accepted": accepted} if own.arm == "candidate" else {}
             )
@@ -160,18 +159,19 @@ class Trial:
         latency = first + LATENCY_MS * (1 - FIRST_SHARE) * pace * length / TOKENS
         if place.arm == "candidate" and draw.random() < world.stalls:
             latency += world.stall_size * LATENCY_MS * self._weather
-        gaps = [round((latency - first) * 1e3 / 8)] * 8
+        # A step of the candidate yields more tokens in a round whose prompts happen to be easy.
+        steps = max(1, round(length / (self._yield * math.exp(draw.gauss(0, 0.15)))))
+        gaps = [round((latency - first) * 1e3 / steps)] * steps
         record = Record(
             request, sent_s, sent_s + latency / 1e3, None, None, first, latency, 9, length, 1, gaps, "stop"
         )
-        rounded = (place.arm, place.phase) not in (
-            ("baseline", "timed"),
-            ("baseline", "answers"),
-        ) and draw.random() < world.rounding
-        record.text, record.looping = (
-            "The words with which every answer opens." + " And more." * rounded,
-            False,
-        )
+        is_reference = (place.arm, place.phase) in (("baseline", "timed"), ("baseline", "answers"))
+        # Rounding changes a word in some answers, and in one of ten it moves the end, either way.
+        endings = [" It goes on.", " It went on.", "", " It goes on. And on."]
+        ending = endings[0]
+        if not is_reference and draw.random() < world.rounding:
+            (ending,) = draw.choices(endings[1:], [18, 1, 1])
+        record.text, record.looping = f"The words with which every answer opens.{ending}", False
         if world.broken:
             record.tool_calls = [call := ToolCall("find", "{" if draw.random() < world.broken else "{}")]
             record.text += call.name + call.arguments

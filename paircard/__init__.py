@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from paircard.api import CheckResult, CompareResult, InputError, MeasureError, Result, TuneResult
     from paircard.api import bench, check, compare, load, rejudge, run, tune
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "CheckResult", "CompareResult", "InputError", "MeasureError", "Result", "TuneResult", "__version__",
     "bench", "check", "compare", "load", "rejudge", "run", "tune",

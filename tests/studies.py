@@ -1,18 +1,19 @@
 """Evidence with figures that a test sets. Untouched, it is an honest candidate that is twice as fast."""
 
+import itertools
 import random
 from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
 from paircard.evidence import Arm, Evidence, Place, Played, Ready, RoundDone, RunHeader, Stopped
-from paircard.evidence.header import METHOD
 from paircard.evidence.types import Launched
+from paircard.evidence.upgrades import METHOD
 from paircard.plan import Attached, LoadTable, Plan, Workload
 from paircard.plan.tables import Target
 from paircard.report import worded_card
 from paircard.report.advice import advised
-from paircard.verdict import RULES, make_card
+from paircard.verdict import make_card
 from paircard_loadgen import Record, Request, Settings, Timing
 from paircard_servers import Exchange, GpuUse, Hardware, Pin, Snapshot, StartupFacts
 
@@ -93,7 +94,7 @@ class Study:
         self.stopped = Stopped("finished")
 
     def card(self):
-        return advised(worded_card(make_card(self.evidence(), "", RULES)))
+        return advised(worded_card(make_card(self.evidence(), "")))
 
     def evidence(self):
         pins = {"target": Pin("org/target", "a" * 40), "draft": Pin("org/draft", "b" * 40)}
@@ -101,6 +102,7 @@ class Study:
         header = RunHeader(
             format=1, method=METHOD, paircard="", created="", plan=self.plan, pins=pins, placement=placement
         )
+        header = replace(header, sampling_from={"temperature": "plan"})
         journal, arms, records, requests = [Launched(1, "", Hardware(["GPU"]))], [], {}, {}
         for name in self.plan.arms:
             side = getattr(self, name)
@@ -113,13 +115,7 @@ class Study:
                 )
             )
         for number in range(1 + (self.rounds or self.plan.load.max_rounds)):
-            loads = [("timed", name) for name in self.plan.arms]
-            count = REQUESTS
-            if number == 0 and self.plan.sampling.temperature:
-                loads, count = [("samples", "baseline"), ("samples", "candidate")], 32
-            elif number == 0:
-                loads = [("answers", "baseline"), ("repeat", "baseline"), ("answers", "candidate")]
-            for cell in self.plan.cells:
+            for (loads, count), cell in itertools.product(self._loads(number), self.plan.cells):
                 ids = range(len(requests), len(requests) + count)
                 requests |= {at: Request(at, cell.workload, ("copy", "code")[at % 2], "", 48) for at in ids}
                 for phase, name in loads:
@@ -131,6 +127,14 @@ class Study:
                         records[replace(place, phase="lead-in")] = lead_in
             journal.append(RoundDone(number))
         return Evidence(header, requests, [*journal, self.stopped], records, arms)
+
+    def _loads(self, number):
+        """Those that share their requests, and how many these are."""
+        if number:
+            return [([("timed", name) for name in self.plan.arms], REQUESTS)]
+        samples = [([("samples", "baseline"), ("samples", "candidate")], 32)]
+        answers = [([("answers", "baseline"), ("repeat", "baseline"), ("answers", "candidate")], REQUESTS)]
+        return samples + answers if self.plan.sampling.temperature else answers
 
     def _record(self, place, request):
         side = getattr(self, place.arm)

@@ -11,7 +11,7 @@ from helpers import ROOT
 
 LIBRARIES = {"paircard_loadgen": "loadgen", "paircard_workloads": "workloads", "paircard_servers": "servers"}
 # A folder of paircard imports only those before it.
-STUDY = "plan evidence figures verdict report frozen result preflight measure comparison tuning api cli"
+STUDY = "plan evidence figures verdict report result preflight measure comparison tuning api cli"
 FILES = {
     ".".join(path.relative_to(home).with_suffix("").parts).removesuffix(".__init__"): path
     for package, home in {"paircard": ROOT, **{name: ROOT / top for name, top in LIBRARIES.items()}}.items()
@@ -47,7 +47,6 @@ def test_imports_point_one_way():
     edges = {(package_of(module), package_of(target)) for module, target in foreign_imports()}
     assert [(one, other) for one, other in edges if order.index(other) > order.index(one)] == []
     assert ("paircard_servers", "paircard_workloads") not in edges
-    assert {one for one, other in edges if other == "paircard.frozen"} == {"paircard.result"}
 
 
 def test_a_package_is_used_through_its_exports():

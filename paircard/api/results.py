@@ -15,19 +15,19 @@ Where = str | os.PathLike[str]
 
 
 class Result:
-    """A result folder that has been verified. An unknown figure is None in a dict, and NaN in a frame."""
+    """A result folder whose hashes hold. An unknown figure is None in a dict, and NaN in a frame."""
 
     def __init__(self, path: Where) -> None:
         from paircard.evidence import CARD, SUMMARY, Folder
-        from paircard.result import Analysis, require_intact, saved_files
+        from paircard.result import Analysis, require_intact
         from paircard.verdict import goodput_met
 
         self._folder = Folder(Path(path).absolute())
-        files = saved_files(analysis := require_intact(self._folder, Analysis))
+        analysis = require_intact(self._folder, Analysis)
         self._goodput_met = None if analysis.card else goodput_met(analysis.summary)
         self.path: Path = self._folder.path
-        self.summary: dict[str, Any] = files[SUMMARY]
-        self.card: dict[str, Any] | None = files.get(CARD)
+        self.summary: dict[str, Any] = self._folder.json(SUMMARY, dict[str, Any])
+        self.card: dict[str, Any] | None = self._folder.json(CARD, dict[str, Any]) if analysis.card else None
 
     def __repr__(self) -> str:
         simulated = "SIMULATED " if self.summary["simulated"] else ""
@@ -75,17 +75,18 @@ class CheckResult:
 
 
 class TuneResult:
-    """A tuning's folder that has been verified."""
+    """A tuning's folder whose hashes hold."""
 
     def __init__(self, path: Where) -> None:
         from paircard.evidence import Folder
-        from paircard.result import require_intact, saved_files
+        from paircard.result import require_intact
         from paircard.tuning import TuningResult
 
         if not (folder := Folder(Path(path).absolute())).is_tuning:
             raise InputError(f"{folder.path} holds no tuning. Open a pair or a bench with paircard.load.")
         self.path: Path = folder.path
-        (saved,) = saved_files(require_intact(folder, TuningResult)).values()
+        (name,) = require_intact(folder, TuningResult).files()
+        saved = folder.json(name, dict[str, Any])
         self.tuning: dict[str, Any] = saved
         self.outcome: str = saved["outcome"]
         self.command: str | None = saved["command"]

@@ -171,12 +171,12 @@ def tune(plan_path: Path, out: Path, resume: bool, time_budget: float | None, **
 @main.command()
 @_FOLDER
 @click.option(
-    "--set", "settings", metavar="KEY=VALUE", multiple=True, required=True,
+    "--set", "settings", metavar="KEY=VALUE", multiple=True,
     help="A criterion, such as criteria.ttft_slack_ms=20, or the cells that decide: workload.decisive=1,8.",
 )  # fmt: skip
 @OUT
 def rejudge(path: Path, settings: tuple[str, ...], out: Path) -> None:
-    """Judge a pair's saved evidence by other criteria, without measuring again."""
+    """Judge a pair's saved evidence by today's method or other criteria, without measuring again."""
     from paircard.evidence import Folder
     from paircard.result import rejudge
 
@@ -206,7 +206,7 @@ def report(path: Path, charts: Path | None) -> None:
     with locked(path) as folder:
         show(result := report(folder, _kind(folder)), path)
         if charts:
-            drawn = [result, *map(Analysis.of, result.inner_results(folder))]
+            drawn = [result, *map(Analysis.saved, result.inner_results(folder))]
             files = chart_files([block for one in drawn for block in one.document(charts=True).blocks])
             write_folder(charts, files)
             say_charts(files, charts)
@@ -217,14 +217,29 @@ def report(path: Path, charts: Path | None) -> None:
 def verify(path: Path) -> None:
     """Check a result's hashes and recompute it from its raw records."""
     from paircard.evidence import Folder
-    from paircard.result import stale_renderings, verify
+    from paircard.result import verify
 
-    result, faults = verify(folder := Folder(path), _kind(folder))
+    result, faults, remarks = verify(folder := Folder(path), _kind(folder))
     if result is None:
         more = [f"and {len(faults) - 20} more"] if len(faults) > 20 else []
         say("\n- ".join([f"{path} does not verify:", *faults[:20], *more]))
         sys.exit(REJECTED)
-    say("\n".join([f"{path} verifies: {result.outcome()}.", *stale_renderings(folder, result)]))
+    say("\n".join([f"{path} verifies: {result.outcome()}.", *remarks]))
+
+
+@main.command()
+@_FOLDER
+@OUT
+def share(path: Path, out: Path) -> None:
+    """Copy a result without your text, paths and logs. The copy still verifies."""
+    from paircard.evidence import Folder
+    from paircard.result import share
+
+    result = share(folder := Folder(path), _kind(folder), out)
+    say(f"Wrote {out} ({result.outcome()}), with no prompts, replies, paths, addresses or logs.")
+    say("It keeps the names of models, workloads and files, and the engine's flags.")
+    if (method := folder.recorded.header().method) != result.method:
+        say(f"The evidence was measured by method {method}; the copy is judged by method {result.method}.")
 
 
 @main.command()

@@ -4,9 +4,9 @@ import gzip
 import hashlib
 import tempfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import IO, TypeVar
+from typing import IO, Any, TypeVar
 
 import msgspec
 
@@ -97,8 +97,17 @@ class Files:
         unpacked.seek(0)
         return unpacked
 
-    def json(self, name: str, kind: type[_T]) -> _T:
-        return self.decode(self.read(name), kind, name)
+    def json(self, name: str, kind: type[_T], upgrade: Callable[[dict[str, Any]], Any] | None = None) -> _T:
+        """`upgrade` brings an older layout up to today's."""
+        data = self.read(name)
+        if upgrade:
+            try:
+                data = msgspec.json.encode(upgrade(self.decode(data, dict[str, Any], name)))
+            except (AttributeError, LookupError, TypeError, ValueError) as error:
+                raise DamagedError(
+                    f"{self.path / name} is damaged ({error!r}). Restore it from a copy."
+                ) from None
+        return self.decode(data, kind, name)
 
     def decode(self, data: bytes, kind: type[_T], where: str) -> _T:
         try:

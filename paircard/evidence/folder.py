@@ -5,9 +5,11 @@ import itertools
 from typing import Any
 
 from paircard.evidence.files import CONFIRM, HEADER, PLAN, REQUESTS, SEARCH, DamagedError, Files
-from paircard.evidence.header import FORMAT, METHOD, RunHeader
+from paircard.evidence.header import FORMAT, RunHeader
 from paircard.evidence.reader import EvidenceReader
 from paircard.evidence.types import Evidence
+from paircard.evidence.upgrades import METHOD, upgraded_header
+from paircard.plan import parse_tables
 from paircard_loadgen import InputError
 
 # So many requests with their records take about 180 MB.
@@ -18,6 +20,11 @@ class Folder(Files):
     @property
     def is_tuning(self) -> bool:
         return not self.has(HEADER) and self.has(f"{SEARCH}/{HEADER}")
+
+    @property
+    def recorded(self) -> "Folder":
+        """The folder that holds its evidence."""
+        return self.within(SEARCH) if self.is_tuning else self
 
     def within(self, name: str) -> "Folder":
         if (self.path / name).is_symlink():
@@ -37,10 +44,14 @@ class Folder(Files):
                 f"{self.path} has format {versions.get('format')} and method {versions.get('method')}; "
                 f"this paircard reads format {FORMAT} and methods up to {METHOD}. Upgrade paircard."
             )
-        header = self.json(HEADER, RunHeader)
+        header = self.json(HEADER, RunHeader, lambda saved: upgraded_header(saved, self._written_plan))
         if (header.plan is None) == (header.bench is None):
             raise DamagedError(f"{self.path / HEADER} needs a plan or a bench. Restore it from a copy.")
         return header
+
+    def _written_plan(self) -> dict[str, Any]:
+        """Empty for a tuning's search, whose plan lies in the folder above."""
+        return parse_tables(self.read(PLAN)) if self.has(PLAN) else {}
 
     def evidence(self) -> Evidence:
         return EvidenceReader(self, self.header()).read()

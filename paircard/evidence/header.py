@@ -1,6 +1,7 @@
 """run.json: what was set out to be measured. It is written before the first request, and never again."""
 
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import Any, Literal, Self
 
 import msgspec
@@ -8,13 +9,12 @@ from msgspec.structs import replace
 
 from paircard import __version__
 from paircard.evidence.finding import Finding
+from paircard.evidence.upgrades import LAST_RELEASES, METHOD
 from paircard.plan import PROMPT_SHAPE, BenchTraffic, Limits, LoadTable, Placement, Plan, Traffic, Workload
-from paircard_loadgen import DEFAULT_BURSTINESS, Arrival, Settings
+from paircard_loadgen import DEFAULT_BURSTINESS, Arrival, InputError, Settings
 from paircard_servers import Hardware, Pin
 
 FORMAT = 1
-# The number of the method by which new results are judged. result/methods.py has every method.
-METHOD = 3
 
 
 class BenchSetup(msgspec.Struct, frozen=True):
@@ -59,14 +59,15 @@ class BenchSetup(msgspec.Struct, frozen=True):
     # The default number of requests is a multiple of this, so that a file's kinds have equal shares in each.
     kinds_cycle: int = 1
     server_metrics: bool = True
+    # Whether each request's output limit was drawn around `max_tokens`.
+    max_tokens_drawn: bool = False
 
     @property
     def traffic(self) -> BenchTraffic:
         caps, rates = list(filter(None, dict.fromkeys(self.concurrency))), list(dict.fromkeys(self.rates))
         shape = {key: getattr(self, key) for key in PROMPT_SHAPE}
-        workload = Workload(
-            self.workload, self.max_tokens, file="FILE" if self.prompts_sha256 else None, **shape
-        )
+        max_tokens = None if self.max_tokens_drawn else self.max_tokens
+        workload = Workload(self.workload, max_tokens, file="FILE" if self.prompts_sha256 else None, **shape)
         shared = {key: getattr(self, key) for key in ("timeout", "arrival", "burstiness", "private")}
         load = LoadTable(caps, rate=rates, api=self.settings.api, body=self.settings.extra or {}, **shared)
         load = replace(load, steady=self.steady or None)
@@ -112,10 +113,27 @@ class RunHeader(msgspec.Struct, frozen=True, kw_only=True):
     prompts_sha256: dict[str, str] = {}
     # The criteria that the plan's file names.
     stated_criteria: list[str] = []
+    # Where each field of the sampling came from: the plan, the command, the server, the model or the engine.
+    sampling_from: dict[str, str] = {}
+    # Whether the engine takes a draft length for each batch size, if that is known.
+    takes_schedule: bool | None = None
+    # What today's method would have measured, and the older one of this run did not.
+    not_recorded: list[str] = []
+    # In a copy that `share` made: the hash of the original's evidence.
+    shared_from: str | None = None
 
     @classmethod
     def new(cls, **fields: Any) -> Self:
         return cls(format=FORMAT, method=METHOD, paircard=__version__, created=now(), **fields)
+
+    def require_resumable(self, path: Path) -> None:
+        if self.shared_from:
+            raise InputError(f"{path} is a copy that `share` made, without its prompts. Resume the original.")
+        if self.method != METHOD:
+            raise InputError(
+                f"{path} was measured by method {self.method}, and this release measures by method {METHOD}. "
+                f"Resume it with {LAST_RELEASES[self.method]}, or start a new run in another folder."
+            )
 
     @property
     def traffic(self) -> Traffic:

@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from paircard.evidence.replies import defect_of, ends_in_loop, ran_past_stop, reply_parts
+from paircard.evidence.replies import defect_of, ends_in_loop, ran_past_stop, reply_parts, shows_marker
 from paircard_loadgen import Record, Request, Sampling, joined_fields
 
 WITHHELD = "<private>"
@@ -33,7 +33,7 @@ class Mask:
         digest = hashlib.blake2b(content, key=self._key, digest_size=12).hexdigest()
         if request.stop is not None or request.extra:
             self._asked[request.id] = replace(request, prompt="", messages=None)
-        kept = {name: getattr(request, name) for name in ("turn", "think_s", "sampling")}
+        kept = {name: getattr(request, name) for name in ("turn", "think_s", "sampling", "cache")}
         prompt, stop = f"{WITHHELD} {digest}", request.stop and (WITHHELD,)
         return Request(request.id, request.workload, kind, prompt, request.max_tokens, stop=stop, **kept)
 
@@ -48,6 +48,7 @@ class Mask:
         return replace(
             self.blank(record),
             looping=ends_in_loop(record),
+            marker=shows_marker(record),
             past_stop=ran_past_stop(record, request.stops(self._sampling)),
             defect=defect_of(record, joined_fields(self._body, request.extra)),
             part_hashes=[part and self._hash(part) for part in reply_parts(record)],

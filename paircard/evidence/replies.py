@@ -13,6 +13,21 @@ PARTS = ("reasoning", "content", "tool_calls")
 # A loop: the reply ends in four or more copies of one piece, and they make up at least this much text.
 _LOOP_CHARS = 80
 _LOOP = re.compile(r"(.{1,400}?)\1{3,}", re.DOTALL)
+# How the usual tokenizers spell their special tokens, which a server leaves out of a reply's text.
+_MARKER = re.compile(
+    r"<[|\uff5c][^\s<>]{1,40}[|\uff5c]>|</s>|<(?:start|end)_of_turn>|<(?:bos|eos|pad)>|\[/?INST\]|\[TOOL_CALLS\]"
+)
+# A server with a reasoning parser leaves these out too.
+_REASONING_TAG = re.compile(r"</?think>|\[/?THINK\]")
+
+
+def shows_marker(record: Record) -> bool:
+    """Whether its text holds that of a special token."""
+    if record.marker is not None:
+        return record.marker
+    return bool(
+        _MARKER.search(record.text) or (record.reasoning_chars and _REASONING_TAG.search(record.text))
+    )
 
 
 def is_looping(text: str) -> bool:

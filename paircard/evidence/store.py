@@ -19,6 +19,7 @@ from paircard.evidence.header import FORMAT, now
 from paircard.evidence.private import Mask
 from paircard.evidence.reader import EvidenceReader
 from paircard.evidence.types import Evidence, JournalEntry, Launched, Place
+from paircard.plan import Traffic
 from paircard_loadgen import InputError, Record, Request
 from paircard_servers import Hardware, scrub
 from paircard_workloads import Draw, Prompts
@@ -54,6 +55,18 @@ def json_file(value: Any) -> bytes:
 def require_unused(path: Path, remedy: str = "Choose another --out") -> None:
     if path.exists() and (not path.is_dir() or any(entry.name != _STAGE for entry in path.iterdir())):
         raise InputError(f"{path} already exists, and a result is never overwritten. {remedy}.")
+
+
+def close_to_others(path: Path, traffic: Traffic) -> None:
+    """A folder that holds the user's own text is for its owner alone. `share` makes the copy to pass on."""
+    if traffic.load.body or any(workload.file or workload.instruction for workload in traffic.workload):
+        try:
+            path.chmod(path.stat().st_mode & ~0o077)
+        except PermissionError:
+            raise InputError(
+                f"{path} would hold your prompts, and cannot be closed to other users. Name a new folder "
+                "on a file system that keeps permissions."
+            ) from None
 
 
 def require_apart(path: Path, flag: str, results: Iterable[Path]) -> None:
@@ -113,9 +126,10 @@ class Store:
 
     def __init__(self, folder: Folder) -> None:
         self.folder = folder
+        header = folder.header()
+        close_to_others(folder.path, header.traffic)
         for name in (MANIFEST, SUMMARY, CARD, *RENDERED):
             (folder.path / name).unlink(missing_ok=True)
-        header = folder.header()
         self._paired = header.plan is not None
         self._mask = (
             Mask(header.traffic.sampling, header.traffic.load.body) if header.traffic.load.private else None

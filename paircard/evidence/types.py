@@ -6,11 +6,11 @@ from functools import cached_property
 from typing import Literal, NamedTuple, TypeVar
 
 import msgspec
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from paircard.evidence.header import RunHeader
 from paircard.evidence.indexed import joined
-from paircard.plan import Cell, Criteria, Plan
+from paircard.plan import Cell, Criteria, Plan, criteria_from
 from paircard_loadgen import Record, Request, Settings, Timing
 from paircard_servers import Config, Exchange, GpuUse, Hardware, ServerState, Snapshot, StartupFacts
 
@@ -177,7 +177,9 @@ class Evidence:
                 replace(workload, decisive=levels, decisive_rates=rates)
                 for workload, (levels, rates) in zip(plan.workload, chosen.decisive, strict=True)
             ]
-            plan = replace(plan, criteria=chosen.criteria, workload=workloads)
+            stated = {name: value for name, value in asdict(chosen.criteria).items() if self.states(name)}
+            criteria = criteria_from(stated, bool(plan.goodput and plan.goodput.ttft_ms))
+            plan = replace(plan, criteria=criteria, workload=workloads)
         return plan
 
     def states(self, criterion: str) -> bool:

@@ -6,6 +6,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TypeVar
 
+from msgspec import json
+from msgspec.structs import replace
+
 from paircard.evidence import CountedLoad, Evidence, Place, Played, succeeded
 from paircard.figures.counters import counters_fit, decoded_tokens, reported_counters
 from paircard.figures.flow import Output, output_of
@@ -97,9 +100,39 @@ class CellData:
         return any(LAUNCHED.draft_length(speculation, batch) == 0 for batch in batches)
 
     @property
+    def need_not_gain(self) -> bool:
+        """Whether the schedule seeks its gain at other decisive loads, and only has to do no harm here."""
+        plan = self.evidence.plan
+        others = (CellData(self.evidence, cell) for cell in plan.cells if plan.is_decisive(cell))
+        return self.scheduled_off and not all(other.scheduled_off for other in others)
+
+    def is_greedy(self, record: Record) -> bool:
+        return not self.evidence.plan.sampling.samples(self.evidence.requests[record.request])
+
+    @cached_property
+    def greedy_replies(self) -> list[ReplyPair]:
+        return [pair for pair in self.replies if self.is_greedy(pair[0])]
+
+    @cached_property
     def lengths_vary(self) -> bool:
         """Whether the arms' answers differ in length by chance."""
-        return self.evidence.plan.sampling.temperature > 0
+        return not all(self.is_greedy(record) for load in self._loads for record in load.all_records)
+
+    @cached_property
+    def remembered(self) -> set[int]:
+        """The requests for which the candidate could draft from its own earlier answer to the same prompt."""
+        evidence, sent, again = self.evidence, set[tuple[int, bytes]](), set[int]()
+        if not LAUNCHED.remembers(evidence.plan.speculation):
+            return again
+        for played in (one for one in evidence.entries(Played) if one.place.arm == "candidate"):
+            for phase in ("lead-in", played.place.phase, "tail"):
+                for record in evidence.records.get(replace(played.place, phase=phase), []):
+                    request = evidence.requests[record.request]
+                    key = played.place.launch, json.encode([request.prompt, request.messages])
+                    if key in sent:
+                        again.add(record.request)
+                    sent.add(key)
+        return again
 
     @cached_property
     def rounds(self) -> list[Paired]:
@@ -131,7 +164,8 @@ class CellData:
                 continue
             groups: dict[_Group, list[ReplyPair]] = {}
             for match in reply_pairs(one.records, other.records):
-                groups.setdefault(group_of(match), []).append(match)
+                if match[0].request not in self.remembered:
+                    groups.setdefault(group_of(match), []).append(match)
             for group, kept in groups.items():
                 ours, theirs = [match[0] for match in kept], [match[1] for match in kept]
                 if (left := self._figures(one, ours)) and (right := self._figures(other, theirs)):

@@ -8,7 +8,16 @@ import msgspec
 import numpy as np
 from msgspec.structs import replace
 
-from paircard.evidence import BenchSetup, CountedLoad, Evidence, TokensCounted, joined, succeeded, where
+from paircard.evidence import (
+    METHOD,
+    BenchSetup,
+    CountedLoad,
+    Evidence,
+    TokensCounted,
+    joined,
+    succeeded,
+    where,
+)
 from paircard.figures.capacity import Capacity, capacities
 from paircard.figures.client import ClientLoad, client_load
 from paircard.figures.flow import Output, output_of, peak_in_flight, steady_window, tokens_within
@@ -245,7 +254,7 @@ def make_summary(evidence: Evidence, evidence_sha256: str, complete: bool) -> Su
         return replace(cell, intervals=bounds_of(cell.main, parts))
 
     return Summary(
-        method=header.method,
+        method=METHOD,
         simulated=evidence.simulated,
         complete=complete,
         evidence_sha256=evidence_sha256,

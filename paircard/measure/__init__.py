@@ -10,9 +10,10 @@ from paircard.measure.harness import Harness, conduct, new_result
 from paircard.measure.launcher import Launcher
 from paircard.measure.pair import RunOptions, pair_header, run_pair
 from paircard.measure.resuming import require_same_setup
+from paircard.measure.sampling import as_served
 
 __all__ = [
-    "BenchOptions", "Harness", "Launcher", "RunOptions", "calibrate", "check_plan", "conduct", "demo",
-    "new_result", "pair_header", "plan_forecast", "require_same_setup", "run_bench", "run_pair", "serving",
-    "with_padding",
+    "BenchOptions", "Harness", "Launcher", "RunOptions", "as_served", "calibrate", "check_plan", "conduct",
+    "demo", "new_result", "pair_header", "plan_forecast", "require_same_setup", "run_bench", "run_pair",
+    "serving", "with_padding",
 ]  # fmt: skip

@@ -5,8 +5,10 @@ from pathlib import Path
 
 from paircard.measure.forecast import plan_forecast
 from paircard.measure.launcher import placement_here
+from paircard.measure.sampling import as_served
 from paircard.plan import located, read_plan
 from paircard.preflight import Checked, check
+from paircard.report import sampling_sentence
 
 
 def check_plan(path: Path, say: Callable[[str], None] = lambda _: None) -> tuple[Checked, str | None]:
@@ -14,5 +16,10 @@ def check_plan(path: Path, say: Callable[[str], None] = lambda _: None) -> tuple
     plan, source = read_plan(path)
     with located(path, source):
         checked = check(plan, path.parent, say=say)
-    refused = any(finding.blocks for finding in checked.findings)
-    return checked, None if refused else plan_forecast(plan, placement_here(plan, checked))
+        served = as_served(plan, source, checked, path.parent, ask_servers=False)
+    if any(finding.blocks for finding in checked.findings):
+        return checked, None
+    forecast = plan_forecast(served.plan, placement_here(plan, checked))
+    if plan.attached and served.sampling_from.get("temperature") != "plan":
+        return checked, f"`run` asks the servers how they sample. {forecast}"
+    return checked, f"{sampling_sentence(served.plan.sampling, served.sampling_from)} {forecast}"

@@ -1,5 +1,6 @@
 """What a plan will take: starts, requests and tokens beforehand, and time once the servers have warmed up."""
 
+import itertools
 import math
 from collections.abc import Iterable, Sequence
 from statistics import fmean, median
@@ -26,9 +27,13 @@ def with_padding(plan: Plan, cell: Cell, judged: int) -> int:
 
 
 def _sent(plan: Plan, cell: Cell, judged: int, steady: bool = True) -> tuple[int, int]:
-    """The requests of one load, and the most tokens that they ask for."""
+    """The requests of one load, and the tokens that they ask for."""
     count = with_padding(plan, cell, judged) if steady else judged
     return count, count * plan.max_tokens(cell.workload)
+
+
+def _sampled_requests(plan: Plan) -> dict[Cell, int]:
+    return plan.compared_requests("samples") if plan.sampling.temperature > 0 else {}
 
 
 def _totals(plan: Plan, looks: Looks, rounds: int) -> tuple[int, int, int]:
@@ -39,11 +44,9 @@ def _totals(plan: Plan, looks: Looks, rounds: int) -> tuple[int, int, int]:
 
     size = looks.per_launch
     starts = for_all_arms(*((rounds // size, looks.minimum // size) if size else (1, 1)))
-    greedy = plan.sampling.temperature == 0
     loads = [(starts, _sent(plan, cell, plan.warm_up_requests(cell), False)) for cell in plan.cells]
-    loads += [
-        (2 + greedy, _sent(plan, cell, count, greedy)) for cell, count in plan.compared_requests().items()
-    ]
+    loads += [(3, _sent(plan, cell, count)) for cell, count in plan.compared_requests("answers").items()]
+    loads += [(2, _sent(plan, cell, count, False)) for cell, count in _sampled_requests(plan).items()]
     plays = for_all_arms(rounds, looks.minimum)
     loads += [(plays, _sent(plan, cell, plan.requests_per_round(cell))) for cell in plan.cells]
     return starts, sum(n * sent[0] for n, sent in loads), sum(n * sent[1] for n, sent in loads)
@@ -138,10 +141,12 @@ class Timekeeper:
         )
 
     def comparison_s(self) -> float:
-        """Under greedy decoding the baseline answers twice."""
-        arms = ARMS if self._plan.sampling.temperature > 0 else ("baseline", *ARMS)
-        counts = self._plan.compared_requests()
-        return sum(self._expected_s(arm, cell, count) for arm in arms for cell, count in counts.items())
+        """The baseline gives its greedy answers twice."""
+        loads = [
+            *itertools.product(("baseline", *ARMS), self._plan.compared_requests("answers").items()),
+            *itertools.product(ARMS, _sampled_requests(self._plan).items()),
+        ]
+        return sum(self._expected_s(arm, cell, count) for arm, (cell, count) in loads)
 
     def likely_rounds(self, looks: Looks) -> int:
         """A small plan that is winning goes on until it has judged enough requests."""

@@ -1,27 +1,25 @@
 """`run`: check a plan, claim its folder, and leave a card there however the study ends."""
 
-import contextlib
 import hashlib
 import math
 import time
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from msgspec.structs import replace
-
-from paircard.evidence import Declared, Folder, RunHeader, Store, locked, require_unused
+from paircard.evidence import Declared, RunHeader, Store, locked, require_unused
 from paircard.measure.arms import attached_endpoints
 from paircard.measure.forecast import plan_forecast
 from paircard.measure.harness import Harness, conduct, new_result
 from paircard.measure.launcher import Launcher
 from paircard.measure.protocol import Study
 from paircard.measure.resuming import never_began, prompt_hashes, reopen
-from paircard.plan import Criteria, Plan, located, parse_tables, read_plan
+from paircard.measure.sampling import ServedPlan, as_served
+from paircard.plan import located, parse_tables, read_plan
 from paircard.preflight import Checked, check
-from paircard.report import Progress
+from paircard.report import Progress, sampling_sentence
 from paircard.result import Analysis
 from paircard.verdict import Looks
-from paircard_loadgen import Fleet, InputError
+from paircard_loadgen import Fleet
 from paircard_servers import gpu_processes
 from paircard_workloads import Prompts
 
@@ -74,37 +72,28 @@ def run_pair(plan_path: Path, out: Path, progress: Progress, options: RunOptions
             return study(store, launcher, prompts)
     else:
         require_unused(out, "Choose another --out, or continue it with --resume")
-    if (saved := _saved_criteria(plan_path.parent, source)) not in (None, plan.criteria):
-        progress.say("This repeats a result, so criteria that the plan leaves out are that card's.")
-        plan = replace(plan, criteria=saved)
     attached_endpoints(plan, base)  # A missing variable or CA file is said before the folder is made.
     # An attached server's model need not be on the hub, so the hub is not waited for.
     with located(plan_path, source):
         checked = check(plan, base, offline=plan.attached, say=progress.say)
+        served = as_served(plan, source, checked, base)
     refused = any(finding.blocks for finding in checked.findings)
     launcher = None if plan.attached or refused else Launcher(plan, checked, plan.engine.placement)
     for finding in checked.findings:
         if finding.status == "note" and finding.code in _SAID_AT_ONCE:
             progress.say(finding.message)
-    header = pair_header(plan, source, checked, launcher, options.declared)
+    header = pair_header(served, source, checked, launcher, options.declared)
     if not refused:
-        progress.say(plan_forecast(plan, header.placement))
+        progress.say(sampling_sentence(served.plan.sampling, served.sampling_from))
+        progress.say(plan_forecast(served.plan, header.placement))
     with new_result(out, header, source, reuse=options.resume) as store:
         return study(store, launcher, checked.prompts)
 
 
-def _saved_criteria(home: Path, source: bytes) -> Criteria | None:
-    """If the plan lies in the result that it gave. Defaults may have changed since."""
-    with contextlib.suppress(InputError):
-        header = Folder(home).header()
-        if header.plan and header.plan_sha256 == hashlib.sha256(source).hexdigest():
-            return header.plan.criteria
-    return None
-
-
 def pair_header(
-    plan: Plan, source: bytes, checked: Checked, launcher: Launcher | None, declared: Declared
+    served: ServedPlan, source: bytes, checked: Checked, launcher: Launcher | None, declared: Declared
 ) -> RunHeader:
+    plan = served.plan
     return RunHeader.new(
         plan=plan,
         plan_sha256=hashlib.sha256(source).hexdigest(),
@@ -115,4 +104,6 @@ def pair_header(
         declared=declared,
         prompts_sha256=prompt_hashes(checked.prompts),
         stated_criteria=list(parse_tables(source).get("criteria", {})),
+        sampling_from=served.sampling_from,
+        takes_schedule=checked.abilities.schedules,
     )

@@ -6,7 +6,9 @@ import time
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import msgspec
 
 from paircard.evidence import Outcome, Phase, RoundDone
 from paircard.figures import ARMS
@@ -16,9 +18,8 @@ from paircard.measure.harness import Harness
 from paircard.measure.launcher import Launcher
 from paircard.plan import Cell
 from paircard.report import in_words
-from paircard.result import METHODS
 from paircard.verdict import Lookout, accident_finding, new_accidents
-from paircard_loadgen import Dialect
+from paircard_loadgen import NEUTRAL_SAMPLING, Dialect, Settings
 from paircard_servers import Hardware
 from paircard_workloads import Draw
 
@@ -40,14 +41,21 @@ class _Round(NamedTuple):
     games: list[_Game]
 
 
+def _greedy(settings: Settings) -> Settings:
+    """A penalty would move the choice of a token away from the log-probabilities by which it is judged."""
+    changes: dict[str, Any] = {"temperature": 0.0, "row_temperature": False}
+    if settings.dialect == Dialect.EXTENDED:
+        changes |= {name: value for name, value in NEUTRAL_SAMPLING.items() if name.endswith("_penalty")}
+    return msgspec.structs.replace(settings, sampling=msgspec.structs.replace(settings.sampling, **changes))
+
+
 class Study:
     def __init__(self, harness: Harness, launcher: Launcher | None, deadline: float, base: Path) -> None:
         """`deadline` is on the monotonic clock. `base` is the plan's folder."""
         self._harness, self._launcher, self._deadline, self._base = harness, launcher, deadline, base
         self._store, self._progress = harness.store, harness.progress
         self._evidence = self._store.evidence()
-        self._rules = METHODS[self._evidence.header.method].rules
-        self._lookout = Lookout(self._evidence, self._rules)
+        self._lookout = Lookout(self._evidence)
         self._plan, self._looks = self._evidence.plan, self._lookout.standing.looks
         harness.last_round = max((place.round for place in self._evidence.records), default=0)
         self._fitted: set[str] = set()
@@ -165,17 +173,25 @@ class Study:
         return _Round(self._harness.next_round(), "warmup", games)
 
     def _comparison(self) -> list[_Round]:
-        """The untimed round that compares greedy answers or tests sampled ones, once in a run."""
-        plan = self._plan
-        phase: Phase = "samples" if plan.sampling.temperature > 0 else "answers"
-        if self._evidence.whole(phase) or (phase == "samples" and not self._rules.tests_sampling):
-            return []
-        seed = plan.sampling.seed if phase == "samples" else None
-        games = [
-            _Game(cell, list(ARMS), self._draw(cell, count, seed))
-            for cell, count in plan.compared_requests().items()
-        ]
-        return [_Round(self._harness.next_round(), phase, games)]
+        """The untimed rounds that compare greedy answers and test sampled ones, once in a run."""
+        plan, rounds = self._plan, []
+        if not self._evidence.whole("answers"):
+            counts = plan.compared_requests("answers")
+            games = [_Game(cell, list(ARMS), self._draw(cell, count)) for cell, count in counts.items()]
+            rounds.append(_Round(self._harness.next_round(), "answers", games))
+        counts = {cell: n for cell, n in plan.compared_requests("samples").items() if self._samples(cell)}
+        if counts and not self._evidence.whole("samples"):
+            # They are seeded if the timed requests are, and then each apart, so that their draws differ.
+            seed = plan.sampling.seed if plan.sampling.unseeded is False else None
+            games = [_Game(cell, list(ARMS), self._draw(cell, count, seed)) for cell, count in counts.items()]
+            rounds.append(_Round(self._harness.next_round(), "samples", games))
+        return rounds
+
+    def _samples(self, cell: Cell) -> bool:
+        sampling = self._plan.sampling
+        return sampling.temperature > 0 or any(
+            map(sampling.samples, self._harness.prompts[cell.workload].rows())
+        )
 
     def _timed(self, rounds_done: dict[Cell, int]) -> _Round:
         games = [
@@ -197,6 +213,8 @@ class Study:
                 self._play_load(live[name], "repeat", one.number, cell, replace(draw, backwards=True))
 
     def _play_load(self, arm: LiveArm, phase: Phase, number: int, cell: Cell, draw: Draw) -> None:
+        if phase in ("answers", "repeat"):
+            arm = replace(arm, settings=_greedy(arm.settings))
         began, played = time.monotonic(), self._harness.play(arm, phase, number, cell, draw)
         records = [] if phase == "timed" else self._store.evidence().records_of(played)
         self._times.note(arm.name, phase, cell, records, played.timing.wall_s, time.monotonic() - began)
@@ -224,10 +242,9 @@ class Study:
     def _close(self, numbers: Sequence[int]) -> None:
         """From here on these rounds count, but for the cells in which they met an accident."""
         began = time.monotonic()
-        if self._rules.replays_accidents:
-            for aside in new_accidents(self._store.evidence(), numbers):
-                self._store.note(aside)
-                self._progress.say(f"{aside.place.cell}: {in_words(accident_finding(aside)).message}")
+        for aside in new_accidents(self._store.evidence(), numbers):
+            self._store.note(aside)
+            self._progress.say(f"{aside.place.cell}: {in_words(accident_finding(aside)).message}")
         for number in numbers:
             self._store.note(RoundDone(number))
         self._evidence = self._store.evidence()

@@ -4,11 +4,11 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
-from msgspec.structs import replace
 
 from paircard.evidence import HEADER, MANIFEST, PLAN, Evidence, Folder, MoreRounds, locked, partial_name
 from paircard.measure.arms import attached_endpoints
 from paircard.measure.launcher import Launcher
+from paircard.measure.sampling import as_served
 from paircard.plan import Plan, parse_tables
 from paircard.preflight import Checked, check
 from paircard.result import Analysis, first_difference, require_intact
@@ -43,6 +43,7 @@ def reopen(
     header = evidence.header
     if header.plan is None:
         raise InputError(f"{folder.path} holds a bench, which cannot be resumed. Choose another --out.")
+    header.require_resumable(folder.path)
     if change := first_difference(_without_rounds(folder.read(PLAN)), _without_rounds(source)):
         raise InputError(f"The plan has changed since this run began: {change}. {_AFRESH}")
     if folder.has(MANIFEST):
@@ -55,12 +56,15 @@ def reopen(
         raise InputError(
             f"The pair in {folder.path} failed its checks, so there is nothing to resume. Fix the plan."
         )
-    if not any("rounds" in parse_tables(one).get("load", {}) for one in (folder.read(PLAN), source)):
-        wanted = replace(wanted, load=replace(wanted.load, rounds=plan.load.rounds))  # Its own default holds.
     prompts, more = plan.read_prompts(base), _more_rounds(evidence, wanted)
     if header.placement == "attached":
         _require_same_prompts(evidence, prompts)
         _require_same_servers(plan, evidence, base)
+        served = as_served(wanted, source, check(wanted, base, offline=True, prompts=prompts), base)
+        if change := first_difference(*(msgspec.to_builtins(p.sampling) for p in (plan, served.plan))):
+            raise InputError(
+                f"The service's sampling is not that with which this run began: {change}. {_AFRESH}"
+            )
         return None, prompts, more
     checked = check(plan, base, pinned=header.pins, prompts=prompts)
     require_same_setup(evidence, checked, launcher := Launcher(plan, checked, header.placement))
@@ -112,11 +116,6 @@ def _more_rounds(evidence: Evidence, wanted: Plan) -> MoreRounds | None:
         raise InputError(
             f"The plan has changed since this run began: its rounds can change only by a load.max_rounds "
             f"above {allowed[-1]}. {_AFRESH}"
-        )
-    if evidence.header.method < 3:
-        raise InputError(
-            f"This run is judged by method {evidence.header.method}, which allows no more rounds than its "
-            f"plan first did. Set load.max_rounds back to {allowed[0]}, or start a new run in another folder."
         )
     return MoreRounds(asked)
 

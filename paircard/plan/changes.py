@@ -7,8 +7,9 @@ from typing import Any
 import msgspec
 import tomli
 
+from paircard.plan.criteria import Criteria
 from paircard.plan.reading import resolve_plan
-from paircard.plan.tables import Criteria, Plan
+from paircard.plan.tables import Plan
 from paircard.plan.workload import MIX
 from paircard_loadgen import InputError, SettingError, nearest
 

@@ -128,7 +128,14 @@ def flags_of(traffic: BenchTraffic) -> Iterator[tuple[str, Any]]:
     if parts := traffic.mixed:
         yield "--mix", [f"{part.file or part.name}={part.weight:g}" for part in parts]
         unnamed = replace(workload, name="", file=None, weight=None)
-    for table in (unnamed, traffic.load, traffic.sampling, traffic.goodput, traffic):
+    sampling = traffic.sampling
+    if sampling.unseeded is False:  # A seed is sent with every request if it is stated.
+        yield "--seed", sampling.seed
+        sampling = replace(sampling, seed=0, unseeded=None)
+    if not sampling.row_temperature:
+        yield "--no-row-temperature", True
+        sampling = replace(sampling, row_temperature=True)
+    for table in (unnamed, traffic.load, sampling, traffic.goodput, traffic):
         for key, value in msgspec.structs.asdict(table).items() if table else ():
             always = key == "concurrency" or (key == "search" and value != "none")
             if (

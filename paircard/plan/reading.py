@@ -9,6 +9,7 @@ from typing import Any
 from msgspec.structs import asdict, replace
 
 from paircard.plan.cell import Cell
+from paircard.plan.criteria import criteria_from
 from paircard.plan.tables import NO_SPECULATION, Attached, Plan
 from paircard.plan.text import located, parse_tables, read_plan_bytes
 from paircard.plan.traffic import LoadTable
@@ -53,12 +54,16 @@ def resolve_plan(tables: dict[str, Any], base: Path | None = None) -> Plan:
         if workload.trace
         else replace(
             workload,
-            max_tokens=workload.answer_tokens,
+            max_tokens=None if workload.draws_limits else workload.answer_tokens,
             requests=[plan.requests_per_round(Cell(workload.played_as[0], *level)) for level in load.levels],
         )
         for workload in plan.workload
     ]
-    return replace(plan, load=load, workload=workloads)
+    criteria = criteria_from(tables.get("criteria", {}), bool(plan.goodput and plan.goodput.ttft_ms))
+    sampling = plan.sampling
+    if sampling.unseeded is None and "seed" in tables.get("sampling", {}):
+        sampling = replace(sampling, unseeded=False)
+    return replace(plan, sampling=sampling, load=load, workload=workloads, criteria=criteria)
 
 
 def _speculation_problems(plan: Plan) -> Iterator[SettingError]:

@@ -1,22 +1,19 @@
 """A plan: what to compare, under which load, and what counts as a win."""
 
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
 import msgspec
-from msgspec import Meta
 
 from paircard.plan.cell import Cell
+from paircard.plan.criteria import Criteria
 from paircard.plan.traffic import Traffic
-from paircard.plan.workload import Name, Positive
+from paircard.plan.workload import Name, Positive, Workload
 from paircard_servers import LAUNCHED, Needs
 
-Fraction = Annotated[float, Meta(ge=0, le=1)]
 Placement = Literal["together", "swap", "alternate", "separate"]
 
 # The speculation method of a plan that measures a baseline against itself.
 NO_SPECULATION = "none"
-# The widest spread of any cell in results/h100-baseline-against-itself, rounded up.
-DEFAULT_LAUNCH_ALLOWANCE = 0.03
 # At concurrency 1: one prompt of each kind of task in the largest workload.
 _ONE_OF_EACH_KIND = 4
 # The concurrency at which answers are compared under load, for a plan that has only rates.
@@ -46,23 +43,6 @@ class Attached(msgspec.Struct, frozen=True):
     # Plans are saved, so what may be secret comes from the environment variables named here.
     proxy_env: Name | None = None
     headers_env: dict[str, Name] = {}
-
-
-class Criteria(msgspec.Struct, frozen=True):
-    min_latency_speedup: Positive = 1.05
-    max_ttft_ratio: Positive = 1.25
-    # Every draft adds a prefill of its own, of tens of milliseconds.
-    ttft_slack_ms: Annotated[float, Meta(ge=0)] = 50.0
-    min_throughput_ratio: Positive = 0.95
-    max_error_rate: Fraction = 0.0
-    max_length_difference: Fraction = 0.05
-    min_kv_capacity_ratio: Positive | None = None
-    max_extra_gpu_gib: Annotated[float, Meta(ge=0)] | None = None
-    max_p99_latency_ms: Positive | None = None
-    max_p99_ttft_ms: Positive | None = None
-    launch_allowance: Fraction = DEFAULT_LAUNCH_ALLOWANCE
-    # Of each part of a mix, and of each kind in any other workload.
-    min_part_speedup: Positive | None = None
 
 
 class DiagnosisTable(msgspec.Struct, frozen=True):
@@ -118,23 +98,26 @@ class Plan(Traffic, frozen=True):
     def warm_up_requests(self, cell: Cell) -> int:
         return max(2, cell.concurrency or self.requests_per_round(cell) // 4)
 
-    def compared_requests(self) -> dict[Cell, int]:
-        """For the untimed round that compares greedy answers, or tests sampled ones."""
+    def compared_requests(self, phase: Literal["answers", "samples"]) -> dict[Cell, int]:
+        """For the untimed rounds that compare greedy answers, and that test sampled ones."""
+        counts = self._answered if phase == "answers" else self._sampled
         return {
             Cell(name, level): count
             for name, own in self.played.items()
-            for level, count in self._compared([] if own.trace else self.load.concurrency)
+            for level, count in sorted(counts(self._highest_concurrency(own)).items())
         }
 
-    def _compared(self, concurrency: list[int]) -> list[tuple[int, int]]:
-        highest = max(concurrency, default=_ANSWERS_UNDER_RATES)
-        if self.sampling.temperature > 0:
-            counts = {min(max(highest, _SAMPLES_AT_ONCE), _SAMPLES): _SAMPLES}
-        elif self.load.steady:
-            counts = {highest: max(2 * _ONE_OF_EACH_KIND, highest), 1: _ONE_OF_EACH_KIND}
-        else:  # Two for each slot: rounding differs most in steps that take in new requests beside old ones.
-            counts = {level: max(_ONE_OF_EACH_KIND, 2 * level) for level in (1, highest)}
-        return sorted(counts.items())
+    def _highest_concurrency(self, workload: Workload) -> int:
+        return max([] if workload.trace else self.load.concurrency, default=_ANSWERS_UNDER_RATES)
+
+    def _sampled(self, highest: int) -> dict[int, int]:
+        return {min(max(highest, _SAMPLES_AT_ONCE), _SAMPLES): _SAMPLES}
+
+    def _answered(self, highest: int) -> dict[int, int]:
+        # Rounding differs most in steps that take in new requests beside old ones. A load that is not
+        # steady needs two requests a slot for that.
+        under_load = {highest: max(2 * _ONE_OF_EACH_KIND, highest * (1 if self.load.steady else 2))}
+        return under_load if self.sampling.temperature > 0 else under_load | {1: _ONE_OF_EACH_KIND}
 
     def usual_requests(self, cell: Cell, searching: bool = False) -> int:
         """A load lasts as long as one slot's requests do. Where other loads add evidence, a few will do."""

@@ -92,6 +92,11 @@ class Workload(msgspec.Struct, frozen=True):
         return not (filled or several or self.has_sessions or self.trace or self.public_kinds)
 
     @property
+    def draws_limits(self) -> bool:
+        """Whether each request gets an output limit of its own, around `answer_tokens`."""
+        return not (self.max_tokens or self.length_spread or self.file or self.trace)
+
+    @property
     def answer_tokens(self) -> int:
         built_in = self.name in WORKLOADS and not self.file
         return self.max_tokens or (WORKLOADS[self.name].max_tokens if built_in else DEFAULT_MAX_TOKENS)
@@ -132,7 +137,14 @@ class Workload(msgspec.Struct, frozen=True):
             source = file or DIALOGUES.get(self.name) or WORKLOADS[self.name]
         shape = (self.length_spread, self.prefix_tokens, self.prefixes, self.skip, self.think_time)
         return Prompts(
-            name, sampling.seed, self.answer_tokens, source, *shape, tuple(origins), not self.public_kinds
+            name,
+            sampling.seed,
+            self.answer_tokens,
+            source,
+            *shape,
+            tuple(origins),
+            not self.public_kinds,
+            self.draws_limits,
         )
 
     def _filler(self, file: FileSource | None, longest: float) -> Filler:

@@ -6,9 +6,10 @@ from collections.abc import Iterable, Iterator
 
 import msgspec
 
-from paircard.evidence import Finding
+from paircard.evidence import METHOD, Finding
 from paircard.figures import Summary
 from paircard.plan import NO_SPECULATION, Cell
+from paircard.report.advice import load_in_words
 from paircard.report.bench import SIMULATED, capacity_blocks, machine
 from paircard.report.charts.data import Boxes
 from paircard.report.charts.load import Doubts, load_charts
@@ -28,8 +29,9 @@ from paircard.report.length_map import map_blocks
 from paircard.report.tables import figures_table, load_tables
 from paircard.report.wording import PHRASES, interval_text
 from paircard.verdict import Card, CellResult, Divergence
-from paircard_servers import Pin
+from paircard_servers import Pin, scrub
 
+TO_DEPLOY = "Add this to your own serving command, in place of any speculation that it has:"
 _RESOURCES = {
     "weights_gib": ("Weights on a GPU, GiB", ".2f"),
     "kv_tokens": ("KV capacity, tokens", ","),
@@ -45,7 +47,7 @@ _IN_SIGHT = (
     "acceptance_decays", "acceptance_untrusted", "acceptance_zero", "answers_not_tested", "context_reduced",
     "few_requests", "misses_counted", "overloaded_rounds", "remembered", "replies_unusable", "round_replayed",
     "fields_omitted", "reply_flaws", "silent_replies", "speculation_off", "stalls", "cache_hits_lost",
-    "text_supplied",
+    "text_supplied", "markers_shown", "not_recorded",
 )  # fmt: skip
 
 
@@ -55,7 +57,14 @@ def card_document(card: Card, summary: Summary, brief: bool, boxes: Boxes | None
     cells = [cell for cell in card.cells if cell.rounds]
     blocks: list[Block] = [Paragraph(SIMULATED, strong=True)] if card.simulated else []
     blocks.append(Paragraph(card.advice, strong=True))
-    blocks += [Code(card.deploy_command)] if card.deploy_command else []
+    blocks += [Paragraph(TO_DEPLOY), Code(card.deploy_command)] if card.deploy_command else []
+    if card.method != METHOD:
+        blocks.append(
+            Paragraph(
+                f"This card is shown as method {card.method} judged it. `paircard rejudge` judges it "
+                f"by today's method {METHOD}."
+            )
+        )
     blocks += [Paragraph(card.headline)] if cells else []
     blocks.append(Paragraph(_subject(card, summary)))
     if boxes is not None:
@@ -73,7 +82,10 @@ def card_document(card: Card, summary: Summary, brief: bool, boxes: Boxes | None
     if not brief:
         blocks += [*_resources(card), *_details(card, cells, summary)] if cells else []
         blocks += [*_gates(card), *_setup(card, summary)]
-    return Document(f"{'SIMULATED pair' if card.simulated else 'Pair'} card: {card.verdict}", blocks)
+    title = f"{'SIMULATED pair' if card.simulated else 'Pair'} card: {card.verdict}"
+    if card.pays_up_to:
+        title += f" as planned; it pays up to {load_in_words(card.pays_up_to)}"
+    return Document(title, blocks)
 
 
 def _name(cell: CellResult) -> str:
@@ -320,7 +332,7 @@ def _setup(card: Card, summary: Summary) -> Iterator[Block]:
     items = [f"Target: {_pin(card.target)}", *([f"Draft: {_pin(card.draft)}"] if card.draft else [])]
     items += [
         f"Speculation: {json.dumps(card.speculation)}",
-        f"Engine arguments: {shlex.join(card.engine_args) or 'none'}",
+        f"Engine arguments: {shlex.join(map(scrub, card.engine_args)) or 'none'}",
         f"Sampling: {json.dumps(msgspec.to_builtins(card.sampling))}",
         f"Criteria: {json.dumps(criteria)}",
         f"Hardware: {machine(summary)}{host}",

@@ -21,12 +21,12 @@ class Phrasebook(string.Formatter):
     that has a `case` of its own is worded by that case. `@other.case` stands for another entry.
     """
 
-    def __init__(self, path: Path) -> None:
-        self._path = path
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
 
     @cached_property
     def table(self) -> dict[str, dict[str, str | list[str]]]:
-        files = sorted(self._path.glob("*.toml")) or [self._path]
+        files = sorted(self._folder.glob("*.toml"))
         return tomllib.loads("".join(file.read_text("utf-8") for file in files))
 
     def sentences(self, code: str, facts: Mapping[str, Any]) -> list[str]:

@@ -1,7 +1,6 @@
 """A card's facts in words: its findings, each cell's diagnosis, and where speculation pays."""
 
 import itertools
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -30,39 +29,38 @@ def worded_card(card: Card) -> Card:
     rejected = {Cell.of(cell) for cell in card.cells if cell.verdict == "reject"}
 
     def word(finding: Finding) -> Finding:
+        if finding.message:  # The checks before the launch are saved in words.
+            return finding
         worded = in_words(finding, recognise(card.engine_version))
         moot = finding.code == "undecided" and Cell.of(finding) in rejected
         return replace(worded, remedy=None) if moot else worded
 
-    return fill_in(card, PHRASES, word)
-
-
-def fill_in(card: Card, book: Phrasebook, word: Callable[[Finding], Finding]) -> Card:
     cells = [
-        replace(cell, findings=list(map(word, cell.findings)), diagnosis=_diagnosis(cell, book))
+        replace(cell, findings=list(map(word, cell.findings)), diagnosis=_diagnosis(cell))
         for cell in card.cells
     ]
     card = replace(
         card, cells=cells, findings=list(map(word, card.findings)), reasons=list(map(word, card.reasons))
     )
     if not cells or any(reason.blocks and REASONS[reason.code] == "ending" for reason in card.reasons):
-        return replace(card, headline=book.text("headline", {"case": "unfinished" if cells else "refused"}))
+        return replace(
+            card, headline=PHRASES.text("headline", {"case": "unfinished" if cells else "refused"})
+        )
     grouped = itertools.groupby(cells, lambda cell: cell.workload + (" by rate" if cell.rate else ""))
     sweeps = {name: sorted(members, key=lambda cell: Cell.of(cell).size) for name, members in grouped}
     phrases = {
-        name: [book.text("headline", _phrase(card, cell, book)) for cell in own]
-        for name, own in sweeps.items()
+        name: [PHRASES.text("headline", _phrase(card, cell)) for cell in own] for name, own in sweeps.items()
     }
     return replace(
         card,
         headline="; ".join(f"{name}: {', '.join(own)}" for name, own in phrases.items()) + ".",
-        gain={name: book.text("gain", _gain(card, own)) for name, own in sweeps.items()},
+        gain={name: PHRASES.text("gain", _gain(card, own)) for name, own in sweeps.items()},
     )
 
 
-def _diagnosis(cell: CellResult, book: Phrasebook) -> str:
+def _diagnosis(cell: CellResult) -> str:
     if cell.step is None or cell.latency_speedup.value is None:
-        return book.text("diagnosis", {"case": "nothing"})
+        return PHRASES.text("diagnosis", {"case": "nothing"})
     facts, split = msgspec.structs.asdict(cell), cell.mode_split
     entries = [
         ("diagnosis", "step"),
@@ -73,7 +71,7 @@ def _diagnosis(cell: CellResult, book: Phrasebook) -> str:
     if split:
         facts |= msgspec.structs.asdict(split)
         entries.append(("diagnosis", "mode" if split.mode_matched else "other_mode"))
-    return " ".join(book.text(code, facts | {"case": case}) for code, case in entries)
+    return " ".join(PHRASES.text(code, facts | {"case": case}) for code, case in entries)
 
 
 def _failed_gate(card: Card, cell: CellResult) -> str | None:
@@ -89,7 +87,7 @@ def is_clearly_faster(card: Card, cell: CellResult) -> bool:
     return passed and all(is_about_speed(finding) for finding in findings if finding.blocks)
 
 
-def _phrase(card: Card, cell: CellResult, book: Phrasebook) -> dict[str, Any]:
+def _phrase(card: Card, cell: CellResult) -> dict[str, Any]:
     speedup, at = cell.latency_speedup, {"level": Cell.of(cell).level}
     if gate := _failed_gate(card, cell):
         return at | {"case": cell.verdict, "gate": gate}
@@ -106,7 +104,7 @@ def _phrase(card: Card, cell: CellResult, book: Phrasebook) -> dict[str, Any]:
     if "latency" in failed:
         return at | {"case": "no_gain"}
     gain = at | {"case": "faster" if speedup.low > 1 else "no_change", "speedup": speedup.value}
-    names = [book.text("criteria", {"case": code}) for code in failed]
+    names = [PHRASES.text("criteria", {"case": code}) for code in failed]
     return {"case": "fails", "phrase": gain, "criteria": names} if failed else gain
 
 

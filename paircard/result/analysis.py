@@ -1,11 +1,13 @@
 """What is derived from a folder's evidence: its JSON files and its renderings."""
 
+import functools
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Protocol, Self
+from typing import NamedTuple, Protocol, Self
 
 import msgspec
 
-from paircard.evidence import CARD, SUMMARY, Evidence, Folder
+from paircard.evidence import CARD, SUMMARY, Evidence, Folder, upgraded_card, upgraded_summary
 from paircard.figures import Summary, Timeline, make_summary
 from paircard.report import (
     Boxes,
@@ -18,18 +20,27 @@ from paircard.report import (
     timelines,
     to_html,
     to_markdown,
+    worded_card,
 )
-from paircard.result.methods import METHODS, Method
 from paircard.verdict import Card, make_card
 
 
 class Derived(Protocol):
     """One kind of result. It is a pure function of its folder, which is what lets `verify` recompute it."""
 
-    method: Method
+    @classmethod
+    def of(cls, folder: Folder) -> Self:
+        """Computed from the evidence, by today's method."""
 
     @classmethod
-    def of(cls, folder: Folder) -> Self: ...
+    def saved(cls, folder: Folder) -> Self:
+        """As it was sealed, by whichever method."""
+
+    @property
+    def method(self) -> int: ...
+
+    @property
+    def evidence_sha256(self) -> str: ...
 
     def files(self) -> dict[str, msgspec.Struct]:
         """Its JSON files, by name."""
@@ -47,17 +58,26 @@ class Derived(Protocol):
         return []
 
 
+class ChartData(NamedTuple):
+    """What the charts need of the records, which can be millions."""
+
+    boxes: Boxes
+    timelines: list[Timeline]
+
+    @classmethod
+    def of(cls, evidence: Evidence) -> Self:
+        return cls(boxes(evidence), timelines(evidence))
+
+
 @dataclass(frozen=True)
 class Analysis(Derived):
     """The result of a pair or of a bench."""
 
-    method: Method
     summary: Summary
     # None for a bench.
     card: Card | None
-    # Kept in place of the records, which can be millions.
-    boxes: Boxes = field(default_factory=dict, repr=False)
-    timelines: list[Timeline] = field(default_factory=list, repr=False)
+    # A saved result reads its records only when it is drawn.
+    chart_data: Callable[[], ChartData] = field(repr=False)
 
     @classmethod
     def of(cls, folder: Folder) -> Self:
@@ -65,14 +85,26 @@ class Analysis(Derived):
 
     @classmethod
     def of_evidence(cls, evidence: Evidence, digest: str) -> Self:
-        method, stopped = METHODS[evidence.header.method], evidence.stopped
-        card = (
-            advised(method.word(make_card(evidence, digest, method.rules))) if evidence.header.plan else None
-        )
+        card = advised(worded_card(make_card(evidence, digest))) if evidence.header.plan else None
+        stopped = evidence.stopped
         complete = card.complete if card else stopped is not None and stopped.outcome == "finished"
-        return cls(
-            method, make_summary(evidence, digest, complete), card, boxes(evidence), timelines(evidence)
-        )
+        summary = make_summary(evidence, digest, complete)
+        chart_data = ChartData.of(evidence)
+        return cls(summary, card, lambda: chart_data)
+
+    @classmethod
+    def saved(cls, folder: Folder) -> Self:
+        card = folder.json(CARD, Card, upgraded_card) if folder.header().plan else None
+        chart_data = functools.cache(lambda: ChartData.of(folder.evidence_to_summarise()))
+        return cls(folder.json(SUMMARY, Summary, upgraded_summary), card, chart_data)
+
+    @property
+    def method(self) -> int:
+        return self.summary.method
+
+    @property
+    def evidence_sha256(self) -> str:
+        return self.summary.evidence_sha256
 
     def files(self) -> dict[str, msgspec.Struct]:
         return {SUMMARY: self.summary, CARD: self.card} if self.card else {SUMMARY: self.summary}
@@ -83,12 +115,10 @@ class Analysis(Derived):
         )
 
     def document(self, brief: bool = False, charts: bool = False) -> Document:
-        drawn = self.boxes if charts else None
-        return (
-            card_document(self.card, self.summary, brief, drawn)
-            if self.card
-            else bench_document(self.summary, brief, drawn, self.timelines)
-        )
+        drawn, loads_over_time = self.chart_data() if charts else (None, [])
+        if self.card:
+            return card_document(self.card, self.summary, brief, drawn)
+        return bench_document(self.summary, brief, drawn, loads_over_time)
 
     def renderings(self) -> dict[str, bytes]:
         texts = {"report.html": to_html(self.document(charts=True)), "summary.csv": summary_csv(self.summary)}

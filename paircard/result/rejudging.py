@@ -1,4 +1,4 @@
-"""`rejudge`: a copy of a pair's evidence, judged by other criteria or decisive cells."""
+"""`rejudge`: a copy of a pair's evidence, judged by today's method, and perhaps by other criteria."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,13 +11,14 @@ from paircard.evidence import (
     Folder,
     Rejudged,
     Store,
+    close_to_others,
     require_apart,
     staged,
     write_file,
 )
 from paircard.plan import changed_plan
 from paircard.result.analysis import Analysis
-from paircard.result.integrity import require_intact, seal
+from paircard.result.sealing import require_intact, seal
 from paircard_loadgen import InputError
 
 
@@ -28,9 +29,11 @@ def rejudge(source: Folder, settings: Sequence[str], out: Path) -> Analysis:
     plan, named = changed_plan(source.evidence().plan, settings)
     require_apart(out, "--out", [source.path])
     with staged(out) as folder:
+        close_to_others(out, plan)
         for name in source.files():
             if name not in (MANIFEST, SUMMARY, CARD, *RENDERED):
                 write_file(folder.path / name, source.blocks(name))
         decisive = [(workload.decisive, workload.decisive_rates) for workload in plan.workload]
-        Store(folder).note(Rejudged(list(settings), plan.criteria, named, decisive))
+        if settings:
+            Store(folder).note(Rejudged(list(settings), plan.criteria, named, decisive))
         return seal(folder, Analysis)

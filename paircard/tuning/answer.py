@@ -1,19 +1,18 @@
 """tune.json: what to deploy and where it holds, as a pure function of a tuning's folder."""
 
 import json
-from itertools import takewhile
 from typing import Literal, Self
 
 import msgspec
 
-from paircard.evidence import CONFIRM, HEADER, SEARCH, Folder
+from paircard.evidence import CONFIRM, HEADER, METHOD, SEARCH, Folder
 from paircard.measure import with_padding
 from paircard.plan import Cell
 from paircard.result import Analysis
 from paircard.tuning.by_load import LoadLength, choice, lengths_by_load
 from paircard.tuning.model import Outlook, Trials, outlooks
 from paircard.tuning.plan import LENGTH, Setting
-from paircard.verdict import Card
+from paircard.verdict import Card, CellResult
 from paircard_servers import LAUNCHED, Hardware
 
 WINNER, TRIALS, TUNING = "winner.toml", "trials.json", "tune.json"
@@ -24,7 +23,14 @@ class Confirmed(msgspec.Struct, frozen=True):
     concurrency: int | None
     rate: float | None
     verdict: str
+    # Its value, and its lower and upper bounds.
     latency_speedup: list[float | None]
+    decisive: bool = True
+
+    @classmethod
+    def of(cls, cell: CellResult) -> Self:
+        speedup = cell.latency_speedup
+        return cls(*Cell.of(cell), cell.verdict, [speedup.value, speedup.low, speedup.high], cell.decisive)
 
 
 class Tuning(msgspec.Struct, frozen=True):
@@ -45,6 +51,7 @@ class Tuning(msgspec.Struct, frozen=True):
     requests: int
     grid_requests: int
     evidence_sha256: str
+    method: int
 
     @classmethod
     def of(cls, folder: Folder) -> Self:
@@ -53,12 +60,12 @@ class Tuning(msgspec.Struct, frozen=True):
         found, plan = outlooks(evidence, trials), evidence.plan
         best, card, sent = choice(found, trials.schedule), None, sum(map(len, evidence.records.values()))
         if best and confirm.has(HEADER):
-            card = Analysis.of(confirm).card
+            card = Analysis.saved(confirm).card
             sent += sum(map(len, confirm.evidence().records.values()))
-        holds = _holds(card, best.levels) if card and best else []
+        holds = _holds(card) if card else []
         statuses = {outlook.status for outlook in found}
         searched = "measured" in statuses and "not_tried" not in statuses
-        refuted = best is None or (card is not None and _refuted(card, best.levels))
+        refuted = best is None or (card is not None and card.verdict == "reject")
         per_arm = sum(
             plan.warm_up_requests(c) + plan.load.rounds * with_padding(plan, c, plan.requests_per_round(c))
             for c in plan.cells
@@ -72,29 +79,27 @@ class Tuning(msgspec.Struct, frozen=True):
             winner=best.speculation if best else None,
             command=card.deploy_command if card and holds else None,
             holds_at=list(dict.fromkeys(cell.level for cell in plan.cells if cell.level in holds)),
-            confirmation=[
-                Confirmed(*Cell.of(cell), cell.verdict, list(msgspec.structs.astuple(cell.latency_speedup)))
-                for cell in (card.cells if card else [])
-            ],
+            confirmation=[Confirmed.of(cell) for cell in (card.cells if card else [])],
             settings=found,
             by_load=lengths_by_load(plan, found),
             requests=sent,
             grid_requests=per_arm * (runnable + 1),
             evidence_sha256=search.evidence_sha256(),
+            method=METHOD,
         )
 
 
-def _verdicts(card: Card, level: str) -> set[str]:
-    return {cell.verdict for cell in card.cells if cell.decisive and Cell.of(cell).level == level}
-
-
-def _holds(card: Card, levels: list[str]) -> list[str]:
-    """In the order that the search fixed, up to the first that fails: so trying several costs no error."""
-    return list(takewhile(lambda level: _verdicts(card, level) == {"accept"}, levels))
-
-
-def _refuted(card: Card, levels: list[str]) -> bool:
-    return all("reject" in _verdicts(card, level) for level in levels)
+def _holds(card: Card) -> list[str]:
+    """Loads count from the lightest up to the first that fails, so trying several costs no error."""
+    if card.verdict != "accept" and not card.pays_up_to:
+        return []
+    decisive = [(Cell.of(cell), cell.verdict) for cell in card.cells if cell.decisive]
+    failed = [cell for cell, verdict in decisive if verdict != "accept"]
+    return [
+        cell.level
+        for cell, _ in decisive
+        if all(cell.size < other.size for other in failed if bool(other.rate) == bool(cell.rate))
+    ]
 
 
 def describe(setting: Setting) -> str:

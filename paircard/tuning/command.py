@@ -17,6 +17,7 @@ from paircard.evidence import (
     Folder,
     Outcome,
     Store,
+    close_to_others,
     locked,
     require_unused,
     write_file,
@@ -25,6 +26,7 @@ from paircard.measure import (
     Harness,
     Launcher,
     RunOptions,
+    as_served,
     conduct,
     new_result,
     pair_header,
@@ -34,7 +36,7 @@ from paircard.measure import (
 )
 from paircard.plan import located, parse_tables
 from paircard.preflight import check
-from paircard.report import Progress
+from paircard.report import Progress, sampling_sentence
 from paircard.result import first_difference, require_intact, seal
 from paircard.tuning.answer import TRIALS, TUNING, WINNER, describe
 from paircard.tuning.model import Trial, Trials
@@ -79,6 +81,8 @@ def tune(plan_path: Path, out: Path, progress: Progress, options: RunOptions) ->
     resuming = options.resume and Folder(out).is_tuning
     if not (options.resume and (resuming or not Folder(out).files())):
         require_unused(out, "Choose another --out, or continue it with --resume")
+    if resuming:
+        Folder(out).recorded.header().require_resumable(out)
     pair_of = _Settings(tuned, base, progress, Folder(out / SEARCH).header().pins if resuming else {})
     progress.say(f"Checking {len(tuned.settings)} settings.")
     with located(plan_path, tuned.source):
@@ -99,8 +103,9 @@ def tune(plan_path: Path, out: Path, progress: Progress, options: RunOptions) ->
         )
         progress.say(
             f"The search starts the baseline, and then at most {faults.count('')} settings and a schedule. "
-            f"The confirmation follows. {plan_forecast(first.plan, header.placement)}"
+            f"The confirmation follows. {plan_forecast(store.evidence().plan, header.placement)}"
         )
+        progress.say(sampling_sentence(header.traffic.sampling, header.sampling_from))
 
         def work() -> Outcome:
             # Once a confirmation has begun its winner stands, or the search would be a second chance.
@@ -126,9 +131,11 @@ def _begun(
     out: Path, tuned: TunePlan, first: CheckedPlan, options: RunOptions
 ) -> Iterator[tuple[Folder, Store]]:
     launcher = Launcher(first.plan, first.checked, first.plan.engine.placement)
-    header = pair_header(first.plan, tuned.source, first.checked, launcher, options.declared)
+    served = as_served(first.plan, tuned.source, first.checked, tuned.base)
+    header = pair_header(served, tuned.source, first.checked, launcher, options.declared)
     reuse = options.resume  # A tuning that was stopped before its header left nothing but empty folders.
     with locked(out, True, reuse) as folder, new_result(out / SEARCH, header, reuse=reuse) as store:
+        close_to_others(out, first.plan)
         write_file(out / PLAN, tuned.source)
         yield folder, store
 
@@ -172,6 +179,7 @@ def tuning_around(out: Path) -> Iterator[None]:
         yield
         return
     with locked(whole.parent) as folder:
+        folder.recorded.header().require_resumable(out)
         if folder.has(MANIFEST):
             require_intact(folder, TuningResult)
         _unseal(folder)

@@ -12,7 +12,6 @@ import numpy as np
 from paircard.evidence import Evidence, Played, RoundDone
 from paircard.figures import CellData, latency_speedup, length_ratio, succeeded, throughput_ratio
 from paircard.plan import Cell, Plan
-from paircard.result import METHODS
 from paircard.tuning.plan import LENGTH, Setting, family
 from paircard.verdict import acceptance, step_cost
 
@@ -42,8 +41,7 @@ class CellTrial(msgspec.Struct, frozen=True):
         seen, records = acceptance(data), data.records("candidate")
         step, good = step_cost(data, seen) if seen else None, succeeded(records)
         allowed = data.evidence.plan.criteria.max_error_rate
-        off = data.scheduled_off and METHODS[data.evidence.header.method].rules.tunes_by_load
-        if not (step or off) or not data.rounds or 1 - len(good) / len(records) > allowed:
+        if not (step or data.scheduled_off) or not data.rounds or 1 - len(good) / len(records) > allowed:
             return None
         gains = [share * (seen.drafting_share or 0) for share in seen.by_position or []] if seen else []
         both = [(paired.baseline, paired.candidate) for paired in data.rounds]
@@ -96,8 +94,7 @@ def _measured(evidence: Evidence, trial: Trial, baseline_launch: int) -> list[Ce
     plan = msgspec.structs.replace(evidence.plan, speculation=trial.speculation)
     header = msgspec.structs.replace(evidence.header, plan=plan)
     view = replace(evidence, header=header, journal=[*plays, *done])
-    cell_data = METHODS[evidence.header.method].rules.cell_data
-    return [CellTrial.of(cell_data(view, cell)) for cell in evidence.plan.cells]
+    return [CellTrial.of(CellData(view, cell)) for cell in evidence.plan.cells]
 
 
 def _predicted(length: int, known: dict[int, CellTrial]) -> CellTrial:

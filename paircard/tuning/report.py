@@ -5,10 +5,11 @@ from typing import Self
 
 import msgspec
 
-from paircard.evidence import CONFIRM, HEADER, SEARCH, Folder
+from paircard.evidence import CONFIRM, HEADER, Folder, upgraded_tuning
 from paircard.plan import Cell
 from paircard.report import (
     SIMULATED,
+    TO_DEPLOY,
     Block,
     Bullets,
     Code,
@@ -21,7 +22,7 @@ from paircard.report import (
     to_html,
     to_markdown,
 )
-from paircard.result import METHODS, Derived, Method
+from paircard.result import Derived
 from paircard.tuning.answer import TUNING, Tuning, describe
 from paircard.tuning.model import Outlook
 from paircard.verdict import Interval
@@ -33,8 +34,14 @@ def _answer(tuning: Tuning) -> str:
         text = (
             f"Deploy {describe(tuning.winner)}. It holds at {'' if '/s' in loads else 'concurrency '}{loads}"
         )
-        slower = [str(Cell.of(cell)) for cell in tuning.confirmation if (cell.latency_speedup[2] or 1) < 1]
-        return f"{text}, and is slower on {', '.join(slower)}." if slower else f"{text}."
+        if all(cell.verdict == "accept" for cell in tuning.confirmation if cell.decisive):
+            return f"{text}."
+        way = (
+            "with the schedule below, which turns drafts off above"
+            if tuning.command
+            else "on servers that stay there"
+        )
+        return f"{text}, and not at heavier loads. So deploy it only {way}."
     if tuning.outcome == "off":
         why = "the winner's gain was not there on fresh prompts" if tuning.winner else "no setting pays"
         return f"Leave speculation off: {why}."
@@ -98,18 +105,30 @@ def tuning_document(tuning: Tuning) -> Document:
             Table(["Cell", "Verdict", "Latency speed-up"], rows),
         ]
     blocks += [Heading("Answer"), Paragraph(_answer(tuning), strong=True)]
-    blocks += [Code(tuning.command)] if tuning.command else []
+    blocks += [Paragraph(TO_DEPLOY), Code(tuning.command)] if tuning.command else []
     return Document(f"{'SIMULATED tuning' if tuning.simulated else 'Tuning'} of {tuning.model}", blocks)
 
 
 @dataclass(frozen=True)
 class TuningResult(Derived):
-    method: Method
     tuning: Tuning
 
     @classmethod
     def of(cls, folder: Folder) -> Self:
-        return cls(METHODS[folder.within(SEARCH).header().method], Tuning.of(folder))
+        return cls(Tuning.of(folder))
+
+    @classmethod
+    def saved(cls, folder: Folder) -> Self:
+        method = folder.recorded.header().method
+        return cls(folder.json(TUNING, Tuning, lambda saved: upgraded_tuning(saved, method)))
+
+    @property
+    def method(self) -> int:
+        return self.tuning.method
+
+    @property
+    def evidence_sha256(self) -> str:
+        return self.tuning.evidence_sha256
 
     @staticmethod
     def inner_results(folder: Folder) -> list[Folder]:

@@ -10,7 +10,6 @@ from paircard.evidence import SEARCH, Phase, Played, write_json
 from paircard.measure import Harness, Launcher, serving
 from paircard.plan import Cell, Plan
 from paircard.preflight import Checked
-from paircard.result import METHODS
 from paircard.tuning.answer import TRIALS, describe
 from paircard.tuning.by_load import choice, next_for_a_load, proposed_schedule
 from paircard.tuning.model import Outlook, Trial, Trials, next_setting, outlooks
@@ -38,14 +37,13 @@ class Search:
         header = self._store.folder.header()
         assert header.plan is not None and header.placement is not None
         self._plan, self._placement = header.plan, header.placement
-        self._by_load = METHODS[header.method].rules.tunes_by_load
         self._save(trials)
         self._loads: list[tuple[Phase, int, Cell, Draw]] = []
         self.used = dict.fromkeys(prompts, 0)
         for number in range(ROUNDS + 1):
             for cell in self._plan.cells:
                 count = self._plan.requests_per_round(cell) if number else self._plan.warm_up_requests(cell)
-                if number and header.method >= 3:
+                if number:
                     self._pass_over(cell, count, rounds_done=number - 1)
                 draw = self._draw(cell, count, timed=number > 0)
                 self._loads.append(("timed" if number else "warmup", number, cell, draw))
@@ -96,7 +94,7 @@ class Search:
 
     def _next(self, found: list[Outlook]) -> Setting | None:
         """First the best setting overall, then the best length at each load, and last a schedule of those."""
-        if (setting := next_setting(found)) or not self._by_load or self._trials.schedule:
+        if (setting := next_setting(found)) or self._trials.schedule:
             return setting
         if setting := next_for_a_load(self._plan, found):
             return setting
@@ -109,7 +107,8 @@ class Search:
         launcher = Launcher(pair.plan, pair.checked, self._placement)
         self._starts = 1 if launcher.layout.start_together else 2
         store.begin_launch(launcher.hardware)
-        with serving(pair.plan, [arm], launcher, store, self._progress.say) as arms:
+        plan = replace(pair.plan, sampling=self._plan.sampling)
+        with serving(plan, [arm], launcher, store, self._progress.say) as arms:
             if arm == "baseline":
                 self._harness.require_fit(arms[arm])
             for phase, number, cell, draw in self._loads:

@@ -1,35 +1,36 @@
 """card.json: the verdict on a pair, as a pure function of its evidence."""
 
-import shlex
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
 import msgspec
 
-from paircard.evidence import Evidence, Finding, Rejudged, Verdict, finding_of, verdict_of
-from paircard.figures import Capacity, capacities
-from paircard.plan import Cell, Criteria, Plan
+from paircard.evidence import METHOD, Evidence, Finding, Rejudged, Verdict, finding_of, verdict_of
+from paircard.figures import Capacity, CellData, capacities
+from paircard.plan import Cell, Criteria
 from paircard.verdict.cell_result import CellResult, judge_cell
 from paircard.verdict.gates.answers import AnswerCheck, answer_checks
 from paircard.verdict.gates.resources import ArmResources, arm_resources
 from paircard.verdict.gates.setup import Difference, differences, lone_warnings
-from paircard.verdict.rules import Rules
+from paircard.verdict.rules import PAIR_GATES
 from paircard.verdict.statistics import Looks
+from paircard.verdict.switching import SwitchPoint, deploy_command, switch_point
 from paircard_loadgen import Sampling
-from paircard_servers import LAUNCHED, Hardware, Pin
+from paircard_servers import Hardware, Pin
 
 
 class Card(msgspec.Struct, frozen=True):
     verdict: Verdict
     simulated: bool
     complete: bool
-    # What to do, with the gain and its price; and the candidate's command, if paircard started it.
+    # What to do, with the gain and its price; and what to add to one's own serving command.
     advice: str
     deploy_command: str | None
     headline: str
     reasons: list[Finding]
     method: int
+    # An older one if this card came from `rejudge`.
+    measured_by_method: int
     created: str
     hardware: Hardware
     engine_version: str | None
@@ -58,6 +59,10 @@ class Card(msgspec.Struct, frozen=True):
     warnings: dict[str, list[str]]
     # With [goodput]: the highest load that each arm keeps within its limits.
     capacity: list[Capacity]
+    # Where the light loads win and heavier ones do not. `deploy_command` then drafts only up to there.
+    pays_up_to: SwitchPoint | None = None
+    # As in run.json.
+    sampling_from: dict[str, str] = {}
 
 
 @dataclass(frozen=True)
@@ -69,16 +74,14 @@ class Standing:
     cells: list[CellResult]
 
     @classmethod
-    def of(cls, evidence: Evidence, rules: Rules) -> Self:
+    def of(cls, evidence: Evidence) -> Self:
         plan, shared = evidence.plan, list(evidence.header.checks)
         looks = Looks.of(evidence)
         if verdict_of(shared) == "reject":
             return cls(looks, shared, [])
-        shared += [finding for gate in rules.pair_gates for finding in gate(evidence)]
+        shared += [finding for gate in PAIR_GATES for finding in gate(evidence)]
         return cls(
-            looks,
-            shared,
-            [judge_cell(rules.cell_data(evidence, cell), looks, shared, rules) for cell in plan.cells],
+            looks, shared, [judge_cell(CellData(evidence, cell), looks, shared) for cell in plan.cells]
         )
 
     @property
@@ -86,9 +89,9 @@ class Standing:
         return [Cell.of(cell) for cell in self.cells if cell.wants_more(self.looks, self.shared)]
 
 
-def make_card(evidence: Evidence, evidence_sha256: str, rules: Rules) -> Card:
+def make_card(evidence: Evidence, evidence_sha256: str) -> Card:
     """Its sentences are left empty: they are made from its facts afterwards."""
-    header, plan, standing = evidence.header, evidence.plan, Standing.of(evidence, rules)
+    header, plan, standing = evidence.header, evidence.plan, Standing.of(evidence)
     cells, unfinished = standing.cells, _unfinished(evidence, standing)
     if unfinished and unfinished.blocks:
         cells = [msgspec.structs.replace(cell, verdict="inconclusive") for cell in cells]
@@ -97,16 +100,19 @@ def make_card(evidence: Evidence, evidence_sha256: str, rules: Rules) -> Card:
     else:
         verdict, reasons = _decide(standing)
         reasons += [unfinished] if unfinished else []
+    point = switch_point(cells)
     versions = [arm.ready.engine_version for arm in evidence.launches_of("candidate")]
     return Card(
         verdict=verdict,
         simulated=evidence.simulated,
         complete=unfinished is None,
         advice="",
-        deploy_command=None if plan.attached or not plan.speculates else deploy_command(plan, header.pins),
+        deploy_command=deploy_command(evidence, verdict == "accept", point),
+        pays_up_to=point,
         headline="",
         reasons=reasons,
-        method=header.method,
+        method=METHOD,
+        measured_by_method=header.method,
         created=header.created,
         hardware=evidence.hardware,
         engine_version=versions[0] if versions else header.installed_version,
@@ -116,6 +122,7 @@ def make_card(evidence: Evidence, evidence_sha256: str, rules: Rules) -> Card:
         draft=header.pins.get("draft"),
         speculation=plan.speculation,
         sampling=plan.sampling,
+        sampling_from=header.sampling_from,
         criteria=plan.criteria,
         criteria_declared_first=not evidence.entries(Rejudged),
         rejudged_with=[setting for entry in evidence.entries(Rejudged) for setting in entry.settings],
@@ -130,16 +137,6 @@ def make_card(evidence: Evidence, evidence_sha256: str, rules: Rules) -> Card:
         differences=differences(evidence),
         warnings=lone_warnings(evidence),
         capacity=capacities(evidence),
-    )
-
-
-def deploy_command(plan: Plan, pins: Mapping[str, Pin]) -> str:
-    target, speculation = pins.get("target", Pin(plan.target.model)), dict(plan.speculation)
-    if (draft := pins.get("draft")) and draft.revision:
-        speculation["revision"] = draft.revision
-    words = LAUNCHED.deploy_command(target.model, target.revision, plan.engine.args, speculation)
-    return " ".join(
-        [*(f"{name}={shlex.quote(value)}" for name, value in plan.engine.env.items()), shlex.join(words)]
     )
 
 
@@ -158,8 +155,8 @@ def _unfinished(evidence: Evidence, standing: Standing) -> Finding | None:
         return None
     stopped, minimum = evidence.stopped, standing.looks.minimum
     rounds = min(cell.rounds for cell in standing.cells)
-    if stopped and stopped.outcome == "finished" and evidence.entries(Rejudged):
-        return None  # The run did all that its own criteria asked for.
+    if stopped and stopped.outcome == "finished":
+        return None  # The run did all that the criteria and the method of its time asked for.
     if stopped and stopped.outcome == "budget":
         return finding_of(
             "note" if rounds >= minimum else "inconclusive", "time_budget", rounds=rounds, minimum=minimum

@@ -21,7 +21,8 @@ from paircard.verdict.gates.stalls import missable_stall_share
 from paircard.verdict.gates.steadiness import overload_finding
 from paircard.verdict.kinds import ByKind, KindResult
 from paircard.verdict.reasons import is_curable
-from paircard.verdict.rules import Rules
+from paircard.verdict.rules import CELL_GATES
+from paircard.verdict.speed import Judge
 from paircard.verdict.statistics import Interval, Looks
 
 # Bounds this many times apart cannot show that a figure lies near its limit.
@@ -65,6 +66,8 @@ class CellResult(msgspec.Struct, frozen=True):
     mixed: bool = False
     # Its place in a list of prompt lengths, as the plan has it.
     prompt_tokens: int | None = None
+    # Whether its requests sampled. The candidate's latency is then scaled to the baseline's lengths.
+    sampled: bool = False
 
     def wants_more(self, looks: Looks, shared: Sequence[Finding]) -> bool:
         found = {finding.code: finding.facts for finding in self.findings}
@@ -72,8 +75,6 @@ class CellResult(msgspec.Struct, frozen=True):
             return False  # Every round has said the same, and an overloaded one takes long.
         if not looks.may_stop(self.rounds):
             return True
-        if "speculation_off" in found:
-            return False  # There is no gain to wait for.
         if self.verdict == "accept":
             return self.rounds < looks.maximum and "few_requests" in found
         blocking = [finding for finding in (*shared, *self.findings) if finding.blocks]
@@ -83,13 +84,13 @@ class CellResult(msgspec.Struct, frozen=True):
         return self.rounds < looks.maximum and self.verdict == "inconclusive" and curable
 
 
-def judge_cell(data: CellData, looks: Looks, shared: Sequence[Finding], rules: Rules) -> CellResult:
+def judge_cell(data: CellData, looks: Looks, shared: Sequence[Finding]) -> CellResult:
     """`shared` are the findings that hold for every cell."""
     evidence, rounds, played = data.evidence, data.rounds, len(data.plays("candidate"))
-    judge = rules.judge.of(evidence.plan, looks, [one.place.round for one in data.plays("candidate")])
+    judge = Judge.of(data, looks, [one.place.round for one in data.plays("candidate")])
     if overload := overload_finding(data):
         rounds = []
-    gates = [finding for gate in rules.cell_gates for finding in gate(data, judge)] if played else []
+    gates = [finding for gate in CELL_GATES for finding in gate(data, judge)] if played else []
     kinds, workload = ByKind(data), evidence.plan.workload_named(data.cell.workload)
     speed = [overload] if overload else [*judge.findings(rounds), *kinds.floor_findings(judge)]
     verdict = verdict_of([*shared, *gates])
@@ -138,6 +139,7 @@ def judge_cell(data: CellData, looks: Looks, shared: Sequence[Finding], rules: R
         findings=findings,
         mixed=bool(workload.weight or workload.file) and len(kinds.replies) > 1,
         prompt_tokens=workload.length if isinstance(workload.prompt_tokens, list) else None,
+        sampled=data.lengths_vary,
     )
 
 
@@ -145,8 +147,7 @@ def _located(finding: Finding, data: CellData, more: int | None) -> Finding:
     if finding.code == "undecided" and "case" not in finding.facts:
         seen = finding.facts["criterion"]
         shown = seen["criterion"] if seen["case"] == "corrected" else seen
-        noisy = data.evidence.header.method >= 3 and _is_wide(shown["figure"])
-        case = "more" if more else "noisy" if noisy else "near"
+        case = "more" if more else "noisy" if _is_wide(shown["figure"]) else "near"
         finding = finding_of("inconclusive", "undecided", **finding.facts, case=case, more=more)
     return msgspec.structs.replace(finding, **data.cell._asdict())
 

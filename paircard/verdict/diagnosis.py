@@ -124,7 +124,7 @@ def mode_split(data: CellData, judge: Judge) -> ModeSplit | None:
 
 
 def cause_of_loss(evidence: Evidence, seen: Acceptance, step: StepCost) -> str:
-    """A code, which the entry `cause` of report/sentences.toml puts in words."""
+    """A code, which the entry `cause` of report/sentences/card.toml puts in words."""
     if step.cost < seen.tokens_per_step and step.break_even_acceptance is None:
         return "first_token"
     if seen.rate < _HIGH_ACCEPTANCE:

@@ -3,10 +3,10 @@
 from dataclasses import replace
 
 from paircard.evidence import Evidence, Played, RoundDone
-from paircard.figures import Paired
+from paircard.figures import CellData, Paired
 from paircard.plan import Cell
 from paircard.verdict.card import Standing
-from paircard.verdict.rules import Rules
+from paircard.verdict.speed import Judge
 
 
 class Lookout:
@@ -15,13 +15,13 @@ class Lookout:
     So they run when a cell may have been decided, and otherwise only as often as its rounds double.
     """
 
-    def __init__(self, evidence: Evidence, rules: Rules) -> None:
-        self._rules, self._paired = rules, dict[tuple[Cell, int], list[Paired]]()
+    def __init__(self, evidence: Evidence) -> None:
+        self._paired = dict[tuple[Cell, int], list[Paired]]()
         self._judge_whole(evidence)
 
     def _judge_whole(self, evidence: Evidence) -> None:
         # As it was when the gates last ran.
-        self.standing = Standing.of(evidence, self._rules)
+        self.standing = Standing.of(evidence)
         self._judged_at = {Cell.of(cell): cell.rounds for cell in self.standing.cells}
         # The rounds that count in every cell, and the cells that need more.
         self.rounds, self.open_cells = dict(self._judged_at), self.standing.open_cells
@@ -39,7 +39,7 @@ class Lookout:
         for number, own in plays.items():
             if (cell, number) not in self._paired:
                 alone = replace(evidence, journal=[*own, RoundDone(number)])
-                self._paired[cell, number] = self._rules.cell_data(alone, cell).rounds
+                self._paired[cell, number] = CellData(alone, cell).rounds
         looks, count, before = self.standing.looks, len(plays), self._judged_at[cell]
         if count <= 1 or any(played.timing.overloaded for played in plays[max(plays)]):
             return True
@@ -48,5 +48,5 @@ class Lookout:
         if count >= min(looks.maximum, 2 * before) or before < looks.minimum:
             return True
         rounds = [paired for number in plays for paired in self._paired[cell, number]]
-        judge = self._rules.judge.of(evidence.plan, looks, list(plays))
+        judge = Judge.of(CellData(evidence, cell), looks, list(plays))
         return judge.verdict(rounds) != "inconclusive" or judge.is_too_near(rounds, looks)

@@ -1,4 +1,4 @@
-"""The table of reason codes. docs/card.md explains each, and report/sentences.toml words it."""
+"""The table of reason codes. docs/card.md explains each, and report/sentences/ words it."""
 
 from paircard.evidence import Finding
 
@@ -17,10 +17,10 @@ _CODES = {
         candidate_preemptions replies parts_differ answers_drift sampling sampling_differs silent_replies
         acceptance_zero acceptance_decays acceptance_untrusted round_replayed steady not_steady
         overloaded_rounds few_requests remembered misses_counted speculation_off still_reasoning reply_flaws
-        fields_omitted cache_hits_lost too_near""",
+        fields_omitted cache_hits_lost too_near endings_differ not_recorded""",
     # Gates that more rounds can clear up.
     "curable": """length_undecided length_advantage compilation tail_undecided replies_unusable stalls
-        mean_worse""",
+        mean_worse markers_shown""",
     # Gates that tell of someone else's load, which spoils a comparison with another result too.
     "disturbance": "gpu_shared other_traffic",
     "speed": "latency ttft throughput p99_latency p99_ttft overloaded part_speedup undecided",

@@ -8,8 +8,11 @@ from math import log
 from statistics import fmean
 from typing import NamedTuple, Self
 
+import msgspec
+
 from paircard.evidence import Finding, Verdict, finding_of, verdict_of
 from paircard.figures import (
+    CellData,
     Paired,
     Ratio,
     RoundFigures,
@@ -19,11 +22,13 @@ from paircard.figures import (
     throughput_ratio,
     ttft_ratio,
 )
-from paircard.plan import Criteria, Plan
+from paircard.plan import Criteria
 from paircard.verdict.statistics import Estimate, Interval, Looks
 
 # Figures this close are the same for a verdict.
 _SAME = 0.01
+# Equal servers cannot be shown to lie much closer than this, given the allowance for launches.
+_NO_WORSE = 0.9
 
 
 class _Criterion(NamedTuple):
@@ -34,19 +39,33 @@ class _Criterion(NamedTuple):
     headroom: Ratio
 
 
-def _criteria(c: Criteria) -> Iterator[_Criterion]:
+def _criteria(c: Criteria, goodput_ttft_ms: float | None) -> Iterator[_Criterion]:
     def ttft_headroom(baseline: RoundFigures, candidate: RoundFigures) -> float:
-        return (
-            max(baseline.ttft_ms * c.max_ttft_ratio, baseline.ttft_ms + c.ttft_slack_ms) / candidate.ttft_ms
-        )
+        by_ratio = baseline.ttft_ms * (c.max_ttft_ratio or 0)
+        by_slack = (goodput_ttft_ms or 0) if c.ttft_slack_ms is None else baseline.ttft_ms + c.ttft_slack_ms
+        return max(by_ratio, by_slack) / candidate.ttft_ms
 
     yield _floor("latency", latency_speedup, c.min_latency_speedup)
-    yield _Criterion("ttft", ttft_ratio, c.max_ttft_ratio, ttft_headroom)
+    if c.max_ttft_ratio:
+        yield _Criterion("ttft", ttft_ratio, c.max_ttft_ratio, ttft_headroom)
     yield _floor("throughput", throughput_ratio, c.min_throughput_ratio)
     if c.max_p99_latency_ms:
         yield _ceiling("p99_latency", lambda _, candidate: candidate.p99_latency_ms, c.max_p99_latency_ms)
     if c.max_p99_ttft_ms:
         yield _ceiling("p99_ttft", lambda _, candidate: candidate.p99_ttft_ms, c.max_p99_ttft_ms)
+
+
+def _no_worse(criteria: Criteria) -> Criteria:
+    """For a load at which a schedule turns drafts off. A throughput limit above the default still holds."""
+    throughput = criteria.min_throughput_ratio
+    return msgspec.structs.replace(
+        criteria,
+        min_latency_speedup=min(criteria.min_latency_speedup, _NO_WORSE),
+        min_throughput_ratio=throughput
+        if throughput > Criteria().min_throughput_ratio
+        else min(throughput, _NO_WORSE),
+        min_part_speedup=criteria.min_part_speedup and min(criteria.min_part_speedup, _NO_WORSE),
+    )
 
 
 def _floor(code: str, figure: Ratio, limit: float) -> _Criterion:
@@ -70,19 +89,29 @@ class Judge:
     by_launch: bool = False
     # The number of the round that completed the latest look. Later ones can withhold a verdict, not give one.
     until_round: float = math.inf
+    goodput_ttft_ms: float | None = None
 
     @classmethod
-    def of(cls, plan: Plan, looks: Looks, numbers: Sequence[int]) -> Self:
+    def of(cls, data: CellData, looks: Looks, numbers: Sequence[int]) -> Self:
         """`numbers` are those of the cell's rounds."""
-        look, cells = looks.last(len(numbers)), sum(map(plan.is_decisive, plan.cells))
-        until = numbers[look - 1] if look else 0
+        plan, look = data.evidence.plan, looks.last(len(numbers))
         return cls(
-            plan.criteria, looks.alpha(len(numbers)), cells, plan.attached, bool(looks.per_launch), until
+            criteria=_no_worse(plan.criteria) if data.need_not_gain else plan.criteria,
+            alpha=looks.alpha(len(numbers)),
+            decisive_cells=sum(map(plan.is_decisive, plan.cells)),
+            attached=plan.attached,
+            by_launch=bool(looks.per_launch),
+            until_round=numbers[look - 1] if look else 0,
+            goodput_ttft_ms=plan.goodput.ttft_ms if plan.goodput else None,
         )
 
     @property
+    def _criteria(self) -> list[_Criterion]:
+        return list(_criteria(self.criteria, self.goodput_ttft_ms))
+
+    @property
     def family(self) -> int:
-        return self.decisive_cells * len(list(_criteria(self.criteria)))
+        return self.decisive_cells * len(self._criteria)
 
     def estimate(self, rounds: Sequence[Paired], ratio: Ratio) -> Estimate:
         """Of the ratio of the pooled figures. Its spread is the jackknife's, with the round as the unit."""
@@ -119,7 +148,7 @@ class Judge:
     def findings(self, rounds: Sequence[Paired]) -> list[Finding]:
         if len(rounds) < 2:
             return [finding_of("inconclusive", "undecided", case="few")]
-        found = [self._judge(rounds, criterion) for criterion in _criteria(self.criteria)]
+        found = [self._judge(rounds, criterion) for criterion in self._criteria]
         looked_at = [paired for paired in rounds if paired.round <= self.until_round]
         if len(looked_at) == len(rounds):
             return found
@@ -140,13 +169,13 @@ class Judge:
             return False
         return len(without) < 2 or any(
             abs(self.estimate(rounds, c.headroom).mean - self.estimate(without, c.headroom).mean) > _SAME
-            for c in _criteria(self.criteria)
+            for c in self._criteria
             if self._judge(rounds, c).status != self._judge(without, c).status
         )
 
     def more_rounds(self, rounds: Sequence[Paired]) -> int | None:
         """About how many would settle an undecided cell: by one criterion failing, or by all passing."""
-        estimates = [self.estimate(rounds, criterion.headroom) for criterion in _criteria(self.criteria)]
+        estimates = [self.estimate(rounds, criterion.headroom) for criterion in self._criteria]
         needs = {e: e.rounds_to_decide(self.family) for e in estimates if e.mean <= e.margin(self.alpha)}
         if failing := [need for estimate, need in needs.items() if estimate.mean <= 0]:
             return min(filter(None, failing), default=None)
@@ -158,7 +187,7 @@ class Judge:
         if not (simple and 2 < len(rounds) < looks.maximum and looks.may_stop(len(rounds))):
             return False
         alpha, may_pass = looks.alpha(looks.maximum), True
-        for now in (self.estimate(rounds, criterion.headroom) for criterion in _criteria(self.criteria)):
+        for now in (self.estimate(rounds, criterion.headroom) for criterion in self._criteria):
             last, reach = replace(now, units=looks.maximum, df=looks.maximum - 1), now.reach(looks.maximum)
             if reach - now.mean > last.margin(alpha, self.family):
                 return False
@@ -172,7 +201,10 @@ class Judge:
             "figure": self.interval(rounds, criterion.figure),
             "limit": criterion.limit,
         }
-        seen |= {"slack_ms": self.criteria.ttft_slack_ms} if criterion.code == "ttft" else {}
+        if criterion.code == "ttft" and self.criteria.ttft_slack_ms is not None:
+            seen["slack_ms"] = self.criteria.ttft_slack_ms
+        elif criterion.code == "ttft":
+            seen |= {"case": "ttft_within", "within_ms": self.goodput_ttft_ms or 0}
         if headroom.mean > headroom.margin(self.alpha):
             return finding_of("pass", criterion.code, criterion=seen)
         if -headroom.mean > headroom.margin(self.alpha, self.family):

@@ -8,7 +8,7 @@ from typing import Self
 
 import msgspec
 
-from paircard.evidence import METHOD, Evidence, MoreRounds
+from paircard.evidence import Evidence, MoreRounds
 from paircard.plan import Plan
 
 ALPHA = 0.05
@@ -36,11 +36,10 @@ class Looks:
     per_launch: int | None
     # The maxima that a resumed run has gone beyond.
     earlier: tuple[int, ...] = ()
-    method: int = METHOD
 
     @classmethod
     def of(cls, evidence: Evidence) -> Self:
-        looks = cls.planned(evidence.plan, evidence.header.placement, evidence.header.method)
+        looks = cls.planned(evidence.plan, evidence.header.placement)
         for more in evidence.entries(MoreRounds):
             size = looks.per_launch or 1
             maximum = max(looks.maximum + size, more.max_rounds // size * size)
@@ -48,18 +47,17 @@ class Looks:
         return looks
 
     @classmethod
-    def planned(cls, plan: Plan, placement: str | None, method: int = METHOD) -> Self:
+    def planned(cls, plan: Plan, placement: str | None) -> Self:
         load = plan.load
         maximum = load.max_rounds or load.rounds
         if load.launches == 1 and placement != "alternate":
-            return cls(load.rounds, maximum, None, method=method)
+            return cls(load.rounds, maximum, None)
         # Arms that never run side by side need two launches, so that each goes first once.
-        fewest = min(2, load.rounds) if method >= 3 else load.rounds
-        launches = load.launches if load.launches > 1 else fewest
+        launches = load.launches if load.launches > 1 else min(2, load.rounds)
         size = math.ceil(load.rounds / launches)
-        if load.launches == 1 and method >= 3:
+        if load.launches == 1:
             size = max(size, min(_ROUNDS_FOR_A_START, maximum // launches))
-        return cls(size * launches, size * max(launches, maximum // size), size, method=method)
+        return cls(size * launches, size * max(launches, maximum // size), size)
 
     @property
     def _step(self) -> int:
@@ -72,7 +70,7 @@ class Looks:
         for extension, last in enumerate((*self.earlier, self.maximum)):
             early, budget = range(first, last, self._step), ALPHA / 2**extension
             # The first looks have the fewest rounds to go on and the most time to save, so they get more.
-            weights = {look: 1 / nth if self.method >= 3 else 1 for nth, look in enumerate(early, 1)}
+            weights = {look: 1 / nth for nth, look in enumerate(early, 1)}
             whole = sum(weights.values())
             alphas |= {look: budget * _EARLY_SHARE * weight / whole for look, weight in weights.items()}
             alphas[last], first = budget * (1 - _EARLY_SHARE if early else 1), last + self._step

@@ -87,7 +87,7 @@ def test_a_wrong_key_is_named_by_its_line(tmp_path, command, tail, encoding):
 def test_defaults(tmp_path):
     plan, _ = read_plan(write(tmp_path / "plan.toml", PAIR))
     assert plan.cells == [Cell(name, level) for name in ("short", "long") for level in (1, 8, 64)]
-    assert [(w.max_tokens, w.requests) for w in plan.workload] == [(48, [4, 16, 128]), (256, [4, 16, 128])]
+    assert [(w.answer_tokens, w.requests) for w in plan.workload] == [(48, [4, 16, 128]), (256, [4, 16, 128])]
     assert (plan.load.rounds, plan.load.max_rounds) == (3, 20)
 
 

@@ -1,11 +1,18 @@
 """A card's opening, which is to be pasted to someone who has not seen the plan."""
 
+import dataclasses
+import json
+import shlex
+
+import pytest
 from msgspec.structs import replace
-from studies import ATTACHED, Study
+from studies import ATTACHED, SPECULATION, Study
 from test_report import result_of
 
 from paircard.plan import Criteria, LoadTable, Workload
 from paircard.report import to_markdown
+
+SCHEDULE = "num_speculative_tokens_per_batch_size"
 
 
 def later_first_token(study, ms):
@@ -18,23 +25,89 @@ def test_a_win_gives_its_loads_its_gain_its_price_and_the_command():
     study.candidate.kv_tokens = 840
     card = study.card()
     assert card.advice == (
-        "Turn it on at 1, 8 and 64 concurrent requests. On short at 64, answers take 500 ms instead of "
-        "1,000 ms (2.00x faster), and the first token comes 12 ms later. KV capacity falls 16%."
+        "Turn it on: it pays at 1, 8 and 64 concurrent requests. On short at 64, answers take 500 ms instead "
+        "of 1,000 ms (2.00x faster), and the first token comes 12 ms later. KV capacity falls 16%. "
+        "Requests are greedy, as set by the plan."
     )
-    assert card.deploy_command.startswith(f"vllm serve org/target --revision {'a' * 40} ")
-    assert '--speculative-config \'{"method": "draft_model", "model": "org/draft"' in card.deploy_command
+    flag, speculation = shlex.split(card.deploy_command)  # The user's keys, TLS and names are not touched.
+    assert flag == "--speculative-config"
+    assert json.loads(speculation) == SPECULATION | {"revision": "b" * 40}
 
 
-def test_a_loss_at_one_load_is_named_beside_the_win_at_another():
+def test_the_largest_delay_of_the_first_token_is_stated():
+    study = Study(load=LoadTable([1, 8], 6, 6))
+    study.candidate.on_record = lambda r, place: setattr(r, "ttft_ms", 108 if place.concurrency == 1 else 25)
+    assert "The first token is delayed most on short at 1, by 88 ms." in study.card().advice
+
+
+def losing_where(loses, **plan):
+    study = Study(**{"load": LoadTable([1, 8, 64], 6, 6)} | plan)
+    study.candidate.latency = lambda place: 2000.0 if loses(place) else 500.0
+    return study
+
+
+def test_a_gain_up_to_a_load_comes_with_the_schedule_that_does_it():
+    result = result_of(losing_where(lambda place: place.concurrency == 64).evidence())
+    card = result.card
+    assert result.document().title == "Pair card: reject as planned; it pays up to 8 concurrent requests"
+    assert card.advice.startswith("Do not turn it on as planned: it does not pay at 64 concurrent requests.")
+    assert "It pays up to 8 concurrent requests. On short at 8, answers take 500 ms" in card.advice
+    assert json.loads(shlex.split(card.deploy_command)[1])[SCHEDULE] == [[1, 8, 3], [9, 9, 0]]
+
+
+@pytest.mark.parametrize(("undrafted_ms", "verdict"), [(1010.0, "accept"), (1400.0, "reject")])
+def test_that_schedule_is_accepted_if_it_does_no_harm_where_it_has_no_drafts(undrafted_ms, verdict):
+    schedule = {SCHEDULE: [[1, 8, 3], [9, 9, 0]]}
+    study = Study(load=LoadTable([1, 8, 64], 6, 6), speculation=SPECULATION | schedule)
+    study.candidate.config[f"speculative.{SCHEDULE}"] = schedule[SCHEDULE]
+    study.candidate.latency = lambda place: undrafted_ms if place.concurrency == 64 else 500.0
+    assert study.card().verdict == verdict
+
+
+def test_an_engine_without_schedules_gets_no_command():
+    evidence = losing_where(lambda place: place.concurrency == 64).evidence()
+    card = result_of(
+        dataclasses.replace(evidence, header=replace(evidence.header, takes_schedule=False))
+    ).card
+    assert card.deploy_command is None
+    assert "only on servers that stay at or below that load" in card.advice
+
+
+def test_a_rate_becomes_the_batch_that_it_brings():
+    card = losing_where(lambda place: place.rate == 40, load=LoadTable([], 6, 6, rate=[10, 40])).card()
+    assert "It pays up to 10 requests a second." in card.advice
+    assert json.loads(shlex.split(card.deploy_command)[1])[SCHEDULE] == [[1, 5, 3], [6, 6, 0]]
+
+
+def test_workloads_that_disagree_are_named_and_get_no_command():
+    workloads = [Workload("short", 48), Workload("long", 48)]
+    card = losing_where(lambda place: place.workload == "long", workload=workloads).card()
+    assert card.advice.startswith(
+        "Leave it off on a server that carries all this traffic: it does not pay for 'long'"
+    )
+    assert "A server that carries only 'short' can turn it on." in card.advice
+    assert (card.deploy_command, card.pays_up_to) == (None, None)
+
+
+def test_a_gain_only_above_a_loss_is_no_advice_to_switch():
+    card = losing_where(lambda place: place.concurrency == 1).card()
+    assert card.advice.startswith("Leave it off: it does not pay at 1 concurrent request.")
+    assert card.deploy_command is None
+
+
+def test_a_fault_under_load_rules_out_the_lighter_loads_too():
     study = Study(load=LoadTable([1, 64], 6, 6))
-    study.candidate.latency = lambda place: 2000.0 if place.concurrency == 64 else 500.0
-    advice = study.card().advice
-    assert advice.startswith("Turn it on only at 1 concurrent request.")
-    assert "Leave it off at 64 concurrent requests. On short at 64, answers take 2,000 ms" in advice
-    study.plan = replace(study.plan, workload=[Workload("short", 48, decisive=[1])])
-    assert study.card().advice.endswith(
-        "It is slower at 64 concurrent requests, which the plan does not count."
+    study.candidate.on_record = lambda r, place: place.concurrency == 64 and setattr(r, "output_tokens", 99)
+    card = study.card()
+    assert (card.verdict, card.pays_up_to) == ("reject", None)
+    assert "It pays" not in card.advice
+
+
+def test_a_loss_that_the_plan_does_not_count_is_still_said():
+    study = losing_where(
+        lambda place: place.concurrency == 64, workload=[Workload("short", 48, decisive=[1])]
     )
+    assert "It is slower at 64 concurrent requests, which the plan does not count." in study.card().advice
 
 
 def test_a_clear_gain_is_stated_while_something_else_is_undecided():
@@ -48,16 +121,16 @@ def test_a_clear_gain_is_stated_while_something_else_is_undecided():
 
 
 def test_a_gain_that_misses_a_limit_is_stated_with_its_price():
-    card = later_first_token(Study(), 80).card()
+    card = later_first_token(Study(), 300).card()
     assert card.advice.startswith(
-        "Leave it off at 1 concurrent request. On short at 1, answers take 500 ms instead of 1,000 ms "
-        "(2.00x faster), and the first token comes 80 ms later. But it misses a limit. TTFT ratio is"
+        "Leave it off: it does not pay at 1 concurrent request. On short at 1, answers take 500 ms instead "
+        "of 1,000 ms (2.00x faster), and the first token comes 300 ms later. But it misses a limit."
     )
     assert "rejudge" in card.reasons[0].remedy
 
 
 def test_a_rejected_cell_asks_for_no_more_evidence_on_its_other_criteria():
-    study = later_first_token(Study(), 80)
+    study = later_first_token(Study(), 300)
     study.candidate.latency = lambda place: (0.9, 1.1)[place.round % 2] * 1000 / 1.05
     (cell,) = study.card().cells
     assert cell.verdict == "reject"

@@ -105,10 +105,10 @@ def test_a_real_card(real):
 
 def test_boxes_agree_with_the_summary(real):
     drawn = [cell for cell in real.summary.cells if cell.succeeded >= 20]
-    assert 2 * len(drawn) == len(real.boxes) > 0
+    assert 2 * len(drawn) == len(real.chart_data().boxes) > 0
     for cell in drawn:
         for measure, spread in (("TTFT", cell.ttft_ms), ("Latency", cell.latency_ms)):
-            box = real.boxes[cell.arm, Cell.of(cell), measure]
+            box = real.chart_data().boxes[cell.arm, Cell.of(cell), measure]
             assert box.p50 == pytest.approx(spread.p50)
             assert box.p99 == (pytest.approx(spread.p99) if cell.succeeded >= 100 else None)
 
@@ -179,7 +179,7 @@ def test_an_unfinished_run_shows_no_verdict_and_only_whole_rounds(rounds):
     result = result_of(evidence)
     assert tiles(result) == [("inconclusive", ["interrupted"])]
     assert all("interrupted" in chart.note for chart in charts(result))
-    assert [box.most for box in result.boxes.values() if box.most > 1000] == []
+    assert [box.most for box in result.chart_data().boxes.values() if box.most > 1000] == []
 
 
 def test_nothing_is_drawn_of_a_refused_or_failed_pair():
@@ -202,13 +202,13 @@ def test_a_bench_answers_first_and_counts_a_rate_from_its_due_time(bench):
     drawn = charts(result)
     assert len(drawn) == 5 and all("SIMULATED" in texts(chart) for chart in drawn)
     for cell in result.summary.cells:
-        box = result.boxes[cell.arm, Cell.of(cell), "Latency"]
+        box = result.chart_data().boxes[cell.arm, Cell.of(cell), "Latency"]
         assert box.p50 == pytest.approx(cell.arrivals.latency_from_due_ms.p50)
 
 
 def with_cells(result, *changes):
     cells = [replace(cell, **change) for cell, change in zip(result.summary.cells, changes, strict=True)]
-    return Analysis(result.method, replace(result.summary, cells=cells), None, result.boxes)
+    return Analysis(replace(result.summary, cells=cells), None, result.chart_data)
 
 
 def test_a_bench_never_answers_with_a_client_bound_load():
@@ -269,7 +269,7 @@ def test_a_p99_has_one_rule(real):
     tables = [block for block in real.document().blocks if isinstance(block, Table)]
     (figures,) = [table for table in tables if "TTFT p50 / p99" in table.columns]
     for row, cell in zip(figures.rows, real.summary.cells, strict=True):
-        box = real.boxes.get((cell.arm, Cell.of(cell), "TTFT"))
+        box = real.chart_data().boxes.get((cell.arm, Cell.of(cell), "TTFT"))
         assert row[4].endswith("/ -") == (box is None or box.p99 is None)
     assert {row[4].endswith("/ -") for row in figures.rows} == {True, False}
 

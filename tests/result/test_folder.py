@@ -23,7 +23,8 @@ def folder(unpacked, tmp_path):
 
 @pytest.fixture(scope="session")
 def unpacked(tmp_path_factory):
-    copy = shutil.copytree(DATA / "format-1" / "pair", tmp_path_factory.mktemp("unpacked") / "pair")
+    """Of today's method."""
+    cli("rejudge", DATA / "format-1" / "pair", "--out", copy := tmp_path_factory.mktemp("unpacked") / "pair")
     for path in copy.rglob("*.gz"):
         path.with_suffix("").write_bytes(gzip.decompress(path.read_bytes()))
         path.unlink()
@@ -53,7 +54,6 @@ def test_saved_results_verify_and_render(path, tmp_path):
     [
         ("card.json", '"verdict": "', '"verdict": "not '),
         ("card.json", '"value": ', '"value": 1'),
-        ("card.json", '"headline": "', '"headline": "Deploy it. '),
         ("card.json", '"simulated": true', '"simulated": false'),
         ("card.json", '"min_latency_speedup": 1.05', '"min_latency_speedup": 0.5'),
         ("card.json", '"criteria":', '"gone":'),
@@ -74,12 +74,10 @@ def test_a_change_is_caught(folder, name, old, new, rehashed):
     if rehashed:
         rehash(folder)
     assert cli("verify", folder).exit_code == 1
-    before = snapshot(folder)
-    assert (cli("report", folder).exit_code, cli("pack", folder).exit_code, snapshot(folder)) == (
-        2,
-        2,
-        before,
-    )
+    if not rehashed or not name.startswith(("card", "summary")):  # Only `verify` computes those two again.
+        before = snapshot(folder)
+        assert (cli("report", folder).exit_code, cli("pack", folder).exit_code) == (2, 2)
+        assert snapshot(folder) == before
 
 
 def test_missing_added_and_linked_files(folder, tmp_path):

@@ -1,6 +1,6 @@
-"""What a later release may change without making a saved result look forged."""
+"""A saved result opens whole in every later release, whatever that release adds or corrects."""
 
-import hashlib
+import ast
 import json
 import shutil
 import subprocess
@@ -8,61 +8,56 @@ import sys
 from pathlib import Path
 
 import pytest
-from helpers import DATA, PAIR, ROOT, SMALL_LOAD, cli, read, write
+from helpers import DATA, PAIR, ROOT, SMALL_LOAD, cli, read, snapshot, write
 
 import paircard
-from paircard.evidence import Folder, write_json
-from paircard.evidence.header import METHOD
-from paircard.result import METHODS, Analysis
-from paircard.result.differences import as_json
-from paircard.result.integrity import Manifest
+from paircard.evidence import METHOD, Folder, write_json
+from paircard.result.sealing import Manifest
 
+OLD = DATA / "format-1"
+SEALED = sorted(path.parent for path in OLD.glob("*/manifest.json"))
 PACKAGES = (
     "paircard",
     "loadgen/paircard_loadgen",
     "servers/paircard_servers",
     "workloads/paircard_workloads",
 )
-CHANGES = [
-    ("paircard/report/sentences.toml", "The client kept up.", "All was well with the client."),
-    ("paircard/report/sentences.toml", "The speculation keys fit", "The keys suit"),
-    (
-        "paircard_loadgen/request.py",
-        "    ignore_eos: bool = False\n",
-        "    ignore_eos: bool = False\n    top_k: int = 0\n",
-    ),
-    (
-        "paircard/plan/tables.py",
-        "\n\n\nclass DiagnosisTable",
-        "\n    max_cost: float = 9.0\n\n\nclass DiagnosisTable",
-    ),
-]
 VERIFY = (
     "import sys, paircard.cli as c\nfor path in sys.argv[1:]: c.main(['verify', path], standalone_mode=False)"
 )
 
 
-def test_a_reworded_finding_and_a_new_optional_key(tmp_path, simulate):
-    urls = f'[baseline]\nurl = "{simulate()}"\n[candidate]\nurl = "{simulate(draft_tokens=3)}"\n'
-    plan = write(tmp_path / "plan.toml", f"{PAIR}{SMALL_LOAD}rounds = 1\nmax_rounds = 1\n{urls}")
+def with_a_new_field_in_every_type(source):
+    tree = ast.parse(source)
+    for node in ast.walk(tree):
+        if isinstance(node, ast.ClassDef) and any("msgspec.Struct" in ast.unparse(b) for b in node.bases):
+            node.body.append(ast.parse("added_later: int | None = None").body[0])
+    return ast.unparse(tree)
+
+
+def test_an_optional_field_in_every_saved_type_and_a_reworded_finding(tmp_path, simulate, fake_engine):
+    limits = "[goodput]\nttft_ms = 9000\nsearch_max = 1\n"
+    plan = write(tmp_path / "plan.toml", f"{PAIR}{SMALL_LOAD}rounds = 2\nmax_rounds = 2\n{limits}")
     cli("run", plan, "--out", pair := tmp_path / "pair")
-    cli("bench", simulate(), "--out", bench := tmp_path / "bench", "--concurrency", 1)
-    assert "The speculation keys fit" in (pair / "card.json").read_text()
+    plan = write(tmp_path / "tune.toml", f"{PAIR}{SMALL_LOAD}rounds = 2\nmax_rounds = 2\n")
+    cli("tune", plan, "--out", tuning := tmp_path / "tuning")
+    cli("bench", simulate(), "--out", bench := tmp_path / "bench", "--rate", 200, "--requests", 12)
     later = tmp_path / "later"
     for package in PACKAGES:
-        shutil.copytree(ROOT / package, later / Path(package).name)
-    for name, old, new in CHANGES:
-        text = (later / name).read_text()
-        assert old in text
-        write(later / name, text.replace(old, new))
-    saved = [path.parent for path in DATA.glob("format-1/*/manifest.json")]
-    said = subprocess.check_output([sys.executable, "-c", VERIFY, pair, bench, *saved], cwd=later, text=True)
-    assert said.count(" verifies: ") == len(saved) + 2
-    assert said.count("But the sentences in card.json are not this version's") == 2  # of method 3
+        shutil.copytree(ROOT / package, later / Path(package).name, ignore=shutil.ignore_patterns("*.pyc"))
+    for path in later.rglob("*.py"):
+        write(path, with_a_new_field_in_every_type(path.read_text()))
+    sentences = later / "paircard/report/sentences/gates.toml"
+    write(sentences, sentences.read_text().replace("The candidate made drafts.", "There were drafts."))
+    folders = [pair, tuning, bench, *SEALED]
+    said = subprocess.check_output([sys.executable, "-c", VERIFY, *folders], cwd=later, text=True)
+    assert "added_later" in (later / "paircard/figures/capacity.py").read_text()
+    assert said.count(" verifies: ") == len(folders)
+    assert said.count("But the sentences in card.json are not this version's") == 1
 
 
-def test_facts_cannot_be_forged_and_sentences_are_never_trusted(tmp_path):
-    folder = shutil.copytree(DATA / "format-1" / "pair-method-3", tmp_path / "pair")
+def test_a_fact_cannot_be_forged_and_a_changed_sentence_is_pointed_out(tmp_path):
+    cli("rejudge", OLD / "pair-method-3", "--out", folder := tmp_path / "pair")
     card = read(folder / "card.json")
 
     def verified(forged):
@@ -71,32 +66,73 @@ def test_facts_cannot_be_forged_and_sentences_are_never_trusted(tmp_path):
         return cli("verify", folder)
 
     result = verified(card | {"headline": "Deploy it."})
-    assert (result.exit_code, "Only its facts were verified" in result.stdout) == (0, True)
-    assert paircard.load(folder).card["headline"] != "Deploy it."
+    assert result.exit_code == 0
+    assert "Only its facts were verified" in result.stdout
     card["reasons"][0]["facts"] = {"forged": 1}
     assert verified(card).exit_code == 1
 
 
-def test_the_current_method_saves_every_field():
-    """A field that is added after its release is listed as optional too."""
-    result = Analysis.of(Folder(DATA / "format-1" / "pair-method-3"))
-    bench = Analysis.of(Folder(DATA / "format-1" / "bench-method-2")).summary
-    for value in (result.card, result.summary, bench):
-        assert as_json(METHODS[METHOD].saved(value)) == as_json(value)
+@pytest.mark.parametrize("folder", SEALED, ids=lambda path: path.name)
+def test_an_older_result_is_checked_by_its_hashes_and_says_so(folder):
+    result = cli("verify", folder)
+    assert result.exit_code == 0
+    assert "It was not recomputed" in result.stdout
+    assert "paircard 0.1.0 (commit 31cc758)" in " ".join(result.stdout.split())
 
 
-@pytest.mark.parametrize("method", [1, 2])
-def test_a_stopped_run_of_an_old_method_goes_on_under_it(tmp_path, simulate, method):
-    out = shutil.copytree(DATA / "format-1" / "stopped-method-2", tmp_path / "out")
-    assert paircard.load(out).card["complete"] is False
-    # The servers of that run are gone, so the folder is pointed at two that are alike.
-    plan, header = (out / "plan.toml").read_text(), (out / "run.json").read_text()
-    for old, new in (("18801", simulate()), ("18802", simulate(draft_tokens=3))):
-        plan, header = (text.replace(f"http://127.0.0.1:{old}", new) for text in (plan, header))
-    changes = {"method": method, "plan_sha256": hashlib.sha256(plan.encode()).hexdigest()}
-    write(out / "run.json", json.dumps(json.loads(header) | changes))
-    (out / "manifest.json").unlink()
-    cli("run", write(out / "plan.toml", plan), "--out", out, "--resume")
-    card = read(out / "card.json")
-    assert (card["method"], card["complete"], card["cells"][0]["rounds"]) == (method, True, 3)
-    assert "facts" not in card["reasons"][0] and cli("verify", out).exit_code == 0
+@pytest.mark.parametrize("folder", [one for one in SEALED if "tuning" not in one.name], ids=lambda p: p.name)
+def test_an_older_result_loads_as_it_was_saved(folder):
+    result, files = paircard.load(folder), Folder(folder)
+    assert result.summary == read(folder / "summary.json")
+    assert result.card == (read(folder / "card.json") if files.has("card.json") else None)
+    assert len(result.records) == sum(files.read(name).count(b"\n") for name in files.names("records/"))
+
+
+@pytest.mark.parametrize("name", ["tuning-method-2", "tuning-method-3"])
+def test_an_older_tuning_loads_as_it_was_saved(name):
+    assert paircard.TuneResult(OLD / name).tuning == read(OLD / name / "tune.json")
+
+
+@pytest.mark.parametrize("name", ["pair", "bench-method-2", "private-method-3", "tuning-method-3"])
+def test_a_changed_byte_in_any_file_of_an_older_result_is_caught(tmp_path, name):
+    folder = shutil.copytree(OLD / name, tmp_path / name)
+    for file in read(folder / "manifest.json")["files"]:
+        original = (folder / file).read_bytes()
+        middle = len(original) // 2
+        (folder / file).write_bytes(
+            original[:middle] + bytes([original[middle] ^ 1]) + original[middle + 1 :]
+        )
+        assert cli("verify", folder).exit_code == 1, file
+        (folder / file).write_bytes(original)
+
+
+def test_an_older_card_no_longer_shows_the_command_that_dropped_the_user_s_keys(tmp_path):
+    folder = shutil.copytree(OLD / "tuning-method-3" / "confirm", tmp_path / "pair")
+    assert "vllm serve" in (folder / "card.md").read_text()
+    cli("report", folder)
+    assert "vllm serve" not in (folder / "card.md").read_text()
+
+
+def test_an_older_run_that_was_killed_is_closed_by_today_s_method(tmp_path):
+    folder = shutil.copytree(OLD / "killed-method-3", tmp_path / "killed")
+    assert cli("report", folder).exit_code == 0
+    card = paircard.load(folder).card
+    assert (card["method"], card["measured_by_method"], card["complete"]) == (METHOD, 3, False)
+
+
+@pytest.mark.parametrize(
+    ("command", "name", "plan", "out"),
+    [
+        ("run", "stopped-method-2", "plan.toml", ""),
+        ("run", "killed-method-3", "plan.toml", ""),
+        ("tune", "tuning-method-3", "plan.toml", ""),
+        ("run", "tuning-method-3", "winner.toml", "confirm"),
+    ],
+)
+def test_an_older_run_is_not_resumed_and_stays_as_it_is(tmp_path, command, name, plan, out):
+    folder = shutil.copytree(OLD / name, tmp_path / name)
+    before = snapshot(folder)
+    result = cli(command, folder / plan, "--out", folder / out, "--resume")
+    assert result.exit_code == 2
+    assert "Resume it with paircard 0.1.0 (commit 31cc758)" in " ".join(result.stderr.split())
+    assert snapshot(folder) == before

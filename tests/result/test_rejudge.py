@@ -3,6 +3,8 @@
 import pytest
 from helpers import DATA, ROOT, cli, read, snapshot
 
+from paircard.evidence import METHOD
+
 PAIR = DATA / "format-1" / "pair-method-3"
 OLDER = DATA / "format-1" / "pair"
 
@@ -11,14 +13,14 @@ def rejudged(source, out, *settings):
     return cli("rejudge", source, "--out", out, *(f"--set={setting}" for setting in settings))
 
 
-@pytest.mark.parametrize("source", [PAIR, OLDER])
-def test_other_decisive_cells_give_another_verdict_and_say_so(tmp_path, source):
+def test_other_decisive_cells_give_another_verdict_and_say_so(tmp_path):
+    source = PAIR
     before, out = snapshot(source), tmp_path / "out"
     settings = ["workload.decisive=1", "workload.long.decisive=[]"]
     result = rejudged(source, out, *settings)
     old, new = read(source / "card.json"), read(out / "card.json")
     assert (old["verdict"], new["verdict"], result.exit_code) == ("reject", "accept", 0)
-    assert (new["criteria_declared_first"], new["method"]) == (False, old["method"])
+    assert (new["criteria_declared_first"], new["method"]) == (False, METHOD)
     assert [cell["latency_speedup"] for cell in new["cells"]] == [
         pytest.approx(cell["latency_speedup"]) for cell in old["cells"]
     ]
@@ -27,14 +29,46 @@ def test_other_decisive_cells_give_another_verdict_and_say_so(tmp_path, source):
     assert (cli("verify", out).exit_code, snapshot(source)) == (0, before)
 
 
-@pytest.mark.parametrize(("slack_ms", "verdict"), [(100, "accept"), (20, "reject")])
-def test_a_real_cell_on_its_limit_is_decided_by_another_limit(tmp_path, slack_ms, verdict):
-    source = ROOT / "results" / "h100-stand-in-14b"
-    rejudged(source, tmp_path, f"criteria.ttft_slack_ms={slack_ms}")
-    assert [read(folder / "card.json")["verdict"] for folder in (source, tmp_path)] == [
-        "inconclusive",
-        verdict,
-    ]
+@pytest.mark.parametrize(("gpu", "later_ms"), [("h100", 52), ("h200", 74)])
+def test_the_stand_in_of_method_3_is_accepted_by_today_s_defaults(tmp_path, gpu, later_ms):
+    result = rejudged(ROOT / "results" / f"{gpu}-stand-in-14b", tmp_path)
+    card = read(tmp_path / "card.json")
+    assert (result.exit_code, card["verdict"]) == (0, "accept")
+    assert f"the first token comes {later_ms} ms later" in card["advice"]
+    assert (card["method"], card["measured_by_method"], card["criteria_declared_first"]) == (METHOD, 3, True)
+
+
+@pytest.mark.parametrize(
+    ("setting", "verdict"),
+    [("criteria.max_p99_ttft_ms=500", "accept"), ("criteria.ttft_slack_ms=20", "reject")],
+)
+def test_a_real_card_under_a_stated_limit_on_ttft(tmp_path, setting, verdict):
+    rejudged(ROOT / "results" / "h200-stand-in-14b", tmp_path, setting)
+    assert read(tmp_path / "card.json")["verdict"] == verdict
+
+
+def test_stated_criteria_stay_and_the_others_get_today_s_defaults(tmp_path):
+    rejudged(DATA / "format-1" / "rejudged-method-3", tmp_path / "stated")
+    criteria = read(tmp_path / "stated" / "card.json")["criteria"]
+    assert (criteria["ttft_slack_ms"], criteria["min_latency_speedup"]) == (30, 1.01)
+    rejudged(OLDER, tmp_path / "unstated")
+    assert read(OLDER / "card.json")["criteria"]["ttft_slack_ms"] == 10
+    assert read(tmp_path / "unstated" / "card.json")["criteria"]["ttft_slack_ms"] == 250
+
+
+@pytest.mark.parametrize(
+    ("name", "lacking"),
+    [
+        ("pair", {"served_sampling", "steady_loads"}),
+        ("private-method-3", {"served_sampling", "private_markers"}),
+        ("rejudged-method-3", {"greedy_answers"}),
+    ],
+)
+def test_a_gate_that_lacks_its_evidence_says_so(tmp_path, name, lacking):
+    rejudged(DATA / "format-1" / name, tmp_path)
+    card = read(tmp_path / "card.json")
+    assert card["complete"]
+    assert {f["facts"]["case"] for f in card["findings"] if f["code"] == "not_recorded"} == lacking
 
 
 def test_settings_add_up_over_several_steps(tmp_path):

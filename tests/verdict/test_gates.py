@@ -261,9 +261,11 @@ def test_a_baseline_that_is_not_greedy_proves_nothing():
     assert outcome(study) == ("inconclusive", "answers_unchecked")
 
 
-def test_with_temperature_equality_is_not_tested_but_finish_reasons_are():
+def test_with_temperature_only_the_greedy_replays_must_be_equal():
     study = Study(sampling=Sampling(temperature=0.8))
     study.candidate.on_record = diverge(0, 500)
+    assert outcome(study) == ("reject", "answers_differ")
+    study.candidate.on_record = diverge(0, 500, ["timed"])
     assert (outcome(study), said(study, "note")) == (("accept",), {"answers_not_tested"})
     study.candidate.on_record = timed(lambda record: setattr(record, "finish_reason", "stop"))
     assert outcome(study) == ("reject", "finish_reasons_differ", "parts_differ")

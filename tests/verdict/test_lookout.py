@@ -6,7 +6,7 @@ import pytest
 from studies import Study
 
 from paircard.plan import Criteria, LoadTable
-from paircard.verdict import RULES, Lookout
+from paircard.verdict import Lookout
 from paircard.verdict.card import Standing
 
 
@@ -25,16 +25,16 @@ def noisy(latency_ms, max_rounds, **more):
 @pytest.mark.parametrize("latency_ms", [500, 860, 890, 952, 1050])
 def test_a_cell_ends_in_the_same_round(latency_ms):
     rounds = growing(noisy(latency_ms, 16))
-    lookout = Lookout(next(rounds), RULES)
+    lookout = Lookout(next(rounds))
     while lookout.open_cells:
         lookout.update(evidence := next(rounds))
-        assert lookout.open_cells == Standing.of(evidence, RULES).open_cells
+        assert lookout.open_cells == Standing.of(evidence).open_cells
 
 
 def test_an_undecided_cell_is_judged_whole_as_its_rounds_double():
     floor = Criteria(min_part_speedup=0.5)  # With one, a cell on its limit does not end early.
     rounds, judged = growing(noisy(952, 40, criteria=floor)), []
-    lookout = Lookout(next(rounds), RULES)
+    lookout = Lookout(next(rounds))
     for evidence in rounds:
         lookout.update(evidence)
         judged.append(lookout.standing.cells[0].rounds)

@@ -9,6 +9,7 @@ from studies import Study, outcome
 from paircard.figures import make_summary
 from paircard.plan import Criteria, LoadTable, Workload
 from paircard.report.length_map import map_blocks
+from paircard.verdict import make_card
 
 
 def with_code_at(speedup, seed=None, **criteria):
@@ -66,9 +67,13 @@ def test_timed_answers_may_differ_when_rows_set_their_temperature():
 
     for own, verdict in ((False, "reject"), (True, "accept")):
         study = Study()
-        study.plan = replace(study.plan, sampling=replace(study.plan.sampling, row_temperature=own))
         study.candidate.on_record = differ
-        assert study.card().verdict == verdict
+        evidence = study.evidence()
+        if own:
+            evidence.requests.update(
+                {at: replace(one, sampling={"temperature": 0.7}) for at, one in evidence.requests.items()}
+            )
+        assert make_card(evidence, "").verdict == verdict
 
 
 def test_the_map_says_where_the_gain_ends_and_returns():

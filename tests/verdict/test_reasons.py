@@ -13,7 +13,6 @@ def test_every_code_is_given_worded_and_explained():
         ROOT / "paircard" / "verdict",
         ROOT / "paircard" / "preflight",
         ROOT / "servers",
-        ROOT / "paircard" / "frozen",
     )
     source = "".join(
         path.read_text() for top in folders for path in top.rglob("*.py") if path.stem != "reasons"

@@ -103,6 +103,78 @@ def test_the_same_text_in_other_parts(temperature, reasoning, words):
     assert (outcome(study), words in study.card().advice) == (("reject", "parts_differ"), True)
 
 
+@pytest.mark.parametrize("phase", ["answers", "timed"])
+def test_reasoning_that_leaks_into_an_answer_which_max_tokens_cut_short(phase):
+    study = Study()
+    study.baseline.on_record = lambda record, _: setattr(record, "reasoning_chars", 100)
+    study.candidate.on_record = lambda r, place: setattr(
+        r, "reasoning_chars", 85 if place.phase == phase else 100
+    )
+    assert outcome(study) == ("reject", "parts_differ")
+
+
+def ending_after(count, extra=lambda record, place: 0):
+    def change(record, place):
+        answer(record, words(record.request, count + extra(record, place)))
+        record.logprobs = record.logprobs and [{token: -0.1} for token in record.token_ids]
+        record.output_tokens, record.finish_reason = len(record.token_ids), "stop"
+
+    return change
+
+
+@pytest.mark.parametrize(
+    ("extra", "words"),
+    [
+        (lambda record, _: record.request == 3, "went on after the baseline's end token"),
+        (lambda record, _: -(record.request == 3), "stopped with no end token"),
+        (lambda record, place: place.phase == "timed" and record.request % 4 == 0, "in 12 replies"),
+    ],
+)
+def test_replies_that_end_elsewhere(extra, words):
+    study = Study()
+    study.baseline.on_record, study.candidate.on_record = ending_after(40), ending_after(40, extra)
+    assert outcome(study) == ("reject", "endings_differ")
+    assert words in study.card().advice
+
+
+def test_endings_that_rounding_moves_either_way_are_no_fault():
+    study = Study()
+    study.baseline.on_record = ending_after(
+        40, lambda r, place: place.phase == "timed" and r.request % 8 == 0
+    )
+    study.candidate.on_record = ending_after(
+        40, lambda r, place: place.phase == "timed" and r.request % 8 == 1
+    )
+    assert outcome(study) == ("accept",)
+
+
+@pytest.mark.parametrize("temperature", [0, 0.7])
+@pytest.mark.parametrize(
+    "marker", ["<|im_start|>", "</s>", "<end_of_turn>", "<\uff5cAssistant\uff5c>", "[INST]"]
+)
+def test_a_special_token_that_only_the_candidate_shows(temperature, marker):
+    def leak(record, place):
+        if place.phase == "timed" and record.request % 12 == 0:
+            record.text = f"{record.text[:125]}{marker}{record.text[125 + len(marker) :]}"
+
+    study = Study(sampling=Sampling(temperature))
+    study.candidate.on_record = leak
+    assert outcome(study) == ("inconclusive", "markers_shown")
+    study.baseline.on_record = leak  # The prompt may ask for it.
+    assert outcome(study) == ("accept",)
+
+
+@pytest.mark.parametrize("steps", [(4, 4, 3, 2, 2, 1), (4, 3, 2), (4, 4, 4, 4, 2, 2)])
+def test_steps_that_yield_less_from_round_to_round(steps):
+    def chunked(record, place):
+        record.gaps_us = [1] * (40 // steps[place.round - 1] + record.request % 3)
+
+    study = Study(load=LoadTable([1], len(steps), len(steps)))
+    study.candidate.on_record = chunked
+    study.candidate.on_play = accepting(lambda number: 128 * (steps[number - 1] - 1))
+    assert outcome(study) == ("inconclusive", "acceptance_decays")
+
+
 @pytest.mark.parametrize("first_bad_round", [1, 5])
 def test_answers_that_go_wrong_only_after_a_while(first_bad_round):
     def noise(record, place):

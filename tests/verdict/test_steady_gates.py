@@ -9,7 +9,7 @@ from worlds import Trial, World
 
 from paircard.evidence import Stopped
 from paircard.plan import LoadTable
-from paircard.verdict import RULES, Standing, new_accidents
+from paircard.verdict import Standing, new_accidents
 from paircard_loadgen import Sampling
 
 
@@ -101,7 +101,7 @@ def test_slots_that_stand_idle_between_requests(idle, status):
         for record in records if place.arm == "candidate" else []:
             wait = record.sent_s * idle
             record.sent_s, record.ended_s = record.sent_s + wait, record.ended_s + wait
-    (cell,) = Standing.of(evidence, RULES).cells
+    (cell,) = Standing.of(evidence).cells
     assert [finding.status for finding in cell.findings if finding.code.endswith("steady")] == [status]
 
 

@@ -5,13 +5,14 @@ import math
 
 import pytest
 from helpers import ROOT
+from msgspec.structs import replace
 from scipy import stats
 from studies import ATTACHED, TTFT, Study
 
 from paircard.evidence import Folder, MoreRounds, RoundDone, Stopped
-from paircard.plan import Criteria, LoadTable
+from paircard.plan import Criteria, Limits, LoadTable, criteria_from
 from paircard.plan.tables import DiagnosisTable
-from paircard.verdict import RULES, Estimate, Looks, Standing
+from paircard.verdict import Estimate, Looks, Standing
 
 NOISE = [0, 1.03, 0.96, 1.05, 0.98, 1.01, 0.97] + [1.04, 0.96] * 40
 
@@ -42,11 +43,26 @@ def test_many_rounds_do_not_hide_launches_that_disagree():
     assert estimate.mean == 0.25 < estimate.margin(0.05)
 
 
-def test_a_small_rise_in_ttft_passes_whatever_its_ratio():
-    for ttft, verdict in ((TTFT + 36, "accept"), (TTFT + 60, "reject")):
-        study = Study(**ATTACHED)
-        study.candidate.on_record = lambda record, _, ms=ttft: setattr(record, "ttft_ms", ms)
-        assert (study.card().verdict, study.card().cells[0].ttft_ratio.value > 1.25) == (verdict, True)
+@pytest.mark.parametrize(
+    ("stated", "goodput_ms", "rise_ms", "verdict"),
+    [
+        ({}, None, 88, "accept"),
+        ({}, None, 300, "reject"),
+        ({"ttft_slack_ms": 50}, None, 88, "reject"),
+        ({"max_ttft_ratio": 1.25}, None, 88, "accept"),
+        ({"max_ttft_ratio": 1.1}, None, 88, "reject"),
+        ({"max_p99_ttft_ms": 500}, None, 300, "accept"),
+        ({"max_p99_ttft_ms": 100}, None, 88, "reject"),
+        ({"max_p99_ttft_ms": 500, "ttft_slack_ms": 50}, None, 88, "reject"),
+        ({}, 400, 300, "accept"),
+        ({}, 60, 88, "reject"),
+    ],
+)
+def test_a_stated_limit_on_ttft_replaces_the_default(stated, goodput_ms, rise_ms, verdict):
+    goodput = Limits(ttft_ms=goodput_ms, search="none") if goodput_ms else None
+    study = Study(criteria=criteria_from(stated, bool(goodput)), goodput=goodput, **ATTACHED)
+    study.candidate.on_record = lambda record, _: setattr(record, "ttft_ms", TTFT + rise_ms)
+    assert study.card().verdict == verdict
 
 
 @pytest.mark.parametrize(
@@ -57,10 +73,9 @@ def test_the_looks_spend_five_percent_in_all(schedule):
     assert (looks[0], sum(map(schedule.alpha, looks))) == (schedule.minimum, pytest.approx(0.05))
 
 
-def test_early_looks_get_falling_shares_and_older_methods_keep_equal_ones():
-    now, then = (Looks(3, 7, None, method=method) for method in (3, 2))
-    assert [now.alpha(look) for look in (3, 5, 7)] == pytest.approx([0.0125 * 2 / 3, 0.0125 / 3, 0.0375])
-    assert [then.alpha(look) for look in (3, 5, 7)] == [0.00625, 0.00625, pytest.approx(0.0375)]
+def test_early_looks_get_falling_shares():
+    looks = Looks(3, 7, None)
+    assert [looks.alpha(look) for look in (3, 5, 7)] == pytest.approx([0.0125 * 2 / 3, 0.0125 / 3, 0.0375])
 
 
 @pytest.mark.parametrize(("rounds", "still_open"), [(6, [1, 8]), (26, [8])])
@@ -71,7 +86,7 @@ def test_a_clear_cell_stops_once_stalls_had_their_chance(rounds, still_open):
     study.candidate.latency = lambda place: (
         (NOISE[place.round] or 1) * (500 if place.concurrency == 1 else 950)
     )
-    assert [cell.concurrency for cell in Standing.of(study.evidence(), RULES).open_cells] == still_open
+    assert [cell.concurrency for cell in Standing.of(study.evidence()).open_cells] == still_open
 
 
 @pytest.mark.parametrize(
@@ -84,7 +99,7 @@ def test_a_cell_on_its_limit_ends_early_unless_more_rounds_were_asked_for(speedu
     study.candidate.latency = lambda place: (0.96, 1.04)[place.round % 2] * 1000 / speedup
     evidence = study.evidence()
     evidence.journal.extend([MoreRounds(more)] if more else [])
-    standing = Standing.of(evidence, RULES)
+    standing = Standing.of(evidence)
     (cell,) = standing.cells
     said = "too_near" in {finding.code for finding in cell.findings}
     assert (cell.verdict, said, standing.open_cells == []) == ("inconclusive", ends, ends)
@@ -101,10 +116,12 @@ def test_a_noisy_cell_is_not_said_to_lie_on_its_limit(swing, remedy):
 
 def test_the_stand_in_s_cell_on_its_ttft_limit_would_end_after_nine_rounds():
     whole = Folder(ROOT / "results" / "h100-stand-in-14b").evidence()
+    plan = replace(whole.plan, criteria=Criteria(ttft_slack_ms=50))  # Its first token comes 52 ms later.
+    whole = dataclasses.replace(whole, header=replace(whole.header, plan=plan))
 
     def still_open(rounds):
         end = whole.journal.index(RoundDone(2 + rounds))  # After the warm-up and the answers.
-        return Standing.of(dataclasses.replace(whole, journal=whole.journal[: end + 1]), RULES).open_cells
+        return Standing.of(dataclasses.replace(whole, journal=whole.journal[: end + 1])).open_cells
 
     assert (list(map(str, still_open(7))), still_open(9)) == (["short at 64"], [])
 

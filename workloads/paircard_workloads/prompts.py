@@ -13,11 +13,15 @@ from msgspec.structs import replace
 
 from paircard_loadgen import Request
 from paircard_workloads.builtin.sized import prose
+from paircard_workloads.mixes import fraction
 from paircard_workloads.sources import FileSource, Source, varied
 from paircard_workloads.traces import TraceSource
 
 DEFAULT_MAX_TOKENS = 256
 MOST_PADDING = 10**8
+# A drawn output limit lies within this share of the usual one.
+DRAWN_SPREAD = 0.5
+_GOLDEN_RATIO = (5**0.5 - 1) / 2
 _prefix = functools.lru_cache(maxsize=1024)(prose)
 
 
@@ -53,6 +57,8 @@ class Prompts:
     origins: tuple[Origin, ...] = ()
     # Whether its kinds are the user's own words, which a private result leaves out.
     secret_kinds: bool = False
+    # Equal limits would gather the requests into convoys that no service has.
+    draws_limits: bool = False
 
     @property
     def parts(self) -> Sequence["Prompts"]:
@@ -92,29 +98,46 @@ class Prompts:
         cycle = self.source.kinds_cycle
         return (rounds_done * count - next_index) % cycle if count % cycle else 0
 
+    def rows(self) -> Iterator[Request]:
+        """Those of its files."""
+        for part in self.parts:
+            yield from part.file.content.rows if part.file else ()
+
+    @property
+    def longest_answer(self) -> int:
+        return math.ceil(self.max_tokens * (1 + (DRAWN_SPREAD if self.draws_limits else self.length_spread)))
+
     def longest_rows(self) -> Iterator[tuple[str, Request]]:
         """Where each row of its file stands, and the row as it is sent at its longest."""
-        stretched = round(self.max_tokens * (1 + self.length_spread))
         if file := self.file:
             for at, (place, row) in enumerate(zip(file.content.places, file.content.rows, strict=True)):
-                row = replace(row, max_tokens=row.max_tokens or stretched)
+                row = replace(row, max_tokens=row.max_tokens or self.longest_answer)
                 yield f"{file.name}, {place}", self._prefixed(row, at)
 
     @property
     def context_tokens(self) -> int | None:
         """About what its longest request needs. A file's prompts are counted by a tokenizer instead."""
-        prompt, answer = self.source.longest_tokens, math.ceil(self.max_tokens * (1 + self.length_spread))
+        prompt, answer = self.source.longest_tokens, self.longest_answer
         answer *= not isinstance(self.source, TraceSource)
         return None if prompt is None else self.prefix_tokens + prompt + answer
 
     def request(self, index: int, request_id: int) -> Request:
         index += self.skip
         made = self.source.request(self.seed, index)
-        limit = made.max_tokens or varied(self.max_tokens, self.length_spread, f"{self.seed}/{index}/output")
+        limit = made.max_tokens or self._output_limit(index)
         if self.think_s is not None and made.turn > 1:
             made = replace(made, think_s=self.think_s)
         opening = index - max(0, made.turn - 1)  # A conversation keeps its prefix.
         return self._prefixed(replace(made, id=request_id, workload=self.name, max_tokens=limit), opening)
+
+    def _output_limit(self, index: int) -> int:
+        if not self.draws_limits:
+            return varied(self.max_tokens, self.length_spread, f"{self.seed}/{index}/output")
+        # Neighbours lie equally far above and below the mean, and steps of the golden ratio spread those
+        # distances evenly. So even a load of four requests has about the usual mean.
+        pair, second = divmod(index, 2)
+        offset = 2 * ((fraction(f"{self.seed}/output") + pair * _GOLDEN_RATIO) % 1) - 1
+        return max(1, round(self.max_tokens * (1 + DRAWN_SPREAD * (-offset if second else offset))))
 
     def _prefixed(self, request: Request, index: int) -> Request:
         if not self.prefix_tokens:
@@ -191,6 +214,21 @@ class Draw:
         first, end = next_index(self.first_index), next_index(self.first_index + self.count)
         return Draw(part, first, self.first_id, end - first)
 
+    def apart_from_repeats(self, request: Request, part: Prompts, index: int, reuse: int = 0) -> Request:
+        """Each pass through a part's prompts has a prefix cache of its own, so no prompt meets itself there.
+
+        `index` is the request's number in that part, and `reuse` how often the padding has sent it before.
+        """
+        if part.source.distinct == math.inf:
+            return request
+        lap = int((index - self._first_indices[part.name]) // part.source.distinct)
+        return replace(request, cache=f"r{lap}.{reuse}") if lap or reuse else request
+
+    @functools.cached_property
+    def _first_indices(self) -> dict[str, int]:
+        """By part: the number there of its first request in this draw."""
+        return {part.name: self.of_part(part).first_index for part in self.prompts.parts}
+
     def __iter__(self) -> Iterator[Request]:
         return map(self.__getitem__, range(self.count))
 
@@ -199,6 +237,7 @@ class Draw:
         if isinstance(source := self.prompts.source, TraceSource):  # Every draw begins at its first row.
             first = (first + self.prompts.skip) * len(source.trace) - self.prompts.skip
         request = self.prompts.request(first + at, self.first_id + at)
+        request = self.apart_from_repeats(request, *self.prompts.locate(first + at))
         return request if self.seed is None else replace(request, seed=self.seed + at)
 
 
@@ -216,12 +255,22 @@ class Padding:
         return MOST_PADDING
 
     def __getitem__(self, at: int) -> Request:
-        return self.draw.prompts.request(self.index(at), -1 - self.draw.first_id * MOST_PADDING - at)
+        draw, index = self.draw, self.index(at)
+        request = draw.prompts.request(index, -1 - draw.first_id * MOST_PADDING - at)
+        return draw.apart_from_repeats(request, *draw.prompts.locate(index), self.reuse(at))
+
+    @property
+    def _spare(self) -> int:
+        """How many prompts the draw leaves. 0 if it takes them all, or if they never run out."""
+        spare = self.draw.prompts.source.distinct - self.draw.count
+        return int(spare) if 0 < spare < math.inf else 0
 
     def index(self, at: int) -> int:
         draw = self.draw
         index = -1 - draw.prompts.skip - 4 * draw.first_index - at
-        others = draw.prompts.source.distinct - draw.count
-        if 0 < others < math.inf:
-            index = draw.first_index + draw.count + (index - draw.first_index) % int(others)
-        return index
+        return (
+            draw.first_index + draw.count + (index - draw.first_index) % self._spare if self._spare else index
+        )
+
+    def reuse(self, at: int) -> int:
+        return at // self._spare if self._spare else 0

@@ -19,12 +19,14 @@ _LEAD_IN = 2
 _ROOM = 200
 
 
-def _turn(draw: Draw, part: Prompts, index: int, request_id: int, cache: str = "") -> Request:
+def _turn(draw: Draw, part: Prompts, index: int, request_id: int, cache: str = "", reuse: int = 0) -> Request:
     """A conversation that comes round again must not find itself in the cache."""
     request = draw.prompts.as_own(part, part.request(index, request_id))
     lap = int((index + part.skip - request.turn + 1) // part.source.distinct)
     seed = None if draw.seed is None else draw.seed + abs(request_id - draw.first_id)
-    return replace(request, seed=seed, cache=f"{cache}.{lap}" if request.turn and (cache or lap) else None)
+    if not request.turn:
+        return draw.apart_from_repeats(replace(request, seed=seed), part, index, reuse)
+    return replace(request, seed=seed, cache=f"{cache}.{lap}" if cache or lap else None)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -106,11 +108,13 @@ class OngoingSessions(Draw):
             part, index = self.prompts.locate(self.first_index + at)
             judged, padding_at = 0 <= at < self.count, at + _LEAD_IN * self.slots
             request_id = self.first_id + at if judged else self._padding_id(padding_at)
+            reuse = 0
             if part.name in cursors:
                 index, cursors[part.name] = cursors[part.name], cursors[part.name] + 1
             elif not judged:
-                index = Padding(self.of_part(part)).index(padding_at)
-            request = _turn(self, part, index, request_id, self._cache(slot, part))
+                padding = Padding(self.of_part(part))
+                index, reuse = padding.index(padding_at), padding.reuse(padding_at)
+            request = _turn(self, part, index, request_id, self._cache(slot, part), reuse)
             yield Turn(request, request.think_s, "judged" if judged else "lead-in" if at < 0 else "tail")
 
     def _position(self, slot: int, step: int) -> int:

@@ -100,16 +100,16 @@ def _is_gross(seen: Divergence, usual_share: float) -> bool:
 
 
 def near_ties_gate(evidence: Evidence) -> Iterator[Finding]:
+    """On the untimed replays. It holds for every cell: wrong answers anywhere rule a pair out."""
+    if not evidence.whole("timed"):
+        return
+    if evidence.plan.sampling.temperature and not evidence.whole("answers"):
+        yield finding_of("note", "not_recorded", case="greedy_answers")
+        return
     pairs = reply_pairs(*(untimed(evidence, "answers", arm) for arm in ARMS))
     gaps = [_gap(ours, theirs) or 0 for ours, theirs in pairs if ours.text != theirs.text]
     few = sum(gap > _NEAR_TIE for gap in gaps) <= len(gaps) // _TIES_FOR_A_STRAY
-    return greedy_answers_gate(evidence, 2 * _NEAR_TIE if few else _NEAR_TIE)
-
-
-def greedy_answers_gate(evidence: Evidence, least_tie: float = _NEAR_TIE) -> Iterator[Finding]:
-    """On the untimed replays. It holds for every cell: wrong answers anywhere rule a pair out."""
-    if evidence.whole("timed") and evidence.plan.sampling.temperature == 0:
-        yield _judge_answers(answer_checks(evidence), least_tie)
+    yield _judge_answers(answer_checks(evidence), 2 * _NEAR_TIE if few else _NEAR_TIE)
 
 
 def _judge_answers(checks: Sequence[AnswerCheck], least_tie: float) -> Finding:
@@ -140,10 +140,10 @@ def _gross(seen: Divergence, **facts: str) -> Finding:
 
 
 def timed_answers_gate(data: CellData, _: Judge) -> Iterator[Finding]:
-    if data.evidence.plan.sampling.temperature == 0:
+    if data.greedy_replies:
         own = [check for check in answer_checks(data.evidence) if check.workload == data.cell.workload]
         usual = max((side.early_share for c in own for side in (c.candidate, c.control)), default=0)
-        if _is_gross(seen := divergence(data.replies), usual):
+        if _is_gross(seen := divergence(data.greedy_replies), usual):
             yield _gross(seen, case="timed")
     cut = Counter(
         (one.finish_reason == "length", other.finish_reason == "length") for one, other in data.replies

@@ -1,6 +1,8 @@
 """Gates on the servers' prompt caches, which can make one arm look faster than it is."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 from paircard.evidence import Finding, Status, finding_of
 from paircard.figures import ARMS, CellData, cached_share, succeeded
@@ -36,6 +38,20 @@ def stale_cache_gate(data: CellData, judge: Judge) -> Iterator[Finding]:
     baseline, candidate = map(_hit_rate, replies.values())
     if baseline - candidate > _HIT_RATE_GAP and judge.verdict(data.rounds) == "reject":
         yield finding_of("inconclusive", "stale_cache", case="won", baseline=baseline, candidate=candidate)
+
+
+def repeats_gate(data: CellData, _: Judge) -> Iterator[Finding]:
+    """More requests under one cache salt than the file has rows: some found themselves in the cache."""
+    checks = (finding for finding in data.evidence.header.checks if finding.code == "prompts_repeat")
+    workload = data.evidence.plan.workload_named(data.cell.workload)
+    rows = [f.facts["prompts"] for f in checks if f.facts.get("file") == Path(workload.file or "").name]
+    if not rows or workload.has_sessions:
+        return
+    for load in data.loads("baseline"):
+        salts = Counter(data.evidence.requests[record.request].cache for record in load.all_records)
+        if (most := max(salts.values(), default=0)) > rows[0]:
+            yield finding_of("inconclusive", "stale_cache", case="repeats", requests=most, prompts=rows[0])
+            return
 
 
 def lost_hits_gate(data: CellData, _: Judge) -> Iterator[Finding]:

@@ -5,10 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from statistics import linear_regression, pvariance
 
-from msgspec import json
-from msgspec.structs import replace
-
-from paircard.evidence import Finding, Played, Status, finding_of
+from paircard.evidence import Finding, Status, finding_of
 from paircard.figures import CellData, reported_counters, succeeded
 from paircard.verdict.diagnosis import acceptance
 from paircard.verdict.speed import Judge
@@ -18,7 +15,7 @@ from paircard_servers import LAUNCHED
 _ENOUGH_DRAFTED = 100
 _EVERY_STEP = 0.97
 # A fall counts if it is by this share and these points, and this unlikely under a level acceptance.
-_FALL_SHARE, _FALL_POINTS, _FALL_ALPHA = 1 / 3, 0.1, 0.002
+_FALL_SHARE, _FALL_POINTS, _FALL_ALPHA = 0.3, 0.1, 0.001
 
 
 def speculation_gate(data: CellData, _: Judge) -> Iterator[Finding]:
@@ -45,7 +42,7 @@ def acceptance_gate(data: CellData, judge: Judge) -> Iterator[Finding]:
     if counters["draft_tokens"] >= _ENOUGH_DRAFTED and not counters["accepted"]:
         status: Status = "inconclusive" if judge.wins(data.rounds) else "note"
         yield finding_of(status, "acceptance_zero", drafted=counters["draft_tokens"])
-    elif len(rates) >= 4 and _falls(rates):
+    elif _decays(data, rates):
         status = "inconclusive" if judge.wins(data.rounds) else "note"
         yield finding_of(status, "acceptance_decays", first=rates[0], last=rates[-1], rounds=len(rates))
 
@@ -58,21 +55,10 @@ def lookup_gate(data: CellData, _: Judge) -> Iterator[Finding]:
             yield finding_of("note", "misses_counted")
 
 
-def memory_gate(data: CellData, judge: Judge) -> Iterator[Finding]:
-    """A method that remembers its answers has a perfect draft for a prompt that it meets again."""
-    evidence, sent, again = data.evidence, set[tuple[int, bytes]](), set[int]()
-    if not LAUNCHED.remembers(evidence.plan.speculation):
-        return
-    for played in (one for one in evidence.entries(Played) if one.place.arm == "candidate"):
-        around = (replace(played.place, phase=phase) for phase in ("lead-in", played.place.phase, "tail"))
-        for record in (record for place in around for record in evidence.records.get(place, [])):
-            request = evidence.requests[record.request]
-            if (key := (played.place.launch, json.encode([request.prompt, request.messages]))) in sent:
-                again.add(record.request)
-            sent.add(key)
-    if repeated := sum(pair[0].request in again for pair in data.replies):
-        fresh = data.paired(keep=lambda pair: pair[0].request not in again)
-        status: Status = "inconclusive" if judge.wins(data.rounds) and not judge.wins(fresh) else "note"
+def memory_gate(data: CellData, _: Judge) -> Iterator[Finding]:
+    """A method that remembers has a perfect draft for a prompt that it meets again, so those do not count."""
+    if repeated := sum(pair[0].request in data.remembered for pair in data.replies):
+        status: Status = "inconclusive" if 2 * repeated > len(data.replies) else "note"
         yield finding_of(status, "remembered", repeated=repeated, replies=len(data.replies))
 
 
@@ -87,17 +73,38 @@ def _rates(data: CellData) -> list[float]:
     return rates
 
 
-def _falls(rates: Sequence[float]) -> bool:
-    """Along a line, or in one step after which it stays low."""
-    from scipy import special
-
+def _decays(data: CellData, rates: Sequence[float]) -> bool:
+    """The counters must show a large fall, and either their rounds or the single replies a sure one."""
     count = len(rates)
-    steps = ([float(at >= step) for at in range(count)] for step in range(1, count - 1))
-    for shape in (list(map(float, range(count))), *steps):
+    by_reply = [
+        (at, tokens / record.later_chunks)
+        for at, load in enumerate(data.loads("candidate"))
+        for record in succeeded(load.records)
+        if record.later_chunks and (tokens := record.tokens_after_first_chunk)
+    ]
+    # It may fall along a line, or in one step after which it stays low.
+    shapes = [list(range(count)), *([int(at >= step) for at in range(count)] for step in range(1, count - 1))]
+    for shape in shapes if count >= 3 else []:
         slope, start = linear_regression(shape, rates)
-        squares = math.fsum((rate - start - slope * x) ** 2 for x, rate in zip(shape, rates, strict=True))
-        error = math.sqrt(squares / (count - 2) / (count * pvariance(shape)))
-        large = -slope * shape[-1] > max(_FALL_SHARE * start, _FALL_POINTS)
-        if large and slope < special.stdtrit(count - 2, _FALL_ALPHA / (count - 1)) * error:
+        if -slope * shape[-1] <= max(_FALL_SHARE * start, _FALL_POINTS):
+            continue
+        alpha = _FALL_ALPHA / len(shapes)
+        if count > 3 and _slopes_down(list(zip(shape, rates, strict=True)), alpha):
+            return True
+        is_every_round = count == len(data.loads("candidate"))
+        if is_every_round and _slopes_down([(shape[at], tokens) for at, tokens in by_reply], alpha):
             return True
     return False
+
+
+def _slopes_down(points: Sequence[tuple[int, float]], alpha: float) -> bool:
+    """A one-sided t test on the slope of the least-squares line."""
+    from scipy import special
+
+    xs, ys = [x for x, _ in points], [y for _, y in points]
+    if len(points) < 4 or len(set(xs)) < 2:
+        return False
+    slope, start = linear_regression(xs, ys)
+    squares = math.fsum((y - start - slope * x) ** 2 for x, y in points)
+    error = math.sqrt(squares / (len(points) - 2) / (len(points) * pvariance(xs)))
+    return bool(slope < special.stdtrit(len(points) - 2, alpha) * error - 1e-9)

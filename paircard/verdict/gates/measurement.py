@@ -6,8 +6,6 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-import msgspec
-
 from paircard.evidence import Finding, SetAside, Status, finding_of, ran_past_stop
 from paircard.figures import (
     ARMS,
@@ -111,7 +109,10 @@ def stop_rules_gate(data: CellData, _: Judge) -> Iterator[Finding]:
 
 
 def client_facts(load: ClientLoad) -> dict[str, Any]:
-    return {"case": "lag" if load.late_mean_ms is None else "late"} | msgspec.structs.asdict(load)
+    figures = {
+        name: getattr(load, name) for name in ("cpu_share", "lag_mean_ms", "lag_max_ms", "late_mean_ms")
+    }
+    return {"case": "lag" if load.late_mean_ms is None else "late"} | figures
 
 
 def client_gate(data: CellData, judge: Judge) -> Iterator[Finding]:

@@ -10,7 +10,7 @@ from statistics import fmean, median
 from typing import NamedTuple
 
 from paircard.evidence import Evidence, Finding, finding_of
-from paircard.figures import ARMS, reply_pairs
+from paircard.figures import ARMS, CellData, reply_pairs
 from paircard.verdict.gates.answers import untimed
 from paircard_loadgen import Record
 
@@ -32,15 +32,19 @@ class _Draws(NamedTuple):
 
 
 def sampling_gate(evidence: Evidence) -> Iterator[Finding]:
-    temperature = evidence.plan.sampling.temperature
-    if not evidence.whole("timed") or temperature == 0:
+    sampling, requests = evidence.plan.sampling, evidence.requests
+    if not any(CellData(evidence, cell).lengths_vary for cell in evidence.plan.cells):
         return
-    both = reply_pairs(*(untimed(evidence, "samples", arm) for arm in ARMS))
+    drawn = reply_pairs(*(untimed(evidence, "samples", arm) for arm in ARMS))
+    both = [pair for pair in drawn if sampling.samples(requests[pair[0].request])]
     pairs = [pair for pair in both if all(r.token_ids and len(r.logprobs) == len(r.token_ids) for r in pair)]
     if len(pairs) < _FEWEST_REPLIES:
         yield finding_of("note", "answers_not_tested")
         return
-    draws = [(_draws(ours, temperature), _draws(theirs, temperature)) for ours, theirs in pairs]
+    draws = []
+    for ours, theirs in pairs:
+        temperature = sampling.fields(requests[ours.request])["temperature"]
+        draws.append((_draws(ours, temperature), _draws(theirs, temperature)))
     sharpness, strays = (_z(draws, name) for name in ("sharpness", "strays"))
     distance = median(_distance(*pair) for pair in pairs)
     facts = {"tokens": sum(theirs.tokens for _, theirs in draws), "distance": distance}

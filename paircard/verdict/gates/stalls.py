@@ -24,7 +24,7 @@ def stalls_gate(data: CellData, judge: Judge) -> Iterator[Finding]:
         return
     baseline, candidate = (latency_of(pair[side] for pair in data.replies).mean or 0 for side in (0, 1))
     stalled = {theirs.request: theirs for ours, theirs in data.replies if _excess(ours, theirs) > baseline}
-    if candidate > baseline:
+    if candidate * min(1, judge.criteria.min_latency_speedup) > baseline:
         yield finding_of("inconclusive", "mean_worse", baseline=baseline, candidate=candidate)
     elif stalled:
         smooth = data.paired(keep=lambda pair: pair[0].request not in stalled)

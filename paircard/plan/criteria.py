@@ -1,0 +1,45 @@
+"""What counts as a win. A default rejects only what nearly any operator would refuse."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Meta
+
+from paircard.plan.workload import Positive
+
+Fraction = Annotated[float, Meta(ge=0, le=1)]
+# The widest spread of any cell in results/h100-baseline-against-itself, rounded up.
+DEFAULT_LAUNCH_ALLOWANCE = 0.03
+_DEFAULT_TTFT_RATIO = 1.25
+
+
+class Criteria(msgspec.Struct, frozen=True):
+    min_latency_speedup: Positive = 1.05
+    # None: TTFT is not held against the baseline's.
+    max_ttft_ratio: Positive | None = _DEFAULT_TTFT_RATIO
+    # The mean latency already holds the TTFT, so a smaller rise is a price and no fault.
+    # None: TTFT may rise up to the plan's goodput.ttft_ms.
+    ttft_slack_ms: Annotated[float, Meta(ge=0)] | None = 250.0
+    min_throughput_ratio: Positive = 0.95
+    max_error_rate: Fraction = 0.0
+    max_length_difference: Fraction = 0.05
+    min_kv_capacity_ratio: Positive | None = None
+    max_extra_gpu_gib: Annotated[float, Meta(ge=0)] | None = None
+    max_p99_latency_ms: Positive | None = None
+    max_p99_ttft_ms: Positive | None = None
+    launch_allowance: Fraction = DEFAULT_LAUNCH_ALLOWANCE
+    # Of each part of a mix, and of each kind in any other workload.
+    min_part_speedup: Positive | None = None
+
+
+def criteria_from(stated: Mapping[str, Any], has_goodput_ttft: bool) -> Criteria:
+    """The stated criteria, and the defaults for the rest. A stated limit on TTFT replaces the default one."""
+    replaced: dict[str, float | None] = {}
+    if (stated.get("max_ttft_ratio") or _DEFAULT_TTFT_RATIO) < _DEFAULT_TTFT_RATIO:
+        replaced = {"ttft_slack_ms": 0.0}  # The default slack would let through what this ratio forbids.
+    elif stated.get("max_p99_ttft_ms") and not stated.keys() & {"max_ttft_ratio", "ttft_slack_ms"}:
+        replaced = {"max_ttft_ratio": None, "ttft_slack_ms": None}
+    elif has_goodput_ttft:
+        replaced = {"ttft_slack_ms": None}
+    return msgspec.convert({**replaced, **stated}, Criteria)

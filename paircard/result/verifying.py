@@ -1,0 +1,88 @@
+"""`verify`: a folder's hashes, and for today's method every key that was saved, computed again."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import msgspec
+
+from paircard.evidence import HEADER, LAST_RELEASES, METHOD, PLAN, DamagedError, Folder
+from paircard.plan import parse_tables
+from paircard.result.analysis import Analysis, Derived
+from paircard.result.differences import as_json, json_differences
+from paircard.result.sealing import NONSENSE, open_sealed, unusable
+
+# These keys hold sentences that are made from facts, so a later release may word them otherwise.
+_SENTENCES = {"failure", "message", "remedy", "headline", "diagnosis", "gain", "advice"}
+
+
+class Verification(NamedTuple):
+    # None if there are faults.
+    result: Derived | None
+    faults: list[str]
+    # What was not proven, in a folder that has no fault.
+    remarks: list[str]
+
+
+def verify(folder: Folder, kind: type[Derived]) -> Verification:
+    saved, faults = open_sealed(folder, kind)
+    if saved is None:
+        return Verification(None, faults, [])
+    remarks = []
+    try:
+        for inner in kind.inner_results(folder):
+            faults += [f"{inner.path.name}: {fault}" for fault in verify(inner, Analysis).faults]
+        faults += _plan_faults(folder)
+        if saved.method == METHOD:
+            for name, computed in kind.of(folder).files().items():
+                written = folder.json(name, dict[str, Any])
+                written.pop("format", None)
+                due = as_json(_keys_saved(computed, written))
+                changes = json_differences(written, due, lambda key, _: key in _SENTENCES)
+                faults += [f"{name} differs from what the records give: {change}." for change in changes]
+                if any(json_differences(written, due)):
+                    remarks.append(
+                        f"But the sentences in {name} are not this version's. Only its facts were verified."
+                    )
+        else:
+            remarks.append(
+                f"Only its hashes were checked. It was not recomputed, since it is of method {saved.method}: "
+                f"{LAST_RELEASES.get(saved.method, 'the release that wrote it')} can do that."
+            )
+        if not faults:
+            remarks += _stale_renderings(folder, saved)
+    except DamagedError as error:
+        faults.append(str(error))
+    except NONSENSE as error:
+        raise unusable(folder, error) from None
+    return Verification(None, faults, []) if faults else Verification(saved, [], remarks)
+
+
+def _keys_saved(computed: Any, written: Any) -> Any:
+    """Without the fields that a type has gained since the file was written. Those all have defaults."""
+    if isinstance(computed, msgspec.Struct) and isinstance(written, dict):
+        return {
+            field.encode_name: _keys_saved(getattr(computed, field.name), written.get(field.encode_name))
+            for field in msgspec.structs.fields(computed)
+            if field.required or field.encode_name in written
+        }
+    if isinstance(computed, dict) and isinstance(written, dict):
+        return {key: _keys_saved(member, written.get(str(key))) for key, member in computed.items()}
+    if isinstance(computed, list | tuple) and isinstance(written, list) and len(computed) == len(written):
+        return list(map(_keys_saved, computed, written))
+    return computed
+
+
+def _plan_faults(folder: Folder) -> Iterator[str]:
+    if folder.is_tuning or (plan := folder.header().plan) is None:
+        return
+    written = parse_tables(folder.read(PLAN))
+    for workload in written.get("workload", []):
+        workload.pop("requests", None)  # Stored as the count for each concurrency.
+    for change in json_differences(written, as_json(plan), lambda _, is_written: not is_written):
+        yield f"{PLAN} and {HEADER} disagree: {change}."
+
+
+def _stale_renderings(folder: Folder, result: Derived) -> Iterator[str]:
+    for name, data in result.renderings().items():
+        if folder.has(name) and folder.read(name) != data:
+            yield f"But {name} is not what this version renders from it. `paircard report` renews it."

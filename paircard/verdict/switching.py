@@ -1,0 +1,79 @@
+"""What one server can do with a verdict: switch, not switch, or switch up to a load."""
+
+import math
+import shlex
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+
+from paircard.evidence import Evidence
+from paircard.plan import Cell
+from paircard.verdict.cell_result import CellResult
+from paircard.verdict.reasons import is_about_speed
+from paircard_servers import LAUNCHED, Pin, recognise
+
+
+class SwitchPoint(msgspec.Struct, frozen=True):
+    """The heaviest load up to which every decisive workload was accepted."""
+
+    # The requests in flight there.
+    concurrency: int
+    rate: float | None
+
+
+def switch_point(cells: Sequence[CellResult]) -> SwitchPoint | None:
+    """None unless the light loads win and heavier ones do not. A fault at any load rules it out."""
+    decisive = [cell for cell in cells if cell.decisive]
+    others = [cell for cell in decisive if cell.verdict != "accept"]
+    rejections = [finding for cell in others for finding in cell.findings if finding.status == "reject"]
+    if not others or not all(map(is_about_speed, rejections)):
+        return None
+
+    def is_lighter(cell: CellResult, other: CellResult) -> bool:
+        if bool(cell.rate) == bool(other.rate) and Cell.of(cell).size >= Cell.of(other).size:
+            return False
+        return _in_flight(cell) < _in_flight(other)
+
+    below = [cell for cell in decisive if all(is_lighter(cell, other) for other in others)]
+    if {cell.workload for cell in below} != {cell.workload for cell in decisive}:
+        return None
+    heaviest = max(below, key=_in_flight)
+    return SwitchPoint(int(_in_flight(heaviest)), heaviest.rate)
+
+
+def _in_flight(cell: CellResult) -> float:
+    """Under a rate this is Little's law. An overloaded arm has no latency, and its queue has no bound."""
+    if cell.concurrency:
+        return cell.concurrency
+    return math.ceil((cell.rate or 0) * cell.latency_ms["candidate"] / 1e3) if cell.latency_ms else math.inf
+
+
+def deploy_command(evidence: Evidence, accepted: bool, point: SwitchPoint | None) -> str | None:
+    """What to add to one's own serving command. The rest of it, with its keys and TLS, stays as it is."""
+    plan, pins = evidence.plan, evidence.header.pins
+    if accepted:
+        speculation = None if plan.attached else dict(plan.speculation)
+    else:
+        speculation = _scheduled(evidence, point) if point else None
+    if not (speculation and plan.speculates):
+        return None
+    target = pins.get("target", Pin(plan.target.model))
+    if (draft := pins.get("draft")) and draft.revision and not plan.attached:
+        speculation["revision"] = draft.revision
+    return shlex.join(LAUNCHED.deploy_command(target.model, target.revision, [], speculation)[-2:])
+
+
+def _scheduled(evidence: Evidence, point: SwitchPoint) -> dict[str, Any] | None:
+    """The plan's speculation with no drafts above that load, if the engine can do that."""
+    speculation, last = evidence.plan.speculation, point.concurrency
+    engines = {recognise(arm.ready.engine_version) for arm in evidence.launches_of("candidate")}
+    if evidence.header.takes_schedule is False or engines != {LAUNCHED}:
+        return None
+    if not (length := LAUNCHED.draft_length(speculation, 1)):
+        return None
+    planned = sorted(speculation.get(LAUNCHED.schedule_key) or [[1, last, length]])
+    kept = [[first, min(end, last), tokens] for first, end, tokens in planned if first <= last]
+    kept[-1][1] = last
+    # The last range also holds above its end.
+    return speculation | {LAUNCHED.schedule_key: [*kept, [last + 1, last + 1, 0]]}
