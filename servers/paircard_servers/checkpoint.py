@@ -5,6 +5,7 @@ import hashlib
 import json
 import re
 from dataclasses import dataclass
+from fnmatch import fnmatch
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -15,6 +16,8 @@ from paircard_loadgen import InputError
 _FILES = """config.json params.json generation_config.json chat_template.jinja tokenizer.json vocab.json
     tokenizer_config.json vocab.txt merges.txt added_tokens.json special_tokens_map.json tokenizer.model
     tekken.json"""
+# A checkpoint may hold its weights in several formats. An engine loads the first of these that is there.
+_WEIGHTS = ("consolidated*.safetensors", "*.safetensors", "*.bin")
 
 
 class Pin(msgspec.Struct, frozen=True):
@@ -29,6 +32,8 @@ class Pin(msgspec.Struct, frozen=True):
 class Checkpoint:
     pin: Pin
     folder: Path
+    # Where it lies within the checkpoint that holds it, if one does.
+    subfolder: str = ""
 
     @property
     def source(self) -> str:
@@ -93,19 +98,33 @@ class Checkpoint:
                 _download(self.pin.model, self.pin.revision, offline, f"{subfolder}/")
         files = _hashes(folder := self.folder / subfolder)
         pin = Pin(f"{self.pin.model}/{subfolder}", self.pin.revision, files)
-        return Checkpoint(pin, folder) if "config.json" in files else None
+        return Checkpoint(pin, folder, subfolder) if "config.json" in files else None
 
     def weights_gib(self) -> float | None:
-        """From the hub's listing or else the files on disk, for choosing a placement."""
-        size = sum(file.stat().st_size for file in self.folder.glob("*.safetensors") if file.exists())
-        if self.pin.revision:
-            from huggingface_hub import HfApi
+        """Of the files that an engine loads, for choosing a placement."""
+        sizes = self._sizes_on_the_hub() or {
+            file.name: file.stat().st_size for file in self.folder.iterdir() if file.is_file()
+        }
+        for pattern in _WEIGHTS:
+            if total := sum(size for name, size in sizes.items() if fnmatch(name, pattern)):
+                return total / 2**30
+        return None
 
-            with contextlib.suppress(Exception):  # Offline or refused: the size stays as it is.
-                info = HfApi().model_info(self.pin.model, revision=self.pin.revision, files_metadata=True)
-                listed = [f.size or 0 for f in info.siblings or [] if f.rfilename.endswith(".safetensors")]
-                size = sum(listed) or size
-        return size / 2**30 or None
+    def _sizes_on_the_hub(self) -> dict[str, int]:
+        """In bytes by name, without the files of its subfolders. Empty if the hub cannot be asked."""
+        if not self.pin.revision:
+            return {}
+        from huggingface_hub import HfApi
+
+        repository = self.pin.model.removesuffix(f"/{self.subfolder}")
+        try:
+            info = HfApi().model_info(repository, revision=self.pin.revision, files_metadata=True)
+        except Exception:  # The hub's client raises its transport's errors too, which vary by version.
+            return {}
+        listed = {PurePosixPath(file.rfilename): file.size or 0 for file in info.siblings or []}
+        return {
+            path.name: size for path, size in listed.items() if path.parent == PurePosixPath(self.subfolder)
+        }
 
 
 def resolve(model: str, revision: str | None, base: Path, offline: bool = False) -> Checkpoint:

@@ -15,6 +15,8 @@ from typing import Any, Self
 
 import msgspec
 
+from paircard_servers.host import usable_cores
+
 _GIB = 2**30
 
 
@@ -85,7 +87,7 @@ def local_hardware(gpus: Sequence[Gpu]) -> Hardware:
     with contextlib.suppress(OSError, IndexError):
         cpu = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())[0]
     if not gpus:
-        return Hardware(cpu=cpu, cpu_cores=os.cpu_count())
+        return Hardware(cpu=cpu, cpu_cores=usable_cores())
     memory, milliwatts = gpus[0].memory_gib(), gpus[0].ask("EnforcedPowerLimit")
     return Hardware(
         gpus=[gpu.ask("Name") or "unknown GPU" for gpu in gpus],
@@ -93,7 +95,7 @@ def local_hardware(gpus: Sequence[Gpu]) -> Hardware:
         driver=_nvml("SystemGetDriverVersion"),
         power_limit_w=milliwatts / 1000 if milliwatts else None,
         cpu=cpu,
-        cpu_cores=os.cpu_count(),
+        cpu_cores=usable_cores(),
     )
 
 
