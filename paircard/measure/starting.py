@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Sequence
 
+from paircard_loadgen import Endpoint, MeasureError
 from paircard_servers import LAUNCHED, ServerProcess
 
 # A stage that lasts is said again this often, with the log's last line.
@@ -24,6 +25,7 @@ def wait_until_ready(servers: Sequence[ServerProcess], timeout_s: float, say: Ca
                 continue
             stage, (last, at) = LAUNCHED.stage(log := server.log()), said[server.name]
             if ready:
+                _require_closed(server)
                 waiting.remove(server)
                 say(f"  {server.name}, {elapsed:.0f} s: ready.")
             elif stage != last or elapsed > at + _REPEAT_S:
@@ -31,3 +33,12 @@ def wait_until_ready(servers: Sequence[ServerProcess], timeout_s: float, say: Ca
                 more = f' Its log ends with "{lines[-1].strip()[:160]}"' if lines else ""
                 say(f"  {server.name}, {elapsed:.0f} s: {stage}.{more}")
                 said[server.name] = stage, elapsed
+
+
+def _require_closed(server: ServerProcess) -> None:
+    if route := LAUNCHED.open_route(Endpoint(server.endpoint.url)):
+        raise MeasureError(
+            f"The {server.name} server does not refuse {route} to a caller without this run's secret, so "
+            f"any local user could drive it. Use a {LAUNCHED.name} that runs middleware, or start the "
+            f"servers yourself and attach to them. Full log: {server.log_path}"
+        )

@@ -1,7 +1,8 @@
 """A script that runs one server and ends its whole process tree once its own standard input closes.
 
 The pipe also closes when paircard is killed outright, so one mechanism serves every way of stopping.
-The first line of input is JSON: the command, and the patterns to replace in the server's output.
+Each line of input is JSON. The first has the command, and the patterns to replace in the server's output.
+A second one makes the log private: it has the log's size so far, and the pattern of what may still be added.
 """
 
 import contextlib
@@ -9,7 +10,6 @@ import ctypes
 import json
 import os
 import re
-import select
 import signal
 import subprocess
 import sys
@@ -23,15 +23,50 @@ import psutil
 _PR_SET_CHILD_SUBREAPER = 36
 _GRACE_S = 5.0
 _KILL_WAIT_S = 60.0
+# A pattern that never matches.
+_NOTHING = "(?!)"
 
 
-def _copy_log(source: IO[bytes], rules: list[tuple[str, str]]) -> None:
-    for raw in source:
-        line = raw.decode(errors="replace")
-        for pattern, replacement in rules:
-            line = re.sub(pattern, replacement, line)
-        with contextlib.suppress(OSError):  # A full disk must not leave the server blocked on its pipe.
-            os.write(1, line.encode())
+class _Log:
+    """The server's output, on its way to this script's standard output."""
+
+    def __init__(self, rules: list[tuple[str, str]]) -> None:
+        self._rules = rules
+        self._lock = threading.Lock()
+        # Once the log is private: the size to cut it back to, and all that may be written until then.
+        self._public_bytes: int | None = None
+        self._allowed: str | None = None
+
+    def copy(self, source: IO[bytes]) -> None:
+        for raw in source:
+            line = raw.decode(errors="replace")
+            for pattern, replacement in self._rules:
+                line = re.sub(pattern, replacement, line)
+            # A full disk must not leave the server blocked on its pipe.
+            with self._lock, contextlib.suppress(OSError):
+                if self._allowed is not None:
+                    line = "".join(f"{found[0]}\n" for found in re.finditer(self._allowed, line))
+                os.write(1, line.encode())
+
+    def make_private(self, public_bytes: int, allowed: str) -> None:
+        with self._lock:
+            self._public_bytes = public_bytes
+            self._allowed = allowed
+            os.ftruncate(1, public_bytes)
+
+    def cut_if_private(self) -> None:
+        with self._lock:
+            if self._public_bytes is not None:
+                self._allowed = _NOTHING
+                os.ftruncate(1, self._public_bytes)
+
+
+def _follow_input(log: _Log, stop: threading.Event) -> None:
+    try:
+        for line in sys.stdin:
+            log.make_private(*json.loads(line))
+    finally:
+        stop.set()
 
 
 def _end_tree(server: subprocess.Popen[bytes]) -> None:
@@ -58,6 +93,7 @@ def _end_tree(server: subprocess.Popen[bytes]) -> None:
 
 def _main() -> int:
     command, rules = json.loads(sys.stdin.readline())
+    log = _Log(rules)
     if sys.platform == "linux":  # Orphans become our children, wherever they moved their session.
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     stop = threading.Event()
@@ -66,11 +102,13 @@ def _main() -> int:
     server = subprocess.Popen(
         command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, process_group=0
     )
-    copier = threading.Thread(target=_copy_log, args=(server.stdout, rules), daemon=True)
+    copier = threading.Thread(target=log.copy, args=(server.stdout,), daemon=True)
     copier.start()
-    while server.poll() is None and not stop.is_set() and not select.select([0], [], [], 0.1)[0]:
+    threading.Thread(target=_follow_input, args=(log, stop), daemon=True).start()
+    while server.poll() is None and not stop.wait(0.1):
         pass
     status = server.returncode or 0
+    log.cut_if_private()
     _end_tree(server)
     copier.join(2)
     return 128 - status if status < 0 else status

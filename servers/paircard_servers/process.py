@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import secrets
 import socket
 import subprocess
 import sys
@@ -19,11 +20,22 @@ _handed_out: set[int] = set()
 
 
 @dataclass(frozen=True)
+class Lock:
+    """How a server is made to ask every caller for a secret."""
+
+    # The environment variables in which it expects the secret.
+    variables: Sequence[str]
+    # A folder for its import path, with the code that asks.
+    import_path: Path
+
+
+@dataclass(frozen=True)
 class Command:
     """A server's command line, less its address, and what it adds to the environment."""
 
     argv: Sequence[str]
     env: Mapping[str, str] = field(default_factory=dict)
+    lock: Lock | None = None
 
 
 def free_port() -> int:
@@ -45,10 +57,20 @@ class ServerProcess:
         port = free_port()
         self.name, self.log_path, self._diagnose = name, log, diagnose
         self.endpoint = Endpoint(f"http://127.0.0.1:{port}")
+        self._locked = command.lock is not None
         self.argv = [*command.argv, "--host", "127.0.0.1", "--port", str(port)]
         self._began = time.monotonic()
         env = {**os.environ, **command.env, "PYTHONUNBUFFERED": "1"}
         env.pop("VLLM_API_KEY", None)
+        rules = scrub_rules()
+        if command.lock:
+            # Any user can read a process's arguments, but only its owner can read its environment.
+            secret = secrets.token_hex(32)
+            env |= dict.fromkeys(command.lock.variables, secret)
+            import_paths = [env.get("PYTHONPATH"), str(command.lock.import_path)]
+            env["PYTHONPATH"] = os.pathsep.join(filter(None, import_paths))
+            rules = [(secret, "<secret>"), *rules]
+            self.endpoint = Endpoint(self.endpoint.url, headers={"Authorization": f"Bearer {secret}"})
         with log.open("ab") as output:
             self._guard = subprocess.Popen(
                 [sys.executable, "-P", Path(__file__).with_name("guard.py")],
@@ -61,7 +83,16 @@ class ServerProcess:
             )
         assert self._guard.stdin is not None
         self._lifeline = self._guard.stdin
-        self._lifeline.write(json.dumps([self.argv, scrub_rules()]).encode() + b"\n")
+        self._tell_guard(self.argv, rules)
+
+    def _tell_guard(self, *message: object) -> None:
+        # The guard ends when its server dies, which the next look at the server reports.
+        with contextlib.suppress(BrokenPipeError):
+            self._lifeline.write(json.dumps(message).encode() + b"\n")
+
+    def make_log_private(self, allowed: str) -> None:
+        """From now on only what matches this pattern is logged, and that is cut off when the server ends."""
+        self._tell_guard(self.log_path.stat().st_size, allowed)
 
     def log(self, start: int = 0) -> str:
         with self.log_path.open("rb") as file:
@@ -76,12 +107,27 @@ class ServerProcess:
         except psutil.Error:
             return set()
 
+    def _holds_its_port(self) -> bool:
+        """Until it does, another user could listen there and be sent the secret."""
+        import psutil
+
+        for pid in self.pids():
+            with contextlib.suppress(psutil.Error):
+                for connection in psutil.Process(pid).net_connections("tcp4"):
+                    if (
+                        connection.status == psutil.CONN_LISTEN
+                        and connection.laddr.port == self.endpoint.port
+                    ):
+                        return True
+        return False
+
     def is_ready(self, timeout_s: float) -> bool:
         """Whether it answers yet. Raises once it never will."""
         raise_if_stopped()
         self.check_alive("did not start")
         with contextlib.suppress(MeasureError):
-            if self.endpoint.get("/health", timeout=5)[0] == 200:
+            may_ask = not self._locked or self._holds_its_port()
+            if may_ask and self.endpoint.get("/health", timeout=5)[0] == 200:
                 return True
         if time.monotonic() - self._began > timeout_s:
             raise MeasureError(

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import sys
+from types import SimpleNamespace
 
 import pytest
 from helpers import PAIR, checkpoint, cli, read, write
@@ -10,6 +11,7 @@ from msgspec.structs import replace
 from test_run import plan as small_plan
 
 from paircard_servers import LAUNCHED, Installation
+from paircard_servers.engines.vllm import probe
 from paircard_servers.engines.vllm.opinion import ask, recorded_opinion
 from paircard_servers.engines.vllm.schema import Schema, recorded_schemas
 from paircard_servers.engines.vllm.traits import Traits
@@ -106,6 +108,59 @@ def test_the_engines_word_comes_before_its_source(checked):
     assert (code, 'refuses this speculation: "must be divisible by 2"' in said) == (1, True)
     code, said = checked(PAIR, doubt="no such device")
     assert (code, "could not finish checking" in said) == (0, True)
+
+
+DFLASH = {"tokens": None, "num_hidden_layers": 5, "architectures": ["DFlashDraftModel"]}
+SPECULATORS = {"tokens": None, "architectures": [], "draft_vocab_size": 2}
+
+
+@pytest.mark.parametrize(
+    ("head", "code", "words"),
+    [
+        (DFLASH | {"num_target_layers": 8, "dflash_config": {"target_layer_ids": [1, 7]}}, 0, "for dflash"),
+        (DFLASH | {"hidden_size": 32, "target_hidden_size": 64}, 0, "for dflash"),
+        (DFLASH | {"hidden_size": 32}, 1, "hidden size 32"),
+        (DFLASH | {"num_target_layers": 36}, 1, "a target of 36 layers"),
+        (DFLASH | {"dflash_config": {"target_layer_ids": [1, 8]}}, 1, "reads layer 9"),
+        (DFLASH | {"vocab_size": 1000}, 1, "a vocabulary of 1000"),
+        (SPECULATORS, 0, "does not show"),
+        (SPECULATORS | {"speculators_config": {"algorithm": "dflash"}}, 0, "for dflash"),
+        (SPECULATORS | {"speculators_model_type": "dspine"}, 0, "for dflash"),
+        (SPECULATORS | {"aux_hidden_state_layer_ids": [2, 30]}, 1, "reads layer 30"),
+        (SPECULATORS | {"speculators_model_type": "eagle3"}, 1, "a checkpoint for eagle3"),
+    ],
+)
+@pytest.mark.parametrize("said", [{}, {"takes_speculation": True}])
+def test_a_dflash_head(checked, head, code, words, said):
+    exit_code, output = checked(table("dflash"), {}, head, **said)
+    assert words in output
+    assert exit_code == code
+
+
+def test_the_engines_answer_outranks_a_guess_from_the_heads_shape(checked):
+    assert checked(table("eagle"), {}, HEAD)[0] == 1
+    assert checked(table("eagle"), {}, HEAD, takes_speculation=True)[0] == 0
+    assert "its own reason" in checked(table("eagle"), {}, HEAD, refusal="its own reason")[1]
+
+
+def test_a_flag_that_needs_speculation_reaches_only_the_candidate(tmp_path, fake_engine):
+    flag = "--per-request-spec-decode-metrics"
+    path, out = small_plan(tmp_path, f'[engine]\nargs = ["{flag}", "detailed"]'), tmp_path / "out"
+    assert cli("run", path, "--out", out, "--time-budget", 0.01).exit_code == 3
+    assert flag not in read(out / "evidence/baseline/launch-01/command.json")["argv"]
+    assert "detailed" in read(out / "evidence/candidate/launch-01/command.json")["argv"]
+
+
+def test_the_probe_judges_the_baseline_too(monkeypatch):
+    def build(words):
+        if "--speculative-config" in words:
+            return SimpleNamespace(method="ngram"), None
+        return None, ValueError("--flag requires speculation")
+
+    monkeypatch.setattr(probe, "_parse", lambda _, words: words)
+    monkeypatch.setattr(probe, "_build", build)
+    opinion = probe._judge(None, ["m", "--flag"], ["m", "--flag"], {"method": "ngram"})
+    assert "baseline" in opinion["faults"][""]
 
 
 def test_an_error_about_the_machine_refuses_nothing(tmp_path):

@@ -1,10 +1,15 @@
 """Against real vLLM on the CPU: `pytest -m engine`. `.ci/run` installs it and names its interpreter."""
 
+import ipaddress
 import os
 
 import psutil
 import pytest
-from helpers import cli, lines, read, write
+from helpers import cli, lines, read, snapshot, write
+
+from paircard.measure.harness import Harness
+from paircard_loadgen import Endpoint
+from paircard_servers import LAUNCHED
 
 pytestmark = [pytest.mark.engine, pytest.mark.timeout(1800)]
 
@@ -41,8 +46,60 @@ def run(tmp_path, context):
     return result, read(tmp_path / "out" / "card.json")
 
 
-def test_a_draft_model_pair(tmp_path):
+@pytest.fixture
+def outsider(monkeypatch):
+    """Before each arm's first load: what a caller without the secret gets, and where the arm listens."""
+    seen = {"statuses": {}, "addresses": set(), "secrets": set(), "command_lines": []}
+
+    def look(arm):
+        anonymous = Endpoint(arm.endpoint.url)
+        posts = {
+            "/v1/completions": {"prompt": "Hello", "max_tokens": 1},
+            "/collective_rpc": {"method": "check_health"},
+            "/sleep": {},
+            "/tokenize": {"prompt": "Hello"},
+        }
+        for route, body in posts.items():
+            seen["statuses"][arm.name, route] = anonymous.post(route, body)[0]
+        for route in ("/server_info", "/metrics", "/health"):
+            seen["statuses"][arm.name, route] = anonymous.get(route)[0]
+        for process in map(psutil.Process, arm.running.process.pids()):
+            listening = (one for one in process.net_connections("tcp") if one.status == psutil.CONN_LISTEN)
+            seen["addresses"].update(one.laddr.ip for one in listening)
+            seen["command_lines"].append(process.cmdline())
+
+    def looking(harness, arm, *args, play=Harness.play):
+        if (secret := arm.endpoint.headers["Authorization"].removeprefix("Bearer ")) not in seen["secrets"]:
+            seen["secrets"].add(secret)
+            look(arm)
+        return play(harness, arm, *args)
+
+    monkeypatch.setattr(Harness, "play", looking)
+    return seen
+
+
+def assert_closed_to_others(seen, out):
+    assert len(seen["secrets"]) == 2
+    assert {place: status for place, status in seen["statuses"].items() if status != 401} == {}
+    assert [address for address in seen["addresses"] if not ipaddress.ip_address(address).is_loopback] == []
+    shown = f"{seen['command_lines']} {snapshot(out)}"
+    assert [secret for secret in seen["secrets"] if secret in shown] == []
+    played = [entry for entry in lines(out, "evidence/journal-*.jsonl") if entry["type"] == "played"]
+    assert {entry["timing"]["kernel_timestamps"] for entry in played} == {True}
+
+
+def assert_sound_if_attached(card, out):
+    arms = ("baseline", "candidate")
+    configs = [read(out / f"evidence/{arm}/launch-01/config.json")["config"] for arm in arms]
+    settings = {difference["setting"] for difference in card["differences"]} - {"model runner"}
+    assert [setting for setting in settings if not LAUNCHED.is_incidental(setting, *configs)] == []
+
+
+def test_a_draft_model_pair(tmp_path, outsider):
     result, card = run(tmp_path, 512)
+    assert card["complete"], result.output
+    assert_closed_to_others(outsider, tmp_path / "out")
+    assert_sound_if_attached(card, tmp_path / "out")
     assert result.exit_code == {"accept": 0, "reject": 1, "inconclusive": 3}[card["verdict"]], result.output
     assert (card["complete"], card["simulated"], card["draft"]["revision"][:7]) == (True, False, "12fd25f")
     assert {"vocab", "config", "reply_format", "answers"} <= {

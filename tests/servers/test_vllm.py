@@ -30,6 +30,14 @@ def test_counters_are_differences_summed_over_engines():
     assert rise == {"accepted": 250, "draft_tokens": 400}
 
 
+def test_drafts_that_were_never_checked_do_not_count():
+    text = "".join(
+        f'vllm:spec_decode_num_{name}_tokens_total{{engine="0"}} {count}\n'
+        for name, count in (("draft", 700), ("verified", 200), ("accepted", 150))
+    )
+    assert Snapshot.parse(text).since(Snapshot(True, {})) == {"draft_tokens": 200, "accepted": 150}
+
+
 def test_one_engines_reset_makes_them_unknown():
     assert counters((1, 2), (9000, 9000)).since(counters((50, 500), (10, 20))) is None
     assert counters().since(counters((1, 2))) is None
@@ -148,6 +156,11 @@ def test_the_counters_of_0_35_0():
     ("metrics", "counts"),
     [
         (b'{"speculative_decoding": {"num_draft_tokens": 9, "num_accepted_draft_tokens": 4}}', (9, 4)),
+        (
+            b'{"speculative_decoding": {"num_draft_tokens": 9, "num_accepted_draft_tokens": 4, '
+            b'"num_verified_draft_tokens": 5}}',
+            (5, 4),
+        ),
         (b'{"speculative_decoding": null, "queue_time_ms": 3}', (None, None)),
         (b"[1]", (None, None)),
     ],
@@ -173,6 +186,27 @@ def test_what_the_command_adds_for_the_installed_version(tmp_path):
         write(tmp_path / name, flag)
     assert (flag in words({"method": "mtp"}), flag in words(None)) == (True, False)
     assert [words(None, official)[3] for official in (True, False)] == ["serve", "--model"]
+
+
+def test_a_launched_server_keeps_the_models_own_sampling(tmp_path):
+    serving = Serving("m", {"target": Checkpoint(Pin("m"), tmp_path)}, [], None)
+    assert "--generation-config" not in LAUNCHED.command(serving, Installation("python", tmp_path, "1")).argv
+
+
+def test_the_words_to_deploy_are_only_the_speculation():
+    words = LAUNCHED.deploy_command("org/m", "abc", {"method": "mtp"})
+    assert words == ["--speculative-config", '{"method": "mtp", "revision": "abc"}']
+
+
+def test_a_configuration_keeps_sampling_defaults_and_no_free_text():
+    model = {"generation_config": "auto", "override_generation_config": {"temperature": 0.6}}
+    transfer = {"engine_id": "random", "kv_connector_extra_config": {"urls": ["redis://a:b@c"], "chunk": 256}}
+    assert parse_config({"vllm_config": {"model_config": model, "kv_transfer_config": transfer}}) == {
+        "model.generation_config": "auto",
+        "model.override_generation_config.temperature": 0.6,
+        "kv_transfer.kv_connector_extra_config.urls": ["<text>"],
+        "kv_transfer.kv_connector_extra_config.chunk": 256,
+    }
 
 
 def test_paths_and_secrets_are_scrubbed(monkeypatch):

@@ -36,6 +36,9 @@ class Snapshot(msgspec.Struct, frozen=True):
                     key = _NAMES[name] + (f"/{int(labels['position'])}" if "position" in labels else "")
                     series, process = counters.setdefault(key, {}), labels.get("engine", "0")
                     series[process] = series.get(process, 0) + value
+        if "checked" in counters:
+            # Adaptive verification drops some drafted tokens unchecked. They were not rejected.
+            counters["draft_tokens"] = counters.pop("checked")
         kv_tokens = next(filter(None, (engine.kv_tokens(text) for engine in ENGINES)), None)
         return cls(any(line.startswith(_COUNTING) for line in lines), counters, kv_tokens, absurd)
 

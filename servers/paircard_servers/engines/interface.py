@@ -22,6 +22,8 @@ class StartupFacts(msgspec.Struct, frozen=True):
     runner: str | None
     weights_gib: float | None
     warnings: list[str]
+    # About how much more KV cache it has in service than its placement left it. None: an unknown amount.
+    withheld_kv_tokens: int | None = 0
 
 
 class Installation(NamedTuple):
@@ -57,6 +59,8 @@ class Needs(NamedTuple):
     context_tokens: float | None
     tokenizer: str | None
     tokenizer_revision: str | None
+    # The most requests that it works on at once. Further ones wait, and hold no KV cache.
+    running_requests: int
 
 
 class Serving(NamedTuple):
@@ -116,6 +120,10 @@ class Engine(Protocol):
         """The length of a request's prompt, with its chat template."""
         return None
 
+    def is_incidental(self, setting: str, baseline: Config, candidate: Config) -> bool:
+        """Whether a difference in this setting is harmless, or the engine's reaction to speculation."""
+        return False
+
 
 class LaunchableEngine(Engine, Protocol):
     """An engine that paircard can also check a plan against, and start."""
@@ -128,6 +136,8 @@ class LaunchableEngine(Engine, Protocol):
     schedule_key: str
     # The methods that draft by looking up earlier text.
     lookup_methods: Collection[str]
+    # What `compilations` looks for. A private run logs nothing else once its prompts are sent.
+    compilation_pattern: str
 
     def check_arguments(self, args: Sequence[str], private: bool) -> None:
         """Raises SettingError for an argument that may not stand in a plan."""
@@ -168,12 +178,17 @@ class LaunchableEngine(Engine, Protocol):
         With `env`, the server's own variables, the installed engine is asked. That takes some seconds.
         """
 
-    def command(self, serving: Serving, installation: Installation) -> Command: ...
+    def default_memory_share(self, installation: Installation | None, env: Mapping[str, str]) -> float | None:
+        """Of its device, unless an argument sets one. None: with these variables it takes what it needs."""
 
-    def deploy_command(
-        self, model: str, revision: str | None, args: Sequence[str], speculation: Speculation
-    ) -> list[str]:
-        """What a user runs to serve what was measured."""
+    def command(self, serving: Serving, installation: Installation) -> Command:
+        """It has a lock: the server is to answer no caller who lacks the secret."""
+
+    def open_route(self, anonymous: Endpoint) -> str | None:
+        """A route that a launched server answers for this caller, who has no secret."""
+
+    def deploy_command(self, model: str, revision: str | None, speculation: Speculation) -> list[str]:
+        """The words that a user adds to their own command for this target, to speculate as was measured."""
 
     def same_mode(self, server: ServerProcess) -> Command:
         """The arguments and variables that force on another server the mode that this one chose."""

@@ -42,11 +42,10 @@ def check_serving(
         yield "pass", "schema", {"case": "asked", "engine": _name(installation)}
     else:
         own = [*_schema(table, installation, installed), *own]
-    refusals = [code for status, code, _ in own if status == "reject"]
     if opinion and opinion.refusal:
         own = [observation for observation in own if observation[1] != "schema"]
         facts = {"case": "said", "engine": _name(installation), "said": opinion.refusal}
-        own += [] if refusals else [("reject", "speculation_unsupported", facts)]
+        own.insert(0, ("reject", "speculation_unsupported", facts))
     yield from own
 
 
@@ -105,14 +104,16 @@ def _checkpoints(
         return
     if method in SEPARATE and not draft and "model" not in table:
         raise SettingError("speculation.model", f" is missing, and {method} needs a checkpoint. Add it.")
-    if draft and traits.limits_parallel_drafting and is_parallel_head(draft):
+    taken = bool(opinion and opinion.takes_speculation and not opinion.refusal)
+    limits_parallel_drafting = traits.limits_parallel_drafting and not taken
+    if draft and limits_parallel_drafting and is_parallel_head(draft):
         yield status, "speculation_unsupported", facts | {"case": "parallel_head", "model": draft.pin.model}
         if installation:
             return
-    elif traits.limits_parallel_drafting and table.get("parallel_drafting") and method not in _PARALLEL:
+    elif limits_parallel_drafting and table.get("parallel_drafting") and method not in _PARALLEL:
         yield status, "speculation_unsupported", facts | {"case": "parallel"}
     if draft:
-        yield draft_fit(table, target, draft, traits)
+        yield draft_fit(table, target, draft, traits, taken)
         has_length = "num_speculative_tokens" in table or {"n_predict", "num_lookahead_tokens"} & {
             *draft.config()
         }

@@ -9,9 +9,13 @@ from paircard_servers.engines.interface import Config
 from paircard_servers.scrubbing import scrub
 
 # The reply also holds the environment, tokens and free-form settings, so only these parts are kept.
-_SECTIONS = "model cache parallel scheduler speculative compilation attention kernel device"
+_SECTIONS = """model cache parallel scheduler speculative compilation attention kernel device mamba offload
+    lora load kv_transfer structured_outputs additional"""
+_TOP_LEVEL = ("optimization_level", "performance_mode")
+# A user may write anything into these, so their numbers and switches are kept, and their text is not.
+_FREE_FORM = re.compile(r"^additional\.|overrides|extra_config")
 _LEFT_OUT = re.compile(
-    r"hf_token|secret|password|api_key|_(ip|addr|port|port_list|dir|path)$|^_|overrides|runtime_env"
+    r"hf_token|secret|password|api_key|(^|_)(ip|addr|port|port_list|dir|path)$|^_|runtime_env|engine_id"
     r"|^(target|draft)_\w+_config$|compilation_time$|served_model_name|assigned_physical_gpu_ids"
 )
 _DRAFT_FIELDS = ("model", "revision", "max_model_len", "dtype")
@@ -33,6 +37,9 @@ def parse_config(info: dict[str, Any]) -> Config | None:
     for section in _SECTIONS.split():
         if isinstance(values := whole.get(f"{section}_config"), dict):
             config.update(_flatten(section, values))
+    config.update(_flatten("overall", {name: whole[name] for name in _TOP_LEVEL if name in whole}))
+    if isinstance(variables := info.get("vllm_env"), dict):
+        config.update({f"env.{name}": True for name, value in variables.items() if value is True})
     speculation = whole.get("speculative_config")
     if isinstance(speculation, dict) and isinstance(draft := speculation.get("draft_model_config"), dict):
         config.update(_flatten("speculative.draft", {name: draft.get(name) for name in _DRAFT_FIELDS}))
@@ -55,4 +62,15 @@ def _flatten(prefix: str, values: dict[str, Any]) -> Iterator[tuple[str, Any]]:
             # It is the working folder, say. Its own name is what tells it from another model.
             yield f"{prefix}.{name}", f"<folder>/{PurePosixPath(value).name}"
         else:
-            yield f"{prefix}.{name}", scrub(value) if isinstance(value, str) else value
+            key = f"{prefix}.{name}"
+            yield key, _safe(value, keeps_text=not _FREE_FORM.search(key))
+
+
+def _safe(value: Any, keeps_text: bool) -> Any:
+    if isinstance(value, list):
+        return [_safe(member, keeps_text) for member in value]
+    if isinstance(value, dict):
+        return {name: _safe(inner, keeps_text) for name, inner in value.items() if not _LEFT_OUT.search(name)}
+    if isinstance(value, str):
+        return scrub(value) if keeps_text else "<text>"
+    return value

@@ -5,17 +5,29 @@ from typing import Any
 
 from paircard_servers.checkpoint import Checkpoint
 from paircard_servers.engines.interface import Observation, Speculation
+from paircard_servers.engines.vllm.flags import flag_name, grouped
 from paircard_servers.engines.vllm.traits import Traits
 
 SCHEDULE = "num_speculative_tokens_per_batch_size"
+# vLLM refuses this flag on a server that does not speculate.
+PER_REQUEST = "--per-request-spec-decode-metrics"
 LOOKUPS = ("ngram", "ngram_gpu", "suffix")
 # For these methods the key `model` holds something other than a checkpoint.
 WEIGHTLESS = (*LOOKUPS, "custom_class")
 # These need a checkpoint apart from the target's.
 SEPARATE = ("draft_model", "eagle", "eagle3", "medusa", "mlp_speculator", "dflash")
 _HEADS = ("peagle", "eagle3", "eagle", "medusa", "mlp_speculator", "dflash", "dspark")
+# These draft a whole block at once, and some of their checkpoints serve under either name.
+_BLOCK_HEADS = ("dflash", "dspark")
+# Embeddings are padded, so two models with one tokenizer differ in their rows by up to this share.
+_PADDING = 0.01
 # With any other kind of rope, a head's number of positions also sets its frequencies.
 _STRETCHABLE_ROPES = ("default", "linear", "llama3", "ntk", "proportional")
+
+
+def without_speculation(args: Sequence[str]) -> list[str]:
+    """The shared arguments, for an arm that does not speculate."""
+    return [word for group in grouped(args) if flag_name(group[0]) != PER_REQUEST for word in group]
 
 
 def draft_length(speculation: Speculation, batch: int) -> int | None:
@@ -32,18 +44,24 @@ def is_stretched(method: str, config: dict[str, Any], traits: Traits) -> bool:
 
 
 def _declared_kind(config: dict[str, Any]) -> str | None:
-    said = " ".join(str(config.get(key)) for key in ("architectures", "model_type", "speculators_model_type"))
-    for head in _HEADS:
-        if head.replace("_", "") in said.lower().replace("_", ""):
-            return head
-    signs = {"draft_vocab_size": "eagle3", "medusa_num_heads": "medusa", "backbone_hidden_size": "mtp"}
-    return next((kind for key, kind in signs.items() if key in config), None)
+    """The method that a checkpoint's config names."""
+    speculators = config.get("speculators_config")
+    names = [config.get(key) for key in ("architectures", "model_type", "speculators_model_type")]
+    names.append(speculators.get("algorithm") if isinstance(speculators, dict) else None)
+    said = str(names).lower().replace("_", "")
+    if head := next((head for head in _HEADS if head.replace("_", "") in said), None):
+        return head
+    return "dflash" if "dflash_config" in config or "dspine" in said else None
 
 
-def _kind(draft: Checkpoint, method: str) -> str | None:
-    """The method that a checkpoint was made for. None: that would be a guess."""
-    if kind := _declared_kind(config := draft.config()):
-        return kind
+def _guessed_kind(draft: Checkpoint, method: str) -> str | None:
+    """The method that a checkpoint's shape suggests."""
+    config = draft.config()
+    if "draft_vocab_size" in config:  # Heads of several kinds have a reduced vocabulary.
+        return None if method in _BLOCK_HEADS else "eagle3"
+    for key, kind in (("medusa_num_heads", "medusa"), ("backbone_hidden_size", "mtp")):
+        if key in config:
+            return kind
     layers = config.get("num_hidden_layers", config.get("n_layer"))
     has_tokenizer = any(name.startswith(("tokenizer", "vocab")) for name in draft.pin.files)
     if layers == 1 and not has_tokenizer:
@@ -53,9 +71,21 @@ def _kind(draft: Checkpoint, method: str) -> str | None:
     return "draft_model" if is_whole and (has_tokenizer or method == "draft_model") else None
 
 
-def draft_fit(table: Speculation, target: Checkpoint, draft: Checkpoint, traits: Traits) -> Observation:
+def draft_fit(
+    table: Speculation, target: Checkpoint, draft: Checkpoint, traits: Traits, engine_takes_it: bool
+) -> Observation:
+    """vLLM builds its configuration without the weights, so it takes a head that was made for another target.
+
+    Its word therefore overrules what is guessed here, but not what the checkpoint states.
+    """
     method, name, config = table["method"], draft.pin.model, draft.config()
-    kind, facts = _kind(draft, method), {"model": name, "method": method}
+    facts = {"model": name, "method": method}
+    kind = _declared_kind(config)
+    if kind is None:
+        guess = _guessed_kind(draft, method)
+        kind = None if engine_takes_it and guess != method else guess
+    elif engine_takes_it and kind != method and {kind, method} <= {*_BLOCK_HEADS}:
+        kind = None
     if kind == "peagle":
         if method != "eagle3" or not table.get("parallel_drafting"):
             return "reject", "method_mismatch", facts | {"case": "parallel"}
@@ -65,12 +95,41 @@ def draft_fit(table: Speculation, target: Checkpoint, draft: Checkpoint, traits:
     hint = next((part for part in ("eagle-", "eagle3", "dflash", "dspark") if part in name.lower()), None)
     if method == "draft_model" and hint and traits.reads_method_from_name:
         return "reject", "method_mismatch", facts | {"case": "name", "hint": hint}
-    sizes = ("backbone_hidden_size", "target_hidden_size", "emb_dim", "hidden_size")
-    built_for, actual = next(filter(None, map(config.get, sizes)), None), target.config().get("hidden_size")
-    is_head = kind == method != "draft_model" or method in ("eagle", "eagle3", "medusa", "mlp_speculator")
-    if is_head and method not in ("dflash", "dspark") and built_for and actual and built_for != actual:
-        return "reject", "hidden_size_mismatch", facts | {"built_for": built_for, "actual": actual}
+    is_head = kind == method != "draft_model" or (method in SEPARATE and method != "draft_model")
+    if is_head and (misfit := _misfit(method, config, target.config())):
+        return "reject", "hidden_size_mismatch", facts | misfit
     return ("pass", "method_fits", facts) if kind == method else ("note", "method_unchecked", facts)
+
+
+def _misfit(method: str, head: dict[str, Any], target: dict[str, Any]) -> dict[str, Any] | None:
+    """The facts by which a head was made for another target."""
+    sizes = ("backbone_hidden_size", "target_hidden_size", "emb_dim", "hidden_size")
+    width, actual = next(filter(None, map(head.get, sizes)), None), target.get("hidden_size")
+    # A DSpark head may be of any width.
+    if method != "dspark" and width and actual and width != actual:
+        return {"built_for": width, "actual": actual}
+    if method != "dflash":
+        return None
+    layers = target.get("num_hidden_layers")
+    if isinstance(layers, int):
+        if (stated := head.get("num_target_layers")) and stated != layers:
+            return {"case": "layers", "built_for": stated, "actual": layers}
+        if (deepest := _deepest_layer_read(head)) > layers:
+            return {"case": "layer", "built_for": deepest, "actual": layers}
+    rows, actual = head.get("vocab_size"), target.get("vocab_size")
+    if isinstance(rows, int) and isinstance(actual, int) and abs(rows - actual) > _PADDING * actual:
+        return {"case": "vocabulary", "built_for": rows, "actual": actual}
+    return None
+
+
+def _deepest_layer_read(head: dict[str, Any]) -> int:
+    """Counted from 1, as the speculators format does. DFlash's own format counts from 0."""
+    own = head.get("dflash_config")
+    from_zero = own.get("target_layer_ids") if isinstance(own, dict) else None
+    for ids, offset in ((from_zero, 1), (head.get("aux_hidden_state_layer_ids"), 0)):
+        if isinstance(ids, list) and ids and all(isinstance(layer, int) for layer in ids):
+            return int(max(ids)) + offset
+    return 0
 
 
 def is_parallel_head(draft: Checkpoint) -> bool:

@@ -5,7 +5,7 @@ import re
 from paircard_servers.engines.interface import StartupFacts
 
 _PREFIX = re.compile(r"^(\([^)]*\) *)?((INFO|WARNING|ERROR|CRITICAL) [\d-]+ [\d:]+ \[[^\]]*\] ?)?")
-_COMPILATION = re.compile(r"during inference: <?(\w+)")
+COMPILATION = re.compile(r"during inference: <?(\w+)")
 _EXCEPTION = re.compile(r"^[\w.]*(Error|Exception)\b|: error: |No module named")
 # The API process ends with one of these, whatever killed its engine.
 _WRAPPER = re.compile(r"Engine core initialization failed|EngineDeadError|See (root cause|stack trace) above")
@@ -63,13 +63,13 @@ def startup_facts(log: str) -> StartupFacts:
     warnings = [
         _PREFIX.sub("", line).strip()
         for line in log.splitlines()
-        if re.match(r"(\([^)]*\) *)?WARNING ", line) and not _COMPILATION.search(line) and _CAPPED not in line
+        if re.match(r"(\([^)]*\) *)?WARNING ", line) and not COMPILATION.search(line) and _CAPPED not in line
     ]
     return StartupFacts(runner, max(weights, default=None), list(dict.fromkeys(warnings)))
 
 
 def compilations(log: str) -> list[str]:
-    return _COMPILATION.findall(log)
+    return COMPILATION.findall(log)
 
 
 def stage(log: str) -> str:

@@ -11,6 +11,7 @@ import msgspec
 
 from paircard_loadgen import nearest
 from paircard_servers.engines.interface import Installation, Speculation
+from paircard_servers.engines.vllm.drafts import without_speculation
 from paircard_servers.engines.vllm.flags import flag_name, grouped, option
 from paircard_servers.scrubbing import scrub
 
@@ -65,7 +66,8 @@ def ask(
     env: Mapping[str, str],
 ) -> Opinion | None:
     """None if it gives no answer, as when it cannot be imported on this machine."""
-    asked = {"model": model, "flags": grouped(args), "speculation": speculation}
+    baseline = without_speculation(args)
+    asked = {"model": model, "flags": grouped(args), "baseline": baseline, "speculation": speculation}
     try:
         output = subprocess.run(
             [installation.python, "-c", Path(__file__).with_name("probe.py").read_text("utf-8")],

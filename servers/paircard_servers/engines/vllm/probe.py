@@ -1,7 +1,8 @@
 """A script for vLLM's own interpreter: it builds a server's configuration, and loads no weights.
 
-Its input is JSON, with a model, flags each with their values, and a speculation. Its last line of output
-is an Opinion as JSON; see opinion.py. It imports nothing of paircard's, which that interpreter may lack.
+Its input is JSON, with a model, the candidate's flags each with their values, the baseline's arguments, and
+a speculation. Its last line of output is an Opinion as JSON; see opinion.py. It imports nothing of
+paircard's, which that interpreter may lack.
 """
 
 import contextlib
@@ -63,9 +64,11 @@ def _build(args: Any) -> tuple[Any, Exception | None]:
     return built[-1], None
 
 
-def _judge(parser: Any, words: list[str], speculation: Any) -> dict[str, Any]:
-    added = ["--speculative-config", json.dumps(speculation)] if speculation else []
-    built, error = _build(_parse(parser, [*words, *added]))
+def _judge(parser: Any, baseline: list[str], candidate: list[str], speculation: Any) -> dict[str, Any]:
+    built, error = None, None
+    if speculation:
+        built, error = _build(_parse(parser, [*candidate, "--speculative-config", json.dumps(speculation)]))
+    baseline_error = _build(_parse(parser, baseline))[1]
     opinion: dict[str, Any] = {"takes_speculation": built is not None}
     if built and built.method == "mtp":
         opinion["finds_mtp"] = (
@@ -73,9 +76,15 @@ def _judge(parser: Any, words: list[str], speculation: Any) -> dict[str, Any]:
         )
     if error:
         steps = [frame.name for frame in traceback.extract_tb(error.__traceback__)]
-        own = speculation and ("create_and_keep" in steps or _build(_parse(parser, words))[1] is None)
+        own = "create_and_keep" in steps or baseline_error is None
         refusal = isinstance(error, ValueError | NotImplementedError | ImportError)
         opinion["refusal" if own and refusal else "doubt"] = _words(error)
+    elif speculation and isinstance(baseline_error, ValueError):
+        opinion["faults"] = {
+            "": f"the baseline, which does not speculate, would fail: {_words(baseline_error)}"
+        }
+    elif baseline_error:
+        opinion["doubt"] = _words(baseline_error)
     return opinion
 
 
@@ -94,7 +103,9 @@ def _main() -> dict[str, Any]:
             command.validate(_parse(parser, words))
         except Exception as error:
             faults[""] = _words(error)
-    return known | ({"faults": faults} if faults else _judge(parser, words, asked["speculation"]))
+    if faults:
+        return known | {"faults": faults}
+    return known | _judge(parser, [asked["model"], *asked["baseline"]], words, asked["speculation"])
 
 
 if __name__ == "__main__":

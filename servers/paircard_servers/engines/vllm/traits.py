@@ -19,6 +19,10 @@ class Traits(NamedTuple):
     reads_method_from_name: bool = False
     refuses_min_p: bool = False
     has_two_runners: bool = False
+    # Unless it is given a share, it takes all of a GPU's memory.
+    fills_the_gpu: bool = True
+    # VLLM_API_KEY is written into its compilation cache, which a new key also makes it fill again.
+    saves_api_key: bool = False
 
     @classmethod
     def of(cls, installation: Installation | None) -> Self:
@@ -27,7 +31,13 @@ class Traits(NamedTuple):
                 return installation is not None and text in (installation.package / file).read_text("utf-8")
             return False
 
-        return cls(**{name: has(*sign) for name, sign in _SIGNS.items()}) if installation else cls()
+        if installation is None:
+            return cls()
+        leaves_key_out = has("envs.py", '"VLLM_API_KEY",\n')
+        return cls(
+            **{name: has(*sign) for name, sign in _SIGNS.items()},
+            saves_api_key=has("envs.py", "def compile_factors") and not leaves_key_out,
+        )
 
 
 # For each trait: a file of the package, and text that it holds only in a version with that trait.
@@ -39,4 +49,5 @@ _SIGNS = {
     "reads_method_from_name": ("config/speculative.py", '"eagle-" in self.draft_model_config'),
     "refuses_min_p": ("sampling_params.py", "not yet supported with speculative decoding"),
     "has_two_runners": ("envs.py", "VLLM_USE_V2_MODEL_RUNNER"),
+    "fills_the_gpu": ("config/cache.py", "enable_extensible_kv_cache"),
 }

@@ -6,6 +6,7 @@ and for a candidate that is "scheduled".
 
 import argparse
 import asyncio
+import importlib
 import json
 import os
 import subprocess
@@ -14,17 +15,22 @@ import time
 from pathlib import Path
 
 from paircard_servers import Behaviour, SimulatedEngine, Simulator, listen
+from paircard_servers.simulated import http_server
 from paircard_servers.simulated.http_server import Response
 
 parser = argparse.ArgumentParser()
 for flag in ("--model", "--served-model-name", "--host", "--port", "--revision", "--speculative-config"):
     parser.add_argument(flag)
+parser.add_argument("--middleware", action="append", default=[])
+parser.add_argument("--per-request-spec-decode-metrics")
 parser.add_argument("--no-async-scheduling", action="store_true")
 parser.add_argument("--enable-sleep-mode", action="store_true")
 args, _ = parser.parse_known_args()
 speculation = json.loads(args.speculative_config or "null")
 trouble = os.environ.get("FAKE_TROUBLE") if speculation else None
 old_mode = bool(speculation) or os.environ.get("VLLM_USE_V2_MODEL_RUNNER") == "0"
+if args.per_request_spec_decode_metrics and not speculation:
+    sys.exit("ValueError: --per-request-spec-decode-metrics requires speculative decoding")
 
 # Like EngineCore at its worst: in a session of its own, and deaf to SIGTERM when asked to be.
 deaf = "signal.signal(signal.SIGTERM, signal.SIG_IGN);" if trouble in ("stubborn", "hang") else ""
@@ -49,6 +55,7 @@ def hold_the_gpu(holding):
 state = {}
 hold_the_gpu(True)
 print(f"INFO token {os.environ.get('HF_TOKEN')} in {os.path.expanduser('~')}/models")
+print(f"INFO Started with the key {os.environ.get('VLLM_API_KEY')}")
 print("INFO using the V1 model runner instead." if old_mode else "INFO Using V2 Model Runner")
 print(f"INFO Model loading took {1.25 if speculation else 1.0} GiB memory")
 if trouble == "oom":
@@ -79,7 +86,50 @@ behaviour = Behaviour(args.served_model_name, draft_tokens=draft_tokens, **pace)
 simulator = Simulator(SimulatedEngine(behaviour))
 
 
+class Incoming(http_server._Incoming):
+    """The simulator's server hands on no headers, so the credentials go in front of the route."""
+
+    authorization = b""
+
+    def on_header(self, name, value):
+        if name.lower() == b"authorization":
+            self.authorization = value
+
+    def on_headers_complete(self):
+        self.url = self.authorization + b"|" + self.url
+
+
+async def status_of_middleware(authorization):
+    """Runs the middleware of the command line around an application that answers 200."""
+    sent = []
+
+    async def send(message):
+        sent.append(message)
+
+    async def app(_scope, _receive, send):
+        await send({"status": 200})
+
+    for path in args.middleware:
+        module, _, name = path.rpartition(".")
+        app = getattr(importlib.import_module(module), name)(app)
+    await app({"type": "http", "headers": [(b"authorization", authorization.encode())]}, None, send)
+    return sent[0]["status"]
+
+
+async def admit(request, body):
+    authorization, _, route = request.partition("|")
+    # With this trouble it is like a front end that runs no middleware, and has only vLLM's own key.
+    guarded = trouble != "open" or route.startswith("/v1")
+    if guarded and (status := await status_of_middleware(authorization)) != 200:
+        return Response(status, "text/plain", b"")
+    return await respond(route, body)
+
+
 async def respond(route, body):
+    if route == "/collective_rpc":
+        return Response(405, "text/plain", b"")
+    if b"quotable" in body:
+        print(f"ERROR Cannot make sense of {body}")
     if route == "/server_info":
         return Response(200, "application/json", json.dumps({"vllm_config": config}).encode())
     if (
@@ -102,7 +152,8 @@ async def respond(route, body):
 
 
 async def serve():
-    await (await listen(respond, args.host, int(args.port))).serve_forever()
+    http_server._Incoming = Incoming
+    await (await listen(admit, args.host, int(args.port))).serve_forever()
 
 
 asyncio.run(serve())
