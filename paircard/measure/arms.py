@@ -160,7 +160,6 @@ def serving(
     base: Path | None = None,
 ) -> Iterator[dict[str, LiveArm]]:
     with contextlib.ExitStack() as stack:
-        once_stopped = stack.enter_context(contextlib.ExitStack())
         running = stack.enter_context(launcher.running(names, store, say)) if launcher else {}
         endpoints = {arm: server.process.endpoint for arm, server in running.items()} or attached_endpoints(
             plan, base or Path()
@@ -182,8 +181,8 @@ def serving(
             with _blaming(arm.name, arm.running):
                 _prove(arm, store, plan.load.timeout)
         if plan.load.private:  # From here on, a log may quote a prompt in an error.
-            for log in (server.process.log_path for server in running.values()):
-                once_stopped.callback(os.truncate, log, log.stat().st_size)
+            for server in running.values():
+                server.process.make_log_private(LAUNCHED.compilation_pattern)
         yield arms
         for arm in arms.values():
             if text := final_metrics(arm.endpoint):
@@ -238,7 +237,7 @@ def _prove(arm: LiveArm, store: Store, timeout_s: float) -> None:
             settings=replace(arm.settings, model=scrub(arm.settings.model)),
             kv_tokens=counters.kv_tokens if counters else None,
             gpus=[gpu.label for gpu in running.gpus] if running else None,
-            log=LAUNCHED.startup_facts(running.process.log()) if running else None,
+            log=running.startup_facts() if running else None,
             proxy=arm.endpoint.proxy.url if arm.endpoint.proxy else None,
         )
     )

@@ -1,11 +1,15 @@
 """Starting and stopping the servers of a plan."""
 
 import contextlib
+import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from paircard.evidence import Store, arm_folder, write_json
+from paircard.measure.kv_demand import kv_demand
 from paircard.measure.placement import Footprint, Layout, lay_out
 from paircard.measure.starting import wait_until_ready
 from paircard.measure.turns import Turns
@@ -18,6 +22,7 @@ from paircard_servers import (
     Gpu,
     ServerProcess,
     Serving,
+    StartupFacts,
     free_host_gib,
     gpu_processes,
     local_hardware,
@@ -36,12 +41,23 @@ class Running:
     own_pids: set[int]
     # Where the servers of a launch have the GPU in turn.
     turns: Turns | None = None
+    withheld_kv_tokens: int | None = 0
+
+    def startup_facts(self) -> StartupFacts:
+        facts = LAUNCHED.startup_facts(self.process.log())
+        return replace(facts, withheld_kv_tokens=self.withheld_kv_tokens)
 
 
 def _layout(plan: Plan, checked: Checked, placement: str) -> Layout:
     gpus = visible_gpus()
-    size = Footprint.of(plan, checked.serving) if gpus else Footprint(None)
-    return lay_out(plan, placement, gpus, size, free_host_gib())
+    size = Footprint(None)
+    if gpus:
+        size = Footprint.of(plan, checked.serving, kv_demand(plan, checked.prompts))
+    env = {**os.environ, **plan.engine.env}
+    default_share = LAUNCHED.default_memory_share(checked.installation, env)
+    if not gpus and env.get("CUDA_VISIBLE_DEVICES") == "":  # The user has hidden every GPU.
+        default_share = None
+    return lay_out(plan, placement, gpus, size, free_host_gib(), default_share)
 
 
 def placement_here(plan: Plan, checked: Checked) -> str | None:
@@ -91,7 +107,7 @@ class Launcher:
                 "CUDA_VISIBLE_DEVICES": ",".join(g.label for g in gpus),
                 "CUDA_DEVICE_ORDER": "PCI_BUS_ID",
             }
-        return Command(base.argv, env)
+        return Command(base.argv, env, base.lock)
 
     @contextlib.contextmanager
     def running(
@@ -110,8 +126,10 @@ class Launcher:
                 gpus = [gpu for arm in group for gpu in self.layout.gpus[arm]]
                 before = gpu_processes(gpus).keys()
                 for arm in group:
+                    process = self._start(arm, store)
+                    withheld = self.layout.withheld_kv_tokens.get(arm, 0)
                     started[arm] = Running(
-                        self._start(arm, store), self.layout.gpus[arm], launch_pids, set(), turns
+                        process, self.layout.gpus[arm], launch_pids, set(), turns, withheld
                     )
                 wait_until_ready([started[arm].process for arm in group], timeout_s, say)
                 for arm in group:

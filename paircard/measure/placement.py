@@ -2,9 +2,10 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple, Self
 
+from paircard.figures import ARMS
 from paircard.plan import Placement, Plan
 from paircard_loadgen import InputError
 from paircard_servers import LAUNCHED, Gpu, Serving
@@ -15,10 +16,12 @@ _USABLE = 0.85
 _HEADROOM_GIB = 3.0
 # What a sleeper keeps of each GPU, and what the server that is awake takes before it counts its budget.
 _SLEEPER_GIB, _CONTEXT_GIB = 3.0, 1.0
-# The share that engines take by default, or less.
+# The most that servers get of a GPU that they share, unless the plan says more.
 _USUAL_SHARE = 0.92
 # In the host's memory: a sleeper's weights with their rounding, and a server's processes for each GPU.
 _PINNED, _PROCESSES_GIB = 1.25, 4.0
+# A cache is roomy if it holds this multiple of the load's demand. Both sizes are estimates.
+_MARGIN = 1.25
 
 
 class Footprint(NamedTuple):
@@ -29,15 +32,34 @@ class Footprint(NamedTuple):
     request_gib: float = 0.0
     # A hybrid model also needs a state for every sequence, whose size is not known here.
     hybrid: bool = False
+    # The KV cache of one token, in the target and in what drafts. 0 if the config does not tell.
+    target_token_bytes: int = 0
+    draft_token_bytes: int = 0
+    # The most tokens of KV cache that the plan's loads can put to use.
+    demand_tokens: float = 0.0
 
     @classmethod
-    def of(cls, plan: Plan, serving: Serving) -> Self:
-        target, needs = serving.checkpoints["target"], plan.needs
-        draft, weights = serving.checkpoints.get("draft"), target.weights_gib()
-        values = sum(model.cached_values_per_token() for model in (target, serving.drafter) if model)
-        request = values * needs.cache_value_bytes * (needs.context_tokens or target.positions() or 0)
-        drafting = (draft.weights_gib() if draft else None) or 0
-        return cls(weights and weights + drafting, request / 2**30, target.is_hybrid())
+    def of(cls, plan: Plan, serving: Serving, demand_tokens: float) -> Self:
+        target, drafter, needs = serving.checkpoints["target"], serving.drafter, plan.needs
+        weights = target.weights_gib()
+        draft_weights = (drafter.weights_gib() if drafter else None) or 0
+        target_bytes = needs.cache_value_bytes * target.cached_values_per_token()
+        draft_bytes = needs.cache_value_bytes * drafter.cached_values_per_token() if drafter else 0
+        context = needs.context_tokens or target.positions() or 0
+        return cls(
+            weights_gib=weights and weights + draft_weights,
+            request_gib=(target_bytes + draft_bytes) * context / 2**30,
+            hybrid=target.is_hybrid(),
+            target_token_bytes=target_bytes,
+            draft_token_bytes=draft_bytes,
+            demand_tokens=demand_tokens,
+        )
+
+    def token_gib(self, arm: str) -> float | None:
+        """The KV cache of one token in that arm, if that is all that its requests hold."""
+        if self.hybrid or not self.target_token_bytes:
+            return None
+        return (self.target_token_bytes + (self.draft_token_bytes if arm == "candidate" else 0)) / 2**30
 
 
 @dataclass(frozen=True)
@@ -48,13 +70,18 @@ class Layout:
     args: list[str]
     # An engine sizes its cache by watching free memory, which a neighbour that is starting would disturb.
     start_together: bool
+    # For the arms that get less KV cache than in service: about how much less. None: an unknown amount.
+    withheld_kv_tokens: dict[str, int | None] = field(default_factory=dict)
 
 
 class _Room:
     """What the arms need, against the GPUs that they would share and the host's memory."""
 
-    def __init__(self, plan: Plan, gpus: Sequence[Gpu], size: Footprint, host_gib: float) -> None:
+    def __init__(
+        self, plan: Plan, gpus: Sequence[Gpu], size: Footprint, host_gib: float, service_share: float | None
+    ) -> None:
         self._arms, self._needs, self._size, self._host_gib = len(plan.arms), plan.needs, size, host_gib
+        self._service_share = service_share
         memories = [memory for gpu in gpus if (memory := gpu.memory_gib())]
         self._total = min((total for _, total in memories), default=0.0)
         self._free_share = min((free / total for free, total in memories), default=1.0)
@@ -76,17 +103,41 @@ class _Room:
         cache = needs.cache_bytes / 2**30 if needs.cache_bytes else least_cache_gib / needs.gpus
         return bool(weights and weights / needs.gpus + _HEADROOM_GIB + cache <= share * self._total)
 
+    def _withheld_share(self, share: float) -> float:
+        """The share of its GPUs that an arm has for KV cache in service, and would not have here."""
+        if self._needs.cache_bytes or self._service_share is None:
+            return 0.0
+        return max(0.0, self._service_share - share)
+
+    def withheld_kv_tokens(self, share: float) -> dict[str, int | None]:
+        if not (withheld := self._withheld_share(share)):
+            return {}
+        gib = withheld * self._total * self._needs.gpus
+        token_gib = {arm: self._size.token_gib(arm) for arm in ARMS}
+        return {arm: round(gib / each) if gib and each else None for arm, each in token_gib.items()}
+
+    def _serves_as_in_service(self, share: float) -> bool:
+        """Whether an arm starts with this share, and its load cannot feel what the share withholds."""
+        cache_gib = self._size.request_gib
+        if self._withheld_share(share):
+            token_gib = self._size.token_gib("candidate")
+            if token_gib is None:
+                return False
+            cache_gib = max(cache_gib, _MARGIN * self._size.demand_tokens * token_gib)
+        return self._holds(share, cache_gib)
+
     def fits_together(self) -> bool:
-        """Unless the plan says how much, each arm must keep as much again as its weights for its cache."""
-        size = self._size
-        if self._total and (given := self._needs.memory_share):
+        if self._service_share is None:
+            return True
+        if given := self._needs.memory_share:
             return given * self._arms <= _USUAL_SHARE * self._free_share
-        known = not size.hybrid or bool(self._needs.cache_bytes)
-        return known and self._holds(self.equal_share, max(size.weights_gib or 0, size.request_gib))
+        # A server whose weights take most of its share may run out of memory under load.
+        roomy = self._holds(self.equal_share, self._size.weights_gib or 0)
+        return roomy and self._serves_as_in_service(self.equal_share)
 
     def fits_in_turn(self) -> bool:
         each = _PINNED * (self._size.weights_gib or 0) + _PROCESSES_GIB * self._needs.gpus
-        return self._arms * each <= self._host_gib and self._holds(self.share_in_turn, self._size.request_gib)
+        return self._arms * each <= self._host_gib and self._serves_as_in_service(self.share_in_turn)
 
     def require_turns(self) -> None:
         """Refuses only what cannot work."""
@@ -99,26 +150,39 @@ class _Room:
             raise InputError("engine.placement 'swap' finds no free memory on the GPU. Stop what holds it.")
 
 
-def lay_out(plan: Plan, wanted: str, gpus: Sequence[Gpu], size: Footprint, host_gib: float) -> Layout:
+def lay_out(
+    plan: Plan,
+    wanted: str,
+    gpus: Sequence[Gpu],
+    size: Footprint,
+    host_gib: float,
+    default_share: float | None,
+) -> Layout:
+    """`default_share` is what the engine takes of its device unless told. None: only what it needs.
+
+    `gpus` are those that NVML shows. Without any, the engine may still run on a device of unknown size.
+    """
     arms, each, given = plan.arms, plan.needs.gpus, plan.needs.memory_share
     if gpus and len(gpus) < each:
         raise InputError(
-            f"engine.args asks for {each} GPUs, but {len(gpus)} are visible. Lower the parallel sizes."
+            f"engine.args asks for {each} GPUs, but {len(gpus)} are visible. Lower the parallel sizes, "
+            "or attach to servers that run on more."
         )
-    enough_apart, room = len(gpus) >= each * len(arms), _Room(plan, gpus[:each], size, host_gib)
+    enough_apart = len(gpus) >= each * len(arms)
+    room = _Room(plan, gpus[:each], size, host_gib, default_share and (given or default_share))
     if wanted == "separate" and not enough_apart:
         raise InputError(
-            f"engine.placement 'separate' needs {each * len(arms)} GPUs, but {len(gpus)} are visible. "
+            f"engine.placement 'separate' needs {each * len(arms)} GPUs, but NVML shows {len(gpus)}. "
             "Use 'auto'."
         )
-    if wanted == "together" and gpus and given and given * len(arms) > 1:
+    if wanted == "together" and default_share and given and given * len(arms) > 1:
         raise InputError(
             f"engine.args: {len(arms)} servers with {LAUNCHED.memory_share_flag} {given:g} cannot share "
             "a GPU. Lower it, or set engine.placement = 'auto'."
         )
     if wanted == "auto":
         possible = {
-            "together": not gpus or room.fits_together(),
+            "together": room.fits_together(),
             "separate": enough_apart,
             "swap": room.fits_in_turn(),
         }
@@ -133,6 +197,10 @@ def lay_out(plan: Plan, wanted: str, gpus: Sequence[Gpu], size: Footprint, host_
     if wanted == "swap":
         room.require_turns()
         share = [LAUNCHED.memory_share_flag, str(room.share_in_turn)] if room.share_in_turn != given else []
-        return Layout("swap", shared, [*share, LAUNCHED.sleep_flag], False)
-    share = [LAUNCHED.memory_share_flag, str(room.equal_share)] if gpus and not given else []
-    return Layout("together", shared, share, bool(gpus and plan.needs.cache_bytes))
+        withheld = room.withheld_kv_tokens(room.share_in_turn)
+        return Layout("swap", shared, [*share, LAUNCHED.sleep_flag], False, withheld)
+    start_together = bool(gpus and plan.needs.cache_bytes)
+    if given or default_share is None:
+        return Layout("together", shared, [], start_together)
+    share = [LAUNCHED.memory_share_flag, str(room.equal_share)]
+    return Layout("together", shared, share, start_together, room.withheld_kv_tokens(room.equal_share))

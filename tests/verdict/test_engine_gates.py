@@ -1,10 +1,17 @@
 """What newer engines and thinking models bring to a card."""
 
-import pytest
-from msgspec.structs import replace
-from studies import SPECULATION, Study, outcome, said
+import gzip
+import json
 
+import pytest
+from helpers import CAPTURES, read
+from msgspec.structs import replace
+from studies import ATTACHED, SPECULATION, Study, outcome, said
+
+from paircard.plan import Criteria, Workload
 from paircard.verdict import RULES, make_card
+from paircard_servers import StartupFacts
+from paircard_servers.engines.vllm.config import parse_config
 
 SCHEDULE = "num_speculative_tokens_per_batch_size"
 
@@ -94,3 +101,126 @@ def test_acceptance_by_kind_is_exact_where_replies_tell_it():
         "copy": 0.75,
         "code": 0.25,
     }
+
+
+def test_a_position_is_judged_among_the_drafts_that_were_checked_that_far():
+    study = Study()
+    study.candidate.counters |= {"checked_at/0": 128, "checked_at/1": 80, "checked_at/2": 40}
+    assert study.card().cells[0].acceptance_by_position == [0.75, 0.8, 0.8]
+
+
+def captured(name):
+    if "/" in name:
+        return json.loads(gzip.decompress((CAPTURES / f"{name}.server_info.json.gz").read_bytes()))
+    return read(CAPTURES / f"{name}.server_info.json")
+
+
+def attached_differences(baseline, candidate):
+    """The settings for which the card of these two replies to /server_info says arms_differ."""
+    study = Study(**ATTACHED)
+    study.baseline.config, study.candidate.config = parse_config(baseline), parse_config(candidate)
+    findings = [finding for finding in study.card().findings if finding.code == "arms_differ"]
+    return [text.split()[0] for finding in findings for text in finding.facts["settings"]]
+
+
+@pytest.mark.parametrize(
+    ("baseline", "candidate"),
+    [("baseline", "draft"), ("baseline", "ngram"), ("0.35.0/baseline", "0.35.0/draft")],
+)
+def test_what_speculation_itself_changes_does_not_block(baseline, candidate):
+    assert attached_differences(captured(baseline), captured(candidate)) == []
+
+
+@pytest.mark.parametrize(
+    ("section", "change", "setting"),
+    [
+        (
+            "offload",
+            {"uva": {"cpu_offload_gb": 10.0, "cpu_offload_params": []}},
+            "offload.uva.cpu_offload_gb",
+        ),
+        ("cache", {"enable_prefix_caching": False}, "cache.enable_prefix_caching"),
+        ("cache", {"gpu_memory_utilization": 0.4}, "cache.gpu_memory_utilization"),
+        ("scheduler", {"max_num_batched_tokens": 512}, "scheduler.max_num_batched_tokens"),
+        ("scheduler", {"async_scheduling": False}, "scheduler.async_scheduling"),
+        ("compilation", {"cudagraph_mode": 0}, "compilation.cudagraph_mode"),
+        ("compilation", {"max_cudagraph_capture_size": 8}, "compilation.max_cudagraph_capture_size"),
+        ("model", {"max_model_len": 1024}, "model.max_model_len"),
+        ("model", {"hf_overrides": {"num_experts_per_tok": 2}}, "model.hf_overrides.num_experts_per_tok"),
+        ("load", {"load_format": "dummy"}, "load.load_format"),
+        ("lora", {"max_loras": 4}, "lora.max_loras"),
+        ("kv_transfer", {"kv_connector": "LMCacheConnectorV1"}, "kv_transfer.kv_connector"),
+        ("structured_outputs", {"backend": "outlines"}, "structured_outputs.backend"),
+        ("kernel", {"a_setting_of_a_later_version": 1}, "kernel.a_setting_of_a_later_version"),
+        ("model", {"seed": 7, "tokenizer": "widened-14b"}, None),
+        ("parallel", {"master_port": 1234}, None),
+        ("load", {"use_tqdm_on_load": False}, None),
+        # The draft lowers the candidate's context to its own.
+        ("model", {"max_model_len": 4096}, None),
+    ],
+)
+def test_an_attached_baseline_that_differs(section, change, setting):
+    baseline = captured("0.35.0/baseline")
+    sections, name = baseline["vllm_config"], f"{section}_config"
+    sections[name] = (sections[name] or {}) | change
+    assert attached_differences(baseline, captured("0.35.0/draft")) == ([setting] if setting else [])
+
+
+@pytest.mark.parametrize(("name", "blocks"), [("VLLM_BATCH_INVARIANT", True), ("VLLM_NO_USAGE_STATS", False)])
+def test_a_switch_in_one_servers_environment(name, blocks):
+    baseline = captured("0.35.0/baseline") | {"vllm_env": {name: True}}
+    assert bool(attached_differences(baseline, captured("0.35.0/draft"))) == blocks
+
+
+def card_with_withheld_cache(study, baseline, candidate):
+    evidence = study.evidence()
+    for at, withheld in enumerate((baseline, candidate)):
+        arm = evidence.arms[at]
+        ready = replace(arm.ready, log=StartupFacts("V2", 1.0, [], withheld))
+        evidence.arms[at] = type(arm)(ready, arm.config, arm.exchanges)
+    return make_card(evidence, "", RULES)
+
+
+def one_after_another(record, _):
+    record.sent_s, record.ended_s = record.request, record.request + 1
+
+
+@pytest.mark.parametrize(
+    ("kv_tokens", "preemptions", "withheld", "codes"),
+    [
+        # Its eight requests of 50 tokens are in flight at once.
+        (400, 0, 500, ["accepted"]),
+        (399, 0, 500, ["kv_withheld"]),
+        (399, 0, None, ["kv_withheld"]),
+        (1000, 1, 500, ["kv_withheld"]),
+        (399, 1, 0, ["accepted"]),
+    ],
+)
+def test_an_arm_that_its_placement_starved(kv_tokens, preemptions, withheld, codes):
+    study = Study()
+    study.candidate.kv_tokens = kv_tokens
+    study.candidate.counters["preemptions"] = preemptions
+    card = card_with_withheld_cache(study, withheld, withheld)
+    assert [reason.code for reason in card.reasons] == codes
+
+
+def test_a_starved_candidate_is_not_rejected():
+    study = Study()
+    study.candidate.kv_tokens, study.candidate.latency = 100, lambda _: 2000.0
+    assert card_with_withheld_cache(study, 500, 500).verdict == "inconclusive"
+
+
+@pytest.mark.parametrize(("prefix_tokens", "verdict"), [(0, "accept"), (5, "inconclusive")])
+def test_shared_prefixes_that_did_not_fit_the_smaller_cache(prefix_tokens, verdict):
+    study = Study(workload=[Workload("short", 48, prefix_tokens=prefix_tokens)])
+    study.candidate.kv_tokens, study.candidate.on_record = 100, one_after_another
+    assert card_with_withheld_cache(study, 500, 500).verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("withheld", "code"), [(0, "kv_capacity"), (2000, "accepted"), (None, "kv_withheld")]
+)
+def test_kv_capacities_are_compared_as_in_service(withheld, code):
+    study = Study(criteria=Criteria(min_kv_capacity_ratio=0.8))
+    study.candidate.kv_tokens = 600
+    assert [reason.code for reason in card_with_withheld_cache(study, withheld, withheld).reasons] == [code]

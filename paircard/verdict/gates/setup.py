@@ -1,7 +1,7 @@
 """Gates on how the arms were set up: as planned, alike in all else, and answering in the usual format."""
 
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import msgspec
@@ -9,18 +9,14 @@ import msgspec
 from paircard.evidence import Arm, Evidence, Finding, finding_of
 from paircard_servers import LAUNCHED, Config, Exchange, Pin, model_identity, recognise, same_model
 
-# With any of these unequal, a gain cannot be laid to speculation.
-_MUST_AGREE = (
-    "engine version", "model.model", "model.revision", "model.dtype", "model.quantization",
-    "model.enforce_eager", "model.parameters", "model.weights_bytes", "cache.cache_dtype",
-    "parallel.tensor_parallel_size", "parallel.pipeline_parallel_size", "parallel.data_parallel_size",
-    "scheduler.max_num_seqs", "sampling.defaults", "system.gpus",
+# One server may name these where the other does not.
+_MAY_BE_HIDDEN = (
+    "engine version", "model.revision", "model.tokenizer_revision", "model.code_revision", "system.gpus",
 )  # fmt: skip
-_MAY_BE_HIDDEN = ("engine version", "model.revision", "system.gpus")
+# Two servers may keep one model in different places.
+_MODEL_NAMES = ("model.model", "model.tokenizer")
 # The facts of one fault among several in a finding.
 _Fault = dict[str, Any]
-# Whether two names are of one model.
-_Same = Callable[[str, str], bool]
 
 
 class Difference(msgspec.Struct, frozen=True):
@@ -36,11 +32,11 @@ def _by_launch(evidence: Evidence) -> Iterator[tuple[Arm, Arm]]:
             yield baseline, candidate
 
 
-def setup_gate(evidence: Evidence, same: _Same = same_model) -> list[Finding]:
+def setup_gate(evidence: Evidence) -> list[Finding]:
     findings: list[Finding] = []
     for baseline, candidate in _by_launch(evidence):
-        findings += _as_planned(evidence, baseline, candidate, same)
-        findings += _alike(evidence, baseline, candidate, same)
+        findings += _as_planned(evidence, baseline, candidate)
+        findings += _alike(evidence, baseline, candidate)
         findings += _formats(baseline, candidate)
     return [finding for at, finding in enumerate(findings) if finding not in findings[:at]]
 
@@ -98,18 +94,16 @@ def lone_warnings(evidence: Evidence) -> dict[str, list[str]]:
     return {}
 
 
-def _model_faults(
-    role: str, pin: Pin, planned: str | None, config: Config, prefix: str, same: _Same
-) -> Iterator[_Fault]:
+def _model_faults(role: str, pin: Pin, planned: str | None, config: Config, prefix: str) -> Iterator[_Fault]:
     name, commit = model_identity(str(config.get(f"{prefix}.model")))
     revision = commit or config.get(f"{prefix}.revision")
-    if not same(name, pin.model):
+    if not same_model(name, pin.model):
         yield {"case": "model", "role": role, "actual": name, "planned": pin.model}
     elif planned and revision and revision not in (planned, pin.revision):
         yield {"case": "revision", "role": role, "actual": revision, "planned": planned}
 
 
-def _as_planned(evidence: Evidence, baseline: Arm, candidate: Arm, same: _Same) -> Iterator[Finding]:
+def _as_planned(evidence: Evidence, baseline: Arm, candidate: Arm) -> Iterator[Finding]:
     plan, pins, config = evidence.plan, evidence.header.pins, candidate.config
     if baseline.config and (method := baseline.config.get("speculative.method")):
         yield finding_of("inconclusive", "baseline_speculated", case="configured", method=method)
@@ -138,22 +132,36 @@ def _as_planned(evidence: Evidence, baseline: Arm, candidate: Arm, same: _Same) 
         if role in pins and f"{prefix}.model" in config:
             # What the hub calls main today says nothing about a server that someone else started.
             planned = declared[role] if plan.attached else pins[role].revision
-            faults += _model_faults(role, pins[role], planned, config, prefix, same)
+            faults += _model_faults(role, pins[role], planned, config, prefix)
     yield finding_of("reject", "config_mismatch", faults=faults) if faults else finding_of("pass", "config")
 
 
-def _alike(evidence: Evidence, baseline: Arm, candidate: Arm, same: _Same) -> Iterator[Finding]:
-    """Launched arms get one command, so what differs is the engine's own reaction to speculation."""
+def _alike(evidence: Evidence, baseline: Arm, candidate: Arm) -> Iterator[Finding]:
+    if not evidence.plan.attached:
+        return  # Launched arms get one command, so what differs is the engine's reaction to speculation.
+    baseline_config, candidate_config = baseline.config or {}, candidate.config or {}
+    engine = recognise(candidate_config.get("engine"))
     unequal = [
-        f"{d.setting} {d.baseline} / {d.candidate}"
-        for d in _differences(baseline, candidate)
-        if d.setting in _MUST_AGREE
-        and not (d.setting == "model.model" and same(str(d.baseline), str(d.candidate)))
-        and not (d.setting in _MAY_BE_HIDDEN and not (d.baseline and d.candidate))
+        f"{difference.setting} {difference.baseline} / {difference.candidate}"
+        for difference in _differences(baseline, candidate)
+        if not _is_in_name_only(difference)
+        and not engine.is_incidental(difference.setting, baseline_config, candidate_config)
     ]
-    if unequal and evidence.plan.attached:
-        shown = recognise((candidate.config or {}).get("engine")).shows_speculation
-        yield finding_of("inconclusive", "arms_differ", case="shown" if shown else "hidden", settings=unequal)
+    if unequal:
+        case = "shown" if engine.shows_speculation else "hidden"
+        yield finding_of("inconclusive", "arms_differ", case=case, settings=unequal)
+
+
+def _is_in_name_only(difference: Difference) -> bool:
+    setting, baseline, candidate = difference.setting, difference.baseline, difference.candidate
+    if setting in _MAY_BE_HIDDEN and not (baseline and candidate):
+        return True
+    if setting == "system.gpus":  # A server lists every GPU of its machine, whether it uses them or not.
+        return set(baseline) == set(candidate)
+    if setting in _MODEL_NAMES:
+        commits = {model_identity(str(name))[1] for name in (baseline, candidate)} - {None}
+        return same_model(str(baseline), str(candidate)) and len(commits) < 2
+    return False
 
 
 def _format_faults(exchange: Exchange) -> Iterator[_Fault]:

@@ -1,0 +1,63 @@
+"""How much KV cache a plan's heaviest load can put to use. The estimate errs on the high side."""
+
+import heapq
+import math
+from collections.abc import Mapping
+from statistics import fmean
+
+import msgspec
+
+from paircard.plan import Cell, Plan
+from paircard_workloads import Prompts
+
+# Prose has about four bytes a token, and code about three. A chat template adds some tokens of its own.
+_BYTES_PER_TOKEN, _TEMPLATE_TOKENS = 3, 64
+# A server that is slower than this, to the first token and for each further one, is taken to be overloaded.
+_SLOW_START_S, _SLOW_TOKEN_S = 10, 0.1
+# Beside its judged requests a steady load has a lead-in and a tail, of about so many for each slot.
+_PADDING_PER_SLOT = 3
+
+
+def kv_demand(plan: Plan, prompts: Mapping[str, Prompts]) -> float:
+    """In tokens. With at least so many, an arm behaves as it would with any more."""
+    if plan.criteria.min_kv_capacity_ratio is not None:
+        return math.inf  # The capacity itself is judged.
+    return max(_workload_demand(plan, workload) for workload in prompts.values())
+
+
+def _workload_demand(plan: Plan, workload: Prompts) -> float:
+    loads = [(cell, plan.requests_per_round(cell)) for cell in plan.cells if cell.workload == workload.name]
+    if search := plan.sought:
+        highest = Cell(workload.name, math.floor(search.search_max))
+        if search.search == "rate":
+            highest = Cell(workload.name, None, search.search_max)
+        loads.append((highest, plan.usual_requests(highest, searching=True)))
+    lengths_by_part = [_request_tokens(part) for part in workload.parts]
+    longest_answer = max(part.max_tokens for part in workload.parts)
+    demand = 0.0
+    for cell, requests in loads:
+        # Little's law: the requests in flight are the rate times the latency.
+        slow_latency_s = _SLOW_START_S + _SLOW_TOKEN_S * longest_answer
+        in_flight = cell.concurrency or math.ceil((cell.rate or 0) * slow_latency_s)
+        running = min(in_flight, plan.needs.running_requests)
+        for lengths in lengths_by_part:
+            demand = max(demand, running * fmean(heapq.nlargest(running, lengths)))
+            if plan.shares_prefixes(workload.name) or any(map(_may_share, workload.parts)):
+                # Each load begins with an empty prefix cache, and may come back to anything that it sent.
+                demand = max(demand, (requests + _PADDING_PER_SLOT * in_flight) * fmean(lengths))
+    return demand
+
+
+def _may_share(part: Prompts) -> bool:
+    return bool(part.prefix_tokens or part.file)
+
+
+def _request_tokens(part: Prompts) -> list[float]:
+    """Prompt and answer: of each row of a file, or else of the longest request."""
+    if tokens := part.context_tokens:
+        return [tokens]
+    lengths = []
+    for _, row in part.longest_rows():
+        size = len(msgspec.json.encode([row.prompt, row.messages, row.extra]))
+        lengths.append(size / _BYTES_PER_TOKEN + _TEMPLATE_TOKENS + row.max_tokens)
+    return lengths or [math.inf]
