@@ -12,7 +12,7 @@ _HARMLESS = re.compile(
     r"|cache\.(num_[cg]pu_blocks|kv_cache_size_tokens|kv_cache_max_concurrency)"
     r"|parallel\.(numa_bind_(nodes|cpus)|placement_group|\w*timeout_seconds)"
     r"|compilation\.(traced_files|(en|dis)abled_custom_ops|static_\w+)(\..*)?"
-    r"|env\.VLLM_(\w*(LOG|USAGE|TRACK|ALLOW|COMPILE_CACHE)\w*|SERVER_DEV_MODE)"
+    r"|env\.VLLM_(\w*LOGGING\w*|LOG_\w+|NO_USAGE_STATS|DO_NOT_TRACK|ALLOW_LONG_MAX_MODEL_LEN|SERVER_DEV_MODE)"
 )
 # vLLM derives these from the draft length, or from the scheduling and the runner that the method needs.
 _FOLLOW_SPECULATION = re.compile(
