@@ -20,7 +20,7 @@ from statistics import fmean, stdev
 from paircard.measure import Launcher
 from paircard.plan import read_plan
 from paircard.preflight import check
-from paircard_servers import ServerProcess
+from paircard_servers import Command, ServerProcess
 from paircard_workloads import WORKLOADS, Prompts
 
 FIGURES = ("Prompt tokens", "Output tokens", "Tokens/s", "Mean TTFT, ms", "Mean latency, ms", "Mean TPOT, ms")
@@ -92,6 +92,11 @@ def main() -> None:
         tempfile.TemporaryDirectory() as logs,
         subprocess.Popen(argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as client,
     ):
+        # Neither client is given a secret here, so the server runs without its lock and its control routes.
+        at = command.argv.index("--middleware")
+        command = Command(
+            [*command.argv[:at], *command.argv[at + 2 :]], {**command.env, "VLLM_SERVER_DEV_MODE": "0"}
+        )
         server = ServerProcess("baseline", command, Path(logs, "server.log"))
         try:
             while not server.is_ready(plan.engine.startup_timeout):

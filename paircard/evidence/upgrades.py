@@ -32,6 +32,7 @@ def upgraded_header(header: _Json, written_plan: Callable[[], _Json]) -> _Json:
         header["sampling_from"] = dict.fromkeys(written.get("sampling", {}), "plan")
         header["not_recorded"] = ["served_sampling"] * ("temperature" not in header["sampling_from"])
         header["not_recorded"] += ["private_markers"] * plan["load"].get("private", False)
+        header["not_recorded"] += ["shared_gpu"] * (header.get("placement") == "together")
         header["not_recorded"] += ["steady_loads"] * (header["method"] < 3)
     return header
 

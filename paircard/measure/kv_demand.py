@@ -33,7 +33,7 @@ def _workload_demand(plan: Plan, workload: Prompts) -> float:
             highest = Cell(workload.name, None, search.search_max)
         loads.append((highest, plan.usual_requests(highest, searching=True)))
     lengths_by_part = [_request_tokens(part) for part in workload.parts]
-    longest_answer = max(part.max_tokens for part in workload.parts)
+    longest_answer = max(part.longest_answer for part in workload.parts)
     demand = 0.0
     for cell, requests in loads:
         # Little's law: the requests in flight are the rate times the latency.

@@ -11,13 +11,7 @@ from paircard.measure.arms import attached_endpoints
 from paircard.plan import Plan, parse_tables
 from paircard.preflight import Checked
 from paircard_loadgen import NEUTRAL_SAMPLING, InputError, Sampling
-from paircard_servers import effective_config, engine_version, resolve
-from paircard_servers.engines.vllm.sampling import (
-    SamplingSources,
-    attached_sampling,
-    generation_config,
-    launched_sampling,
-)
+from paircard_servers import LAUNCHED, SamplingSources, effective_config, engine_version, recognise, resolve
 
 
 class ServedPlan(NamedTuple):
@@ -56,12 +50,12 @@ def _sources(plan: Plan, checked: Checked, base: Path, ask_servers: bool) -> Sam
     target = checked.serving.checkpoints.get("target")
     if not plan.attached:
         assert target is not None
-        return launched_sampling(plan.engine.args, target)
+        return LAUNCHED.launched_sampling(plan.engine.args, target)
     if ask_servers:
         baseline = attached_endpoints(plan, base)["baseline"]
         version, simulated = engine_version(baseline)
         if version and not simulated:
             with contextlib.suppress(InputError):  # The hub is asked only for the model of a real engine.
                 target = target or resolve(plan.target.model, plan.target.revision, base)
-            return attached_sampling(effective_config(baseline), target)
-    return {"model": generation_config(target)} if target else {}
+            return recognise(version).attached_sampling(effective_config(baseline), target)
+    return {"model": target.generation_config()} if target else {}

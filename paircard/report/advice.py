@@ -158,12 +158,13 @@ def _gains(card: Card, won: list[CellResult]) -> Iterator[str]:
             yield _say("holds_rate", cell=str(Cell.of(cell)))
             continue
         yield _gain(card, cell)
+    stated_ms = max((_ttft_rise_ms(cell) for cell in heaviest.values() if cell.ttft_ms), default=0)
     delayed = max((cell for cell in won if cell.ttft_ms), key=_ttft_rise_ms, default=None)
-    if delayed and _ttft_rise_ms(delayed) > max(
-        [0, *(_ttft_rise_ms(c) for c in heaviest.values() if c.ttft_ms)]
-    ):
+    if delayed and _ttft_rise_ms(delayed) > max(0, stated_ms):
         yield _say("most_later", cell=str(Cell.of(delayed)), ms=_ttft_rise_ms(delayed))
-    baseline, candidate = (card.resources[arm].kv_tokens if arm in card.resources else None for arm in ARMS)
+    baseline, candidate = (
+        card.resources[arm].kv_tokens_in_service if arm in card.resources else None for arm in ARMS
+    )
     if baseline and candidate and (fall := 1 - candidate / baseline) >= 0.005:
         yield _say("kv", fall=fall)
     if reduced := [finding for finding in card.findings if finding.code == "context_reduced"]:

@@ -35,6 +35,7 @@ TO_DEPLOY = "Add this to your own serving command, in place of any speculation t
 _RESOURCES = {
     "weights_gib": ("Weights on a GPU, GiB", ".2f"),
     "kv_tokens": ("KV capacity, tokens", ","),
+    "kv_tokens_in_service": ("KV capacity in service, tokens (estimated where it differs)", ","),
     "kv_full_requests": ("KV capacity, requests of full context", ",.0f"),
     "kv_workload_requests": ("KV capacity, requests as long as this run's longest", ",.0f"),
     "peak_gpu_gib": ("Peak GPU memory, GiB", ".2f"),
@@ -239,8 +240,9 @@ def _resources(card: Card) -> Iterator[Block]:
     yield Table(["", *arms], rows)
     baseline, candidate = arms["baseline"], arms["candidate"]
     notes = [f"Placement: {card.placement}."]
-    if baseline.kv_tokens and candidate.kv_tokens and (lost := baseline.kv_tokens - candidate.kv_tokens) > 0:
-        notes.append(f"The candidate has {lost:,} tokens ({lost / baseline.kv_tokens:.0%}) less KV capacity")
+    before, after = baseline.kv_tokens_in_service, candidate.kv_tokens_in_service
+    if before and after and (lost := before - after) > 0:
+        notes.append(f"The candidate has {lost:,} tokens ({lost / before:.0%}) less KV capacity")
         full = (baseline.kv_full_requests or 0) - (candidate.kv_full_requests or 0)
         notes[-1] += f", which is {full:,.0f} requests of full context." if full > 0 else "."
     if baseline.joules_per_token:

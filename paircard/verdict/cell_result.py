@@ -126,7 +126,7 @@ def judge_cell(data: CellData, looks: Looks, shared: Sequence[Finding]) -> CellR
         ttft_ms={arm: figures.ttft_ms for arm, figures in sides.items()},
         missable_stall_share=missable_stall_share(len(data.replies)),
         acceptance_rate=seen.rate if seen else None,
-        acceptance_by_position=seen.by_position if seen else None,
+        acceptance_by_position=(seen.by_checked_position or seen.by_position) if seen else None,
         tokens_per_step=seen.tokens_per_step if seen else None,
         drafting_step_share=seen.drafting_share if seen else None,
         step=step,

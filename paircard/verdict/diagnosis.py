@@ -25,6 +25,8 @@ class Acceptance(msgspec.Struct, frozen=True):
     steps: float
     # The share of drafts whose token at each position was accepted.
     by_position: list[float] | None
+    # The same among the drafts that were checked that far, where the engine counts those.
+    by_checked_position: list[float] = []
 
     @property
     def rate(self) -> float:
@@ -71,10 +73,11 @@ def acceptance(data: CellData) -> Acceptance | None:
         return Acceptance(None, counters["draft_tokens"], accepted, decoded - accepted, None)
     positions = sum(name.startswith("accepted_at/") for name in counters)
     by_position = [counters[f"accepted_at/{at}"] / drafts for at in range(positions)]
+    checked = [counters[f"checked_at/{at}"] for at in range(positions)]
+    by_checked = [counters[f"accepted_at/{at}"] / count for at, count in enumerate(checked) if count]
     # A step yields one token of its own, and n-gram methods draft on only some steps.
-    return Acceptance(
-        drafts, counters["draft_tokens"], accepted, max(drafts, decoded - accepted), by_position
-    )
+    steps = max(drafts, decoded - accepted)
+    return Acceptance(drafts, counters["draft_tokens"], accepted, steps, by_position, by_checked)
 
 
 def _decode_ms_per_token(records: Sequence[Record]) -> float | None:

@@ -17,7 +17,7 @@ _CODES = {
         candidate_preemptions replies parts_differ answers_drift sampling sampling_differs silent_replies
         acceptance_zero acceptance_decays acceptance_untrusted round_replayed steady not_steady
         overloaded_rounds few_requests remembered misses_counted speculation_off still_reasoning reply_flaws
-        fields_omitted cache_hits_lost too_near endings_differ not_recorded""",
+        fields_omitted cache_hits_lost too_near endings_differ not_recorded kv_withheld""",
     # Gates that more rounds can clear up.
     "curable": """length_undecided length_advantage compilation tail_undecided replies_unusable stalls
         mean_worse markers_shown""",

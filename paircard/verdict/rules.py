@@ -39,5 +39,5 @@ CELL_GATES: Sequence[Callable[[CellData, Judge], Iterable[Finding]]] = (
     bias.self_comparison_gate, bias.shorter_answers_gate, bias.pooled_tails_gate, bias.looping_gate,
     cache.prefix_cache_gate, bias.disturbance_gate, cache.stale_cache_gate, drafts.lookup_gate,
     drafts.memory_gate, reasoning.reasoning_gate, flaws.flaws_gate, cache.lost_hits_gate,
-    cache.repeats_gate, futility.futility_gate,
+    cache.repeats_gate, resources.withheld_cache_gate, futility.futility_gate,
 )  # fmt: skip

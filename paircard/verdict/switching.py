@@ -61,7 +61,7 @@ def deploy_command(evidence: Evidence, accepted: bool, point: SwitchPoint | None
     target = pins.get("target", Pin(plan.target.model))
     if (draft := pins.get("draft")) and draft.revision and not plan.attached:
         speculation["revision"] = draft.revision
-    return shlex.join(LAUNCHED.deploy_command(target.model, target.revision, [], speculation)[-2:])
+    return shlex.join(LAUNCHED.deploy_command(target.model, target.revision, speculation))
 
 
 def _scheduled(evidence: Evidence, point: SwitchPoint) -> dict[str, Any] | None:

@@ -4,7 +4,7 @@ from paircard_servers.checkpoint import Checkpoint, Pin, model_identity, resolve
 from paircard_servers.engines.counters import Snapshot, final_metrics, snapshot
 from paircard_servers.engines.gauges import ServerState, ServerWatch
 from paircard_servers.engines.interface import Abilities, Config, Engine, Installation, Needs, Serving
-from paircard_servers.engines.interface import StartupFacts
+from paircard_servers.engines.interface import SamplingSources, StartupFacts
 from paircard_servers.engines.known import LAUNCHED, count_tokens, effective_config, engine_version, recognise
 from paircard_servers.gpu import Gpu, GpuUse, GpuWatch, Hardware, gpu_processes, local_hardware, visible_gpus
 from paircard_servers.gpu import wait_until_released
@@ -21,10 +21,11 @@ from paircard_servers.vocabulary import Vocabulary, read_vocabulary, same_opaque
 
 __all__ = [
     "LAUNCHED", "Abilities", "Behaviour", "Checkpoint", "Command", "Config", "Engine", "Exchange", "Gpu",
-    "GpuUse", "GpuWatch", "Hardware", "Installation", "Metronome", "Needs", "Pace", "Pin", "ServerProcess",
-    "ServerState", "ServerWatch", "Serving", "SimulatedEngine", "Simulator", "Snapshot", "StartupFacts",
-    "Truth", "Vocabulary", "count_tokens", "effective_config", "engine_version", "final_metrics",
-    "free_host_gib", "gpu_processes", "listen", "local_hardware", "metronome", "minimal_exchanges",
-    "model_identity", "names_a_secret", "own_servers", "read_vocabulary", "recognise", "resolve",
-    "same_model", "same_opaque_tokenizer", "scrub", "snapshot", "visible_gpus", "wait_until_released",
+    "GpuUse", "GpuWatch", "Hardware", "Installation", "Metronome", "Needs", "Pace", "Pin", "SamplingSources",
+    "ServerProcess", "ServerState", "ServerWatch", "Serving", "SimulatedEngine", "Simulator", "Snapshot",
+    "StartupFacts", "Truth", "Vocabulary", "count_tokens", "effective_config", "engine_version",
+    "final_metrics", "free_host_gib", "gpu_processes", "listen", "local_hardware", "metronome",
+    "minimal_exchanges", "model_identity", "names_a_secret", "own_servers", "read_vocabulary", "recognise",
+    "resolve", "same_model", "same_opaque_tokenizer", "scrub", "snapshot", "visible_gpus",
+    "wait_until_released",
 ]  # fmt: skip

@@ -60,6 +60,10 @@ class Checkpoint:
         nested = config.get("text_config") or config.get("transformer_layer_config")
         return nested | config if isinstance(nested, dict) else config
 
+    def generation_config(self) -> dict[str, Any]:
+        """Older checkpoints keep these values in config.json."""
+        return self.read("generation_config.json") or self.read("config.json")
+
     def positions(self) -> int | None:
         """The trained context, stretched by rope scaling where the config counts from the original."""
         config = self.config()

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from studies import ATTACHED, SPECULATION, Study, outcome, said
 
 from paircard.plan import Criteria, Workload
-from paircard.verdict import RULES, make_card
+from paircard.verdict import make_card
 from paircard_servers import StartupFacts
 from paircard_servers.engines.vllm.config import parse_config
 
@@ -87,7 +87,7 @@ def test_a_method_that_remembers_does_not_win_on_repeated_prompts(table, prompts
     evidence.requests.update(
         {at: replace(one, prompt=str(at % prompts)) for at, one in evidence.requests.items()}
     )
-    assert make_card(evidence, "", RULES).verdict == verdict
+    assert make_card(evidence, "").verdict == verdict
 
 
 def test_acceptance_by_kind_is_exact_where_replies_tell_it():
@@ -178,7 +178,7 @@ def card_with_withheld_cache(study, baseline, candidate):
         arm = evidence.arms[at]
         ready = replace(arm.ready, log=StartupFacts("V2", 1.0, [], withheld))
         evidence.arms[at] = type(arm)(ready, arm.config, arm.exchanges)
-    return make_card(evidence, "", RULES)
+    return make_card(evidence, "")
 
 
 def one_after_another(record, _):

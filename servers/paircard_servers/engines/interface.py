@@ -14,6 +14,8 @@ from paircard_servers.process import Command, ServerProcess
 Config = dict[str, Any]
 # A plan's [speculation] table.
 Speculation = Mapping[str, Any]
+# Sampling fields by their source, such as "command" or "model". An earlier source outranks a later one.
+SamplingSources = dict[str, dict[str, Any]]
 # What a check found: the status, reason code and facts of a finding.
 Observation = tuple[Literal["pass", "note", "reject"], str, dict[str, Any]]
 
@@ -120,6 +122,9 @@ class Engine(Protocol):
         """The length of a request's prompt, with its chat template."""
         return None
 
+    def attached_sampling(self, config: Config | None, target: Checkpoint | None) -> SamplingSources:
+        """How a running server samples a request that does not say, as far as that can be known."""
+
     def is_incidental(self, setting: str, baseline: Config, candidate: Config) -> bool:
         """Whether a difference in this setting is harmless, or the engine's reaction to speculation."""
         return False
@@ -186,6 +191,9 @@ class LaunchableEngine(Engine, Protocol):
 
     def open_route(self, anonymous: Endpoint) -> str | None:
         """A route that a launched server answers for this caller, who has no secret."""
+
+    def launched_sampling(self, args: Sequence[str], target: Checkpoint) -> SamplingSources:
+        """How a server with these arguments samples a request that does not say."""
 
     def deploy_command(self, model: str, revision: str | None, speculation: Speculation) -> list[str]:
         """The words that a user adds to their own command for this target, to speculate as was measured."""

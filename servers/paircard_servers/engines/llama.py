@@ -6,11 +6,15 @@ from typing import Any
 import msgspec
 
 from paircard_loadgen import Endpoint
-from paircard_servers.engines.interface import Config, Engine, get_object
+from paircard_servers.checkpoint import Checkpoint
+from paircard_servers.engines.interface import Config, Engine, SamplingSources, get_object
 from paircard_servers.scrubbing import scrub
 
-# They apply to every request unless it sets them, and paircard's do not.
-_SAMPLING = ("top_k", "min_p", "typical_p", "repeat_penalty", "presence_penalty", "frequency_penalty")
+# They apply to every request that does not set them.
+_SAMPLING = (
+    "temperature", "top_p", "top_k", "min_p", "typical_p", "repeat_penalty", "presence_penalty",
+    "frequency_penalty",
+)  # fmt: skip
 
 
 class _Defaults(msgspec.Struct):
@@ -80,6 +84,11 @@ class Llama(Engine):
         "speculation_inactive": "Check llama.cpp's --model-draft and --spec-type, and its start-up log.",
         "stale_cache": "Start llama.cpp with --no-cache-prompt.",
     }
+
+    def attached_sampling(self, config: Config | None, target: Checkpoint | None) -> SamplingSources:
+        defaults = (config or {}).get("sampling.defaults", {})
+        # It shows them as 32-bit floats, so 0.8 comes as 0.800000011920929.
+        return {"server": {name: round(v, 6) for name, v in defaults.items() if isinstance(v, int | float)}}
 
     def version(self, endpoint: Endpoint) -> tuple[str, bool] | None:
         return (version, False) if (version := llama_version(get_object(endpoint, "/props"))) else None

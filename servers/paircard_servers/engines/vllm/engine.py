@@ -20,7 +20,7 @@ from paircard_servers.engines.interface import (
     Speculation,
     get_object,
 )
-from paircard_servers.engines.vllm import access, drafts, log
+from paircard_servers.engines.vllm import access, drafts, log, sampling
 from paircard_servers.engines.vllm.checks import LOSSY_SAMPLERS, check_serving, refuse_typos
 from paircard_servers.engines.vllm.config import parse_config
 from paircard_servers.engines.vllm.deployment import read_deployment
@@ -89,6 +89,8 @@ class Vllm(LaunchableEngine):
     install_command = "pip install vllm"
     memory_share_flag = "--gpu-memory-utilization"
     is_incidental = staticmethod(is_incidental)
+    attached_sampling = staticmethod(sampling.attached_sampling)
+    launched_sampling = staticmethod(sampling.launched_sampling)
     open_route = staticmethod(access.open_route)
     read_deployment = staticmethod(read_deployment)
     sleep_flag = "--enable-sleep-mode"

@@ -7,11 +7,9 @@ from typing import Any
 
 from paircard_loadgen import NEUTRAL_SAMPLING, SettingError
 from paircard_servers.checkpoint import Checkpoint
-from paircard_servers.engines.interface import Config
+from paircard_servers.engines.interface import Config, SamplingSources
 from paircard_servers.engines.vllm.flags import flag_name, grouped, option
 
-# Values by their source, such as "command" or "model". An earlier source outranks a later one.
-SamplingSources = dict[str, dict[str, Any]]
 _OVERRIDE = "--override-generation-config"
 _OWN_DEFAULTS = {"temperature": 1.0}
 
@@ -20,7 +18,7 @@ def launched_sampling(args: Sequence[str], target: Checkpoint) -> SamplingSource
     overrides = dict(_overrides(args))
     source = option(args, "--generation-config") or "auto"
     if source == "auto":
-        return {"command": overrides, "model": generation_config(target), "engine": _OWN_DEFAULTS}
+        return {"command": overrides, "model": target.generation_config(), "engine": _OWN_DEFAULTS}
     named = {} if source == "vllm" else _named_config(source)
     return {"command": named | overrides, "engine": _OWN_DEFAULTS}
 
@@ -33,13 +31,8 @@ def attached_sampling(config: Config | None, target: Checkpoint | None) -> Sampl
     if source == "vllm":
         return {"server": overrides, "engine": _OWN_DEFAULTS}
     if source == "auto" and target:
-        return {"server": overrides, "model": generation_config(target), "engine": _OWN_DEFAULTS}
+        return {"server": overrides, "model": target.generation_config(), "engine": _OWN_DEFAULTS}
     return {"server": overrides}
-
-
-def generation_config(target: Checkpoint) -> dict[str, Any]:
-    """Older checkpoints keep these values in config.json."""
-    return target.read("generation_config.json") or target.read("config.json")
 
 
 def _overrides(args: Sequence[str]) -> Iterator[tuple[str, Any]]:
