@@ -40,7 +40,7 @@ WORDS = (
     "[]",
     "{}",
     r"\\ud83d",
-    *("session_id", "turn", "delay", "tool_results", "prompt_0", "prefix", "temperature"),
+    *("session_id", "turn", "delay", "tool_results", "prompt_0", "prefix", "parent_chat_id"),
     *("timestamp", "input_length", "output_length", "hash_ids"),
 )
 
@@ -70,7 +70,7 @@ def seed(corpus: Path) -> None:
         (
             ".jsonl",
             b'{"timestamp":0,"input_length":9,"output_length":2,"hash_ids":[0]}\n'
-            b'{"timestamp":7,"input_length":9,"output_length":2,"hash_ids":[1]}\n',
+            b'{"timestamp":700,"input_length":9,"output_length":2,"hash_ids":[1]}\n',
         ),
         (".csv", b"Timestamp,Request tokens,Response tokens\n1,2,3\n4,5,6\n"),
         (".csv", b"TIMESTAMP,ContextTokens,GeneratedTokens\n2024-01-01 00:00,2,3\n2024-01-01 00:01,5,6\n"),
@@ -94,7 +94,7 @@ def check(folder: Path, data: bytes) -> None:
 
 
 def check_prompts(path: Path, sessions: bool = False) -> None:
-    file = read_prompt_file(path, sessions, own_temperature=sessions)
+    file = read_prompt_file(path, sessions)
     assert len(file.rows) == len(file.places) > 0
     assert all(note.isprintable() for note in file.notes)
     for at, row in enumerate(file.rows):

@@ -1,5 +1,6 @@
 """Every layout of conversations gives the same turns."""
 
+import csv
 import json
 
 import pyarrow as pa
@@ -8,6 +9,7 @@ import pytest
 
 from paircard_loadgen import InputError
 from paircard_workloads import DIALOGUES
+from paircard_workloads.files import sessions
 from paircard_workloads.files.reader import read_prompt_file
 
 
@@ -15,8 +17,13 @@ from paircard_workloads.files.reader import read_prompt_file
 def read(tmp_path):
     def turns(*rows, name="a.jsonl", **options):
         path = tmp_path / name
-        if name.endswith("parquet"):
-            keys = dict.fromkeys(key for row in rows for key in row)
+        keys = dict.fromkeys(key for row in rows for key in row)
+        if name.endswith("csv"):
+            with path.open("w", newline="") as file:
+                writer = csv.DictWriter(file, keys)
+                writer.writeheader()
+                writer.writerows(rows)
+        elif name.endswith("parquet"):
             pq.write_table(pa.table({key: [row.get(key) for row in rows] for key in keys}), path)
         else:
             path.write_text(json.dumps(rows) if name.endswith("json") else "\n".join(map(json.dumps, rows)))
@@ -115,7 +122,7 @@ def test_an_id_however_it_is_spelled(read, name):
         ([{"turns": ["a"] * 2001}], {}, "more than 2,000 turns"),
         (LOG, {"sessions": False}, "set sessions"),
         ([{"timestamp": 0, "input_length": 5}], {"sessions": False}, "as a trace"),
-        ([{"prompt": "a", "temperature": 7}], {"own_temperature": True}, "line 1: 'temperature' is 7"),
+        ([{"prompt": "a", "temperature": 7}], {}, "line 1: 'temperature' is 7"),
     ],
 )
 def test_bad_files(read, rows, options, words):
@@ -134,14 +141,134 @@ def test_a_placeholder_is_refused_by_its_line(read, sessions, layout):
         )
 
 
-def test_a_temperature_is_read_only_on_request(read):
-    rows = [{"prompt": "a", "Temperature": 0}, {"prompt": "b", "Temperature": 0.7}, {"prompt": "c"}]
-    assert [row.temperature for row in read(*rows, sessions=False, own_temperature=True).rows] == [
-        0,
-        0.7,
-        None,
-    ]
-    assert read(*rows, sessions=False).sha256 == read(*({"prompt": t} for t in "abc"), sessions=False).sha256
+FORMATS = ["a.jsonl", "a.json", "a.parquet", "a.csv"]
+
+
+@pytest.mark.parametrize("name", FORMATS)
+@pytest.mark.parametrize(
+    ("column", "spelled"),
+    [
+        ("turn", float),
+        ("turn", str),
+        ("turn", "{:.2E}".format),
+        ("turn", "{}e0".format),
+        ("turn", "{},00".format),
+        ("turn", "{:.3f}".format),
+        ("turn", lambda turn: turn - 10),
+        ("Turn Index", float),
+        ("timestamp", lambda turn: 1.7e12 + turn),
+        ("timestamp", lambda turn: f"2025-03-01 10:00:{turn:02}"),
+    ],
+)
+def test_the_order_is_kept_however_its_column_is_written(read, name, column, spelled):
+    rows = [{"conversation_id": 7, column: spelled(at + 8), **message} for at, message in enumerate(TALK)]
+    assert read(*rows[::-1], name=name).rows[-1].messages == TALK[:5]
+
+
+def test_a_row_with_no_number_stays_where_it_is_among_ordered_rows(read):
+    system = {"role": "system", "content": "s"}
+    assert read(system | {"conversation_id": 7}, *LOG).rows[0].messages == [system, TALK[0]]
+
+
+@pytest.mark.parametrize(
+    ("ids", "turns"),
+    [
+        ([7, 7.0, "7", "7.0", " 7", "7.00E+00"], [1, 2, 3, 4, 5, 6]),
+        (["007", "7", "1.1", "1.10", "12e3", "12000"], [1] * 6),
+    ],
+)
+def test_an_id_is_one_however_its_number_is_written(read, ids, turns):
+    assert [row.turn for row in read(*({"session_id": one, "text": "a"} for one in ids)).rows] == turns
+
+
+@pytest.mark.parametrize("delay", [1500.0, "1500,0", "1.5E+03", "15e2"])
+def test_a_delay_as_a_spreadsheet_writes_it(read, delay):
+    assert read({"turns": [{"text": "a"}, {"text": "b", "delay": delay}]}).rows[1].think_s == 1.5
+
+
+@pytest.mark.parametrize(
+    ("rows", "words"),
+    [
+        ([LOG[0], LOG[1] | {"turn": "two"}], "line 2: 'turn' is 'two', by which the rows cannot be ordered"),
+        ([LOG[2], LOG[1] | {"turn": None}, LOG[0]], "line 2: it has no 'turn'"),
+        ([LOG[0], LOG[1] | {"turn": "1,000"}], "line 2: 'turn' is '1,000', which may be thousands"),
+        ([LOG[0] | {"conversation_id": "1.23457E+15"}], "line 1: 'conversation_id' .* has lost digits"),
+        ([LOG[0] | {"conversation_id": 1234567890123456789.0}], "has lost digits"),
+    ],
+)
+def test_an_order_or_an_id_in_doubt_is_refused(read, rows, words):
+    with pytest.raises(InputError, match=words):
+        read(*rows)
+
+
+FIRST, SECOND = {"temperature": 0.9, "top_k": 5}, {"top_p": 0.5}
+
+
+@pytest.mark.parametrize(
+    ("rows", "expected"),
+    [
+        ([{"messages": TALK[:3]} | FIRST], [FIRST, FIRST]),
+        ([{"prompt_0": "a", "prompt_1": "b"} | FIRST], [FIRST, FIRST]),
+        ([{"turns": [{"text": "a"} | FIRST, {"text": "b", "extra": SECOND}]}], [FIRST, SECOND]),
+        ([{"turns": [{"text": "a"}, {"text": "b"} | SECOND]} | FIRST], [FIRST, FIRST | SECOND]),
+        ([{"session_id": 1, "text": "a"} | FIRST, {"session_id": 1, "text": "b"}], [FIRST, None]),
+        (
+            [{"session_id": 1, "instruction": "a"}, {"session_id": 1, "instruction": "b"} | FIRST],
+            [None, FIRST],
+        ),
+        (
+            [
+                {"session_id": 1, "messages": TALK[:1]},
+                {"session_id": 1, "body": {"messages": TALK[:3]} | FIRST},
+            ],
+            [None, FIRST],
+        ),
+        ([LOG[0], LOG[1] | FIRST, LOG[2] | SECOND], [FIRST, SECOND]),
+        ([LOG[0] | {"role": "system", "turn": 0} | FIRST, *LOG[:3]], [FIRST, FIRST]),
+    ],
+)
+def test_each_turn_samples_as_its_row_says(read, rows, expected):
+    assert [row.sampling for row in read(*rows).rows] == expected
+
+
+def test_each_turn_has_its_rows_seed(read):
+    assert [row.seed for row in read(LOG[0] | {"seed": 0}, LOG[1], LOG[2] | {"seed": 4}).rows] == [0, 4]
+
+
+def test_each_turn_has_its_rows_stop_rules(read):
+    rows = read(LOG[0] | {"stop": "x"}, LOG[1], LOG[2] | {"stop": "y"}, *LOG[3:]).rows
+    assert [row.stop for row in rows] == [("x",), ("y",), ("x",)]
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        [{"turns": [{"text": "a", "output_tokens": 9}]}],
+        [{"prompt-0": "a", "completion_tokens_count-0": 9}],
+        [{"instruction": "a", "max_tokens": 9}],
+        [LOG[0], LOG[1] | {"output_length": 9}],
+    ],
+)
+def test_an_output_length_reaches_its_turn(read, rows):
+    assert read(*rows).rows[0].max_tokens == 9
+
+
+@pytest.mark.parametrize(
+    ("rows", "words"),
+    [
+        (
+            [{"input_length": 10**7}] * 11,
+            "up to line 11, it has more than 100,000,000 tokens of text to make",
+        ),
+        ([{"turns": [{"text": "a", "output_length": 10**6}] * 3}] * 300, "tokens of text to make up"),
+        ([{"session_id": 1, "input_length": 10**4}] * 1000, "characters in its turns' histories"),
+    ],
+)
+def test_a_file_that_asks_for_too_much_text_is_refused_before_any_is_made(read, monkeypatch, rows, words):
+    monkeypatch.delattr(sessions, "sized_prompt")
+    monkeypatch.delattr(sessions, "sentences")
+    with pytest.raises(InputError, match=words):
+        read(*rows)
 
 
 @pytest.mark.parametrize("name", DIALOGUES)

@@ -1,10 +1,11 @@
 import gzip
 import json
+import math
 
 import pytest
 
 from paircard_loadgen import InputError
-from paircard_workloads import WORKLOADS, BuiltInFiller, Draw, Prompts, TraceSource, read_trace
+from paircard_workloads import WORKLOADS, BuiltInFiller, Documents, Draw, Prompts, TraceSource, read_trace
 
 ROWS = [(0, 100, 5), (1.5, 2000, 7), (1.5, 30, 1), (4, 600, 9)]
 
@@ -25,11 +26,11 @@ BURST = "Timestamp,Request tokens,Response tokens\n" + "".join(f"{at + 5},{i},{o
 
 @pytest.fixture
 def read(tmp_path):
-    def trace(content, start=0, length=None, most=None):
+    def trace(content, start=0, length=None, most=None, **stated):
         (path := tmp_path / f"t{len(list(tmp_path.iterdir()))}").write_bytes(
             content if isinstance(content, bytes) else content.encode()
         )
-        return read_trace(path, start, length, most)
+        return read_trace(path, start, length, most, **stated)
 
     return trace
 
@@ -85,7 +86,9 @@ def test_bad_traces(read, content, words):
 
 
 def test_prompts_share_just_the_blocks_that_the_trace_says(read):
-    trace = read(mooncake([(at, 2100, 9) for at in range(4)], [[1, 2, 3, 4], [1, 2, 3, 5], [1, 6], [7]]))
+    trace = read(
+        mooncake([(at, 2100, 9) for at in range(4)], [[1, 2, 3, 4], [1, 2, 3, 5], [1, 6], [7]]), block=512
+    )
     prompts = Prompts("t", 0, 9, TraceSource(trace, 1, BuiltInFiller(WORKLOADS["long"]), None, 4))
     first, again = (list(Draw(prompts, index, 0, 4)) for index in (0, 5))
 
@@ -101,3 +104,85 @@ def test_prompts_share_just_the_blocks_that_the_trace_says(read):
         pytest.approx([2100] * 4, abs=20),
         4,
     )
+
+
+def spaced(gap, first=0, block=None, rounding=math.ceil, **fields):
+    """Eight rows that lie `gap` apart, with as many ids as they have blocks."""
+    rows = []
+    for at in range(8):
+        tokens = 700 + 777 * at
+        ids = {"hash_ids": list(range(rounding(tokens / block)))} if block else {}
+        rows.append(
+            {"timestamp": first + at * gap, "input_length": tokens, "output_length": 4, **ids, **fields}
+        )
+    return "\n".join(map(json.dumps, rows))
+
+
+@pytest.mark.parametrize(
+    ("content", "stated", "gap_s"),
+    [
+        (spaced(0.5, 0.013, 16, chat_id=1, parent_chat_id=-1), {}, 0.5),
+        (spaced(100, parent_chat_id=-1), {}, 100),
+        (spaced(20, block=512), {}, 0.02),
+        (spaced(250.5), {}, 0.2505),
+        (spaced(0.05), {}, 0.05),
+        (spaced(2, 1.7e9), {}, 2),
+        (spaced(2, 1.7e12), {}, 0.002),
+        (spaced(2 * 10**9, 17 * 10**17), {}, 2),
+        (spaced(2 / 86400, 45_600.5), {}, 2),
+        (spaced(2), {"unit": "s"}, 2),
+        (spaced(2), {"unit": "ms"}, 0.002),
+        (spaced(500), {"unit": "s"}, 500),
+        ("TIMESTAMP,ContextTokens,GeneratedTokens\n1700000000000,5,5\n1700000000500,5,5", {}, 0.5),
+    ],
+    ids=range(13),
+)
+def test_the_unit_of_the_times(read, content, stated, gap_s):
+    assert read(content, **stated).seconds[1] == pytest.approx(gap_s, rel=1e-4)
+
+
+def test_the_unit_does_not_depend_on_the_stretch(read):
+    assert read(mooncake([(0, 9, 9), (0.001, 9, 9), (5, 9, 9)]), most=2).seconds[1] == 0.001
+
+
+@pytest.mark.parametrize("content", [spaced(0.5), spaced(2), spaced(30), spaced(1, block=512)], ids=range(4))
+def test_times_that_may_be_in_either_unit_are_refused(read, content):
+    with pytest.raises(InputError, match=r"may be seconds.*or ms.*workload\.trace_unit or --trace-unit"):
+        read(content)
+
+
+@pytest.mark.parametrize("rounding", [math.ceil, math.floor])
+@pytest.mark.parametrize("block", [16, 64, 256, 512, 1024])
+def test_the_size_of_a_block(read, block, rounding):
+    assert read(spaced(500, block=block, rounding=rounding)).block_tokens == block
+
+
+def test_blocks_of_no_usual_size_are_refused(read):
+    with pytest.raises(InputError, match=r"workload\.trace_block or --trace-block"):
+        read(spaced(500, block=100))
+
+
+def test_a_stated_size_of_a_block_changes_the_hash(read):
+    assert read(spaced(500, block=100), block=100).sha256 != read(spaced(500, block=100), block=512).sha256
+
+
+def with_small_blocks(read, filler, *blocks):
+    trace = read(mooncake([(at, 16 * len(ids), 9) for at, ids in enumerate(blocks)], blocks))
+    source = TraceSource(trace, 1, filler, None, None)
+    return [source.request(0, row).prompt for row in range(len(blocks))]
+
+
+@pytest.mark.parametrize("shared", [0, 3, 32, 45])
+@pytest.mark.parametrize("step", [1, 7])
+def test_prompts_share_just_the_small_blocks_that_the_trace_says(read, shared, step):
+    ids = list(range(0, 80 * step, step))
+    other = ids[:shared] + [one + 5000 for one in ids[shared:]]
+    first, second = with_small_blocks(read, BuiltInFiller(WORKLOADS["long"]), ids, other)
+    common = next(first[:at] for at, letter in enumerate(first) if letter != second[at])
+    assert len(common.split()) + common.count(".") == pytest.approx(16 * shared, abs=4)
+
+
+def test_small_blocks_leave_a_users_documents_whole(read):
+    documents = Documents("zz " * 9000, 3.0, "Go on.")
+    prompt, _ = with_small_blocks(read, documents, list(range(100)), [0])
+    assert prompt.count("zz") > 1500

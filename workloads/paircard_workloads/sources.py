@@ -66,9 +66,9 @@ class FileSource:
 
     @classmethod
     def read(
-        cls, path: Path, api: Api, shuffled: bool, sessions: bool = False, own_temperature: bool = False
+        cls, path: Path, api: Api, shuffled: bool, sessions: bool = False, own_sampling: bool = True
     ) -> Self:
-        content = read_prompt_file(path, sessions, own_temperature)
+        content = read_prompt_file(path, sessions, own_sampling)
         for row, place in zip(content.rows, content.places, strict=True):
             if api == "completions" and (row.messages or row.extra):
                 raise InputError(
@@ -80,9 +80,8 @@ class FileSource:
             content.notes.append(f"{own} of {rows} rows set their own max_tokens, which stands.")
         if own := sum(row.stop is not None for row in content.rows):
             content.notes.append(f"{own} of {rows} rows set their own stop strings, in place of any others.")
-        if own_temperature:
-            own = sum(row.sampling is not None for row in content.rows)
-            content.notes.append(f"{own} of {rows} rows set their own temperature.")
+        if own := sum(row.sampling is not None or row.seed is not None for row in content.rows):
+            content.notes.append(f"{own} of {rows} rows set their own sampling or seed, which stands.")
         return cls(path.name, content, shuffled)
 
     @property

@@ -16,6 +16,8 @@ from paircard_workloads.files.text import numbered_lines
 _JSON_LINES = re.compile(r"\s*+(?>.*\S)(?<![,:\[{])\s*+[^,:\]}]")
 _TURNS = ({"role", "content"}, {"from", "value"})
 _WRAPPERS = ("prompts", "data", "rows", "items", "requests", "examples", "samples", "records", "questions")
+# Beside the rows, a seed is the one that drew them, and `extra` may be anything.
+_MEANT_FOR_ROWS = set(rules.SETTINGS) - {"seed", "extra"}
 
 
 def parse_json(text: str, subject: str = "") -> Any:
@@ -33,13 +35,29 @@ def parse_json(text: str, subject: str = "") -> Any:
 
     rules.check_limit(sum(map(text.count, ",[{")), rules.VALUES, "commas and brackets in one JSON value")
     try:
-        return json.loads(text, object_pairs_hook=unique)
+        value = json.loads(text, object_pairs_hook=unique)
+        if text.count("[") + text.count("{") > rules.JSON_NESTING:
+            _require_shallow(value)
+        return value
     except json.JSONDecodeError as error:
         cause, line = f"{error.msg.removesuffix(' at')} at column {error.colno}", error.lineno
-    except (ValueError, RecursionError):
-        cause, line = f"It has too long a number, or is nested more than {rules.NESTING} levels deep", 1
+    except ValueError:
+        cause, line = "It has too long a number", 1
+    except RecursionError:
+        problem = f"is nested more than {rules.JSON_NESTING} levels deep"
+        raise InputError(f"{subject or 'it'} {problem}. Flatten or remove the deepest field.") from None
     remedy = "Repair or remove it." if subject else "Write one valid list, or one row on each line."
     raise InputError(f"{subject or f'line {line}'} is not valid JSON: {cause}. {remedy}")
+
+
+def _require_shallow(value: Any) -> None:
+    """Raises what the parser does, but at a depth that leaves the stack room to work on the value."""
+    level = [value] if isinstance(value, dict | list) else []
+    for _ in range(rules.JSON_NESTING):
+        members = itertools.chain.from_iterable(one.values() if type(one) is dict else one for one in level)
+        if not (level := [member for member in members if isinstance(member, dict | list)]):
+            return
+    raise RecursionError
 
 
 def json_rows(text: str, notes: Notes) -> Iterator[tuple[str, Any]]:
@@ -62,7 +80,7 @@ def _unwrapped(value: dict[str, Any], notes: Notes) -> Any:
     lists = [key for key in value if isinstance(value[key], list) and _holds_rows(key, value)]
     if not lists or any(rules.field(key) in (*rules.SOURCES, "body") for key in value if key not in lists):
         return value
-    if rival := lists[1:] or [key for key in value if rules.field(key) in rules.SETTINGS]:
+    if rival := lists[1:] or [key for key in value if rules.field(key) in _MEANT_FOR_ROWS]:
         raise InputError(f"{quoted(rival[0])} stands beside the list of rows. Move it into the rows.")
     notes.ignored.update(value.keys() - lists)
     return value[lists[0]]

@@ -9,9 +9,11 @@ def quoted(*values: object) -> str:
 
 
 class Notes:
-    def __init__(self, wanted: str = "") -> None:
+    def __init__(self, wanted: str = "", unread: tuple[str, ...] = ()) -> None:
         # A pattern of the fields that are read only on request, and otherwise noted as ignored.
         self.wanted = wanted
+        # Usual fields that are to be ignored.
+        self.unread = unread
         # The row that is being read. A note is about it unless it names another place.
         self.place = ""
         self.ignored: set[str] = set()

@@ -14,8 +14,9 @@ from paircard_loadgen import InputError, Request
 from paircard_workloads.files import json_file, rules, table
 from paircard_workloads.files.notes import Notes
 from paircard_workloads.files.row import to_request
-from paircard_workloads.files.sessions import SESSION_FIELDS, STAND_IN, session_requests
+from paircard_workloads.files.sessions import STAND_IN, session_requests
 from paircard_workloads.files.text import decoded_text, numbered_lines, unpacked_bytes
+from paircard_workloads.files.turns import SESSION_FIELDS, TURN_SOURCES
 
 _TABLE = (".csv", ".tsv", ".tab")
 _NOT_PLAIN = (*_TABLE, ".parquet", ".xlsx", ".xls", ".yaml", ".yml", ".toml", ".xml", ".html")
@@ -39,9 +40,9 @@ class PromptFile:
         return any(note.startswith(STAND_IN) for note in self.notes)
 
 
-def read_prompt_file(path: Path, sessions: bool = False, own_temperature: bool = False) -> PromptFile:
+def read_prompt_file(path: Path, sessions: bool = False, own_sampling: bool = True) -> PromptFile:
     """With `sessions`, its rows are the turns of one conversation after another."""
-    notes = Notes("|".join([SESSION_FIELDS] * sessions + ["temperature"] * own_temperature))
+    notes = Notes(SESSION_FIELDS if sessions else "", () if own_sampling else rules.SAMPLING)
     try:
         # A first pass keeps nothing, so that too many rows are refused before they take time and memory.
         count = sum(1 for _ in itertools.islice(_rows(path, Notes(notes.wanted)), rules.ROWS + 1))
@@ -64,7 +65,7 @@ def _rows(path: Path, notes: Notes) -> Iterator[tuple[str, Any]]:
     if _OPENS_JSON.match(text) and not _LIST_AS_PROMPT.match(text):
         return json_file.json_rows(text, notes)
     head = dict(itertools.islice(((at, line) for at, line in numbered_lines(text) if line.strip()), 20))
-    if header := table.find_header(head, expected=extension in _TABLE):
+    if header := table.find_header(head, extension in _TABLE, TURN_SOURCES if notes.wanted else ""):
         if extension not in _TABLE:
             notes.add("The file was read as a table, since it has a header", f"line {header.line}")
         return table.table_rows(text, header, notes)
@@ -100,13 +101,15 @@ def _collect(requests: Iterator[tuple[str, Request]], notes: Notes) -> PromptFil
     for notes.place, row in requests:
         prompt = hashlib.sha256(encode([row.prompt, row.messages, row.extra], order="sorted")).digest()
         if prompt in seen:
-            notes.add("A duplicate of an earlier prompt is kept, and may hit the server's prefix cache")
+            notes.add("A duplicate of an earlier prompt is kept")
         if row.prompt != row.prompt.strip(" "):
             notes.add("Spaces before or after a prompt are sent with it")
         seen.add(prompt)
         digest.update(prompt + encode([row.kind, row.max_tokens, row.stop]))
         if row.turn or row.sampling:
             digest.update(encode([row.turn, row.think_s, row.sampling]))
+        if row.seed is not None:
+            digest.update(encode({"seed": row.seed}))
         rows.append(row)
         places.append(notes.place)
     if not rows:

@@ -1,14 +1,12 @@
 """One row of a prompt file, from any format, as a request. The reader adds the row's place to a refusal."""
 
-import re
 from typing import Any
 
 from paircard_loadgen import InputError, Request
 from paircard_workloads.files import json_file, rules
 from paircard_workloads.files.notes import Notes, quoted
+from paircard_workloads.files.settings import RowSettings, sent_characters, take_one
 
-# Three zeros are left out: 1.000 and 1,000 are one in some countries and a thousand in others.
-_NUMBER = re.compile(r"\+?[0-9]{1,12}([.,](00?|0{4,}))?|[0-9](\.[0-9]+)?[eE]\+?0?[0-9]")
 ASKING = ("user", "tool", "function")
 _FIRST_ONLY = "Only the first of 'turns' is sent; set sessions to play them all"
 _BOTS = dict.fromkeys(("gpt", "chatgpt", "bing", "bard", "model", "ai", "bot"), "assistant")
@@ -20,33 +18,30 @@ TURN_KEYS = ("role", "from", "content", "value", *_KEPT)
 def to_request(row: Any, index: int, notes: Notes) -> Request | None:
     """None if the row's prompt is empty."""
     fields = _fields(row if isinstance(row, dict) else {"prompt": row}, notes)
-    extra = {name: _extra(name, fields.pop(name)) for name in rules.EXTRA if name in fields}
-    prompt, messages = _prompt(fields, bool(extra.get("continue_final_message")), notes)
+    settings = RowSettings.take(fields, notes)
+    continued = bool((settings.extra or {}).get("continue_final_message"))
+    prompt, messages = _prompt(fields, continued, notes)
     if not prompt.strip() and not messages:
         return None
-    if (system := _take(fields, rules.SYSTEM)) is not None:
+    if (system := take_one(fields, rules.SYSTEM)) is not None:
         messages = messages or [{"role": "user", "content": prompt}]
         if messages[0]["role"] == "system":
             raise InputError("it has a system field and a system turn. Keep one.")
         prompt, messages = "", [{"role": "system", "content": _text(system, "system")}, *messages]
-    max_tokens, stop = output_limit(_take(fields, rules.MAX_TOKENS)), _stop(_take(fields, rules.STOP))
-    label = fields.pop("kind" if "kind" in fields else "category", "")
-    kind = (str(label) if isinstance(label, int) else _text(label, "kind")).strip() or "file"
-    temperature = _temperature(fields.pop("temperature", None))
+    kind = _kind(fields.pop("kind" if "kind" in fields else "category", ""))
     notes.ignored.update(fields)
-    size = _sent_characters([prompt, kind, *(stop or ()), *(messages or ()), extra])
+    size = sent_characters([prompt, kind, *(settings.stop or ()), *(messages or ()), settings.extra])
     rules.check_limit(size, rules.ROW_CHARACTERS, "characters")
-    sampling = None if temperature is None else {"temperature": temperature}
-    request = Request(index, "", kind, prompt, max_tokens, messages, stop, extra or None, sampling=sampling)
+    request = settings.applied_to(Request(index, "", kind, prompt, 0, messages))
     if (text := request.plain_text).startswith(rules.PLACEHOLDER) or f"\n{rules.PLACEHOLDER}" in text:
         raise InputError("it is a data set's placeholder for a prompt. Run that set's script to fill it in.")
     return request
 
 
-def _temperature(value: Any) -> float | None:
-    if value is not None and not re.fullmatch(r"[01]([.,][0-9]*)?|2([.,]0*)?|\.[0-9]+", str(value).strip()):
-        raise InputError(f"'temperature' is {quoted(value)}. Write 0 to 2, or nothing.")
-    return None if value is None else float(str(value).replace(",", "."))
+def _kind(label: Any) -> str:
+    if isinstance(label, float) and label.is_integer():  # pandas makes floats of a column with a gap.
+        label = int(label)
+    return (str(label) if isinstance(label, int) else _text(label, "kind")).strip() or "file"
 
 
 def role_of(turn: Any) -> str | None:
@@ -56,23 +51,9 @@ def role_of(turn: Any) -> str | None:
 
 def _fields(row: dict[str, Any], notes: Notes) -> dict[str, Any]:
     """The known fields that hold something, under their usual names."""
-    pairs = list(row.items())
-    if isinstance(body := row.get("body"), dict):
-        if not str(row.get("url", "/completions")).rstrip("/").endswith("/completions"):
-            raise InputError(f"it is a request to {quoted(row['url'])}. Keep only chat and completions.")
-        pairs = [pair for pair in pairs if pair[0] not in ("body", "url", "method", "custom_id")]
-        pairs += body.items()
+    pairs = rules.unwrapped_body(row)
     known = rules.known_fields([key for key, _ in pairs], notes)
-    # Python writes a table's missing value into JSON as NaN, which alone does not equal itself.
-    filled = ((key, value) for key, value in pairs if value not in (None, "", [], {}) and value == value)
-    return {known[key]: value for key, value in filled if key in known}
-
-
-def _take(fields: dict[str, Any], aliases: tuple[str, ...]) -> Any:
-    first, *others = [fields.pop(name) for name in aliases if name in fields] or [None]
-    if any(other != first for other in others):
-        raise InputError(f"its values for {quoted(*aliases)} differ. Keep one.")
-    return first
+    return {known[key]: value for key, value in pairs if key in known and rules.is_filled(value)}
 
 
 def _text(value: Any, name: str) -> str:
@@ -81,9 +62,17 @@ def _text(value: Any, name: str) -> str:
     return value
 
 
+def instruction_of(fields: dict[str, Any]) -> Any:
+    """Takes the task out of the fields, followed by its material if it has any."""
+    instruction = fields.pop("instruction")
+    if (material := take_one(fields, ("input", "context"))) is None:
+        return instruction
+    return f"{_text(instruction, 'instruction')}\n\n{_text(material, 'input')}"
+
+
 def _prompt(fields: dict[str, Any], continued: bool, notes: Notes) -> tuple[str, list[dict[str, Any]] | None]:
-    if "instruction" in fields and (material := _take(fields, ("input", "context"))) is not None:
-        fields["instruction"] = f"{_text(fields['instruction'], 'instruction')}\n\n{_text(material, 'input')}"
+    if "instruction" in fields:
+        fields["instruction"] = instruction_of(fields)
     name, *rivals = [name for name in rules.SOURCES if name in fields] or ["prompt"]
     if rivals:
         raise InputError(f"'{name}' and '{rivals[0]}' could each be the prompt. Rename or remove one.")
@@ -136,42 +125,3 @@ def _message(turn: dict[str, Any], number: int, notes: Notes) -> dict[str, Any]:
 
 def _is_part(part: Any) -> bool:
     return isinstance(part, dict) and type(part.get("text" if part.get("type") == "text" else "type")) is str
-
-
-def output_limit(value: Any) -> int:
-    number = _NUMBER.fullmatch(str(value).strip())
-    count = float(number[0].replace(",", ".")) if number else 0.0
-    if value is not None and not (count.is_integer() and 1 <= count <= 10_000_000):
-        raise InputError(f"'max_tokens' is {quoted(value)}. Write 1 to 10000000 in plain digits, or nothing.")
-    return int(count)
-
-
-def _stop(stop: Any) -> tuple[str, ...] | None:
-    if isinstance(stop, str) and re.match(r"""\s*\[\s*["'\]]""", stop):
-        stop = json_file.parse_json(stop, "'stop'")
-    elif isinstance(stop, str) and re.search(r"\\[nrt]", stop):
-        raise InputError("'stop' has a backslash that may be an escape. Write it as a JSON list.")
-    stops = stop if isinstance(stop, list) else [] if stop is None else [stop]
-    if not all(text and isinstance(text, str) for text in stops):
-        raise InputError(f"'stop' is {quoted(stop)}. Give a text or a list of texts, none empty.")
-    return tuple(stops) or None
-
-
-def _extra(name: str, value: Any) -> Any:
-    """Tables hold these fields as JSON text."""
-    if not isinstance(value, str) or name == "suffix" or (name in rules.WORDS and "{" not in value):
-        return value
-    return json_file.parse_json(value.lower() if name in rules.FLAGS else value, f"'{name}'")
-
-
-def _sent_characters(value: Any, depth: int = 0) -> int:
-    """Counting them also finds whatever a request cannot carry."""
-    rules.check_limit(depth, rules.NESTING, "levels of nesting")
-    if isinstance(value, dict | list):
-        members = [*value, *value.values()] if isinstance(value, dict) else value
-        return sum(_sent_characters(member, depth + 1) for member in members)
-    if isinstance(value, str) and (value.isascii() or not re.search("[\ud800-\udfff]", value)):
-        return len(value)
-    if value is None or (isinstance(value, int | float) and -(2**63) <= value < 2**64):
-        return 0
-    raise InputError(f"{quoted(value)} has a lone surrogate, or is a value that cannot be sent. Remove it.")

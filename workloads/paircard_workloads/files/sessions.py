@@ -2,97 +2,154 @@
 
 import contextlib
 import math
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 from msgspec.structs import replace
 
 from paircard_loadgen import InputError, Request
 from paircard_workloads.builtin.dialogues import sentences
 from paircard_workloads.builtin.sized import sized_prompt
-from paircard_workloads.files import json_file, rules
-from paircard_workloads.files.notes import Notes, quoted
-from paircard_workloads.files.row import ASKING, TURN_KEYS, output_limit, role_of, to_request
+from paircard_workloads.files import rules
+from paircard_workloads.files.notes import Notes
+from paircard_workloads.files.ordering import IDS, Placed, by_conversation
+from paircard_workloads.files.row import ASKING, role_of, to_request
+from paircard_workloads.files.settings import RowSettings
+from paircard_workloads.files.turns import Said, named, take_think_time, take_turns
 
-_IDS = ("session_id", "conversation_id")
-_LIMITS = (*rules.MAX_TOKENS, "output_length")
-# The seconds in each one's unit.
-_DELAYS = {"delay": 1e-3, "delay_seconds": 1.0}
-_NUMBERED = r"prompt[_-](\d{1,4})"
-_OTHERS = ("turn", "tool_results", "prefix", "input_length", r"output_tokens_count[_-]\d+")
-# The fields that only conversations have.
-SESSION_FIELDS = "|".join([*_IDS, *_LIMITS, *_DELAYS, *TURN_KEYS, _NUMBERED, *_OTHERS])
 STAND_IN = "No answer was recorded, so a fixed text stands in for it in later turns"
-_STAND_IN_SENTENCES, _TOKENS_A_SENTENCE = 8, 20
-
-
-class _Said(NamedTuple):
-    message: Any
-    think_s: float = 0.0
-    max_tokens: int = 0
+_STAND_IN_SENTENCES, _MOST_SENTENCES, _TOKENS_A_SENTENCE = 8, 10_000, 20
+_CHARACTERS_A_TOKEN = 5
 
 
 @dataclass
 class _Conversation:
-    # What all its requests share, as a row's fields.
-    settings: dict[str, Any] = field(default_factory=dict)
-    said: list[_Said] = field(default_factory=list)
-
-    def ask(self, turn: _Said, notes: Notes) -> None:
-        """A user's turn that follows an unanswered one gets an answer put before it."""
-        last = self.said[-1] if self.said else None
-        if last and role_of(last.message) in ASKING and role_of(turn.message) == "user":
-            notes.add(STAND_IN)
-            count = math.ceil(last.max_tokens / _TOKENS_A_SENTENCE) or _STAND_IN_SENTENCES
-            answer = sentences(ascii(last.message), min(count, 10_000))
-            self.said.append(_Said({"role": "assistant", "content": answer}))
-        self.said.append(turn)
+    # How a refusal names it, and the place of its first row.
+    subject: str
+    place: str
+    said: list[Said] = field(default_factory=list)
+    # What its requests have unless their own row says otherwise.
+    shared: RowSettings = field(default_factory=RowSettings)
+    # Whatever else its rows hold, such as `system` and `kind`.
+    fields: dict[str, Any] = field(default_factory=dict)
 
     def take(self, row: dict[str, Any], notes: Notes) -> None:
-        """Whatever of the row is no part of a turn is a setting."""
-        think_s, limit = _pace(row)
+        think_s = take_think_time(row)
+        groups = take_turns(row, notes)
+        settings = RowSettings.take(row, notes)
+        self.fields = row | self.fields
+        # A log states its tools and its stop rules once, for all turns.
+        self.shared = self.shared.over(RowSettings(stop=settings.stop, extra=settings.extra))
         first = len(self.said)
-        for group in _turns(row, notes.place):
-            known = [said.message for said in self.said]
-            if known and [said.message for said in group[: len(known)]] == known and group[len(known) :]:
-                group = group[len(known) :]  # The row repeats the history.
-            self.ask(group[0], notes)
-            self.said += group[1:]
-        added = self.said[first:]
+        for group in groups:
+            self._add(group, notes)
         self.said[first:] = [
-            _Said(one.message, one.think_s or think_s, one.max_tokens or limit) for one in added
+            said._replace(think_s=said.think_s or think_s, settings=said.settings.over(settings))
+            for said in self.said[first:]
         ]
-        self.settings = row | self.settings
+        roles = {role_of(said.message) for said in self.said[first:]}
+        if roles == {"assistant"} and first:  # What is said of an answer is said of its request.
+            asked = self.said[first - 1]
+            self.said[first - 1] = asked._replace(settings=asked.settings.over(settings))
+        elif roles.isdisjoint(ASKING):
+            self.shared = self.shared.over(settings)
+
+    def _add(self, group: list[Said], notes: Notes) -> None:
+        """A user's turn that follows an unanswered one gets an answer put before it."""
+        known = len(self.said)
+        if len(group) > known and all(a.message == b.message for a, b in zip(group, self.said, strict=False)):
+            group = group[known:]  # The row repeats the history.
+        if known and role_of(self.said[-1].message) in ASKING and role_of(group[0].message) == "user":
+            notes.add(STAND_IN)
+            count = math.ceil(self.said[-1].settings.max_tokens / _TOKENS_A_SENTENCE) or _STAND_IN_SENTENCES
+            tokens = min(count, _MOST_SENTENCES) * _TOKENS_A_SENTENCE
+            self.said.append(Said({"role": "assistant", "content": ""}, made_up_tokens=tokens))
+        self.said += group
+
+    def sent_characters(self) -> int:
+        """About how many its requests hold together, each with its history. No text is made up for this."""
+        ends = set(_request_ends([role_of(said.message) for said in self.said]))
+        rules.check_limit(len(ends), rules.TURNS, "turns")
+        history = total = 0
+        for number, said in enumerate(self.said, 1):
+            history += said.made_up_tokens * _CHARACTERS_A_TOKEN or len(str(said.message))
+            total += history if number in ends else 0
+        return total
+
+    def _messages(self) -> list[Any]:
+        messages: list[Any] = []
+        for said in self.said:
+            if not said.made_up_tokens:
+                messages.append(said.message)
+            elif said.key:
+                messages.append(said.message | {"content": sized_prompt(said.key, said.made_up_tokens)})
+            else:
+                answer = sentences(ascii(messages[-1]), said.made_up_tokens // _TOKENS_A_SENTENCE)
+                messages.append(said.message | {"content": answer})
+        return messages
 
     def requests(self, notes: Notes) -> Iterator[Request]:
-        messages = {"messages": [said.message for said in self.said]} if self.said else {}
-        if (whole := to_request(self.settings | messages, 0, notes)) is None:
+        row = self.fields | (self.shared.extra or {})
+        if self.said:
+            row["messages"] = self._messages()
+        if (whole := to_request(row, 0, notes)) is None:
             notes.add("A row with an empty prompt or no user turn was skipped")
             return
         history = whole.messages or [{"role": "user", "content": whole.prompt}]
         added = bool(self.said) and history[0]["role"] == "system" != role_of(self.said[0].message)
-        paces = [_Said(None)] * added + (self.said or [_Said(None)] * len(history))
-        roles = [*(message["role"] for message in history), "assistant"]
-        ends = [at + 1 for at in range(len(history)) if roles[at] in ASKING and roles[at + 1] == "assistant"]
+        said = [Said(None)] * added + (self.said or [Said(None)] * len(history))
+        ends = _request_ends([message["role"] for message in history])
         ends[-1:] = [len(history)]
-        rules.check_limit(len(ends), rules.TURNS, "turns")
         for turn, end in enumerate(ends, 1):
-            _, think_s, limit = paces[end - 1]
-            own = {"turn": turn, "think_s": think_s * (turn > 1), "max_tokens": limit or whole.max_tokens}
-            yield replace(whole, prompt="", messages=history[:end], **own)
+            last = said[end - 1]
+            think_s = last.think_s if turn > 1 else 0.0
+            request = replace(whole, prompt="", messages=history[:end], turn=turn, think_s=think_s)
+            yield last.settings.over(self.shared).applied_to(request)
+
+
+def _request_ends(roles: list[Any]) -> list[int]:
+    """How many of the messages each request has."""
+    following = [*roles[1:], "assistant"]
+    return [at + 1 for at, role in enumerate(roles) if role in ASKING and following[at] == "assistant"]
 
 
 def session_requests(found: Iterator[tuple[str, Any]], notes: Notes) -> Iterator[tuple[str, Request]]:
-    for rows in _by_conversation(found):
-        conversation = _Conversation()
+    # All are measured before any text is made up, so that a file past a limit is refused at once.
+    for conversation in list(_conversations(found, notes)):
+        notes.place = conversation.place
+        with _placed(conversation.subject):
+            requests = list(conversation.requests(notes))
+        yield from ((f"{conversation.place}, turn {request.turn}", request) for request in requests)
+
+
+def _conversations(found: Iterator[tuple[str, Any]], notes: Notes) -> Iterator[_Conversation]:
+    made_up = characters = 0
+    for rows in by_conversation(_named_rows(found, notes), notes):
+        first = rows[0][0]
+        subject = first if len(rows) == 1 else f"the conversation that begins at {first}"
+        conversation = _Conversation(subject, first)
         for notes.place, row in rows:
             with _placed(notes.place):
                 conversation.take(row, notes)
-        notes.place = first = rows[0][0]
-        with _placed(first if len(rows) == 1 else f"the conversation that begins at {first}"):
-            yield from ((f"{first}, turn {one.turn}", one) for one in list(conversation.requests(notes)))
+        with _placed(subject):
+            characters += conversation.sent_characters()
+        made_up += sum(said.made_up_tokens for said in conversation.said)
+        so_far = f"up to {rows[-1][0]}, it"
+        rules.check_limit(made_up, rules.MADE_UP_TOKENS, "tokens of text to make up", so_far)
+        rules.check_limit(characters, rules.HISTORY_CHARACTERS, "characters in its turns' histories", so_far)
+        yield conversation
+
+
+def _named_rows(found: Iterator[tuple[str, Any]], notes: Notes) -> Iterator[Placed]:
+    """A JSON list of messages with ids is a log of rows, though it looks like one conversation."""
+    for place, value in found:
+        is_log = isinstance(value, list) and all(isinstance(one, dict) and one.keys() & IDS for one in value)
+        rows = ((f"item {at}", row) for at, row in enumerate(value, 1)) if is_log else [(place, value)]
+        for own_place, row in rows:
+            with _placed(own_place):
+                fields = named(row if isinstance(row, dict) else {"prompt": row}, notes)
+            yield own_place, fields
 
 
 @contextlib.contextmanager
@@ -101,97 +158,3 @@ def _placed(place: str) -> Iterator[None]:
         yield
     except InputError as error:
         raise InputError(f"{place}: {error}") from None
-
-
-def _by_conversation(found: Iterator[tuple[str, Any]]) -> Iterator[list[tuple[str, dict[str, Any]]]]:
-    """Rows that share an id, in the order of their `turn` if they have one. Any other row stands alone."""
-    groups: dict[object, list[tuple[str, dict[str, Any]]]] = {}
-    for place, value in found:
-        log = isinstance(value, list) and all(isinstance(v, dict) and v.keys() & _IDS for v in value)
-        for own, one in ((f"item {at}", v) for at, v in enumerate(value, 1)) if log else [(place, value)]:
-            row = _named(one if isinstance(one, dict) else {"prompt": one})
-            ids = [str(row.pop(name)) for name in _IDS if name in row]
-            if not ids and "role" in row:
-                raise InputError(f"{own}: it is one message, of no conversation. Add a conversation_id.")
-            groups.setdefault(ids[0] if ids else len(groups), []).append((own, row))
-    for rows in groups.values():
-        numbers = [str(row.pop("turn", "")).strip() for _, row in rows]
-        if all(re.fullmatch("[0-9]{1,9}", number) for number in numbers):
-            rows = [rows[at] for at in sorted(range(len(rows)), key=lambda at: int(numbers[at]))]
-        yield rows
-
-
-def _named(row: dict[str, Any]) -> dict[str, Any]:
-    """The fields that hold something. Those that are read here get their usual names."""
-    kept = {key: value for key, value in row.items() if value not in (None, [], {}) and value == value}
-    names = {key: rules.field(key) or rules.plain_name(key) for key in kept}
-    named = {names[key] if re.fullmatch(SESSION_FIELDS, names[key]) else key: kept[key] for key in kept}
-    return {key: value for key, value in named.items() if value != "" or key == "content"}
-
-
-def _pop(row: dict[str, Any], names: tuple[str, ...]) -> Any:
-    key = next((key for key in row if rules.field(key) in names), None)
-    return None if key is None else row.pop(key)
-
-
-def _pace(row: dict[str, Any]) -> tuple[float, int]:
-    """The think time before a turn, and its output limit."""
-    think_s = 0.0
-    for name in _DELAYS.keys() & row.keys():
-        text = str(value := row.pop(name)).strip()
-        if name == "delay" and isinstance(value, str) and re.fullmatch(r"[1-9]\d{0,2}[.,]\d{3}", text):
-            raise InputError(f"'delay' is {quoted(text)}, which may be thousands of ms. Write whole ms.")
-        if not re.fullmatch(r"[0-9]{1,9}(\.[0-9]*)?([eE]-[0-9]+)?", text):
-            raise InputError(f"'{name}' is {quoted(text)}. Write a number that is not negative.")
-        think_s = float(text) * _DELAYS[name]
-    return think_s, max((output_limit(row.pop(name)) for name in _LIMITS if name in row), default=0)
-
-
-def _user(content: Any, think_s: float = 0.0, limit: int = 0) -> list[_Said]:
-    return [_Said({"role": "user", "content": content}, think_s, limit)]
-
-
-def _listed(value: Any, name: str) -> list[Any]:
-    if not isinstance(value := json_file.parse_json(value, name) if isinstance(value, str) else value, list):
-        raise InputError(f"{name} is {quoted(value)}. Write a list.")
-    return value
-
-
-def _turns(row: dict[str, Any], place: str) -> list[list[_Said]]:
-    """Takes the row's messages out of it, in groups between which an answer may be missing."""
-    if "role" in row:
-        results = _listed(row.pop("tool_results", []), "'tool_results'")
-        message = {key: row.pop(key) for key in TURN_KEYS if key in row}
-        if "tool_calls" in message:
-            message["tool_calls"] = _listed(message["tool_calls"], "'tool_calls'")
-        return [[_Said({"role": "tool"} | r if isinstance(r, dict) else r) for r in results or [message]]]
-    if numbered := sorted((int(m[1]), key) for key in row if (m := re.fullmatch(_NUMBERED, key))):
-        if "prefix" in row:
-            row["system"] = row.pop("prefix")
-        limits = (row.pop(key.replace("prompt", "output_tokens_count"), None) for _, key in numbered)
-        return [_user(row.pop(key), 0, output_limit(next(limits))) for _, key in numbered]
-    if (turns := _pop(row, ("turns",))) is not None:
-        return [group for turn in _listed(turns, "'turns'") for group in _turn(turn)]
-    if (messages := _pop(row, rules.CONVERSATION)) is not None:
-        return [list(map(_Said, listed))] if (listed := _listed(messages, "the conversation")) else []
-    if "instruction" not in map(rules.field, row) and (prompt := _pop(row, (*rules.PROMPT, "input"))):
-        several = isinstance(prompt, list) and all(isinstance(one, list) and one for one in prompt)
-        return [group for turn in (prompt if several else [prompt]) for group in _turn(turn)]
-    if "input_length" in row:
-        return [_user(sized_prompt(place, output_limit(row.pop("input_length"))))]
-    return []
-
-
-def _turn(turn: Any) -> list[list[_Said]]:
-    if isinstance(turn, list) and turn and all(isinstance(one, dict) and role_of(one) for one in turn):
-        return [list(map(_Said, turn))]
-    if not isinstance(turn, dict):
-        return [
-            _user(turn[0] if isinstance(turn, list) and len(turn) == 1 and type(turn[0]) is str else turn)
-        ]
-    pace = _pace(turn := _named(turn))
-    if (text := _pop(turn, rules.PROMPT)) is not None:
-        return [[_Said({"role": turn.get("role", "user"), "content": text}, *pace)]]
-    if not role_of(turn):
-        raise InputError("one of its turns has no text. Give each a 'text', or a 'role' and 'content'.")
-    return [[_Said(turn, *pace)]]

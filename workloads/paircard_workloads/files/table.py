@@ -16,13 +16,16 @@ _QUOTE = 'Give each column a cell. Quote any with a separator, quote or line bre
 
 
 class TableHeader:
-    """A line read as a header. It has no names unless a separator leaves a column of prompts."""
+    """A line read as a header. It has no names unless a separator leaves a column of prompts.
 
-    def __init__(self, number: int, line: str, separators: str, title: int | None) -> None:
+    `sources` is a pattern of further names that such a column may have.
+    """
+
+    def __init__(self, number: int, line: str, separators: str, title: int | None, sources: str) -> None:
         self.line, self.title, self.separator, self.names = number, title, "", list[str]()
         for separator in separators:
             cells = next(csv.reader([line[:100_000]], delimiter=separator, skipinitialspace=True))
-            if len(cells) > len(self.names) and any(rules.field(cell) in rules.SOURCES for cell in cells):
+            if len(cells) > len(self.names) and any(_holds_prompts(cell, sources) for cell in cells):
                 self.separator = separator if cells[1:] or len(separators) == 1 else _NO_SEPARATOR
                 self.names = [cell.strip() for cell in cells]
         self.width, self.known = sum(map(bool, self.names)), [*filter(None, map(rules.field, self.names))]
@@ -43,12 +46,19 @@ class TableHeader:
         return self.only_names and ((self.certain and fits) if needs_both else (self.certain or fits))
 
 
-def find_header(head: dict[int, str], expected: bool) -> TableHeader | None:
+def _holds_prompts(name: str, sources: str) -> bool:
+    is_further = bool(sources and re.fullmatch(sources, rules.plain_name(name)))
+    return is_further or rules.field(name) in rules.SOURCES
+
+
+def find_header(head: dict[int, str], expected: bool, sources: str) -> TableHeader | None:
     """Among a file's first lines, which are given by their numbers."""
     filled = [number for number, line in head.items() if line.strip(',\t;|" ')]
     declared = re.fullmatch(r'(?i)"?sep=([^\w" ])"?[,;\t ]*', head[filled[0]]) if filled else None
     separators, filled = (declared[1], filled[1:]) if declared else (",\t;|", filled)
-    lines = (TableHeader(at, head[at], separators, filled[0] if at > filled[0] else None) for at in filled)
+    lines = (
+        TableHeader(at, head[at], separators, filled[0] if at > filled[0] else None, sources) for at in filled
+    )
     found = [line for line in lines if line.names and line.is_likely(expected or bool(declared), head)]
     # A title may have a column's name among its words.
     if len(found) > 1 and found[1].only_names:

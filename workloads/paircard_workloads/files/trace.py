@@ -1,4 +1,4 @@
-"""Reading a trace of arrivals: Mooncake's, Azure's or BurstGPT's. It is streamed into arrays, not held."""
+"""Reading a trace of arrivals: Mooncake's, Bailian's, Azure's or BurstGPT's. It is streamed into arrays."""
 
 import csv
 import functools
@@ -13,31 +13,43 @@ import zlib
 from array import array
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
 from paircard_loadgen import InputError
-from paircard_workloads.files import rules
+from paircard_workloads.files import numbers, rules
 from paircard_workloads.files.json_file import parse_json
 from paircard_workloads.files.notes import Notes, quoted
+from paircard_workloads.files.trace_units import (
+    MOONCAKE_BLOCK,
+    UNITS,
+    Arrival,
+    Layout,
+    block_tokens,
+    time_unit,
+)
 
-# By the name of the prompt's length: that of the answer's, and the seconds in one unit of the timestamp.
-_LAYOUTS = {
-    "inputlength": ("outputlength", 1e-3),
-    "contexttokens": ("generatedtokens", 1.0),
-    "requesttokens": ("responsetokens", 1.0),
+# By the name of the prompt's length: that of the answer's, and whose names they are.
+_LAYOUTS: dict[str, tuple[str, Layout]] = {
+    "inputlength": ("outputlength", "mooncake"),
+    "contexttokens": ("generatedtokens", "azure"),
+    "requesttokens": ("responsetokens", "burstgpt"),
 }
 _EXPECTED = (
     "A trace has a timestamp, with input_length and output_length, ContextTokens and GeneratedTokens, or "
     "Request tokens and Response tokens."
 )
 _MOST_TOKENS, _TITLE_LINES = 10**7, 20
+# The unit and the block size are told from this many rows, whichever stretch is played.
+_SAMPLE_ROWS = 1000
+# Beyond any clock's count of ns.
+_LATEST_TIME = 1e19
 
 
 @dataclass
 class Trace:
     name: str
+    block_tokens: int
     # From the first arrival.
     seconds: "array[float]" = field(default_factory=lambda: array("d"))
     prompt_tokens: "array[int]" = field(default_factory=lambda: array("I"))
@@ -66,15 +78,25 @@ class Trace:
         self.seconds = array("d", (round(at - first, 6) for at in self.seconds))
         for column in (self.seconds, self.prompt_tokens, self.output_tokens, self._block_ends, self._blocks):
             digest.update(column)
+        if self._blocks and self.block_tokens != MOONCAKE_BLOCK:
+            digest.update(str(self.block_tokens).encode())
         self.sha256 = digest.hexdigest()
 
 
-def read_trace(path: Path, start_s: float, length_s: float | None, most_rows: int | None) -> Trace:
-    """The stretch that begins so long after the file's first row."""
+def read_trace(
+    path: Path,
+    start_s: float,
+    length_s: float | None,
+    most_rows: int | None,
+    unit: str | None = None,
+    block: int | None = None,
+) -> Trace:
+    """The stretch that begins so long after the file's first row. The rows tell a unit or block not given."""
     try:
         if path.exists() and not path.is_file():
             raise InputError("this is a folder, a pipe or a device. Name one trace file.")
-        return _stretch(path, path.stat().st_mtime_ns, start_s, start_s + (length_s or math.inf), most_rows)
+        end_s = start_s + (length_s or math.inf)
+        return _stretch(path, path.stat().st_mtime_ns, start_s, end_s, most_rows, unit, block)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
     except UnicodeError:
@@ -85,16 +107,30 @@ def read_trace(path: Path, start_s: float, length_s: float | None, most_rows: in
 
 
 @functools.lru_cache(maxsize=4)
-def _stretch(path: Path, _changed: int, start_s: float, end_s: float, most_rows: int | None) -> Trace:
-    trace, notes, first, last, empty = Trace(path.name), Notes(), None, -math.inf, 0
-    for place, row in _rows(path):
-        try:
-            seconds, prompt, output, blocks = _arrival(row, notes)
-            if seconds < last:
-                raise InputError("it is earlier than the row before it. Sort the rows by their time.")
-        except InputError as error:
-            raise InputError(f"{place}: {error}") from None
-        first, last = seconds if first is None else first, seconds
+def _stretch(
+    path: Path,
+    _changed: int,
+    start_s: float,
+    end_s: float,
+    most_rows: int | None,
+    unit: str | None,
+    block: int | None,
+) -> Trace:
+    notes = Notes()
+    arrivals = _arrivals(path, notes)
+    if not (sample := list(itertools.islice(arrivals, _SAMPLE_ROWS))):
+        raise InputError(f"it has no rows. {_EXPECTED}")
+    if sample[0].time == sample[-1].time:  # The unit shows only in a gap.
+        later = (row for row in _arrivals(path, Notes()) if row.time > sample[0].time)
+        spread = [*sample, *itertools.islice(later, 1)]
+    else:
+        spread = sample
+    block = block or block_tokens(sample)
+    unit = "s" if sample[0].is_date else unit or time_unit(spread, block)
+    trace = Trace(path.name, block or MOONCAKE_BLOCK)
+    first, last, empty = sample[0].time * UNITS[unit], 0.0, 0
+    for time, _, prompt, output, blocks, _ in itertools.chain(sample, arrivals):
+        last = seconds = time * UNITS[unit]
         if seconds - first >= end_s or len(trace) == most_rows:
             break
         if seconds - first >= start_s:
@@ -103,11 +139,29 @@ def _stretch(path: Path, _changed: int, start_s: float, end_s: float, most_rows:
                 trace.add(seconds, prompt, output, blocks)
             rules.check_limit(len(trace), rules.TRACE_ROWS, "rows in its stretch")
     if len(trace) < 2 or trace.seconds[0] == trace.seconds[-1]:
-        read = "" if first is None else f" It was read up to {last - first:g} s after its first row."
-        raise InputError(f"the stretch has no two arrivals at different times.{read} Choose a longer one.")
+        read = f"It was read up to {last - first:g} s after its first row."
+        raise InputError(f"the stretch has no two arrivals at different times. {read} Choose a longer one.")
     trace.finish()
     trace.notes = [f"{empty:,} rows with no tokens were skipped."] * bool(empty) + notes.sentences()
+    if sample[0].layout != "burstgpt" and not sample[0].is_date:
+        blocks_read = f", and its blocks as {block} tokens" if block else ""
+        trace.notes.append(f"Its times were read as {unit}{blocks_read}.")
     return trace
+
+
+def _arrivals(path: Path, notes: Notes) -> Iterator[Arrival]:
+    previous = None
+    for place, row in _rows(path):
+        try:
+            arrival = _arrival(row, notes)
+            if previous and arrival.is_date != previous.is_date:
+                raise InputError("its time and the one before it are a date and a number. Write all alike.")
+            if previous and arrival.time < previous.time:
+                raise InputError("it is earlier than the row before it. Sort the rows by their time.")
+        except InputError as error:
+            raise InputError(f"{place}: {error}") from None
+        yield arrival
+        previous = arrival
 
 
 def _rows(path: Path) -> Iterator[tuple[str, Any]]:
@@ -151,52 +205,48 @@ def _letters(name: str) -> str:
     return re.sub("[^a-z]", "", name.lower())
 
 
-def _arrival(row: Any, notes: Notes) -> tuple[float, int, int, list[int]]:
+def _arrival(row: Any, notes: Notes) -> Arrival:
     fields = {_letters(key): value for key, value in row.items()} if isinstance(row, dict) else {}
     prompt = next((name for name in _LAYOUTS if name in fields), "inputlength")
-    output, unit = _LAYOUTS[prompt]
+    output, layout = _LAYOUTS[prompt]
     if not {prompt, output, "timestamp"} <= fields.keys():
         remedy = " Conversations are played with sessions instead." if "sessionid" in fields else ""
         raise InputError(f"it has {quoted(*row) if fields else quoted(row)}. {_EXPECTED}{remedy}")
     if len(fields) > 3 + ("hashids" in fields):
         notes.ignored.update(k for k in row if _letters(k) not in (prompt, output, "timestamp", "hashids"))
-    time = _value(fields["timestamp"], "a number or YYYY-MM-DD hh:mm:ss", lambda value: _seconds(value, unit))
+    time = _value(fields["timestamp"], "a number or YYYY-MM-DD hh:mm:ss", _time)
     lengths = [_value(fields[name], f"0 to {_MOST_TOKENS} tokens", _tokens) for name in (prompt, output)]
-    return time, lengths[0], lengths[1], _value(fields.get("hashids") or [], "a list of whole numbers", _ids)
+    blocks = _value(fields.get("hashids") or [], "a list of whole numbers", _ids)
+    if "parentchatid" in fields:
+        layout = "bailian"
+    return Arrival(time, numbers.is_date(fields["timestamp"]), lengths[0], lengths[1], blocks, layout)
 
 
 def _value(value: Any, expected: str, convert: Callable[[Any], Any]) -> Any:
     try:
         return convert(value)
-    except (ValueError, TypeError, OverflowError):
+    except (ValueError, TypeError, OverflowError, RecursionError):
         raise InputError(f"{quoted(value)} stands where {expected} should. Correct it.") from None
 
 
-def _seconds(value: Any, unit: float) -> float:
-    if isinstance(value, str) and ":" in value:
-        moment = datetime.fromisoformat(value.strip())
-        return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
-    if isinstance(value, str) and re.fullmatch(r"\s*[1-9]\d{0,2},\d{3}\s*", value):
-        raise ValueError  # A thousand in some countries, and one in others.
-    if not math.isfinite(number := float(value.replace(",", ".") if isinstance(value, str) else value)):
+def _time(value: Any) -> float:
+    if numbers.is_date(value):
+        return numbers.epoch_seconds(value)
+    # Times in seconds often have three decimals, so only the comma is doubted.
+    if numbers.may_be_thousands(value) and "," in value:
         raise ValueError
-    return number * unit
+    if (
+        not abs(time := float(value if type(value) in (int, float) else numbers.decimal(value)))
+        < _LATEST_TIME
+    ):
+        raise ValueError
+    return time
 
 
 def _tokens(value: Any) -> int:
-    if not 0 <= (count := _whole(value)) <= _MOST_TOKENS:
+    if not 0 <= (count := numbers.whole(value)) <= _MOST_TOKENS:
         raise ValueError
     return count
-
-
-def _whole(value: Any) -> int:
-    """64, 64.0 or 6.4E+01, but not 1.000."""
-    if type(value) is int:
-        return value
-    text = str(value).strip()
-    if re.fullmatch(r"\d(\.\d+)?[eE]\+?\d\d?", text) and float(text).is_integer():
-        return int(float(text))
-    return int(re.sub(r"[.,]00?$", "", text))
 
 
 def _ids(value: Any) -> list[int]:
@@ -204,4 +254,4 @@ def _ids(value: Any) -> list[int]:
     ids = json.loads(value) if isinstance(value, str) else value
     if not isinstance(ids, list):
         raise ValueError
-    return [_whole(one) % (2**32 - 5) for one in ids]
+    return [numbers.whole(one) % (2**32 - 5) for one in ids]
