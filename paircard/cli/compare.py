@@ -64,10 +64,10 @@ def compare(
 
     Each is a folder of `run` or `bench`, or a JSON file of vllm bench serve, GuideLLM or AIPerf.
     """
-    from paircard.comparison import compare, comparison_csv, comparison_document, contenders
-    from paircard.evidence import json_file, require_apart, write_folder
+    from paircard.comparison import compare, comparison_document, comparison_files, contenders
+    from paircard.evidence import require_apart, write_folder
     from paircard.plan import Limits
-    from paircard.report import chart_files, to_html, to_markdown, to_terminal
+    from paircard.report import chart_files, to_terminal
     from paircard_loadgen import InputError
 
     _require_sense(len(paths), prices, flags)
@@ -81,21 +81,14 @@ def compare(
         raise InputError(f"--rehearse is for simulated results, and {real[0]} is real. Leave it out.")
     tolerance = _DEFAULT_TOLERANCE if flags["tolerance"] is None else flags["tolerance"]
     comparison = compare(entries, tolerance if flags["fail_on_regression"] else None, flags["rehearse"])
-    document, drawn = (
-        comparison_document(comparison),
-        comparison_document(comparison, entries * bool(out or charts)),
-    )
+    drawn = comparison_document(comparison, charts=bool(out or charts))
     pictures = chart_files(drawn.blocks) if charts else {}
     folders = {charts.resolve(): pictures} if charts else {}
     if out:
-        texts = {"csv": comparison_csv(comparison), "md": to_markdown(document), "html": to_html(drawn)}
-        files = {f"compare.{suffix}": text.encode() for suffix, text in texts.items()}
-        folders[out.resolve()] = (
-            folders.get(out.resolve(), {}) | files | {"compare.json": json_file(comparison)}
-        )
+        folders[out.resolve()] = folders.get(out.resolve(), {}) | comparison_files(comparison, drawn)
     for folder in sorted(folders):  # If one lies in the other, the outer one comes first.
         write_folder(folder, folders[folder])
-    to_terminal(document)
+    to_terminal(comparison_document(comparison))
     if out:
         say(f"\nComparison: {click.format_filename(out / 'compare.html')}")
     if charts:

@@ -19,11 +19,11 @@ class Comparison(msgspec.Struct, frozen=True):
     rows: list[Row]
     gate: RegressionGate | None
     # The rankings in words, which a later release may change.
-    answer: list[str]
-    rankings: list[Ranking]
-    gains: list[GainGap]
-    limits: Limits | None
-    within_limits: list[BestLoad]
+    answer: list[str] = []
+    rankings: list[Ranking] = []
+    gains: list[GainGap] = []
+    limits: Limits | None = None
+    within_limits: list[BestLoad] = []
 
 
 def compare(

@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from paircard.comparison.answer import Comparison
-from paircard.comparison.data import SHOWN_ARMS, SIMULATED_MARK, Contender, Measured
+from paircard.comparison.data import SHOWN_ARMS, SIMULATED_MARK
+from paircard.comparison.ratios import Row
 from paircard.plan import Cell
 from paircard.report import (
     DOUBTFUL,
@@ -31,7 +32,7 @@ _ARM_STYLES = {
 }
 _EQUAL = Style("#999999", "", "-")
 _LONGEST_NAME = 40
-Figure = Callable[[Contender, Measured], float | None]
+Figure = Callable[[Row], float | None]
 
 
 class _Dot(NamedTuple):
@@ -57,21 +58,24 @@ def frontier(points: Sequence[tuple[float, float]]) -> list[tuple[float, float]]
 
 
 class Painter:
-    def __init__(self, entries: Sequence[Contender], comparison: Comparison) -> None:
-        self._entries, self._comparison = entries, comparison
-        self._simulated = any(entry.source.setup.simulated for entry in entries)
-        self._unlike = [result.name for result in comparison.results if result.comparable == "no"]
-        named = {own.cell.workload for entry in entries for own in entry.source.cells} - {""}
+    def __init__(self, comparison: Comparison) -> None:
+        self._results = comparison.results
+        self._simulated = any(result.setup.simulated for result in self._results)
+        self._unlike = [result.name for result in self._results if result.comparable == "no"]
+        # A cell has a row for each cell of the reference that it is held against.
+        self._rows = list({(row.result, row.load, row.arm): row for row in comparison.rows}.values())
+        named = {row.workload for row in self._rows if row.workload}
         # Another program's file names no workload.
         self._unnamed = named.pop() if len(named) == 1 else "own prompts"
 
-    def _dots(self, y: Figure, x: Figure = lambda _, own: own.cell.size) -> list[_Dot]:
+    def _dots(self, y: Figure, x: Figure = lambda row: row.rate or row.concurrency) -> list[_Dot]:
         return [
-            _Dot(at, own.arm, own.cell.workload or self._unnamed, *own.cell[1:], across, up, doubts)
-            for at, entry in enumerate(self._entries)
-            for own in entry.source.cells
-            for doubts in [own.doubts + [f"{own.failed} failed"] * bool(own.failed)]
-            if own.arm in SHOWN_ARMS and (across := x(entry, own)) and (up := y(entry, own))
+            _Dot(
+                at, row.arm, row.workload or self._unnamed, row.concurrency, row.rate, across, up, row.doubts
+            )
+            for at, result in enumerate(self._results)
+            for row in self._rows
+            if row.result == result.name and row.arm in SHOWN_ARMS and (across := x(row)) and (up := y(row))
         ]
 
     def _style(self, result: int, arm: str) -> Style:
@@ -80,11 +84,11 @@ class Painter:
         return Style(SERIES[result % len(SERIES)].colour, marker, "-" if plain else "--", plain, 5)
 
     def _name(self, dot: _Dot) -> str:
-        return self._entries[dot.result].name + (f" {dot.arm}" if dot.arm in SHOWN_ARMS[1:] else "")
+        return self._results[dot.result].name + (f" {dot.arm}" if dot.arm in SHOWN_ARMS[1:] else "")
 
     def _legend(self, dots: list[_Dot]) -> dict[str, Style]:
         def short(at: int) -> str:
-            name = self._entries[at].name
+            name = self._results[at].name
             return name if len(name) <= _LONGEST_NAME else f"{at + 1}: {name[:17]}…{name[-17:]}"
 
         legend = {short(dot.result): self._style(dot.result, "") for dot in sorted(dots, key=lambda d: d[0])}
@@ -95,7 +99,7 @@ class Painter:
         doubts = (f"{self._name(d)} at {Cell.of(d).level} ({', '.join(d.doubts)})" for d in dots if d.doubts)
         note = f"In doubt: {said}." if (said := "; ".join(doubts)) else ""
         drawn = {dot.result for dot in dots}
-        missing = [entry.name for at, entry in enumerate(self._entries) if at not in drawn]
+        missing = [result.name for at, result in enumerate(self._results) if at not in drawn]
         note += f" Not known of {', '.join(missing)}." if missing else ""
         return note + (f" NOT comparable with the reference: {', '.join(self._unlike)}." * bool(self._unlike))
 
@@ -118,10 +122,10 @@ class Painter:
 
     def trade_off(self) -> Iterator[Block]:
         """Per GPU only if every result's number of GPUs is known."""
-        counted = all(entry.source.setup.gpu_count for entry in self._entries)
+        counted = all(result.setup.gpu_count for result in self._results)
         dots = self._dots(
-            Contender.per_gpu if counted else lambda _, own: own.figures.tokens_per_s,
-            lambda _, own: own.figures.tpot_mean_ms and 1e3 / own.figures.tpot_mean_ms,
+            lambda row: row.tokens_per_s_per_gpu if counted else row.figures.tokens_per_s,
+            lambda row: row.figures.tpot_mean_ms and 1e3 / row.figures.tpot_mean_ms,
         )
         unit, charts = "Per GPU" if counted else "Per server", []
         for workload in dict.fromkeys(dot.workload for dot in dots):
@@ -157,9 +161,9 @@ class Painter:
             ends = [min(max(b, min(values) / 2), 2 * max(values)) for dot in own for b in dot.bounds if b]
             y = scale(name, unit, values + ends)
             # Intervals stand side by side, so that none hides another.
-            apart = 0.2 / len(self._entries) * ratio
+            apart = 0.2 / len(self._results) * ratio
             placed = [
-                d._replace(x=sizes.index(d.x) + apart * (d.result - (len(self._entries) - 1) / 2))
+                d._replace(x=sizes.index(d.x) + apart * (d.result - (len(self._results) - 1) / 2))
                 for d in own
             ]
             with canvas(x, y, self._legend(own), self._simulated) as drawing:
@@ -174,28 +178,31 @@ class Painter:
             yield chart
 
     def times(self) -> Iterator[Block]:
-        latency = self._dots(lambda _, own: own.figures.latency_mean_ms)
-        ttft = self._dots(lambda _, own: own.figures.ttft_p50_ms)
+        latency = self._dots(lambda row: row.figures.latency_mean_ms)
+        ttft = self._dots(lambda row: row.figures.ttft_p50_ms)
         charts = [*self._by_load("Mean latency", "ms", latency), *self._by_load("Median TTFT", "ms", ttft)]
         if charts:
             yield from (Heading("Latency and TTFT against load"), Charts(charts))
 
     def costs(self) -> Iterator[Block]:
-        energy = self._dots(lambda _, own: (own.figures.joules_per_token or 0) * 1e6 / 3600)
+        energy = self._dots(lambda row: (row.figures.joules_per_token or 0) * 1e6 / 3600)
         charts = [
-            *self._by_load("Cost", "your currency", self._dots(Contender.cost)),
+            *self._by_load(
+                "Cost", "your currency", self._dots(lambda row: row.cost_per_million_output_tokens)
+            ),
             *self._by_load("Energy", "Wh", energy),
         ]
         if charts:
             yield from (Heading("Cost and energy of a million output tokens"), Charts(charts))
 
     def gains(self) -> Iterator[Block]:
+        cells = {row.load: Cell.of(row) for row in self._rows}
         dots = [
-            _Dot(at, "", *Cell.of(own), Cell.of(own).size, speedup.value, doubts, (speedup.low, speedup.high))
-            for at, entry in enumerate(self._entries)
-            for own in entry.source.setup.verdicts
+            _Dot(at, "", *cell, cell.size, speedup.value, doubts, (speedup.low, speedup.high))
+            for at, result in enumerate(self._results)
+            for own in result.setup.verdicts
             for doubts in [[mark for mark in own.marks if mark != SIMULATED_MARK]]
-            if (speedup := own.latency_speedup).value
+            if (speedup := own.latency_speedup).value and (cell := cells.get(own.load))
         ]
         if charts := list(self._by_load("Speed-up", "ratio", dots, ratio=True)):
             yield Charts(charts)

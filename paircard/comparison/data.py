@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import msgspec
 
@@ -38,9 +38,9 @@ class OwnVerdict(msgspec.Struct, frozen=True):
     latency_speedup: Interval
     verdict: Verdict
     marks: list[str]
-    workload: str
-    concurrency: int | None
-    rate: float | None
+    workload: str = ""
+    concurrency: int | None = None
+    rate: float | None = None
 
 
 class Setup(msgspec.Struct, frozen=True):
@@ -105,6 +105,25 @@ class Measured:
         return f"{self.cell.workload or 'own prompts'} at {level}"
 
 
+class Tried(NamedTuple):
+    """A load, held against the comparison's limits."""
+
+    cell: Cell
+    # None: that cannot be told.
+    meets: bool | None
+    tokens_per_s: float | None
+
+
+class Search(NamedTuple):
+    """The loads that a search for one arm's capacity tried."""
+
+    arm: str
+    workload: str
+    loads: list[Tried]
+    # Whether it found the capacity within these very limits. No other load then counts.
+    is_capacity: bool = False
+
+
 @dataclass(frozen=True)
 class Measurements:
     setup: Setup
@@ -113,6 +132,7 @@ class Measurements:
     config: Mapping[str, str] = field(default_factory=dict)
     # Those that its cells were held against.
     limits: Limits | None = None
+    searches: list[Search] = field(default_factory=list)
 
 
 class Contender(msgspec.Struct, frozen=True):
@@ -121,14 +141,13 @@ class Contender(msgspec.Struct, frozen=True):
     source: Measurements
     price: float | None = None
 
-    def per_gpu(self, measured: Measured) -> float | None:
-        speed, gpus = measured.figures.tokens_per_s, self.source.setup.gpu_count
-        return speed / gpus if speed and gpus else None
+    def per_gpu(self, tokens_per_s: float | None) -> float | None:
+        gpus = self.source.setup.gpu_count
+        return tokens_per_s / gpus if tokens_per_s and gpus else None
 
-    def cost(self, measured: Measured) -> float | None:
+    def cost(self, tokens_per_s: float | None) -> float | None:
         """Of a million output tokens."""
-        speed = measured.figures.tokens_per_s
-        return self.price / (speed * 3600) * 1e6 if speed and self.price else None
+        return self.price / (tokens_per_s * 3600) * 1e6 if tokens_per_s and self.price else None
 
 
 def encodable(text: str) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import msgspec
 
-from paircard.comparison.data import SHOWN_ARMS, SIMULATED_MARK, Contender, Measured, OwnVerdict
+from paircard.comparison.data import SHOWN_ARMS, SIMULATED_MARK, Contender, Measured, OwnVerdict, Tried
 from paircard.comparison.matching import CellMatch, cell_matches
 from paircard.comparison.ratios import marks_of, ratio_of
 from paircard.plan import Limits
@@ -111,7 +111,7 @@ def _gain_side(ours: OwnVerdict, theirs: OwnVerdict) -> str:
 
 
 class BestLoad(msgspec.Struct, frozen=True):
-    """The tested load with the most tokens/s, among those at which enough requests kept to the limits."""
+    """The capacity that a search found, or else the tested load with the most tokens/s within the limits."""
 
     result: str
     arm: str
@@ -128,31 +128,38 @@ class BestLoad(msgspec.Struct, frozen=True):
 
 
 def best_loads(entries: Sequence[Contender], limits: Limits) -> Iterator[BestLoad]:
-    def meets(cell: Measured) -> bool | None:
-        if cell.doubts == ["overloaded"]:
-            return False
-        return None if cell.doubts or cell.within_limits is None else cell.within_limits >= limits.attainment
-
     for entry in entries:
-        groups: dict[tuple[str, str], list[Measured]] = {}
+        groups: dict[tuple[str, str], list[Tried]] = {}
         for cell in (cell for cell in entry.source.cells if cell.arm in SHOWN_ARMS):
-            groups.setdefault((cell.arm, cell.cell.workload), []).append(cell)
-        for (arm, workload), cells in groups.items():
-            good = (cell for cell in cells if meets(cell) and cell.figures.tokens_per_s)
-            best = max(good, key=lambda cell: cell.figures.tokens_per_s or 0, default=None)
-            missed = [cell.cell for cell in cells if meets(cell) is False]
-            if best:
-                missed = [
-                    c for c in missed if bool(c.rate) == bool(best.cell.rate) and c.size > best.cell.size
-                ]
-            yield BestLoad(
-                result=entry.name,
-                arm=arm,
-                workload=workload,
-                load=best.cell.level if best else None,
-                tokens_per_s=best.figures.tokens_per_s if best else None,
-                tokens_per_s_per_gpu=entry.per_gpu(best) if best else None,
-                cost_per_million_output_tokens=entry.cost(best) if best else None,
-                missed_at=min(missed, key=lambda cell: cell.size).level if missed else None,
-                not_judged=sum(meets(cell) is None for cell in cells),
-            )
+            tried = Tried(cell.cell, _meets(cell, limits), cell.figures.tokens_per_s)
+            groups.setdefault((cell.arm, cell.cell.workload), []).append(tried)
+        for search in entry.source.searches:
+            others = [] if search.is_capacity else groups.get((search.arm, search.workload), [])
+            groups[search.arm, search.workload] = [*others, *search.loads]
+        yield from (_best_load(entry, arm, workload, loads) for (arm, workload), loads in groups.items())
+
+
+def _meets(cell: Measured, limits: Limits) -> bool | None:
+    if cell.doubts == ["overloaded"]:
+        return False
+    return None if cell.doubts or cell.within_limits is None else cell.within_limits >= limits.attainment
+
+
+def _best_load(entry: Contender, arm: str, workload: str, loads: list[Tried]) -> BestLoad:
+    missed = [load.cell for load in loads if load.meets is False]
+    good = (load for load in loads if load.meets and load.tokens_per_s and load.cell not in missed)
+    best = max(good, key=lambda load: load.tokens_per_s or 0, default=None)
+    if best:
+        missed = [c for c in missed if bool(c.rate) == bool(best.cell.rate) and c.size > best.cell.size]
+    speed = best.tokens_per_s if best else None
+    return BestLoad(
+        result=entry.name,
+        arm=arm,
+        workload=workload,
+        load=best.cell.level if best else None,
+        tokens_per_s=speed,
+        tokens_per_s_per_gpu=entry.per_gpu(speed),
+        cost_per_million_output_tokens=entry.cost(speed),
+        missed_at=min(missed, key=lambda cell: cell.size).level if missed else None,
+        not_judged=sum(load.meets is None for load in loads),
+    )

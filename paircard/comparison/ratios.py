@@ -6,14 +6,14 @@ from typing import Literal
 
 import msgspec
 
-from paircard.comparison.data import JUDGED, ComparedFigures, Contender, Measured, Setup
+from paircard.comparison.data import JUDGED, SIMULATED_MARK, ComparedFigures, Contender, Measured, Setup
 from paircard.comparison.matching import CellMatch, ConditionGap, cell_matches, condition_gaps, conditions
 from paircard.comparison.statistics import margin
 from paircard.verdict import ALPHA, Interval
 
 # Beyond a factor of e to this power, a bound says nothing.
 _WIDEST_MARGIN = 50
-NOT_COMPARABLE = "not comparable"
+NOT_COMPARABLE, _LONE, _OF_REFERENCE = "not comparable", "not in the reference", "reference "
 
 
 class Compared(msgspec.Struct, frozen=True):
@@ -45,6 +45,13 @@ class Row(msgspec.Struct, frozen=True):
     tokens_per_s_per_gpu: float | None
     cost_per_million_output_tokens: float | None
     marks: list[str]
+
+    @property
+    def doubts(self) -> list[str]:
+        """Why its own figures may not be the server's at that load, whatever the reference is like."""
+        others = (SIMULATED_MARK, NOT_COMPARABLE, _LONE, _OF_REFERENCE)
+        own = [mark for mark in self.marks if not mark.startswith(others)]
+        return [*own, f"{self.failed} failed"] if self.failed else own
 
 
 def rows_of(entries: Sequence[Contender]) -> list[Row]:
@@ -92,15 +99,15 @@ def _row(entry: Contender, measured: Measured, match: CellMatch | None = None, l
         failed=measured.failed,
         figures=measured.figures,
         ratios={name: ratio_of(match, name, ALPHA / 2) if match else Interval() for name in JUDGED},
-        tokens_per_s_per_gpu=entry.per_gpu(measured),
-        cost_per_million_output_tokens=entry.cost(measured),
-        marks=marks_of(match) if match else [*measured.marks, *(["not in the reference"] if lone else [])],
+        tokens_per_s_per_gpu=entry.per_gpu(measured.figures.tokens_per_s),
+        cost_per_million_output_tokens=entry.cost(measured.figures.tokens_per_s),
+        marks=marks_of(match) if match else [*measured.marks, *([_LONE] if lone else [])],
     )
 
 
 def marks_of(match: CellMatch) -> list[str]:
     differs = any(condition.status == "differs" for condition in conditions(match))
-    theirs = [f"reference {mark}" for mark in match.reference.marks if mark not in match.other.marks]
+    theirs = [_OF_REFERENCE + mark for mark in match.reference.marks if mark not in match.other.marks]
     return [*([NOT_COMPARABLE] if differs else []), *match.other.marks, *theirs]
 
 

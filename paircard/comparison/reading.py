@@ -22,6 +22,8 @@ from paircard.comparison.data import (
     encodable,
 )
 from paircard.comparison.foreign.reading import read_foreign
+from paircard.comparison.sampling import listed, sampling_sent
+from paircard.comparison.searches import searches
 from paircard.comparison.statistics import noise
 from paircard.evidence import HEADER, BenchSetup, Evidence, Folder, joined
 from paircard.figures import CellSummary, MainFigures, Summary, blocks, kept_to, output_of
@@ -29,7 +31,7 @@ from paircard.plan import DEFAULT_LAUNCH_ALLOWANCE, PROMPT_SHAPE, Cell, Limits, 
 from paircard.report import failed_gates, plain
 from paircard.result import Analysis, require_intact
 from paircard.verdict import REASONS, CellResult
-from paircard_loadgen import InputError
+from paircard_loadgen import InputError, Settings, without_secrets
 from paircard_servers import model_identity
 from paircard_workloads import WORKLOADS
 
@@ -59,8 +61,8 @@ def source_of(evidence: Evidence, result: Analysis, limits: Limits | None = None
     cells = [_measured(evidence, summary, cell, judged.get(Cell.of(cell)), limits) for cell in summary.cells]
     launched = card is not None and not evidence.plan.attached
     notes = []
-    if summary.gpu_count is None and (listed := len(summary.hardware.gpus)):
-        notes.append(f"Its machine has {listed} GPUs; how many the server used was not given with --gpus.")
+    if summary.gpu_count is None and (gpus := len(summary.hardware.gpus)):
+        notes.append(f"Its machine has {gpus} GPUs; how many the server used was not given with --gpus.")
     setup = Setup(
         kind="pair" if card else "bench",
         client=f"paircard {evidence.header.paircard}",
@@ -75,8 +77,9 @@ def source_of(evidence: Evidence, result: Analysis, limits: Limits | None = None
         notes=notes,
     )
     if card:
-        engine = evidence.plan.engine
-        words = [*(f"{key}={value}" for key, value in engine.env.items()), *engine.args]
+        # A comparison is passed on, and an earlier release may have saved a password with the plan.
+        engine = without_secrets({"env": evidence.plan.engine.env, "args": list(evidence.plan.engine.args)})
+        words = [*(f"{key}={value}" for key, value in engine["env"].items()), *engine["args"]]
         marks = {cell: [mark for m in cells if m.cell == cell for mark in m.marks] for cell in judged}
         for cell, own in judged.items():
             marks[cell] += map(_in_words, failed_gates(card, own))
@@ -87,7 +90,7 @@ def source_of(evidence: Evidence, result: Analysis, limits: Limits | None = None
             else None,
             engine_version=card.engine_version,
             engine_settings=(shlex.join(words) or "defaults") if launched else None,
-            speculation=_listed(card.speculation),
+            speculation=listed(card.speculation),
             placement=card.placement,
             verdict=card.verdict,
             verdicts=[
@@ -100,10 +103,10 @@ def source_of(evidence: Evidence, result: Analysis, limits: Limits | None = None
     config = {
         f"{arm.ready.arm} {key}": json.dumps(value)
         for arm in reversed(evidence.arms)
-        for key, value in (arm.config or {}).items()
+        for key, value in without_secrets(arm.config or {}).items()
         if key not in _LISTED_APART
     }
-    return Measurements(setup, cells, config, limits)
+    return Measurements(setup, cells, config, limits, list(searches(evidence, summary, limits)))
 
 
 def _measured(
@@ -127,6 +130,11 @@ def _measured(
         conditions = _pair_conditions(evidence, cell)
     conditions["tokens counted by"] = "a tokenizer" if own.counted_by_tokenizer else "the server"
     sent = [evidence.requests[record.request] for load in loads for record in load]
+    settings = summary.bench.settings if summary.bench else Settings("", sampling=traffic.sampling)
+    # Where no request was kept, how a file's rows would have sampled is not known.
+    conditions["sampling"] = (
+        sampling_sent(settings, sent) if sent or not (shape.file or shape.weight) else None
+    )
     # A user's file may bear a built-in workload's name, so the kinds of its requests are asked too.
     tasks = WORKLOADS[cell.workload].tasks if cell.workload in WORKLOADS else ()
     built_in = {"prose"} if shape.prompt_tokens else {task.kind for task in tasks}
@@ -164,7 +172,7 @@ def _marks(summary: Summary, own: CellSummary, judged: CellResult | None) -> Ite
         "client-bound": own.client is not None and own.client.bound,
     }
     yield from (mark for mark, applies in marks.items() if applies)
-    disturbed = (f.code for f in (judged.findings if judged else []) if REASONS[f.code] == "disturbance")
+    disturbed = (f.code for f in (judged.findings if judged else []) if REASONS.get(f.code) == "disturbance")
     yield from map(_in_words, disturbed)
 
 
@@ -173,19 +181,17 @@ def _in_words(code: str) -> str:
 
 
 def _traffic_conditions(traffic: Traffic, cell: Cell, ceiling: float | None = None) -> dict[str, str | None]:
-    load, sampling = traffic.load, msgspec.to_builtins(traffic.sampling)
+    load = traffic.load
     paced = f"bursty {load.burstiness:g}" if load.arrival == "bursty" else load.arrival
     return {
-        "seed": str(sampling.pop("seed")),
-        "sampling": _listed(sampling),
+        "seed": str(traffic.sampling.seed),
         "max_tokens": str(traffic.max_tokens(cell.workload)),
         "api": load.api,
         "lead-in and tail": "yes" if load.steady and (cell.rate or cell.size > 1) else "no",
-        "extra body fields": _listed(load.body) or "none",
+        "extra body fields": listed(load.body) or "none",
         "arrivals": (paced if cell.rate else "closed loop") + (f", at most {ceiling:g}/s" if ceiling else ""),
         **{key: str(getattr(traffic.workload_named(cell.workload), key) or "none") for key in PROMPT_SHAPE},
-        "traffic": _listed(_traffic_shape(traffic, traffic.workload_named(cell.workload)))
-        or "single prompts",
+        "traffic": listed(_traffic_shape(traffic, traffic.workload_named(cell.workload))) or "single prompts",
     }
 
 
@@ -236,10 +242,6 @@ def _pair_conditions(evidence: Evidence, cell: Cell) -> dict[str, str | None]:
 def _revision(revision: object) -> str | None:
     """`main` names another commit from one day to the next."""
     return None if revision in (None, "", "main") else str(revision)
-
-
-def _listed(settings: dict[str, Any]) -> str:
-    return ", ".join(f"{key}={json.dumps(value, ensure_ascii=False)}" for key, value in settings.items())
 
 
 def contenders(paths: Sequence[Path], prices: Sequence[float], limits: Limits | None) -> list[Contender]:

@@ -1,13 +1,13 @@
 """A comparison as a document and as CSV."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 from msgspec.structs import astuple
 
 from paircard.comparison.answer import Comparison
 from paircard.comparison.charts import Painter
-from paircard.comparison.data import JUDGED, ComparedFigures, Contender
+from paircard.comparison.data import JUDGED, ComparedFigures
 from paircard.comparison.gate import RegressionGate
 from paircard.comparison.matching import ConditionGap
 from paircard.comparison.ratios import Compared, Row
@@ -18,19 +18,16 @@ _UNRECORDED = "not recorded"
 _MOST_LISTED = 20
 
 
-def comparison_document(comparison: Comparison, drawn: Sequence[Contender] = ()) -> Document:
-    """With the results that it was made from, it has the charts."""
-    results, painter = comparison.results, Painter(drawn, comparison)
+def comparison_document(comparison: Comparison, charts: bool = False) -> Document:
+    results, painter = comparison.results, Painter(comparison)
     blocks = [
         *_warnings(results),
         *(Paragraph(text, strong=True) for text in comparison.answer),
         *(_gate(comparison.gate, results) if comparison.gate else []),
-        *painter.trade_off(),
-        *painter.times(),
-        *painter.costs(),
+        *([*painter.trade_off(), *painter.times(), *painter.costs()] if charts else []),
         *_within_limits(comparison),
         *_verdicts([result for result in results if result.setup.verdict]),
-        *painter.gains(),
+        *(painter.gains() if charts else []),
         *_comparability(results),
         *_setups(results),
         *_speed(comparison.rows),
@@ -186,9 +183,9 @@ def _within_limits(comparison: Comparison) -> Iterator[Block]:
     figures = ["Best load", "Misses at", "Tokens/s", "Tokens/s per GPU", "Cost per million output tokens"]
     yield _table(["Workload", "Arm", "Result", *figures, "Loads not judged"], lines, optional=3)
     yield Paragraph(
-        f"The most that each gave at a tested load at which {limits.attainment * 100:g}% of requests kept to "
-        "the limits, best first. It has no interval. A server's true limit lies between its best load and "
-        "the one that misses, so test loads between them before you rank by this."
+        "Each one's capacity where a search found it within these limits, or else the most that it gave at a "
+        f"tested load at which {limits.attainment * 100:g}% of requests kept to them, best first. It has no "
+        "interval. A server's true limit lies between its best load and the one that misses."
     )
 
 

@@ -29,7 +29,7 @@ def bench(tmp_path):
 
 def sections(entries):
     found, title = {}, ""
-    for block in comparison_document(compare(entries), entries).blocks:
+    for block in comparison_document(compare(entries), charts=True).blocks:
         title = block.text if isinstance(block, Heading) else title
         found |= {title: block.charts} if isinstance(block, Charts) else {}
     return found

@@ -313,7 +313,7 @@ def test_appended_runs_are_cells():
     [
         (b" ", "is empty"),
         (b"\xff\x00\x81", "not whole JSON"),
-        (b"[" * 10**5, "not whole JSON"),
+        (b"[" * 10**5, "nested more deeply"),
         (vllm()[:-9], "not whole JSON"),
         (b'{"cells": []}', "not a result that paircard knows"),
         (b"[1]", "not a result that paircard knows"),

@@ -18,6 +18,9 @@ from paircard.comparison.foreign.fields import (
 )
 from paircard.plan import Cell
 
+# What GuideLLM writes where its user set no cap.
+_DEFAULT_MAX_CONCURRENCY = 10240
+
 
 class _ByStatus(Struct):
     successful: Distribution
@@ -43,14 +46,27 @@ class _Strategy(Struct):
     max_concurrency: Level | None = None
     rate: Rate | None = None
 
+    @property
+    def cell(self) -> Cell:
+        if self.type_ == "synchronous":
+            return Cell("", 1)
+        uncapped = self.type_ != "concurrent" and self.max_concurrency == _DEFAULT_MAX_CONCURRENCY
+        return Cell("", None if uncapped else self.max_concurrency, self.rate)
+
 
 class _Backend(Struct):
     model: str | None = None
     request_format: str | None = None
 
 
+class _LimitArgs(Struct):
+    kind: str | None = None
+    count: int | float | list[int | float] | None = None
+    seconds: int | float | list[int | float] | None = None
+
+
 class _Limit(Struct):
-    args: dict[str, Any] = {}
+    args: _LimitArgs = field(default_factory=_LimitArgs)
 
 
 class _BenchmarkConfig(Struct):
@@ -78,10 +94,18 @@ class _Data(Struct):
     output_tokens: Level | None = None
 
 
+class _Tokenizer(Struct):
+    model: str | None = None
+
+
+class _Seed(Struct):
+    value: int | None = None
+
+
 class _Spec(Struct):
     data: list[_Data] = []
-    tokenizer: dict[str, Any] | None = None
-    seed: dict[str, Any] | None = None
+    tokenizer: _Tokenizer | None = None
+    seed: _Seed | None = None
 
 
 class _GuideConfig(Struct):
@@ -92,10 +116,6 @@ class _Guide(Struct):
     metadata: _Metadata
     benchmarks: Annotated[list[_Benchmark], Meta(min_length=1)]
     config: _GuideConfig = field(default_factory=_GuideConfig)
-
-
-def _text(value: object) -> str | None:
-    return None if value is None else str(value)
 
 
 def guidellm(document: Any) -> Measurements:
@@ -117,21 +137,22 @@ def guidellm(document: Any) -> Measurements:
             mean_output_tokens=known(metrics.output_token_count.successful.mean),
         )
         limits = [limit.args for limit in run.config.constraints.values()]
-        lengths = [f"{args.get('count')} requests" for args in limits if args.get("kind") == "max_requests"]
-        lengths += [f"{args.get('seconds')} s" for args in limits if args.get("kind") == "max_duration"]
+        lengths = [f"{args.count} requests" for args in limits if args.kind == "max_requests"]
+        lengths += [f"{args.seconds} s" for args in limits if args.kind == "max_duration"]
         closed = strategy.type_ in ("synchronous", "concurrent", "throughput")
         conditions = {
             "client": "GuideLLM",
             "max_tokens": asked_lengths([data.output_tokens for data in spec.data]),
-            "seed": _text((spec.seed or {}).get("value")),
+            "seed": str(spec.seed.value) if spec.seed and spec.seed.value is not None else None,
             "api": api_of(run.config.backend.request_format),
             "arrivals": "closed loop" if closed else strategy.type_,
             "length of a load": " or ".join(lengths) or None,
             "model": run.config.backend.model or None,
-            "tokenizer": _text((spec.tokenizer or {}).get("model")),
+            "tokenizer": spec.tokenizer.model if spec.tokenizer else None,
         }
-        cell = Cell("", 1 if strategy.type_ == "synchronous" else strategy.max_concurrency, strategy.rate)
         requests = totals.successful + totals.errored
-        cells.append(Measured(cell, ENDPOINT, requests, failures(totals.errored), figures, conditions))
+        cells.append(
+            Measured(strategy.cell, ENDPOINT, requests, failures(totals.errored), figures, conditions)
+        )
         notes += [f"It warns of {cells[-1].load}: {w.message} {w.note or ''}".strip() for w in run.warnings]
     return Measurements(Setup("foreign", f"GuideLLM {report.metadata.guidellm_version}", notes=notes), cells)

@@ -46,7 +46,9 @@ def parse_foreign(data: bytes, name: str) -> Measurements:
     """`name` is for messages. Whatever is wrong with the bytes is an InputError."""
     try:
         documents = list(_documents(data))
-    except (ValueError, RecursionError) as error:
+    except RecursionError:
+        raise InputError(f"{name} is nested more deeply than any result is. {_REMEDY}") from None
+    except ValueError as error:
         raise InputError(f"{name} is not whole JSON ({error}). Save or copy it again. {_REMEDY}") from None
     if not documents:
         raise InputError(f"{name} is empty. {_REMEDY}")

@@ -1,0 +1,129 @@
+"""What is held to be the same load and the same sampling, and what a search adds to the costs."""
+
+import gzip
+import json
+import re
+from dataclasses import replace as changed
+
+import pytest
+from benches import bench_writer, load, pair
+from helpers import DATA
+from msgspec.structs import replace
+from studies import Study
+
+from paircard.comparison import compare, contenders
+from paircard.comparison.data import Contender
+from paircard.comparison.foreign.reading import parse_foreign
+from paircard.comparison.reading import source_of
+from paircard.comparison.sampling import sampling_sent
+from paircard.evidence import Finding, Place, Played
+from paircard.plan import Limits
+from paircard.result import Analysis
+from paircard_loadgen import InputError, Request, Sampling, Settings, Timing
+
+OLD = {"unseeded": False, "row_temperature": False}
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs", "differences"),
+    [
+        (Sampling(**OLD), Sampling(), []),
+        (Sampling(0.7, unseeded=True, row_temperature=False), Sampling(0.7), []),
+        (Sampling(0.7, **OLD), Sampling(0.7), ["sampling"]),
+        (Sampling(0.7), Sampling(0.7, top_k=20), ["sampling"]),
+        (Sampling(), Sampling(ignore_eos=True), ["sampling"]),
+        (Sampling(), Sampling(stop=("x",)), ["sampling"]),
+    ],
+)
+def test_results_are_held_to_the_sampling_that_was_sent(tmp_path, ours, theirs, differences):
+    bench = bench_writer(tmp_path)
+    paths = [bench(name, settings=Settings("m", sampling=one)) for name, one in (("a", ours), ("b", theirs))]
+    other = compare(contenders(paths, [], None)).results[1]
+    assert [gap.field for gap in other.differences if gap.status == "differs"] == differences
+
+
+def sent(run, *temperatures):
+    rows = [None if value is None else {"temperature": value} for value in temperatures]
+    requests = [Request(at, "", "", f"prompt {at}", 1, sampling=row) for at, row in enumerate(rows)]
+    return sampling_sent(Settings("m", sampling=run), requests)
+
+
+def test_it_does_not_matter_whether_a_row_or_the_run_set_a_value():
+    assert sent(Sampling(), 1, 1) == sent(Sampling(1.0), None, None)
+    assert sent(Sampling(), 1, None) == sent(Sampling(1.0), None, 0)
+
+
+def test_it_matters_which_row_has_a_value():
+    assert sent(Sampling(), 1, 0) != sent(Sampling(), 0, 1)
+
+
+def test_a_reason_code_of_another_release_is_no_obstacle():
+    evidence = Study().evidence()
+    result = Analysis.of_evidence(evidence, "")
+    result.card.cells[0].findings.append(Finding("note", "since_removed"))
+    assert source_of(evidence, result).cells[0].marks == ()
+
+
+def test_a_password_that_was_saved_with_a_plan_is_not_passed_on():
+    study = Study()
+    engine = replace(study.plan.engine, env={"DB_PASSWORD": "hunter2hunter2"})
+    study.plan = replace(study.plan, engine=engine)
+    assert "hunter2" not in pair(study).setup.engine_settings
+
+
+def guidellm(**strategy):
+    report = json.loads(gzip.decompress((DATA / "peers" / "guidellm.json.gz").read_bytes()))
+    report["benchmarks"][0]["config"]["strategy"] = strategy
+    return json.dumps(report)
+
+
+@pytest.mark.parametrize(
+    ("strategy", "level"),
+    [
+        ({"type_": "poisson", "rate": 5, "max_concurrency": 10240}, "5/s"),
+        ({"type_": "constant", "rate": 5, "max_concurrency": 10240}, "5/s"),
+        ({"type_": "constant", "rate": 5, "max_concurrency": 64}, "5/s capped at 64"),
+        ({"type_": "throughput", "max_concurrency": 10240}, "no fixed load"),
+        ({"type_": "concurrent", "max_concurrency": 10240}, "10240"),
+    ],
+)
+def test_guidellms_default_concurrency_is_no_cap(strategy, level):
+    assert parse_foreign(guidellm(**strategy).encode(), "f").cells[0].load == f"own prompts at {level}"
+
+
+@pytest.mark.parametrize("key", ["count", "value", "model"])
+def test_a_deeply_nested_field_of_another_programs_result_is_refused(key):
+    text = guidellm(type_="synchronous")
+    for depth in range(850, 1010, 20):
+        nested = re.sub(f'"{key}": [^,{{}}]+', f'"{key}": {"[" * depth}{"]" * depth}', text)
+        with pytest.raises(InputError, match=r"damaged|nested"):
+            parse_foreign(nested.encode(), "f")
+
+
+def searched(limits):
+    """A pair that is timed at 1, and whose arms keep to a latency of 150 ms up to a concurrency of 4."""
+    evidence = Study(goodput=Limits(latency_ms=150)).evidence()
+    journal, records = list(evidence.journal), dict(evidence.records)
+    for arm in ("baseline", "candidate"):
+        for number, (slots, ms) in enumerate([(1, 50), (2, 80), (4, 100), (8, 200), (5, 200), (4, 100)], 1):
+            place = Place(arm, 1, "search", number, "short", slots)
+            records[place] = load([ms] * 40, slots)
+            journal.insert(-1, Played(place, Timing(records[place][-1].ended_s, 0, 0, 0)))
+    evidence = changed(evidence, journal=journal, records=records)
+    source = source_of(evidence, Analysis.of_evidence(evidence, ""), limits)
+    return compare([Contender("a", "", source, price=3.6)]).within_limits[1]
+
+
+@pytest.mark.parametrize(
+    ("limits", "level", "missed_at", "tokens_per_s"),
+    [
+        (None, "4", "5", 400),
+        (Limits(latency_ms=150, search="none"), "4", "5", 400),
+        (Limits(latency_ms=90, search="none"), "2", "4", 250),
+    ],
+)
+def test_the_cost_is_that_at_the_capacity_that_a_pairs_search_found(limits, level, missed_at, tokens_per_s):
+    best = searched(limits)
+    assert best.load == level
+    assert best.missed_at == missed_at
+    assert best.cost_per_million_output_tokens == pytest.approx(1000 / tokens_per_s)
