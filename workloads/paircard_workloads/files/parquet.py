@@ -21,7 +21,8 @@ def parquet_rows(data: bytes, notes: Notes) -> Iterator[tuple[str, Any]]:
         for number, row in enumerate(rows, 1):
             yield f"row {number}", {name: _without_nulls(value) for name, value in row.items()}
     except (pa.ArrowException, OSError, ValueError, LookupError, OverflowError, RecursionError) as error:
-        raise InputError(f"this Parquet file is damaged: {str(error)[:200]!a}. Export it again.") from None
+        cause = f"this Parquet file is damaged or too deeply nested: {str(error)[:200]!a}"
+        raise InputError(f"{cause}. Export it again.") from None
 
 
 def _batches(file: Any, columns: list[str]) -> Iterator[Any]:

@@ -185,10 +185,10 @@ def _table(lines: Iterator[tuple[str, str]]) -> Iterator[tuple[str, dict[str, st
     for _, header in itertools.islice(lines, _TITLE_LINES):
         separator = max(",;\t|", key=header.count)
         names = next(csv.reader([header], delimiter=separator))
-        if _LAYOUTS.keys() & map(_letters, names):
+        if _LAYOUTS.keys() & map(_letters, names) and not header.startswith("{"):
             break
     else:
-        raise InputError(f"it is neither JSON nor a table with a trace's header. {_EXPECTED}")
+        raise InputError(f"it is neither JSON from its first line on, nor a table with a header. {_EXPECTED}")
     width = len(names) - len(list(itertools.takewhile(lambda name: not name, reversed(names))))
     for place, line in lines:
         cells = next(csv.reader([line], delimiter=separator))
