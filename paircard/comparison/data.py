@@ -114,7 +114,7 @@ class Tried(NamedTuple):
     tokens_per_s: float | None
 
 
-class Search(NamedTuple):
+class SearchedLoads(NamedTuple):
     """The loads that a search for one arm's capacity tried."""
 
     arm: str
@@ -132,7 +132,7 @@ class Measurements:
     config: Mapping[str, str] = field(default_factory=dict)
     # Those that its cells were held against.
     limits: Limits | None = None
-    searches: list[Search] = field(default_factory=list)
+    searches: list[SearchedLoads] = field(default_factory=list)
 
 
 class Contender(msgspec.Struct, frozen=True):

@@ -4,21 +4,21 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from paircard.comparison.data import Search, Tried
+from paircard.comparison.data import SearchedLoads, Tried
 from paircard.evidence import Evidence
 from paircard.figures import Capacity, Probe, Summary
 from paircard.plan import Cell, Limits
 
 
-def searches(evidence: Evidence, summary: Summary, limits: Limits | None) -> Iterator[Search]:
+def searches(evidence: Evidence, summary: Summary, limits: Limits | None) -> Iterator[SearchedLoads]:
     if not limits or not summary.limits:
         return
     same_limits = replace(limits, search=summary.limits.search, search_max=summary.limits.search_max)
     for capacity in summary.capacity:
         if same_limits == summary.limits and capacity.level is not None:
-            yield Search(capacity.arm, capacity.workload, list(_bracket(capacity)), is_capacity=True)
+            yield SearchedLoads(capacity.arm, capacity.workload, list(_bracket(capacity)), is_capacity=True)
         elif not summary.bench:  # A bench's cells are the loads of its search already.
-            yield Search(capacity.arm, capacity.workload, _judged_again(evidence, capacity, limits))
+            yield SearchedLoads(capacity.arm, capacity.workload, _judged_again(evidence, capacity, limits))
 
 
 def _cell(capacity: Capacity, level: float) -> Cell:
