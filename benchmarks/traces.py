@@ -24,7 +24,7 @@ _PER_SECOND, _TOKENS = 1500, 2
 
 
 def _write(path: Path, rows: int) -> None:
-    draw, ms = random.Random(0), 0.0
+    draw, ms = random.Random(0), 1.7e12  # A time since 1970 tells its own unit.
     with path.open("w") as file:
         for row in range(rows):
             ms += draw.expovariate(_PER_SECOND / 1e3)

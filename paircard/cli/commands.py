@@ -192,15 +192,32 @@ def _kind(folder: "Folder") -> "type[Derived]":
     return TuningResult if folder.is_tuning else Analysis
 
 
+def _refuse_comparison(path: Path, why: str) -> None:
+    from paircard.comparison import is_comparison
+
+    if is_comparison(path):
+        raise Failure(f"{path} is a comparison, which {why}. Name a result that it compares.", BAD_INPUT)
+
+
 @main.command()
 @_FOLDER
 @CHARTS
 def report(path: Path, charts: Path | None) -> None:
     """Render a result again, or close one whose run was killed."""
+    from paircard.comparison import is_comparison, render_comparison
     from paircard.evidence import locked, require_apart, write_folder
-    from paircard.report import chart_files
+    from paircard.report import chart_files, to_terminal
     from paircard.result import Analysis, report
 
+    if is_comparison(path):
+        if charts:
+            require_apart(charts, "--charts", [])
+        to_terminal(document := render_comparison(path))
+        say(f"\nComparison: {click.format_filename(path / 'compare.html')}")
+        if charts:
+            write_folder(charts, files := chart_files(document.blocks))
+            say_charts(files, charts)
+        return
     if charts:
         require_apart(charts, "--charts", [path])
     with locked(path) as folder:
@@ -219,6 +236,7 @@ def verify(path: Path) -> None:
     from paircard.evidence import Folder
     from paircard.result import verify
 
+    _refuse_comparison(path, "holds no records or hashes to verify")
     result, faults, remarks = verify(folder := Folder(path), _kind(folder))
     if result is None:
         more = [f"and {len(faults) - 20} more"] if len(faults) > 20 else []
@@ -235,6 +253,7 @@ def share(path: Path, out: Path) -> None:
     from paircard.evidence import Folder
     from paircard.result import share
 
+    _refuse_comparison(path, "holds no records to copy")
     result = share(folder := Folder(path), _kind(folder), out)
     say(f"Wrote {out} ({result.outcome()}), with no prompts, replies, paths, addresses or logs.")
     say("It keeps the names of models, workloads and files, and the engine's flags.")
@@ -249,6 +268,7 @@ def pack(path: Path) -> None:
     from paircard.evidence import locked
     from paircard.result import pack
 
+    _refuse_comparison(path, "holds no records to pack")
     with locked(path) as folder:
         pack(folder, _kind(folder))
     say(f"Packed {path}.")

@@ -185,7 +185,7 @@ def _traffic_conditions(traffic: Traffic, cell: Cell, ceiling: float | None = No
     paced = f"bursty {load.burstiness:g}" if load.arrival == "bursty" else load.arrival
     return {
         "seed": str(traffic.sampling.seed),
-        "max_tokens": str(traffic.max_tokens(cell.workload)),
+        "max_tokens": traffic.workload_named(cell.workload).output_limit,
         "api": load.api,
         "lead-in and tail": "yes" if load.steady and (cell.rate or cell.size > 1) else "no",
         "extra body fields": listed(load.body) or "none",
@@ -198,7 +198,7 @@ def _traffic_conditions(traffic: Traffic, cell: Cell, ceiling: float | None = No
 def _traffic_shape(traffic: Traffic, workload: Workload) -> dict[str, Any]:
     if workload.weight:
         shares = Counter(traffic.mixed[at].name for at in traffic.cycle)
-        return {one.name: [shares[one.name], one.answer_tokens, one.think_time] for one in traffic.mixed}
+        return {one.name: [shares[one.name], one.output_limit, one.think_time] for one in traffic.mixed}
     keys = ("think_time", "instruction", "speed", "trace_start", "trace_seconds")
     changed = {key: value for key in keys if (value := getattr(workload, key)) != getattr(Workload(), key)}
     return changed | {key: True for key in ("has_sessions", "trace") if getattr(workload, key)}

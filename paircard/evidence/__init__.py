@@ -27,6 +27,7 @@ from paircard.evidence.types import Accident, Arm, ConfigFile, CountedLoad, Evid
 from paircard.evidence.types import Outcome, Phase, Place, Played, Ready, Rejudged, RoundDone, SetAside
 from paircard.evidence.types import Stopped, TokensCounted
 from paircard.evidence.upgrades import LAST_RELEASES, METHOD, upgraded_card, upgraded_summary, upgraded_tuning
+from paircard.evidence.upgrades import upgraded_request
 
 __all__ = [
     "CARD", "CONFIRM", "FORMAT", "HEADER", "LAST_RELEASES", "MANIFEST", "METHOD", "PARTS", "PLAN", "RENDERED",
@@ -36,6 +37,6 @@ __all__ = [
     "SetAside", "Status", "Stopped", "Store", "TokensCounted", "Verdict", "arm_folder", "bytes_on_disk",
     "close_to_others", "defect_of", "ends_in_loop", "finding_of", "grouped", "joined", "json_file", "locked",
     "most_unpacked", "ordered", "partial_name", "ran_past_stop", "reply_parts", "require_apart",
-    "require_unused", "shows_marker", "staged", "succeeded", "upgraded_card", "upgraded_summary",
-    "upgraded_tuning", "verdict_of", "where", "write_file", "write_folder", "write_json",
+    "require_unused", "shows_marker", "staged", "succeeded", "upgraded_card", "upgraded_request",
+    "upgraded_summary", "upgraded_tuning", "verdict_of", "where", "write_file", "write_folder", "write_json",
 ]  # fmt: skip

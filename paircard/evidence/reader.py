@@ -23,6 +23,7 @@ from paircard.evidence.types import (
     Ready,
     TokensCounted,
 )
+from paircard.evidence.upgrades import upgraded_request
 from paircard_loadgen import Record, Request
 
 _Saved = TypeVar("_Saved", Request, Record)
@@ -51,6 +52,7 @@ class EvidenceReader:
         """Its requests and records are shared with what earlier calls gave."""
         names = self._files.names((REQUESTS, "records/", "evidence/journal-"))
         for line, mark, (request,) in self._new_lines(REQUESTS, Request) if REQUESTS in names else ():
+            request = upgraded_request(request, line)
             self._requests[request.id] = left_on_disk(request, line, mark.source, mark.offset)
         self._read_journals(names)
         grown = set[Place]()

@@ -6,6 +6,7 @@ from typing import Any
 import msgspec
 
 from paircard.plan import criteria_from
+from paircard_loadgen import Request
 
 # The number of the method by which results are judged.
 METHOD = 4
@@ -43,6 +44,16 @@ def _upgrade_bench(bench: _Json) -> None:
         is_short = workload["name"] == "short" and not workload.get("file")
         if not workload.get("trace"):
             workload["max_tokens"] = workload.get("max_tokens") or (48 if is_short else 256)
+
+
+def upgraded_request(request: Request, line: bytes) -> Request:
+    """Before method 4, a row's only own sampling was its temperature, under a key of its own."""
+    if request.sampling or b'"temperature":' not in line:
+        return request
+    saved = msgspec.json.decode(line, type=dict[str, msgspec.Raw])
+    if "temperature" not in saved:
+        return request
+    return msgspec.structs.replace(request, sampling={"temperature": float(bytes(saved["temperature"]))})
 
 
 def upgraded_summary(summary: _Json) -> _Json:

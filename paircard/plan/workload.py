@@ -13,6 +13,7 @@ from paircard_loadgen import Api, Sampling
 from paircard_workloads import (
     DEFAULT_MAX_TOKENS,
     DIALOGUES,
+    DRAWN_SPREAD,
     SHORTEST,
     WORKLOADS,
     BuiltInFiller,
@@ -101,11 +102,16 @@ class Workload(msgspec.Struct, frozen=True):
         built_in = self.name in WORKLOADS and not self.file
         return self.max_tokens or (WORKLOADS[self.name].max_tokens if built_in else DEFAULT_MAX_TOKENS)
 
+    @property
+    def output_limit(self) -> str:
+        """In words, such as "48" or "24 to 72"."""
+        ends = (1 - DRAWN_SPREAD, 1 + DRAWN_SPREAD) if self.draws_limits else (1,)
+        return " to ".join(str(round(self.answer_tokens * share)) for share in ends)
+
     def read_trace(self, base: Path) -> Trace:
         rows = self.requests if isinstance(self.requests, int) else None
-        return read_trace(
-            base / Path(self.trace or "").expanduser(), self.trace_start, self.trace_seconds, rows
-        )
+        path = base / Path(self.trace or "").expanduser()
+        return read_trace(path, self.trace_start, self.trace_seconds, rows, self.trace_unit, self.trace_block)
 
     def with_trace_read(self, base: Path) -> Self:
         if not self.trace:

@@ -23,6 +23,7 @@ from paircard.evidence import (
     RunHeader,
     require_apart,
     staged,
+    upgraded_request,
     write_file,
     write_json,
 )
@@ -94,7 +95,7 @@ def _requests(folder: Folder, header: RunHeader, mask: Mask) -> Iterator[Request
     """The kinds in a file are the user's own words. Those of a mix or a built-in workload are names."""
     played, numbers = header.traffic.played, dict[str, int]()
     for line in _whole_lines(folder, REQUESTS):
-        request = folder.decode(line, Request, REQUESTS)
+        request = upgraded_request(folder.decode(line, Request, REQUESTS), line)
         kind, workload = request.kind, played[request.workload]
         if header.traffic.load.private:
             yield request

@@ -80,7 +80,7 @@ def minimal_exchanges(endpoint: Endpoint, settings: Settings, timeout_s: float) 
                 text = msgspec.json.encode([part.to_dict(warnings=False) for part in parts]).decode()
                 return Exchange(body, msgspec.json.decode(scrub(text)))
             except Exception as error:  # The SDK also passes on its transport's and its parser's errors.
-                said = f"{type(error).__name__}: {getattr(error, 'body', None) or error}"
+                said = f"{type(error).__name__}: {getattr(error, 'body', None) or error.__cause__ or error}"
                 return Exchange(body, [], scrub(endpoint.redact(said))[:500])
 
         found = {"whole": exchange(whole)}

@@ -6,14 +6,15 @@ from paircard_workloads.builtin.synthetic import WORKLOADS
 from paircard_workloads.files.trace import Trace, read_trace
 from paircard_workloads.filling import BuiltInFiller, Documents, FilledSource, Filler
 from paircard_workloads.mixes import cycle_of
+from paircard_workloads.prompts import DRAWN_SPREAD
 from paircard_workloads.prompts import DEFAULT_MAX_TOKENS, Draw, Mix, Origin, Padding, Prompts, name_of_file
 from paircard_workloads.scripts import OngoingSessions, WholeSessions
 from paircard_workloads.sources import FileSource, ProseSource, Source
 from paircard_workloads.traces import TraceSource
 
 __all__ = [
-    "DEFAULT_MAX_TOKENS", "DIALOGUES", "SHORTEST", "WORKLOADS", "BuiltInFiller", "Documents", "Draw",
-    "FileSource", "FilledSource", "Filler", "Mix", "OngoingSessions", "Origin", "Padding", "Prompts",
+    "DEFAULT_MAX_TOKENS", "DIALOGUES", "DRAWN_SPREAD", "SHORTEST", "WORKLOADS", "BuiltInFiller", "Documents",
+    "Draw", "FileSource", "FilledSource", "Filler", "Mix", "OngoingSessions", "Origin", "Padding", "Prompts",
     "ProseSource", "Source", "Trace", "TraceSource", "WholeSessions", "cycle_of", "name_of_file",
     "read_trace",
 ]  # fmt: skip

@@ -23,7 +23,7 @@ def _turn(draw: Draw, part: Prompts, index: int, request_id: int, cache: str = "
     """A conversation that comes round again must not find itself in the cache."""
     request = draw.prompts.as_own(part, part.request(index, request_id))
     lap = int((index + part.skip - request.turn + 1) // part.source.distinct)
-    seed = None if draw.seed is None else draw.seed + abs(request_id - draw.first_id)
+    seed = request.seed if draw.seed is None else draw.seed + abs(request_id - draw.first_id)
     if not request.turn:
         return draw.apart_from_repeats(replace(request, seed=seed), part, index, reuse)
     return replace(request, seed=seed, cache=f"{cache}.{lap}" if cache or lap else None)
