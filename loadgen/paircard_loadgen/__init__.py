@@ -11,7 +11,8 @@ from paircard_loadgen.request import NEUTRAL_SAMPLING, ROUTES, Api, Dialect, Req
 from paircard_loadgen.request import Settings
 from paircard_loadgen.schedule import DEFAULT_BURSTINESS, Arrival, Arrivals, Recorded, Schedule, Slots
 from paircard_loadgen.schedule import Turn, WorkerShare
-from paircard_loadgen.secrecy import secrets_in, without_secrets
+from paircard_loadgen.secrecy import MOST_NESTING, secrets_in, without_secrets
+from paircard_loadgen.secret_text import HIDDEN, names_a_secret, replace_secrets, secret_spans
 from paircard_loadgen.sessions import Chain, Sessions
 from paircard_loadgen.signals import on_stop_signal, raise_if_stopped
 from paircard_loadgen.spawn import own_module
@@ -22,12 +23,14 @@ from paircard_loadgen.wire.intake import SO_TIMESTAMPNS, Reader
 from paircard_loadgen.workers.fleet import Fleet, fleet
 
 __all__ = [
-    "DEFAULT_BURSTINESS", "DEFAULT_TIMEOUT_S", "MOST_TOKEN_IDS", "NEUTRAL_SAMPLING", "ROUTES",
-    "SO_TIMESTAMPNS", "Api", "Arrival",
+    "DEFAULT_BURSTINESS", "DEFAULT_TIMEOUT_S", "HIDDEN", "MOST_NESTING", "MOST_TOKEN_IDS",
+    "NEUTRAL_SAMPLING", "ROUTES", "SO_TIMESTAMPNS", "Api", "Arrival",
     "Arrivals", "Chain", "Dialect", "Endpoint", "Fleet", "InputError", "Load", "MeasureError", "Proxy",
     "Reader", "Record", "Recorded", "Request", "Requests", "Sampling", "Schedule", "Sessions", "SettingError",
     "Settings", "Sink", "Slots", "SteadyArrivals", "SteadySlots", "Timing", "Turn", "WorkerShare",
-    "check_fields", "check_header", "fleet", "joined_fields", "nearest", "negotiate", "on_stop_signal",
-    "only_model", "own_module", "raise_if_stopped", "records_of", "reserve_files", "run_async", "secrets_in",
+    "check_fields", "check_header", "fleet", "joined_fields", "names_a_secret",
+    "nearest", "negotiate", "on_stop_signal",
+    "only_model", "own_module", "raise_if_stopped", "records_of", "replace_secrets",
+    "reserve_files", "run_async", "secret_spans", "secrets_in",
     "served_models", "unknown_choice", "without_secrets",
 ]  # fmt: skip

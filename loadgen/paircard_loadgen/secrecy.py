@@ -1,38 +1,65 @@
-"""The one rule for what is a secret, for plans, deployments, logs and every file that is written."""
+"""The one rule for what is a secret, for plans, deployments, logs and every file that is written.
+
+A value is one if it stands under a secret's name or has a secret's form; `secret_text` lists both.
+Here the rule is applied to tables, lists and command lines.
+"""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable
 from typing import Any
 
 from paircard_loadgen.errors import InputError
+from paircard_loadgen.secret_text import HIDDEN, names_a_secret, replace_secrets, secret_part
 
-_SECRET_NAME = re.compile(r"(?i)((?<![eb]os_)token|key|secret|passw(or)?d|auth(orization)?|credentials?)$")
-_SECRET_VALUE = re.compile(r"(sk-|hf_|eyJ|Bearer |Basic )\S{8,}$|\w+://[^/\s]*:[^/\s]*@")
-_DEEPEST = 64
-
-
-def secrets_in(value: Any, named: bool = False, depth: int = 0) -> Iterator[str]:
-    """Strings that look like secrets, or stand under a name that does."""
-    if depth > _DEEPEST:
-        raise InputError(f"it is nested more than {_DEEPEST} deep. Flatten it.")
-    if isinstance(value, dict):
-        for name, member in value.items():
-            yield from secrets_in(member, named or bool(_SECRET_NAME.search(name)), depth + 1)
-    elif isinstance(value, list):
-        for member in value:
-            yield from secrets_in(member, named, depth + 1)
-    elif isinstance(value, str) and (named or _SECRET_VALUE.match(value)):
-        yield value
+MOST_NESTING = 64
+_FLAG = re.compile(r"(--?[A-Za-z][\w.-]*)\+?(=?)")
 
 
-def without_secrets(fields: dict[str, Any]) -> dict[str, Any]:
-    secrets = set(secrets_in(fields))
+def secrets_in(value: Any) -> list[str]:
+    """Of a text, a list or a table. A list may be a command line, in which a flag names its values."""
+    found: list[str] = []
 
-    def clean(value: Any) -> Any:
-        if isinstance(value, dict):
-            return {name: clean(member) for name, member in value.items()}
-        if isinstance(value, list):
-            return list(map(clean, value))
-        return "<secret>" if isinstance(value, str) and value in secrets else value
+    def collect(secret: str) -> str:
+        found.append(secret)
+        return secret
 
-    return {name: clean(value) for name, value in fields.items()}
+    without_secrets(value, collect)
+    return found
+
+
+def is_secret_parameter(name: str, value: str) -> bool:
+    """In a URL's query, where a signature is a secret too."""
+    return bool(secrets_in([{name: value}, f"?{name}={value}"]))
+
+
+def without_secrets(value: Any, replace: Callable[[str], str] = lambda _: HIDDEN) -> Any:
+    """A copy of a text, a list or a table, with what `replace` gives in the place of each secret."""
+
+    def clean(member: Any, secret_name: str, depth: int, names_count: bool = True) -> Any:
+        if depth > MOST_NESTING:
+            raise InputError(f"it is nested more than {MOST_NESTING} deep. Flatten it.")
+        if isinstance(member, dict):
+            cleaned = {}
+            for name, inner in member.items():
+                own_name = name if names_count and names_a_secret(name) else secret_name
+                # The properties of a JSON schema describe fields, and hold no values of them.
+                cleaned[name] = clean(inner, own_name, depth + 1, names_count=name != "properties")
+            return cleaned
+        if isinstance(member, list):
+            return clean_list(member, secret_name, depth + 1)
+        if isinstance(member, str | int) and secret_name and (part := secret_part(secret_name, str(member))):
+            return str(member)[: part[0]] + replace(str(member)[part[0] :])
+        return replace_secrets(member, replace) if isinstance(member, str) else member
+
+    def clean_list(members: list[Any], secret_name: str, depth: int) -> list[Any]:
+        cleaned, flag_name = [], ""
+        for member in members:
+            flag = _FLAG.match(member) if isinstance(member, str) and not secret_name else None
+            if flag and (flag[2] or flag.end() == len(member)):
+                flag_name = next(filter(names_a_secret, flag[1].split(".")), "")
+                cleaned.append(flag[0] + clean(member[flag.end() :], flag_name, depth))
+            else:
+                cleaned.append(clean(member, secret_name or flag_name, depth))
+        return cleaned
+
+    return clean(value, "", 0)
