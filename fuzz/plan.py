@@ -16,6 +16,8 @@ with atheris.instrument_imports(
     include=["paircard", "paircard_loadgen", "paircard_servers", "paircard_workloads"]
 ):
     from paircard.plan import Plan, located, parse_tables, resolve_plan
+    from paircard.plan.secrets import refuse_secrets
+    from paircard.plan.text import decoded
     from paircard_loadgen import InputError
 
 PAIR = b'[target]\nmodel="t"\n[speculation]\nmethod="ngram"\nnum_speculative_tokens=3\n'
@@ -23,6 +25,7 @@ TAILS = (
     b'[baseline]\nurl="http://a:1/v1"\n[candidate]\nurl="https://[::1]"\nmodel="m"\n',
     b'[load]\nrate=[1.5]\nconcurrency=[1]\n[[workload]]\nname="w"\nprompt_tokens=30\nrequests=[1,2]\n',
     b'[engine]\nargs=["--max-model-len","2k","-tp=2"]\nenv={A="b"}\n[goodput]\nttft_ms=9\n',
+    b'[engine]\nargs=["--a.token","${A}","--b","a://b:${C}@d","-dpl","1"] # key: none\n',
     b'[sampling]\nstop=["a"]\nseed=1\n[criteria]\nmax_error_rate=0.1\n[diagnosis]\ncontrol=true\n',
 )
 VALUES = ("nan", "inf", "1e308", "-1", "0", "[]", "{}", '""', "true", "1979-05-27", "\\u0000", "9" * 30)
@@ -31,7 +34,9 @@ VALUES = ("nan", "inf", "1e308", "-1", "0", "[]", "{}", '""', "true", "1979-05-2
 def check(data: bytes) -> None:
     try:
         with located(Path("plan.toml"), data):
-            plan = resolve_plan(parse_tables(data))
+            tables = parse_tables(data)
+            refuse_secrets(tables, decoded(data))
+            plan = resolve_plan(tables)
     except InputError:
         return
     assert plan.cells and msgspec.json.decode(msgspec.json.encode(plan), type=Plan).load == plan.load

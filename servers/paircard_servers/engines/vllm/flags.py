@@ -1,12 +1,17 @@
 """vLLM's flags: reading their values, and refusing those that may not stand in a plan."""
 
+import bisect
+import functools
+import itertools
+import json
 import os
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from paircard_loadgen import SettingError
+from paircard_loadgen import MOST_NESTING, SettingError
 from paircard_servers.engines.interface import Installation
+from paircard_servers.variables import REFERENCE
 
 # Separate flags of older and newer vLLM, and the [speculation] key that each stands for.
 SPECULATION_FLAGS = {
@@ -44,6 +49,24 @@ REFUSED = {
 _REFUSED_IN_PRIVATE: dict[tuple[str, ...], str] = {
     ("--enable-log-requests", "--enable-log-outputs"): "it would write private text to the log. Remove it"
 }
+# paircard reads the values of these itself, before any variable is filled in.
+_READ_FROM_THE_PLAN = re.compile(
+    r"-(tp|pp|dp|dpl|pcp|n)|--(.*-parallel-size.*|.*-memory-utilization|kv-cache-(memory.*|dtype)|nnodes"
+    r"|max-model-len|tokenizer(-revision)?|(override-)?generation-config|lora-modules|chat-template|.*-plugin)"
+)
+# With any of these, the command starts only a part of a service.
+_ONE_PART = (
+    *("--headless", "--data-parallel-rank", "-dpn", "--data-parallel-start-rank", "-dpr"),
+    *("--data-parallel-external-lb", "-dpe", "--data-parallel-hybrid-lb", "-dph"),
+    *("--data-parallel-multi-port-external-lb", "-dpm"),
+)
+ATTACH = (
+    "paircard launches whole servers on one machine. Start the baseline and the candidate yourself, "
+    "and attach to them: give each one's url under [baseline] and [candidate]"
+)
+# Linux starts no program with a longer argument.
+_LONGEST_ARGUMENT = (128 << 10) - 1
+_MOST_ARGUMENTS = 5000
 
 
 def flag_name(arg: str) -> str:
@@ -51,11 +74,26 @@ def flag_name(arg: str) -> str:
     return re.split(r"[=.]", arg)[0].replace("_", "-")
 
 
+@functools.cache
+def recorded_flags() -> list[str]:
+    """Those of the newest version that was recorded, in order."""
+    _, opinion = json.loads(Path(__file__).with_name("flags.json").read_bytes())
+    return sorted(opinion["flags"])
+
+
+def full_name(arg: str) -> str:
+    """vLLM also takes the beginning of a flag, if only one flag begins so."""
+    name = flag_name(arg)
+    at = bisect.bisect_left(recorded_flags(), name)
+    longer = [flag for flag in recorded_flags()[at : at + 2] if flag.startswith(name)]
+    return longer[0] if name.startswith("--") and len(longer) == 1 else name
+
+
 def option(args: Sequence[str], *names: str) -> str | None:
     """The last value given for any of these flags; empty if the flag has none."""
     value = None
     for arg, following in zip(args, [*args[1:], "--"], strict=False):
-        if flag_name(arg) in names:
+        if flag_name(arg) in names or full_name(arg) in names:
             value = arg.partition("=")[2] or ("" if following.startswith("--") else following)
     return value
 
@@ -97,7 +135,7 @@ def missing_files(args: Sequence[str], installation: Installation | None) -> Ite
 
 def number(args: Sequence[str], *names: str) -> float | None:
     """A flag's positive value, with vLLM's suffixes: 2k is 2,000 and 2K is 2,048."""
-    found = re.fullmatch(r"(\d*\.?\d+)([kmgtKMGT]?)", option(args, *names) or "")
+    found = re.fullmatch(r"(\d{0,20}\.?\d{1,20})([kmgtKMGT]?)", option(args, *names) or "")
     if not found:
         return None
     power = " kmgt".index(found[2].lower() or " ")
@@ -112,8 +150,51 @@ def gpus_needed(args: Sequence[str]) -> int:
     return count
 
 
-def check_flags(args: Sequence[str], private: bool) -> None:
-    flags = [flag_name(arg) for arg in args]
+def lora_adapters(args: Sequence[str]) -> list[str]:
+    """The names by which requests ask for the adapters of `--lora-modules`."""
+    modules: list[str] = []
+    dotted_name = None
+    for word, *values in grouped(args):
+        flag, equals, value = word.partition("=")
+        values = [value, *values] if equals else values
+        if full_name(flag) != "--lora-modules":
+            continue
+        if "." not in flag:
+            modules = values  # The last mention counts.
+        elif flag.endswith(".name") and values:
+            dotted_name = values[0]
+    # vLLM puts what the dotted flags make at the end, so that it replaces the others.
+    names = [dotted_name] if dotted_name else map(_adapter_name, modules)
+    return list(dict.fromkeys(filter(None, names)))
+
+
+def _adapter_name(module: str) -> str | None:
+    """From `name=path`, or from a JSON object. None if vLLM would refuse it."""
+    if "=" in module and "," not in module:
+        return module.partition("=")[0]
+    try:
+        return str(json.loads(module)["name"])
+    except (ValueError, LookupError, TypeError, RecursionError):
+        return None
+
+
+def flag_of_several_machines(args: Sequence[str]) -> str | None:
+    """The flag that shows this command to be one of several that make a service."""
+    if (number(args, "--nnodes", "-n") or 1) > 1:
+        return "--nnodes"
+    if number(args, "--node-rank", "-r"):
+        return "--node-rank"
+    local = ("--data-parallel-size-local", "-dpl")
+    replicas = number(args, "--data-parallel-size", "-dp") or 1
+    if option(args, *local) is not None and (number(args, *local) or 0) < replicas:
+        return local[0]
+    return next((name for name in map(full_name, args) if name in _ONE_PART), None)
+
+
+def check_flags(args: Sequence[str], private: bool, attached: bool = False) -> None:
+    if len(args) > _MOST_ARGUMENTS:
+        raise SettingError("engine.args", f" has more than {_MOST_ARGUMENTS:,} items. Shorten it.")
+    flags = [full_name(arg) for arg in args]
     faults = [
         f'{arg.split()[0]} and its value are one item. Write ["--flag", "value"].'
         for arg in args
@@ -122,13 +203,34 @@ def check_flags(args: Sequence[str], private: bool) -> None:
     for names, reason in (REFUSED | (_REFUSED_IN_PRIVATE if private else {})).items():
         if found := [flag for flag in dict.fromkeys(flags) if flag in names]:
             faults.append(f"{' and '.join(found)} cannot be used: {reason}.")
-    if old := [flag for flag in flags if flag in SPECULATION_FLAGS]:
+    if not attached and (flag := flag_of_several_machines(args)):
+        faults.append(f"{flag} makes this one part of a larger service, and {ATTACH}.")
+    faults += filter(None, map(_value_fault, grouped(args)))
+    if old := [flag for flag in dict.fromkeys(flags) if flag in SPECULATION_FLAGS]:
         modern = "\n".join(_modern_line(flag, option(args, flag) or "") for flag in old)
         faults.append(
             f"speculation is not set by {', '.join(old)}. Remove that and write:\n[speculation]\n{modern}"
         )
     if faults:
         raise SettingError("engine.args", ": " + "\n- ".join(["correct these."] * (len(faults) > 1) + faults))
+
+
+def _value_fault(group: list[str]) -> str | None:
+    """Of one flag and its values."""
+    name = full_name(group[0])[:80]
+    if any(len(word.encode()) > _LONGEST_ARGUMENT or "\0" in word for word in group):
+        return f"{name} has a value that no program can be given: over 128 KiB, or with a NUL. Correct it."
+    if max(map(_nesting, group)) > MOST_NESTING:
+        return f"{name} is nested more than {MOST_NESTING} deep. Flatten it."
+    if any(map(REFERENCE.search, group)) and (_READ_FROM_THE_PLAN.fullmatch(name) or "$" in name):
+        return f"{name} must be known from the plan alone, so no variable can stand in it. Write its value."
+    return None
+
+
+def _nesting(word: str) -> int:
+    """Of the brackets outside of its strings."""
+    pieces = re.findall(r'"(?:\\.|[^"\\])*+"?|([\[{])|([\]}])', word)
+    return max(itertools.accumulate(len(opens) - len(closes) for opens, closes in pieces), default=0)
 
 
 def _modern_line(flag: str, value: str) -> str:

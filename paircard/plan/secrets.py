@@ -1,0 +1,73 @@
+"""A plan is saved as it was written, so it may hold no secret: in no setting, and in no comment."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from paircard_loadgen import InputError, SettingError, secret_spans, secrets_in, without_secrets
+from paircard_servers import LAUNCHED
+
+_SAVED = "looks like a secret, and plans are saved"
+_FROM_THE_SHELL = "Write ${NAME} in the secret's place, and export NAME: it is filled in at the launch."
+_REMEDIES = {
+    "engine.args": _FROM_THE_SHELL,
+    "speculation": _FROM_THE_SHELL,
+    "engine.env": "Remove it here and export it: the servers get the variables of your shell.",
+    "load.body": "Use headers_env.",
+    "baseline.url": "Take the credentials out, and use OPENAI_API_KEY or baseline.headers_env.",
+    "candidate.url": "Take the credentials out, and use OPENAI_API_KEY or candidate.headers_env.",
+    "baseline.proxy": "Use baseline.proxy_env.",
+    "candidate.proxy": "Use candidate.proxy_env.",
+}
+# In valid TOML: a comment, a string of any of the four kinds, or a run of anything else.
+_PIECE = re.compile(
+    r"#(?P<comment>.*)"
+    r'|"""(?:\\[\s\S]|[^\\])*?"{3,5}|"(?:\\.|[^"\\])*+"'
+    r"|'''[\s\S]*?'{3,5}|'[^']*+'"
+    r"""|[^#"']+"""
+)
+
+
+def refuse_secrets(tables: dict[str, Any], text: str) -> None:
+    """`tables` are those of `text`. The refusal says where the secret is, and does not repeat it."""
+    for key, value in _settings(tables):
+        if not secrets_in(value):
+            continue
+        remedy = next((remedy for start, remedy in _REMEDIES.items() if key.startswith(start)), "Remove it.")
+        where = _secret_flag(value["args"]) if key == "engine.args" else ""
+        raise SettingError(without_secrets(key), f"{where} holds what {_SAVED}. {remedy}")
+    comments = _PIECE.sub(lambda piece: piece["comment"] or "\n" * piece[0].count("\n"), text)
+    if spans := secret_spans(comments):
+        line = comments.count("\n", 0, spans[0][0]) + 1
+        raise InputError(f"the comment on line {line} holds what {_SAVED} with their comments. Remove it.")
+
+
+def _settings(tables: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, dict[str, Any]]]:
+    """Each setting's full key, and a table that holds only that setting."""
+    for name, value in tables.items():
+        key = prefix + name
+        if name == "headers_env" and isinstance(value, dict):  # Its values are the names of variables.
+            yield key, {name: list(value.values())}
+        elif isinstance(value, dict) and (not prefix or key in ("engine.env", "load.body")):
+            yield from _settings(value, f"{key}.")
+        elif key == "workload" and isinstance(value, list) and all(isinstance(one, dict) for one in value):
+            for at, workload in enumerate(value):
+                yield from _settings(workload, f"workload[{at}].")
+        else:
+            yield key, {name: value}
+
+
+def _secret_flag(args: Any) -> str:
+    """The words that name the first flag with a secret."""
+    if not isinstance(args, list) or not all(isinstance(word, str) for word in args):
+        return ""
+    cleaned = without_secrets(args)
+    # A flag that may not stand in a plan at all has a remedy of its own.
+    LAUNCHED.check_arguments(cleaned, private=False, attached=True)
+    named = ""
+    for word, clean in zip(args, cleaned, strict=True):
+        if flag := re.match(r"--?[A-Za-z][\w.-]*", clean):
+            named = f": {flag[0]}"
+        if word != clean:
+            break
+    return named
