@@ -1,19 +1,24 @@
 """`init`: the commented template, filled in from a deployment if there is one."""
 
+import re
 import sys
 from pathlib import Path
+from typing import Any
 
 import tomli_w
 
 from paircard.plan.reading import resolve_plan
-from paircard.plan.text import decoded, parse_tables
-from paircard_loadgen import InputError
+from paircard.plan.secrets import refuse_secrets
+from paircard.plan.text import decoded, parse_tables, shortened
+from paircard_loadgen import MOST_NESTING, InputError, without_secrets
 from paircard_servers import LAUNCHED
 
 # It needs no weights, so it suits any target.
 _FIRST_TRY = {"method": "ngram", "num_speculative_tokens": 4, "prompt_lookup_min": 2, "prompt_lookup_max": 4}
 # Where the part of the template begins that a deployment says nothing about.
 _AFTER_THE_ENGINE = "# Other ways to speculate"
+# A deployment has a few kilobytes, and YAML of this size takes a second or two to read.
+_MOST_BYTES = 128 << 10
 
 
 def template() -> str:
@@ -22,30 +27,55 @@ def template() -> str:
 
 def plan_from(source: Path) -> tuple[str, list[str]]:
     """A plan's text, and what its user should know about it. The path `-` is standard input."""
+    name = "Standard input" if str(source) == "-" else source
     try:
-        found = LAUNCHED.read_deployment(_read(source), lambda name: _read(source.parent / name))
-        head = {
-            "target": {"model": found.model} | ({"revision": found.revision} if found.revision else {}),
-            "speculation": found.speculation or _FIRST_TRY,
-            "engine": {"args": found.args} | ({"env": found.env} if found.env else {}),
-        }
-        opening, _, rest = template().partition("\n\n")
-        text = f"{opening}\n\n{tomli_w.dumps(head)}\n{rest[rest.index(_AFTER_THE_ENGINE) :]}"
-        resolve_plan(parse_tables(text.encode()))
-    except (InputError, TypeError) as error:  # TOML cannot hold a null within a value.
-        raise InputError(f"{'Standard input' if str(source) == '-' else source}: {error}") from None
-    first_try = (
-        []
-        if found.speculation
-        else ["It does not speculate, so the plan tries n-gram. Its comments show others."]
-    )
-    return text, [*found.notes, *first_try]
+        text, notes = _plan_and_notes(source)
+    except InputError as error:
+        raise InputError(f"{name}: {without_secrets(shortened(str(error)))}") from None
+    except RecursionError:
+        raise InputError(f"{name}: it is nested more than {MOST_NESTING} deep. Flatten it.") from None
+    return text, [without_secrets(shortened(note)) for note in notes]
+
+
+def _plan_and_notes(source: Path) -> tuple[str, list[str]]:
+    base = source.parent.absolute()
+    found = LAUNCHED.read_deployment(_read(source), lambda name: _read(base / name), base)
+    head = {
+        "target": {"model": found.model} | ({"revision": found.revision} if found.revision else {}),
+        "speculation": found.speculation or _FIRST_TRY,
+        "engine": {"args": found.args} | ({"env": found.env} if found.env else {}),
+    }
+    opening, _, rest = template().partition("\n\n")
+    text = f"{opening}\n\n{_as_toml(head)}\n{rest[rest.index(_AFTER_THE_ENGINE) :]}"
+    tables = parse_tables(text.encode())
+    refuse_secrets(tables, text)
+    resolve_plan(tables)
+    first_try = "It has no flag for speculation, so the plan tries n-gram. Its comments show others."
+    return text, found.notes if found.speculation else [*found.notes, first_try]
+
+
+def _as_toml(tables: dict[str, Any]) -> str:
+    try:
+        return tomli_w.dumps(tables).encode().decode()
+    except (TypeError, ValueError):
+        raise InputError("it holds a null or a broken character, which a plan cannot. Remove that.") from None
 
 
 def _read(path: Path) -> str:
     try:
-        return decoded(sys.stdin.buffer.read() if str(path) == "-" else path.read_bytes())
+        if str(path) == "-":
+            data = sys.stdin.buffer.read(_MOST_BYTES + 1)
+        else:
+            with path.open("rb") as file:
+                data = file.read(_MOST_BYTES + 1)
+        if len(data) > _MOST_BYTES:
+            raise InputError(f"{path} is larger than a deployment may be, 128 KiB. Give only the command.")
+        text = decoded(data)
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}. Name a file that exists here.") from None
     except UnicodeError:
         raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    if "\0" in text:
+        raise InputError(f"{path} holds a NUL byte, so it is no text. Save it as UTF-8.")
+    # A command that was copied from a page may still have the fence of its Markdown block.
+    return re.sub(r"\A\s*+```\w*+$(.*)^```\s*+\Z", r"\1", text, flags=re.DOTALL | re.MULTILINE)

@@ -1,208 +1,221 @@
-"""How a user already serves: a `vllm serve` line, a script or `docker run` line that holds one, or YAML."""
+"""How a user already serves, as far as it may stand in a plan."""
 
 import contextlib
 import json
+import os
 import re
 from collections.abc import Callable, Iterator
-from pathlib import PurePosixPath
+from pathlib import Path
 from typing import Any
 
-from paircard_loadgen import InputError, secrets_in
+from paircard_loadgen import InputError, names_a_secret, secrets_in, without_secrets
 from paircard_servers.engines.interface import Deployment
-from paircard_servers.engines.vllm.flags import REFUSED, SPECULATION_FLAGS, flag_name
-from paircard_servers.scrubbing import names_a_secret
-from paircard_servers.shell import ShellCommand, shell_commands, unknown_in
+from paircard_servers.engines.vllm.flags import (
+    ATTACH,
+    REFUSED,
+    SPECULATION_FLAGS,
+    flag_of_several_machines,
+    full_name,
+    lora_adapters,
+)
+from paircard_servers.engines.vllm.implied_speculation import with_implied_speculation
+from paircard_servers.engines.vllm.serve_command import serve_command
+from paircard_servers.engines.vllm.yaml_settings import Flag, yaml_flags
+from paircard_servers.startup.reading import UNKNOWN, DeploymentReader, StartCommand, shown, unknown_in
+from paircard_servers.variables import REFERENCE
 
-# A flag as it was written, and its values.
-_Flag = tuple[str, list[str]]
 _KEPT_VARIABLE = re.compile(
     r"(VLLM|NCCL|PYTORCH|TORCH|OMP)_(?!HOST_IP$|PORT$|CONFIGURE_LOGGING$|LOGGING_)\w+"
 )
-# Docker's options that take no value.
-_SWITCH = re.compile(r"-[ditP]+|--(rm|detach|interactive|tty|privileged|init|read-only|replace)")
-_SECRET = "it looks like a secret, and plans are saved"
+_SPECULATIVE_CONFIG = ("--speculative-config", "-sc")
+# The flags that are left out and take no value. A variable after one of them holds other flags.
+_REFUSED_SWITCHES = ("--disable-log-stats", "--use-v2-block-manager", "--speculative-disable-mqa-scorer")
+# While the rule for secrets is asked about a flag, this stands for each of its unknown variables.
+_STAND_IN = "Unknown0123456789"
 
 
-def read_deployment(text: str, read_file: Callable[[str], str]) -> Deployment:
-    command = ShellCommand(1, [], {})
-    if (flags := _yaml_flags(text)) is None:
-        command = _the_command(text)
-        flags = _flags(command.words)
-    for flag, values in [one for one in flags if flag_name(one[0]) == "--config"]:
-        if (earlier := _yaml_flags(read_file(_known(flag, values)))) is None:
-            raise InputError(f"{flag} {values[0]} holds no YAML settings. Correct that file.")
-        flags = [*earlier, *(one for one in flags if one[0] != flag)]
-    named, args, speculation, notes = dict[str, str](), list[str](), dict[str, Any](), list[str]()
-    # As in vLLM, the last mention of a flag counts.
-    for flag, values in {flag.replace("_", "-"): (flag, values) for flag, values in flags}.values():
-        name = flag_name(flag)
-        refused = next((reason for names, reason in REFUSED.items() if name in names), None)
-        if name in ("--model", "--revision"):
-            named[name] = _known(flag, values)
-        elif name in ("--speculative-config", "-sc", *SPECULATION_FLAGS):
-            speculation |= _speculation(flag, _known(flag, values))
-        elif refused or any(secrets_in({flag: list(map(_json, values))})):
-            for value in values[1:]:  # A variable that follows may hold further flags.
-                _known(f"What follows {flag}", [value])
-            notes.append(f"Left out {flag}: {refused.partition('. ')[0] if refused else _SECRET}.")
-        else:
-            args += [flag, *(_known(flag, [value]) for value in values)]
-    if "--model" not in named:
-        raise InputError("it names no model. Put the model after `vllm serve`, or under `model:`.")
-    if speculation and "method" not in speculation:
-        speculation = {"method": _guessed_method(str(speculation.get("model", ""))), **speculation}
-        notes.append(f"No speculation method is given, so '{speculation['method']}' is a guess. Check it.")
-    if speculation.get("model") in ("ngram", "[ngram]"):
-        del speculation["model"]
-    env = {}
-    for name, value in command.variables.items():
-        if names_a_secret(name) or any(secrets_in(value)):
-            notes.append(f"Left out {name}: {_SECRET}. Export it if the server needs it.")
-        elif _KEPT_VARIABLE.fullmatch(name) and not unknown_in(value):
-            env[name] = value
-        else:
-            notes.append(f"Left out {name}. Export it if the server needs it.")
-    return Deployment(named["--model"], named.get("--revision"), args, env, speculation, notes)
-
-
-def _known(flag: str, values: list[str]) -> str:
-    if len(values) != 1:
-        raise InputError(f"{flag} has {len(values)} values and takes one. Check the quotes around it.")
-    if unknown := unknown_in(values[0]):
-        raise InputError(
-            f"{flag} needs {unknown}, which has no single value here. Write the value in its place."
+def read_deployment(text: str, read_file: Callable[[str], str], base: Path) -> Deployment:
+    reader = DeploymentReader(read_file)
+    command = StartCommand(1, [], {})
+    if (flags := yaml_flags(text, reader.notes)) is None:
+        command = serve_command(text, reader)
+        flags = _flags(command.words, reader.notes)
+    flags = _last_mentions([*_config_flags(flags, command, reader), *flags])
+    if flag := flag_of_several_machines([word for name, values in flags for word in (name, *values)]):
+        raise InputError(f"{flag} makes this one part of a larger service, and {ATTACH}.")
+    found = _sorted_into_plan(flags, base / command.folder if command.folder else None, reader.notes)
+    env = _kept_variables(command.variables, reader.notes)
+    if reader.defaults:
+        names = ", ".join(sorted(reader.defaults))
+        reader.notes.append(
+            f"Took the script's default for {names}. If your service sets another, correct it."
         )
-    return values[0]
+    found = with_implied_speculation(found._replace(env=env, notes=list(dict.fromkeys(reader.notes))), base)
+    if found.speculation.get("model") in ("ngram", "[ngram]"):
+        del found.speculation["model"]
+    if adapters := lora_adapters(found.args):
+        found.notes.append(
+            f'It serves the LoRA adapters {", ".join(adapters)}. Give each [[workload]] model = "ADAPTER" '
+            f'with one of them, or model = "{found.model}" for the base model.'
+        )
+    return found
 
 
-def _json(text: str) -> Any:
-    with contextlib.suppress(ValueError, RecursionError):
-        return json.loads(text)
-    return text
-
-
-def _speculation(flag: str, text: str) -> dict[str, Any]:
-    value = _json(text)
-    if key := SPECULATION_FLAGS.get(flag_name(flag)):
-        return {key: value}
-    for key in reversed(flag.split(".")[1:]):
-        value = {key.replace("-", "_"): value}
-    if not isinstance(value, dict):
-        raise InputError(f"{flag} is not a JSON object. Check the quotes around it.")
-    if any(secrets_in(value)):
-        raise InputError(f"{flag} holds what looks like a secret, and plans are saved. Take it out.")
-    return {key: member for key, member in value.items() if member is not None}
-
-
-def _guessed_method(draft: str) -> str:
-    named = [method for method in ("ngram", "eagle3", "eagle") if method in draft.lower()]
-    return named[0] if named else "draft_model" if draft else "mtp"
-
-
-def _yaml_flags(text: str) -> list[_Flag] | None:
-    """None unless it is a YAML mapping of flags."""
-    import yaml
-
-    try:
-        settings = yaml.safe_load(text)
-    except (yaml.YAMLError, ValueError, RecursionError) as error:
-        if isinstance(error, yaml.MarkedYAMLError) and error.problem_mark and re.search("(?m)^model:", text):
-            line = error.problem_mark.line + 1
-            raise InputError(f"line {line} is not valid YAML: {error.problem}. Correct it.") from None
-        return None
-    if not isinstance(settings, dict) or not all(re.fullmatch(r"[\w.-]+", str(key)) for key in settings):
-        return None
-    flags = list[_Flag]()
-    for key, value in settings.items():
-        if value is True:
-            flags.append((f"--{key}", []))
-        elif value is False:
-            if not str(key).startswith("disable"):  # Those are off unless they are given.
-                flags.append((f"--no-{key}", []))
-        elif value not in (None, []):
-            listed = value if isinstance(value, list) else [value]
-            flags.append(
-                (f"--{key}", [json.dumps(v, default=str) if isinstance(v, dict) else str(v) for v in listed])
-            )
-    return flags
-
-
-def _flags(words: list[str]) -> list[_Flag]:
-    flags: list[_Flag] = [("--model", [])]
+def _flags(words: list[str], notes: list[str]) -> list[Flag]:
+    flags: list[Flag] = [("--model", [])]
     for word in words:
-        if re.match(r"--?[A-Za-z]", word):
+        if re.match(r"--?[A-Za-z][^\s=]*(=|$)", word):
             flag, equals, value = word.partition("=")
-            flags.append((_known("A flag's name", [flag]), [value] if equals else []))
-        elif unknown_in(word) not in ("$@", "$*"):
+            flags.append((_known("A flag's name", flag), [value] if equals else []))
+        elif UNKNOWN.fullmatch(word) and shown(word) in ("$@", "$*"):
+            notes.append("The script passes on its own arguments. Add any that you give it to engine.args.")
+        else:
             flags[-1][1].append(word)
     return flags if flags[0][1] else flags[1:]
 
 
-def _the_command(script: str) -> ShellCommand:
-    found = list(_serving_commands(script))
-    if not found:
-        raise InputError("it holds no `vllm serve` command and is not vLLM's YAML. Give one of those.")
-    if len(found) > 1:
-        lines = ", ".join(str(command.line) for command in found)
+def _config_flags(flags: list[Flag], command: StartCommand, reader: DeploymentReader) -> Iterator[Flag]:
+    for flag, values in flags:
+        if full_name(flag) == "--config":
+            path = _only_value(flag, values)
+            text = reader.read(path, command.folder)
+            reader.count(8 * len(text))  # YAML is slow to read.
+            try:
+                settings = yaml_flags(text, reader.notes)
+            except InputError as error:
+                raise InputError(f"{flag} {path}: {error}") from None
+            if settings is None:
+                raise InputError(f"{flag} {path} holds no YAML settings. Correct that file.")
+            yield from settings
+
+
+def _last_mentions(flags: list[Flag]) -> list[Flag]:
+    """As in vLLM, the last mention of a flag counts. One that ends in + adds to a list."""
+    last: dict[str | int, Flag] = {}
+    for at, (flag, values) in enumerate(flags):
+        key = at if flag.endswith("+") else flag.replace("_", "-")
+        _, replaced = last.pop(key, (flag, []))
+        _refuse_hidden_flags(flag, replaced)
+        last[key] = flag, values
+    return [(flag, values) for flag, values in last.values() if full_name(flag) != "--config"]
+
+
+def _refuse_hidden_flags(flag: str, dropped: list[str]) -> None:
+    """A variable that follows a flag's value may hold further flags."""
+    for value in dropped if full_name(flag) in _REFUSED_SWITCHES else dropped[1:]:
+        if not names_a_secret(unknown_in(value) or ""):
+            _known(f"What follows {flag}", value)
+
+
+def _sorted_into_plan(flags: list[Flag], folder: Path | None, notes: list[str]) -> Deployment:
+    named, args, speculation_flags = dict[str, str](), list[str](), list[tuple[str, str]]()
+    secret_names = (f"ENGINE_SECRET_{number}" for number in range(1, 1 << 20))
+    for flag, values in flags:
+        name = full_name(flag)
+        refusal = next((reason for names, reason in REFUSED.items() if name in names), None)
+        if folder:
+            values = [_in_folder(value, folder) for value in values]
+        if name in ("--model", "--revision"):
+            named[name] = _only_value(flag, values)
+        elif name in (*_SPECULATIVE_CONFIG, *SPECULATION_FLAGS):
+            values = _from_the_shell(flag, values, secret_names, notes)
+            speculation_flags.append((flag, _only_value(flag, values)))
+        elif refusal:
+            _refuse_hidden_flags(flag, values)
+            notes.append(f"Left out {flag}: {refusal.partition('. ')[0]}.")
+        else:
+            args += [flag, *(_known(flag, one) for one in _from_the_shell(flag, values, secret_names, notes))]
+    if "--model" not in named:
         raise InputError(
-            f"it starts vLLM more than once, on lines {lines}. Give only the command that you mean."
+            "it names no model right after `vllm serve`, or under `model:`. Put the model there."
         )
-    return found[0]
+    return Deployment(
+        named["--model"], named.get("--revision"), args, {}, _speculation(speculation_flags), []
+    )
 
 
-def _serving_commands(script: str) -> Iterator[ShellCommand]:
-    """Each with the words that follow `vllm serve`."""
-    for line, words, variables in shell_commands(script):
-        if words and words[0].startswith("--"):
-            raise InputError(f"line {line} begins with a flag. End the line before it with a backslash.")
-        mounts = dict[str, str]()
-        if {"docker", "podman"} & set(_names(words[:2])) and "run" in words:
-            image, words, variables, mounts = _container(words[words.index("run") + 1 :], variables)
-            if "vllm" in image and "vllm" not in _names(words) and not {"-m", "-c", "-lc"} & set(words[:2]):
-                words = ["vllm", *words] if words[:1] == ["serve"] else ["vllm", "serve", *words]
-        names = _names(words)
-        if names[:1] in (["echo"], ["printf"], ["pkill"], ["pgrep"]):
+def _in_folder(value: str, folder: Path) -> str:
+    """A relative path begins in the deployment's working folder, which the plan's will not be."""
+    is_path = re.search(r"[/.]\w", value) and os.path.exists(folder / value)
+    return str((folder / value).absolute()) if is_path else value
+
+
+def _from_the_shell(flag: str, values: list[str], new_names: Iterator[str], notes: list[str]) -> list[str]:
+    """The values with `${NAME}` in the place of each secret."""
+    trial = [UNKNOWN.sub(lambda found: f"{_STAND_IN}{found[1].lstrip('$')}", value) for value in values]
+    secret_variables = set(re.findall(rf"{_STAND_IN}(\w+)", " ".join(secrets_in([flag, *trial]))))
+
+    def reference(found: re.Match[str]) -> str:
+        name = found[1].lstrip("$")
+        # A variable that is a whole word may hold further flags, whatever its name is.
+        is_secret = name in secret_variables or (names_a_secret(name) and found[0] != found.string)
+        return f"${{{name}}}" if is_secret and name.isidentifier() else found[0]
+
+    values = [_known(flag, UNKNOWN.sub(reference, value)) for value in values]
+    cleaned: list[str] = without_secrets([flag, *values], lambda _: f"${{{next(new_names)}}}")[1:]
+    if names := dict.fromkeys(name for value in cleaned for name in REFERENCE.findall(value)):
+        notes.append(f"{flag} holds a secret, and plans are saved. Export it as {' and '.join(names)}.")
+    return cleaned
+
+
+def _kept_variables(variables: dict[str, str], notes: list[str]) -> dict[str, str]:
+    kept = {}
+    for name, value in variables.items():
+        if (names_a_secret(name) and secrets_in({name: value})) or secrets_in(shown(value)):
+            reason = ": it looks like a secret, and plans are saved"
+        elif unknown_in(value):
+            reason = ": it has no single value here"
+        elif _KEPT_VARIABLE.fullmatch(name):
+            kept[name] = value
             continue
-        for at, name in enumerate(names):
-            if name == "vllm.entrypoints.openai.api_server" or names[at - 1 : at + 1] == ["vllm", "serve"]:
-                inner = [ShellCommand(line, words[at + 1 :], {})]
-            elif at and words[at - 1] in ("-c", "-lc"):
-                inner = list(_serving_commands(words[at]))
-            else:
-                continue
-            for one in inner:
-                yield ShellCommand(
-                    line, [_on_host(word, mounts) for word in one.words], variables | one.variables
-                )
-            break
+        else:
+            reason = ""
+        notes.append(f"Left out {shown(name)}{reason}. Export it if the server needs it.")
+    return kept
 
 
-def _names(words: list[str]) -> list[str]:
-    """Programs are known by name, in whichever folder they lie."""
-    return [PurePosixPath(word).name for word in words]
+def _only_value(flag: str, values: list[str]) -> str:
+    known = [_known(flag, value) for value in values]
+    if len(known) != 1:
+        raise InputError(f"{flag} has {len(known)} values and takes one. Check the quotes around it.")
+    return known[0]
 
 
-def _container(
-    words: list[str], outer: dict[str, str]
-) -> tuple[str, list[str], dict[str, str], dict[str, str]]:
-    """From the words after `docker run`: the image, its command, its variables and its mounted folders."""
-    rest, variables, mounts = iter(words), dict[str, str](), dict[str, str]()
-    for word in rest:
-        if not word.startswith("-"):
-            return word, list(rest), variables, mounts
-        option, equals, value = word.partition("=")
-        value = value if equals or _SWITCH.fullmatch(option) else next(rest, "")
-        if option in ("-e", "--env"):
-            name, equals, own = value.partition("=")
-            variables |= {name: own} if equals else {name: outer[name]} if name in outer else {}
-        elif option in ("-v", "--volume") and ":" in value:
-            host, inside, *_ = value.split(":")
-            mounts[inside.rstrip("/")] = host.rstrip("/")
-    return "", [], variables, mounts
+def _known(flag: str, value: str) -> str:
+    if missing := unknown_in(value):
+        raise InputError(
+            f"{flag} needs {missing}, which has no single value here: it is set elsewhere, computed, "
+            "or set in a branch that may not run. Write the value in its place."
+        )
+    return value
 
 
-def _on_host(word: str, mounts: dict[str, str]) -> str:
-    if not mounts:
-        return word
-    inside = "|".join(map(re.escape, sorted(mounts, key=len, reverse=True)))
-    return re.sub(rf'(?<![^="])(?:{inside})(?![^/"])', lambda found: mounts[found[0]], word)
+def _json(text: str) -> Any:
+    with contextlib.suppress(ValueError):
+        return json.loads(text)
+    return text
+
+
+def _speculation(flags: list[tuple[str, str]]) -> dict[str, Any]:
+    """As in vLLM, dotted flags together replace the JSON, and the separate flags add to it."""
+    whole, dotted, separate = dict[str, Any](), dict[str, Any](), dict[str, Any]()
+    for flag, text in flags:
+        value = _json(text)
+        if key := SPECULATION_FLAGS.get(full_name(flag)):
+            separate[key] = value
+        elif "." in flag:
+            _, *outer, key = flag.split(".")
+            table = dotted
+            for name in outer:
+                if not isinstance(table.get(name), dict):
+                    table[name] = {}
+                table = table[name]
+            table[key] = value
+        elif isinstance(value, dict):
+            whole = value
+        else:
+            raise InputError(f"{flag} is not a JSON object. Check the quotes around it.")
+    table = (dotted or whole) | separate
+    if isinstance(tokens := table.get("num_speculative_tokens"), str):  # vLLM takes it in quotes too.
+        table["num_speculative_tokens"] = _json(tokens)
+    return {key.replace("-", "_"): value for key, value in table.items() if value is not None}

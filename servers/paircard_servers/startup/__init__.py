@@ -1,0 +1,1 @@
+"""How a user starts a service: scripts, containers and systemd units, read as commands and never run."""
