@@ -12,7 +12,7 @@ from paircard_loadgen.request import Settings
 from paircard_loadgen.schedule import DEFAULT_BURSTINESS, Arrival, Arrivals, Recorded, Schedule, Slots
 from paircard_loadgen.schedule import Turn, WorkerShare
 from paircard_loadgen.secrecy import MOST_NESTING, secrets_in, without_secrets
-from paircard_loadgen.secret_text import HIDDEN, names_a_secret, replace_secrets, secret_spans
+from paircard_loadgen.secrecy.text import HIDDEN, names_a_secret, replace_secrets, secret_spans
 from paircard_loadgen.sessions import Chain, Sessions
 from paircard_loadgen.signals import on_stop_signal, raise_if_stopped
 from paircard_loadgen.spawn import own_module

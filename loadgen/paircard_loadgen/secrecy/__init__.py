@@ -1,6 +1,6 @@
 """The one rule for what is a secret, for plans, deployments, logs and every file that is written.
 
-A value is one if it stands under a secret's name or has a secret's form; `secret_text` lists both.
+A value is one if it stands under a secret's name or has a secret's form; `text.py` lists both.
 Here the rule is applied to tables, lists and command lines.
 """
 
@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import Any
 
 from paircard_loadgen.errors import InputError
-from paircard_loadgen.secret_text import HIDDEN, names_a_secret, replace_secrets, secret_part
+from paircard_loadgen.secrecy.text import HIDDEN, names_a_secret, replace_secrets, secret_part
 
 MOST_NESTING = 64
 _FLAG = re.compile(r"(--?[A-Za-z][\w.-]*)\+?(=?)")
