@@ -199,7 +199,7 @@ def _traffic_shape(traffic: Traffic, workload: Workload) -> dict[str, Any]:
     if workload.weight:
         shares = Counter(traffic.mixed[at].name for at in traffic.cycle)
         return {one.name: [shares[one.name], one.output_limit, one.think_time] for one in traffic.mixed}
-    keys = ("think_time", "instruction", "speed", "trace_start", "trace_seconds")
+    keys = ("model", "think_time", "instruction", "speed", "trace_start", "trace_seconds")
     changed = {key: value for key in keys if (value := getattr(workload, key)) != getattr(Workload(), key)}
     return changed | {key: True for key in ("has_sessions", "trace") if getattr(workload, key)}
 

@@ -33,7 +33,7 @@ class Mask:
         digest = hashlib.blake2b(content, key=self._key, digest_size=12).hexdigest()
         if request.stop is not None or request.extra:
             self._asked[request.id] = replace(request, prompt="", messages=None)
-        kept = {name: getattr(request, name) for name in ("turn", "think_s", "sampling", "cache")}
+        kept = {name: getattr(request, name) for name in ("turn", "think_s", "sampling", "cache", "model")}
         prompt, stop = f"{WITHHELD} {digest}", request.stop and (WITHHELD,)
         return Request(request.id, request.workload, kind, prompt, request.max_tokens, stop=stop, **kept)
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from paircard.evidence.header import RunHeader
 from paircard.evidence.private import WITHHELD
+from paircard_loadgen import without_secrets
 from paircard_servers import Exchange, scrub
 
 _URL = re.compile(r"\b(\w{1,16})://[^\s\"']*[^\s\"'.,;:)]")
@@ -26,16 +27,19 @@ class PublicView:
         # Relative paths cannot be told from hub ids or prose by their form, so the known ones are listed.
         self._paths = sorted((path for path in (*local, *files) if "/" in path), key=len, reverse=True)
 
-    def of(self, value: Any, key: str = "") -> Any:
-        """For any JSON value, by the key that it stands under."""
+    def of(self, value: Any) -> Any:
+        """For any JSON value. An older release may have saved a secret in it."""
+        return self._shown(without_secrets(value), "")
+
+    def _shown(self, value: Any, key: str) -> Any:
         if key in ("body", "extra") and isinstance(value, dict):
             return {name: one if isinstance(one, int | float) else WITHHELD for name, one in value.items()}
         if isinstance(value, dict):
-            return {name: self.of(member, name) for name, member in value.items()}
+            return {name: self._shown(member, name) for name, member in value.items()}
         if isinstance(value, list):
             if key == "checks":
                 value = [one for one in value if (one["status"], one["code"]) != ("note", "prompt_file")]
-            return [] if key in _DROPPED_LISTS else [self.of(member, key) for member in value]
+            return [] if key in _DROPPED_LISTS else [self._shown(member, key) for member in value]
         return self._text(value, key) if isinstance(value, str) else value
 
     def _text(self, text: str, key: str) -> str:

@@ -20,7 +20,7 @@ from paircard.evidence.private import Mask
 from paircard.evidence.reader import EvidenceReader
 from paircard.evidence.types import Evidence, JournalEntry, Launched, Place
 from paircard.plan import Traffic
-from paircard_loadgen import InputError, Record, Request
+from paircard_loadgen import InputError, Record, Request, secrets_in
 from paircard_servers import Hardware, scrub
 from paircard_workloads import Draw, Prompts
 
@@ -59,7 +59,8 @@ def require_unused(path: Path, remedy: str = "Choose another --out") -> None:
 
 def close_to_others(path: Path, traffic: Traffic) -> None:
     """A folder that holds the user's own text is for its owner alone. `share` makes the copy to pass on."""
-    if traffic.load.body or any(workload.file or workload.instruction for workload in traffic.workload):
+    own_text = traffic.load.body or any(one.file or one.instruction for one in traffic.workload)
+    if own_text or secrets_in(msgspec.to_builtins(traffic)):  # An older release may have saved a secret.
         try:
             path.chmod(path.stat().st_mode & ~0o077)
         except PermissionError:

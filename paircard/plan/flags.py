@@ -37,6 +37,7 @@ def flag_for(key: str) -> str:
 def resolve_flags(flags: Mapping[str, Any]) -> BenchTraffic:
     """`flags` are by their names with underscores. Those that are None were not given."""
     given = {name: value for name, value in flags.items() if value is not None}
+    given.pop("model", None)  # That is the whole bench's, and no key of a workload.
     search = given.get("search")
     if isinstance(lengths := given.get("prompt_tokens"), list) and len(lengths) == 1:
         given["prompt_tokens"] = lengths[0]

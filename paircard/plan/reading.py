@@ -1,7 +1,6 @@
 """Reading a plan file, and the checks that only a pair needs."""
 
 import itertools
-import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -10,14 +9,17 @@ from msgspec.structs import asdict, replace
 
 from paircard.plan.cell import Cell
 from paircard.plan.criteria import criteria_from
-from paircard.plan.tables import NO_SPECULATION, Attached, Plan
+from paircard.plan.servers import server_problems
+from paircard.plan.tables import NO_SPECULATION, Plan
 from paircard.plan.text import located, parse_tables, read_plan_bytes
 from paircard.plan.traffic import LoadTable
 from paircard.plan.validation import converted, traffic_problems, with_traces
-from paircard_loadgen import Endpoint, InputError, Proxy, SettingError, check_header, nearest, secrets_in
-from paircard_servers import LAUNCHED, names_a_secret
+from paircard_loadgen import SettingError, nearest
+from paircard_servers import LAUNCHED
 
 _DEFAULT_ROUNDS, _DEFAULT_MAX_ROUNDS = 3, 20
+# Each takes seconds in every round, so no run of more would end.
+_MOST_CELLS = 1000
 # The speculation methods that need each key.
 _NEEDS = {
     "model": ("draft_model", "medusa", "mlp_speculator"),
@@ -40,13 +42,18 @@ def default_rounds(launches: int) -> int:
 def resolve_plan(tables: dict[str, Any], base: Path | None = None) -> Plan:
     """Traces are looked for in `base`. Without one, the tables are those of a plan that was read before."""
     plan = converted(tables, Plan)
+    if (
+        sum(len(workload.played_as) for workload in plan.workload) * max(len(plan.load.levels), 1)
+        > _MOST_CELLS
+    ):
+        raise SettingError("load", f" and the workloads make more than {_MOST_CELLS:,} cells. List fewer.")
     rounds = plan.load.rounds if "rounds" in tables.get("load", {}) else default_rounds(plan.load.launches)
     plan = replace(plan, load=replace(plan.load, steady=plan.load.steady is not False, rounds=rounds))
     for problem in itertools.chain(
-        _speculation_problems(plan), traffic_problems(plan), _round_problems(plan), _server_problems(plan)
+        _speculation_problems(plan), traffic_problems(plan), _round_problems(plan), server_problems(plan)
     ):
         raise problem
-    LAUNCHED.check_arguments(plan.engine.args, plan.load.private)
+    LAUNCHED.check_arguments(plan.engine.args, plan.load.private, plan.attached)
     plan = with_traces(plan, base) if base else plan
     load = replace(plan.load, max_rounds=plan.load.max_rounds or max(plan.load.rounds, _DEFAULT_MAX_ROUNDS))
     workloads = [
@@ -109,45 +116,3 @@ def _round_problems(plan: Plan) -> Iterator[SettingError]:
                 yield SettingError(f"{key}.{name}", f": {min(strays):g} is not in load.{axis}. Add it there.")
     if not any(map(plan.is_decisive, plan.cells)):
         yield SettingError("workload.decisive", " leaves no cell to decide on. List a concurrency.")
-
-
-def _server_problems(plan: Plan) -> Iterator[SettingError]:
-    """A plan is saved with its result, so it may hold no secret."""
-    for name, server in {"baseline": plan.baseline, "candidate": plan.candidate}.items():
-        if server:
-            yield from _access_problems(name, server)
-        elif plan.baseline or plan.candidate:
-            yield SettingError(f"{name}.url", " is missing. Give both URLs to attach, or neither to launch.")
-    if plan.attached and len(plan.arms) > 2:
-        yield SettingError("[diagnosis]", " launches further servers, so it cannot go with attached ones.")
-    for name, value in plan.load.body.items():
-        if any(secrets_in({name: value})):
-            yield SettingError(
-                f"load.body.{name}", " looks like a secret, and plans are saved. Use headers_env."
-            )
-    for name in plan.engine.env:
-        if names_a_secret(name):
-            yield SettingError(f"engine.env.{name}", " looks like a secret, and plans are saved. Export it.")
-        if name == "CUDA_VISIBLE_DEVICES":
-            yield SettingError(f"engine.env.{name}", ": paircard shares out the GPUs it sees. Export it.")
-
-
-def _access_problems(name: str, server: Attached) -> Iterator[SettingError]:
-    saved = " holds credentials, which would be saved with the plan."
-    try:
-        if (endpoint := Endpoint(server.url)).headers or endpoint.query_secrets:
-            yield SettingError(f"{name}.url", f"{saved} Use OPENAI_API_KEY.")
-    except InputError as error:
-        yield SettingError(f"{name}.url", f": {error}")
-    try:
-        if server.proxy and Proxy.at(server.proxy).headers:
-            yield SettingError(f"{name}.proxy", f"{saved} Use {name}.proxy_env.")
-        for header in server.headers_env:
-            check_header(header, "unread")
-    except InputError as error:
-        yield SettingError(name, f": {error}")
-    if server.proxy and server.proxy_env:
-        yield SettingError(f"{name}.proxy", f" and {name}.proxy_env both name a proxy. Remove one.")
-    variables = [*server.headers_env.values(), *filter(None, [server.proxy_env])]
-    if not all(re.fullmatch(r"[A-Z_][A-Z0-9_]*", variable) for variable in variables):
-        yield SettingError(f"{name}.headers_env", " and proxy_env take names of variables, in capitals.")

@@ -56,6 +56,8 @@ class Workload(msgspec.Struct, frozen=True):
     prefixes: Count = 1
     skip: Annotated[int, Meta(ge=0, le=10**9)] = 0
     file: Name | None = None
+    # The LoRA adapter to ask, in place of the served model.
+    model: Name | None = None
     weight: Annotated[float, Meta(ge=1e-9, le=1e12)] | None = None
     sessions: bool = False
     think_time: _Seconds | None = None
@@ -151,6 +153,7 @@ class Workload(msgspec.Struct, frozen=True):
             tuple(origins),
             not self.public_kinds,
             self.draws_limits,
+            self.model,
         )
 
     def _filler(self, file: FileSource | None, longest: float) -> Filler:

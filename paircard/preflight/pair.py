@@ -44,6 +44,7 @@ def check(
 
     `prompts` are the plan's, if they have been read already. With `say`, the installed engine is asked too.
     """
+    _require_adapters_named(plan)
     prompts = prompts or plan.read_prompts(base)
     python = str(Path(plan.engine.python).expanduser()) if plan.engine.python else sys.executable
     installation = None if plan.attached else LAUNCHED.find(python)
@@ -87,6 +88,17 @@ def check(
     for finding in (finding for workload in prompts.values() for finding in _supply(plan, workload)):
         findings += [] if finding in findings else [finding]
     return Checked(installation, serving, abilities, pins, list(map(in_words, findings)), prompts)
+
+
+def _require_adapters_named(plan: Plan) -> None:
+    """A draft that suits the base model may not suit an adapter, so the plan has to say which is served."""
+    names = [*plan.needs.adapters, plan.target.model]
+    for at, workload in enumerate([] if plan.attached else plan.workload):
+        if workload.model not in names and (workload.model or plan.needs.adapters):
+            problem = f": the server will have no '{workload.model}'" if workload.model else " is missing"
+            raise SettingError(
+                f"workload[{at}].model", f"{problem}. Say which of {', '.join(map(repr, names))} its requests ask."
+            )
 
 
 def _head(plan: Plan, target: Checkpoint, offline: bool) -> Checkpoint | None:

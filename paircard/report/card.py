@@ -29,7 +29,8 @@ from paircard.report.length_map import map_blocks
 from paircard.report.tables import figures_table, load_tables
 from paircard.report.wording import PHRASES, interval_text
 from paircard.verdict import Card, CellResult, Divergence
-from paircard_servers import Pin, scrub
+from paircard_loadgen import without_secrets
+from paircard_servers import Pin, scrub_arguments
 
 TO_DEPLOY = "Add this to your own serving command, in place of any speculation that it has:"
 _RESOURCES = {
@@ -333,8 +334,8 @@ def _setup(card: Card, summary: Summary) -> Iterator[Block]:
     levels = sorted({f"{cell.confidence:.1%}" for cell in card.cells})
     items = [f"Target: {_pin(card.target)}", *([f"Draft: {_pin(card.draft)}"] if card.draft else [])]
     items += [
-        f"Speculation: {json.dumps(card.speculation)}",
-        f"Engine arguments: {shlex.join(map(scrub, card.engine_args)) or 'none'}",
+        f"Speculation: {json.dumps(without_secrets(card.speculation))}",
+        f"Engine arguments: {shlex.join(scrub_arguments(card.engine_args)) or 'none'}",
         f"Sampling: {json.dumps(msgspec.to_builtins(card.sampling))}",
         f"Criteria: {json.dumps(criteria)}",
         f"Hardware: {machine(summary)}{host}",

@@ -15,7 +15,7 @@ from paircard.verdict.gates.setup import Difference, differences, lone_warnings
 from paircard.verdict.rules import PAIR_GATES
 from paircard.verdict.statistics import Looks
 from paircard.verdict.switching import SwitchPoint, deploy_command, switch_point
-from paircard_loadgen import Sampling
+from paircard_loadgen import Sampling, without_secrets
 from paircard_servers import Hardware, Pin
 
 
@@ -116,11 +116,11 @@ def make_card(evidence: Evidence, evidence_sha256: str) -> Card:
         created=header.created,
         hardware=evidence.hardware,
         engine_version=versions[0] if versions else header.installed_version,
-        engine_args=[] if plan.attached else plan.engine.args,
+        engine_args=[] if plan.attached else without_secrets(plan.engine.args),
         placement=header.placement,
         target=header.pins.get("target", Pin(plan.target.model)),
         draft=header.pins.get("draft"),
-        speculation=plan.speculation,
+        speculation=without_secrets(plan.speculation),
         sampling=plan.sampling,
         sampling_from=header.sampling_from,
         criteria=plan.criteria,

@@ -11,6 +11,7 @@ from paircard.evidence import Evidence
 from paircard.plan import Cell
 from paircard.verdict.cell_result import CellResult
 from paircard.verdict.reasons import is_about_speed
+from paircard_loadgen import without_secrets
 from paircard_servers import LAUNCHED, Pin, recognise
 
 
@@ -61,7 +62,7 @@ def deploy_command(evidence: Evidence, accepted: bool, point: SwitchPoint | None
     target = pins.get("target", Pin(plan.target.model))
     if (draft := pins.get("draft")) and draft.revision and not plan.attached:
         speculation["revision"] = draft.revision
-    return shlex.join(LAUNCHED.deploy_command(target.model, target.revision, speculation))
+    return shlex.join(LAUNCHED.deploy_command(target.model, target.revision, without_secrets(speculation)))
 
 
 def _scheduled(evidence: Evidence, point: SwitchPoint) -> dict[str, Any] | None:

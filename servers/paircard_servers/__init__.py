@@ -11,7 +11,7 @@ from paircard_servers.gpu import wait_until_released
 from paircard_servers.host import free_host_gib
 from paircard_servers.minimal import Exchange, minimal_exchanges
 from paircard_servers.process import Command, ServerProcess
-from paircard_servers.scrubbing import names_a_secret, scrub
+from paircard_servers.scrubbing import scrub, scrub_arguments
 from paircard_servers.simulated.http_server import listen
 from paircard_servers.simulated.metronome import Pace, Truth
 from paircard_servers.simulated.model import Behaviour, SimulatedEngine
@@ -21,11 +21,11 @@ from paircard_servers.vocabulary import Vocabulary, read_vocabulary, same_opaque
 
 __all__ = [
     "LAUNCHED", "Abilities", "Behaviour", "Checkpoint", "Command", "Config", "Engine", "Exchange", "Gpu",
-    "GpuUse", "GpuWatch", "Hardware", "Installation", "Metronome", "Needs", "Pace", "Pin", "SamplingSources",
-    "ServerProcess", "ServerState", "ServerWatch", "Serving", "SimulatedEngine", "Simulator", "Snapshot",
-    "StartupFacts", "Truth", "Vocabulary", "count_tokens", "effective_config", "engine_version",
-    "final_metrics", "free_host_gib", "gpu_processes", "listen", "local_hardware", "metronome",
-    "minimal_exchanges", "model_identity", "names_a_secret", "own_servers", "read_vocabulary", "recognise",
-    "resolve", "same_model", "same_opaque_tokenizer", "scrub", "snapshot", "visible_gpus",
+    "GpuUse", "GpuWatch", "Hardware", "Installation", "Metronome", "Needs", "Pace", "Pin", "SamplingSources", "ServerProcess",
+    "ServerState", "ServerWatch", "Serving", "SimulatedEngine", "Simulator", "Snapshot", "StartupFacts",
+    "Truth", "Vocabulary", "count_tokens", "effective_config", "engine_version", "final_metrics",
+    "free_host_gib", "gpu_processes", "listen", "local_hardware", "metronome", "minimal_exchanges",
+    "model_identity", "own_servers", "read_vocabulary", "recognise", "resolve",
+    "same_model", "same_opaque_tokenizer", "scrub", "scrub_arguments", "snapshot", "visible_gpus",
     "wait_until_released",
 ]  # fmt: skip

@@ -1,7 +1,7 @@
 """A script that runs one server and ends its whole process tree once its own standard input closes.
 
 The pipe also closes when paircard is killed outright, so one mechanism serves every way of stopping.
-Each line of input is JSON. The first has the command, and the patterns to replace in the server's output.
+Each line of input is JSON. The first has the command, and the ScrubRules for the server's output.
 A second one makes the log private: it has the log's size so far, and the pattern of what may still be added.
 """
 
@@ -10,6 +10,7 @@ import ctypes
 import json
 import os
 import re
+import runpy
 import signal
 import subprocess
 import sys
@@ -30,8 +31,9 @@ _NOTHING = "(?!)"
 class _Log:
     """The server's output, on its way to this script's standard output."""
 
-    def __init__(self, rules: list[tuple[str, str]]) -> None:
-        self._rules = rules
+    def __init__(self, rules: tuple[str, list[str], list[tuple[str, str]]]) -> None:
+        rule_file, self._known_secrets, self._paths = rules
+        self._replace_secrets = runpy.run_path(rule_file)["replace_secrets"]
         self._lock = threading.Lock()
         # Once the log is private: the size to cut it back to, and all that may be written until then.
         self._public_bytes: int | None = None
@@ -39,8 +41,8 @@ class _Log:
 
     def copy(self, source: IO[bytes]) -> None:
         for raw in source:
-            line = raw.decode(errors="replace")
-            for pattern, replacement in self._rules:
+            line = self._replace_secrets(raw.decode(errors="replace"), known=self._known_secrets)
+            for pattern, replacement in self._paths:
                 line = re.sub(pattern, replacement, line)
             # A full disk must not leave the server blocked on its pipe.
             with self._lock, contextlib.suppress(OSError):

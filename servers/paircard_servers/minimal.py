@@ -7,7 +7,7 @@ from urllib.parse import parse_qsl
 import msgspec
 
 from paircard_loadgen import Dialect, Endpoint, MeasureError, Request, Settings, joined_fields
-from paircard_servers.scrubbing import scrub
+from paircard_servers.scrubbing import scrub, scrub_reply
 
 _REQUEST = Request(-1, "minimal", "minimal", "Write two sentences about the sea.", 16)
 # Without a chat template, a model may take a whole sentence for its end.
@@ -78,7 +78,7 @@ def minimal_exchanges(endpoint: Endpoint, settings: Settings, timeout_s: float) 
                 reply = create(**body, extra_body=joined_fields(settings.extra))
                 parts = list(reply) if body.get("stream") else [reply]
                 text = msgspec.json.encode([part.to_dict(warnings=False) for part in parts]).decode()
-                return Exchange(body, msgspec.json.decode(scrub(text)))
+                return Exchange(body, msgspec.json.decode(scrub_reply(text)))
             except Exception as error:  # The SDK also passes on its transport's and its parser's errors.
                 said = f"{type(error).__name__}: {getattr(error, 'body', None) or error.__cause__ or error}"
                 return Exchange(body, [], scrub(endpoint.redact(said))[:500])

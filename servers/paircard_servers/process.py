@@ -14,6 +14,7 @@ from pathlib import Path
 
 from paircard_loadgen import Endpoint, MeasureError, raise_if_stopped
 from paircard_servers.scrubbing import scrub_rules
+from paircard_servers.variables import fill_variables
 
 _KILLED = 128 + 9
 _handed_out: set[int] = set()
@@ -59,17 +60,16 @@ class ServerProcess:
         self.endpoint = Endpoint(f"http://127.0.0.1:{port}")
         self._locked = command.lock is not None
         self.argv = [*command.argv, "--host", "127.0.0.1", "--port", str(port)]
+        filled = fill_variables(self.argv)
         self._began = time.monotonic()
         env = {**os.environ, **command.env, "PYTHONUNBUFFERED": "1"}
         env.pop("VLLM_API_KEY", None)
-        rules = scrub_rules()
         if command.lock:
             # Any user can read a process's arguments, but only its owner can read its environment.
             secret = secrets.token_hex(32)
             env |= dict.fromkeys(command.lock.variables, secret)
             import_paths = [env.get("PYTHONPATH"), str(command.lock.import_path)]
             env["PYTHONPATH"] = os.pathsep.join(filter(None, import_paths))
-            rules = [(secret, "<secret>"), *rules]
             self.endpoint = Endpoint(self.endpoint.url, headers={"Authorization": f"Bearer {secret}"})
         with log.open("ab") as output:
             self._guard = subprocess.Popen(
@@ -83,7 +83,7 @@ class ServerProcess:
             )
         assert self._guard.stdin is not None
         self._lifeline = self._guard.stdin
-        self._tell_guard(self.argv, rules)
+        self._tell_guard(filled, scrub_rules(env))
 
     def _tell_guard(self, *message: object) -> None:
         # The guard ends when its server dies, which the next look at the server reports.

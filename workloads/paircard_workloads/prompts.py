@@ -59,6 +59,8 @@ class Prompts:
     secret_kinds: bool = False
     # Equal limits would gather the requests into convoys that no service has.
     draws_limits: bool = False
+    # The LoRA adapter that its requests ask.
+    model: str | None = None
 
     @property
     def parts(self) -> Sequence["Prompts"]:
@@ -127,6 +129,8 @@ class Prompts:
         limit = made.max_tokens or self._output_limit(index)
         if self.think_s is not None and made.turn > 1:
             made = replace(made, think_s=self.think_s)
+        if self.model:
+            made = replace(made, model=self.model)
         opening = index - max(0, made.turn - 1)  # A conversation keeps its prefix.
         return self._prefixed(replace(made, id=request_id, workload=self.name, max_tokens=limit), opening)
 

@@ -61,6 +61,8 @@ class Needs(NamedTuple):
     context_tokens: float | None
     tokenizer: str | None
     tokenizer_revision: str | None
+    # The names of its LoRA adapters.
+    adapters: list[str]
     # The most requests that it works on at once. Further ones wait, and hold no KV cache.
     running_requests: int
 
@@ -144,10 +146,10 @@ class LaunchableEngine(Engine, Protocol):
     # What `compilations` looks for. A private run logs nothing else once its prompts are sent.
     compilation_pattern: str
 
-    def check_arguments(self, args: Sequence[str], private: bool) -> None:
+    def check_arguments(self, args: Sequence[str], private: bool, attached: bool) -> None:
         """Raises SettingError for an argument that may not stand in a plan."""
 
-    def read_deployment(self, text: str, read_file: Callable[[str], str]) -> Deployment:
+    def read_deployment(self, text: str, read_file: Callable[[str], str], base: Path) -> Deployment:
         """From a command, a script or a file of settings. `read_file` gives a further file that it names."""
 
     def draft_of(self, speculation: Speculation) -> str | None:

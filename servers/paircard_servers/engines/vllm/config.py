@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from pathlib import PurePosixPath
 from typing import Any
 
+from paircard_loadgen import without_secrets
 from paircard_servers.engines.interface import Config
 from paircard_servers.scrubbing import scrub
 
@@ -36,7 +37,7 @@ def parse_config(info: dict[str, Any]) -> Config | None:
     config: Config = {}
     for section in _SECTIONS.split():
         if isinstance(values := whole.get(f"{section}_config"), dict):
-            config.update(_flatten(section, values))
+            config.update(_flatten(section, without_secrets(values)))
     config.update(_flatten("overall", {name: whole[name] for name in _TOP_LEVEL if name in whole}))
     if isinstance(variables := info.get("vllm_env"), dict):
         config.update({f"env.{name}": True for name, value in variables.items() if value is True})

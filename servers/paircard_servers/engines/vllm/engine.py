@@ -30,6 +30,7 @@ from paircard_servers.engines.vllm.flags import (
     gpus_needed,
     grouped,
     locate_files,
+    lora_adapters,
     missing_files,
     number,
     option,
@@ -130,9 +131,10 @@ class Vllm(LaunchableEngine):
         except (MeasureError, ValueError, LookupError, TypeError, OverflowError, RecursionError):
             return None
 
-    def check_arguments(self, args: Sequence[str], private: bool) -> None:
-        check_flags(args, private)
-        access.refuse_open_ports(args)
+    def check_arguments(self, args: Sequence[str], private: bool, attached: bool) -> None:
+        check_flags(args, private, attached)
+        if not attached:
+            access.refuse_open_ports(args)
 
     def draft_of(self, speculation: Speculation) -> str | None:
         return None if speculation["method"] in drafts.WEIGHTLESS else speculation.get("model")
@@ -158,6 +160,7 @@ class Vllm(LaunchableEngine):
             context_tokens=number(args, "--max-model-len"),
             tokenizer=option(args, "--tokenizer"),
             tokenizer_revision=option(args, "--tokenizer-revision"),
+            adapters=lora_adapters(args),
             running_requests=int(replicas * (number(args, "--max-num-seqs") or _RUNNING_REQUESTS)),
         )
 

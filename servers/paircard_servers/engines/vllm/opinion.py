@@ -14,6 +14,7 @@ from paircard_servers.engines.interface import Installation, Speculation
 from paircard_servers.engines.vllm.drafts import without_speculation
 from paircard_servers.engines.vllm.flags import flag_name, grouped, option
 from paircard_servers.scrubbing import scrub
+from paircard_servers.variables import fill_variables
 
 RECORDED_FLAGS = Path(__file__).with_name("flags.json")
 _PATIENCE_S = 300
@@ -66,8 +67,10 @@ def ask(
     env: Mapping[str, str],
 ) -> Opinion | None:
     """None if it gives no answer, as when it cannot be imported on this machine."""
-    baseline = without_speculation(args)
-    asked = {"model": model, "flags": grouped(args), "baseline": baseline, "speculation": speculation}
+    baseline = fill_variables(without_speculation(args))
+    flags = [fill_variables(group) for group in grouped(args)]
+    (table,) = fill_variables([json.dumps(speculation)])
+    asked = {"model": model, "flags": flags, "baseline": baseline, "speculation": json.loads(table)}
     try:
         output = subprocess.run(
             [installation.python, "-c", Path(__file__).with_name("probe.py").read_text("utf-8")],
@@ -80,6 +83,8 @@ def ask(
         opinion = msgspec.json.decode(last, type=Opinion)
     except (OSError, subprocess.SubprocessError, ValueError, StopIteration):
         return None
+    faults = {word: scrub(fault) for word, fault in opinion.faults.items()}
+    opinion = msgspec.structs.replace(opinion, faults=faults)
     said = scrub(" ".join((opinion.refusal or opinion.doubt or "").split()))[:600] or None
     if said and _ABOUT_THE_MACHINE.search(said):
         return msgspec.structs.replace(
