@@ -6,6 +6,7 @@ python fuzz/stream.py -max_total_time=600
 
 import asyncio
 import random
+import zlib
 from collections.abc import Iterator
 from itertools import pairwise, takewhile
 
@@ -31,6 +32,7 @@ BODIES = (
     b'data: {"choices":[{"delta":{"content":[{"type":"thinking","thinking":["t"]},{"text":"a"}]}}]}\n\n',
     TEXT + b'data: {"usage":{"completion_tokens":9,"completion_tokens_details":{"reasoning_tokens":8}}}\n\n',
     b'data: {"id":"x","created":1,"choices":[{"index":0,"delta":{"content":"a"}}]}\n\n' * 6,
+    (TEXT + b'data: {"choices":[{"delta":{}}]}\n\n') * 2 + b'data: {"usage":{"completion_tokens":4}}\n\n',
     TEXT * 2 + b'data: {"error":{"message":"m"}}\n\n',
     TEXT * 2 + b'data: {"timings":{"predicted_n":2,"cache_n":0,"draft_n":1,"draft_n_accepted":1}}\n\n',
 )
@@ -46,6 +48,13 @@ class Nowhere:
 
 def chunked(pieces: list[bytes]) -> list[bytes]:
     return [HEAD, *(b"%x\r\n%b\r\n" % (len(piece), piece) for piece in pieces if piece), b"0\r\n\r\n"]
+
+
+def gzipped(pieces: list[bytes]) -> list[bytes]:
+    packer = zlib.compressobj(wbits=31)
+    packed = [packer.compress(piece) + packer.flush(zlib.Z_SYNC_FLUSH) for piece in pieces]
+    head = HEAD.replace(b"OK\r\n", b"OK\r\nContent-Encoding: gzip\r\n")
+    return [head, *chunked([*packed, packer.flush()])[1:]]
 
 
 def cut(data: bytes, draw: random.Random) -> list[bytes]:
@@ -98,6 +107,7 @@ async def compare(data: bytes) -> None:
             await over_http(chunked([rest])),
             await over_http(cut(b"".join(chunked(cut(rest, draw))), draw)),
             await over_http(chunked(pieces), size),
+            await over_http(gzipped(pieces), size),
             as_runs(pieces, size),
         ]
     assert len(set(records)) == 1, records

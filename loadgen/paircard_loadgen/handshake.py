@@ -27,6 +27,11 @@ class _Listing(msgspec.Struct):
 
 
 def _refused(endpoint: Endpoint, message: str) -> MeasureError:
+    if endpoint.sends_key:
+        return MeasureError(
+            f"{endpoint.url} asked for a key, was sent OPENAI_API_KEY, and refused it ({message}). "
+            "Set it to a key that the server accepts, or send the header that it wants."
+        )
     return MeasureError(
         f"{endpoint.url} refused the credentials ({message}). Set OPENAI_API_KEY to a key that it accepts, "
         "or send the header that it wants."
@@ -81,7 +86,10 @@ def negotiate(endpoint: Endpoint, settings: Settings, timeout_s: float) -> Setti
         nonlocal settings, refusal
         record = _first_reply(endpoint, replace(settings, **changes, cache_salt="paircard"), timeout_s)
         if record.error not in ("http_400", "http_422"):
-            settings = replace(settings, **changes)
+            # vLLM counts reasoning tokens, if only as 0, exactly when it has a reasoning parser. For a
+            # running count it reads the whole reply again at every chunk, which slows most the arm that
+            # sends the most chunks.
+            settings = replace(settings, **changes, running_usage=record.reasoning_tokens is None)
             return True
         if "max_completion_tokens" in str(record.message) and settings.limit_field == "max_tokens":
             settings = replace(settings, limit_field="max_completion_tokens")
@@ -107,13 +115,21 @@ def negotiate(endpoint: Endpoint, settings: Settings, timeout_s: float) -> Setti
 def _first_reply(endpoint: Endpoint, settings: Settings, timeout_s: float) -> Record:
     """It also finds out whether the API's routes begin with /v1."""
     load = Load(endpoint, settings, [_PROBE], timeout_s=timeout_s)
-    if (record := probe(load)).error in _NOT_FOUND and endpoint.may_lack_v1:
+    if (record := _probe_with_key_if_asked(load)).error in _NOT_FOUND and endpoint.may_lack_v1:
         endpoint.has_v1 = False
-        other = probe(load)
+        other = _probe_with_key_if_asked(load)
         endpoint.has_v1 = other.error not in (None, "http_400", "http_401", "http_403", "http_422")
         record = record if endpoint.has_v1 else other
     endpoint.may_lack_v1 = False
     _require_api(endpoint, settings, record)
+    return record
+
+
+def _probe_with_key_if_asked(load: Load) -> Record:
+    record = probe(load)
+    status = (record.error or "").removeprefix("http_")
+    if status.isdigit() and load.endpoint.unlock_key(int(status), record.message or ""):
+        return probe(load)
     return record
 
 
@@ -133,6 +149,8 @@ def _require_api(endpoint: Endpoint, settings: Settings, record: Record) -> None
             f"{url} was not found for model '{settings.model}' ({said}). "
             f"Check the URL, the API, and the model's name against /v1/models.{_listed(endpoint)}"
         )
+    if kind == "compressed":
+        raise MeasureError(f"{url} cannot be timed: {said}. Turn off the gateway's compression of streams.")
     if kind in ("not_streamed", "too_large"):
         raise MeasureError(
             f"{url} cannot be timed: {said}. Check that the URL is the API's, and that the server and any "

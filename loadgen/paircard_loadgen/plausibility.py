@@ -38,10 +38,10 @@ def cross_check(record: Record, asked: Asked) -> None:
     shown = (record.output_tokens or 0) - record.hidden_tokens
     if record.hidden_tokens and (shown < chunks or size > _LONGEST_TOKEN_BYTES * shown):
         record.hidden_tokens, shown = 0, record.output_tokens or 0  # The reasoning came as content.
-    span_ms, many = (record.latency_ms or 0) - (record.ttft_ms or 0), max(shown, chunks)
+    span_ms, many = sum(record.gaps_us) / 1e3, max(shown, chunks)
     flaws: dict[Flaw, object] = {
         "burst": chunks and many >= _BURST_TOKENS and span_ms < _BURST_MS_A_TOKEN * many,
-        "unshown": chunks and shown > size + _SILENT_TOKENS * (1 + len(record.tool_calls)),
+        "unshown": chunks and shown > max(size, chunks) + _SILENT_TOKENS * (1 + len(record.tool_calls)),
         "miscounted": 0 < shown < chunks,
         "empty": not (chunks or record.output_tokens or record.cut),
         "prompt_cut": asked.least_words >= _FEWEST_WORDS

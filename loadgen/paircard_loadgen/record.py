@@ -29,7 +29,7 @@ class Record(msgspec.Struct, omit_defaults=True, gc=False):
     prompt_tokens: int | None = None
     output_tokens: int | None = None
     first_chunk_tokens: int | None = None
-    # Between chunks that carried output, so there is one gap fewer than such chunks.
+    # Between chunks that carried tokens, from the first with text on. There is one gap fewer than chunks.
     gaps_us: list[int] = []
     finish_reason: str | None = None
     text: str = ""
@@ -57,11 +57,24 @@ class Record(msgspec.Struct, omit_defaults=True, gc=False):
     # Reasoning tokens that the server counted, and did not send.
     hidden_tokens: int = 0
     flaws: list[Flaw] = []
+    # As the usage gave them. A server with no reasoning parser gives none, and not 0.
+    reasoning_tokens: int | None = None
 
     @property
     def later_chunks(self) -> int:
         """Those with output, after the first."""
         return len(self.gaps_us)
+
+    @property
+    def server_failed(self) -> bool:
+        """Whether it failed as requests do when the server is dead, also behind a gateway."""
+        kind = self.error or ""
+        return kind in ("connect", "disconnected", "truncated", "server_error") or kind.startswith("http_5")
+
+    @property
+    def failure(self) -> str:
+        """In the client's own words. The server's may quote a private prompt."""
+        return "no connection could be made" if self.error == "connect" else f"the last with {self.error}"
 
     @property
     def has_pace(self) -> bool:

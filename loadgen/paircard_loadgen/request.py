@@ -1,7 +1,8 @@
 """A request, and the body that carries it to an OpenAI-compatible server."""
 
 import enum
-from typing import Annotated, Any, Literal, Protocol
+from collections.abc import Iterable
+from typing import Annotated, Any, Literal, Protocol, Self
 
 import msgspec
 
@@ -112,6 +113,18 @@ class Settings(msgspec.Struct, frozen=True):
     extra: dict[str, Any] | None = None
     # Usual fields that the server refuses.
     omitted: tuple[str, ...] = ()
+    # Whether to ask for the usage on every chunk, where the dialect allows it.
+    running_usage: bool = True
+
+    def agreed_with(self, others: Iterable["Settings"]) -> Self:
+        """With only the optional fields that suit all of these servers, so that each gets the same."""
+        everyone: list[Settings] = [self, *others]
+        return msgspec.structs.replace(
+            self,
+            dialect=min(settings.dialect for settings in everyone),
+            omitted=tuple(sorted({name for settings in everyone for name in settings.omitted})),
+            running_usage=all(settings.running_usage for settings in everyone),
+        )
 
     def body(self, request: Request) -> dict[str, Any]:
         sampling = self.sampling
@@ -139,7 +152,7 @@ class Settings(msgspec.Struct, frozen=True):
             body["ignore_eos"] = sampling.ignore_eos
         if self.dialect >= Dialect.USAGE:
             body["stream_options"] = {"include_usage": True}
-        if self.dialect >= Dialect.RUNNING_USAGE:
+        if self.dialect >= Dialect.RUNNING_USAGE and self.running_usage:
             body["stream_options"]["continuous_usage_stats"] = True
         return body | self._extended_fields(request) if extended else body
 

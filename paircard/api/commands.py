@@ -32,9 +32,21 @@ def run(plan: Where, out: Where, **flags: Any) -> Result:
 
 
 def bench(url: str, out: Where, *, api_key: str | None = None, **flags: Any) -> Result:
-    """`paircard bench`, with `concurrency=[1, 8]` or `goodput={"ttft": 200}`."""
-    in_child("bench", [url], flags | {"out": out}, **({"OPENAI_API_KEY": api_key} if api_key else {}))
+    """`paircard bench`, with `concurrency=[1, 8]` or `goodput={"ttft": 200}`. `api_key` is always sent."""
+    if api_key:
+        flags["header"] = _with_key(flags.get("header") or [], api_key)
+    in_child("bench", [url], flags | {"out": out})
     return Result(out)
+
+
+def _with_key(headers: str | Mapping[str, str] | Iterable[str], api_key: str) -> list[str]:
+    """The headers as lines. One of them that is named Authorization replaces the key."""
+    if isinstance(headers, Mapping):
+        headers = [f"{name}: {value}" for name, value in headers.items()]
+    lines = [headers] if isinstance(headers, str) else list(headers)
+    if any(line.partition(":")[0].strip().lower() == "authorization" for line in lines):
+        return lines
+    return [*lines, f"Authorization: Bearer {api_key.strip()}"]
 
 
 def tune(plan: Where, out: Where, **flags: Any) -> TuneResult:

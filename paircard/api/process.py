@@ -37,7 +37,7 @@ def _words(flags: Mapping[str, Any]) -> Iterator[str]:
             yield f"{flag}={','.join(map(str, value))}"
 
 
-def in_child(command: str, subjects: Sequence[Where], flags: Mapping[str, Any], **env: str) -> None:
+def in_child(command: str, subjects: Sequence[Where], flags: Mapping[str, Any]) -> None:
     """Raises what the command's failure stands for. A verdict is no failure."""
     from paircard_loadgen import own_module
 
@@ -47,7 +47,6 @@ def in_child(command: str, subjects: Sequence[Where], flags: Mapping[str, Any], 
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
-        env=os.environ | env,
         encoding="utf-8",
         errors="replace",
         start_new_session=True,

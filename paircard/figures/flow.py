@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from paircard.evidence import CountedLoad, ordered, succeeded, where
-from paircard.figures.measures import total_tokens
+from paircard.figures.measures import total_tokens, with_token_counts
 from paircard_loadgen import Record, Request
 
 
@@ -40,7 +40,7 @@ def steady_window(records: Sequence[Record]) -> tuple[float, float] | None:
 def tokens_within(records: Sequence[Record], starts: Sequence[float], ends: Sequence[float]) -> float:
     """The mean of the tokens that arrived in each window. The starts and the ends are sorted."""
     tokens, opening, closing = 0.0, np.array(starts), np.array(ends)
-    for record in records:
+    for record in with_token_counts(records):
         if (first := _first_output_s(record)) is None or not record.output_tokens:
             continue
         if starts[-1] < first and record.ended_s <= ends[0]:
@@ -55,7 +55,7 @@ def tokens_within(records: Sequence[Record], starts: Sequence[float], ends: Sequ
 def tokens_between(records: Sequence[Record], edges: Sequence[float]) -> list[float]:
     """The tokens that arrived between each of the sorted times and the next."""
     tokens, times = np.zeros(len(edges) + 1), np.array(edges)
-    for record in records:
+    for record in with_token_counts(records):
         if (first := _first_output_s(record)) is None or not record.output_tokens:
             continue
         if (span := bisect_left(edges, first)) == bisect_left(edges, record.ended_s):
@@ -97,6 +97,11 @@ def output_of(load: CountedLoad) -> Output:
         return Output(
             tokens, load.played.timing.wall_s if load.played else max(r.ended_s for r in load.records)
         )
+    if load.overloaded and load.records:
+        # It did not deliver what was offered. The seconds are what the judged tokens took at its own pace.
+        start, end = min(r.sent_s for r in load.records), max(r.ended_s for r in load.records)
+        arrived = tokens_within(succeeded(load.all_records), [start], [end])
+        return Output(tokens, (end - start) * (tokens / arrived if tokens and arrived else 1))
     if load.place.rate:
         return Output(tokens, len(load.records) / load.place.rate)
     shares = [_window(load, worker) for worker in {record.worker for record in load.records}]

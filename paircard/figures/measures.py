@@ -1,11 +1,12 @@
 """The basic measures of a set of records. Every figure elsewhere is made from these."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Self
 
 import msgspec
 import numpy as np
+from msgspec.structs import replace
 
 from paircard.evidence import succeeded, where
 from paircard.plan import Limits
@@ -71,9 +72,31 @@ def kept_to(limits: Limits, records: Sequence[Record]) -> Sequence[Record] | Non
     return where(records, limits.kept_by) if limits.can_judge(records) else None
 
 
-def tokens_seen(records: Iterable[Record]) -> int:
-    """All that arrived, of failed and cut replies too. Where there is no count, a chunk counts as one."""
-    return sum(r.output_tokens or (r.ttft_ms is not None) + r.later_chunks for r in records)
+def with_token_counts(records: Sequence[Record]) -> Iterator[Record]:
+    """Each record, with an estimate where text came and the count did not.
+
+    Many servers count only at a reply's end, which the client does not wait for in a steady load's tail.
+    The chunks of such a reply are taken to hold as many tokens as those of the counted replies, or else one.
+    """
+    replies = chunks = shown = hidden = 0
+    for record in records:
+        if record.output_tokens and record.ttft_ms is not None:
+            replies += 1
+            chunks += 1 + record.later_chunks
+            shown += record.output_tokens - record.hidden_tokens
+            hidden += record.hidden_tokens
+    per_chunk, usually_hidden = (shown / chunks, round(hidden / replies)) if replies else (1.0, 0)
+    for record in records:
+        if record.output_tokens is None and record.ttft_ms is not None:
+            tokens = usually_hidden + round(per_chunk * (1 + record.later_chunks))
+            yield replace(record, output_tokens=tokens, hidden_tokens=usually_hidden)
+        else:
+            yield record
+
+
+def tokens_seen(records: Sequence[Record]) -> int:
+    """All that arrived, of failed and cut replies too."""
+    return sum(record.output_tokens or 0 for record in with_token_counts(records))
 
 
 def latency_of(records: Iterable[Record]) -> Spread:

@@ -98,6 +98,7 @@ def _play(harness: Harness, arm: LiveArm, traffic: BenchTraffic, cycle: int) -> 
 def _first_contact(endpoint: Endpoint, traffic: Traffic, model: str | None, progress: Progress) -> Settings:
     load = traffic.load
     endpoint.keep_secret(secrets_in(load.body))
+    endpoint.announce_key(progress.say)
     served = served_models(endpoint, needed=not model)
     model = model or only_model(endpoint, served, "name one with --model").id
     settings = negotiate(

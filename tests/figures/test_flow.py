@@ -2,9 +2,9 @@
 
 import pytest
 
-from paircard.evidence import CountedLoad, Place
+from paircard.evidence import CountedLoad, Place, Played
 from paircard.figures import output_of
-from paircard_loadgen import Record
+from paircard_loadgen import Record, Timing
 
 
 @pytest.mark.parametrize("ahead", [0, 1, 8])
@@ -19,3 +19,30 @@ def test_a_convoy_gives_the_same_throughput_however_many_slots_run_ahead_of_it(a
     judged, padding = ([r for r in records if (r.part == "judged") == wanted] for wanted in (True, False))
     load = CountedLoad(Place("baseline", 1, "timed", 1, "short", 64), judged, None, padding)
     assert output_of(load).per_second == pytest.approx(64 * 11, rel=0.02)
+
+
+@pytest.mark.parametrize("per_chunk", [1, 4])
+def test_a_tail_that_was_cut_before_its_count_came_has_tokens_too(per_chunk):
+    """Each of 4 slots gets 20 chunks a second, in replies of 2 s. The client hangs up at 7.5 s."""
+    records = []
+    for at in range(16):
+        sent = at / 2
+        chunks = min(40, round((7.5 - sent) * 20))
+        record = Record(at, sent, sent + chunks / 20, ttft_ms=50 if chunks else None, cut=chunks < 40)
+        record.gaps_us = [50_000] * (chunks - 1)
+        record.output_tokens = None if record.cut else 40 * per_chunk
+        record.part = "lead-in" if at < 4 else "judged" if at < 12 else "tail"
+        records.append(record)
+    padding = [*records[:4], *records[12:]]
+    load = CountedLoad(Place("endpoint", 1, "timed", 1, "short", 4), records[4:12], None, padding)
+    assert output_of(load).per_second == pytest.approx(80 * per_chunk, rel=0.015)
+
+
+def test_an_overloaded_steady_rate_has_the_throughput_that_the_server_gave():
+    """Ten requests come each second, and the server answers five, with 20 tokens each."""
+    records = [
+        Record(at, at / 10, (at + 1) / 5, ttft_ms=(at + 2) * 100, output_tokens=20) for at in range(100)
+    ]
+    place = Place("endpoint", 1, "timed", 1, "short", None, 10)
+    load = CountedLoad(place, records[40:], Played(place, Timing(20, 0, 0, 0, overloaded=True)), records[:40])
+    assert output_of(load).per_second == pytest.approx(100, rel=0.02)

@@ -42,7 +42,13 @@ CHUNKED = b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n"
 
 def planned(url, count=1, concurrency=1, timeout=20, key=None):
     requests = [Request(at, "short", "copy", f"prompt {at}", 8) for at in range(count)]
-    return Load(Endpoint(url, key), Settings("simulated"), requests, Slots(concurrency), timeout)
+    return Load(
+        Endpoint(url, headers=key and {"Authorization": f"Bearer {key}"}),
+        Settings("simulated"),
+        requests,
+        Slots(concurrency),
+        timeout,
+    )
 
 
 def records_from(*args, **kwargs):
@@ -164,7 +170,7 @@ def test_https_and_an_untrusted_certificate(raw_server, tmp_path, monkeypatch):
 
 def test_the_key_reaches_the_server_and_no_record(raw_server):
     url = raw_server(lambda head, _b, socket: socket.sendall(http(head.encode(), 500)))
-    assert "Bearer <secret>" in records_from(url, key="marker-key")[0].message
+    assert "Authorization: <secret>" in records_from(url, key="marker-key")[0].message
 
 
 @pytest.mark.parametrize(

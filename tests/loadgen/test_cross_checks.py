@@ -33,7 +33,7 @@ def checked(asked=FREE, chunks=20, gap_ms=10, finish="length", **counts):
     ("how", "flaws", "tokens", "tpot_ms"),
     [
         ({}, [], 20, 10),
-        ({"completion_tokens": 80}, [], 80, 2.5),
+        ({"completion_tokens": 80}, [], 80, 899 / 76),
         ({"gap_ms": 0.5}, [], 20, 0.5),
         ({"gap_ms": 0.01}, ["burst"], 20, None),
         ({"chunks": 3, "gap_ms": 0}, [], 3, 0),

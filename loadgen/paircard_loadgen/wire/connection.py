@@ -11,7 +11,9 @@ from typing import Protocol
 import httptools
 
 from paircard_loadgen.record import Record
+from paircard_loadgen.wire.compression import Decompressor, codings_in
 from paircard_loadgen.wire.reply import Reply, server_message
+from paircard_loadgen.wire.sse import StreamError
 
 _ERROR_BODY_BYTES = 65536
 # Bytes in a row that are no part of a body.
@@ -63,12 +65,15 @@ class Connection:
         self._error_body = self._location = b""
         self._bare = self._unweighed = 0
         self._framed = self._chunked = False
+        self._codings: list[str] = []
+        self._decompressor: Decompressor | None = None
 
     def send(self, record: Record, payload: bytes, origin: float, timeout: float) -> None:
         self._timer = self._loop.call_later(timeout, self._time_out, timeout)
         self._origin, self._status, self._error_body = origin, 0, b""
         self._framed = self._chunked = False
         self._bare, self._location = 0, b""
+        self._codings, self._decompressor = [], None
         self._reply = Reply(record, perf_counter())
         self._transport.write(payload)
 
@@ -91,7 +96,8 @@ class Connection:
 
     @property
     def mid_stream(self) -> bool:
-        return self._chunked and self._status == 200 and self._reply is not None and self._reply.under_way
+        plain = self._chunked and self._status == 200 and not self._decompressor
+        return plain and self._reply is not None and self._reply.under_way
 
     def received_many(self, reads: list[bytes], times: list[float], plain: int) -> None:
         """The first `plain` of them end an event and its HTTP chunk."""
@@ -162,6 +168,9 @@ class Connection:
     def on_header(self, name: bytes, value: bytes) -> None:
         if (name := name.lower()) == b"transfer-encoding":
             self._framed = self._chunked = value.lower().rstrip().endswith(b"chunked")
+            self._codings += codings_in(value)
+        elif name == b"content-encoding":
+            self._codings += codings_in(value)
         elif name == b"content-length":
             self._framed = True
         elif name == b"location":
@@ -170,12 +179,33 @@ class Connection:
     def on_headers_complete(self) -> None:
         status = self._http.get_status_code()
         self._status = status if status >= 200 else 0
+        self._decompressor = Decompressor(self._codings) if self._codings else None
 
     def _take_bodies(self, last: bool = False) -> None:
         if not self._bodies:
             return
-        bodies, reply = self._bodies[:], self._reply
+        bodies = self._bodies[:]
         self._bodies.clear()
+        if self._decompressor:
+            self._take_compressed(self._decompressor, b"".join(bodies), last)
+        else:
+            self._take(bodies, last)
+
+    def _take_compressed(self, decompressor: Decompressor, data: bytes, last: bool) -> None:
+        try:
+            for piece in decompressor.pieces(data):
+                self._take([piece], last)
+                self._unweighed += len(piece)
+                if self._unweighed > _WEIGH_BYTES:
+                    self._weigh()
+                if self._reply is None or self._reply.done:
+                    return
+        except StreamError as error:
+            self._error_body = self._error_body or str(error).encode()
+            self._abandon("compressed", str(error))
+
+    def _take(self, bodies: list[bytes], last: bool) -> None:
+        reply = self._reply
         if reply is None or reply.done:
             return
         if self._status != 200:

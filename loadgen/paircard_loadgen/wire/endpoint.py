@@ -4,7 +4,7 @@ import http.client
 import re
 import ssl
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -18,6 +18,8 @@ from paircard_loadgen.wire.access import Proxy, basic_credentials, bracketed, ch
 
 MAX_UNTIMED_BYTES = 64 << 20
 _PATH = re.compile(r"(?P<prefix>.*?)(?P<v1>/v1)?(?P<route>(/chat)?/completions)?/*")
+# Some APIs refuse a request that has no key with status 400, and say why in words.
+_ASKS_FOR_KEY = re.compile(r"(?i)authori[sz]ation|authenticat|api[ _-]?key")
 
 
 class Endpoint:
@@ -29,6 +31,9 @@ class Endpoint:
         ca_file: Path | None = None,
         proxy: str | None = None,
     ) -> None:
+        """`api_key` is OPENAI_API_KEY. It may be meant for another service, so it is held back until this
+        server refuses a request without it. A key that must always be sent belongs in `headers`.
+        """
         try:
             parts = urlsplit(url.strip())
             port, host = parts.port, (parts.hostname or "").encode("idna").decode()
@@ -53,12 +58,15 @@ class Endpoint:
         self.url = f"{parts.scheme}://{self._authority}{self.prefix}"
         self.headers: dict[str, str] = {}
         self._secrets: list[str] = []
+        self._held_key: str | None = None
+        self.sends_key = False
+        self._say: Callable[[str], None] | None = None
         if parts.username is not None:
             self.headers["Authorization"], self._secrets = basic_credentials(parts)
         elif key := (api_key or "").strip():
             if not (key.isascii() and key.isprintable()):
                 raise InputError("The API key holds a line break or a non-ASCII character. Set it again.")
-            self.headers["Authorization"], self._secrets = f"Bearer {key}", [key]
+            self._held_key = key
         # Its values may be keys, so the query stays out of `url`.
         self.query_secrets = [
             value
@@ -69,6 +77,8 @@ class Endpoint:
         for name, value in (headers or {}).items():
             check_header(name, value)
             self.headers = _merged(self.headers, {name: value})
+            if name.lower() == "authorization":
+                self._held_key = None
             # A server may echo the token without its scheme, or one cookie of several.
             self.keep_secret([value, *(part for part in re.split(r"[\s;,=]+", value) if len(part) >= 8)])
         self.header_names = list(headers or {})
@@ -77,6 +87,24 @@ class Endpoint:
         self.keep_secret(self.proxy.secrets if self.proxy else [])
         # False once the server has been seen to close a connection after a reply without saying so.
         self.keeps_alive = True
+
+    def unlock_key(self, status: int, message: str) -> bool:
+        """If that reply asks for the key that was held back, it is sent from now on. Tells if that is so."""
+        asked = status in (401, 403) or (status in (400, 422) and _ASKS_FOR_KEY.search(message))
+        if not (asked and self._held_key):
+            return False
+        self.headers = self.headers | {"Authorization": f"Bearer {self._held_key}"}
+        self.keep_secret([self._held_key])
+        self._held_key, self.sends_key = None, True
+        if self._say:
+            self.announce_key(self._say)
+        return True
+
+    def announce_key(self, say: Callable[[str], None]) -> None:
+        """Has `say` tell the user that the key is sent: now if it already is, or else when it first is."""
+        self._say = say
+        if self.sends_key:
+            say(f"{self.url} refuses requests without a key, so it is sent OPENAI_API_KEY.")
 
     def address(self, route: str) -> str:
         """Without the query."""
@@ -99,8 +127,9 @@ class Endpoint:
         self._secrets = sorted({*self._secrets, *values}, key=len, reverse=True)
 
     def __getstate__(self) -> dict[str, object]:
-        """A TLS context cannot be sent to a worker, which makes its own."""
-        return {name: value for name, value in vars(self).items() if name != "tls"}
+        """A TLS context cannot be sent to a worker, which makes its own. Nor does it get an unused key."""
+        state = {name: value for name, value in vars(self).items() if name != "tls"}
+        return state | {"_say": None, "_held_key": None}
 
     @cached_property
     def tls(self) -> ssl.SSLContext | None:
@@ -141,6 +170,12 @@ class Endpoint:
         return self._call("POST", route, msgspec.json.encode(value), timeout)
 
     def _call(self, method: str, route: str, body: bytes | None, timeout: float) -> tuple[int, bytes]:
+        status, reply = self._call_once(method, route, body, timeout)
+        if status >= 400 and self.unlock_key(status, reply[:4096].decode(errors="replace")):
+            return self._call_once(method, route, body, timeout)
+        return status, reply
+
+    def _call_once(self, method: str, route: str, body: bytes | None, timeout: float) -> tuple[int, bytes]:
         import urllib3
 
         options: dict[str, Any] = {"retries": False, "timeout": timeout, "ssl_context": self.tls}

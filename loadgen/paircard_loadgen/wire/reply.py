@@ -3,6 +3,7 @@
 import contextlib
 import json
 from array import array
+from collections.abc import Sequence
 from itertools import pairwise
 from typing import Annotated, Any, Literal
 
@@ -19,6 +20,7 @@ _MOST_WAITING, _CLOSING_PIECES = 96, 3
 
 
 class _Delta(msgspec.Struct, gc=False):
+    role: Any = None
     content: str | list[Any] | None = None
     reasoning: str | None = None
     reasoning_content: str | None = None
@@ -177,8 +179,15 @@ class Reply:
         self._calls: dict[object, tuple[list[str], list[str]]] = {}
         self._finished_at: float | None = None
         self._count: int | None = None
+        # The server's running count at the last of `_times`, if it gave one there.
+        self._timed_count: int | None = None
+        # Chunks with no text that may each have held a token: how many came before the first text, and when
+        # the others came. Only the final count can tell.
+        self._blanks_before = 0
+        self._blank_times: list[float] = []
+        self._counted_at: float | None = None
         self._last_read = sent
-        self._weighed = self._weighed_reasoning = self._chars = self._ids = self._reasoning_tokens = 0
+        self._weighed = self._weighed_reasoning = self._chars = self._ids = 0
         # How the body begins, until it has shown an event.
         self._opening: bytes | None = b""
         self._waiting: list[bytes] = []
@@ -232,6 +241,7 @@ class Reply:
         self._times.fromlist(times)
         self._last_read = times[-1]
         last = chunks[-1].usage
+        self._timed_count = last.completion_tokens if last else None
         counted = last and last.completion_tokens is not None and last.prompt_tokens
         for chunk in chunks[-1:] if counted else chunks:
             if chunk.usage:
@@ -245,7 +255,7 @@ class Reply:
         self._weighed, self._weighed_reasoning = len(self._pieces), len(self._reasoning)
         if self._chars > MAX_REPLY_CHARS:
             return f"the reply has more than {MAX_REPLY_CHARS >> 20} MiB of text"
-        if max(len(self._times), len(self._calls), self._ids) > MAX_REPLY_CHUNKS:
+        if max(len(self._times), len(self._blank_times), len(self._calls), self._ids) > MAX_REPLY_CHUNKS:
             return f"the reply has more than {MAX_REPLY_CHUNKS:,} chunks or tokens"
         return None
 
@@ -280,14 +290,36 @@ class Reply:
         record.text = "".join([reasoning, *self._pieces, *(c.name + c.arguments for c in record.tool_calls)])
         record.output_tokens = self._count or self._ids or (None if times else self._count)
         if not reasoning and times:
-            record.hidden_tokens = min(self._reasoning_tokens, record.output_tokens or 0)
+            record.hidden_tokens = min(record.reasoning_tokens or 0, record.output_tokens or 0)
         if times:
+            moments, last = self._output_times()
             record.ttft_ms = round((times[0] - self._sent) * 1e3, 3)
-            record.latency_ms = round((times[-1] - self._sent) * 1e3, 3)
-            record.gaps_us = [int((later - earlier) * 1e6 + 0.5) for earlier, later in pairwise(times)]
+            record.latency_ms = round((last - self._sent) * 1e3, 3)
+            record.gaps_us = [int((later - earlier) * 1e6 + 0.5) for earlier, later in pairwise(moments)]
         elif record.output_tokens and self._finished_at is not None:
             record.latency_ms = round((self._finished_at - self._sent) * 1e3, 3)
         return record
+
+    def _output_times(self) -> tuple[Sequence[float], float]:
+        """When the chunks with tokens came, and when the last token did.
+
+        A token may have no text. So unless the counts show that every token was in a chunk that has been
+        timed, the last one is taken to have come when the server said that the reply was finished.
+        """
+        record, times = self._record, self._times
+        finished = max(times[-1], self._finished_at or self._counted_at or 0.0, *self._blank_times[-1:])
+        if record.output_tokens is None:
+            return times, finished
+        timed = max(self._timed_count or 0, self._ids, len(times) + record.hidden_tokens)
+        if (untimed := record.output_tokens - timed) <= 0:
+            return times, times[-1]
+        # One token for each blank chunk makes up the count, with the finishing chunk or without it.
+        later = untimed - self._blanks_before
+        if not self._timed_count and later >= 0 and len(self._blank_times) - later in (0, 1):
+            if self._blanks_before:
+                record.first_chunk_tokens = record.hidden_tokens + self._blanks_before + 1
+            return sorted([*times, *self._blank_times[:later]]), finished
+        return times, finished
 
     def _not_a_stream(self, opening: bytes) -> None:
         if opening.startswith(b"<"):
@@ -315,6 +347,8 @@ class Reply:
             return
         if chunk.usage:
             self._usage(chunk.usage)
+            if not chunk.choices:
+                self._counted_at = now
         if chunk.timings:
             self._timings(chunk.timings)
         if chunk.metrics:
@@ -330,7 +364,7 @@ class Reply:
         if (cached := _detail(usage.prompt_tokens_details, "cached_tokens")) is not None:
             self._record.cached_tokens = cached
         if (thought := _detail(usage.completion_tokens_details, "reasoning_tokens")) is not None:
-            self._reasoning_tokens = thought
+            self._record.reasoning_tokens = thought
 
     def _timings(self, value: Any) -> None:
         try:
@@ -368,11 +402,24 @@ class Reply:
             if not self._times:
                 record.first_chunk_tokens = count or self._ids or None
             self._times.append(now)
+            self._timed_count = count
             self._pieces.append(text or "")
+        elif self._finished_at is None:
+            self._textless(choice, count, now)
         if choice.finish_reason:
             record.finish_reason, self._finished_at = choice.finish_reason, now
             if choice.finish_reason in ("abort", "error"):
                 self.fail("server_error", f"the server ended the reply with '{choice.finish_reason}'")
+
+    def _textless(self, choice: _Choice, count: int | None, now: float) -> None:
+        """Such a chunk may hold a special token, the end token, a part of a character, or nothing."""
+        if not self._times:
+            self._blanks_before += not (choice.delta and choice.delta.role)
+        elif choice.token_ids or (count and self._timed_count and count > self._timed_count):
+            self._times.append(now)
+            self._timed_count = count
+        elif not (count and self._timed_count):
+            self._blank_times.append(now)
 
     def _take_calls(self, calls: list[Any]) -> None:
         """A call comes in pieces that share an index. Where there is none, a name begins a new call."""
