@@ -9,6 +9,7 @@ from time import perf_counter
 
 import msgspec
 
+from paircard_loadgen.cipher import decrypt, encrypt
 from paircard_loadgen.load import Load
 from paircard_loadgen.request import Request, Requests
 from paircard_loadgen.schedule import WorkerShare
@@ -35,14 +36,17 @@ class _InMemory:
 
 
 class _InFile:
-    def __init__(self, requests: Requests, wanted: Iterator[int], most_bytes: float) -> None:
+    def __init__(
+        self, requests: Requests, wanted: Iterator[int], most_bytes: float, key: bytes | None
+    ) -> None:
+        self._key = key
         self._requests, self._spans = requests, dict[int, tuple[int, int]]()
         self._file = tempfile.TemporaryFile()  # noqa: SIM115
         weakref.finalize(self, self._file.close)
         for at in wanted:
             if (offset := self._file.tell()) > most_bytes:
                 break
-            self._spans[at] = self._file.write(msgspec.json.encode(requests[at])), offset
+            self._spans[at] = self._file.write(encrypt(msgspec.json.encode(requests[at]), key)), offset
         self._file.flush()
 
     def __len__(self) -> int:
@@ -50,7 +54,8 @@ class _InFile:
 
     def __getitem__(self, at: int) -> Request:
         if span := self._spans.get(at):
-            return msgspec.json.decode(os.pread(self._file.fileno(), *span), type=Request)
+            stored = os.pread(self._file.fileno(), *span)
+            return msgspec.json.decode(decrypt(stored, self._key), type=Request)
         return self._requests[at]
 
 
@@ -76,7 +81,9 @@ def stocked(load: Load, share: WorkerShare) -> Requests:
         deadline = perf_counter() + most_s
         in_time = itertools.takewhile(lambda _: perf_counter() < deadline, range(count))
         wanted = filter(is_own, in_time)
-        return _InFile(requests, wanted, _MOST_BYTES / share.workers) if slow else _InMemory(requests, wanted)
+        if slow:
+            return _InFile(requests, wanted, _MOST_BYTES / share.workers, load.file_key)
+        return _InMemory(requests, wanted)
 
     if isinstance(schedule, SteadySlots | SteadyArrivals):
         count = _PADDING_A_SLOT * schedule.concurrency if schedule.concurrency else 2 * len(load.requests)

@@ -34,9 +34,11 @@ class Timing(msgspec.Struct, frozen=True):
     lost_workers: int = 0
     # How far the workers' starts may lie from the common one, where they have clocks of their own.
     clock_error_ms: float | None = None
-    # The server's queue kept growing during the lead-in of a steady rate, so no request was judged.
+    # The server's queue kept growing under a rate. If a lead-in showed that, no request was judged.
     overloaded: bool = False
     reader: Reader | None = None
+    # What became of the first worker that was lost.
+    worker_fate: str | None = None
 
 
 @dataclass(frozen=True)
@@ -57,6 +59,10 @@ class Load:
     # Nothing is sent after this long, and never more than `max_rate` requests in a second.
     duration_s: float | None = None
     max_rate: float | None = None
+    # Whether it ends early when the server or a worker is gone, for a caller that will not play it again.
+    stops_at_loss: bool = False
+    # A private load's temporary files are encrypted with this. It is never saved.
+    file_key: bytes | None = field(default=None, repr=False)
 
 
 def reserve_files(concurrency: int | None) -> int:

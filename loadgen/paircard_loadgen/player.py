@@ -16,6 +16,7 @@ from asyncio_throttle import Throttler
 from paircard_loadgen.ahead import stocked
 from paircard_loadgen.load import Load, Sink, Timing, reserve_files
 from paircard_loadgen.loop import LagMonitor, run_async
+from paircard_loadgen.outage import Outage
 from paircard_loadgen.plausibility import Asked, cross_check
 from paircard_loadgen.record import Part, Record
 from paircard_loadgen.request import ROUTES, Request
@@ -93,6 +94,7 @@ class _Player:
         self._wake: asyncio.Future[None] | None = None
         self._in_flight = self._sent = 0
         self._origin = self._end = self._late_sum = self._late_max = 0.0
+        self._outage = Outage(load.endpoint.url)
         self._throttle = None
         if load.max_rate:
             rate = load.max_rate / share.workers
@@ -169,6 +171,8 @@ class _Player:
     async def _send_all(self) -> None:
         deadline = self._origin + (self._load.duration_s or math.inf)
         while self._prepared or await self._await_turn():
+            if self._load.stops_at_loss:
+                self._outage.require_server()
             item = self._prepared.popleft()
             ready = self._origin + (item.due_s or 0.0)
             if not self._cap and item.part == "judged":
@@ -222,6 +226,7 @@ class _Player:
         self._sent += 1
         self._in_flight += 1
         self._announce(item)
+        self._outage.sent(item.request.id, perf_counter() - self._origin)
         due = None if item.due_s is None else round(item.due_s, 6)
         record = Record(item.request.id, 0.0, 0.0, due_s=due, worker=self._share.worker, part=item.part)
         if connection := self._pool.take():
@@ -264,6 +269,7 @@ class _Player:
             if record.message:
                 record.message = self._load.endpoint.redact(record.message)
             self._end = max(self._end, record.ended_s)
+            self._outage.ended(record)
             self._load.schedule.ended(record)
             self._sink.record(record)
         if self._load.schedule.over:

@@ -60,6 +60,11 @@ class Schedule:
     # Whether it goes on after its judged requests, until it is cut off.
     has_tail: bool = field(default=False, kw_only=True)
 
+    @property
+    def rate(self) -> float | None:
+        """Requests a second, in an open loop."""
+        return None
+
     def deals(self, index: int, share: WorkerShare) -> bool:
         """Whether that judged request is the worker's. Each place in a mix's cycle goes round the workers."""
         if self.period == 1 or share.workers == 1:
@@ -94,6 +99,10 @@ class Arrivals(Schedule):
     burstiness: float = DEFAULT_BURSTINESS
     seed: int = 0
     most_ahead = 64
+
+    @property
+    def rate(self) -> float:
+        return self.per_second
 
     def turns(self, requests: Requests, share: WorkerShare) -> Iterator[Turn]:
         times = enumerate(self.window_times(len(requests)))

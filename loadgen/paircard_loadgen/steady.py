@@ -26,8 +26,11 @@ _BLOCK = 16
 _FEWEST_IN_SPAN = 4
 # It has settled when a span is no more than this much slower than the one before.
 _SETTLED = 1.05
-# It is overloaded if that takes more than so many spans, or if it gets so much slower than at first.
+# It is not waited for beyond so many spans, or once it has got so much slower than at first.
 _MOST_SPANS, _RUNAWAY = 8, 4.0
+# It then ends as overloaded if replies come at under this share of the rate. A smaller shortfall may still
+# close, so the load is played and `Backlog` tells from all of it.
+_PLAINLY_BEHIND = 0.7
 
 
 @dataclass(kw_only=True)
@@ -127,9 +130,19 @@ class _Settling:
             # One slow span is a hiccup, so the one before it must have been well on the way.
             slowing = min(pace, 2 * earlier_pace) > _RUNAWAY * self._marks[1][1]
             runaway = len(self._marks) > 3 and slowing and in_flight > earlier
-            self.overloaded = not self.settled and (runaway or len(self._marks) == _MOST_SPANS)
+            out_of_spans = len(self._marks) == _MOST_SPANS
+            if not self.settled and (runaway or out_of_spans):
+                self.overloaded = self._plainly_behind(record.ended_s, in_flight)
+                self.settled = out_of_spans and not self.overloaded
         self._marks.append((record.ended_s, pace, in_flight))
         self._span = []
+
+    def _plainly_behind(self, now_s: float, in_flight: int) -> bool:
+        """Over the last two spans."""
+        since_s, _, in_flight_then = self._marks[-2]
+        ended_then = bisect.bisect(self.due, since_s) - in_flight_then
+        offered = (self._ended + in_flight) / now_s * (now_s - since_s)
+        return self._ended - ended_then < _PLAINLY_BEHIND * offered
 
 
 @dataclass(kw_only=True)
@@ -142,6 +155,10 @@ class SteadyArrivals(_Steady):
     arrivals: Arrivals
     most_ahead = 4
     _settling: _Settling = field(default_factory=_Settling)
+
+    @property
+    def rate(self) -> float:
+        return self.arrivals.per_second
 
     def turns(self, requests: Requests, share: WorkerShare) -> Iterator[Turn]:
         return self._counted(self._turns(requests, share))

@@ -114,7 +114,7 @@ def _body(_ctx: click.Context, _param: click.Parameter, text: str | None) -> dic
 @worker_options
 @hardware_options
 def bench(url: str, out: Path, **flags: Any) -> None:
-    """Load one OpenAI-compatible endpoint. Its key comes from OPENAI_API_KEY."""
+    """Load one OpenAI-compatible endpoint. If it asks for a key, it is sent OPENAI_API_KEY."""
     from paircard.evidence import Declared
     from paircard.measure import BenchOptions, run_bench
     from paircard.plan import resolve_flags
@@ -133,6 +133,8 @@ def bench(url: str, out: Path, **flags: Any) -> None:
     show(result, out)
     gated, cells = flags["fail_on_goodput"], result.summary.cells
     if not any(cell.succeeded or (gated and cell.overloaded) for cell in cells):
+        if any(cell.overloaded for cell in cells):
+            raise Failure("The server was overloaded before any judged request. Lower --rate.", NOT_MEASURED)
         raise Failure(f"No request succeeded. The errors are in {out}.", NOT_MEASURED)
     if gated:
         sys.exit({True: DONE, False: REJECTED, None: INCONCLUSIVE}[goodput_met(result.summary)])

@@ -33,11 +33,14 @@ class Probe(msgspec.Struct, frozen=True):
         kept, client = kept_to(limits, judged), client_load([timing], records)
         share = len(kept) / len(judged) if judged and kept is not None else None
         usable = client is not None and not client.bound and not client.lost_workers
+        meets = None if share is None else share >= limits.attainment
+        if timing.overloaded:  # Any limit would be missed if the load went on.
+            meets = False
         return cls(
             cell.size,
             len(judged),
             share,
-            share >= limits.attainment if usable and share is not None else None,
+            meets if usable else None,
             throughput_of(records, timing.wall_s) or None,
         )
 

@@ -82,7 +82,7 @@ class CellSummary(msgspec.Struct, frozen=True):
     counted_by_tokenizer: int = 0
     # The requests above are the judged ones of a steady load, and `wall_s` is its window.
     steady: bool = False
-    # Loads in which the server's queue kept growing. They have no judged request.
+    # Loads in which the server's queue kept growing. Their times only tell how long they lasted.
     overloaded: int = 0
     # Replies with tokens and no text. They have a latency and no TTFT.
     silent: int = 0
@@ -107,6 +107,13 @@ class CellSummary(msgspec.Struct, frozen=True):
     @property
     def load_not_reached(self) -> bool:
         return not (self.rate or self.turns) and self.peak_in_flight < (self.concurrency or 0)
+
+    @property
+    def too_brief(self) -> bool:
+        """Whether a rate stopped before its requests had filled the server, so that it was never borne."""
+        if self.steady or not self.rate:
+            return False
+        return self.requests / self.rate < (self.latency_ms.mean or 0) / 1e3
 
     @property
     def main(self) -> MainFigures:
@@ -241,7 +248,9 @@ def make_summary(evidence: Evidence, evidence_sha256: str, complete: bool) -> Su
 
     def figures(loads: list[CountedLoad]) -> CellSummary:
         cell = summarise(loads, limits, sum(counted[one.place] for one in loads), evidence.requests)
-        parts = list(blocks(loads[-1].records, loads[-1].padding)) if header.bench else []
+        parts = (
+            list(blocks(loads[-1].records, loads[-1].padding)) if header.bench and not cell.overloaded else []
+        )
         return replace(cell, intervals=bounds_of(cell.main, parts))
 
     return Summary(

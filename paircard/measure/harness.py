@@ -29,13 +29,24 @@ from paircard.evidence import (
     write_file,
     write_json,
 )
-from paircard.figures import Probe, next_level
+from paircard.figures import Probe, latency_of, next_level
 from paircard.measure.arms import LiveArm
 from paircard.plan import BenchTraffic, Cell, Traffic
 from paircard.preflight import TokenCounter, require_fit
 from paircard.report import Progress
 from paircard.result import Derived, seal
-from paircard_loadgen import Fleet, InputError, Load, MeasureError, Record, Sessions, Sink, SteadySlots
+from paircard_loadgen import (
+    Fleet,
+    InputError,
+    Load,
+    MeasureError,
+    Record,
+    Request,
+    Sessions,
+    Sink,
+    SteadySlots,
+    records_of,
+)
 from paircard_workloads import Draw, Padding, Prompts
 
 _D = TypeVar("_D", bound=Derived)
@@ -45,6 +56,10 @@ _TOP_LOGPROBS = {("answers", "baseline"): 5, ("samples", "baseline"): 6, ("sampl
 _STEADY_PHASES = ("timed", "answers", "repeat")
 # A load that only its duration ends draws from this many requests.
 _ENDLESS = 10**12
+# After a load with failures, a server has this many tries and at least this long to show that it lives.
+_SIGN_OF_LIFE, _TRIES, _PATIENCE_S = Request(-1, "probe", "probe", "Name one colour.", 2), 3, 60.0
+# A queue shows only in a load that lasts several times as long as a request takes.
+_LATENCIES_IN_A_SEARCHED_RATE = 8
 
 
 @contextlib.contextmanager
@@ -71,6 +86,21 @@ def conduct(store: Store, work: Callable[[], Outcome], kind: type[_D], folder: F
         seal(folder or store.folder, kind)
         raise
     return seal(folder or store.folder, kind)
+
+
+def _require_reply(arm: LiveArm, timeout_s: float) -> None:
+    """Failures are a measurement only if the server still serves. A gateway's /health would not tell."""
+    load = Load(arm.endpoint, arm.settings, [_SIGN_OF_LIFE], timeout_s=max(timeout_s, _PATIENCE_S))
+    for _ in range(_TRIES):
+        (record,) = records_of(load)
+        if record.error == "timeout":
+            break
+        if not record.server_failed:
+            return
+    raise MeasureError(
+        f"{arm.endpoint.url} stopped serving: requests failed during the load, and still did after it "
+        f"({record.failure}). See the server's log, and start it again."
+    )
 
 
 @dataclass
@@ -132,11 +162,13 @@ class Harness:
 
         # The load's start on this process's clock. No record comes before its end, so the earliest is best.
         began = math.inf
+        server_in_doubt = False
 
         def on_record(record: Record) -> None:
-            nonlocal began
+            nonlocal began, server_in_doubt
             began = min(began, time.monotonic() - record.ended_s)
             save(record)
+            server_in_doubt |= record.server_failed or record.error == "timeout"
             if record.error and arm.watched:
                 errors.append(replace(record, text="", gaps_us=[]))
             if self.counter and record.output_tokens is None and record.text and not record.error:
@@ -165,7 +197,15 @@ class Harness:
             self._answer_tokens.setdefault(cell, round(fmean(lengths)))
         states = seen.pop("server", []) if began < math.inf else []
         seen["server"] = [replace(state, at_s=round(state.at_s - began, 3)) for state in states]
+        if timing.worker_fate:
+            timing = replace(timing, worker_fate=store.portable(timing.worker_fate))
         store.note(played := Played(place, timing, **seen))
+        if load.stops_at_loss and timing.lost_workers:
+            raise MeasureError(
+                f"A worker was lost: {timing.worker_fate}. Check its machine's memory, disk and logs."
+            )
+        if load.stops_at_loss and server_in_doubt:
+            _require_reply(arm, self.traffic.load.timeout)
         return played
 
     def _load(self, arm: LiveArm, place: Place, draw: Draw) -> Load:
@@ -184,14 +224,18 @@ class Harness:
             (n for own, n in self._answer_tokens.items() if own.workload == cell.workload), default=None
         )
         schedule = traffic.schedule(cell, place.round, padding, usual, draw)
-        load = Load(arm.endpoint, settings, draw, schedule, traffic.load.timeout)
+        key = secrets.token_bytes(32) if traffic.load.private else None
+        load = Load(arm.endpoint, settings, draw, schedule, traffic.load.timeout, file_key=key)
         if not isinstance(traffic, BenchTraffic):
             return load
         if isinstance(schedule, SteadySlots | Sessions) and schedule.has_tail:
             schedule.window_s = traffic.duration
         ends_itself = place.phase == "warmup" or schedule.has_tail
         return dataclasses.replace(
-            load, duration_s=None if ends_itself else traffic.duration, max_rate=traffic.max_rate
+            load,
+            duration_s=None if ends_itself else traffic.duration,
+            max_rate=traffic.max_rate,
+            stops_at_loss=True,
         )
 
     def _count_tokens(self, place: Place, records: list[Record]) -> None:
@@ -203,11 +247,25 @@ class Harness:
     def search(self, arm: LiveArm, first: Cell, count: Callable[[Cell], int | None]) -> list[int]:
         """Seeks the arm's highest load within the limits, from that cell on. Gives its rounds' numbers."""
         limits, probes, rounds = self.traffic.sought, list[Probe](), []
+        latencies_ms: list[float] = []
         while limits and (level := next_level(limits, probes, first.size)) is not None:
             cell = first._replace(rate=level) if limits.search == "rate" else Cell(first.workload, int(level))
             self.fleet.reserve(cell.concurrency)
             self.progress.say(f"Searching: {arm.name}, {cell}.")
-            played = self.play_alone(arm, "search", cell, count(cell))
-            probes.append(Probe.of(limits, cell, played.timing, self.store.evidence().records_of(played)))
+            requests = self._long_enough(cell, count(cell), min(latencies_ms, default=0.0))
+            played = self.play_alone(arm, "search", cell, requests)
+            records = self.store.evidence().records_of(played)
+            probes.append(Probe.of(limits, cell, played.timing, records))
+            latencies_ms += filter(None, [latency_of(records).mean])
             rounds.append(played.place.round)
         return rounds
+
+    def _long_enough(self, cell: Cell, requests: int | None, latency_ms: float) -> int | None:
+        """More requests, if a searched rate would be too brief and the user did not set its size."""
+        traffic = self.traffic
+        if isinstance(traffic, BenchTraffic) and (traffic.duration or traffic.played[cell.workload].requests):
+            return requests
+        if not (cell.rate and requests):
+            return requests
+        needed = math.ceil(cell.rate * _LATENCIES_IN_A_SEARCHED_RATE * latency_ms / 1e3)
+        return traffic.in_whole_cycles(cell, needed) if needed > requests else requests

@@ -80,7 +80,11 @@ def _remarks(cell: CellSummary, setup: BenchSetup) -> Iterator[str]:
     if not cell.valid:
         yield "a worker was lost, so the cell is invalid: its records are kept, and its figures withheld."
     if cell.overloaded:
-        yield "the server's queue kept growing: it cannot hold this rate, so it has no latency there."
+        capped = f" with at most {cell.concurrency} in flight" if cell.concurrency else ""
+        times = "its times would grow with a longer load" if cell.requests else "it has no latency there"
+        yield f"the server's queue kept growing: it cannot hold this rate{capped}, so {times}."
+    elif cell.too_brief:
+        yield "the load was briefer than one request, so it cannot show that the rate is held. Add --steady."
     if cell.silent:
         yield f"{cell.silent} replies had tokens and no text. They count to their end, and have no TTFT."
     if cell.failed:
@@ -167,7 +171,10 @@ def _answer(summary: Summary) -> str:
     failures = f" {failed} of {sent} requests failed." if failed else ""
     if summary.capacity:
         return f"{_operating_point(summary.capacity[0])}{failures}"
-    known = [cell for cell in cells if cell.requests_per_s and not (cell.client and cell.client.bound)]
+    if all(cell.overloaded for cell in cells):
+        return f"The server was overloaded at every tested rate. Try a lower one.{failures}"
+    held = [cell for cell in cells if not cell.overloaded]
+    known = [cell for cell in held if cell.requests_per_s and not (cell.client and cell.client.bound)]
     if not known:
         return f"No load gave figures that can be trusted; the remarks say why.{failures}"
     counted = all(cell.output_tokens_per_s for cell in known)
@@ -188,7 +195,8 @@ def _goodput(summary: Summary) -> Iterator[Block]:
         return
 
     def loads(met: bool | None) -> str:
-        return ", ".join(str(Cell.of(cell)) for cell in summary.cells if load_meets(cell, limits) is met)
+        chosen = (cell for cell in summary.cells if load_meets(cell, limits) is met)
+        return ", ".join(f"{Cell.of(cell)}{' (overloaded)' if cell.overloaded else ''}" for cell in chosen)
 
     goal = f"{limits.attainment * 100:g}% of requests within {limits}"
     said = {

@@ -9,7 +9,11 @@ from paircard.report.groups import LENGTHS, lengths, with_p99
 
 
 def _load(cell: CellSummary, with_arm: bool) -> str:
-    return str(Cell.of(cell)) + (f", {cell.arm}" if with_arm else "")
+    return (
+        str(Cell.of(cell))
+        + (f", {cell.arm}" if with_arm else "")
+        + (" (overloaded)" if cell.overloaded else "")
+    )
 
 
 def figures_table(cells: list[CellSummary], with_arm: bool) -> Table:
@@ -74,5 +78,5 @@ def interval_blocks(cells: list[CellSummary]) -> Iterator[Block]:
         rows = [[_load(cell, False), *(bounded(cell, name) for name in names)] for cell in cells]
         yield Table(["Load", *names.values()], rows)
         yield Paragraph(f"These 95% intervals show how each load varied, not how another run would.{due}")
-    if any(cell.main.latency_mean_ms and not cell.intervals for cell in cells):
+    if any(cell.main.latency_mean_ms and not (cell.intervals or cell.overloaded) for cell in cells):
         yield Paragraph("An interval needs three times as many requests as were in flight, and at least 6.")

@@ -14,7 +14,7 @@ def load_meets(cell: CellSummary, limits: Limits) -> bool | None:
         return None
     if cell.goodput.share < limits.attainment:
         return False
-    return None if cell.load_not_reached or cell.cached_prompts else True
+    return None if cell.load_not_reached or cell.too_brief or cell.cached_prompts else True
 
 
 def goodput_met(summary: Summary) -> bool | None:

@@ -1,3 +1,4 @@
+import os
 import time
 from dataclasses import replace
 
@@ -28,3 +29,10 @@ def test_slow_prompts_are_made_before_the_first_send_as_far_as_there_is_room(raw
     play(load, Sink(lambda _: None, lambda request: log.append(request.prompt)))
     assert [entry for entry in log if entry != "made"] == [f"prompt {at}" for at in range(12)]
     assert ("made" in log[log.index("prompt 0") :]) == (room == 200)
+
+
+def test_a_private_loads_prompts_are_not_readable_in_their_file():
+    requests = [Request(0, "w", "k", "marker-prompt", 1)]
+    stock = ahead._InFile(requests, iter([0]), 1000, key=b"k" * 32)
+    assert b"marker" not in os.pread(stock._file.fileno(), 1000, 0)
+    assert stock[0] == requests[0]

@@ -58,7 +58,7 @@ def test_a_window_in_seconds_ends_a_closed_loop():
 
 
 @pytest.mark.parametrize(
-    ("rate", "overloaded"), [(0.3, False), (10, False), (16, False), (28, True), (90, True)]
+    ("rate", "overloaded"), [(0.3, False), (10, False), (16, False), (36, True), (90, True)]
 )
 def test_a_rate_settles_or_overloads(rate, overloaded):
     """The server takes 20 requests a second."""

@@ -8,7 +8,9 @@ from dataclasses import dataclass
 from time import perf_counter
 
 import msgspec
+from msgspec.structs import replace
 
+from paircard_loadgen.cipher import decrypt
 from paircard_loadgen.errors import MeasureError
 from paircard_loadgen.load import Load, Sink, Timing, reserve_files
 from paircard_loadgen.player import play
@@ -36,29 +38,58 @@ class Fleet:
             reserve_files(WorkerShare(0, self.size).slots(concurrency))
 
     def play(self, load: Load, sink: Sink) -> Timing:
+        """Under a rate, the timing also tells whether the server fell behind, by all workers' replies."""
+        if not (rate := load.schedule.rate):
+            return self._play(load, sink)
+        from paircard_loadgen.backlog import Backlog  # It imports NumPy, which would slow every start.
+
+        # What waits for the user's own ceiling on the rate is no queue of the server's.
+        offered = min(rate, load.max_rate or rate)
+        backlog = Backlog(offered, from_due=load.schedule.concurrency is not None and offered == rate)
+
+        def on_record(record: Record) -> None:
+            backlog.hear(record)
+            sink.record(record)
+
+        timing = self._play(load, Sink(on_record, sink.request))
+        if timing.overloaded or timing.lost_workers:
+            return timing
+        return replace(timing, overloaded=backlog.kept_growing())
+
+    def _play(self, load: Load, sink: Sink) -> Timing:
         size = max(1, min(self.size, load.schedule.concurrency or self.size, len(load.requests)))
         if self.hire is None and size == 1:
             return play(load, sink)
         hired = self.hire(load, size) if self.hire else [Hired(worker.WorkerProcess()) for _ in range(size)]
-        feeds = [_Feed(one.worker, sink) for one in hired]
+        feeds = [_Feed(one.worker, sink, load.file_key) for one in hired]
         # A signal is only noted, so that it cannot fall between reading a record and saving it.
         with on_stop_signal(lambda: None), contextlib.ExitStack() as stack:
             for at, feed in enumerate(feeds):
-                feed.worker.start(pickle.dumps((load, WorkerShare(at, size))))
+                try:
+                    feed.worker.start(pickle.dumps((load, WorkerShare(at, size))))
+                except OSError as error:
+                    raise MeasureError(
+                        f"A worker could not start: {error.strerror}. Check the memory, and TMPDIR."
+                    ) from None
                 stack.enter_context(feed.drained())
             _follow(feeds, until=lambda feed: feed.ready, poll_s=_POLL_S / 10)
-            if not all(feed.ready for feed in feeds):
+            for unready in (feed for feed in feeds if not feed.ready):
                 raise MeasureError(
-                    "A worker died before the load began. Check its machine's memory and logs."
+                    f"A worker was lost before the load began: {unready.fate}. "
+                    "Check its machine's memory, disk and logs."
                 )
             origin = perf_counter() + _LEAD_S + _LEAD_EACH_S * size
             for one in hired:
                 one.worker.go(origin + one.offset_s)
-            _follow(feeds, until=lambda feed: feed.in_tail, poll_s=_POLL_S)
+
+            def is_spoilt() -> bool:
+                return load.stops_at_loss and any(feed.fate for feed in feeds)
+
+            _follow(feeds, until=lambda feed: feed.in_tail or is_spoilt(), poll_s=_POLL_S)
             for feed in feeds:
-                if feed.open:
+                if feed.open and feed.in_tail:
                     feed.worker.go(0.0)
-            _follow(feeds, until=lambda _: False, poll_s=_POLL_S)
+            _follow(feeds, until=lambda _: is_spoilt(), poll_s=_POLL_S)
         errors = [one.error_s for one in hired if one.error_s is not None]
         return _merged(feeds, round(max(errors) * 1e3, 3) if errors else None)
 
@@ -66,8 +97,11 @@ class Fleet:
 class _Feed:
     """One worker's lines, each passed on once."""
 
-    def __init__(self, source: Worker, sink: Sink) -> None:
-        self.worker, self._sink = source, sink
+    def __init__(self, source: Worker, sink: Sink, key: bytes | None) -> None:
+        self.worker, self._sink, self._key = source, sink, key
+        # What became of the worker, if it was lost.
+        self.fate: str | None = None
+        self._dismissed = False
         self.ready, self.in_tail, self.open, self.end_s = False, False, True, 0.0
         self.timing: Timing | None = None
         self._offset, self._partial = 0, b""
@@ -79,11 +113,11 @@ class _Feed:
         for line in lines:
             match line[:1]:
                 case worker.RECORD:
-                    record = msgspec.json.decode(line[1:], type=Record)
+                    record = msgspec.json.decode(decrypt(line[1:], self._key), type=Record)
                     self.end_s = max(self.end_s, record.ended_s)
                     self._sink.record(record)
                 case worker.REQUEST:
-                    self._sink.request(msgspec.json.decode(line[1:], type=Request))
+                    self._sink.request(msgspec.json.decode(decrypt(line[1:], self._key), type=Request))
                 case worker.READY:
                     self.ready = True
                 case worker.IN_TAIL:
@@ -91,7 +125,9 @@ class _Feed:
                 case worker.TIMING:
                     self.timing = msgspec.json.decode(line[1:], type=Timing)
                 case worker.REFUSED:
-                    raise MeasureError(f"A worker could not go on: {msgspec.json.decode(line[1:])}")
+                    raise MeasureError(msgspec.json.decode(line[1:]))
+        if not (self.open or self.timing or self._dismissed):
+            self.fate = self.worker.fate()
 
     @contextlib.contextmanager
     def drained(self) -> Iterator[None]:
@@ -100,6 +136,7 @@ class _Feed:
             yield
         finally:
             try:
+                self._dismissed = True
                 self.worker.stop()
                 while self.open:
                     self.pull()
@@ -117,14 +154,15 @@ def _follow(feeds: Sequence[_Feed], until: Callable[[_Feed], bool], poll_s: floa
 
 def _merged(feeds: Sequence[_Feed], clock_error_ms: float | None) -> Timing:
     timings = [feed.timing for feed in feeds if feed.timing]
-
+    fates = [feed.fate for feed in feeds if feed.fate]
     efforts = ("cpu_s", "lag_mean_ms", "lag_max_ms", "late_mean_ms", "late_max_ms")
     return Timing(
         wall_s=max(feed.end_s for feed in feeds),
         **{name: max((getattr(timing, name) for timing in timings), default=0.0) for name in efforts},
         kernel_timestamps=all(timing.kernel_timestamps for timing in timings if timing.wall_s),
         workers=len(feeds),
-        lost_workers=len(feeds) - len(timings),
+        lost_workers=len(fates),
+        worker_fate=fates[0] if fates else None,
         clock_error_ms=clock_error_ms,
         overloaded=any(timing.overloaded for timing in timings),
         reader=max((timing.reader for timing in timings if timing.reader), default=None),  # The slower one.

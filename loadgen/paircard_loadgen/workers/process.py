@@ -2,11 +2,12 @@
 
 It reads a pickled job from standard input, then the word to start, and for a steady load the word to leave
 its tail. It stops when that input closes. It writes one tagged line for each event to a file, where a
-finished record outlives it and no reader can hold it up.
+finished record outlives it and no reader can hold it up. A private load's requests and records are encrypted.
 """
 
 import asyncio
 import contextlib
+import errno
 import os
 import pickle
 import signal
@@ -20,7 +21,8 @@ from typing import Any, Protocol
 
 import msgspec
 
-from paircard_loadgen.errors import InputError
+from paircard_loadgen.cipher import encrypt
+from paircard_loadgen.errors import InputError, MeasureError
 from paircard_loadgen.load import Sink
 from paircard_loadgen.player import play
 from paircard_loadgen.spawn import own_module
@@ -28,6 +30,8 @@ from paircard_loadgen.spawn import own_module
 READY, REQUEST, RECORD, IN_TAIL, TIMING, REFUSED = b".", b"Q", b"R", b"-", b"T", b"E"
 _READ_BYTES = 8 << 20
 _PATIENCE_S = 5
+# A worker that cannot write has only its exit status to say why: this plus the number of the error.
+_CANNOT_WRITE = 100
 
 
 class Worker(Protocol):
@@ -36,6 +40,7 @@ class Worker(Protocol):
     def start(self, job: bytes) -> object: ...
     def go(self, origin: float) -> None: ...
     def read(self, offset: int) -> tuple[bytes, bool]: ...
+    def fate(self) -> str: ...
     def stop(self) -> None: ...
     def discard(self) -> None: ...
 
@@ -81,6 +86,15 @@ class WorkerProcess:
         data = os.pread(self._spool, _READ_BYTES, offset)
         return data, running or len(data) == _READ_BYTES
 
+    def fate(self) -> str:
+        """Why it ended before its load did."""
+        status = self._process.wait() if self._process else 0
+        if status < 0:
+            return f"it was ended by signal {-status} ({signal.strsignal(-status)})"
+        if status > _CANNOT_WRITE:
+            return f"it could not write its file in TMPDIR ({os.strerror(status - _CANNOT_WRITE)})"
+        return f"it ended with status {status}" if status else "it was told to stop"
+
     def stop(self) -> None:
         if self._process:
             self._process.terminate()
@@ -105,9 +119,12 @@ class WorkerProcess:
             self._process.stdin.flush()
 
 
-def _emit(tag: bytes, value: Any) -> None:
-    sys.stdout.buffer.write(b"%b%b\n" % (tag, msgspec.json.encode(value)))
-    sys.stdout.buffer.flush()
+def _emit(tag: bytes, value: Any, key: bytes | None = None) -> None:
+    try:
+        sys.stdout.buffer.write(b"%b%b\n" % (tag, encrypt(msgspec.json.encode(value), key)))
+        sys.stdout.buffer.flush()
+    except OSError as error:
+        os._exit(_CANNOT_WRITE + (error.errno or errno.EIO))  # Nothing may follow a line that was cut.
 
 
 class _Words:
@@ -133,11 +150,14 @@ class _Words:
 
 def main() -> None:
     words = _Words()
-    sink = Sink(lambda record: _emit(RECORD, record), lambda request: _emit(REQUEST, request))
     try:
         load, share = pickle.load(sys.stdin.buffer)
+        key = load.file_key
+        sink = Sink(lambda record: _emit(RECORD, record, key), lambda request: _emit(REQUEST, request, key))
         _emit(TIMING, play(load, sink, share, words.start, words.leave))
-    except (InputError, OSError) as error:
+    except MeasureError as error:
         _emit(REFUSED, str(error))
+    except (InputError, OSError) as error:
+        _emit(REFUSED, f"A worker could not go on: {error}")
     except (KeyboardInterrupt, EOFError):
         pass  # It was told to stop, or its parent is gone.
