@@ -10,8 +10,8 @@ _SILENCE_S, _FEWEST_FAILURES = 3.0, 3
 class Outage:
     """A full server also refuses requests, but it still works on older ones. A dead one holds none."""
 
-    def __init__(self, url: str) -> None:
-        self._url = url
+    def __init__(self, url: str, private: bool) -> None:
+        self._url, self._private = url, private
         # When each request in flight was sent, oldest first.
         self._sent_s: dict[int, float] = {}
         # Since the last sign of life: how many requests failed, and the first and the last of them.
@@ -38,5 +38,5 @@ class Outage:
         if failing_until_s - self._first.ended_s >= _SILENCE_S:
             raise MeasureError(
                 f"{self._url} stopped serving: every request failed for {_SILENCE_S:g} s "
-                f"({self._last.failure}). See the server's log, and start it again."
+                f"({self._last.failure(self._private)}). See the server's log, and start it again."
             )

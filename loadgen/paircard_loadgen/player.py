@@ -94,7 +94,7 @@ class _Player:
         self._wake: asyncio.Future[None] | None = None
         self._in_flight = self._sent = 0
         self._origin = self._end = self._late_sum = self._late_max = 0.0
-        self._outage = Outage(load.endpoint.url)
+        self._outage = Outage(load.endpoint.url, private=load.file_key is not None)
         self._throttle = None
         if load.max_rate:
             rate = load.max_rate / share.workers

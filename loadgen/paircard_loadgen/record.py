@@ -71,10 +71,11 @@ class Record(msgspec.Struct, omit_defaults=True, gc=False):
         kind = self.error or ""
         return kind in ("connect", "disconnected", "truncated", "server_error") or kind.startswith("http_5")
 
-    @property
-    def failure(self) -> str:
-        """In the client's own words. The server's may quote a private prompt."""
-        return "no connection could be made" if self.error == "connect" else f"the last with {self.error}"
+    def failure(self, private: bool) -> str:
+        """For a message. The server's own words may quote a private prompt."""
+        if self.error == "connect":
+            return "no connection could be made"
+        return str(self.error) if private else f"{self.error}: {self.message}"
 
     @property
     def has_pace(self) -> bool:

@@ -129,7 +129,9 @@ def bench(url: str, out: Path, **flags: Any) -> None:
     declared = Declared(flags["label"], flags["gpus"])
     options = BenchOptions(flags["model"], declared, counter, not flags["no_server_metrics"])
     with Progress() as progress, fleet(flags["workers"], flags["ray"]) as workers:
-        result = run_bench(endpoint, traffic, out, progress, workers, options)
+        result = run_bench(
+            endpoint, traffic, out, progress, workers, options, lambda partial: show(partial, out)
+        )
     show(result, out)
     gated, cells = flags["fail_on_goodput"], result.summary.cells
     if not any(cell.succeeded or (gated and cell.overloaded) for cell in cells):

@@ -1,6 +1,7 @@
 """`bench`: one endpoint over a list of concurrencies or rates, or in search of the highest that will do."""
 
 import math
+from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -41,6 +42,7 @@ def run_bench(
     progress: Progress,
     fleet: Fleet,
     options: BenchOptions,
+    on_failure: Callable[[Analysis], None] = lambda _: None,
 ) -> Analysis:
     workloads = _prompts(traffic)
     prompts = next(iter(workloads.values()))  # Any others differ from it only in their length.
@@ -67,7 +69,9 @@ def run_bench(
     with new_result(out, RunHeader.new(bench=setup, declared=options.declared)) as store:
         store.begin_launch(Hardware(gpus=config.get("system.gpus", [])))
         harness = Harness(store, traffic, workloads, fleet, progress, options.counter)
-        return conduct(store, lambda: _play(harness, arm, traffic, setup.kinds_cycle), Analysis)
+        return conduct(
+            store, lambda: _play(harness, arm, traffic, setup.kinds_cycle), Analysis, on_failure=on_failure
+        )
 
 
 def _prompts(traffic: BenchTraffic) -> dict[str, Prompts]:

@@ -76,19 +76,30 @@ def new_result(
         yield Store(folder)
 
 
-def conduct(store: Store, work: Callable[[], Outcome], kind: type[_D], folder: Folder | None = None) -> _D:
-    """Does the work and seals the store's folder, or one around it, also after Ctrl-C or a failure."""
+def conduct(
+    store: Store,
+    work: Callable[[], Outcome],
+    kind: type[_D],
+    folder: Folder | None = None,
+    on_failure: Callable[[_D], None] = lambda _: None,
+) -> _D:
+    """Does the work and seals the store's folder, or one around it, also after Ctrl-C or a failure.
+
+    `on_failure` gets what had been measured, before the failure is raised.
+    """
     try:
         store.note(Stopped(work()))
     except (KeyboardInterrupt, MeasureError, InputError) as error:
         interrupted = isinstance(error, KeyboardInterrupt)
         store.note(Stopped("interrupted") if interrupted else Stopped("failed", store.portable(str(error))))
-        seal(folder or store.folder, kind)
+        partial = seal(folder or store.folder, kind)
+        if not interrupted:
+            on_failure(partial)
         raise
     return seal(folder or store.folder, kind)
 
 
-def _require_reply(arm: LiveArm, timeout_s: float) -> None:
+def _require_reply(arm: LiveArm, timeout_s: float, private: bool) -> None:
     """Failures are a measurement only if the server still serves. A gateway's /health would not tell."""
     load = Load(arm.endpoint, arm.settings, [_SIGN_OF_LIFE], timeout_s=max(timeout_s, _PATIENCE_S))
     for _ in range(_TRIES):
@@ -99,7 +110,7 @@ def _require_reply(arm: LiveArm, timeout_s: float) -> None:
             return
     raise MeasureError(
         f"{arm.endpoint.url} stopped serving: requests failed during the load, and still did after it "
-        f"({record.failure}). See the server's log, and start it again."
+        f"({record.failure(private)}). See the server's log, and start it again."
     )
 
 
@@ -162,13 +173,17 @@ class Harness:
 
         # The load's start on this process's clock. No record comes before its end, so the earliest is best.
         began = math.inf
-        server_in_doubt = False
+        # When the server last failed a request, and when the last one that it answered was sent.
+        failed_s = served_s = -math.inf
 
         def on_record(record: Record) -> None:
-            nonlocal began, server_in_doubt
+            nonlocal began, failed_s, served_s
             began = min(began, time.monotonic() - record.ended_s)
             save(record)
-            server_in_doubt |= record.server_failed or record.error == "timeout"
+            if record.server_failed or record.error == "timeout":
+                failed_s = max(failed_s, record.ended_s)
+            elif not record.cut:
+                served_s = max(served_s, record.sent_s)
             if record.error and arm.watched:
                 errors.append(replace(record, text="", gaps_us=[]))
             if self.counter and record.output_tokens is None and record.text and not record.error:
@@ -204,8 +219,8 @@ class Harness:
             raise MeasureError(
                 f"A worker was lost: {timing.worker_fate}. Check its machine's memory, disk and logs."
             )
-        if load.stops_at_loss and server_in_doubt:
-            _require_reply(arm, self.traffic.load.timeout)
+        if load.stops_at_loss and failed_s > served_s:
+            _require_reply(arm, self.traffic.load.timeout, self.traffic.load.private)
         return played
 
     def _load(self, arm: LiveArm, place: Place, draw: Draw) -> Load:

@@ -139,7 +139,7 @@ def test_a_server_that_wants_max_completion_tokens(tmp_path, raw_server):
 
 def test_refusals_are_counted_by_kind_and_never_retried(tmp_path, raw_server):
     replies = [http(GOOD_STREAM), http(b"", 429), http(b"", 429), http(b"", 503), http(GOOD_STREAM), b"spare"]
-    bench(tmp_path, posting(raw_server, lambda _: replies.pop(0)), "--model", "m")
+    bench(tmp_path, posting(raw_server, lambda _: replies.pop(0)), "--model", "m", "--concurrency", 1)
     assert read(tmp_path / "out/summary.json")["cells"][0]["errors"] == {"http_429": 2, "http_503": 1}
     assert replies == [b"spare"]
 

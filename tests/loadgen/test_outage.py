@@ -57,7 +57,7 @@ def test_failures_of_a_server_that_still_serves_are_a_measurement(tmp_path, raw_
 
 
 def test_a_full_server_that_still_writes_a_long_reply_is_not_gone():
-    outage = Outage("the server")
+    outage = Outage("the server", private=False)
     outage.sent(0, 0.0)
     for second in range(1, 60):
         outage.sent(second, second)
