@@ -52,6 +52,7 @@ class Record(msgspec.Struct, omit_defaults=True, gc=False):
     # Where the text is masked: what was found in it before that, and a keyed hash of each of its parts.
     looping: bool | None = None
     past_stop: bool | None = None
+    marker: bool | None = None
     defect: str | None = None
     part_hashes: list[str] = []
     # Reasoning tokens that the server counted, and did not send.

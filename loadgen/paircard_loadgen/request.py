@@ -38,6 +38,8 @@ class Request(msgspec.Struct, frozen=True, omit_defaults=True):
     cache: str | None = None
     # Its row's own values for the fields of NEUTRAL_SAMPLING, in place of the run's.
     sampling: dict[str, float] | None = None
+    # The LoRA adapter to ask, in place of the served model.
+    model: str | None = None
 
     @property
     def plain_text(self) -> str:
@@ -130,7 +132,7 @@ class Settings(msgspec.Struct, frozen=True):
         sampling = self.sampling
         body: dict[str, Any] = {
             **joined_fields(self.extra, request.extra),
-            "model": self.model,
+            "model": request.model or self.model,
             "stream": True,
             self.limit_field: request.max_tokens,
             **sampling.fields(request),

@@ -11,7 +11,7 @@ from paircard.api.results import CheckResult, CompareResult, Result, TuneResult,
 
 
 def load(path: Where) -> Result:
-    """Opens what `run`, `bench` or `rejudge` wrote. Raises InputError if it does not verify."""
+    """Opens what `run`, `bench` or `rejudge` wrote. Raises InputError if its hashes do not hold."""
     return Result(path)
 
 
@@ -62,7 +62,7 @@ def compare(*results: Where, out: Where | None = None, **flags: Any) -> CompareR
         return CompareResult(json.loads(Path(out or scratch, "compare.json").read_bytes()))
 
 
-def rejudge(result: Where, out: Where, *, set: Mapping[str, Any] | Iterable[str]) -> Result:
+def rejudge(result: Where, out: Where, *, set: Mapping[str, Any] | Iterable[str] = ()) -> Result:
     """`paircard rejudge`, with `set={"criteria.ttft_slack_ms": 20, "workload.decisive": [1, 8]}`."""
     if isinstance(set, Mapping):
         set = [f"{key}={list(value) if isinstance(value, tuple) else value}" for key, value in set.items()]

@@ -31,7 +31,7 @@ def regression_gate(entries: Sequence[Contender], tolerance: float, rehearsal: b
     for entry, match in gated:
         where = f"{entry.name}, {match.reference.load}, {match.other.arm}"
         marks = [mark for mark in marks_of(match) if not (rehearsal and mark == SIMULATED_MARK)]
-        if marks == ["overloaded"] and not match.reference.marked("overloaded") and not match.other.requests:
+        if marks == ["overloaded"] and not match.reference.marked("overloaded"):
             regressions.append(f"{where}: its queue kept growing, at a rate that the reference holds.")
             continue
         if marks:

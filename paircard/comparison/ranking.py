@@ -58,7 +58,7 @@ def _side(match: CellMatch, alpha: float) -> str:
     if ours.marked(SIMULATED_MARK) != theirs.marked(SIMULATED_MARK):
         return "not_judged"
     for loser, winner, side in ((theirs, ours, "slower"), (ours, theirs, "faster")):
-        if len(marks) == 1 and loser.marked("overloaded") and not (loser.requests or winner.doubts):
+        if len(marks) == 1 and loser.marked("overloaded") and not winner.doubts:
             return "not_judged" if winner.failed else side
     if marks or not (ratio := ratio_of(match, "latency_mean_ms", alpha)).value:
         return "not_judged"

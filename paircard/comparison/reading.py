@@ -155,7 +155,7 @@ def _measured(
             joules_per_token=judged.joules_per_token.get(own.arm) if judged and own.valid else None,
         ),
         conditions={"client": "paircard", **conditions},
-        marks=tuple(_marks(summary, own, judged)),
+        marks=tuple(_marks(summary, own, judged, len(counted))),
         noise=noise(units, launches, allowance),
         prompts=frozenset(hashlib.sha256(text).digest() for text in texts) or None,
         seeded={request.kind for request in sent} <= built_in or not (shape.is_plain or files),
@@ -163,12 +163,13 @@ def _measured(
     )
 
 
-def _marks(summary: Summary, own: CellSummary, judged: CellResult | None) -> Iterator[str]:
+def _marks(summary: Summary, own: CellSummary, judged: CellResult | None, loads: int) -> Iterator[str]:
     marks = {
         SIMULATED_MARK: summary.simulated,
         "partial": not summary.complete,
         "invalid": not own.valid,
-        "overloaded": own.overloaded,
+        "overloaded": 0 < own.overloaded == loads,
+        "overloaded in some rounds": 0 < own.overloaded < loads,
         "client-bound": own.client is not None and own.client.bound,
     }
     yield from (mark for mark, applies in marks.items() if applies)

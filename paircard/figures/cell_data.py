@@ -190,6 +190,8 @@ class CellData:
         return {load.place: output_of(load) for load in self._loads}
 
     def _figures(self, load: CountedLoad, records: list[Record]) -> RoundFigures | None:
+        if load.overloaded:
+            return None
         latency, ttft, tokens = latency_of(records), ttft_of(records), total_tokens(records)
         output = self._outputs[load.place]
         if not (latency.mean and latency.p99 and ttft.p50 and ttft.p99 and output.per_second and tokens):

@@ -167,16 +167,15 @@ def serving(
         arms = {}
         for name in reversed(names):  # The one that is awake at the end is then needed first.
             _woken(running.get(name))
+            endpoints[name].announce_key(say)
             with _blaming(name, running.get(name)):
                 settings = negotiate(
                     endpoints[name], _settings(plan, name, endpoints[name]), plan.load.timeout
                 )
             arms[name] = LiveArm(name, endpoints[name], settings, running.get(name))
         arms = {name: arms[name] for name in names}
-        dialect = min(arm.settings.dialect for arm in arms.values())
-        omitted = tuple(sorted({name for arm in arms.values() for name in arm.settings.omitted}))
         for arm in arms.values():
-            arm.settings = replace(arm.settings, dialect=dialect, omitted=omitted)
+            arm.settings = arm.settings.agreed_with(other.settings for other in arms.values())
             _woken(arm.running)
             with _blaming(arm.name, arm.running):
                 _prove(arm, store, plan.load.timeout)

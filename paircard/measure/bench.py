@@ -127,6 +127,7 @@ def _setup(
         settings=replace(arm.settings, extra=fields or None),
         workload=prompts.name,
         max_tokens=prompts.max_tokens,
+        max_tokens_drawn=prompts.draws_limits,
         concurrency=[cell.concurrency for cell in cells],
         requests=[traffic.requests(cell, prompts.source.turns_each, cycle) for cell in cells],
         warmup=traffic.warm_up[1],

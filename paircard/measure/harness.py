@@ -232,8 +232,6 @@ class Harness:
             token_ids=place.phase in ("answers", "repeat", "samples"),
             top_logprobs=_TOP_LOGPROBS.get((place.phase, arm.name), 0),
         )
-        if settings.token_ids:  # Replies are compared at the plan's one temperature.
-            settings = replace(settings, sampling=replace(settings.sampling, row_temperature=False))
         padding = Padding(draw) if traffic.load.steady and place.phase in _STEADY_PHASES else None
         usual = max(
             (n for own, n in self._answer_tokens.items() if own.workload == cell.workload), default=None

@@ -97,7 +97,8 @@ def _require_adapters_named(plan: Plan) -> None:
         if workload.model not in names and (workload.model or plan.needs.adapters):
             problem = f": the server will have no '{workload.model}'" if workload.model else " is missing"
             raise SettingError(
-                f"workload[{at}].model", f"{problem}. Say which of {', '.join(map(repr, names))} its requests ask."
+                f"workload[{at}].model",
+                f"{problem}. Say which of {', '.join(map(repr, names))} its requests ask.",
             )
 
 

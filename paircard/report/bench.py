@@ -126,6 +126,7 @@ def _remarks(cell: CellSummary, setup: BenchSetup) -> Iterator[str]:
 
 def _subject(summary: Summary, setup: BenchSetup) -> str:
     sampling = setup.settings.sampling
+    limit = next(iter(setup.traffic.played.values())).output_limit
     parts = [setup.url, *filter(None, [summary.label]), setup.settings.api]
     parts += [f"{one.trace} at {one.speed:g}x speed" for one in setup.workloads if one.trace]
     parts += ["conversations turn by turn"] if any(one.has_sessions for one in setup.workloads) else []
@@ -133,13 +134,14 @@ def _subject(summary: Summary, setup: BenchSetup) -> str:
     parts += (
         [f"{setup.prefixes} shared prefix(es) of {setup.prefix_tokens} tokens"] if setup.prefix_tokens else []
     )
-    parts.append(f"up to {setup.max_tokens} tokens at temperature {sampling.temperature:g}")
-    parts[-1] += " or the row's own" * sampling.row_temperature
+    parts.append(f"a limit of {limit} tokens at temperature {sampling.temperature:g}")
+    parts[-1] += " or the row's own" * bool(sampling.row_temperature and setup.prompts_sha256)
     parts += [f"lengths varied by {setup.length_spread:.0%}"] if setup.length_spread else []
     parts += ["steady loads"] if setup.steady else []
     parts += [f"{setup.arrival} arrivals"] if setup.rates else []
     parts += [f"at most {setup.max_rate:g} requests a second"] if setup.max_rate else []
-    parts.append(f"seed {sampling.seed}{' (not sent)' * bool(sampling.unseeded)}")
+    unsent = sampling.unseeded or (sampling.unseeded is None and sampling.temperature > 0)
+    parts.append(f"seed {sampling.seed}{' (not sent)' * unsent}")
     return f"{', '.join(parts)}. Times are in ms."
 
 

@@ -21,11 +21,11 @@ from paircard_servers.vocabulary import Vocabulary, read_vocabulary, same_opaque
 
 __all__ = [
     "LAUNCHED", "Abilities", "Behaviour", "Checkpoint", "Command", "Config", "Engine", "Exchange", "Gpu",
-    "GpuUse", "GpuWatch", "Hardware", "Installation", "Metronome", "Needs", "Pace", "Pin", "SamplingSources", "ServerProcess",
-    "ServerState", "ServerWatch", "Serving", "SimulatedEngine", "Simulator", "Snapshot", "StartupFacts",
-    "Truth", "Vocabulary", "count_tokens", "effective_config", "engine_version", "final_metrics",
-    "free_host_gib", "gpu_processes", "listen", "local_hardware", "metronome", "minimal_exchanges",
-    "model_identity", "own_servers", "read_vocabulary", "recognise", "resolve",
+    "GpuUse", "GpuWatch", "Hardware", "Installation", "Metronome", "Needs", "Pace", "Pin", "SamplingSources",
+    "ServerProcess", "ServerState", "ServerWatch", "Serving", "SimulatedEngine", "Simulator", "Snapshot",
+    "StartupFacts", "Truth", "Vocabulary", "count_tokens", "effective_config", "engine_version",
+    "final_metrics", "free_host_gib", "gpu_processes", "listen", "local_hardware", "metronome",
+    "minimal_exchanges", "model_identity", "own_servers", "read_vocabulary", "recognise", "resolve",
     "same_model", "same_opaque_tokenizer", "scrub", "scrub_arguments", "snapshot", "visible_gpus",
     "wait_until_released",
 ]  # fmt: skip

@@ -131,7 +131,10 @@ def test_a_server_with_adapters_is_not_measured_on_its_base_model_unasked(tmp_pa
 
 
 def test_each_part_of_a_mix_asks_its_own_adapter(tmp_path):
-    parts = [f'[[workload]]\nname = "{name}"\nmodel = "{model}"\nweight = 1\n' for name, model in (("short", "sql"), ("long", "chat"))]
+    parts = [
+        f'[[workload]]\nname = "{name}"\nmodel = "{model}"\nweight = 1\n'
+        for name, model in (("short", "sql"), ("long", "chat"))
+    ]
     plan, _ = served(tmp_path, LORA + "".join(parts))
     requests = Draw(plan.read_prompts(tmp_path)["mix"], 0, 0, 4)
     assert [Settings("target").body(request)["model"] for request in requests] == ["sql", "chat"] * 2

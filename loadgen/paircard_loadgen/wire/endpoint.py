@@ -13,7 +13,7 @@ from urllib.parse import quote, unquote, urlsplit
 import msgspec
 
 from paircard_loadgen.errors import InputError, MeasureError
-from paircard_loadgen.secrecy import secrets_in
+from paircard_loadgen.secrecy import is_secret_parameter
 from paircard_loadgen.wire.access import Proxy, basic_credentials, bracketed, check_header, read_authority
 
 MAX_UNTIMED_BYTES = 64 << 20
@@ -71,7 +71,7 @@ class Endpoint:
         self.query_secrets = [
             value
             for name, _, value in (pair.partition("=") for pair in self.query.split("&"))
-            if value and (name in ("sig", "code") or any(secrets_in({name: unquote(value)})))
+            if value and is_secret_parameter(name, unquote(value))
         ]
         self.keep_secret([*self.query_secrets, *map(unquote, self.query_secrets)])
         for name, value in (headers or {}).items():

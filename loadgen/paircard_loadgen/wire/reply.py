@@ -56,6 +56,8 @@ class _Timings(msgspec.Struct, gc=False):
 class _Drafts(msgspec.Struct, gc=False):
     num_draft_tokens: _Count
     num_accepted_draft_tokens: _Count
+    # Adaptive verification drops some drafted tokens unchecked. They were not rejected.
+    num_verified_draft_tokens: _Count | None = None
 
 
 class _Metrics(msgspec.Struct, gc=False):
@@ -378,10 +380,9 @@ class Reply:
     def _metrics(self, value: Any) -> None:
         with contextlib.suppress(msgspec.ValidationError):
             drafts, record = msgspec.convert(value, _Metrics).speculative_decoding, self._record
-            record.draft_tokens, record.accepted_tokens = (
-                drafts.num_draft_tokens,
-                drafts.num_accepted_draft_tokens,
-            )
+            checked = drafts.num_verified_draft_tokens
+            record.draft_tokens = drafts.num_draft_tokens if checked is None else checked
+            record.accepted_tokens = drafts.num_accepted_draft_tokens
 
     def _choice(self, choice: _Choice, count: int | None, now: float) -> None:
         record, delta = self._record, choice.delta
