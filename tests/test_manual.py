@@ -32,7 +32,12 @@ def blocks(text, language="sh"):
 
 
 def flags_of(command):
-    return {name for option in command.params for name in option.opts if name.startswith("--")}
+    return {
+        name
+        for option in command.params
+        for name in (*option.opts, *option.secondary_opts)
+        if name.startswith("--")
+    }
 
 
 def test_the_reference_has_each_flag_under_its_command_and_no_other():

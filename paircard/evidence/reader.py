@@ -50,14 +50,14 @@ class EvidenceReader:
 
     def read(self) -> Evidence:
         """Its requests and records are shared with what earlier calls gave."""
-        names = self._files.names((REQUESTS, "records/", "evidence/journal-"))
-        for line, mark, (request,) in self._new_lines(REQUESTS, Request) if REQUESTS in names else ():
-            request = upgraded_request(request, line)
-            self._requests[request.id] = left_on_disk(request, line, mark.source, mark.offset)
+        names = self._files.names(("records/", "evidence/journal-"))
+        self._read_requests()
         self._read_journals(names)
         grown = set[Place]()
         for name in (name for name in names if name.startswith("records/")):
             for line, mark, (place, record) in self._new_lines(name, Place, Record):
+                if record.request not in self._requests:  # A run that is still going may have added it.
+                    self._read_requests()
                 self._require_request(record, self._requests)
                 self._records.setdefault(place, []).append(
                     left_on_disk(record, line, mark.source, mark.offset)
@@ -72,6 +72,11 @@ class EvidenceReader:
             for record in evidence.load_at(entry.place).all_records:
                 _count(record, entry.tokens)
         return evidence
+
+    def _read_requests(self) -> None:
+        for line, mark, (request,) in self._new_lines(REQUESTS, Request) if self._files.has(REQUESTS) else ():
+            request = upgraded_request(request, line)
+            self._requests[request.id] = left_on_disk(request, line, mark.source, mark.offset)
 
     def index(self, records_file: str) -> Evidence:
         """In place of `read`, once, for a folder that has all its records in that file."""

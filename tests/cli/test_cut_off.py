@@ -41,7 +41,7 @@ def test_a_second_pack_finishes_the_first(tmp_path, simulate, monkeypatch, fault
             raise fault
 
     with monkeypatch.context() as patch:
-        patch.setattr("paircard.result.integrity.write_file", failing)
+        patch.setattr("paircard.result.sealing.write_file", failing)
         assert cli("pack", cut).exit_code in (4, 130)
     assert [cli(command, cut).exit_code for command in ("verify", "pack", "verify")] == [0, 0, 0]
     cli("pack", tmp_path / "a")

@@ -97,7 +97,7 @@ def test_the_servers_queue_is_in_the_timeline(serve, tmp_path, monkeypatch):
     assert "--no-server-metrics" in page and "no readings of the server" in page
     assert cli("bench", *flags, "--out", tmp_path / "on").exit_code == 0
     result = Analysis.of(Folder(tmp_path / "on"))
-    (timeline,) = result.timelines
+    (timeline,) = result.chart_data().timelines
     assert timeline.server[0].at_s < 0 < timeline.edges[-1] < timeline.server[-1].at_s + 1
     assert (timeline.server[0].waiting, max(state.waiting for state in timeline.server)) == (0, 6)
     *_, last = (block for block in result.document(charts=True).blocks if isinstance(block, Charts))

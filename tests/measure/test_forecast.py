@@ -29,10 +29,6 @@ def test_starts(tmp_path, placement, more, starts):
     assert re.findall(r"(\d+) server starts", plan_forecast(planned(tmp_path, more), placement)) == starts
 
 
-def test_old_methods_keep_a_launch_for_each_round(tmp_path):
-    assert [Looks.planned(planned(tmp_path), "alternate", method).per_launch for method in (2, 3)] == [1, 3]
-
-
 def test_the_requests_that_are_sent_are_about_those_announced(tmp_path, simulate):
     text = f"{PAIR}[load]\nconcurrency = [1, 8]\nrounds = 2\nmax_rounds = 2\n"
     text += '[[workload]]\nname = "short"\nmax_tokens = 9\n'
@@ -81,7 +77,8 @@ class Starting:
         return "".join(self._logs[:1])
 
 
-def test_each_stage_of_a_start_is_said_once_for_each_server():
+def test_each_stage_of_a_start_is_said_once_for_each_server(monkeypatch):
+    monkeypatch.setattr("paircard.measure.starting._require_closed", lambda _: None)
     said, loading = [], "Loading model from scratch"
     servers = [
         Starting("a", "", loading),

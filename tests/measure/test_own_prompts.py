@@ -152,7 +152,7 @@ def test_a_private_launched_pair(tmp_path, fake_engine, monkeypatch):
     prompt_file(tmp_path)
     cli("run", plan(tmp_path, "private = true"), "--out", out := tmp_path / "out")
     card, texts = read(out / "card.json"), [record["text"] for record in lines(out, "records/*")]
-    assert card["complete"] and card["answers"][0]["candidate"]["identical"] == 4
+    assert card["complete"] and card["answers"][0]["candidate"]["identical"] == 8
     assert all(texts) and not any(word in text for text in texts for word in VOCABULARY if " " in word)
     assert "marker" not in saved(out) and cli("verify", out).exit_code == 0
 

@@ -85,7 +85,9 @@ def test_a_launched_pair(tmp_path, fake_engine, monkeypatch):
 
     assert [place["arm"][0] for place in places(out)] == list("bccbbccb")
     records = [
-        record for record in lines(out, "records/*") if record["phase"] in ("warmup", "answers", "timed")
+        record
+        for record in lines(out, "records/*")
+        if record["phase"] in ("warmup", "answers", "samples", "timed")
     ]
     sent = [
         [(r["round"], r["request"]) for r in records if r["arm"] == arm] for arm in ("baseline", "candidate")

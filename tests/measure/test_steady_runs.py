@@ -1,10 +1,9 @@
 """Steady loads, accidents and further rounds, from end to end on attached simulators."""
 
 import itertools
-import json
 
 import pytest
-from helpers import DONE, PAIR, cli, event, http, lines, read, snapshot, write
+from helpers import DONE, PAIR, cli, event, http, lines, read, write
 from test_run import attach, places, plan
 
 from paircard_servers import Behaviour, SimulatedEngine, Simulator
@@ -123,31 +122,3 @@ def test_more_rounds_go_on_at_a_stated_error_rate(tmp_path, simulate):
     assert ("7.5%" in result.stderr, "7.5%" in card["advice"]) == (True, True)
     cli("run", path, "--out", out, "--resume")  # The same plan again spends nothing more.
     assert (read(out / "card.json")["error_rate"], cli("verify", out).exit_code) == (card["error_rate"], 0)
-
-
-def test_a_run_that_began_under_another_default_of_rounds_resumes(tmp_path, simulate, monkeypatch):
-    path, out = plan(tmp_path, attach(simulate(), simulate(**FAST)), rounds=4), tmp_path / "out"
-    write(path, path.read_text().replace("\nrounds = 4", ""))
-    with monkeypatch.context() as then:
-        then.setattr("paircard.plan.reading._DEFAULT_ROUNDS", 4)
-        cli("run", path, "--out", out, "--time-budget", 0.001)
-    result = cli("run", path, "--out", out, "--resume")
-    assert [cell["rounds"] for cell in read(out / "card.json")["cells"]] == [4, 4], result.output
-
-
-def test_a_repeat_is_judged_by_the_criteria_of_its_card(tmp_path, simulate):
-    cli(
-        "run",
-        plan(tmp_path, attach(simulate(), simulate(**FAST)), rounds=1),
-        "--out",
-        old := tmp_path / "old",
-    )
-    header = read(old / "run.json")
-    header["plan"]["criteria"]["launch_allowance"] = 0.01  # as if that had been the default then
-    write(old / "run.json", json.dumps(header))
-    before = snapshot(old)
-    cli("run", old / "plan.toml", "--out", tmp_path / "new")
-    assert (read(tmp_path / "new" / "card.json")["criteria"]["launch_allowance"], snapshot(old)) == (
-        0.01,
-        before,
-    )

@@ -17,8 +17,8 @@ def test_each_arm_starts_once_and_plays_its_cells_in_one_turn(tmp_path, fake_eng
     )
     assert [(place["arm"][0], place["launch"]) for place in places(out)] == [(arm, 1) for arm in "bccbbccb"]
     logs = [path.read_text() for path in out.glob("evidence/*/launch-*/server.log")]
-    # Three to prove the arms, three more before the rounds, and one in each round after a first for both.
-    assert (len(logs), sum(log.count("/wake_up") for log in logs)) == (2, 12)
+    # Three to prove the arms, five more before the rounds, and one in each round after a first for both.
+    assert (len(logs), sum(log.count("/wake_up") for log in logs)) == (2, 14)
     assert (survivors(fake_engine), cli("verify", out).exit_code) == ([], 0)
 
 

@@ -57,14 +57,7 @@ def test_it_skips_the_hopeless_and_confirms_the_winner(tmp_path, tune, fake_engi
     assert "out of memory" in tuning["settings"][2]["failure"]
     assert (result.exit_code, tuning["outcome"], tuning["holds_at"]) == (0, "deploy", ["2"])
     *words, config = shlex.split(result.stdout.splitlines()[-1])
-    assert words[:3] + words[-3:] == [
-        "vllm",
-        "serve",
-        "target",
-        "--max-model-len",
-        "999",
-        "--speculative-config",
-    ]
+    assert words == ["--speculative-config"]
     assert json.loads(config) == {"method": "draft_model", "model": "draft", "num_speculative_tokens": 3}
     searched, confirmed = (
         {r["prompt"] for r in lines(out / part, "requests.jsonl") if r["id"] >= 0}
