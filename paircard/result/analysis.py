@@ -77,7 +77,7 @@ class Analysis(Derived):
     # None for a bench.
     card: Card | None
     # A saved result reads its records only when it is drawn.
-    chart_data: Callable[[], ChartData] = field(repr=False)
+    chart_data: Callable[[], ChartData] = field(repr=False, compare=False)
 
     @classmethod
     def of(cls, folder: Folder) -> Self:

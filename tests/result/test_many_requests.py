@@ -15,7 +15,9 @@ def both_ways(path, monkeypatch):
     held = Analysis.of(Folder(path))
     monkeypatch.setattr(folder, "_MOST_HELD", 0)
     assert not isinstance(Folder(path).evidence_to_summarise().requests, dict)
-    return held, Analysis.of(Folder(path))
+    from_disk = Analysis.of(Folder(path))
+    assert from_disk.chart_data() == held.chart_data()
+    return held, from_disk
 
 
 @pytest.mark.parametrize("name", ["bench", "bench-method-2"])
