@@ -20,7 +20,12 @@ import paircard
 from paircard.cli import main
 from paircard.plan import Plan, read_plan
 
-PAGES = [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("results/**/README.md")]
+PAGES = [
+    ROOT / "README.md",
+    ROOT / "CHANGELOG.md",
+    *ROOT.glob("docs/*.md"),
+    *ROOT.glob("results/**/README.md"),
+]
 
 
 def page(name):

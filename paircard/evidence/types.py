@@ -56,6 +56,7 @@ class Ready(msgspec.Struct, frozen=True, tag="ready"):
     gpus: list[str] | None
     log: StartupFacts | None
     proxy: str | None = None
+    settings_in_metrics: Config = {}
 
 
 class Played(msgspec.Struct, frozen=True, tag="played"):

@@ -47,6 +47,7 @@ from paircard_servers import (
     final_metrics,
     minimal_exchanges,
     scrub,
+    settings_in_metrics,
     snapshot,
 )
 
@@ -238,5 +239,6 @@ def _prove(arm: LiveArm, store: Store, timeout_s: float) -> None:
             gpus=[gpu.label for gpu in running.gpus] if running else None,
             log=running.startup_facts() if running else None,
             proxy=arm.endpoint.proxy.url if arm.endpoint.proxy else None,
+            settings_in_metrics=settings_in_metrics(arm.endpoint),
         )
     )

@@ -351,7 +351,7 @@ def _setup(card: Card, summary: Summary) -> Iterator[Block]:
     yield Bullets(items)
     newest = " A plan that names no revision takes the newest one." if card.target.revision else ""
     yield Paragraph(
-        f"These recompute the result in its folder DIR, and repeat it. "
+        f"These verify the result in its folder DIR, and repeat it. "
         f"Files that the plan names must be in place.{newest}"
     )
     yield Code(f"paircard verify DIR\n{run_command(summary)}")

@@ -1,7 +1,7 @@
 """What answers: vLLM and the simulator. Internal to paircard: nothing here is a stable interface."""
 
 from paircard_servers.checkpoint import Checkpoint, Pin, model_identity, resolve, same_model
-from paircard_servers.engines.counters import Snapshot, final_metrics, snapshot
+from paircard_servers.engines.counters import Snapshot, final_metrics, settings_in_metrics, snapshot
 from paircard_servers.engines.gauges import ServerState, ServerWatch
 from paircard_servers.engines.interface import Abilities, Config, Engine, Installation, Needs, Serving
 from paircard_servers.engines.interface import SamplingSources, StartupFacts
@@ -26,6 +26,6 @@ __all__ = [
     "StartupFacts", "Truth", "Vocabulary", "count_tokens", "effective_config", "engine_version",
     "final_metrics", "free_host_gib", "gpu_processes", "listen", "local_hardware", "metronome",
     "minimal_exchanges", "model_identity", "own_servers", "read_vocabulary", "recognise", "resolve",
-    "same_model", "same_opaque_tokenizer", "scrub", "scrub_arguments", "snapshot", "visible_gpus",
-    "wait_until_released",
+    "same_model", "same_opaque_tokenizer", "scrub", "scrub_arguments", "settings_in_metrics", "snapshot",
+    "visible_gpus", "wait_until_released",
 ]  # fmt: skip

@@ -10,7 +10,7 @@ from studies import ATTACHED, SPECULATION, Study, outcome, said
 
 from paircard.plan import Criteria, Workload
 from paircard.verdict import make_card
-from paircard_servers import StartupFacts
+from paircard_servers import LAUNCHED, StartupFacts
 from paircard_servers.engines.vllm.config import parse_config
 
 SCHEDULE = "num_speculative_tokens_per_batch_size"
@@ -224,3 +224,23 @@ def test_kv_capacities_are_compared_as_in_service(withheld, code):
     study = Study(criteria=Criteria(min_kv_capacity_ratio=0.8))
     study.candidate.kv_tokens = 600
     assert [reason.code for reason in card_with_withheld_cache(study, withheld, withheld).reasons] == [code]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "expected"),
+    [
+        ("", "", []),
+        ('enable_prefix_caching="True"', 'enable_prefix_caching="False"', ["arms_differ"]),
+        (',cache_dtype="auto"', ',cache_dtype="fp8"', ["arms_differ"]),
+        ('kv_offloading_size="None"', 'kv_offloading_size="8.0"', ["arms_differ"]),
+    ],
+)
+def test_servers_that_hide_their_configuration_are_compared_by_their_metrics(old, new, expected):
+    study = Study(**ATTACHED)
+    study.baseline.config = study.candidate.config = None
+    evidence = study.evidence()
+    for arm, name in zip(evidence.arms, ("baseline", "draft"), strict=True):
+        metrics = gzip.decompress((CAPTURES / "0.35.0" / f"{name}.metrics.txt.gz").read_bytes()).decode()
+        metrics = metrics.replace(old, new) if name == "baseline" else metrics
+        arm.ready.settings_in_metrics.update(LAUNCHED.settings_in_metrics(metrics))
+    assert [reason.code for reason in make_card(evidence, "").reasons if reason.blocks] == expected

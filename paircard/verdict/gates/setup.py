@@ -75,6 +75,8 @@ def _differences(baseline: Arm, candidate: Arm) -> Iterator[Difference]:
             shown["model runner"] = arm.ready.log.runner
         if baseline.config and candidate.config and arm.config:
             shown |= {key: value for key, value in arm.config.items() if not key.startswith("speculative.")}
+        elif baseline.ready.settings_in_metrics and candidate.ready.settings_in_metrics:
+            shown |= arm.ready.settings_in_metrics
         return shown
 
     ours, theirs = settings(baseline), settings(candidate)

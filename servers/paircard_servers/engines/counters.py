@@ -5,6 +5,7 @@ from typing import Self
 import msgspec
 
 from paircard_loadgen import Endpoint, MeasureError
+from paircard_servers.engines.interface import Config
 from paircard_servers.engines.known import ENGINES
 
 _NAMES = {name: neutral for engine in ENGINES for name, neutral in engine.counters.items()}
@@ -65,6 +66,12 @@ def final_metrics(endpoint: Endpoint) -> str:
     """The engine's own lines of /metrics, without the histograms' buckets."""
     lines = (metrics_text(endpoint) or "").splitlines()
     return "".join(f"{line}\n" for line in lines if line.startswith(_COUNTING) and "_bucket{" not in line)
+
+
+def settings_in_metrics(endpoint: Endpoint) -> Config:
+    """A server that hides its configuration may still show some of it here."""
+    text = metrics_text(endpoint) or ""
+    return {name: value for engine in ENGINES for name, value in engine.settings_in_metrics(text).items()}
 
 
 def snapshot(endpoint: Endpoint) -> Snapshot | None:

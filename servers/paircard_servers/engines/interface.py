@@ -120,6 +120,10 @@ class Engine(Protocol):
         """The size of its KV cache, from the text of /metrics."""
         return None
 
+    def settings_in_metrics(self, metrics: str) -> Config:
+        """What the text of /metrics shows of the settings that its user chose."""
+        return {}
+
     def count_tokens(self, endpoint: Endpoint, body: dict[str, Any]) -> int | None:
         """The length of a request's prompt, with its chat template."""
         return None

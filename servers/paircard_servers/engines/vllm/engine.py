@@ -56,6 +56,11 @@ _ENVIRONMENT = {
 }
 _TEMPLATE_FIELDS = ("tools", "chat_template_kwargs", "add_generation_prompt", "continue_final_message")
 _CACHED = "--enable-prompt-tokens-details"
+# The other labels of cache_config_info follow from these, or from the speculation.
+_CHOSEN_CACHE_SETTINGS = (
+    "enable_prefix_caching", "cache_dtype", "gpu_memory_utilization", "kv_cache_memory_bytes",
+    "num_gpu_blocks_override", "cpu_offload_gb", "kv_offloading_size",
+)  # fmt: skip
 # The default of --max-num-seqs on the largest GPUs.
 _RUNNING_REQUESTS = 1024
 
@@ -123,6 +128,11 @@ class Vllm(LaunchableEngine):
             sizes = Counter({name: int(size) for name, size in re.findall(r'(\w+)="(\d{1,15})"', line)})
             total += sizes["kv_cache_size_tokens"] or sizes["num_gpu_blocks"] * sizes["block_size"]
         return total or None
+
+    def settings_in_metrics(self, metrics: str) -> Config:
+        line = re.search(r"^vllm:cache_config_info\{.*", metrics, re.MULTILINE)
+        labels = re.findall(r'(\w+)="([\w.-]{0,40})"', line[0]) if line else []
+        return {f"cache.{name}": value for name, value in labels if name in _CHOSEN_CACHE_SETTINGS}
 
     def count_tokens(self, endpoint: Endpoint, body: dict[str, Any]) -> int | None:
         asked = {key: body[key] for key in ("model", "prompt", "messages", *_TEMPLATE_FIELDS) if key in body}
