@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from statistics import linear_regression, pvariance
+from typing import Literal
 
 from paircard.evidence import Finding, Status, finding_of
 from paircard.figures import CellData, reported_counters, succeeded
@@ -42,9 +43,11 @@ def acceptance_gate(data: CellData, judge: Judge) -> Iterator[Finding]:
     if counters["draft_tokens"] >= _ENOUGH_DRAFTED and not counters["accepted"]:
         status: Status = "inconclusive" if judge.wins(data.rounds) else "note"
         yield finding_of(status, "acceptance_zero", drafted=counters["draft_tokens"])
-    elif _decays(data, rates):
+    elif shown_by := _decay_shown_by(data, rates):
         status = "inconclusive" if judge.wins(data.rounds) else "note"
-        yield finding_of(status, "acceptance_decays", first=rates[0], last=rates[-1], rounds=len(rates))
+        facts = {"first": rates[0], "last": rates[-1], "rounds": len(rates)}
+        # The replies of a round may share its luck, so only further rounds can confirm what they show.
+        yield finding_of(status, "acceptance_decays", **facts, curable=shown_by == "replies")
 
 
 def lookup_gate(data: CellData, _: Judge) -> Iterator[Finding]:
@@ -73,28 +76,33 @@ def _rates(data: CellData) -> list[float]:
     return rates
 
 
-def _decays(data: CellData, rates: Sequence[float]) -> bool:
+def _decay_shown_by(data: CellData, rates: Sequence[float]) -> Literal["rounds", "replies"] | None:
     """The counters must show a large fall, and either their rounds or the single replies a sure one."""
     count = len(rates)
-    by_reply = [
-        (at, tokens / record.later_chunks)
-        for at, load in enumerate(data.loads("candidate"))
-        for record in succeeded(load.records)
-        if record.later_chunks and (tokens := record.tokens_after_first_chunk)
-    ]
+    if count < 3:
+        return None
     # It may fall along a line, or in one step after which it stays low.
     shapes = [list(range(count)), *([int(at >= step) for at in range(count)] for step in range(1, count - 1))]
-    for shape in shapes if count >= 3 else []:
-        slope, start = linear_regression(shape, rates)
-        if -slope * shape[-1] <= max(_FALL_SHARE * start, _FALL_POINTS):
-            continue
-        alpha = _FALL_ALPHA / len(shapes)
-        if count > 3 and _slopes_down(list(zip(shape, rates, strict=True)), alpha):
-            return True
-        is_every_round = count == len(data.loads("candidate"))
-        if is_every_round and _slopes_down([(shape[at], tokens) for at, tokens in by_reply], alpha):
-            return True
-    return False
+    alpha = _FALL_ALPHA / len(shapes)
+    falling = [shape for shape in shapes if _is_large_fall(shape, rates)]
+    if any(_slopes_down(list(zip(shape, rates, strict=True)), alpha) for shape in falling):
+        return "rounds"
+    loads = data.loads("candidate")
+    for shape in falling if count == len(loads) else []:
+        tokens_a_chunk = [
+            (x, tokens / record.later_chunks)
+            for x, load in zip(shape, loads, strict=True)
+            for record in succeeded(load.records)
+            if record.later_chunks and (tokens := record.tokens_after_first_chunk)
+        ]
+        if _slopes_down(tokens_a_chunk, alpha):
+            return "replies"
+    return None
+
+
+def _is_large_fall(shape: Sequence[int], rates: Sequence[float]) -> bool:
+    slope, start = linear_regression(shape, rates)
+    return -slope * shape[-1] > max(_FALL_SHARE * start, _FALL_POINTS)
 
 
 def _slopes_down(points: Sequence[tuple[int, float]], alpha: float) -> bool:
