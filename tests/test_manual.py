@@ -3,7 +3,6 @@
 import os
 import re
 import shlex
-import shutil
 import signal
 import socket
 import subprocess
@@ -131,7 +130,7 @@ def test_the_guide_leads_to_a_card(shell, tmp_path, fake_engine):
         name: table for name, table in tomllib.loads(plan.read_text()).items() if name in ("target", "engine")
     }
     write(plan, text := tomli_w.dumps(kept) + blocks(guide, "toml")[0])
-    assert read_plan(plan)[0] == read_plan(ROOT / "results" / "h100-smollm2-draft" / "plan.toml")[0]
+    assert read_plan(plan)[0] == read_plan(ROOT / "plans" / "smollm2-draft.toml")[0]
     # A smaller load, to keep the test short.
     write(
         plan,
@@ -144,9 +143,9 @@ def test_the_guide_leads_to_a_card(shell, tmp_path, fake_engine):
     assert [cell["concurrency"] for cell in cells if cell["latency_speedup"]["value"]] == [1, 4] * 2
 
 
-def test_the_card_in_the_guide_is_what_report_prints(shell, tmp_path):
-    shutil.copytree(ROOT / "results" / "h100-smollm2-draft", tmp_path / "card")
-    printed = shell("paircard report card").stdout
+def test_the_card_in_the_guide_is_what_its_command_prints(shell, tmp_path):
+    (tmp_path / "results").symlink_to(ROOT / "results")
+    printed = shell(re.search(r"`(paircard rejudge results/.*?)`", page("docs/guide.md"))[1]).stdout
 
     def words(text):
         return [word for word in text.split() if word != "\\"]

@@ -56,7 +56,8 @@ def upgraded_request(request: Request, line: bytes) -> Request:
     return msgspec.structs.replace(request, sampling={"temperature": float(bytes(saved["temperature"]))})
 
 
-def upgraded_summary(summary: _Json) -> _Json:
+def upgraded_summary(summary: _Json, card: _Json) -> _Json:
+    """`card` is the saved one, and empty for a bench."""
     if summary["method"] == METHOD:
         return summary
     if summary["bench"]:
@@ -64,12 +65,15 @@ def upgraded_summary(summary: _Json) -> _Json:
     for cell in summary["cells"]:
         _unknown(cell, "rate mean_prompt_tokens cached_prompts steady_tokens_per_s steady_s arrivals goodput")
         cell.setdefault("valid", True)
+        if cell["succeeded"] and cell["output_tokens"]:
+            cell.setdefault("mean_output_tokens", cell["output_tokens"] / cell["succeeded"])
         cell.setdefault("peak_in_flight", cell["concurrency"])
         if cell["client"]:
             _unknown(cell["client"], "late_mean_ms late_max_ms kernel_timestamps clock_error_ms reader")
             cell["client"] = {"workers": 1, "lost_workers": 0} | cell["client"]
-    _unknown(summary, "label gpu_count limits")
-    return {"hardware": {}, "capacity": []} | summary
+    _unknown(summary, "label limits")
+    gpus = len(card["hardware"]["gpus"]) if card else 0
+    return {"hardware": card.get("hardware", {}), "capacity": [], "gpu_count": gpus or None} | summary
 
 
 def upgraded_card(card: _Json) -> _Json:

@@ -94,9 +94,11 @@ class Analysis(Derived):
 
     @classmethod
     def saved(cls, folder: Folder) -> Self:
-        card = folder.json(CARD, Card, upgraded_card) if folder.header().plan else None
+        saved_card = folder.json(CARD, dict) if folder.header().plan else {}
+        summary = folder.json(SUMMARY, Summary, lambda old: upgraded_summary(old, saved_card))
+        card = folder.json(CARD, Card, upgraded_card) if saved_card else None
         chart_data = functools.cache(lambda: ChartData.of(folder.evidence_to_summarise()))
-        return cls(folder.json(SUMMARY, Summary, upgraded_summary), card, chart_data)
+        return cls(summary, card, chart_data)
 
     @property
     def method(self) -> int:

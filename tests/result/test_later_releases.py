@@ -15,7 +15,9 @@ from paircard.evidence import METHOD, Folder, write_json
 from paircard.result.sealing import Manifest
 
 OLD = DATA / "format-1"
-SEALED = sorted(path.parent for path in OLD.glob("*/manifest.json"))
+SAVED = sorted(path.parent for path in OLD.glob("*/manifest.json"))
+OF_TODAY = [folder for folder in SAVED if folder.name.endswith(f"-method-{METHOD}")]
+SEALED = [folder for folder in SAVED if folder not in OF_TODAY]
 PACKAGES = (
     "paircard",
     "loadgen/paircard_loadgen",
@@ -72,6 +74,14 @@ def test_a_fact_cannot_be_forged_and_a_changed_sentence_is_pointed_out(tmp_path)
     assert verified(card).exit_code == 1
 
 
+def test_a_saved_result_of_today_s_method_is_recomputed():
+    assert OF_TODAY
+    for folder in OF_TODAY:
+        result = cli("verify", folder)
+        assert result.exit_code == 0, "A figure or a verdict has changed, so raise METHOD."
+        assert "not recomputed" not in result.stdout
+
+
 @pytest.mark.parametrize("folder", SEALED, ids=lambda path: path.name)
 def test_an_older_result_is_checked_by_its_hashes_and_says_so(folder):
     result = cli("verify", folder)
@@ -111,6 +121,12 @@ def test_an_older_card_no_longer_shows_the_command_that_dropped_the_user_s_keys(
     assert "vllm serve" in (folder / "card.md").read_text()
     cli("report", folder)
     assert "vllm serve" not in (folder / "card.md").read_text()
+
+
+def test_the_oldest_card_shows_its_hardware(tmp_path):
+    folder = shutil.copytree(ROOT / "results" / "h100-smollm2-draft-0.26", tmp_path / "pair")
+    printed = " ".join(cli("report", folder).stdout.split())
+    assert "on 1 x NVIDIA H100 80GB HBM3" in printed
 
 
 def test_an_older_run_that_was_killed_is_closed_by_today_s_method(tmp_path):

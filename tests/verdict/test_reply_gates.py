@@ -11,6 +11,7 @@ from studies import Study, answer, outcome, said, words
 from worlds import sampled_tokens
 
 from paircard.plan import LoadTable
+from paircard.verdict.reasons import is_curable
 from paircard_loadgen import Request, Sampling, Settings
 from paircard_loadgen.record import ToolCall
 from paircard_servers import Snapshot
@@ -127,7 +128,7 @@ def ending_after(count, extra=lambda record, place: 0):
     [
         (lambda record, _: record.request == 3, "went on after the baseline's end token"),
         (lambda record, _: -(record.request == 3), "stopped with no end token"),
-        (lambda record, place: place.phase == "timed" and record.request % 4 == 0, "in 12 replies"),
+        (lambda record, place: place.phase == "timed" and record.request % 2 == 0, "in 24 replies"),
     ],
 )
 def test_replies_that_end_elsewhere(extra, words):
@@ -135,6 +136,15 @@ def test_replies_that_end_elsewhere(extra, words):
     study.baseline.on_record, study.candidate.on_record = ending_after(40), ending_after(40, extra)
     assert outcome(study) == ("reject", "endings_differ")
     assert words in study.card().advice
+
+
+def test_a_few_endings_that_moved_one_way_take_more_rounds():
+    study = Study()
+    study.baseline.on_record = ending_after(40)
+    study.candidate.on_record = ending_after(40, lambda r, at: at.phase == "timed" and r.request % 4 == 0)
+    assert outcome(study) == ("inconclusive", "endings_differ")
+    (found,) = study.card().reasons
+    assert ("in 12 replies" in found.message, is_curable(found)) == (True, True)
 
 
 def test_endings_that_rounding_moves_either_way_are_no_fault():

@@ -9,8 +9,9 @@ from paircard.verdict.gates.answers import untimed
 from paircard.verdict.statistics import sign_test
 from paircard_loadgen import Record
 
-# The one-sided chance below which endings have moved. It takes ten replies against none.
-_UNLIKELY = 1e-3
+# The one-sided chances below which endings have moved, and may have. They take 14 and 10 replies against
+# none. A run looks many times, so chance alone reaches the second in about one run of 150.
+_MOVED, _SUSPECT = 1e-4, 1e-3
 
 
 def endings_gate(evidence: Evidence) -> Iterator[Finding]:
@@ -26,8 +27,13 @@ def endings_gate(evidence: Evidence) -> Iterator[Finding]:
     pairs += [pair for cell in evidence.plan.cells for pair in CellData(evidence, cell).greedy_replies]
     baseline = sum(_continues(theirs, ours) for ours, theirs in pairs)
     candidate = sum(_continues(ours, theirs) for ours, theirs in pairs)
-    if sign_test(*sorted((baseline, candidate))) < _UNLIKELY:
+    chance = sign_test(*sorted((baseline, candidate)))
+    if chance < _MOVED:
         yield finding_of("reject", "endings_differ", baseline=baseline, candidate=candidate)
+    elif chance < _SUSPECT:
+        yield finding_of(
+            "inconclusive", "endings_differ", baseline=baseline, candidate=candidate, curable=True
+        )
 
 
 def _continues(ended: Record, other: Record) -> bool:
