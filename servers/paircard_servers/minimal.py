@@ -13,6 +13,8 @@ _REQUEST = Request(-1, "minimal", "minimal", "Write two sentences about the sea.
 # Without a chat template, a model may take a whole sentence for its end.
 _OPENING = Request(-1, "minimal", "minimal", "The sea is", 16)
 _MAX_BYTES = 4 << 20
+# The SDK takes these as arguments. It refuses one that OpenAI lacks, such as top_k, so the rest go as extras.
+_ARGUMENTS = ("model", "messages", "prompt", "stream")
 
 
 class Exchange(msgspec.Struct, frozen=True):
@@ -74,8 +76,9 @@ def minimal_exchanges(endpoint: Endpoint, settings: Settings, timeout_s: float) 
         create: Any = client.chat.completions.create if settings.api == "chat" else client.completions.create
 
         def exchange(body: dict[str, Any]) -> Exchange:
+            arguments = {key: body[key] for key in _ARGUMENTS if key in body}
             try:
-                reply = create(**body, extra_body=joined_fields(settings.extra))
+                reply = create(**arguments, extra_body=body | joined_fields(settings.extra))
                 parts = list(reply) if body.get("stream") else [reply]
                 text = msgspec.json.encode([part.to_dict(warnings=False) for part in parts]).decode()
                 return Exchange(body, msgspec.json.decode(scrub_reply(text)))

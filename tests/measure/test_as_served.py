@@ -11,8 +11,8 @@ from helpers import PAIR, SMALL_LOAD, checkpoint, cli, read, write
 from paircard.measure import as_served
 from paircard.plan import read_plan
 from paircard.preflight import check
-from paircard_loadgen import InputError, Request, Settings
-from paircard_servers import Behaviour, SimulatedEngine, Simulator
+from paircard_loadgen import Endpoint, InputError, Request, Sampling, Settings
+from paircard_servers import Behaviour, SimulatedEngine, Simulator, minimal_exchanges
 from paircard_servers.simulated.http_server import Response
 from paircard_workloads import Draw, Padding
 
@@ -84,6 +84,21 @@ def test_attached_servers_are_asked(tmp_path, serve, shown, temperature):
     url = serve(respond)
     plan, _ = served(tmp_path, f'[baseline]\nurl = "{url}"\n[candidate]\nurl = "{url}"\n')
     assert plan.sampling.temperature == temperature
+
+
+@pytest.mark.parametrize("api", ["chat", "completions"])
+@pytest.mark.parametrize("setting", [{"top_k": 20}, {"min_p": 0.05}, {"repetition_penalty": 1.05}])
+def test_a_server_is_proven_with_settings_that_openai_lacks(serve, api, setting):
+    simulator, bodies = Simulator(SimulatedEngine(Behaviour(ttft_ms=1, step_ms=1))), []
+
+    async def respond(route, body):
+        bodies.append(json.loads(body))
+        return await simulator.respond(route, body)
+
+    settings = Settings("simulated", api=api, sampling=Sampling(0.7, **setting))
+    exchanges = minimal_exchanges(Endpoint(serve(respond)), settings, 20)
+    assert [one.error for one in exchanges.values()] == [None] * 4
+    assert all(setting.items() <= body.items() for body in bodies)
 
 
 def test_a_run_samples_as_its_rows_say_and_still_compares_greedy_answers(tmp_path, serve):
