@@ -92,7 +92,7 @@ class Study:
             self._announce(self._start_s, self._times.comparison_s() if comparison else 0, "Warmed up.")
             for untimed in comparison:
                 self._play(untimed, arms)
-                self._close([untimed.number])
+                self._close([untimed.number], announce=untimed is comparison[-1])
             if probes := self._search(arms):
                 self._close(probes)
             goals = self._next_looks()
@@ -239,7 +239,7 @@ class Study:
             )
         return rounds
 
-    def _close(self, numbers: Sequence[int]) -> None:
+    def _close(self, numbers: Sequence[int], announce: bool = True) -> None:
         """From here on these rounds count, but for the cells in which they met an accident."""
         began = time.monotonic()
         for aside in new_accidents(self._store.evidence(), numbers):
@@ -256,7 +256,8 @@ class Study:
         if not self._said_thinking and (found := next(thinking, None)):
             self._said_thinking, worded = True, in_words(found)
             self._progress.say(f"{Cell.of(found)}: {worded.message} {worded.remedy}")
-        self._announce(self._start_s)
+        if announce:
+            self._announce(self._start_s)
 
     def _announce(self, start_s: float, more_s: float = 0, news: str | None = None) -> None:
         """Says how far the run is. `more_s` is what it has left beside whole rounds and launches."""

@@ -69,6 +69,7 @@ def test_a_launched_pair(tmp_path, fake_engine, monkeypatch):
     assert {"config", "answers", "reply_format"} <= {
         f["code"] for f in card["findings"] if f["status"] == "pass"
     }
+    assert result.stderr.count("The timed rounds begin.") == 1
     assert "left" in result.stderr and "Latency speed-up" in result.stdout
     for words in ("2 server starts", "candidate/launch-01/server.log", "s: ready.", "It took"):
         assert words in result.stderr
