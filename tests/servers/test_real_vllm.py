@@ -13,7 +13,8 @@ from paircard_servers import LAUNCHED
 
 pytestmark = [pytest.mark.engine, pytest.mark.timeout(1800)]
 
-# The models are pinned to the commits of the published cards.
+# The models are pinned to the commits of the published cards. It is greedy because this build garbles
+# sampled replies under speculation.
 PLAN = """
 [target]
 model = "HuggingFaceTB/SmolLM2-360M-Instruct"
@@ -27,6 +28,9 @@ num_speculative_tokens = 3
 python = "{python}"
 args = ["--max-model-len", "{context}", "--enforce-eager", "--dtype", "float32"]
 env = {{ VLLM_CPU_KVCACHE_SPACE = "1", VLLM_CPU_OMP_THREADS_BIND = "nobind", OMP_NUM_THREADS = "2" }}
+[sampling]
+temperature = 0.0
+top_k = 20
 [load]
 concurrency = [1, 2]
 rounds = 2

@@ -17,8 +17,9 @@ _ENOUGH_DRAFTED = 100
 _EVERY_STEP = 0.97
 # A fall counts if it is by this share and these points, and this unlikely under a level acceptance.
 _FALL_SHARE, _FALL_POINTS, _FALL_ALPHA = 0.3, 0.1, 0.001
-# So few rounds are too few to show a fall by themselves.
-_FEW_ROUNDS = 5
+# Single replies can make a fall sure. With more than a few rounds, these must hint at it too, since one
+# lucky round is no fall.
+_FEW_ROUNDS, _HINT_ALPHA = 5, 0.02
 
 
 def speculation_gate(data: CellData, _: Judge) -> Iterator[Finding]:
@@ -90,7 +91,10 @@ def _decay_shown_by(data: CellData, rates: Sequence[float]) -> Literal["rounds",
     if any(_slopes_down(list(zip(shape, rates, strict=True)), alpha) for shape in falling):
         return "rounds"
     loads = data.loads("candidate")
-    for shape in falling if count == len(loads) <= _FEW_ROUNDS else []:
+    for shape in falling if count == len(loads) else []:
+        is_hinted = _slopes_down(list(zip(shape, rates, strict=True)), _HINT_ALPHA / len(shapes))
+        if count > _FEW_ROUNDS and not is_hinted:
+            continue
         tokens_a_chunk = [
             (x, tokens / record.later_chunks)
             for x, load in zip(shape, loads, strict=True)
