@@ -174,15 +174,23 @@ def test_a_special_token_that_only_the_candidate_shows(temperature, marker):
     assert outcome(study) == ("accept",)
 
 
-@pytest.mark.parametrize("steps", [(4, 4, 3, 2, 2, 1), (4, 3, 2), (4, 4, 4, 4, 2, 2)])
-def test_steps_that_yield_less_from_round_to_round(steps):
+@pytest.mark.parametrize(
+    ("steps", "decays"),
+    [
+        ((4, 4, 3, 2, 2, 1), True),
+        ((4, 3, 2), True),
+        ((4, 4, 4, 4, 2, 2), True),
+        ((4, 2, 3, 2, 4, 3, 2, 3), False),  # Rounds differ as much as the first does from the rest.
+    ],
+)
+def test_steps_that_yield_less_from_round_to_round(steps, decays):
     def chunked(record, place):
         record.gaps_us = [1] * (40 // steps[place.round - 1] + record.request % 3)
 
     study = Study(load=LoadTable([1], len(steps), len(steps)))
     study.candidate.on_record = chunked
     study.candidate.on_play = accepting(lambda number: 128 * (steps[number - 1] - 1))
-    assert outcome(study) == ("inconclusive", "acceptance_decays")
+    assert outcome(study) == (("inconclusive", "acceptance_decays") if decays else ("accept",))
 
 
 @pytest.mark.parametrize("first_bad_round", [1, 5])
