@@ -13,12 +13,12 @@ from paircard_servers import Behaviour, SimulatedEngine, Simulator
 from paircard_servers.simulated.http_server import Response
 from paircard_servers.simulated.model import VOCABULARY
 
-TALK = [{"role": "system", "content": "marker one"}, {"role": "user", "content": "marker two"}]
-TOOLS = [{"type": "function", "function": {"name": "marker_tool"}}]
+TALK = [{"role": "system", "content": "canary one"}, {"role": "user", "content": "canary two"}]
+TOOLS = [{"type": "function", "function": {"name": "canary_tool"}}]
 ROWS = [
-    {"prompt": "marker three", "max_tokens": 3, "category": "marker kind"},
-    {"messages": TALK, "stop": ["marker stop"], "tools": TOOLS},
-    {"prompt": "marker four"},
+    {"prompt": "canary three", "max_tokens": 3, "category": "canary kind"},
+    {"messages": TALK, "stop": ["canary stop"], "tools": TOOLS},
+    {"prompt": "canary four"},
 ]
 ONE_CELL = ("--concurrency", 1, "--requests", 4, "--warmup", 0, "--max-tokens", 5)
 
@@ -57,12 +57,12 @@ def watched(serve):
 @pytest.mark.parametrize("workers", [1, 2])
 def test_bench_sends_each_row_as_written(tmp_path, watched, workers):
     seen, out = [], tmp_path / "out"
-    url = watched(lambda _, request: seen.append(request) if "marker" in str(request) else None)
+    url = watched(lambda _, request: seen.append(request) if "canary" in str(request) else None)
     flags = ("--workload", prompt_file(tmp_path), "--stop", "END", "--workers", workers)
     result = cli("bench", url, "--out", out, *ONE_CELL, *flags)
     assert [(r["max_tokens"], r["stop"]) for r in seen] == [
         (3, ["END"]),
-        (5, ["marker stop"]),
+        (5, ["canary stop"]),
         (5, ["END"]),
         (3, ["END"]),
     ]
@@ -78,10 +78,10 @@ def test_a_conversation_takes_a_prefix_but_not_the_completions_api(tmp_path, sim
     assert "line 2 is a conversation" in cli(*command, "--api", "completions").stderr
     cli(*command, "--prefix-tokens", 20)
     plain, talk = lines(tmp_path / "out", "requests.jsonl")[:2]
-    prefix = plain["prompt"].removesuffix("marker three")
+    prefix = plain["prompt"].removesuffix("canary three")
     assert prefix and [message["content"] for message in talk["messages"]] == [
-        f"{prefix}marker one",
-        "marker two",
+        f"{prefix}canary one",
+        "canary two",
     ]
 
 
@@ -132,9 +132,9 @@ def test_a_plan_with_a_file_resumes_only_with_that_file(tmp_path, simulate):
 
 @pytest.mark.parametrize("private", ["false", "true"])
 def test_the_gates_see_a_rows_own_stop_also_when_private(tmp_path, simulate, watched, private):
-    prompt_file(tmp_path, [{"prompt": f"marker {n}", "stop": [" "]} for n in range(20)])
+    prompt_file(tmp_path, [{"prompt": f"canary {n}", "stop": [" "]} for n in range(20)])
     deaf = watched(
-        lambda _, request: request.update(stop=[]) if "marker" in str(request) else None, draft_tokens=3
+        lambda _, request: request.update(stop=[]) if "canary" in str(request) else None, draft_tokens=3
     )
     cli("run", plan(tmp_path, f"private = {private}", (simulate(), deaf)), "--out", tmp_path / "out")
     assert {"stop_rules", "answers_differ"} <= {
@@ -145,7 +145,7 @@ def test_the_gates_see_a_rows_own_stop_also_when_private(tmp_path, simulate, wat
 def test_a_private_launched_pair(tmp_path, fake_engine, monkeypatch):
     def quoting(harness, arm, *args, play=Harness.play):
         with arm.running.process.log_path.open("a") as log:
-            log.write("ERROR in the prompt 'marker'\n")
+            log.write("ERROR in the prompt 'canary'\n")
         return play(harness, arm, *args)
 
     monkeypatch.setattr(Harness, "play", quoting)
@@ -154,7 +154,7 @@ def test_a_private_launched_pair(tmp_path, fake_engine, monkeypatch):
     card, texts = read(out / "card.json"), [record["text"] for record in lines(out, "records/*")]
     assert card["complete"] and card["answers"][0]["candidate"]["identical"] == 8
     assert all(texts) and not any(word in text for text in texts for word in VOCABULARY if " " in word)
-    assert "marker" not in saved(out) and cli("verify", out).exit_code == 0
+    assert "canary" not in saved(out) and cli("verify", out).exit_code == 0
 
 
 @pytest.mark.parametrize("workers", [1, 2])
@@ -162,15 +162,15 @@ def test_a_private_bench(tmp_path, watched, workers):
     def echo(route, request):
         if "tools" in request:
             return Response(500, "", json.dumps(request).encode())
-        return Response(200, "", event("marker reply", "stop") + DONE) if "messages" in request else None
+        return Response(200, "", event("canary reply", "stop") + DONE) if "messages" in request else None
 
-    flags = ["--private", "--workload", prompt_file(tmp_path), "--body", '{"grammar": "marker"}']
+    flags = ["--private", "--workload", prompt_file(tmp_path), "--body", '{"grammar": "canary"}']
     flags += ["--workers", workers, "--concurrency", 2, "--tokenizer", word_tokenizer(tmp_path / "words")]
     result = cli("bench", watched(echo), "--out", out := tmp_path / "out", *ONE_CELL, *flags)
     cell = read(out / "summary.json")["cells"][0]
     assert (cell["errors"], cell["output_tokens"]) == ({"http_500": 1}, 6)
     assert "with the tokenizer words" in (out / "report.html").read_text()
-    assert "marker" not in saved(out) + result.output
+    assert "canary" not in saved(out) + result.output
     assert read(out / "run.json")["bench"]["settings"]["extra"] == {"grammar": "<private>"}
     assert cli("verify", out).exit_code == 0
 
