@@ -2,7 +2,6 @@
 
 import contextlib
 import io
-import itertools
 import json
 import re
 from collections.abc import Iterator, Sequence
@@ -11,6 +10,7 @@ from typing import Any
 
 import tomli
 
+from paircard.plan.lines import line_of
 from paircard.plan.secrets import refuse_secrets
 from paircard_loadgen import MOST_NESTING, InputError, SettingError
 
@@ -20,8 +20,6 @@ _MOST_VALUES = 50_000
 _LONGEST_KEY = 200
 # The parser's time for a dotted key grows with the square of its parts, so it is not shown such a key.
 _DEEP_KEY = re.compile(rf"""(?m)^[ \t\[]*+(?:[\w"'-]++[ \t]*+\.[ \t]*+){{{MOST_NESTING}}}""")
-# Finding a key's line takes a parse for each mention of its name, so it is given up after this much.
-_MOST_MENTIONS, _MOST_PARSED = 200, 2 << 20
 
 
 def read_plan_bytes(path: Path) -> bytes:
@@ -102,29 +100,8 @@ def shortened(message: str) -> str:
 
 
 def _line_of(source: bytes, key: Sequence[str]) -> int | None:
-    """The parser keeps no positions, so it is the mention of the key's name that it cannot do without."""
     try:
-        if _count(parse_tables(source), key) != 1:
-            return None
+        parse_tables(source)
     except InputError:
         return None
-    text = decoded(source)
-    mentions = re.finditer(rf"(?<![\w-]){re.escape(key[-1])}(?![\w-])", text)
-    for mention in itertools.islice(mentions, min(_MOST_MENTIONS, _MOST_PARSED // len(text))):
-        with contextlib.suppress(tomli.TOMLDecodeError, RecursionError):
-            if not _count(tomli.loads(f"{text[: mention.end()]}-gone{text[mention.end() :]}"), key):
-                return text.count("\n", 0, mention.start()) + 1
-    return None
-
-
-def _count(value: Any, key: Sequence[str]) -> int:
-    """In a list of tables, a key with no index stands for that key in each."""
-    if not key:
-        return 1
-    if isinstance(value, dict):
-        return _count(value[key[0]], key[1:]) if key[0] in value else 0
-    if not isinstance(value, list):
-        return 0
-    if key[0].isdecimal():
-        return sum(_count(member, key[1:]) for at, member in enumerate(value) if str(at) == key[0])
-    return sum(_count(member, key) for member in value if isinstance(member, dict))
+    return line_of(decoded(source), key)
