@@ -30,10 +30,23 @@ speculative_config: {method: eagle3, model: org/head, num_speculative_tokens: 3,
 DOCKER = "sudo docker run -d --rm --gpus all --name vllm -p 8000:8000 --ipc=host vllm/vllm-openai:latest"
 
 
-def planned(tmp_path, source):
+def init_from(tmp_path, source):
+    """The result of `init --from`, and the tables of the plan that it wrote, if any."""
     (tmp_path / "serve").write_bytes(source if isinstance(source, bytes) else source.encode())
-    result = cli("init", path := tmp_path / "plan.toml", "--from", tmp_path / "serve")
+    path = tmp_path / "plan.toml"
+    result = cli("init", path, "--from", tmp_path / "serve")
     return result, tomllib.loads(path.read_text()) if path.exists() else None
+
+
+def plan_of(tmp_path, source):
+    result, plan = init_from(tmp_path, source)
+    assert result.exit_code == 0, result.stderr
+    return plan
+
+
+def output_of(tmp_path, source):
+    result, _ = init_from(tmp_path, source)
+    return result.output
 
 
 @pytest.mark.parametrize(
@@ -57,11 +70,9 @@ def planned(tmp_path, source):
 )
 def test_each_way_of_writing_one_deployment_gives_one_plan(tmp_path, source):
     write(tmp_path / "base.yaml", YAML)
-    result, plan = planned(tmp_path, source)
-    assert (plan["target"], plan["engine"]) == (
-        {"model": "org/model"},
-        {"args": ["-tp", "2", "--max-model-len", "8192"]},
-    )
+    result, plan = init_from(tmp_path, source)
+    assert plan["target"] == {"model": "org/model"}
+    assert plan["engine"] == {"args": ["-tp", "2", "--max-model-len", "8192"]}
     assert plan["speculation"] == {"method": "eagle3", "model": "org/head", "num_speculative_tokens": 3}
     left_out = [line for line in result.stdout.splitlines() if line.startswith("Left out")]
     assert left_out == ["Left out --port: servers get a free port on loopback."]
@@ -71,7 +82,7 @@ def test_yaml_keeps_its_switches_lists_and_tables(tmp_path):
     more = (
         "enforce-eager: true\nenable-prefix-caching: false\nlora-modules: [a=b, c=d]\nhf-overrides: {a: 1}\n"
     )
-    _, plan = planned(tmp_path, YAML + more + "revision: main\n")
+    plan = plan_of(tmp_path, YAML + more + "revision: main\n")
     assert plan["target"] == {"model": "org/model", "revision": "main"}
     assert plan["engine"]["args"] == [
         *("--enforce-eager", "--no-enable-prefix-caching", "--lora-modules", "a=b", "c=d"),
@@ -81,10 +92,11 @@ def test_yaml_keeps_its_switches_lists_and_tables(tmp_path):
 
 def test_a_container_gives_its_variables_and_the_hosts_folders(tmp_path):
     options = "run -e VLLM_USE_X=1 --env=TZ=UTC -v /data/models:/models:ro"
-    result, plan = planned(
+    result, plan = init_from(
         tmp_path, DOCKER.replace("run", options) + " /models/big --chat-template=/models2/t"
     )
-    assert (plan["target"]["model"], plan["speculation"]["method"]) == ("/data/models/big", "ngram")
+    assert plan["target"]["model"] == "/data/models/big"
+    assert plan["speculation"]["method"] == "ngram"
     assert plan["engine"] == {"args": ["--chat-template", "/models2/t"], "env": {"VLLM_USE_X": "1"}}
     assert "Left out TZ" in result.stdout
     assert "tries n-gram" in result.stdout
@@ -98,7 +110,7 @@ def test_no_secret_is_saved_or_shown_and_nothing_is_run(tmp_path, monkeypatch):
         "--max-num-batched-tokens 8 "
         """--model-loader-extra-config '{"secret_access_key": "marker"}' --otlp-traces-endpoint http://a:marker@b"""
     )
-    result, plan = planned(tmp_path, script)
+    result, plan = init_from(tmp_path, script)
     assert plan["engine"] == {
         "args": [
             *("--max-num-batched-tokens", "8"),
@@ -138,6 +150,21 @@ def test_no_secret_is_saved_or_shown_and_nothing_is_run(tmp_path, monkeypatch):
         ("debug() { TP=1; }\nTP2=2\nvllm serve m -tp $TP", "needs $TP"),
         ("function debug {\n TP=1\n}\nvllm serve m -tp $TP", "needs $TP"),
         ("TP=1\nfor TP in 2 4; do vllm serve m -tp $TP; done", "needs $TP"),
+        ("TP=1\nwhile a; do vllm serve m -tp $TP; TP=2; done", "needs $TP"),
+        ("big() { TP=8; }\nTP=2\nbig\nvllm serve m -tp $TP", "needs $TP"),
+        ("TP=1\na || TP=2 && vllm serve m -tp $TP", "needs $TP"),
+        ("TP=1\na && TP=2 B=3\nvllm serve m -tp $TP", "needs $TP"),
+        ("TP=1\ncat <<END || TP=2\nEND\nvllm serve m -tp $TP", "needs $TP"),
+        ("TP=1\n((TP *= 2))\nvllm serve m -tp $TP", "needs $TP"),
+        ("TP=1\nprintf -v TP 2\nvllm serve m -tp $TP", "needs $TP"),
+        ("TP=1\nread -r TP < size\nvllm serve m -tp $TP", "needs $TP"),
+        ('sh -c "vllm serve m -tp $(nproc)"', "-tp needs $(...)"),
+        ("vllm serve m --cudagraph-capture-sizes {1,2}", "needs a pattern"),
+        ("vllm serve /hub/snapshots/*", "needs a pattern"),
+        ("vllm serve m -tp <your size> --enforce-eager", "-tp needs a <placeholder>"),
+        ("a\nb\nif c; then\nvllm serve m", "line 3 cannot be read"),
+        ("a\nsh -c 'vllm serve \"m'", "in the script that line 2 gives to a shell"),
+        ("cat > serve.sh <<END\nvllm serve m\nEND", "here-document"),
         ("vllm serve m --disable-log-stats $MORE", "$MORE"),
         ("vllm serve m --enforce-eager $AUTH", "$AUTH"),
         ("vllm serve m -sc.num_speculative_tokens 3", "no method and no model"),
@@ -157,7 +184,7 @@ def test_no_secret_is_saved_or_shown_and_nothing_is_run(tmp_path, monkeypatch):
 )
 def test_what_is_unclear_is_named_and_nothing_is_written(tmp_path, monkeypatch, source, words):
     monkeypatch.setenv("MODEL", "from/the-shell")
-    result, plan = planned(tmp_path, source)
+    result, plan = init_from(tmp_path, source)
     assert result.exit_code == 2
     assert words in result.stderr
     assert plan is None
@@ -165,8 +192,15 @@ def test_what_is_unclear_is_named_and_nothing_is_written(tmp_path, monkeypatch, 
 
 def test_paths_in_the_home_folder(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", "/home/a b")
-    _, plan = planned(tmp_path, 'vllm serve "$HOME/model" --chat-template ~/chat.jinja')
-    assert (plan["target"]["model"], plan["engine"]["args"][1]) == ("/home/a b/model", "/home/a b/chat.jinja")
+    plan = plan_of(tmp_path, 'vllm serve "$HOME/model" --chat-template ~/chat.jinja')
+    assert plan["target"]["model"] == "/home/a b/model"
+    assert plan["engine"]["args"] == ["--chat-template", "/home/a b/chat.jinja"]
+
+
+def test_a_subshell_does_not_change_the_working_folder(tmp_path):
+    write(tmp_path / "flags.yaml", "model: m")
+    plan = plan_of(tmp_path, "(cd build && make)\nvllm serve --config flags.yaml")
+    assert plan["target"] == {"model": "m"}
 
 
 def test_standard_input(tmp_path):
@@ -184,7 +218,12 @@ TOO_MUCH = {
     "deep JSON": (f"vllm serve m --hf-overrides '{'[' * 5000}'", "nested more than 64"),
     "deep speculation": (f"vllm serve m -sc '{'[' * 5000}'", "nested more than 64"),
     "deep flag": (f"vllm serve m -sc.method mtp -sc{'.a' * 5000} 1", "nested more than 64"),
-    "deep branches": ("if a; then\n" * 100, "nested more than 64"),
+    "deep branches": ("if a; then\n" * 100 + "b\n" + "fi\n" * 100, "nested more than 64"),
+    "deep substitutions": ("echo " + "${A:-" * 5000 + "}" * 5000, "nested more than 64"),
+    "open branches": ("if a; then\n" * 100, "nothing closes"),
+    "loops in loops": ("while a; do\n" * 40 + f"b {'c' * 5000}\n" + "done\n" * 40, "grows past"),
+    "long pipeline": ("a|" * 1000, "250 pipes"),
+    "stray brackets": (")" * 10_000, "too tangled"),
     "doubling variable": ("A=x\n" + "A=$A$A\n" * 60, "grows past"),
     "open quote": ('echo "' + "$(a)" * 200, "nothing closes"),
     "large file": ("#" * 200_000, "128 KiB"),
@@ -194,7 +233,9 @@ TOO_MUCH = {
 @pytest.mark.parametrize("kind", TOO_MUCH)
 def test_a_deployment_past_a_limit_is_refused(tmp_path, kind):
     source, words = TOO_MUCH[kind]
-    assert words in planned(tmp_path, source)[0].stderr
+    result, _ = init_from(tmp_path, source)
+    assert result.exit_code == 2
+    assert words in result.stderr
 
 
 @pytest.mark.parametrize(
@@ -207,6 +248,20 @@ def test_a_deployment_past_a_limit_is_refused(tmp_path, kind):
         'MORE=-tp\nMORE+=" 2"\nvllm serve m $MORE',
         ': "${TP:=2}"\nvllm serve m -tp ${TP:-4}',
         "vllm serve m -tp ${TP:-${GPUS:-2}}",
+        "A=1 TP=2\nvllm serve m -tp $TP",
+        "TP=2\n(TP=4)\nTP=8 a\nvllm serve m -tp $TP",
+        "{ TP=2; }\nvllm serve m -tp $TP",
+        "show() { local TP=8; }\nTP=2\nshow\nvllm serve m -tp $TP",
+        "TP=4\nunset TP\nvllm serve m -tp ${TP-2}",
+        "vllm serve m ${SIZES:--tp 2}",
+        "cat <<END\nDon't run vllm serve other\nEND\nvllm serve m -tp 2",
+        "OTHER=(\n  --enforce-eager  # (slow)\n)\nvllm serve m -tp 2",
+        "a && vllm serve m > log 2>&1 -tp 2",
+        "exec 3<>lock\nvllm serve m -tp 2",
+        "vllm serve m --port <port> \\\n -tp 2",
+        "vllm serve m \\  \n -t\\\np\N{NO-BREAK SPACE}2 \\",
+        'COMMAND="vllm serve \'m\' -tp 2"\neval "$COMMAND"',
+        "a && " * 100 + "vllm serve m -tp 2",
         "vllm serve m -tp 2 --served-model-name vllm serve",
         f"{DOCKER} m -tp 2 --served-model-name vllm",
         f"{DOCKER} --served-model-name team/vllm --model m -tp 2",
@@ -220,7 +275,7 @@ def test_a_deployment_past_a_limit_is_refused(tmp_path, kind):
     ],
 )
 def test_what_is_certain_is_taken(tmp_path, source):
-    _, plan = planned(tmp_path, source)
+    plan = plan_of(tmp_path, source)
     assert plan["target"] == {"model": "m"}
     assert plan["engine"] == {"args": ["-tp", "2"]}
 
@@ -244,7 +299,7 @@ def test_what_is_certain_is_taken(tmp_path, source):
 )
 def test_each_way_of_setting_a_variable_reaches_the_plan(tmp_path, source):
     write(tmp_path / "variables", "# For the engine\nVLLM_A=1\n")
-    assert planned(tmp_path, source)[1]["engine"]["env"] == {"VLLM_A": "1"}
+    assert plan_of(tmp_path, source)["engine"]["env"] == {"VLLM_A": "1"}
 
 
 @pytest.mark.parametrize(
@@ -255,6 +310,8 @@ def test_each_way_of_setting_a_variable_reaches_the_plan(tmp_path, source):
         ("docker run -e VLLM_A vllm/vllm-openai m", "Left out VLLM_A"),
         ("go() { vllm serve m; }\nexport VLLM_A=1\ngo", "Left out VLLM_A"),
         ("TP=1\ngo() { vllm serve m -tp $TP; }\nTP=2\ngo", "$TP is set again"),
+        ("TP=1\ngo() { vllm serve m -tp $TP; }\nTP=2 go", "$TP is set again"),
+        ("export VLLM_A=1\ngo() { vllm serve m; }\nVLLM_A=2\ngo", "$VLLM_A is set again"),
         ("source gone.sh\nvllm serve m", "Could not read gone.sh"),
         ("source serve\n", "no `vllm serve` command"),
         ("export $(cat .env)\nvllm serve m", "names it computes"),
@@ -265,8 +322,8 @@ def test_each_way_of_setting_a_variable_reaches_the_plan(tmp_path, source):
         ("vllm serve org/unknown", "Could not read the config.json of org/unknown"),
     ],
 )
-def test_a_doubt_is_said(tmp_path, source, words):
-    assert words in planned(tmp_path, source)[0].output
+def test_a_doubt_gets_a_note(tmp_path, source, words):
+    assert words in output_of(tmp_path, source)
 
 
 UNIT = """[Unit]
@@ -288,7 +345,7 @@ ExecStart=+/opt/bin/vllm serve ${MODEL} $SIZES \\
 
 def test_a_systemd_unit_is_read_by_its_own_rules(tmp_path):
     write(tmp_path / "variables", 'MODEL = "org/model"\nVLLM_B=it\'s plain\n')
-    _, plan = planned(tmp_path, UNIT)
+    plan = plan_of(tmp_path, UNIT)
     assert plan["target"] == {"model": "org/model"}
     assert plan["engine"]["args"] == [
         *("-tp", "2", "--hf-overrides", '{"a": "$b"}', "--chat-template", '{{ "x" }}'),
@@ -300,13 +357,15 @@ def test_paths_begin_in_the_working_folder_of_the_deployment(tmp_path):
     (tmp_path / "service/models/big").mkdir(parents=True)
     write(tmp_path / "service/flags.yaml", "model: models/big")
     unit = f"[Service]\nWorkingDirectory={tmp_path}/service\nExecStart=vllm serve --config flags.yaml"
-    assert planned(tmp_path, unit)[1]["target"] == {"model": f"{tmp_path}/service/models/big"}
+    assert plan_of(tmp_path, unit)["target"] == {"model": f"{tmp_path}/service/models/big"}
 
 
 @pytest.mark.parametrize(
     ("flags", "args"),
     [
         ("""--hf-overrides '{"video_token": "<v>"}'""", ["--hf-overrides", '{"video_token": "<v>"}']),
+        ("""--a ${A:-'{"b": 1}'}""", ["--a", '{"b": 1}']),
+        (r"""--a "é \$b\n"'$c'\ d "" """, ["--a", r"é $b\n$c d", ""]),
         ("--generation-config auto", ["--generation-config", "auto"]),
         ("--override-generation-config.top_k 5", ["--override-generation-config.top_k", "5"]),
         ("-tp 1 --tensor-parallel-size 2 -tp 4", ["--tensor-parallel-size", "2", "-tp", "4"]),
@@ -320,18 +379,18 @@ def test_paths_begin_in_the_working_folder_of_the_deployment(tmp_path):
     ],
 )
 def test_flags_stay_as_they_are_but_for_their_secrets(tmp_path, flags, args):
-    assert planned(tmp_path, f"vllm serve m {flags}")[1]["engine"]["args"] == args
+    assert plan_of(tmp_path, f"vllm serve m {flags}")["engine"]["args"] == args
 
 
-def checkpoint(folder, **config):
+def checkpoint_with_config(folder, **config):
     folder.mkdir()
     write(folder / "config.json", json.dumps(config))
 
 
 def test_a_speculators_checkpoint_drafts_for_its_verifier(tmp_path):
     settings = {"verifier": {"name_or_path": "org/big"}, "proposal_methods": [{"speculative_tokens": 5}]}
-    checkpoint(tmp_path / "head", speculators_model_type="dflash2", speculators_config=settings)
-    _, plan = planned(tmp_path, "vllm serve head -sc.attention_backend FLASH_ATTN")
+    checkpoint_with_config(tmp_path / "head", speculators_model_type="dflash2", speculators_config=settings)
+    plan = plan_of(tmp_path, "vllm serve head -sc.attention_backend FLASH_ATTN")
     assert plan["target"] == {"model": "org/big"}
     assert plan["speculation"] == {
         "method": "dflash",
@@ -355,12 +414,12 @@ def test_a_speculators_checkpoint_drafts_for_its_verifier(tmp_path):
 )
 def test_a_head_with_no_method_gets_the_one_that_vllm_finds(tmp_path, name, config, method):
     if config is not None:
-        checkpoint(tmp_path / name, **config)
-    _, plan = planned(tmp_path, f"vllm serve m --spec-model {name} --spec-tokens 3")
+        checkpoint_with_config(tmp_path / name, **config)
+    plan = plan_of(tmp_path, f"vllm serve m --spec-model {name} --spec-tokens 3")
     assert plan["speculation"]["method"] == method
 
 
 def test_adapters_stay_in_the_plan_and_are_listed(tmp_path):
-    result, plan = planned(tmp_path, "vllm serve m --enable-lora --lora-modules sql=/a chat=/b")
+    result, plan = init_from(tmp_path, "vllm serve m --enable-lora --lora-modules sql=/a chat=/b")
     assert plan["engine"]["args"] == ["--enable-lora", "--lora-modules", "sql=/a", "chat=/b"]
     assert 'adapters sql, chat. Give each [[workload]] model = "ADAPTER"' in result.stdout
