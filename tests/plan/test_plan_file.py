@@ -1,9 +1,10 @@
-"""What a plan's file may not hold: a secret, a part of a larger service, or too much."""
+"""What a plan's file may not hold, and on which lines its keys and comments stand."""
 
 import pytest
 from helpers import cli, write
 
 from paircard.plan import read_plan
+from paircard.plan.lines import comments_of, line_of
 from paircard_loadgen import InputError
 
 PAIR = 'target.model = "m"\nspeculation.method = "mtp"\n'
@@ -56,8 +57,9 @@ def test_tune_refuses_a_secret_too(tmp_path):
         "# Limit for the first token: 200ms. Export HF_TOKEN first.",
     ],
 )
-def test_these_are_taken(tmp_path, text):
-    assert read_plan(write(tmp_path / "plan.toml", PAIR + text))[0].target.model == "m"
+def test_what_only_resembles_a_secret_or_a_part_is_taken(tmp_path, text):
+    plan, *_ = read_plan(write(tmp_path / "plan.toml", PAIR + text))
+    assert plan.target.model == "m"
 
 
 REFUSED = {
@@ -83,3 +85,48 @@ REFUSED = {
 def test_the_refusal_names_its_cause(tmp_path, kind):
     text, words = REFUSED[kind]
     assert words in refusal(tmp_path, text)
+
+
+LAID_OUT = """# rounds = 1
+target.model = "rounds = 2 # none"
+[load]  # é
+"rounds" = 3
+body = { stop = [  # within
+  { name = "a" },
+] }
+[[workload]]
+name = "first"
+[[workload]]
+name = '''
+# none'''
+[workload.fields]
+prompt = "text"
+"""
+
+
+@pytest.mark.parametrize(
+    ("key", "line"),
+    [
+        ("target.model", 2),
+        ("load", 3),
+        ("load.rounds", 4),
+        ("load.body.stop.0.name", 6),
+        ("workload.0.name", 9),
+        ("workload.1.name", 11),
+        ("workload.1.fields.prompt", 14),
+        ("workload.fields.prompt", 14),
+        ("workload.name", None),
+        ("load.rate", None),
+    ],
+)
+def test_a_key_has_a_line_if_it_stands_there_once(key, line):
+    assert line_of(LAID_OUT, key.split(".")) == line
+
+
+def test_comments_keep_their_lines():
+    lines = enumerate(comments_of(LAID_OUT).split("\n"), 1)
+    assert {number: line for number, line in lines if line} == {1: " rounds = 1", 3: " é", 5: " within"}
+
+
+def test_no_comment_is_missed_in_toml_1_1():
+    assert comments_of('a = {\n  b = "\\e", # first\n  # second\n}') == "\n first\n second\n"
