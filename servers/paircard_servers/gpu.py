@@ -21,6 +21,7 @@ _GIB = 2**30
 
 
 class Hardware(msgspec.Struct, frozen=True):
+    # The names of the GPUs. The memory and the power limit are those of the first.
     gpus: list[str] = []
     gpu_memory_gib: float | None = None
     driver: str | None = None
@@ -33,12 +34,12 @@ class GpuUse(msgspec.Struct, frozen=True):
     peak_memory_gib: float | None
     utilisation: float | None
     joules: float | None
-    # Processes on the same GPUs that paircard did not start, and that were not seen to be idle.
+    # How many processes on the same GPUs paircard did not start, less those that were seen to be idle.
     strangers: int
 
 
 @functools.cache
-def _library() -> Any:
+def _pynvml() -> Any:
     import pynvml
 
     with contextlib.suppress(pynvml.NVMLError):
@@ -47,36 +48,41 @@ def _library() -> Any:
 
 
 def _nvml(function: str, *args: Any) -> Any:
+    """The result of NVML's function `nvml<function>`, or None if it fails."""
     try:
-        return getattr(_library(), f"nvml{function}")(*args)
-    except _library().NVMLError:
+        return getattr(_pynvml(), f"nvml{function}")(*args)
+    except _pynvml().NVMLError:
         return None
 
 
 @dataclass(frozen=True)
 class Gpu:
-    # As CUDA_VISIBLE_DEVICES names it.
+    # Its index or UUID, as CUDA_VISIBLE_DEVICES names it.
     label: str
     handle: Any
 
-    def ask(self, what: str, *args: Any) -> Any:
-        return _nvml(f"DeviceGet{what}", self.handle, *args)
+    def ask(self, quantity: str, *args: Any) -> Any:
+        """The result of NVML's function `nvmlDeviceGet<quantity>` for this GPU, or None if it fails."""
+        return _nvml(f"DeviceGet{quantity}", self.handle, *args)
 
     def memory_gib(self) -> tuple[float, float] | None:
-        """Free and total."""
+        """The free memory and the total memory."""
         memory = self.ask("MemoryInfo")
         return None if memory is None else (memory.free / _GIB, memory.total / _GIB)
 
 
 def visible_gpus() -> list[Gpu]:
-    """Numbered by PCI bus, as NVML and vLLM do."""
+    """The GPUs that CUDA would show. They are numbered by PCI bus, as in NVML and vLLM."""
     listed = os.environ.get("CUDA_VISIBLE_DEVICES")
     if listed is None:
         listed = ",".join(map(str, range(_nvml("DeviceGetCount") or 0)))
     gpus = []
     for label in filter(None, map(str.strip, listed.split(","))):
-        by = ("Index", int(label)) if label.isdecimal() else ("UUID", label)
-        if (handle := _nvml(f"DeviceGetHandleBy{by[0]}", by[1])) is None:
+        if label.isdecimal():
+            handle = _nvml("DeviceGetHandleByIndex", int(label))
+        else:
+            handle = _nvml("DeviceGetHandleByUUID", label)
+        if handle is None:  # CUDA also ignores all that follows a label that it does not know.
             break
         gpus.append(Gpu(label, handle))
     return gpus
@@ -88,10 +94,11 @@ def local_hardware(gpus: Sequence[Gpu]) -> Hardware:
         cpu = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())[0]
     if not gpus:
         return Hardware(cpu=cpu, cpu_cores=usable_cores())
-    memory, milliwatts = gpus[0].memory_gib(), gpus[0].ask("EnforcedPowerLimit")
+    free_and_total = gpus[0].memory_gib()
+    milliwatts = gpus[0].ask("EnforcedPowerLimit")
     return Hardware(
         gpus=[gpu.ask("Name") or "unknown GPU" for gpu in gpus],
-        gpu_memory_gib=round(memory[1], 1) if memory else None,
+        gpu_memory_gib=round(free_and_total[1], 1) if free_and_total else None,
         driver=_nvml("SystemGetDriverVersion"),
         power_limit_w=milliwatts / 1000 if milliwatts else None,
         cpu=cpu,
@@ -100,7 +107,7 @@ def local_hardware(gpus: Sequence[Gpu]) -> Hardware:
 
 
 def gpu_processes(gpus: Sequence[Gpu]) -> dict[int, int]:
-    """Bytes held, by process id."""
+    """The bytes that each process holds on these GPUs, by process id."""
     held: dict[int, int] = {}
     for gpu in gpus:
         for process in gpu.ask("ComputeRunningProcesses") or []:
@@ -116,37 +123,47 @@ def wait_until_released(gpus: Sequence[Gpu], pids: set[int], timeout_s: float = 
 
 
 class GpuWatch:
-    """Samples in a thread while a load runs. NVML calls release the interpreter lock."""
+    """Samples the GPUs in a thread while a load runs, and sets `use` at the end.
+
+    NVML calls release the interpreter lock, so they do not hold up the load.
+    """
 
     _PERIOD_S = 0.2
 
-    def __init__(self, gpus: Sequence[Gpu], server_pids: set[int], our_pids: set[int]) -> None:
+    def __init__(self, gpus: Sequence[Gpu], server_pids: set[int], launched_pids: set[int]) -> None:
+        """`server_pids` are those of the server under load, and `launched_pids` those of every server."""
         self.use: GpuUse | None = None
-        self._gpus, self._server_pids, self._our_pids = gpus, server_pids, our_pids
-        self._peak = 0
-        self._busy: list[float] = []
-        self._others: set[int] = set()
-        self._over = threading.Event()
+        self._gpus = gpus
+        self._server_pids = server_pids
+        self._launched_pids = launched_pids
+        self._peak_bytes = 0
+        self._utilisations: list[float] = []
+        self._foreign_pids: set[int] = set()
+        self._load_ended = threading.Event()
         self._thread = threading.Thread(target=self._watch, daemon=True)
 
     def __enter__(self) -> Self:
         if self._gpus:
-            self._since_us, self._energy = time.time_ns() // 1000, self._millijoules()
+            self._start_us = time.time_ns() // 1000
+            self._start_millijoules = self._millijoules()
             self._thread.start()
         return self
 
     def __exit__(self, *_: object) -> None:
         if not self._gpus:
             return
-        self._over.set()
+        self._load_ended.set()
         self._thread.join()
-        energy = self._millijoules()
+        end_millijoules = self._millijoules()
+        joules = None
+        if end_millijoules is not None and self._start_millijoules is not None:
+            joules = (end_millijoules - self._start_millijoules) / 1000
         self._sample()
         self.use = GpuUse(
-            peak_memory_gib=round(self._peak / _GIB, 3) or None,
-            utilisation=round(statistics.fmean(self._busy), 3) if self._busy else None,
-            joules=None if energy is None or self._energy is None else (energy - self._energy) / 1000,
-            strangers=len(self._active(self._others)),
+            peak_memory_gib=round(self._peak_bytes / _GIB, 3) or None,
+            utilisation=round(statistics.fmean(self._utilisations), 3) if self._utilisations else None,
+            joules=joules,
+            strangers=len(self._active_foreign_pids()),
         )
 
     def _millijoules(self) -> int | None:
@@ -154,17 +171,24 @@ class GpuWatch:
         return None if None in readings else sum(readings)
 
     def _watch(self) -> None:
-        while not self._over.wait(self._PERIOD_S):
+        while not self._load_ended.wait(self._PERIOD_S):
             self._sample()
 
     def _sample(self) -> None:
-        held = gpu_processes(self._gpus)
-        self._peak = max(self._peak, sum(held.get(pid, 0) for pid in self._server_pids))
-        self._others |= held.keys() - self._our_pids
-        self._busy += [rates.gpu / 100 for gpu in self._gpus if (rates := gpu.ask("UtilizationRates"))]
+        bytes_by_pid = gpu_processes(self._gpus)
+        server_bytes = sum(bytes_by_pid.get(pid, 0) for pid in self._server_pids)
+        self._peak_bytes = max(self._peak_bytes, server_bytes)
+        self._foreign_pids |= bytes_by_pid.keys() - self._launched_pids
+        for gpu in self._gpus:
+            if rates := gpu.ask("UtilizationRates"):
+                self._utilisations.append(rates.gpu / 100)
 
-    def _active(self, pids: set[int]) -> set[int]:
-        samples = [gpu.ask("ProcessUtilization", self._since_us) for gpu in self._gpus] if pids else []
-        if None in samples:
-            return pids
-        return pids & {sample.pid for listed in samples for sample in listed if sample.smUtil}
+    def _active_foreign_pids(self) -> set[int]:
+        """The foreign processes that computed during the load, or all of them if NVML cannot tell."""
+        if not self._foreign_pids:
+            return set()
+        samples_by_gpu = [gpu.ask("ProcessUtilization", self._start_us) for gpu in self._gpus]
+        if None in samples_by_gpu:
+            return self._foreign_pids
+        active_pids = {sample.pid for samples in samples_by_gpu for sample in samples if sample.smUtil}
+        return self._foreign_pids & active_pids

@@ -22,44 +22,45 @@ from typing import IO
 import psutil
 
 _PR_SET_CHILD_SUBREAPER = 36
+# How long the processes get to end after SIGTERM, and then after SIGKILL.
 _GRACE_S = 5.0
 _KILL_WAIT_S = 60.0
-# A pattern that never matches.
-_NOTHING = "(?!)"
+_MATCHES_NOTHING = "(?!)"
 
 
 class _Log:
     """The server's output, on its way to this script's standard output."""
 
     def __init__(self, rules: tuple[str, list[str], list[tuple[str, str]]]) -> None:
-        rule_file, self._known_secrets, self._paths = rules
+        rule_file, self._known_secrets, self._path_rules = rules
+        # Only that file is loaded, which is quicker than importing its package.
         self._replace_secrets = runpy.run_path(rule_file)["replace_secrets"]
         self._lock = threading.Lock()
-        # Once the log is private: the size to cut it back to, and all that may be written until then.
+        # A private log is cut back to this size at the end. Until then it gets only what the pattern matches.
         self._public_bytes: int | None = None
-        self._allowed: str | None = None
+        self._allowed_pattern: str | None = None
 
     def copy(self, source: IO[bytes]) -> None:
-        for raw in source:
-            line = self._replace_secrets(raw.decode(errors="replace"), known=self._known_secrets)
-            for pattern, replacement in self._paths:
+        for raw_line in source:
+            line = self._replace_secrets(raw_line.decode(errors="replace"), known=self._known_secrets)
+            for pattern, replacement in self._path_rules:
                 line = re.sub(pattern, replacement, line)
             # A full disk must not leave the server blocked on its pipe.
             with self._lock, contextlib.suppress(OSError):
-                if self._allowed is not None:
-                    line = "".join(f"{found[0]}\n" for found in re.finditer(self._allowed, line))
+                if self._allowed_pattern is not None:
+                    line = "".join(f"{match[0]}\n" for match in re.finditer(self._allowed_pattern, line))
                 os.write(1, line.encode())
 
-    def make_private(self, public_bytes: int, allowed: str) -> None:
+    def make_private(self, public_bytes: int, allowed_pattern: str) -> None:
         with self._lock:
             self._public_bytes = public_bytes
-            self._allowed = allowed
+            self._allowed_pattern = allowed_pattern
             os.ftruncate(1, public_bytes)
 
     def cut_if_private(self) -> None:
         with self._lock:
             if self._public_bytes is not None:
-                self._allowed = _NOTHING
+                self._allowed_pattern = _MATCHES_NOTHING
                 os.ftruncate(1, self._public_bytes)
 
 
@@ -72,19 +73,22 @@ def _follow_input(log: _Log, stop: threading.Event) -> None:
 
 
 def _end_tree(server: subprocess.Popen[bytes]) -> None:
+    """Ends every descendant of this process, also those that appear while it waits."""
     tree: set[psutil.Process] = set()
 
     def signal_and_wait(send: Callable[[psutil.Process], None], seconds: float) -> None:
-        deadline, told = time.monotonic() + seconds, set[psutil.Process]()
+        deadline = time.monotonic() + seconds
+        signalled: set[psutil.Process] = set()
         while time.monotonic() < deadline:
             tree.update(psutil.Process().children(recursive=True))
             if not tree:
                 return
-            for process in tree - told:
+            for process in tree - signalled:
                 with contextlib.suppress(psutil.Error):
                     send(process)
-            told |= tree
-            tree.difference_update(psutil.wait_procs(tree, timeout=0.1)[0])
+            signalled |= tree
+            ended, _ = psutil.wait_procs(tree, timeout=0.1)
+            tree.difference_update(ended)
 
     signal_and_wait(psutil.Process.terminate, _GRACE_S)
     signal_and_wait(psutil.Process.kill, _KILL_WAIT_S)
@@ -99,8 +103,8 @@ def _main() -> int:
     if sys.platform == "linux":  # Orphans become our children, wherever they moved their session.
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     stop = threading.Event()
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        signal.signal(number, lambda *_: stop.set())
+    for signal_number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(signal_number, lambda *_: stop.set())
     server = subprocess.Popen(
         command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, process_group=0
     )
@@ -112,7 +116,8 @@ def _main() -> int:
     status = server.returncode or 0
     log.cut_if_private()
     _end_tree(server)
-    copier.join(2)
+    copier.join(timeout=2)
+    # As in a shell, a server that signal N has ended gives the status 128 + N.
     return 128 - status if status < 0 else status
 
 

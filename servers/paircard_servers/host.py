@@ -7,48 +7,61 @@ import contextlib
 import math
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
+
+
+class _Cgroup(NamedTuple):
+    folder: Path
+    is_version_1: bool
 
 
 def free_host_gib(root: Path = Path("/")) -> float:
+    """The memory that a new process may take. `root` is the folder in which proc/ and sys/ lie."""
     import psutil
 
-    return min([psutil.virtual_memory().available, *_room_in_cgroups(root)]) / 2**30
+    return min([psutil.virtual_memory().available, *_free_bytes_in_cgroups(root)]) / 2**30
 
 
 def usable_cores(root: Path = Path("/")) -> int:
-    """A quota of part of a core is rounded up."""
+    """The number of cores that this process may use. A quota of part of a core is rounded up."""
     import psutil
 
     allowed = len(psutil.Process().cpu_affinity()) if psutil.LINUX else psutil.cpu_count() or 1
     return math.ceil(min([allowed, *_quotas_in_cores(root)]))
 
 
-def _cgroups(root: Path, controller: str) -> Iterator[tuple[Path, bool]]:
-    """The folder of this process's group and of each one above it, and whether it is of cgroup version 1."""
+def _cgroups(root: Path, controller: str) -> Iterator[_Cgroup]:
+    """This process's control group, and each group above it."""
     memberships = root / "proc/self/cgroup"
-    for line in memberships.read_text().splitlines() if memberships.exists() else []:
+    if not memberships.exists():
+        return
+    for line in memberships.read_text().splitlines():
         _, controllers, path = line.split(":", 2)
-        if controllers and controller not in controllers.split(","):
+        # Version 1 has a hierarchy for each controller. Version 2 has one for all, and names none.
+        is_version_1 = bool(controllers)
+        if is_version_1 and controller not in controllers.split(","):
             continue
-        own = Path(path.lstrip("/"))
-        for group in (own, *own.parents):
-            yield root / "sys/fs/cgroup" / (controller if controllers else "") / group, bool(controllers)
+        hierarchy = root / "sys/fs/cgroup" / controller if is_version_1 else root / "sys/fs/cgroup"
+        innermost = Path(path.lstrip("/"))
+        for group in (innermost, *innermost.parents):
+            yield _Cgroup(hierarchy / group, is_version_1)
 
 
-def _room_in_cgroups(root: Path) -> Iterator[int]:
-    """Cached files make way, so they count as free."""
-    for folder, version_1 in _cgroups(root, "memory"):
-        limit = "memory.limit_in_bytes" if version_1 else "memory.max"
-        held = ("total_rss", "total_shmem") if version_1 else ("anon", "shmem")
-        with contextlib.suppress(OSError, ValueError):  # Not mounted here, or "max".
-            used = dict(map(str.split, (folder / "memory.stat").read_text().splitlines()))
-            yield int((folder / limit).read_text()) - sum(int(used.get(name, 0)) for name in held)
+def _free_bytes_in_cgroups(root: Path) -> Iterator[int]:
+    """The kernel drops cached files when it needs the room, so they count as free."""
+    for folder, is_version_1 in _cgroups(root, "memory"):
+        limit_file = "memory.limit_in_bytes" if is_version_1 else "memory.max"
+        held_kinds = ("total_rss", "total_shmem") if is_version_1 else ("anon", "shmem")
+        with contextlib.suppress(OSError, ValueError):  # It is not mounted here, or its limit is "max".
+            bytes_by_kind = dict(map(str.split, (folder / "memory.stat").read_text().splitlines()))
+            held_bytes = sum(int(bytes_by_kind.get(kind, 0)) for kind in held_kinds)
+            yield int((folder / limit_file).read_text()) - held_bytes
 
 
 def _quotas_in_cores(root: Path) -> Iterator[float]:
-    for folder, version_1 in _cgroups(root, "cpu"):
-        files = ("cpu.cfs_quota_us", "cpu.cfs_period_us") if version_1 else ("cpu.max",)
-        with contextlib.suppress(OSError, ValueError):  # Not mounted here, or "max".
+    for folder, is_version_1 in _cgroups(root, "cpu"):
+        files = ("cpu.cfs_quota_us", "cpu.cfs_period_us") if is_version_1 else ("cpu.max",)
+        with contextlib.suppress(OSError, ValueError):  # It is not mounted here, or its quota is "max".
             quota, period = map(int, " ".join((folder / name).read_text() for name in files).split())
             if quota > 0:  # Version 1 writes -1 for no quota.
                 yield quota / period

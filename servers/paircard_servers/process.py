@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import secrets
+import signal
 import socket
 import subprocess
 import sys
@@ -16,8 +17,9 @@ from paircard_loadgen import Endpoint, MeasureError, raise_if_stopped
 from paircard_servers.scrubbing import scrub_rules
 from paircard_servers.variables import fill_variables
 
-_KILLED = 128 + 9
-_handed_out: set[int] = set()
+# The guard's exit status when SIGKILL has ended its server.
+_KILLED = 128 + signal.SIGKILL
+_ports_handed_out: set[int] = set()
 
 
 @dataclass(frozen=True)
@@ -45,23 +47,27 @@ def free_port() -> int:
         with socket.socket() as probe:
             probe.bind(("127.0.0.1", 0))
             port: int = probe.getsockname()[1]
-        if port not in _handed_out:
-            _handed_out.add(port)
+        if port not in _ports_handed_out:
+            _ports_handed_out.add(port)
             return port
 
 
 class ServerProcess:
+    """A server that starts as this is made. It runs until `stop`, or until this process ends."""
+
     def __init__(
         self, name: str, command: Command, log: Path, diagnose: Callable[[str], str | None] | None = None
     ) -> None:
-        """`diagnose` finds the cause of a death in the log."""
+        """`diagnose` is given the log of a server that has failed, and gives the cause if it finds one."""
         port = free_port()
-        self.name, self.log_path, self._diagnose = name, log, diagnose
+        self.name = name
+        self.log_path = log
+        self._diagnose = diagnose
         self.endpoint = Endpoint(f"http://127.0.0.1:{port}")
         self._locked = command.lock is not None
         self.argv = [*command.argv, "--host", "127.0.0.1", "--port", str(port)]
-        filled = fill_variables(self.argv)
-        self._began = time.monotonic()
+        filled_argv = fill_variables(self.argv)
+        self._started_at = time.monotonic()
         env = {**os.environ, **command.env, "PYTHONUNBUFFERED": "1"}
         env.pop("VLLM_API_KEY", None)
         if command.lock:
@@ -82,24 +88,27 @@ class ServerProcess:
                 start_new_session=True,
             )
         assert self._guard.stdin is not None
-        self._lifeline = self._guard.stdin
-        self._tell_guard(filled, scrub_rules(env))
+        # The guard ends the server when this pipe closes.
+        self._guard_input = self._guard.stdin
+        self._tell_guard(filled_argv, scrub_rules(env))
 
     def _tell_guard(self, *message: object) -> None:
         # The guard ends when its server dies, which the next look at the server reports.
         with contextlib.suppress(BrokenPipeError):
-            self._lifeline.write(json.dumps(message).encode() + b"\n")
+            self._guard_input.write(json.dumps(message).encode() + b"\n")
 
     def make_log_private(self, allowed: str) -> None:
         """From now on only what matches this pattern is logged, and that is cut off when the server ends."""
         self._tell_guard(self.log_path.stat().st_size, allowed)
 
     def log(self, start: int = 0) -> str:
+        """The text of the log from this byte on."""
         with self.log_path.open("rb") as file:
             file.seek(start)
             return file.read().decode(errors="replace")
 
     def pids(self) -> set[int]:
+        """The ids of the server's process and of all its descendants."""
         import psutil
 
         try:
@@ -108,28 +117,26 @@ class ServerProcess:
             return set()
 
     def _holds_its_port(self) -> bool:
-        """Until it does, another user could listen there and be sent the secret."""
+        """Until the server listens on its port, another user could listen there and be sent the secret."""
         import psutil
 
         for pid in self.pids():
             with contextlib.suppress(psutil.Error):
                 for connection in psutil.Process(pid).net_connections("tcp4"):
-                    if (
-                        connection.status == psutil.CONN_LISTEN
-                        and connection.laddr.port == self.endpoint.port
-                    ):
+                    is_listening = connection.status == psutil.CONN_LISTEN
+                    if is_listening and connection.laddr.port == self.endpoint.port:
                         return True
         return False
 
     def is_ready(self, timeout_s: float) -> bool:
-        """Whether it answers yet. Raises once it never will."""
+        """Whether the server answers yet. Raises if it has exited, or if `timeout_s` has passed."""
         raise_if_stopped()
         self.check_alive("did not start")
         with contextlib.suppress(MeasureError):
             may_ask = not self._locked or self._holds_its_port()
             if may_ask and self.endpoint.get("/health", timeout=5)[0] == 200:
                 return True
-        if time.monotonic() - self._began > timeout_s:
+        if time.monotonic() - self._started_at > timeout_s:
             raise MeasureError(
                 f"The {self.name} server was not ready after {timeout_s:g} s; "
                 f"{self._cause()} If it was still working, raise "
@@ -151,12 +158,16 @@ class ServerProcess:
         )
 
     def _cause(self) -> str:
-        lines = (log := self.log()).strip().splitlines()
-        last_words = f'its log ends with "{lines[-1].strip()[:400]}".' if lines else "its log is empty."
-        return (self._diagnose and self._diagnose(log)) or last_words
+        log = self.log()
+        diagnosis = self._diagnose(log) if self._diagnose else None
+        if diagnosis:
+            return diagnosis
+        lines = log.strip().splitlines()
+        return f'its log ends with "{lines[-1].strip()[:400]}".' if lines else "its log is empty."
 
     def begin_stop(self) -> None:
-        self._lifeline.close()
+        """Tells the server to end, and does not wait for it."""
+        self._guard_input.close()
 
     def stop(self) -> None:
         """Returns once every process of the server is gone."""

@@ -19,21 +19,21 @@ from paircard_servers.variables import filled_names
 class ScrubRules(NamedTuple):
     """All that another process needs to scrub as this one does. It can be sent as JSON."""
 
-    # The file that defines `replace_secrets`.
-    source: str
+    # The path of the Python file that defines `replace_secrets`.
+    rule_file: str
     known_secrets: list[str]
-    # Patterns and their replacements, in order.
-    paths: list[tuple[str, str]]
+    # The patterns of local paths and their replacements, in the order in which they are applied.
+    path_rules: list[tuple[str, str]]
 
 
 def scrub(text: str) -> str:
-    """Without local paths, the secrets of the environment, and whatever else looks like a secret."""
+    """The text without local paths, the environment's secrets, and whatever else looks like a secret."""
     rules = scrub_rules()
     return _without_paths(replace_secrets(text, known=rules.known_secrets), rules)
 
 
 def scrub_arguments(args: Sequence[str]) -> list[str]:
-    """In a command line, the name of a secret may be the word before it."""
+    """Scrubs a command line, in which the name of a secret may be the word before it."""
     return [scrub(word) for word in without_secrets(list(args))]
 
 
@@ -46,23 +46,30 @@ def scrub_reply(text: str) -> str:
 
 
 def scrub_rules(env: Mapping[str, str] | None = None) -> ScrubRules:
-    """`env` is what a server has beside the environment of this process."""
+    """The rules for this process's environment. `env` holds the further variables that a server gets."""
     variables = (*os.environ.items(), *(env or {}).items())
     return _rules(variables, frozenset(filled_names), os.getcwd(), tempfile.gettempdir())
 
 
 @functools.lru_cache(maxsize=4)
-def _rules(variables: tuple[tuple[str, str], ...], filled: frozenset[str], cwd: str, tmp: str) -> ScrubRules:
-    secrets = set[str]()
+def _rules(
+    variables: tuple[tuple[str, str], ...], secret_names: frozenset[str], cwd: str, temporary_folder: str
+) -> ScrubRules:
+    secrets: set[str] = set()
     for name, value in variables:
-        secrets.update(secrets_in({name: value}), secrets_in(value), [value] if name in filled else [])
+        secrets.update(secrets_in({name: value}), secrets_in(value))
+        if name in secret_names:
+            secrets.add(value)
     spellings = {spelling for secret in secrets for spelling in _spellings(secret) if _is_distinct(spelling)}
-    longest_first = sorted(spellings, key=len, reverse=True)
-    return ScrubRules(inspect.getfile(replace_secrets), longest_first, _path_rules(cwd, tmp))
+    return ScrubRules(
+        rule_file=inspect.getfile(replace_secrets),
+        known_secrets=sorted(spellings, key=len, reverse=True),
+        path_rules=_path_rules(cwd, temporary_folder),
+    )
 
 
 def _spellings(secret: str) -> list[str]:
-    """As a log may show it: line by line, as in a URL, or escaped as by JSON or Python."""
+    """The ways in which a log may show a secret: line by line, as in a URL, or escaped by JSON or Python."""
     in_urls = [unquote(secret), quote(secret, safe="", errors="replace")]
     return [secret, *secret.splitlines(), *in_urls, json.dumps(secret)[1:-1], repr(secret)[1:-1]]
 
@@ -73,25 +80,34 @@ def _is_distinct(secret: str) -> bool:
     return len(secret.strip()) >= (5 if mixes_kinds else 8)
 
 
-def _path_rules(cwd: str, tmp: str) -> list[tuple[str, str]]:
-    folders = [(path, "<site>") for path in os.environ.get("PYTHONPATH", "").split(os.pathsep)]
-    folders += [(sys.prefix, "<python>"), (sys.base_prefix, "<python>"), (cwd, "<cwd>")]
-    folders += [(str(Path.home()), "<home>"), (tmp, "<tmp>")]
-    start = r"(?<![\w.>-])"
-    any_folder = start + r"(?:/[\w.@+-]++){1,32}"  # The bound keeps the search linear.
-    return [
+def _path_rules(cwd: str, temporary_folder: str) -> list[tuple[str, str]]:
+    not_after_a_word = r"(?<![\w.>-])"
+    any_folder = not_after_a_word + r"(?:/[\w.@+-]++){1,32}"  # The bound keeps the search linear.
+    rules = [
         (any_folder + r"/(?=models--)", "<hub>/"),
         (any_folder + r"/(site|dist)-packages", "<site>"),
-        *(
-            # Processes that write at once can glue a path to a word, but /tmp alone may be part of another.
-            ((start if path.count("/") == 1 else "") + re.escape(path.rstrip("/")) + r"(?![\w.-])", name)
-            for path, name in sorted(folders, key=lambda folder: -len(folder[0]))
-            if path.startswith("/") and path.strip("/")
-        ),
     ]
+    labelled_folders = [
+        *((path, "<site>") for path in os.environ.get("PYTHONPATH", "").split(os.pathsep)),
+        (sys.prefix, "<python>"),
+        (sys.base_prefix, "<python>"),
+        (cwd, "<cwd>"),
+        (str(Path.home()), "<home>"),
+        (temporary_folder, "<tmp>"),
+    ]
+    # The longest paths come first, because one folder may lie within another.
+    for path, label in sorted(labelled_folders, key=lambda folder: -len(folder[0])):
+        if not path.startswith("/") or not path.strip("/"):
+            continue
+        pattern = re.escape(path.rstrip("/")) + r"(?![\w.-])"
+        # Processes that write at once can glue a path to a word, but /tmp alone may be part of another path.
+        if path.count("/") == 1:
+            pattern = not_after_a_word + pattern
+        rules.append((pattern, label))
+    return rules
 
 
 def _without_paths(text: str, rules: ScrubRules) -> str:
-    for pattern, replacement in rules.paths:
+    for pattern, replacement in rules.path_rules:
         text = re.sub(pattern, replacement, text)
     return text

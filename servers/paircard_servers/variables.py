@@ -16,20 +16,23 @@ filled_names: set[str] = set()
 
 def fill_variables(words: Sequence[str]) -> list[str]:
     """The words as the server is to get them. They must not be saved or shown."""
-    return [_fill_json(word) if _JSON_START.match(word) else REFERENCE.sub(_value, word) for word in words]
+    return [_fill_json(word) if _JSON_START.match(word) else REFERENCE.sub(_value_of, word) for word in words]
 
 
 def _fill_json(word: str) -> str:
-    """Within a string, a quote or a backslash of the value is escaped."""
-    pieces = _JSON_STRING.split(word)
-    return "".join(REFERENCE.sub(_escaped if piece[:1] == '"' else _value, piece) for piece in pieces)
+    """Within a JSON string, a quote or a backslash of the value is escaped."""
+    filled = []
+    for piece in _JSON_STRING.split(word):
+        is_string = piece.startswith('"')
+        filled.append(REFERENCE.sub(_escaped_value_of if is_string else _value_of, piece))
+    return "".join(filled)
 
 
-def _escaped(reference: re.Match[str]) -> str:
-    return json.dumps(_value(reference))[1:-1]
+def _escaped_value_of(reference: re.Match[str]) -> str:
+    return json.dumps(_value_of(reference))[1:-1]
 
 
-def _value(reference: re.Match[str]) -> str:
+def _value_of(reference: re.Match[str]) -> str:
     name = reference[1]
     if not os.environ.get(name):
         raise SettingError("engine.args", f": the plan needs ${{{name}}}, which has no value. Export it.")

@@ -74,7 +74,8 @@ def test_a_server_gets_the_value_and_its_log_does_not(tmp_path, monkeypatch):
 
 def test_the_probe_gets_the_value_and_its_complaint_does_not(tmp_path, monkeypatch):
     monkeypatch.setenv("WORD", "marker-word")
-    (python := tmp_path / "python").write_text(
+    python = tmp_path / "python"
+    python.write_text(
         f"#!{sys.executable}\nimport json, sys\nflag, value = json.load(sys.stdin)['flags'][0]\n"
         "print(json.dumps({'flags': [], 'parsers': {}, 'faults': {flag: f'{value.upper()} {value}'}}))"
     )
