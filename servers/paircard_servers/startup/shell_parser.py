@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from tree_sitter import Node
 
 # After an error, the parser's memory grows with a pipeline's length times that of the text that follows it.
-# This many pipes keep it to a few hundred MB. Long real scripts have about 60.
+# This many pipes keep it to about 500 MB at worst. Long real scripts have about 60.
 _MOST_PIPES = 250
 # The parser is given the text in chunks, so that it can be stopped when it goes over the same ones too often.
 _CHUNK_BYTES = 256
