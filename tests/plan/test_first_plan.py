@@ -257,6 +257,7 @@ def test_a_deployment_past_a_limit_is_refused(tmp_path, kind):
         "cat <<END\nDon't run vllm serve other\nEND\nvllm serve m -tp 2",
         "OTHER=(\n  --enforce-eager  # (slow)\n)\nvllm serve m -tp 2",
         "a && vllm serve m > log 2>&1 -tp 2",
+        'SIZE="${SIZES[$A,$B]:-}"\nvllm serve m -tp 2',
         "exec 3<>lock\nvllm serve m -tp 2",
         "vllm serve m --port <port> \\\n -tp 2",
         "vllm serve m \\  \n -t\\\np\N{NO-BREAK SPACE}2 \\",

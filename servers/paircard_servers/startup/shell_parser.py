@@ -19,7 +19,7 @@ _MOST_PIPES = 250
 # The parser is given the text in chunks, so that it can be stopped when it goes over the same ones too often.
 _CHUNK_BYTES = 256
 _REPEATS_ALLOWED = 64
-# One more parse parts all the lines that the parser has joined, and seldom joins others.
+# A second parse separates the lines that the first has joined, and it seldom joins others.
 _MOST_PARSES = 4
 _TOO_TANGLED = "it is too tangled to be read as a shell script. Give only the command."
 # A command that was copied from a page may still have a placeholder such as <your model>.
@@ -149,7 +149,9 @@ def _first_error(root: Node) -> Node | None:
             tokens = (child for child in node.children if not child.is_named and child.type not in (";", "&"))
             return next(tokens, node)
         is_closed_value = node.type in ("expansion", *_COMPUTED) and not node.children[-1].is_missing
-        if not is_closed_value:
+        # Over several lines, the parser may have taken whole statements into the value.
+        is_on_one_line = node.start_point[0] == node.end_point[0]
+        if not (is_closed_value and is_on_one_line):
             waiting += (child for child in reversed(node.children) if child.has_error)
     return None
 
