@@ -4,10 +4,10 @@ import sys
 
 import msgspec
 
-from paircard_servers import LAUNCHED
+from paircard_servers.engines import engine_named
 from paircard_servers.engines.vllm.opinion import RECORDED_FLAGS, Opinion, ask
 
-installation = LAUNCHED.find(sys.argv[1])
+installation = engine_named("vllm").find(sys.argv[1])
 opinion = ask(installation, "none", ["--no-such-flag"], None, {})
 known = Opinion(opinion.flags, opinion.parsers)
 RECORDED_FLAGS.write_bytes(msgspec.json.encode([installation.version, known]) + b"\n")

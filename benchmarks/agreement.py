@@ -83,8 +83,9 @@ def main() -> None:
     parser.add_argument("--concurrency", type=int, nargs="+", default=[1, 8, 64])
     parser.add_argument("--max-tokens", type=int, default=96)
     options = parser.parse_args()
-    plan = read_plan(options.plan)[0]
-    launcher = Launcher(plan, check(plan, options.plan.parent), "together")
+    study = read_plan(options.plan)[0]
+    checked = check(study, options.plan.parent)
+    launcher = Launcher(study, checked, "together")
     command = launcher.command("baseline")
     runs: dict[tuple[int, str], list[Figures]] = defaultdict(list)
     argv = [command.argv[0], "-c", _VLLM_BENCH]
@@ -99,9 +100,9 @@ def main() -> None:
         )
         server = ServerProcess("baseline", command, Path(logs, "server.log"))
         try:
-            while not server.is_ready(plan.engine.startup_timeout):
+            while not server.is_ready(study.startup_timeout):
                 time.sleep(0.2)
-            clients = {"paircard": _paircard, "vllm": _vllm(client, plan.target.model)}
+            clients = {"paircard": _paircard, "vllm": _vllm(client, study.baseline.model)}
             for streams in options.concurrency:
                 for repeat in range(options.repeats + 1):  # The first warms up.
                     for name in list(clients)[:: -1 if repeat % 2 else 1]:
@@ -110,7 +111,8 @@ def main() -> None:
                         runs[streams, name] += [figures] if repeat else []
         finally:
             server.stop()
-    print(f"vLLM {launcher.version} on {launcher.hardware}. Mean ± deviation of {options.repeats} runs.\n")
+    print(f"vLLM {checked.installed_version} on {launcher.hardware}.")
+    print(f"Mean ± deviation of {options.repeats} runs.\n")
     print("| Streams | Figure | paircard | vllm bench serve | Ratio |\n|" + " --- |" * 5)
     for streams in options.concurrency:
         for at, figure in enumerate(FIGURES):

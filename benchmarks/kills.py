@@ -71,17 +71,17 @@ def _faults(folder: Folder, before: Evidence | None) -> list[str]:
     if not isinstance(result, Analysis) or result.card is None:
         return faults
     after = folder.evidence()
-    finished: list[Played] = before.whole("timed") if before else []
+    finished: list[Played] = before.completed_loads("timed") if before else []
     checks = {
         "the card is not complete": result.card.complete,
         "a finished round was lost": all(
-            played in after.whole("timed")
+            played in after.completed_loads("timed")
             and before
             and before.records_of(played) == after.records_of(played)
             for played in finished
         ),
         "a request counts twice": len(
-            {(p.place.arm, r.request) for p in after.whole("timed") for r in after.records_of(p)}
+            {(p.place.arm, r.request) for p in after.completed_loads("timed") for r in after.records_of(p)}
         )
         == sum(cell.requests for cell in result.summary.cells),
         "a cell has too few or too many requests": {c.requests for c in result.summary.cells}
@@ -110,7 +110,7 @@ def _run(
         process.communicate()
         seconds, faults = time.monotonic() - began, [f"process {pid} was left" for pid in _left(home)]
         before = folder.evidence() if folder.has(HEADER) else None
-        rounds = len({played.place.round for played in before.whole("timed")}) if before else None
+        rounds = len({played.place.round for played in before.completed_loads("timed")}) if before else None
         resumed = _start(home, "--resume")
         said = resumed.communicate()[1]
         faults += _faults(folder, before) if resumed.returncode in (0, 1, 3) else [said]

@@ -21,7 +21,7 @@ def main() -> None:
     evidence = Folder(Path(sys.argv[1])).evidence()
     print("| Cell | Launches | Speed-up in each launch | Their spread | Of rounds | Less the rounds' part |")
     print("|" + " --- |" * 6)
-    for cell in evidence.plan.cells:
+    for cell in evidence.pair.traffic.cells:
         launches = defaultdict(list)
         for paired in CellData(evidence, cell).rounds:
             launches[paired.launch].append(math.log(latency_speedup(paired.baseline, paired.candidate)))

@@ -8,17 +8,17 @@ from typing import Any, cast
 
 from msgspec.structs import replace
 
-from paircard.evidence import METHOD, RunHeader
+from paircard.evidence import FORMAT, METHOD, RunHeader
 from paircard.evidence.types import Evidence, JournalEntry, Launched, MoreRounds, Place, Played, RoundDone
-from paircard.plan import LoadTable, Workload
+from paircard.plan import Address, LoadTable, PairStudy, Workload
 from paircard.plan.reading import default_rounds
-from paircard.plan.tables import Attached, Plan, Target
+from paircard.plan.tables import Plan, Target
 from paircard.verdict.card import Standing
 from paircard.verdict.statistics import Looks
 from paircard_loadgen.load import Timing
 from paircard_loadgen.record import Part, Record, ToolCall
 from paircard_loadgen.request import Request, Sampling
-from paircard_servers.engines.counters import Snapshot
+from paircard_servers import Snapshot
 from paircard_servers.gpu import Hardware
 
 # Each arm's noise in a round, the drift a round, and what a slowed round takes.
@@ -53,22 +53,22 @@ class World:
     rounding: float = 0.0
     broken: float = 0.0
 
-    def plan(self) -> Plan:
+    def study(self) -> PairStudy:
         rounds = default_rounds(self.launches)
         load = LoadTable([self.concurrency], rounds, max_rounds=20, launches=self.launches, steady=True)
-        server = Attached("http://server") if self.attached else None
+        server = Address("http://server") if self.attached else None
         return Plan(
             Target("model"), {"method": "ngram"}, baseline=server, candidate=server, load=load,
             workload=[Workload(f"cell {at}") for at in range(self.cells)],
             sampling=Sampling(0.7 * self.sampled),
-        )  # fmt: skip
+        ).study()  # fmt: skip
 
 
 class Trial:
     """One run, judged as `run` judges. `speedup` is the true ratio of means."""
 
     def __init__(self, world: World, speedup: float, draw: random.Random) -> None:
-        self._world, self._speedup, self._draw, self._plan = world, speedup, draw, world.plan()
+        self._world, self._speedup, self._draw, self._study = world, speedup, draw, world.study()
         self._requests: dict[int, Request] = {}
         self._records: dict[Place, list[Record]] = {}
         self._journal: list[JournalEntry] = [Launched(1, "", Hardware())]
@@ -77,18 +77,20 @@ class Trial:
     def evidence(self) -> Evidence:
         placement: Any = "attached" if self._world.attached else "together"
         header = RunHeader(
-            format=1, method=METHOD, paircard="", created="", plan=self._plan, placement=placement
+            format=FORMAT, method=METHOD, paircard="", created="", study=self._study, placement=placement
         )
         return Evidence(header, self._requests, self._journal, self._records, [])
 
     def run(self) -> Standing:
         self._compare()
-        cells, number = self._plan.cells, 0
+        cells, number = self._study.traffic.cells, 0
         while True:
             looks, number = Looks.of(self.evidence()), number + 1
             launch = (number - 1) // (looks.per_launch or 20)
             for cell in cells:
-                self._play(Place("", launch, "timed", number, *cell), self._plan.requests_per_round(cell))
+                self._play(
+                    Place("", launch, "timed", number, *cell), self._study.traffic.requests_per_round(cell)
+                )
             self._journal.append(RoundDone(number))
             if looks.may_stop(number):
                 standing = Standing.of(self.evidence())
@@ -99,7 +101,7 @@ class Trial:
                     return standing
 
     def _compare(self) -> None:
-        for cell in self._plan.cells:
+        for cell in self._study.traffic.cells:
             self._play(Place("", 0, "answers", 0, *cell), 8)
             if self._world.sampled:
                 self._play(Place("", 0, "samples", 0, *cell), 32)
@@ -177,7 +179,7 @@ class Trial:
             record.text += call.name + call.arguments
         if place.phase == "samples":
             record.token_ids, record.logprobs = sampled_tokens(
-                draw, request, length, self._plan.sampling.temperature
+                draw, request, length, self._study.traffic.sampling.temperature
             )
         return record
 

@@ -16,6 +16,7 @@ with atheris.instrument_imports(include=["paircard_servers", "prometheus_client"
     import prometheus_client.parser  # noqa: F401  The reader imports it too late to be instrumented.
 
     from paircard_servers import Snapshot, model_identity
+    from paircard_servers.engines.counters import parse_snapshot
     from paircard_servers.engines.llama import llama_config, llama_version
     from paircard_servers.engines.vllm.config import parse_config
     from paircard_servers.engines.vllm.log import cause_of_death, compilations, startup_facts
@@ -40,7 +41,7 @@ def log(text: str) -> None:
 
 def metrics(text: str) -> None:
     try:
-        snapshot = Snapshot.parse(text)
+        snapshot = parse_snapshot(text)
     except (ValueError, OverflowError):  # `snapshot` turns these into "unknown".
         return
     assert survives(snapshot) and snapshot.since(Snapshot(True, {})) is not None

@@ -6,21 +6,32 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
-from paircard.evidence import Arm, Evidence, Place, Played, Ready, RoundDone, RunHeader, Stopped
+from paircard.evidence import (
+    FORMAT,
+    METHOD,
+    ArmLaunch,
+    Evidence,
+    Place,
+    Played,
+    Ready,
+    RoundDone,
+    RunHeader,
+    Stopped,
+)
 from paircard.evidence.types import Launched
-from paircard.evidence.upgrades import METHOD
-from paircard.plan import Attached, LoadTable, Plan, Workload
+from paircard.plan import Address, LoadTable, Plan, Workload
 from paircard.plan.tables import Target
 from paircard.report import worded_card
 from paircard.report.advice import advised
 from paircard.verdict import make_card
 from paircard_loadgen import Record, Request, Settings, Timing
 from paircard_servers import Exchange, GpuUse, Hardware, Pin, Snapshot, StartupFacts
+from paircard_servers.engines import engine_named
 
 TOKENS, REQUESTS, TTFT = 41, 8, 20.0
 SPECULATION = {"method": "draft_model", "model": "org/draft", "num_speculative_tokens": 3}
 PLAN = Plan(Target("org/target"), SPECULATION, load=LoadTable([1], 6, 6), workload=[Workload("short", 48)])
-ATTACHED = {"baseline": Attached("http://a"), "candidate": Attached("http://b")}
+ATTACHED = {"baseline": Address("http://a"), "candidate": Address("http://b")}
 
 
 def outcome(study):
@@ -92,26 +103,30 @@ class Study:
         self.candidate = Side(lambda _: 500.0, shared | config, counters | drafts)
         self.control, self.draft = (Side(lambda _: 1000.0, dict(shared), counters) for _ in range(2))
         self.stopped = Stopped("finished")
+        self.engine = engine_named(None)
 
     def card(self):
-        return advised(worded_card(make_card(self.evidence(), "")))
+        evidence = self.evidence()
+        return advised(worded_card(make_card(evidence, ""), evidence.engine_of("candidate")))
 
     def evidence(self):
         pins = {"target": Pin("org/target", "a" * 40), "draft": Pin("org/draft", "b" * 40)}
-        placement = "attached" if self.plan.attached else "together"
+        study = self.plan.study()
+        placement = "attached" if study.attached else "together"
         header = RunHeader(
-            format=1, method=METHOD, paircard="", created="", plan=self.plan, pins=pins, placement=placement
+            format=FORMAT, method=METHOD, paircard="", created="", study=study, pins=pins, placement=placement
         )
         header = replace(header, sampling_from={"temperature": "plan"})
         journal, arms, records, requests = [Launched(1, "", Hardware(["GPU"]))], [], {}, {}
-        for name in self.plan.arms:
+        for name, arm in study.arms.items():
             side = getattr(self, name)
             log = StartupFacts(side.runner, side.weights_gib, [])
             arms.append(
-                Arm(
+                ArmLaunch(
                     Ready(1, name, "1", False, Settings("m"), side.kv_tokens, ["0"], log),
                     side.config,
                     side.exchanges,
+                    self._engine_facts(arm, pins),
                 )
             )
         for number in range(1 + (self.rounds or self.plan.load.max_rounds)):
@@ -128,10 +143,14 @@ class Study:
             journal.append(RoundDone(number))
         return Evidence(header, requests, [*journal, self.stopped], records, arms)
 
+    def _engine_facts(self, arm, pins):
+        pinned = {"revision": pins["draft"].revision} if arm.launch and "model" in arm.speculation else {}
+        return self.engine.facts(arm.speculation | pinned, pins["target"])
+
     def _loads(self, number):
         """Those that share their requests, and how many these are."""
         if number:
-            return [([("timed", name) for name in self.plan.arms], REQUESTS)]
+            return [([("timed", name) for name in self.plan.study().arms], REQUESTS)]
         samples = [([("samples", "baseline"), ("samples", "candidate")], 32)]
         answers = [([("answers", "baseline"), ("repeat", "baseline"), ("answers", "candidate")], REQUESTS)]
         return samples + answers if self.plan.sampling.temperature else answers

@@ -85,7 +85,7 @@ def demo(out: Path | None) -> None:
 )  # fmt: skip
 def init(path: Path, source: Path | None) -> None:
     """Write a commented plan to PATH."""
-    from paircard.plan import plan_from, template
+    from paircard.preflight import plan_from, template
 
     text, notes = plan_from(source) if source else (template(), [])
     try:
@@ -135,9 +135,8 @@ def check(plan_path: Path) -> None:
 def run(plan_path: Path, out: Path, resume: bool, time_budget: float | None, **flags: Any) -> None:
     """Launch or attach to a pair, measure it, and write its card."""
     from paircard.evidence import Declared
-    from paircard.measure import RunOptions, run_pair
+    from paircard.measure import RunOptions, run_pair, tuning_around
     from paircard.report import Progress
-    from paircard.tuning import tuning_around
     from paircard_loadgen import fleet
 
     with Progress() as progress, fleet(flags["workers"], flags["ray"]) as workers:
@@ -157,9 +156,8 @@ def run(plan_path: Path, out: Path, resume: bool, time_budget: float | None, **f
 @worker_options
 def tune(plan_path: Path, out: Path, resume: bool, time_budget: float | None, **flags: Any) -> None:
     """Search methods and draft lengths, then confirm the winner on fresh prompts."""
-    from paircard.measure import RunOptions
+    from paircard.measure import RunOptions, tune
     from paircard.report import Progress
-    from paircard.tuning import tune
     from paircard_loadgen import fleet
 
     with Progress() as progress, fleet(flags["workers"], flags["ray"]) as workers:

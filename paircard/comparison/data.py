@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 import msgspec
 
 from paircard.evidence import Verdict
-from paircard.plan import Cell, Limits
+from paircard.plan import ENDPOINT, Cell, Limits
 from paircard.verdict import Estimate, Interval
 from paircard_servers import Hardware
 
@@ -15,7 +15,7 @@ from paircard_servers import Hardware
 JUDGED = {"latency_mean_ms": "mean latency", "ttft_p50_ms": "median TTFT", "tokens_per_s": "throughput"}
 # Every cell is asked for these, so that one that is not recorded is reported and never taken as equal.
 CONDITIONS = ("max_tokens", "sampling", "api", "model", "model revision", "tokenizer")
-ENDPOINT, SIMULATED_MARK = "endpoint", "SIMULATED"
+SIMULATED_MARK = "SIMULATED"
 # A control or a lone draft is in the tables only.
 SHOWN_ARMS = (ENDPOINT, "baseline", "candidate")
 

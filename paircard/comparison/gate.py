@@ -5,9 +5,10 @@ from typing import Literal
 
 import msgspec
 
-from paircard.comparison.data import ENDPOINT, JUDGED, SIMULATED_MARK, Contender, Measured
+from paircard.comparison.data import JUDGED, SIMULATED_MARK, Contender, Measured
 from paircard.comparison.matching import CellMatch, cell_matches
 from paircard.comparison.ratios import marks_of, ratio_of
+from paircard.plan import ENDPOINT
 from paircard.verdict import ALPHA, fisher_test
 
 

@@ -5,7 +5,8 @@ from typing import Literal, NamedTuple
 
 import msgspec
 
-from paircard.comparison.data import CONDITIONS, ENDPOINT, Measured, Measurements
+from paircard.comparison.data import CONDITIONS, Measured, Measurements
+from paircard.plan import ENDPOINT
 
 # Mean lengths further apart than this share are not the same work.
 _LENGTH_GAP = 0.05

@@ -25,9 +25,9 @@ from paircard.comparison.foreign.reading import read_foreign
 from paircard.comparison.sampling import listed, sampling_sent
 from paircard.comparison.searches import searches
 from paircard.comparison.statistics import noise
-from paircard.evidence import HEADER, BenchSetup, Evidence, Folder, joined
+from paircard.evidence import HEADER, BenchFacts, Evidence, Folder, joined
 from paircard.figures import CellSummary, MainFigures, Summary, blocks, kept_to, output_of
-from paircard.plan import DEFAULT_LAUNCH_ALLOWANCE, PROMPT_SHAPE, Cell, Limits, Traffic, Workload
+from paircard.plan import DEFAULT_LAUNCH_ALLOWANCE, PROMPT_SHAPE, BenchStudy, Cell, Limits, Traffic, Workload
 from paircard.report import failed_gates, plain
 from paircard.result import Analysis, require_intact
 from paircard.verdict import REASONS, CellResult
@@ -59,7 +59,7 @@ def source_of(evidence: Evidence, result: Analysis, limits: Limits | None = None
     summary, card, limits = result.summary, result.card, limits or result.summary.limits
     judged = {Cell.of(cell): cell for cell in card.cells} if card else {}
     cells = [_measured(evidence, summary, cell, judged.get(Cell.of(cell)), limits) for cell in summary.cells]
-    launched = card is not None and not evidence.plan.attached
+    launched = card is not None and not evidence.pair.attached
     notes = []
     if summary.gpu_count is None and (gpus := len(summary.hardware.gpus)):
         notes.append(f"Its machine has {gpus} GPUs; how many the server used was not given with --gpus.")
@@ -78,7 +78,9 @@ def source_of(evidence: Evidence, result: Analysis, limits: Limits | None = None
     )
     if card:
         # A comparison is passed on, and an earlier release may have saved a password with the plan.
-        engine = without_secrets({"env": evidence.plan.engine.env, "args": list(evidence.plan.engine.args)})
+        engine = without_secrets(
+            {"env": evidence.pair.candidate.env, "args": list(evidence.pair.candidate.args)}
+        )
         words = [*(f"{key}={value}" for key, value in engine["env"].items()), *engine["args"]]
         marks = {cell: [mark for m in cells if m.cell == cell for mark in m.marks] for cell in judged}
         for cell, own in judged.items():
@@ -117,16 +119,18 @@ def _measured(
         load for load in evidence.counted_loads() if (load.place.arm, load.place.cell) == (own.arm, cell)
     ]
     loads, shape = [load.records for load in counted], traffic.workload_named(cell.workload)
-    if summary.bench:
+    if summary.bench and summary.study:
         units = [block for load in counted for block in blocks(load.records, load.padding)]
         launches = [1] * len(units)
         # An overloaded load ends before its judged requests.
         planned = dict(zip(traffic.cells, summary.bench.requests, strict=False)).get(cell) or 0
-        conditions = _bench_conditions(summary.bench, cell, max(map(len, loads), default=0) or planned)
+        conditions = _bench_conditions(
+            summary.study, summary.bench, cell, max(map(len, loads), default=0) or planned
+        )
     else:
         units = [MainFigures.of(load.records, output_of(load).per_second) for load in counted]
         launches = [load.place.launch for load in counted]
-        allowance = max(allowance, evidence.plan.criteria.launch_allowance)
+        allowance = max(allowance, evidence.pair.criteria.launch_allowance)
         conditions = _pair_conditions(evidence, cell)
     conditions["tokens counted by"] = "a tokenizer" if own.counted_by_tokenizer else "the server"
     sent = [evidence.requests[record.request] for load in loads for record in load]
@@ -205,12 +209,15 @@ def _traffic_shape(traffic: Traffic, workload: Workload) -> dict[str, Any]:
     return changed | {key: True for key in ("has_sessions", "trace") if getattr(workload, key)}
 
 
-def _bench_conditions(bench: BenchSetup, cell: Cell, requests: int) -> dict[str, str | None]:
+def _bench_conditions(
+    study: BenchStudy, bench: BenchFacts, cell: Cell, requests: int
+) -> dict[str, str | None]:
     model, commit = model_identity(bench.settings.model)
-    return _traffic_conditions(bench.traffic, cell, bench.max_rate) | {
-        "proxy": "yes" if bench.proxy else "no",
-        "length of a load": f"{bench.duration_s:g} s" if bench.duration_s else f"{requests} requests",
-        "warm-up": "yes" if bench.warmup else "no",
+    traffic = study.traffic
+    return _traffic_conditions(traffic, cell, traffic.max_rate) | {
+        "proxy": "yes" if study.address.proxy else "no",
+        "length of a load": f"{traffic.duration:g} s" if traffic.duration else f"{requests} requests",
+        "warm-up": "yes" if traffic.warm_up[1] else "no",
         "model": model,
         "model revision": _revision(commit or bench.revision),
         "tokenizer": model_identity(bench.tokenizer)[0] if bench.tokenizer else None,
@@ -218,21 +225,21 @@ def _bench_conditions(bench: BenchSetup, cell: Cell, requests: int) -> dict[str,
 
 
 def _pair_conditions(evidence: Evidence, cell: Cell) -> dict[str, str | None]:
-    plan, pin = evidence.plan, evidence.header.pins.get("target")
+    study, pin = evidence.pair, evidence.header.pins.get("target")
     config = next((arm.config for arm in evidence.launches_of("baseline") if arm.config), {})
     revision = model_identity(str(config.get("model.model")))[1] or config.get("model.revision")
     tokenizer = config.get("model.tokenizer")
-    proxied = any(server and (server.proxy or server.proxy_env) for server in (plan.baseline, plan.candidate))
-    conditions = _traffic_conditions(plan, cell) | {
+    proxied = any(arm.address and (arm.address.proxy or arm.address.proxy_env) for arm in study.arms.values())
+    conditions = _traffic_conditions(study.traffic, cell) | {
         "proxy": "yes" if proxied else "no",
-        "length of a load": f"{plan.requests_per_round(cell)} requests",
+        "length of a load": f"{study.traffic.requests_per_round(cell)} requests",
         "warm-up": "yes",
-        "model": model_identity(plan.target.model)[0],
+        "model": model_identity(study.candidate.model)[0],
         "model revision": _revision(revision),
         "tokenizer": model_identity(str(tokenizer))[0] if tokenizer else None,
     }
     # The pin says what an attached server should have loaded, not what it did.
-    if pin and not plan.attached:
+    if pin and not study.attached:
         conditions["model revision"] = _revision(pin.revision or revision)
         if pin.files:
             digest = hashlib.sha256(json.dumps(pin.files, sort_keys=True).encode()).hexdigest()

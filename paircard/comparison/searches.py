@@ -38,7 +38,7 @@ def _bracket(capacity: Capacity) -> Iterator[Tried]:
 def _judged_again(evidence: Evidence, capacity: Capacity, limits: Limits) -> list[Tried]:
     """A load that was played twice must meet the limits both times."""
     tried: dict[Cell, Tried] = {}
-    for played in evidence.whole("search"):
+    for played in evidence.completed_loads("search"):
         place = played.place
         if (place.arm, place.workload) != (capacity.arm, capacity.workload):
             continue

@@ -5,10 +5,11 @@ import itertools
 from typing import Any
 
 from paircard.evidence.files import CONFIRM, HEADER, PLAN, REQUESTS, SEARCH, DamagedError, Files
-from paircard.evidence.header import FORMAT, RunHeader
+from paircard.evidence.header import RunHeader
 from paircard.evidence.reader import EvidenceReader
 from paircard.evidence.types import Evidence
-from paircard.evidence.upgrades import METHOD, upgraded_header
+from paircard.evidence.upgrades import upgraded_header
+from paircard.evidence.versions import FORMAT, METHOD
 from paircard.plan import parse_tables
 from paircard_loadgen import InputError
 
@@ -39,13 +40,15 @@ class Folder(Files):
                 f"{self.path} is not a result folder: it has no {HEADER}. Name what --out wrote."
             )
         versions = self.json(HEADER, dict[str, Any])
-        if versions.get("format") != FORMAT or versions.get("method") not in range(1, METHOD + 1):
+        if versions.get("format") not in range(1, FORMAT + 1) or versions.get("method") not in range(
+            1, METHOD + 1
+        ):
             raise InputError(
                 f"{self.path} has format {versions.get('format')} and method {versions.get('method')}; "
-                f"this paircard reads format {FORMAT} and methods up to {METHOD}. Upgrade paircard."
+                f"this paircard reads formats up to {FORMAT} and methods up to {METHOD}. Upgrade paircard."
             )
         header = self.json(HEADER, RunHeader, lambda saved: upgraded_header(saved, self._written_plan))
-        if (header.plan is None) == (header.bench is None):
+        if (header.pair is None) == (header.bench is None):
             raise DamagedError(f"{self.path / HEADER} needs a plan or a bench. Restore it from a copy.")
         return header
 

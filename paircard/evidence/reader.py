@@ -9,20 +9,12 @@ from typing import Any, TypeVar
 import msgspec
 import numpy as np
 
-from paircard.evidence.files import REQUESTS, DamagedError, Files, arm_folder
+from paircard.evidence.files import REQUESTS, DamagedError, Files
 from paircard.evidence.header import RunHeader
 from paircard.evidence.indexed import IndexedRecords, IndexedRequests, LineIndex
+from paircard.evidence.journal import arm_launch, journal_entry
 from paircard.evidence.on_disk import OpenFile, left_on_disk
-from paircard.evidence.types import (
-    Arm,
-    ConfigFile,
-    Evidence,
-    JournalEntry,
-    MinimalFile,
-    Place,
-    Ready,
-    TokensCounted,
-)
+from paircard.evidence.types import ArmLaunch, Evidence, JournalEntry, Place, Ready, TokensCounted
 from paircard.evidence.upgrades import upgraded_request
 from paircard_loadgen import Record, Request
 
@@ -46,7 +38,7 @@ class EvidenceReader:
     def __init__(self, files: Files, header: RunHeader) -> None:
         self._files, self._header, self._marks = files, header, dict[str, _Bookmark]()
         self._requests, self._records = dict[int, Request](), dict[Place, list[Record]]()
-        self._journal, self._arms = list[JournalEntry](), list[Arm]()
+        self._journal, self._arms = list[JournalEntry](), list[ArmLaunch]()
 
     def read(self) -> Evidence:
         """Its requests and records are shared with what earlier calls gave."""
@@ -116,9 +108,11 @@ class EvidenceReader:
     def _read_journals(self, names: list[str]) -> None:
         journals = (name for name in names if name.startswith("evidence/"))
         for name in sorted(journals, key=lambda name: (len(name), name)):
-            for *_, (entry,) in self._new_lines(name, JournalEntry):
+            for line, mark, _ in self._new_lines(name):
+                entry = journal_entry(self._files, line, f"{name}, line {mark.line},")
                 self._journal.append(entry)
-                self._arms += [self._arm(entry)] if isinstance(entry, Ready) else []
+                if isinstance(entry, Ready):
+                    self._arms.append(arm_launch(self._files, self._header, entry))
 
     def _new_lines(self, name: str, *kinds: Any) -> Iterator[tuple[bytes, _Bookmark, list[Any]]]:
         """Each with its place, and decoded as each of `kinds`. A last line with no end was cut by a kill."""
@@ -132,8 +126,3 @@ class EvidenceReader:
             mark.line += 1
             yield line, mark, [self._files.decode(line, kind, f"{name}, line {mark.line},") for kind in kinds]
             mark.offset += len(line)
-
-    def _arm(self, ready: Ready) -> Arm:
-        home = arm_folder(ready.arm, ready.launch)
-        config = self._files.json(f"{home}/config.json", ConfigFile).config
-        return Arm(ready, config, self._files.json(f"{home}/minimal.json", MinimalFile).exchanges)

@@ -15,10 +15,11 @@ from msgspec.structs import replace
 
 from paircard.evidence.files import CARD, HEADER, MANIFEST, RENDERED, REQUESTS, SUMMARY
 from paircard.evidence.folder import Folder
-from paircard.evidence.header import FORMAT, now
+from paircard.evidence.header import now
 from paircard.evidence.private import Mask
 from paircard.evidence.reader import EvidenceReader
 from paircard.evidence.types import Evidence, JournalEntry, Launched, Place
+from paircard.evidence.versions import FORMAT
 from paircard.plan import Traffic
 from paircard_loadgen import InputError, Record, Request, secrets_in
 from paircard_servers import Hardware, scrub
@@ -131,7 +132,7 @@ class Store:
         close_to_others(folder.path, header.traffic)
         for name in (MANIFEST, SUMMARY, CARD, *RENDERED):
             (folder.path / name).unlink(missing_ok=True)
-        self._paired = header.plan is not None
+        self._paired = header.pair is not None
         self._mask = (
             Mask(header.traffic.sampling, header.traffic.load.body) if header.traffic.load.private else None
         )

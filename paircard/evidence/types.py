@@ -1,6 +1,6 @@
 """What a result folder holds before any judgement: the journal, the records, and which of them count."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, NamedTuple, TypeVar
@@ -10,9 +10,18 @@ from msgspec.structs import asdict, replace
 
 from paircard.evidence.header import RunHeader
 from paircard.evidence.indexed import joined
-from paircard.plan import Cell, Criteria, Plan, criteria_from
+from paircard.plan import Cell, Criteria, PairStudy, criteria_from
 from paircard_loadgen import Record, Request, Settings, Timing
-from paircard_servers import Config, Exchange, GpuUse, Hardware, ServerState, Snapshot, StartupFacts
+from paircard_servers import (
+    Config,
+    EngineFacts,
+    Exchange,
+    GpuUse,
+    Hardware,
+    ServerState,
+    Snapshot,
+    StartupFacts,
+)
 
 # Only "timed" decides on speed. "answers" compares greedy outputs, "repeat" is the baseline's second go at
 # those, "samples" tests sampled ones, and "search" seeks the highest load within the limits. The requests
@@ -124,6 +133,8 @@ _Entry = TypeVar("_Entry", bound=JournalEntry)
 
 class ConfigFile(msgspec.Struct, frozen=True):
     config: Config | None
+    # None in format 1.
+    engine: EngineFacts | None = None
 
 
 class MinimalFile(msgspec.Struct, frozen=True):
@@ -131,12 +142,13 @@ class MinimalFile(msgspec.Struct, frozen=True):
 
 
 @dataclass(frozen=True)
-class Arm:
-    """One arm in one launch."""
+class ArmLaunch:
+    """What one arm's server showed in one launch."""
 
     ready: Ready
     config: Config | None
     exchanges: dict[str, Exchange]
+    engine: EngineFacts
 
 
 class CountedLoad(NamedTuple):
@@ -163,27 +175,29 @@ class Evidence:
     requests: Mapping[int, Request]
     journal: list[JournalEntry]
     records: Mapping[Place, Sequence[Record]]
-    arms: list[Arm]
+    arms: list[ArmLaunch]
 
     def entries(self, kind: type[_Entry]) -> list[_Entry]:
         return [entry for entry in self.journal if isinstance(entry, kind)]
 
     @cached_property
-    def plan(self) -> Plan:
-        """With the criteria and decisive cells that were chosen last."""
-        plan = self.header.plan
-        assert plan is not None
-        for chosen in self.entries(Rejudged)[-1:]:
-            workloads = [
-                replace(workload, decisive=levels, decisive_rates=rates)
-                for workload, (levels, rates) in zip(plan.workload, chosen.decisive, strict=True)
-            ]
-            stated = {name: value for name, value in asdict(chosen.criteria).items() if self.states(name)}
-            criteria = criteria_from(stated, bool(plan.goodput and plan.goodput.ttft_ms))
-            plan = replace(plan, criteria=criteria, workload=workloads)
-        return plan
+    def pair(self) -> PairStudy:
+        """The study of a pair, with the criteria and decisive cells that were chosen last."""
+        study = self.header.pair
+        assert study is not None
+        if not (rejudgements := self.entries(Rejudged)):
+            return study
+        chosen = rejudgements[-1]
+        workloads = [
+            replace(workload, decisive=levels, decisive_rates=rates)
+            for workload, (levels, rates) in zip(study.traffic.workload, chosen.decisive, strict=True)
+        ]
+        stated = {name: value for name, value in asdict(chosen.criteria).items() if self.plan_sets(name)}
+        goodput = study.traffic.goodput
+        criteria = criteria_from(stated, has_goodput_ttft=bool(goodput and goodput.ttft_ms))
+        return replace(study.with_traffic(workload=workloads), criteria=criteria)
 
-    def states(self, criterion: str) -> bool:
+    def plan_sets(self, criterion: str) -> bool:
         """Whether the user wrote its value, as opposed to leaving it at its default."""
         later = (name for chosen in self.entries(Rejudged) for name in chosen.stated_criteria)
         return criterion in (*self.header.stated_criteria, *later)
@@ -209,7 +223,7 @@ class Evidence:
         if self.header.bench:
             return self.launches[0].hardware if self.launches else Hardware()
         configs = [arm.config or {} for arm in self.launches_of("candidate")] or [{}]
-        if self.plan.attached or not self.launches:
+        if self.pair.attached or not self.launches:
             return Hardware(gpus=configs[0].get("system.gpus", []))
         local = self.launches[0].hardware
         on_cpu = configs[0].get("device.device") == "cpu"
@@ -221,10 +235,21 @@ class Evidence:
         listed, launched = len(self.hardware.gpus), self.header.placement not in (None, "attached")
         return self.header.declared.gpus or (listed if listed == 1 or (listed and launched) else None)
 
-    def launches_of(self, name: str) -> list[Arm]:
+    def launches_of(self, name: str) -> list[ArmLaunch]:
         return [arm for arm in self.arms if arm.ready.arm == name]
 
-    def whole(self, phase: Phase) -> list[Played]:
+    def paired_launches(self) -> Iterator[tuple[ArmLaunch, ArmLaunch]]:
+        """The baseline and the candidate of each launch in which both became ready."""
+        candidates = {arm.ready.launch: arm for arm in self.launches_of("candidate")}
+        for baseline in self.launches_of("baseline"):
+            if candidate := candidates.get(baseline.ready.launch):
+                yield baseline, candidate
+
+    def engine_of(self, name: str) -> EngineFacts:
+        """Those of an unknown engine if that arm never became ready."""
+        return next((arm.engine for arm in self.launches_of(name)), EngineFacts())
+
+    def completed_loads(self, phase: Phase) -> list[Played]:
         """The loads of whole rounds that were not set aside, in the order played."""
         done = {entry.round for entry in self.entries(RoundDone)}
         aside = {(entry.place.round, entry.place.cell) for entry in self.entries(SetAside)}
@@ -241,8 +266,8 @@ class Evidence:
 
     @cached_property
     def _counted(self) -> list[CountedLoad]:
-        if self.header.plan:
-            return [self.load_at(played.place, played) for played in self.whole("timed")]
+        if self.header.pair:
+            return [self.load_at(played.place, played) for played in self.completed_loads("timed")]
         plays = {played.place: played for played in self.entries(Played)}
         places = sorted(self.records.keys() | plays.keys(), key=lambda place: place.round)
         return [

@@ -1,67 +1,165 @@
 """The one place that knows older layouts. Their files stay as they are, and are upgraded as they are read."""
 
-from collections.abc import Callable
+import functools
+import json
+from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
-from paircard.plan import criteria_from
+from paircard.evidence.versions import FORMAT
+from paircard.plan import ENDPOINT, PROMPT_SHAPE, Address, Arm, BenchStudy, BenchTraffic, Plan, criteria_from
 from paircard_loadgen import Request
+from paircard_servers import SCHEDULE, SCHEDULE_PLACEHOLDER, Config, EngineFacts, Pin
 
-# The number of the method by which results are judged.
-METHOD = 4
-# The last release that recomputes and resumes the results of each older method.
-LAST_RELEASES = dict.fromkeys((1, 2, 3), "paircard 0.1.0 (commit 31cc758)")
 _Json = dict[str, Any]
-# Before method 4, every request had a seed and the run's temperature unless the plan said otherwise.
+# In format 1, every request had a seed and the run's temperature unless the plan said otherwise.
 _OLD_SAMPLING = {"unseeded": False, "row_temperature": False}
+# The methods whose drafts do not come from the target's own checkpoint.
+_DRAFTS_ELSEWHERE = (
+    "ngram", "ngram_gpu", "suffix", "custom_class", "draft_model", "eagle", "eagle3", "medusa",
+    "mlp_speculator", "dflash",
+)  # fmt: skip
 
 
 def upgraded_header(header: _Json, written_plan: Callable[[], _Json]) -> _Json:
-    """Its plan gets today's default for each criterion that its file does not state."""
-    if header["method"] == METHOD or "shared_from" in header:  # `share` saves it upgraded.
+    """`written_plan` gives the tables of the folder's plan.toml."""
+    if header["format"] == FORMAT:
         return header
-    if bench := header.get("bench"):
-        _upgrade_bench(bench)
-    if plan := header.get("plan"):
-        written = written_plan()
-        stated = header.setdefault("stated_criteria", list(written.get("criteria", {})))
-        has_ttft_limit = bool((plan.get("goodput") or {}).get("ttft_ms"))
-        criteria = criteria_from({name: plan["criteria"][name] for name in stated}, has_ttft_limit)
-        plan["criteria"] = msgspec.to_builtins(criteria)
-        plan["sampling"] = _OLD_SAMPLING | plan["sampling"]
-        header["sampling_from"] = dict.fromkeys(written.get("sampling", {}), "plan")
-        header["not_recorded"] = ["served_sampling"] * ("temperature" not in header["sampling_from"])
-        header["not_recorded"] += ["private_markers"] * plan["load"].get("private", False)
-        header["not_recorded"] += ["shared_gpu"] * (header.get("placement") == "together")
-        header["not_recorded"] += ["steady_loads"] * (header["method"] < 3)
-    return header
+    if header.get("bench"):
+        return header | _upgraded_bench(header["bench"]) | {"format": FORMAT}
+    return header | _upgraded_pair(header, written_plan()) | {"format": FORMAT}
 
 
-def _upgrade_bench(bench: _Json) -> None:
-    bench["settings"]["sampling"] = _OLD_SAMPLING | bench["settings"]["sampling"]
-    for workload in bench.get("workloads", []):  # No output limit was drawn then.
-        is_short = workload["name"] == "short" and not workload.get("file")
-        if not workload.get("trace"):
-            workload["max_tokens"] = workload.get("max_tokens") or (48 if is_short else 256)
+def _upgraded_pair(header: _Json, written: _Json) -> _Json:
+    """The study gets today's default for each criterion that its plan does not state."""
+    plan = header["plan"]
+    stated = header.get("stated_criteria", list(written.get("criteria", {})))
+    has_ttft_limit = bool((plan.get("goodput") or {}).get("ttft_ms"))
+    criteria = criteria_from({name: plan["criteria"][name] for name in stated}, has_ttft_limit)
+    tables = plan | {"criteria": msgspec.to_builtins(criteria), "sampling": _OLD_SAMPLING | plan["sampling"]}
+    sampling_from = dict.fromkeys(written.get("sampling", {}), "plan")
+    gaps = {
+        "served_sampling": "temperature" not in sampling_from,
+        "private_markers": plan["load"].get("private", False),
+        "shared_gpu": header.get("placement") == "together",
+        "steady_loads": header["method"] < 3,
+    }
+    return {
+        "study": msgspec.convert(tables, Plan).study(),
+        "stated_criteria": stated,
+        "sampling_from": sampling_from,
+        "not_recorded": [name for name, is_missing in gaps.items() if is_missing],
+    }
+
+
+def _upgraded_bench(bench: _Json) -> _Json:
+    """Format 1 saved a bench's load flattened, among its facts. This gives the `study` and the `bench`."""
+    settings = bench["settings"] | {"sampling": _OLD_SAMPLING | bench["settings"]["sampling"]}
+    arm = Arm(settings["model"], address=Address(bench["url"], proxy=bench.get("proxy")))
+    engine = format_1_engine(bench["engine_version"], None, arm, {})
+    study = BenchStudy(_bench_traffic(bench, settings), {ENDPOINT: arm})
+    return {"study": study, "bench": bench | {"settings": settings, "engine": engine}}
+
+
+def _bench_traffic(bench: _Json, settings: _Json) -> BenchTraffic:
+    load: _Json = {key: bench[key] for key in ("timeout", "arrival", "burstiness", "private") if key in bench}
+    load |= {
+        "concurrency": list(filter(None, dict.fromkeys(bench["concurrency"]))),
+        "rate": list(dict.fromkeys(bench.get("rates", []))),
+        "api": settings["api"],
+        "body": settings.get("extra") or {},
+        "steady": bench.get("steady") or None,
+    }
+    tables = {
+        "sampling": settings["sampling"],
+        "load": load,
+        "workload": _bench_workloads(bench),
+        "goodput": bench.get("goodput"),
+        "duration": bench.get("duration_s"),
+        "max_rate": bench.get("max_rate"),
+        "warmup": bench["warmup"],
+    }
+    traffic = msgspec.convert(tables, BenchTraffic)
+    usual = [traffic.requests(cell, kinds_cycle=bench.get("kinds_cycle", 1)) for cell in traffic.cells]
+    if bench.get("workloads") or bench["requests"] == usual:
+        return traffic
+    # Each cell's count was saved, and not the number that was asked for. That is the largest of them.
+    asked = max(filter(None, bench["requests"]), default=None)
+    return replace(traffic, workload=[replace(traffic.workload[0], requests=asked)])
+
+
+def _bench_workloads(bench: _Json) -> list[_Json]:
+    if not bench.get("workloads"):  # A plain workload was flattened too, and its file's name was not saved.
+        shape = {key: bench[key] for key in PROMPT_SHAPE if key in bench}
+        file = "FILE" if bench.get("prompts_sha256") else None
+        return [shape | {"name": bench["workload"], "max_tokens": bench["max_tokens"], "file": file}]
+    for workload in bench["workloads"]:
+        if not (workload.get("trace") or workload.get("max_tokens")):  # No output limit was drawn then.
+            is_short = workload["name"] == "short" and not workload.get("file")
+            workload["max_tokens"] = 48 if is_short else 256
+    return list(bench["workloads"])
+
+
+@functools.cache
+def _format_1_engines() -> dict[str, EngineFacts]:
+    saved = Path(__file__).with_name("format_1_engines.json").read_bytes()
+    return msgspec.json.decode(saved, type=dict[str, EngineFacts])
+
+
+def format_1_engine(
+    version: str | None, config: Config | None, arm: Arm, pins: Mapping[str, Pin]
+) -> EngineFacts:
+    """Format 1 saved no facts of an engine. It knew two, and what holds for them is kept beside this file."""
+    speculation = dict(arm.speculation)
+    memory = [speculation.get(f"suffix_decoding_{size}") for size in ("max_cached_requests", "corpus_tokens")]
+    remembers = arm.speculation_method == "suffix" and 0 not in memory
+    if not version and config is None:
+        return EngineFacts(remembers=remembers)
+    if str(version).startswith("llama.cpp"):
+        return _format_1_engines()["llama.cpp"]
+    if not arm.speculates:
+        return _format_1_engines()["vLLM"]
+    if arm.launch and "draft" in pins and pins["draft"].revision:
+        speculation["revision"] = pins["draft"].revision
+    drafts_from_target = arm.speculation_method not in _DRAFTS_ELSEWHERE and "model" not in speculation
+    if drafts_from_target and "target" in pins and pins["target"].revision:
+        speculation.setdefault("revision", pins["target"].revision)
+    scheduled = json.dumps(speculation | {SCHEDULE: SCHEDULE_PLACEHOLDER})
+    return replace(
+        _format_1_engines()["vLLM"],
+        remembers=remembers,
+        deploy_words=["--speculative-config", json.dumps(speculation)],
+        scheduled_deploy_words=[
+            "--speculative-config",
+            scheduled.replace(json.dumps(SCHEDULE_PLACEHOLDER), SCHEDULE_PLACEHOLDER),
+        ],
+    )
+
+
+def upgraded_journal_line(line: bytes) -> bytes:
+    """Format 1 had another name for a snapshot's first field. Quotes in a JSON string are escaped."""
+    return line.replace(b'{"is_vllm":', b'{"counts_drafts":')
 
 
 def upgraded_request(request: Request, line: bytes) -> Request:
-    """Before method 4, a row's only own sampling was its temperature, under a key of its own."""
+    """In format 1, a row's only own sampling was its temperature, under a key of its own."""
     if request.sampling or b'"temperature":' not in line:
         return request
     saved = msgspec.json.decode(line, type=dict[str, msgspec.Raw])
     if "temperature" not in saved:
         return request
-    return msgspec.structs.replace(request, sampling={"temperature": float(bytes(saved["temperature"]))})
+    return replace(request, sampling={"temperature": float(bytes(saved["temperature"]))})
 
 
 def upgraded_summary(summary: _Json, card: _Json) -> _Json:
     """`card` is the saved one, and empty for a bench."""
-    if summary["method"] == METHOD:
+    if summary["format"] == FORMAT:
         return summary
     if summary["bench"]:
-        _upgrade_bench(summary["bench"])
+        summary |= _upgraded_bench(summary["bench"])
     for cell in summary["cells"]:
         _unknown(cell, "rate mean_prompt_tokens cached_prompts steady_tokens_per_s steady_s arrivals goodput")
         cell.setdefault("valid", True)
@@ -77,7 +175,7 @@ def upgraded_summary(summary: _Json, card: _Json) -> _Json:
 
 
 def upgraded_card(card: _Json) -> _Json:
-    if card["method"] == METHOD:
+    if card["format"] == FORMAT:
         return card
     for cell in card["cells"]:
         _unknown(cell, "rate cause missable_stall_share")

@@ -93,7 +93,7 @@ def capacities(evidence: Evidence) -> list[Capacity]:
         return []
     searches: dict[tuple[str, str], list[Probe]] = {}
     plays = [entry for entry in evidence.journal if isinstance(entry, Played)]
-    for played in evidence.whole("search") if evidence.header.plan else plays:
+    for played in evidence.completed_loads("search") if evidence.header.pair else plays:
         if (place := played.place).phase == "search":
             probe = Probe.of(limits, place.cell, played.timing, evidence.records_of(played))
             searches.setdefault((place.arm, place.workload), []).append(probe)

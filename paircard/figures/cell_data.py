@@ -16,7 +16,7 @@ from paircard.figures.measures import latency_of, total_tokens, ttft_of
 from paircard.figures.rounds import Paired, RoundFigures
 from paircard.plan import Cell
 from paircard_loadgen import Record
-from paircard_servers import LAUNCHED
+from paircard_servers import SCHEDULE, draft_length
 
 # The two arms that a verdict compares.
 ARMS = ("baseline", "candidate")
@@ -95,19 +95,21 @@ class CellData:
     @property
     def scheduled_off(self) -> bool:
         """Whether the plan turns drafts off at this load. Under a rate, at any batch that it may bring."""
-        speculation, slots = self.evidence.plan.speculation, self.cell.concurrency
-        batches = [slots] if slots else [first for first, *_ in speculation.get(LAUNCHED.schedule_key, [])]
-        return any(LAUNCHED.draft_length(speculation, batch) == 0 for batch in batches)
+        speculation, slots = self.evidence.pair.candidate.speculation, self.cell.concurrency
+        batches = [slots] if slots else [first for first, *_ in speculation.get(SCHEDULE, [])]
+        return any(draft_length(speculation, batch) == 0 for batch in batches)
 
     @property
     def need_not_gain(self) -> bool:
         """Whether the schedule seeks its gain at other decisive loads, and only has to do no harm here."""
-        plan = self.evidence.plan
-        others = (CellData(self.evidence, cell) for cell in plan.cells if plan.is_decisive(cell))
+        study = self.evidence.pair
+        others = (
+            CellData(self.evidence, cell) for cell in study.traffic.cells if study.traffic.is_decisive(cell)
+        )
         return self.scheduled_off and not all(other.scheduled_off for other in others)
 
     def is_greedy(self, record: Record) -> bool:
-        return not self.evidence.plan.sampling.samples(self.evidence.requests[record.request])
+        return not self.evidence.pair.traffic.sampling.samples(self.evidence.requests[record.request])
 
     @cached_property
     def greedy_replies(self) -> list[ReplyPair]:
@@ -122,7 +124,7 @@ class CellData:
     def remembered(self) -> set[int]:
         """The requests for which the candidate could draft from its own earlier answer to the same prompt."""
         evidence, sent, again = self.evidence, set[tuple[int, bytes]](), set[int]()
-        if not LAUNCHED.remembers(evidence.plan.speculation):
+        if not evidence.engine_of("candidate").remembers:
             return again
         for played in (one for one in evidence.entries(Played) if one.place.arm == "candidate"):
             for phase in ("lead-in", played.place.phase, "tail"):

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from paircard.evidence import (
     METHOD,
-    BenchSetup,
+    BenchFacts,
     CountedLoad,
     Evidence,
     TokensCounted,
@@ -34,7 +34,7 @@ from paircard.figures.measures import (
     total_tokens,
     ttft_of,
 )
-from paircard.plan import Cell, Limits
+from paircard.plan import BenchStudy, Cell, Limits
 from paircard_loadgen import Record, Request
 from paircard_servers import Hardware
 
@@ -138,10 +138,12 @@ class Summary(msgspec.Struct, frozen=True):
     hardware: Hardware
     label: str | None
     gpu_count: int | None
-    bench: BenchSetup | None
+    bench: BenchFacts | None
     limits: Limits | None
     capacity: list[Capacity]
     cells: list[CellSummary]
+    # What a bench was asked for. A pair's is in its plan.
+    study: BenchStudy | None = None
 
 
 def _steady(loads: Sequence[CountedLoad]) -> tuple[float | None, float | None]:
@@ -245,8 +247,8 @@ def summarise(
 
 def make_summary(evidence: Evidence, evidence_sha256: str, complete: bool) -> Summary:
     header, groups = evidence.header, dict[tuple[Cell, str], list[CountedLoad]]()
-    if header.plan:
-        groups = {key: [] for key in itertools.product(header.plan.cells, header.plan.arms)}
+    if header.pair:
+        groups = {key: [] for key in itertools.product(header.traffic.cells, header.study.arms)}
     # A search is shown in the order of its loads, with both plays of its best one together.
     for load in sorted(
         evidence.counted_loads(), key=lambda load: load.place.cell.size * (load.place.phase == "search")
@@ -271,6 +273,7 @@ def make_summary(evidence: Evidence, evidence_sha256: str, complete: bool) -> Su
         label=header.declared.label,
         gpu_count=evidence.gpu_count,
         bench=header.bench,
+        study=header.study if isinstance(header.study, BenchStudy) else None,
         limits=limits,
         capacity=capacities(evidence),
         cells=[figures(loads) for loads in groups.values() if loads],

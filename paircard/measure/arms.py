@@ -20,9 +20,10 @@ from paircard.evidence import (
     write_file,
     write_json,
 )
-from paircard.measure.launcher import Launcher, Running
-from paircard.measure.turns import DYING_S
-from paircard.plan import Attached, Plan
+from paircard.measure.launcher import Launcher
+from paircard.measure.running import DYING_S, Running
+from paircard.plan import Address, Arm, PairStudy
+from paircard.preflight import Checked
 from paircard_loadgen import (
     DEFAULT_TIMEOUT_S,
     Endpoint,
@@ -37,32 +38,20 @@ from paircard_loadgen import (
     records_of,
     served_models,
 )
-from paircard_servers import (
-    LAUNCHED,
-    GpuWatch,
-    ServerWatch,
-    Snapshot,
-    effective_config,
-    engine_version,
-    final_metrics,
-    minimal_exchanges,
-    scrub,
-    settings_in_metrics,
-    snapshot,
-)
+from paircard_servers import GpuWatch, Snapshot, minimal_exchanges, scrub
+from paircard_servers.engines import ServerWatch, final_metrics, identify, settings_in_metrics, snapshot
 
 # The first request after a sleep finds the caches cold, and the first after an overload meets a long step.
 _UNMEASURED = Request(0, "", "", "Count from one to twenty.", 8)
 _IDLE_POLLS, _IDLE_POLL_S = 30, 0.03
 
 
-def attached_endpoints(plan: Plan, base: Path) -> dict[str, Endpoint]:
+def attached_endpoints(study: PairStudy, base: Path) -> dict[str, Endpoint]:
     """`base` is the plan's folder."""
-    servers = {"baseline": plan.baseline, "candidate": plan.candidate}
-    return {arm: _endpoint(arm, server, base) for arm, server in servers.items() if server}
+    return {name: _endpoint(name, arm.address, base) for name, arm in study.arms.items() if arm.address}
 
 
-def _endpoint(arm: str, server: Attached, base: Path) -> Endpoint:
+def _endpoint(arm: str, server: Address, base: Path) -> Endpoint:
     def variable(name: str) -> str:
         if not (value := os.environ.get(name, "").strip()):
             raise InputError(f"The environment variable {name} is empty or not set. Export it.")
@@ -109,7 +98,10 @@ class LiveArm:
             log_start = running.process.log_path.stat().st_size
             with GpuWatch(running.gpus, running.own_pids, running.launch_pids) as watch:
                 yield seen
-            seen |= {"gpu": watch.use, "compilations": LAUNCHED.compilations(running.process.log(log_start))}
+            seen |= {
+                "gpu": watch.use,
+                "compilations": running.engine.compilations(running.process.log(log_start)),
+            }
         elif self.gauged:
             with ServerWatch(self.endpoint) as gauges:
                 yield seen
@@ -153,7 +145,8 @@ class LiveArm:
 
 @contextlib.contextmanager
 def serving(
-    plan: Plan,
+    study: PairStudy,
+    checked: Checked,
     names: Sequence[str],
     launcher: Launcher | None,
     store: Store,
@@ -163,7 +156,7 @@ def serving(
     with contextlib.ExitStack() as stack:
         running = stack.enter_context(launcher.running(names, store, say)) if launcher else {}
         endpoints = {arm: server.process.endpoint for arm, server in running.items()} or attached_endpoints(
-            plan, base or Path()
+            study, base or Path()
         )
         arms = {}
         for name in reversed(names):  # The one that is awake at the end is then needed first.
@@ -171,7 +164,7 @@ def serving(
             endpoints[name].announce_key(say)
             with _blaming(name, running.get(name)):
                 settings = negotiate(
-                    endpoints[name], _settings(plan, name, endpoints[name]), plan.load.timeout
+                    endpoints[name], _settings(study, name, endpoints[name]), study.traffic.load.timeout
                 )
             arms[name] = LiveArm(name, endpoints[name], settings, running.get(name))
         arms = {name: arms[name] for name in names}
@@ -179,10 +172,10 @@ def serving(
             arm.settings = arm.settings.agreed_with(other.settings for other in arms.values())
             _woken(arm.running)
             with _blaming(arm.name, arm.running):
-                _prove(arm, store, plan.load.timeout)
-        if plan.load.private:  # From here on, a log may quote a prompt in an error.
+                _prove(arm, study, checked, store)
+        if study.traffic.load.private:  # From here on, a log may quote a prompt in an error.
             for server in running.values():
-                server.process.make_log_private(LAUNCHED.compilation_pattern)
+                server.process.make_log_private(server.engine.compilation_pattern)
         yield arms
         for arm in arms.values():
             if text := final_metrics(arm.endpoint):
@@ -193,7 +186,7 @@ def serving(
 
 
 def _woken(running: Running | None) -> bool:
-    return bool(running and running.turns and running.turns.give_to(running.process))
+    return bool(running and running.take_turn())
 
 
 @contextlib.contextmanager
@@ -206,34 +199,44 @@ def _blaming(name: str, running: Running | None) -> Iterator[None]:
         raise MeasureError(f"The {name} does not serve. {error}") from None
 
 
-def _settings(plan: Plan, name: str, endpoint: Endpoint) -> Settings:
-    model = plan.target.model
-    if name == "draft":  # Only its pace matters, and it may have no chat template.
-        return Settings(model, "completions", replace(plan.sampling, ignore_eos=True, stop=()))
-    if attached := plan.baseline if name == "baseline" else plan.candidate:
-        served = served_models(endpoint, needed=not attached.model)
-        if attached.model:
-            model = attached.model
-        elif served and model not in [entry.id for entry in served]:
-            model = only_model(endpoint, served, f"set {name}.model in the plan").id
-    return Settings(model, plan.load.api, plan.sampling, extra=plan.load.body or None)
+def _settings(study: PairStudy, name: str, endpoint: Endpoint) -> Settings:
+    arm = study.arms[name]
+    traffic = study.traffic
+    if arm.draft_of:  # Only its pace matters, and it may have no chat template.
+        return Settings(arm.model, "completions", replace(traffic.sampling, ignore_eos=True, stop=()))
+    model = _served_name(name, arm, endpoint)
+    return Settings(model, traffic.load.api, traffic.sampling, extra=traffic.load.body or None)
 
 
-def _prove(arm: LiveArm, store: Store, timeout_s: float) -> None:
-    home, running = store.folder.path / arm_folder(arm.name, store.launch), arm.running
-    write_json(home / "config.json", ConfigFile(effective_config(arm.endpoint)))
+def _served_name(name: str, arm: Arm, endpoint: Endpoint) -> str:
+    if arm.address is None:
+        return arm.model
+    served = served_models(endpoint, needed=not arm.address.model)
+    if arm.address.model:
+        return arm.address.model
+    if served and arm.model not in [entry.id for entry in served]:
+        return only_model(endpoint, served, f"set {name}.model in the plan").id
+    return arm.model
+
+
+def _prove(arm: LiveArm, study: PairStudy, checked: Checked, store: Store) -> None:
+    """Saves what the server shows of itself, and its answers to a minimal request."""
+    home = store.folder.path / arm_folder(arm.name, store.launch)
+    running = arm.running
+    server = identify(arm.endpoint)
+    facts = checked.engine_facts(study.arms[arm.name], running.engine if running else server.engine)
+    write_json(home / "config.json", ConfigFile(server.config, facts))
     write_json(
         home / "minimal.json",
-        MinimalFile(minimal_exchanges(arm.endpoint, arm.settings, timeout_s)),
+        MinimalFile(minimal_exchanges(arm.endpoint, arm.settings, study.traffic.load.timeout)),
     )
-    version, simulated = engine_version(arm.endpoint)
     counters = snapshot(arm.endpoint)
     store.note(
         Ready(
             launch=store.launch,
             arm=arm.name,
-            engine_version=version,
-            simulated=simulated,
+            engine_version=server.version,
+            simulated=server.simulated,
             settings=replace(arm.settings, model=scrub(arm.settings.model)),
             kv_tokens=counters.kv_tokens if counters else None,
             gpus=[gpu.label for gpu in running.gpus] if running else None,

@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from paircard.evidence import WITHHELD, BenchSetup, Declared, Outcome, RunHeader, require_unused
+from paircard.evidence import WITHHELD, BenchFacts, Declared, Outcome, RunHeader, require_unused
 from paircard.measure.arms import LiveArm
 from paircard.measure.harness import Harness, conduct, new_result
-from paircard.plan import PROMPT_SHAPE, BenchTraffic, Traffic, Workload
+from paircard.plan import ENDPOINT, Address, Arm, BenchStudy, BenchTraffic, Traffic, Workload
 from paircard.preflight import TokenCounter, require_fit
 from paircard.report import Progress
 from paircard.result import Analysis
@@ -24,7 +24,8 @@ from paircard_loadgen import (
     served_models,
     without_secrets,
 )
-from paircard_servers import Config, Hardware, effective_config, engine_version, local_hardware
+from paircard_servers import Hardware, Pin, local_hardware
+from paircard_servers.engines import Identity, identify
 from paircard_workloads import Prompts
 
 
@@ -49,28 +50,32 @@ def run_bench(
     require_unused(out)
     fleet.reserve(max(traffic.load.concurrency, default=None))
     arm = LiveArm(
-        "endpoint", endpoint, _first_contact(endpoint, traffic, options.model, progress), watched=False
+        ENDPOINT, endpoint, _first_contact(endpoint, traffic, options.model, progress), watched=False
     )
     for part in prompts.parts:
         require_fit(endpoint, arm.settings, part, traffic.load.timeout, traffic.load.private)
-    config = effective_config(endpoint) or {}
-    setup = _setup(arm, traffic, prompts, config, options)
-    arm.gauged = options.server_metrics and bool(setup.engine_version)
+    server = identify(endpoint)
+    study = _saved_study(arm, traffic)
+    facts = _facts(arm, study, server, prompts, options)
+    arm.gauged = options.server_metrics and bool(server.version)
     for origin in (origin for part in prompts.parts for origin in part.origins):
         for note in origin.notes:
             progress.say(f"{origin.name}: {note}")
     if (file := prompts.file) and (
-        needed := setup.warmup + sum(filter(None, setup.requests))
+        needed := traffic.warm_up[1] + sum(filter(None, facts.requests))
     ) > file.distinct:
         progress.say(
             f"{file.name}: It has {file.distinct} prompts and the loads take {needed} with warm-up, so they "
             "repeat."
         )
-    with new_result(out, RunHeader.new(bench=setup, declared=options.declared)) as store:
-        store.begin_launch(Hardware(gpus=config.get("system.gpus", [])))
+    with new_result(out, RunHeader.new(study=study, bench=facts, declared=options.declared)) as store:
+        store.begin_launch(Hardware(gpus=(server.config or {}).get("system.gpus", [])))
         harness = Harness(store, traffic, workloads, fleet, progress, options.counter)
         return conduct(
-            store, lambda: _play(harness, arm, traffic, setup.kinds_cycle), Analysis, on_failure=on_failure
+            store,
+            lambda: _play(harness, arm, traffic, _kinds_cycle(prompts)),
+            Analysis,
+            on_failure=on_failure,
         )
 
 
@@ -115,43 +120,45 @@ def _first_contact(endpoint: Endpoint, traffic: Traffic, model: str | None, prog
     return settings
 
 
-def _setup(
-    arm: LiveArm, traffic: BenchTraffic, prompts: Prompts, config: Config, options: BenchOptions
-) -> BenchSetup:
-    load, workload, cells, endpoint = traffic.load, traffic.workload[0], traffic.cells, arm.endpoint
-    fields = dict.fromkeys(load.body, WITHHELD) if load.private else without_secrets(load.body)
-    version, simulated = engine_version(endpoint)
-    cycle = prompts.file.kinds_cycle if prompts.file else 1
-    return BenchSetup(
-        url=endpoint.saved_url,
-        settings=replace(arm.settings, extra=fields or None),
-        workload=prompts.name,
-        max_tokens=prompts.max_tokens,
-        max_tokens_drawn=prompts.draws_limits,
-        concurrency=[cell.concurrency for cell in cells],
-        requests=[traffic.requests(cell, prompts.source.turns_each, cycle) for cell in cells],
-        warmup=traffic.warm_up[1],
-        engine_version=version,
-        simulated=simulated,
-        client_hardware=local_hardware([]),
-        rates=[cell.rate for cell in cells if cell.rate and not workload.trace],
-        duration_s=traffic.duration,
-        max_rate=traffic.max_rate,
-        distinct_prompts=None if prompts.source.distinct == math.inf else int(prompts.source.distinct),
-        goodput=traffic.goodput,
+def _kinds_cycle(prompts: Prompts) -> int:
+    """By default a load has a multiple of this many requests, so that a file's kinds have equal shares."""
+    return prompts.file.kinds_cycle if prompts.file else 1
+
+
+def _saved_study(arm: LiveArm, traffic: BenchTraffic) -> BenchStudy:
+    """As it was asked for, but for secrets and the folders of its files."""
+    load = traffic.load
+    body = dict.fromkeys(load.body, WITHHELD) if load.private else without_secrets(load.body)
+    workloads = [_without_folders(workload) for workload in traffic.workload]
+    proxy = arm.endpoint.proxy
+    address = Address(arm.endpoint.saved_url, proxy=proxy.url if proxy else None)
+    return BenchStudy(
+        replace(traffic, load=replace(load, body=body), workload=workloads),
+        {ENDPOINT: Arm(arm.settings.model, address=address)},
+    )
+
+
+def _facts(
+    arm: LiveArm, study: BenchStudy, server: Identity, prompts: Prompts, options: BenchOptions
+) -> BenchFacts:
+    traffic = study.traffic
+    config = server.config or {}
+    source = prompts.source
+    return BenchFacts(
+        settings=replace(arm.settings, extra=traffic.load.body or None),
+        engine=server.engine.facts(study.arms[ENDPOINT].speculation, Pin(arm.settings.model)),
+        engine_version=server.version,
+        simulated=server.simulated,
         revision=config.get("model.revision"),
         tokenizer=config.get("model.tokenizer"),
+        server_metrics=options.server_metrics,
+        client_hardware=local_hardware([]),
+        header_names=arm.endpoint.header_names,
+        counting_tokenizer=options.counter.name if options.counter else None,
+        requests=[traffic.requests(cell, source.turns_each, _kinds_cycle(prompts)) for cell in traffic.cells],
+        distinct_prompts=None if source.distinct == math.inf else int(source.distinct),
         prompts_sha256=prompts.sha256,
         prompt_notes=[note for part in prompts.parts for origin in part.origins for note in origin.notes],
-        workloads=[] if workload.is_plain else list(map(_without_folders, traffic.workload)),
-        steady=bool(load.steady),
-        header_names=endpoint.header_names,
-        proxy=endpoint.proxy.url if endpoint.proxy else None,
-        counting_tokenizer=options.counter.name if options.counter else None,
-        kinds_cycle=cycle,
-        server_metrics=options.server_metrics,
-        **{key: getattr(load, key) for key in ("timeout", "arrival", "burstiness", "private")},
-        **{key: getattr(workload, key) for key in PROMPT_SHAPE if workload.is_plain},
     )
 
 

@@ -7,7 +7,7 @@ from statistics import fmean
 
 import msgspec
 
-from paircard.plan import Cell, Plan
+from paircard.plan import Cell, PairStudy
 from paircard_workloads import Prompts
 
 # Prose has about four bytes a token, and code about three. A chat template adds some tokens of its own.
@@ -18,20 +18,27 @@ _SLOW_START_S, _SLOW_TOKEN_S = 10, 0.1
 _PADDING_PER_SLOT = 3
 
 
-def kv_demand(plan: Plan, prompts: Mapping[str, Prompts]) -> float:
-    """In tokens. With at least so many, an arm behaves as it would with any more."""
-    if plan.criteria.min_kv_capacity_ratio is not None:
+def kv_demand(study: PairStudy, prompts: Mapping[str, Prompts], most_running: int) -> float:
+    """In tokens. With at least so many, an arm behaves as it would with any more.
+
+    `most_running` is the number of requests that the server works on at once.
+    """
+    if study.criteria.min_kv_capacity_ratio is not None:
         return math.inf  # The capacity itself is judged.
-    return max(_workload_demand(plan, workload) for workload in prompts.values())
+    return max(_workload_demand(study, workload, most_running) for workload in prompts.values())
 
 
-def _workload_demand(plan: Plan, workload: Prompts) -> float:
-    loads = [(cell, plan.requests_per_round(cell)) for cell in plan.cells if cell.workload == workload.name]
-    if search := plan.sought:
+def _workload_demand(study: PairStudy, workload: Prompts, most_running: int) -> float:
+    loads = [
+        (cell, study.traffic.requests_per_round(cell))
+        for cell in study.traffic.cells
+        if cell.workload == workload.name
+    ]
+    if search := study.traffic.sought:
         highest = Cell(workload.name, math.floor(search.search_max))
         if search.search == "rate":
             highest = Cell(workload.name, None, search.search_max)
-        loads.append((highest, plan.usual_requests(highest, searching=True)))
+        loads.append((highest, study.traffic.usual_requests(highest, searching=True)))
     lengths_by_part = [_request_tokens(part) for part in workload.parts]
     longest_answer = max(part.longest_answer for part in workload.parts)
     demand = 0.0
@@ -39,10 +46,10 @@ def _workload_demand(plan: Plan, workload: Prompts) -> float:
         # Little's law: the requests in flight are the rate times the latency.
         slow_latency_s = _SLOW_START_S + _SLOW_TOKEN_S * longest_answer
         in_flight = cell.concurrency or math.ceil((cell.rate or 0) * slow_latency_s)
-        running = min(in_flight, plan.needs.running_requests)
+        running = min(in_flight, most_running)
         for lengths in lengths_by_part:
             demand = max(demand, running * fmean(heapq.nlargest(running, lengths)))
-            if plan.shares_prefixes(workload.name) or any(map(_may_share, workload.parts)):
+            if study.traffic.shares_prefixes(workload.name) or any(map(_may_share, workload.parts)):
                 # Each load begins with an empty prefix cache, and may come back to anything that it sent.
                 demand = max(demand, (requests + _PADDING_PER_SLOT * in_flight) * fmean(lengths))
     return demand

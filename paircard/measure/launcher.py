@@ -1,28 +1,21 @@
-"""Starting and stopping the servers of a plan."""
+"""Starting and stopping the servers of a pair's arms."""
 
 import contextlib
 import os
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from pathlib import Path
-
-from msgspec.structs import replace
 
 from paircard.evidence import Store, arm_folder, write_json
 from paircard.measure.kv_demand import kv_demand
 from paircard.measure.placement import Footprint, Layout, lay_out
+from paircard.measure.running import Running, Turns
 from paircard.measure.starting import wait_until_ready
-from paircard.measure.turns import Turns
-from paircard.plan import Plan
+from paircard.plan import PairStudy
 from paircard.preflight import Checked
 from paircard_loadgen import InputError
 from paircard_servers import (
-    LAUNCHED,
     Command,
-    Gpu,
     ServerProcess,
-    Serving,
-    StartupFacts,
     free_host_gib,
     gpu_processes,
     local_hardware,
@@ -32,113 +25,97 @@ from paircard_servers import (
 )
 
 
-@dataclass
-class Running:
-    process: ServerProcess
-    gpus: list[Gpu]
-    # As NVML numbers them: all of this launch's processes, and this server's if that can be told.
-    launch_pids: set[int]
-    own_pids: set[int]
-    # Where the servers of a launch have the GPU in turn.
-    turns: Turns | None = None
-    withheld_kv_tokens: int | None = 0
-
-    def startup_facts(self) -> StartupFacts:
-        facts = LAUNCHED.startup_facts(self.process.log())
-        return replace(facts, withheld_kv_tokens=self.withheld_kv_tokens)
-
-
-def _layout(plan: Plan, checked: Checked, placement: str) -> Layout:
+def _layout(study: PairStudy, checked: Checked, placement: str) -> Layout:
+    """Every arm gets the room that the candidate needs, since none needs more."""
+    candidate = checked.candidate
     gpus = visible_gpus()
-    size = Footprint(None)
+    footprint = Footprint(None)
     if gpus:
-        size = Footprint.of(plan, checked.serving, kv_demand(plan, checked.prompts))
-    env = {**os.environ, **plan.engine.env}
-    default_share = LAUNCHED.default_memory_share(checked.installation, env)
+        demand = kv_demand(study, checked.prompts, candidate.needs.running_requests)
+        footprint = Footprint.of(candidate.serving, candidate.needs, demand)
+    env = {**os.environ, **study.candidate.env}
+    default_share = candidate.engine.default_memory_share(candidate.installation, env)
     if not gpus and env.get("CUDA_VISIBLE_DEVICES") == "":  # The user has hidden every GPU.
         default_share = None
-    return lay_out(plan, placement, gpus, size, free_host_gib(), default_share)
+    return lay_out(study, candidate.engine, placement, gpus, footprint, free_host_gib(), default_share)
 
 
-def placement_here(plan: Plan, checked: Checked) -> str | None:
+def placement_here(study: PairStudy, checked: Checked) -> str | None:
     """The one that a run on this machine would get. None if the plan seems meant for another machine."""
-    if plan.attached or plan.engine.placement != "auto":
-        return "attached" if plan.attached else plan.engine.placement
+    if study.attached:
+        return "attached"
+    if study.placement != "auto":
+        return study.placement
     with contextlib.suppress(InputError):
-        return _layout(plan, checked, "auto").placement if visible_gpus() else None
+        return _layout(study, checked, "auto").placement if visible_gpus() else None
     return None
 
 
 class Launcher:
-    def __init__(self, plan: Plan, checked: Checked, placement: str) -> None:
-        if checked.installation is None:
-            raise InputError(
-                f"{LAUNCHED.name} is not installed for {plan.engine.python or 'this Python'}. Install it "
-                f"({LAUNCHED.install_command}), set engine.python to an interpreter that has it, "
-                "or attach with [baseline] and [candidate]."
-            )
-        self._plan, self._installation = plan, checked.installation
-        self._checkpoints, self._args = dict(checked.serving.checkpoints), checked.serving.args
-        self.layout = _layout(plan, checked, placement)
-        self.version = checked.installation.version
+    def __init__(self, study: PairStudy, checked: Checked, placement: str) -> None:
+        for name, arm in study.arms.items():
+            engine = checked.arms[name].engine
+            if arm.launch and checked.arms[name].installation is None:
+                raise InputError(
+                    f"{engine.name} is not installed for {arm.launch.python or 'this Python'}. Install it "
+                    f"({engine.install_command}), set engine.python to an interpreter that has it, "
+                    "or attach with [baseline] and [candidate]."
+                )
+        self._study = study
+        self._checked = checked
+        self.layout = _layout(study, checked, placement)
         self.hardware = local_hardware(self.layout.gpus["candidate"])
-        models = {tuple(local_hardware(own).gpus) for own in self.layout.gpus.values()}
-        if len(models) > 1:
+        gpu_models = {tuple(local_hardware(gpus).gpus) for gpus in self.layout.gpus.values()}
+        if len(gpu_models) > 1:
             raise InputError(
-                f"The arms would get different GPUs ({sorted(models)}). Set CUDA_VISIBLE_DEVICES."
+                f"The arms would get different GPUs ({sorted(gpu_models)}). Set CUDA_VISIBLE_DEVICES."
             )
-        # What the candidate's engine chose by itself: the flags and variables that force it on another arm.
-        self._mode: Command | None = None
+        # By arm: the flags and variables that force on another arm the mode that its engine chose.
+        self._modes: dict[str | None, Command] = {}
 
-    def command(self, arm: str) -> Command:
-        plan, checkpoints = self._plan, self._checkpoints
-        if arm == "draft":
-            checkpoints = checkpoints | {"target": checkpoints.get("draft") or checkpoints["head"]}
-        mode = self._mode if self._mode and arm in ("control", "draft") else Command([])
-        speculation = plan.speculation if arm == "candidate" and plan.speculates else None
-        serving = Serving(
-            plan.target.model, checkpoints, [*self._args, *self.layout.args, *mode.argv], speculation
+    def command(self, name: str) -> Command:
+        arm = self._study.arms[name]
+        engine, installation, serving = self._checked.arms[name]
+        assert installation is not None
+        mode = self._modes.get(arm.mode_of, Command([]))
+        traffic = self._study.traffic
+        serving = serving._replace(
+            args=[*serving.args, *self.layout.args, *mode.argv],
+            counts_cached=any(map(traffic.shares_prefixes, traffic.played)),
         )
-        serving = serving._replace(counts_cached=any(map(plan.shares_prefixes, plan.played)))
-        base = LAUNCHED.command(serving, self._installation)
-        env = {**plan.engine.env, **base.env, **mode.env}
-        if gpus := self.layout.gpus[arm]:
-            env |= {
-                "CUDA_VISIBLE_DEVICES": ",".join(g.label for g in gpus),
-                "CUDA_DEVICE_ORDER": "PCI_BUS_ID",
-            }
-        return Command(base.argv, env, base.lock)
+        command = engine.command(serving, installation)
+        env = {**arm.env, **command.env, **mode.env}
+        if gpus := self.layout.gpus[name]:
+            env["CUDA_VISIBLE_DEVICES"] = ",".join(gpu.label for gpu in gpus)
+            env["CUDA_DEVICE_ORDER"] = "PCI_BUS_ID"
+        return Command(command.argv, env, command.lock)
 
     @contextlib.contextmanager
     def running(
-        self, arms: Sequence[str], store: Store, say: Callable[[str], None]
+        self, names: Sequence[str], store: Store, say: Callable[[str], None]
     ) -> Iterator[dict[str, Running]]:
         """However the block is left, the servers are gone and their GPU memory is free."""
         started: dict[str, Running] = {}
         launch_pids: set[int] = set()
-        groups = [[arm] for arm in arms]
-        if self.layout.start_together:  # The further arms need to know the candidate's mode first.
-            groups = [group for group in (list(arms[:2]), list(arms[2:])) if group]
-        timeout_s = self._plan.engine.startup_timeout
-        turns = Turns(timeout_s) if self.layout.placement == "swap" and len(arms) > 1 else None
+        timeout_s = self._study.startup_timeout
+        turns = Turns(timeout_s) if self.layout.placement == "swap" and len(names) > 1 else None
+        copied_arms = {arm.mode_of for arm in self._study.arms.values()}
         try:
-            for group in groups:
-                gpus = [gpu for arm in group for gpu in self.layout.gpus[arm]]
-                before = gpu_processes(gpus).keys()
-                for arm in group:
-                    process = self._start(arm, store)
-                    withheld = self.layout.withheld_kv_tokens.get(arm, 0)
-                    started[arm] = Running(
-                        process, self.layout.gpus[arm], launch_pids, set(), turns, withheld
+            for group in self._starting_groups(names):
+                pids_before = set(gpu_processes([gpu for name in group for gpu in self.layout.gpus[name]]))
+                for name in group:
+                    started[name] = self._start(name, store, launch_pids, turns)
+                wait_until_ready([started[name] for name in group], timeout_s, say)
+                for name in group:
+                    server = started[name]
+                    _claim_pids(
+                        server, pids_before, alone=len(group) == 1 or self.layout.placement == "separate"
                     )
-                wait_until_ready([started[arm].process for arm in group], timeout_s, say)
-                for arm in group:
-                    _claim_pids(started[arm], set(before), alone=len(group) == 1 or self._apart)
-                if "candidate" in group and len(self._plan.arms) > 2:
-                    self._mode = LAUNCHED.same_mode(started["candidate"].process)
-                if turns:  # The last one too: what a first sleep changes must be over before the warm-up.
-                    say(f"  {group[0]}: going to sleep.")
-                    turns.put_to_sleep(started[group[0]].process)
+                    if name in copied_arms:
+                        self._modes[name] = server.engine.same_mode(server.process)
+                    if turns:  # The last one too: what a first sleep changes must be over before the warm-up.
+                        say(f"  {name}: going to sleep.")
+                        turns.put_to_sleep(server)
             yield started
         finally:
             for server in started.values():
@@ -147,22 +124,34 @@ class Launcher:
                 server.process.stop()
                 wait_until_released(server.gpus, server.own_pids)
 
-    @property
-    def _apart(self) -> bool:
-        return self.layout.placement == "separate"
+    def _starting_groups(self, names: Sequence[str]) -> list[list[str]]:
+        """The arms of a group start at once. One that copies another's mode starts in a later group."""
+        if not self.layout.start_together:
+            return [[name] for name in names]
+        first = [name for name in names if not self._study.arms[name].mode_of]
+        later = [name for name in names if name not in first]
+        return [group for group in (first, later) if group]
 
-    def _start(self, arm: str, store: Store) -> ServerProcess:
-        home, command = store.folder.path / arm_folder(arm, store.launch), self.command(arm)
+    def _start(self, name: str, store: Store, launch_pids: set[int], turns: Turns | None) -> Running:
+        folder = store.folder.path / arm_folder(name, store.launch)
+        command = self.command(name)
         argv = [Path(command.argv[0]).name, *map(scrub, command.argv[1:])]
-        write_json(
-            home / "command.json", {"argv": argv, "env": {k: scrub(v) for k, v in command.env.items()}}
+        env = {variable: scrub(value) for variable, value in command.env.items()}
+        write_json(folder / "command.json", {"argv": argv, "env": env})
+        engine = self._checked.arms[name].engine
+        return Running(
+            ServerProcess(name, command, folder / "server.log", engine.cause_of_death),
+            engine,
+            self.layout.gpus[name],
+            launch_pids,
+            turns=turns,
+            withheld_kv_tokens=self.layout.withheld_kv_tokens.get(name, 0),
         )
-        return ServerProcess(arm, command, home / "server.log", LAUNCHED.cause_of_death)
 
 
-def _claim_pids(server: Running, before: set[int], alone: bool) -> None:
+def _claim_pids(server: Running, pids_before: set[int], alone: bool) -> None:
     """In a container NVML may give the host's ids; then what appeared during the start is taken as ours."""
     on_gpu = gpu_processes(server.gpus).keys()
     known = on_gpu & server.process.pids()
-    server.own_pids = known or (on_gpu - before if alone else set())
-    server.launch_pids |= known or on_gpu - before
+    server.own_pids = known or (on_gpu - pids_before if alone else set())
+    server.launch_pids |= known or on_gpu - pids_before

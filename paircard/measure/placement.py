@@ -6,9 +6,10 @@ from dataclasses import dataclass, field
 from typing import NamedTuple, Self
 
 from paircard.figures import ARMS
-from paircard.plan import Placement, Plan
+from paircard.plan import PairStudy, Placement
 from paircard_loadgen import InputError
-from paircard_servers import LAUNCHED, Gpu, Serving
+from paircard_servers import Gpu
+from paircard_servers.engines import LaunchableEngine, Needs, Serving
 
 # Of the free memory; CUDA contexts and graphs live outside the engine's own budget.
 _USABLE = 0.85
@@ -39,8 +40,9 @@ class Footprint(NamedTuple):
     demand_tokens: float = 0.0
 
     @classmethod
-    def of(cls, plan: Plan, serving: Serving, demand_tokens: float) -> Self:
-        target, drafter, needs = serving.checkpoints["target"], serving.drafter, plan.needs
+    def of(cls, serving: Serving, needs: Needs, demand_tokens: float) -> Self:
+        target = serving.checkpoints["target"]
+        drafter = serving.drafter
         weights = target.weights_gib()
         draft_weights = (drafter.weights_gib() if drafter else None) or 0
         target_bytes = needs.cache_value_bytes * target.cached_values_per_token()
@@ -78,9 +80,15 @@ class _Room:
     """What the arms need, against the GPUs that they would share and the host's memory."""
 
     def __init__(
-        self, plan: Plan, gpus: Sequence[Gpu], size: Footprint, host_gib: float, service_share: float | None
+        self,
+        arms: int,
+        needs: Needs,
+        gpus: Sequence[Gpu],
+        size: Footprint,
+        host_gib: float,
+        service_share: float | None,
     ) -> None:
-        self._arms, self._needs, self._size, self._host_gib = len(plan.arms), plan.needs, size, host_gib
+        self._arms, self._needs, self._size, self._host_gib = arms, needs, size, host_gib
         self._service_share = service_share
         memories = [memory for gpu in gpus if (memory := gpu.memory_gib())]
         self._total = min((total for _, total in memories), default=0.0)
@@ -151,7 +159,8 @@ class _Room:
 
 
 def lay_out(
-    plan: Plan,
+    study: PairStudy,
+    engine: LaunchableEngine,
     wanted: str,
     gpus: Sequence[Gpu],
     size: Footprint,
@@ -162,14 +171,15 @@ def lay_out(
 
     `gpus` are those that NVML shows. Without any, the engine may still run on a device of unknown size.
     """
-    arms, each, given = plan.arms, plan.needs.gpus, plan.needs.memory_share
+    needs = engine.needs(study.candidate.args)
+    arms, each, given = study.arms, needs.gpus, needs.memory_share
     if gpus and len(gpus) < each:
         raise InputError(
             f"engine.args asks for {each} GPUs, but {len(gpus)} are visible. Lower the parallel sizes, "
             "or attach to servers that run on more."
         )
     enough_apart = len(gpus) >= each * len(arms)
-    room = _Room(plan, gpus[:each], size, host_gib, default_share and (given or default_share))
+    room = _Room(len(arms), needs, gpus[:each], size, host_gib, default_share and (given or default_share))
     if wanted == "separate" and not enough_apart:
         raise InputError(
             f"engine.placement 'separate' needs {each * len(arms)} GPUs, but NVML shows {len(gpus)}. "
@@ -177,7 +187,7 @@ def lay_out(
         )
     if wanted == "together" and default_share and given and given * len(arms) > 1:
         raise InputError(
-            f"engine.args: {len(arms)} servers with {LAUNCHED.memory_share_flag} {given:g} cannot share "
+            f"engine.args: {len(arms)} servers with {engine.memory_share_flag} {given:g} cannot share "
             "a GPU. Lower it, or set engine.placement = 'auto'."
         )
     if wanted == "auto":
@@ -196,11 +206,11 @@ def lay_out(
         return Layout("alternate", shared, [], False)
     if wanted == "swap":
         room.require_turns()
-        share = [LAUNCHED.memory_share_flag, str(room.share_in_turn)] if room.share_in_turn != given else []
+        share = [engine.memory_share_flag, str(room.share_in_turn)] if room.share_in_turn != given else []
         withheld = room.withheld_kv_tokens(room.share_in_turn)
-        return Layout("swap", shared, [*share, LAUNCHED.sleep_flag], False, withheld)
-    start_together = bool(gpus and plan.needs.cache_bytes)
+        return Layout("swap", shared, [*share, engine.sleep_flag], False, withheld)
+    start_together = bool(gpus and needs.cache_bytes)
     if given or default_share is None:
         return Layout("together", shared, [], start_together)
-    share = [LAUNCHED.memory_share_flag, str(room.equal_share)]
+    share = [engine.memory_share_flag, str(room.equal_share)]
     return Layout("together", shared, share, start_together, room.withheld_kv_tokens(room.equal_share))

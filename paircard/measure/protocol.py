@@ -17,6 +17,7 @@ from paircard.measure.forecast import Timekeeper
 from paircard.measure.harness import Harness
 from paircard.measure.launcher import Launcher
 from paircard.plan import Cell
+from paircard.preflight import Checked
 from paircard.report import in_words
 from paircard.verdict import Lookout, accident_finding, new_accidents
 from paircard_loadgen import NEUTRAL_SAMPLING, Dialect, Settings
@@ -49,17 +50,20 @@ def _greedy(settings: Settings) -> Settings:
     return msgspec.structs.replace(settings, sampling=msgspec.structs.replace(settings.sampling, **changes))
 
 
-class Study:
-    def __init__(self, harness: Harness, launcher: Launcher | None, deadline: float, base: Path) -> None:
+class PairProtocol:
+    def __init__(
+        self, harness: Harness, checked: Checked, launcher: Launcher | None, deadline: float, base: Path
+    ) -> None:
         """`deadline` is on the monotonic clock. `base` is the plan's folder."""
         self._harness, self._launcher, self._deadline, self._base = harness, launcher, deadline, base
+        self._checked = checked
         self._store, self._progress = harness.store, harness.progress
         self._evidence = self._store.evidence()
         self._lookout = Lookout(self._evidence)
-        self._plan, self._looks = self._evidence.plan, self._lookout.standing.looks
+        self._study, self._looks = self._evidence.pair, self._lookout.standing.looks
         harness.last_round = max((place.round for place in self._evidence.records), default=0)
         self._fitted: set[str] = set()
-        self._times = Timekeeper(self._plan)
+        self._times = Timekeeper(self._study)
         # How long a launch takes to begin, with its warm-up.
         self._start_s = 0.0
         self._said_thinking = False
@@ -122,7 +126,7 @@ class Study:
             with self._serving([name]) as arms:
                 self._play(warm_up, arms)
                 self._start_s += (start_s := time.monotonic() - began)
-                if name == order[0] and not self._evidence.whole("timed"):
+                if name == order[0] and not self._evidence.completed_loads("timed"):
                     more_s = (len(order) - 1) * start_s + self._times.comparison_s()
                     self._announce(len(order) * start_s, more_s, "Warmed up.")
                 for one in rounds:
@@ -138,7 +142,9 @@ class Study:
     @contextlib.contextmanager
     def _serving(self, names: Sequence[str]) -> Iterator[dict[str, LiveArm]]:
         self._progress.stage("starts")
-        with serving(self._plan, names, self._launcher, self._store, self._progress.say, self._base) as live:
+        with serving(
+            self._study, self._checked, names, self._launcher, self._store, self._progress.say, self._base
+        ) as live:
             for name in ARMS:
                 if name in live and name not in self._fitted:
                     self._fitted.add(name)
@@ -153,14 +159,14 @@ class Study:
 
     def _arms(self, rounds_done: int) -> list[str]:
         """The further arms decide nothing, so they play the minimum only."""
-        return self._plan.arms if rounds_done < self._looks.minimum else self._plan.arms[:2]
+        return list(self._study.arms if rounds_done < self._looks.minimum else ARMS)
 
     def _draw(self, cell: Cell, count: int, seed: int | None = None, timed: bool = False) -> Draw:
         draw = self._store.next_draw(self._harness.prompts[cell.workload], count, seed)
-        return self._store.saved(self._plan.dealt(draw, cell, timed))
+        return self._store.saved(self._study.traffic.dealt(draw, cell, timed))
 
     def _timed_draw(self, cell: Cell, rounds_done: int) -> Draw:
-        prompts, count = self._harness.prompts[cell.workload], self._plan.requests_per_round(cell)
+        prompts, count = self._harness.prompts[cell.workload], self._study.traffic.requests_per_round(cell)
         next_index = self._store.next_draw(prompts, count).first_index
         if left_out := prompts.to_pass_over(next_index, count, rounds_done):
             self._draw(cell, left_out)  # Saved all the same: a resumed run finds its place by their number.
@@ -168,27 +174,32 @@ class Study:
 
     def _warm_up(self) -> _Round:
         """Real decoding at every batch size to come, so that kernels are compiled outside the timings."""
-        plan = self._plan
-        games = [_Game(cell, plan.arms, self._draw(cell, plan.warm_up_requests(cell))) for cell in self._open]
+        study = self._study
+        games = [
+            _Game(cell, list(study.arms), self._draw(cell, study.traffic.warm_up_requests(cell)))
+            for cell in self._open
+        ]
         return _Round(self._harness.next_round(), "warmup", games)
 
     def _comparison(self) -> list[_Round]:
         """The untimed rounds that compare greedy answers and test sampled ones, once in a run."""
-        plan, rounds = self._plan, []
-        if not self._evidence.whole("answers"):
-            counts = plan.compared_requests("answers")
+        study, rounds = self._study, []
+        if not self._evidence.completed_loads("answers"):
+            counts = study.traffic.compared_requests("answers")
             games = [_Game(cell, list(ARMS), self._draw(cell, count)) for cell, count in counts.items()]
             rounds.append(_Round(self._harness.next_round(), "answers", games))
-        counts = {cell: n for cell, n in plan.compared_requests("samples").items() if self._samples(cell)}
-        if counts and not self._evidence.whole("samples"):
+        counts = {
+            cell: n for cell, n in study.traffic.compared_requests("samples").items() if self._samples(cell)
+        }
+        if counts and not self._evidence.completed_loads("samples"):
             # They are seeded if the timed requests are, and then each apart, so that their draws differ.
-            seed = plan.sampling.seed if plan.sampling.unseeded is False else None
+            seed = study.traffic.sampling.seed if study.traffic.sampling.unseeded is False else None
             games = [_Game(cell, list(ARMS), self._draw(cell, count, seed)) for cell, count in counts.items()]
             rounds.append(_Round(self._harness.next_round(), "samples", games))
         return rounds
 
     def _samples(self, cell: Cell) -> bool:
-        sampling = self._plan.sampling
+        sampling = self._study.traffic.sampling
         return sampling.temperature > 0 or any(
             map(sampling.samples, self._harness.prompts[cell.workload].rows())
         )
@@ -221,21 +232,23 @@ class Study:
 
     def _search(self, live: dict[str, LiveArm]) -> list[int]:
         """Each arm's capacity on each workload, once in a run. Gives the numbers of the rounds."""
-        plan, rounds = self._plan, list[int]()
-        if not plan.sought or self._evidence.whole("search"):
+        study, rounds = self._study, list[int]()
+        if not study.traffic.sought or self._evidence.completed_loads("search"):
             return []
         self._progress.stage("search")
-        by_rate = plan.sought.search == "rate"
+        by_rate = study.traffic.sought.search == "rate"
         first = (
-            (None, min(plan.load.rate, default=1))
+            (None, min(study.traffic.load.rate, default=1))
             if by_rate
-            else (min(plan.load.concurrency, default=1), None)
+            else (min(study.traffic.load.concurrency, default=1), None)
         )
-        for workload, name in itertools.product(plan.played, [name for name in ARMS if name in live]):
+        for workload, name in itertools.product(
+            study.traffic.played, [name for name in ARMS if name in live]
+        ):
             rounds += self._harness.search(
                 live[name],
                 Cell(workload, *first),
-                lambda cell: plan.usual_requests(cell, searching=True),
+                lambda cell: study.traffic.usual_requests(cell, searching=True),
             )
         return rounds
 

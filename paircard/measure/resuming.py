@@ -9,11 +9,11 @@ from paircard.evidence import HEADER, MANIFEST, PLAN, Evidence, Folder, MoreRoun
 from paircard.measure.arms import attached_endpoints
 from paircard.measure.launcher import Launcher
 from paircard.measure.sampling import as_served
-from paircard.plan import Plan, parse_tables
+from paircard.plan import PairStudy, parse_tables
 from paircard.preflight import Checked, check
 from paircard.result import Analysis, first_difference, require_intact
 from paircard_loadgen import InputError
-from paircard_servers import effective_config, engine_version
+from paircard_servers.engines import identify
 from paircard_workloads import Prompts
 
 _AFRESH = "Restore it, or start a new run in another folder."
@@ -36,39 +36,42 @@ def prompt_hashes(prompts: dict[str, Prompts]) -> dict[str, str]:
 
 
 def reopen(
-    folder: Folder, wanted: Plan, source: bytes, base: Path
-) -> tuple[Launcher | None, dict[str, Prompts], MoreRounds | None]:
+    folder: Folder, wanted: PairStudy, source: bytes, base: Path
+) -> tuple[Checked, Launcher | None, MoreRounds | None]:
     """Refuses before anything in the folder is changed."""
     evidence = folder.evidence()
     header = evidence.header
-    if header.plan is None:
+    if header.pair is None:
         raise InputError(f"{folder.path} holds a bench, which cannot be resumed. Choose another --out.")
     header.require_resumable(folder.path)
     if change := first_difference(_without_rounds(folder.read(PLAN)), _without_rounds(source)):
         raise InputError(f"The plan has changed since this run began: {change}. {_AFRESH}")
     if folder.has(MANIFEST):
         require_intact(folder, Analysis)
-    plan = header.plan
+    study = header.pair
     # What is started, read and sent follows from the user's plan alone, wherever the folder came from.
-    if _reach(plan) != _reach(wanted) or any(path.is_symlink() for path in folder.path.rglob("*")):
+    if _reach(study) != _reach(wanted) or any(path.is_symlink() for path in folder.path.rglob("*")):
         raise InputError(f"{folder.path} holds links, or its {HEADER} is not of this plan. {_AFRESH}")
     if header.placement is None:
         raise InputError(
             f"The pair in {folder.path} failed its checks, so there is nothing to resume. Fix the plan."
         )
-    prompts, more = plan.read_prompts(base), _more_rounds(evidence, wanted)
+    prompts, more = study.traffic.read_prompts(base), _more_rounds(evidence, wanted)
     if header.placement == "attached":
         _require_same_prompts(evidence, prompts)
-        _require_same_servers(plan, evidence, base)
-        served = as_served(wanted, source, check(wanted, base, offline=True, prompts=prompts), base)
-        if change := first_difference(*(msgspec.to_builtins(p.sampling) for p in (plan, served.plan))):
+        _require_same_servers(study, evidence, base)
+        checked = check(wanted, base, offline=True, prompts=prompts)
+        served = as_served(wanted, source, checked, base)
+        if change := first_difference(
+            *(msgspec.to_builtins(each.traffic.sampling) for each in (study, served.study))
+        ):
             raise InputError(
                 f"The service's sampling is not that with which this run began: {change}. {_AFRESH}"
             )
-        return None, prompts, more
-    checked = check(plan, base, pinned=header.pins, prompts=prompts)
-    require_same_setup(evidence, checked, launcher := Launcher(plan, checked, header.placement))
-    return launcher, prompts, more
+        return checked, None, more
+    checked = check(study, base, pinned=header.pins, prompts=prompts)
+    require_same_setup(evidence, checked, launcher := Launcher(study, checked, header.placement))
+    return checked, launcher, more
 
 
 def _require_same_prompts(evidence: Evidence, prompts: dict[str, Prompts]) -> None:
@@ -84,7 +87,7 @@ def require_same_setup(evidence: Evidence, checked: Checked, launcher: Launcher)
     _require_same_prompts(evidence, checked.prompts)
     gpus = [launch.hardware.gpus for launch in evidence.launches] or [launcher.hardware.gpus]
     for what, then, today in (
-        ("engine version", header.installed_version, launcher.version),
+        ("engine version", header.installed_version, checked.installed_version),
         ("GPU model", gpus[0], launcher.hardware.gpus),
         (
             "model",
@@ -106,11 +109,11 @@ def _without_rounds(source: bytes) -> dict[str, Any]:
     return tables | {"load": load}
 
 
-def _more_rounds(evidence: Evidence, wanted: Plan) -> MoreRounds | None:
+def _more_rounds(evidence: Evidence, wanted: PairStudy) -> MoreRounds | None:
     """The plan may differ in one way: it may allow more rounds."""
-    first, asked = evidence.plan.load, wanted.load.max_rounds or wanted.load.rounds
+    first, asked = evidence.pair.traffic.load, wanted.traffic.load.max_rounds or wanted.traffic.load.rounds
     allowed = [first.max_rounds or first.rounds, *(more.max_rounds for more in evidence.entries(MoreRounds))]
-    if asked in allowed[1:] or (asked, wanted.load.rounds) == (allowed[0], first.rounds):
+    if asked in allowed[1:] or (asked, wanted.traffic.load.rounds) == (allowed[0], first.rounds):
         return None
     if asked <= allowed[-1]:
         raise InputError(
@@ -120,19 +123,20 @@ def _more_rounds(evidence: Evidence, wanted: Plan) -> MoreRounds | None:
     return MoreRounds(asked)
 
 
-def _reach(plan: Plan) -> tuple[object, ...]:
-    files = [(workload.file, workload.trace) for workload in plan.workload]
-    return plan.target, plan.speculation, plan.engine, plan.baseline, plan.candidate, files
+def _reach(study: PairStudy) -> tuple[object, ...]:
+    files = [(workload.file, workload.trace) for workload in study.traffic.workload]
+    return study.arms, study.placement, study.startup_timeout, files
 
 
-def _require_same_servers(plan: Plan, evidence: Evidence, base: Path) -> None:
-    for name, endpoint in attached_endpoints(plan, base).items():
+def _require_same_servers(study: PairStudy, evidence: Evidence, base: Path) -> None:
+    for name, endpoint in attached_endpoints(study, base).items():
         endpoint.get("/health")  # One that is down is reported as that, and not as changed.
         for arm in evidence.launches_of(name)[:1]:
+            server = identify(endpoint)
             then, today = (
                 {key: value for key, value in (config or {}).items() if not key.startswith(_MEASURED)}
-                for config in (arm.config, effective_config(endpoint))
+                for config in (arm.config, server.config)
             )
-            then["version"], today["version"] = arm.ready.engine_version, engine_version(endpoint)[0]
+            then["version"], today["version"] = arm.ready.engine_version, server.version
             if change := first_difference(then, today):
                 raise InputError(f"The {name}'s engine has changed since this run began: {change}. {_AFRESH}")

@@ -5,30 +5,31 @@ from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
-from msgspec.structs import asdict, replace
+from msgspec.structs import asdict
 
 from paircard.measure.arms import attached_endpoints
-from paircard.plan import Plan, parse_tables
+from paircard.plan import PairStudy, parse_tables
 from paircard.preflight import Checked
 from paircard_loadgen import NEUTRAL_SAMPLING, InputError, Sampling
-from paircard_servers import LAUNCHED, SamplingSources, effective_config, engine_version, recognise, resolve
+from paircard_servers import resolve
+from paircard_servers.engines import SamplingSources, identify
 
 
 class ServedPlan(NamedTuple):
     """A plan whose sampling is fixed, with each field's source. `rows` is there if some set their own."""
 
-    plan: Plan
+    study: PairStudy
     sampling_from: dict[str, str]
 
 
 def as_served(
-    plan: Plan, source: bytes, checked: Checked, base: Path, ask_servers: bool = True
+    study: PairStudy, source: bytes, checked: Checked, base: Path, ask_servers: bool = True
 ) -> ServedPlan:
     """`source` is the plan's file, which tells a stated value from a default. `base` is its folder."""
-    stated = {*parse_tables(source).get("sampling", {}), *plan.load.body}
+    stated = {*parse_tables(source).get("sampling", {}), *study.traffic.load.body}
     sampling_from = {name: "plan" for name in NEUTRAL_SAMPLING if name in stated}
-    values = asdict(plan.sampling)
-    for origin, given in _sources(plan, checked, base, ask_servers).items():
+    values = asdict(study.traffic.sampling)
+    for origin, given in _sources(study, checked, base, ask_servers).items():
         for name, neutral in NEUTRAL_SAMPLING.items():
             value = given.get(name)
             if value is not None and name not in sampling_from:
@@ -43,19 +44,20 @@ def as_served(
         ) from None
     if any(row.sampling for prompts in checked.prompts.values() for row in prompts.rows()):
         sampling_from["rows"] = "file"
-    return ServedPlan(replace(plan, sampling=sampling), sampling_from)
+    return ServedPlan(study.with_traffic(sampling=sampling), sampling_from)
 
 
-def _sources(plan: Plan, checked: Checked, base: Path, ask_servers: bool) -> SamplingSources:
-    target = checked.serving.checkpoints.get("target")
-    if not plan.attached:
+def _sources(study: PairStudy, checked: Checked, base: Path, ask_servers: bool) -> SamplingSources:
+    """The service is the baseline, so its sampling counts for both arms."""
+    baseline = checked.arms["baseline"]
+    target = baseline.serving.checkpoints.get("target")
+    if not study.attached:
         assert target is not None
-        return LAUNCHED.launched_sampling(plan.engine.args, target)
+        return baseline.engine.launched_sampling(study.baseline.args, target)
     if ask_servers:
-        baseline = attached_endpoints(plan, base)["baseline"]
-        version, simulated = engine_version(baseline)
-        if version and not simulated:
+        server = identify(attached_endpoints(study, base)["baseline"])
+        if server.version and not server.simulated:
             with contextlib.suppress(InputError):  # The hub is asked only for the model of a real engine.
-                target = target or resolve(plan.target.model, plan.target.revision, base)
-            return recognise(version).attached_sampling(effective_config(baseline), target)
+                target = target or resolve(study.baseline.model, study.baseline.revision, base)
+            return server.engine.attached_sampling(server.config, target)
     return {"model": target.generation_config()} if target else {}

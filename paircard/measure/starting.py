@@ -3,42 +3,47 @@
 import time
 from collections.abc import Callable, Sequence
 
+from paircard.measure.running import Running
 from paircard_loadgen import Endpoint, MeasureError
-from paircard_servers import LAUNCHED, ServerProcess
 
 # A stage that lasts is said again this often, with the log's last line.
 _REPEAT_S, _POLL_S = 30, 0.2
 
 
-def wait_until_ready(servers: Sequence[ServerProcess], timeout_s: float, say: Callable[[str], None]) -> None:
-    began, waiting = time.monotonic(), list(servers)
-    # What was said last of each server, and when.
-    said: dict[str, tuple[str, float]] = {server.name: (LAUNCHED.stage(""), 0.0) for server in servers}
+def wait_until_ready(servers: Sequence[Running], timeout_s: float, say: Callable[[str], None]) -> None:
+    began = time.monotonic()
+    waiting = {server.process.name for server in servers}
+    # The stage that was last reported for each server, and when.
+    reported = {server.process.name: (server.engine.stage(""), 0.0) for server in servers}
     for server in servers:
-        say(f"Starting the {server.name}. Its log: {server.log_path}")
+        say(f"Starting the {server.process.name}. Its log: {server.process.log_path}")
     while waiting:
         time.sleep(_POLL_S)
         # Every one is asked each time, so that a death is reported while its neighbour still starts.
         for server in servers:
-            ready, elapsed = server.is_ready(timeout_s), time.monotonic() - began
-            if server not in waiting:
+            name = server.process.name
+            is_ready = server.process.is_ready(timeout_s)
+            elapsed_s = time.monotonic() - began
+            if name not in waiting:
                 continue
-            stage, (last, at) = LAUNCHED.stage(log := server.log()), said[server.name]
-            if ready:
+            log = server.process.log()
+            stage = server.engine.stage(log)
+            last_stage, reported_at_s = reported[name]
+            if is_ready:
                 _require_closed(server)
-                waiting.remove(server)
-                say(f"  {server.name}, {elapsed:.0f} s: ready.")
-            elif stage != last or elapsed > at + _REPEAT_S:
-                lines = log.strip().splitlines() if stage == last else []
-                more = f' Its log ends with "{lines[-1].strip()[:160]}"' if lines else ""
-                say(f"  {server.name}, {elapsed:.0f} s: {stage}.{more}")
-                said[server.name] = stage, elapsed
+                waiting.remove(name)
+                say(f"  {name}, {elapsed_s:.0f} s: ready.")
+            elif stage != last_stage or elapsed_s > reported_at_s + _REPEAT_S:
+                lines = log.strip().splitlines() if stage == last_stage else []
+                log_end = f' Its log ends with "{lines[-1].strip()[:160]}"' if lines else ""
+                say(f"  {name}, {elapsed_s:.0f} s: {stage}.{log_end}")
+                reported[name] = stage, elapsed_s
 
 
-def _require_closed(server: ServerProcess) -> None:
-    if route := LAUNCHED.open_route(Endpoint(server.endpoint.url)):
+def _require_closed(server: Running) -> None:
+    if route := server.engine.open_route(Endpoint(server.process.endpoint.url)):
         raise MeasureError(
-            f"The {server.name} server does not refuse {route} to a caller without this run's secret, so "
-            f"any local user could drive it. Use a {LAUNCHED.name} that runs middleware, or start the "
-            f"servers yourself and attach to them. Full log: {server.log_path}"
+            f"The {server.process.name} server does not refuse {route} to a caller without this run's "
+            f"secret, so any local user could drive it. Use a {server.engine.name} that runs middleware, or "
+            f"start the servers yourself and attach to them. Full log: {server.process.log_path}"
         )

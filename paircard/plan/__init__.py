@@ -1,20 +1,24 @@
-"""What is asked for: the load that flags or plan keys describe, and the pair that a plan compares."""
+"""What is asked for: the study that a plan or the flags of a bench describe."""
 
 from paircard.plan.cell import Cell, Located
-from paircard.plan.changes import changed_plan
+from paircard.plan.changes import changed_study
 from paircard.plan.criteria import DEFAULT_LAUNCH_ALLOWANCE, Criteria, criteria_from
-from paircard.plan.first_plan import plan_from, template
 from paircard.plan.flags import flags_of, resolve_flags
 from paircard.plan.goodput import Axis, Limits
+from paircard.plan.pair_traffic import PairTraffic
 from paircard.plan.reading import read_plan, resolve_plan
-from paircard.plan.tables import NO_SPECULATION, Attached, Placement, Plan
-from paircard.plan.text import located, parse_tables, read_plan_bytes
+from paircard.plan.secrets import refuse_secrets
+from paircard.plan.study import ENDPOINT, NO_SPECULATION, Address, Arm, BenchStudy, Launch, PairStudy
+from paircard.plan.study import Placement, Study
+from paircard.plan.tables import Plan
+from paircard.plan.text import decoded, located, parse_tables, read_plan_bytes, shortened
 from paircard.plan.traffic import BenchTraffic, LoadTable, Traffic
 from paircard.plan.workload import PROMPT_SHAPE, Workload
 
 __all__ = [
-    "DEFAULT_LAUNCH_ALLOWANCE", "NO_SPECULATION", "PROMPT_SHAPE", "Attached", "Axis", "BenchTraffic", "Cell",
-    "Criteria", "Limits", "LoadTable", "Located", "Placement", "Plan", "Traffic", "Workload", "changed_plan",
-    "criteria_from", "flags_of", "located", "parse_tables", "plan_from", "read_plan", "read_plan_bytes",
-    "resolve_flags", "resolve_plan", "template",
+    "DEFAULT_LAUNCH_ALLOWANCE", "ENDPOINT", "NO_SPECULATION", "PROMPT_SHAPE", "Address", "Arm", "Axis",
+    "BenchStudy", "BenchTraffic", "Cell", "Criteria", "Launch", "Limits", "LoadTable", "Located", "PairStudy",
+    "PairTraffic", "Placement", "Plan", "Study", "Traffic", "Workload", "changed_study", "criteria_from",
+    "decoded", "flags_of", "located", "parse_tables", "read_plan", "read_plan_bytes", "refuse_secrets",
+    "resolve_flags", "resolve_plan", "shortened",
 ]  # fmt: skip

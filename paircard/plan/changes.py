@@ -1,24 +1,35 @@
 """`rejudge --set`: other criteria or decisive cells for a plan that has been measured."""
 
+import itertools
 import re
 from collections.abc import Sequence
 from typing import Any
 
 import msgspec
 import tomli
+from msgspec.structs import replace
 
 from paircard.plan.criteria import Criteria
-from paircard.plan.reading import resolve_plan
-from paircard.plan.tables import Plan
-from paircard.plan.workload import MIX
+from paircard.plan.reading import round_problems
+from paircard.plan.study import PairStudy
+from paircard.plan.validation import converted_table, traffic_problems
+from paircard.plan.workload import MIX, Workload
 from paircard_loadgen import InputError, SettingError, nearest
 
 _DECISIVE = re.compile(r"workload(?:\[(\d+)\]|\.(.+))?\.(decisive(?:_rates)?)")
 
 
-def changed_plan(plan: Plan, settings: Sequence[str]) -> tuple[Plan, list[str]]:
-    """The plan with each KEY=VALUE applied, and the criteria that they name."""
-    tables, named = msgspec.to_builtins(plan), []
+class _Judgement(msgspec.Struct):
+    """The tables of a plan in which --set may change something."""
+
+    workload: list[Workload]
+    criteria: Criteria
+
+
+def changed_study(study: PairStudy, settings: Sequence[str]) -> tuple[PairStudy, list[str]]:
+    """The study with each KEY=VALUE applied, and the criteria that they name."""
+    tables = msgspec.to_builtins(_Judgement(study.traffic.workload, study.criteria))
+    named = []
     for setting in settings:
         key, equals, text = map(str.strip, setting.partition("="))
         if not equals:
@@ -40,9 +51,15 @@ def changed_plan(plan: Plan, settings: Sequence[str]) -> tuple[Plan, list[str]]:
                 f"The nearest such key is {nearest(key, keys)}."
             )
     try:
-        return resolve_plan(tables), named
+        changed = converted_table(tables, _Judgement)
+        study = replace(study.with_traffic(workload=changed.workload), criteria=changed.criteria)
+        for problem in itertools.chain(
+            traffic_problems(study.traffic), round_problems(study.traffic, study.criteria)
+        ):
+            raise problem
     except SettingError as error:
         raise InputError(f"--set {error}") from None
+    return study, named
 
 
 def _value(key: str, text: str) -> Any:

@@ -8,14 +8,16 @@ from typing import Any
 from msgspec.structs import asdict, replace
 
 from paircard.plan.cell import Cell
-from paircard.plan.criteria import criteria_from
+from paircard.plan.criteria import Criteria, criteria_from
+from paircard.plan.pair_traffic import PairTraffic
+from paircard.plan.secrets import ArgumentCheck
 from paircard.plan.servers import server_problems
-from paircard.plan.tables import NO_SPECULATION, Plan
+from paircard.plan.study import NO_SPECULATION, PairStudy
+from paircard.plan.tables import Plan
 from paircard.plan.text import located, parse_tables, read_plan_bytes
 from paircard.plan.traffic import LoadTable
 from paircard.plan.validation import converted, traffic_problems, with_traces
 from paircard_loadgen import SettingError, nearest
-from paircard_servers import LAUNCHED
 
 _DEFAULT_ROUNDS, _DEFAULT_MAX_ROUNDS = 3, 20
 # Each takes seconds in every round, so no run of more would end.
@@ -27,9 +29,11 @@ _NEEDS = {
 }
 
 
-def read_plan(path: Path, base: Path | None = None) -> tuple[Plan, bytes]:
-    """The plan with its defaults filled in, and the file as it was."""
-    source = read_plan_bytes(path)
+def read_plan(
+    path: Path, base: Path | None = None, check_arguments: ArgumentCheck | None = None
+) -> tuple[PairStudy, bytes]:
+    """The study that a plan describes, with its defaults filled in, and the plan's file as it was."""
+    source = read_plan_bytes(path, check_arguments)
     with located(path, source, always=True):
         return resolve_plan(parse_tables(source), base or path.parent), source
 
@@ -39,7 +43,7 @@ def default_rounds(launches: int) -> int:
     return _DEFAULT_ROUNDS if launches == 1 else LoadTable().rounds
 
 
-def resolve_plan(tables: dict[str, Any], base: Path | None = None) -> Plan:
+def resolve_plan(tables: dict[str, Any], base: Path | None = None) -> PairStudy:
     """Traces are looked for in `base`. Without one, the tables are those of a plan that was read before."""
     plan = converted(tables, Plan)
     if (
@@ -50,10 +54,12 @@ def resolve_plan(tables: dict[str, Any], base: Path | None = None) -> Plan:
     rounds = plan.load.rounds if "rounds" in tables.get("load", {}) else default_rounds(plan.load.launches)
     plan = replace(plan, load=replace(plan.load, steady=plan.load.steady is not False, rounds=rounds))
     for problem in itertools.chain(
-        _speculation_problems(plan), traffic_problems(plan), _round_problems(plan), server_problems(plan)
+        _speculation_problems(plan),
+        traffic_problems(plan),
+        round_problems(plan, plan.criteria),
+        server_problems(plan),
     ):
         raise problem
-    LAUNCHED.check_arguments(plan.engine.args, plan.load.private, plan.attached)
     plan = with_traces(plan, base) if base else plan
     load = replace(plan.load, max_rounds=plan.load.max_rounds or max(plan.load.rounds, _DEFAULT_MAX_ROUNDS))
     workloads = [
@@ -70,7 +76,7 @@ def resolve_plan(tables: dict[str, Any], base: Path | None = None) -> Plan:
     sampling = plan.sampling
     if sampling.unseeded is None and "seed" in tables.get("sampling", {}):
         sampling = replace(sampling, unseeded=False)
-    return replace(plan, sampling=sampling, load=load, workload=workloads, criteria=criteria)
+    return replace(plan, sampling=sampling, load=load, workload=workloads, criteria=criteria).study()
 
 
 def _speculation_problems(plan: Plan) -> Iterator[SettingError]:
@@ -87,23 +93,24 @@ def _speculation_problems(plan: Plan) -> Iterator[SettingError]:
     for key in ("method", "model", "revision", "subfolder"):
         if key in table and not (isinstance(table[key], str) and table[key]):
             yield SettingError(f"speculation.{key}", ": expected a name in quotes.")
-    if not plan.speculates and len(table) > 1:
+    if table["method"] == NO_SPECULATION and len(table) > 1:
         yield SettingError("speculation.method", f" '{NO_SPECULATION}' takes no other key. Remove them.")
-    if plan.diagnosis.draft_alone and plan.speculation_method != "draft_model":
+    if plan.diagnosis.draft_alone and table["method"] != "draft_model":
         yield SettingError("diagnosis.draft_alone", " needs the method 'draft_model': no other serves alone.")
 
 
-def _round_problems(plan: Plan) -> Iterator[SettingError]:
-    load = plan.load
+def round_problems(traffic: PairTraffic, criteria: Criteria) -> Iterator[SettingError]:
+    """What is wrong with the rounds, the criteria or the cells that decide."""
+    load = traffic.load
     if load.max_rounds is not None and load.max_rounds < max(load.rounds, load.launches):
         yield SettingError("load.max_rounds", " is below load.rounds or load.launches. Raise it.")
-    for name, limit in asdict(plan.criteria).items():
+    for name, limit in asdict(criteria).items():
         if limit and not 1e-9 <= limit <= 1e12:
             yield SettingError(
                 f"criteria.{name}", f": {limit:g} is too extreme to compute with. Give a plainer one."
             )
-    for at, workload in enumerate(plan.workload):
-        key = f"workload[{at}]"
+    for index, workload in enumerate(traffic.workload):
+        key = f"workload[{index}]"
         if workload.trace and workload.decisive_rates:
             yield SettingError(f"{key}.decisive_rates", ": a trace has one cell. Write [] or nothing.")
         if isinstance(workload.requests, list) and len(workload.requests) != len(load.levels):
@@ -114,5 +121,5 @@ def _round_problems(plan: Plan) -> Iterator[SettingError]:
         for name, axis in (("decisive", "concurrency"), ("decisive_rates", "rate")):
             if strays := set(getattr(workload, name) or []) - set(getattr(load, axis)):
                 yield SettingError(f"{key}.{name}", f": {min(strays):g} is not in load.{axis}. Add it there.")
-    if not any(map(plan.is_decisive, plan.cells)):
+    if not any(map(traffic.is_decisive, traffic.cells)):
         yield SettingError("workload.decisive", " leaves no cell to decide on. List a concurrency.")

@@ -1,12 +1,13 @@
 """A plan is saved as it was written, so it may hold no secret: in no setting, and in no comment."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from paircard_loadgen import InputError, SettingError, secret_spans, secrets_in, without_secrets
-from paircard_servers import LAUNCHED
 
+# An engine's own refusal of arguments that may stand in no plan. It has a better remedy than ours.
+ArgumentCheck = Callable[[list[str]], None]
 _SAVED = "looks like a secret, and plans are saved"
 _FROM_THE_SHELL = "Write ${NAME} in the secret's place, and export NAME: it is filled in at the launch."
 _REMEDIES = {
@@ -28,13 +29,13 @@ _PIECE = re.compile(
 )
 
 
-def refuse_secrets(tables: dict[str, Any], text: str) -> None:
+def refuse_secrets(tables: dict[str, Any], text: str, check_arguments: ArgumentCheck | None = None) -> None:
     """`tables` are those of `text`. The refusal says where the secret is, and does not repeat it."""
     for key, value in _settings(tables):
         if not secrets_in(value):
             continue
         remedy = next((remedy for start, remedy in _REMEDIES.items() if key.startswith(start)), "Remove it.")
-        where = _secret_flag(value["args"]) if key == "engine.args" else ""
+        where = _secret_flag(value["args"], check_arguments) if key == "engine.args" else ""
         raise SettingError(without_secrets(key), f"{where} holds what {_SAVED}. {remedy}")
     comments = _PIECE.sub(lambda piece: piece["comment"] or "\n" * piece[0].count("\n"), text)
     if spans := secret_spans(comments):
@@ -57,13 +58,13 @@ def _settings(tables: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, d
             yield key, {name: value}
 
 
-def _secret_flag(args: Any) -> str:
+def _secret_flag(args: Any, check_arguments: ArgumentCheck | None) -> str:
     """The words that name the first flag with a secret."""
     if not isinstance(args, list) or not all(isinstance(word, str) for word in args):
         return ""
     cleaned = without_secrets(args)
-    # A flag that may not stand in a plan at all has a remedy of its own.
-    LAUNCHED.check_arguments(cleaned, private=False, attached=True)
+    if check_arguments:
+        check_arguments(cleaned)
     named = ""
     for word, clean in zip(args, cleaned, strict=True):
         if flag := re.match(r"--?[A-Za-z][\w.-]*", clean):

@@ -3,7 +3,8 @@
 import re
 from collections.abc import Iterator
 
-from paircard.plan.tables import Attached, Plan
+from paircard.plan.study import Address
+from paircard.plan.tables import Plan
 from paircard_loadgen import Endpoint, InputError, Proxy, SettingError, check_header
 
 
@@ -13,7 +14,7 @@ def server_problems(plan: Plan) -> Iterator[SettingError]:
             yield from _access_problems(name, server)
         elif plan.baseline or plan.candidate:
             yield SettingError(f"{name}.url", " is missing. Give both URLs to attach, or neither to launch.")
-    if plan.attached and len(plan.arms) > 2:
+    if plan.baseline and (plan.diagnosis.control or plan.diagnosis.draft_alone):
         yield SettingError("[diagnosis]", " launches further servers, so it cannot go with attached ones.")
     for name, value in plan.engine.env.items():
         key = f"engine.env.{name}"
@@ -23,7 +24,7 @@ def server_problems(plan: Plan) -> Iterator[SettingError]:
             yield SettingError(key, f": a variable is not filled in here. Remove it, and export {name}.")
 
 
-def _access_problems(name: str, server: Attached) -> Iterator[SettingError]:
+def _access_problems(name: str, server: Address) -> Iterator[SettingError]:
     saved = " holds credentials, which would be saved with the plan."
     try:
         if (endpoint := Endpoint(server.url)).headers or endpoint.query_secrets:

@@ -11,7 +11,7 @@ from typing import Any
 import tomli
 
 from paircard.plan.lines import line_of
-from paircard.plan.secrets import refuse_secrets
+from paircard.plan.secrets import ArgumentCheck, refuse_secrets
 from paircard_loadgen import MOST_NESTING, InputError, SettingError
 
 # A plan has a few kilobytes. These leave room for a chat template or the definitions of many tools.
@@ -22,7 +22,7 @@ _LONGEST_KEY = 200
 _DEEP_KEY = re.compile(rf"""(?m)^[ \t\[]*+(?:[\w"'-]++[ \t]*+\.[ \t]*+){{{MOST_NESTING}}}""")
 
 
-def read_plan_bytes(path: Path) -> bytes:
+def read_plan_bytes(path: Path, check_arguments: ArgumentCheck | None = None) -> bytes:
     """A plan's file, if it is fit to be saved with a result."""
     try:
         with path.open("rb") as file:
@@ -34,7 +34,7 @@ def read_plan_bytes(path: Path) -> bytes:
     if len(source) > _MOST_BYTES:
         raise InputError(f"{path} is larger than a plan may be, 1 MiB. Put long texts in files of their own.")
     with located(path, source, always=True):
-        refuse_secrets(parse_tables(source), decoded(source))
+        refuse_secrets(parse_tables(source), decoded(source), check_arguments)
     return source
 
 

@@ -18,6 +18,7 @@ from paircard_loadgen import InputError, SettingError, check_fields, nearest, un
 from paircard_workloads import DIALOGUES, WORKLOADS, name_of_file
 
 _T = TypeVar("_T", bound=Traffic)
+_Table = TypeVar("_Table", bound=msgspec.Struct)
 # Writes a plan's key as the user knows it: as it is, or as a flag.
 Spelling = Callable[[str], str]
 # Pairs of a workload's keys.
@@ -30,13 +31,18 @@ _EXCLUDED_BY = [
 ]  # fmt: skip
 
 
-def converted(tables: dict[str, Any], kind: type[_T]) -> _T:
-    """Names, types and ranges are checked, and a workload with a file gets its name."""
+def converted_table(tables: dict[str, Any], kind: type[_Table]) -> _Table:
+    """Its names, types and ranges are checked."""
     _check_names(tables, inspect.type_info(kind), "")
     try:
-        traffic = msgspec.convert(tables, kind)
+        return msgspec.convert(tables, kind)
     except msgspec.ValidationError as error:
         raise _type_complaint(error) from None
+
+
+def converted(tables: dict[str, Any], kind: type[_T]) -> _T:
+    """As `converted_table`, and a workload with a file gets its name."""
+    traffic = converted_table(tables, kind)
     if traffic.load.rate and "concurrency" not in tables["load"]:
         traffic = replace(traffic, load=replace(traffic.load, concurrency=[]))
     return replace(traffic, workload=[replace(w, name=w.name or _default_name(w)) for w in traffic.workload])

@@ -6,7 +6,7 @@ import msgspec
 from msgspec.structs import replace
 
 from paircard_loadgen import Endpoint, InputError, Load, Request, Settings, records_of, served_models
-from paircard_servers import count_tokens
+from paircard_servers.engines import count_tokens
 from paircard_workloads import Prompts
 
 # What a chat template may add: to the whole, and to each message.

@@ -1,39 +1,55 @@
 """Everything that can be known about a pair with no GPU and no weights."""
 
-import hashlib
 import itertools
-import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from paircard.evidence import Finding, finding_of
-from paircard.plan import Plan
+from paircard.plan import Arm, PairStudy
+from paircard.preflight.arm import ArmResolver, CheckedArm, serving_draft_of
 from paircard.preflight.context import check_context
 from paircard.preflight.vocabulary import check_vocabulary
 from paircard.report import in_words
 from paircard.verdict import Looks
-from paircard_loadgen import InputError, SettingError
-from paircard_servers import LAUNCHED, Abilities, Checkpoint, Installation, Pin, Serving, resolve
+from paircard_loadgen import SettingError
+from paircard_servers import EngineFacts, Pin
+from paircard_servers.engines import Abilities, Engine, engine_named
 from paircard_workloads import WORKLOADS, Prompts
-
-_KEYS = {"target": "target.model", "draft": "speculation.model", "tokenizer": "engine.args"}
 
 
 @dataclass(frozen=True)
 class Checked:
-    installation: Installation | None
-    # The candidate, with the full path of each file that its arguments name.
-    serving: Serving
+    arms: dict[str, CheckedArm]
+    # What the candidate's engine does with its speculation.
     abilities: Abilities
-    # Of the checkpoints and of those files, by role.
+    # Of the checkpoints and of the files that the arguments name, by role.
     pins: dict[str, Pin]
     findings: list[Finding]
     prompts: dict[str, Prompts]
 
+    @property
+    def candidate(self) -> CheckedArm:
+        return self.arms["candidate"]
+
+    @property
+    def installed_version(self) -> str | None:
+        return self.candidate.installation.version if self.candidate.installation else None
+
+    def engine_facts(self, arm: Arm, engine: Engine) -> EngineFacts:
+        """What to save of this arm's engine. A launched draft is deployed at its pinned commit."""
+        speculation = arm.speculation
+        draft = self.pins.get("draft")
+        if arm.launch and arm.speculates and draft and draft.revision:
+            speculation = speculation | {"revision": draft.revision}
+        facts = engine.facts(speculation, self.pins["target"])
+        return facts if self.abilities.schedules else replace(facts, scheduled_deploy_words=[])
+
 
 def check(
-    plan: Plan,
+    study: PairStudy,
     base: Path,
     offline: bool = False,
     pinned: dict[str, Pin] | None = None,
@@ -44,57 +60,56 @@ def check(
 
     `prompts` are the plan's, if they have been read already. With `say`, the installed engine is asked too.
     """
-    _require_adapters_named(plan)
-    prompts = prompts or plan.read_prompts(base)
-    python = str(Path(plan.engine.python).expanduser()) if plan.engine.python else sys.executable
-    installation = None if plan.attached else LAUNCHED.find(python)
-    table = plan.speculation if plan.speculates else None
-    LAUNCHED.check_keys(table or {}, installation)  # A typo is named before any model is fetched.
-    checkpoints, pins, findings = {}, {}, []
-    for role, (model, revision) in _wanted(plan).items():
-        if pinned and role in pinned:
-            revision = pinned[role].revision or revision
-        try:
-            checkpoints[role] = resolve(model, revision, base, offline)
-            pins[role] = checkpoints[role].pin
-        except InputError as error:
-            if not plan.attached:
-                raise SettingError(_KEYS[role], f": {error}") from None
-            pins[role] = Pin(model)
-            findings.append(finding_of("note", "as_declared", case="missing", role=role, model=model))
-    target = checkpoints.get("target")
-    if head := target and _head(plan, target, offline):
-        checkpoints["head"], pins["head"] = head, head.pin
-    args, files = LAUNCHED.locate_files([] if plan.attached else plan.engine.args, base)
-    for role, file in files.items():
-        pins[role] = Pin(file.name, files={file.name: hashlib.sha256(file.read_bytes()).hexdigest()})
-    serving = Serving(plan.target.model, checkpoints, args, table)
-    abilities = LAUNCHED.abilities(serving, installation)
+    _require_adapters_named(study)
+    prompts = prompts or study.traffic.read_prompts(base)
+    resolver = ArmResolver(base, offline, pinned or {})
+    # The candidate comes first, so that a typo in its speculation is named before any model is fetched.
+    arms = {"candidate": resolver.resolved(study.candidate)}
+    arms |= {name: resolver.resolved(arm) for name, arm in study.arms.items() if name != "candidate"}
+    for name, arm in study.arms.items():
+        if arm.draft_of and arms[arm.draft_of].serving.drafter:
+            arms[name] = serving_draft_of(arms[name], arms[arm.draft_of])
+    candidate = arms["candidate"]
+    engine, installation, serving = candidate
+    findings = [
+        finding_of("note", "as_declared", case="missing", role=role, model=model)
+        for role, model in resolver.missing.items()
+    ]
+    abilities = engine.abilities(serving, installation)
     if installation and say:
-        say(f"Asking {LAUNCHED.name} whether it takes the plan. It needs up to a minute to load.")
-    observed = LAUNCHED.check(serving, installation, plan.engine.env if say else None)
-    findings += itertools.starmap(Finding, observed)
-    if target:
-        findings += check_context(plan, prompts, serving, abilities, known=installation is not None)
-        if serving.drafter and plan.speculation_method == "draft_model":
-            tokenizer = checkpoints.get("tokenizer", target)
+        say(f"Asking {engine.name} whether it takes the plan. It needs up to a minute to load.")
+    findings += itertools.starmap(
+        Finding, engine.check(serving, installation, study.candidate.env if say else None)
+    )
+    if target := serving.checkpoints.get("target"):
+        findings += check_context(study, prompts, candidate, abilities)
+        if serving.drafter and study.candidate.speculation_method == "draft_model":
+            tokenizer = serving.checkpoints.get("tokenizer", target)
             findings += check_vocabulary(
-                plan, target, tokenizer, serving.drafter, abilities.vocabulary_bridge
+                study, target, tokenizer, serving.drafter, abilities.vocabulary_bridge
             )
-    if installation and plan.diagnosis.control and not abilities.changes_mode:
+    if installation and "control" in study.arms and not abilities.changes_mode:
         findings.append(finding_of("note", "control_is_copy"))
-    if LAUNCHED.remembers(plan.speculation):
-        findings.append(finding_of("note", "remembered", case="method", method=plan.speculation_method))
-    for finding in (finding for workload in prompts.values() for finding in _supply(plan, workload)):
-        findings += [] if finding in findings else [finding]
-    return Checked(installation, serving, abilities, pins, list(map(in_words, findings)), prompts)
+    facts = engine.facts(study.candidate.speculation, resolver.pins["target"])
+    if facts.remembers:
+        findings.append(
+            finding_of("note", "remembered", case="method", method=study.candidate.speculation_method)
+        )
+    for workload in prompts.values():
+        for finding in _supply(study, workload):
+            if finding not in findings:
+                findings.append(finding)
+    return Checked(
+        arms, abilities, resolver.pins, [in_words(finding, facts) for finding in findings], prompts
+    )
 
 
-def _require_adapters_named(plan: Plan) -> None:
+def _require_adapters_named(study: PairStudy) -> None:
     """A draft that suits the base model may not suit an adapter, so the plan has to say which is served."""
-    names = [*plan.needs.adapters, plan.target.model]
-    for at, workload in enumerate([] if plan.attached else plan.workload):
-        if workload.model not in names and (workload.model or plan.needs.adapters):
+    adapters = engine_named(study.candidate.engine).needs(study.candidate.args).adapters
+    names = [*adapters, study.candidate.model]
+    for at, workload in enumerate([] if study.attached else study.traffic.workload):
+        if workload.model not in names and (workload.model or adapters):
             problem = f": the server will have no '{workload.model}'" if workload.model else " is missing"
             raise SettingError(
                 f"workload[{at}].model",
@@ -102,16 +117,7 @@ def _require_adapters_named(plan: Plan) -> None:
             )
 
 
-def _head(plan: Plan, target: Checkpoint, offline: bool) -> Checkpoint | None:
-    folder, required = LAUNCHED.head_folder(plan.speculation) or (None, False)
-    head = target.within(folder, offline) if folder else None
-    if required and not head and not plan.attached:
-        complaint = f": {target.pin.model} has no {folder}/config.json. Correct it, or name a model instead."
-        raise SettingError("speculation.subfolder", complaint)
-    return head
-
-
-def _supply(plan: Plan, prompts: Prompts) -> Iterator[Finding]:
+def _supply(study: PairStudy, prompts: Prompts) -> Iterator[Finding]:
     """What a workload's file holds, and whether its prompts last for the run."""
     file, distinct = prompts.file, prompts.source.distinct
     for part in prompts.parts:
@@ -120,22 +126,15 @@ def _supply(plan: Plan, prompts: Prompts) -> Iterator[Finding]:
             yield from (finding_of("note", "prompt_file", file=name, note=note) for note in notes)
         if part.file and part.file.content.has_stand_ins:
             yield finding_of("note", "text_supplied", case="answers", file=part.file.name)
-    if (workload := plan.workload_named(prompts.name)).trace:
+    if (workload := study.traffic.workload_named(prompts.name)).trace:
         built_in = workload.name if workload.name in WORKLOADS else "long"
         filler = prompts.origins[0].name if workload.file else built_in
         yield finding_of("note", "text_supplied", case="trace", file=prompts.origins[-1].name, filler=filler)
-    if file and (needed := plan.prompts_needed(prompts.name, plan.load.rounds)) > distinct:
+    if file and (needed := study.traffic.prompts_needed(prompts.name, study.traffic.load.rounds)) > distinct:
         yield finding_of("note", "prompts_repeat", file=file.name, prompts=distinct, needed=needed)
     # Warm-up and the comparison of answers take at most three rounds' worth more.
-    elif plan.prompts_needed(prompts.name, Looks.planned(plan, plan.engine.placement).maximum + 3) > distinct:
+    elif (
+        study.traffic.prompts_needed(prompts.name, Looks.planned(study, study.placement).maximum + 3)
+        > distinct
+    ):
         yield finding_of("note", "prompts_repeat", case="late", workload=prompts.name, prompts=distinct)
-
-
-def _wanted(plan: Plan) -> dict[str, tuple[str, str | None]]:
-    wanted = {"target": (plan.target.model, plan.target.revision)}
-    if plan.draft:
-        wanted["draft"] = (plan.draft, plan.speculation.get("revision"))
-    tokenizer, revision = plan.needs.tokenizer, plan.needs.tokenizer_revision
-    if tokenizer or revision:
-        wanted["tokenizer"] = (tokenizer or plan.target.model, revision)
-    return wanted

@@ -4,17 +4,17 @@ from collections.abc import Iterator
 from typing import Any
 
 from paircard.evidence import Finding, Status, finding_of
-from paircard.plan import Plan
+from paircard.plan import PairStudy
 from paircard_servers import Checkpoint, Vocabulary, read_vocabulary, same_opaque_tokenizer
 
 _SHOWN = 5
 
 
 def check_vocabulary(
-    plan: Plan, target: Checkpoint, tokenizer: Checkpoint, draft: Checkpoint, bridge: str | None
+    study: PairStudy, target: Checkpoint, tokenizer: Checkpoint, draft: Checkpoint, bridge: str | None
 ) -> Iterator[Finding]:
     """`bridge` is the key with which the engine would take another vocabulary."""
-    status: Status = "note" if plan.speculation.get("use_heterogeneous_vocab") else "reject"
+    status: Status = "note" if study.candidate.speculation.get("use_heterogeneous_vocab") else "reject"
     way = {"way": {"case": "bridge", "key": bridge} if bridge else ""}
     ours, theirs = read_vocabulary(tokenizer), read_vocabulary(draft)
     same = True

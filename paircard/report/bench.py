@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 
-from paircard.evidence import BenchSetup
+from paircard.evidence import BenchFacts
 from paircard.figures import Capacity, CellSummary, Summary, Timeline
-from paircard.plan import Cell
+from paircard.plan import BenchStudy, Cell
 from paircard.report.charts.data import Boxes, bench_doubts
 from paircard.report.charts.load import load_charts
 from paircard.report.charts.timeline import timeline_charts
@@ -14,7 +14,6 @@ from paircard.report.groups import bench_part_blocks, p99_note, turn_blocks, unl
 from paircard.report.tables import figures_table, interval_blocks, load_tables
 from paircard.report.wording import PHRASES
 from paircard.verdict import client_facts, goodput_met, load_meets
-from paircard_servers import recognise
 from paircard_workloads import WORKLOADS
 
 SIMULATED = "SIMULATED: these figures come from paircard's simulator and say nothing about any real engine."
@@ -72,11 +71,11 @@ def _fell_behind(cell: CellSummary) -> float | None:
     return sent if sent and cell.rate and sent < 0.95 * cell.rate else None
 
 
-def _shares_prefixes(setup: BenchSetup) -> bool:
-    return any(one.prefix_tokens or one.has_sessions or one.trace for one in setup.traffic.workload)
+def _shares_prefixes(study: BenchStudy) -> bool:
+    return any(one.prefix_tokens or one.has_sessions or one.trace for one in study.traffic.workload)
 
 
-def _remarks(cell: CellSummary, setup: BenchSetup) -> Iterator[str]:
+def _remarks(cell: CellSummary, study: BenchStudy, facts: BenchFacts) -> Iterator[str]:
     if not cell.valid:
         yield "a worker was lost, so the cell is invalid: its records are kept, and its figures withheld."
     if cell.overloaded:
@@ -92,7 +91,9 @@ def _remarks(cell: CellSummary, setup: BenchSetup) -> Iterator[str]:
         yield f'{cell.failed} failed ({kinds}) and are in no figure. The first: "{cell.first_error}".'
     if cell.valid and cell.load_not_reached:
         slots = cell.concurrency or 0
-        cause = "--max-rate" if setup.max_rate and cell.requests >= slots else f"{cell.requests} requests"
+        cause = (
+            "--max-rate" if study.traffic.max_rate and cell.requests >= slots else f"{cell.requests} requests"
+        )
         yield f"with {cause}, at most {cell.peak_in_flight} were in flight, so it was never reached."
     if sent := _fell_behind(cell):
         yield f"only {sent:.3g} requests a second were sent; the times from due show the queue in the client."
@@ -101,9 +102,9 @@ def _remarks(cell: CellSummary, setup: BenchSetup) -> Iterator[str]:
     if cell.cached_prompts:
         yield (
             f"the server had {cell.cached_prompts} whole prompts in its cache, which flatters these figures. "
-            f"Change --seed. {recognise(setup.engine_version).remedies.get('stale_cache', '')}"
+            f"Change --seed. {facts.engine.remedies.get('stale_cache', '')}"
         )
-    elif (cell.cached_share or 0) > _MOSTLY_CACHED and not _shares_prefixes(setup):
+    elif (cell.cached_share or 0) > _MOSTLY_CACHED and not _shares_prefixes(study):
         yield f"{cell.cached_share:.0%} of prompt tokens were in its cache. Change --seed to avoid that."
     for flaw, count in cell.flaws.items():
         yield f"{count} of {cell.succeeded} replies {PHRASES.text('reply_flaws', {'case': flaw})}."
@@ -115,7 +116,7 @@ def _remarks(cell: CellSummary, setup: BenchSetup) -> Iterator[str]:
     if cell.counted_by_tokenizer:
         yield (
             f"the server gave no count for {cell.counted_by_tokenizer} replies, so their tokens were counted "
-            f"from their text with the tokenizer {setup.counting_tokenizer}, which is approximate."
+            f"from their text with the tokenizer {facts.counting_tokenizer}, which is approximate."
         )
     if cell.tpot_estimated:
         yield "tokens were counted only at the end, so TPOT assumes a first chunk of average size."
@@ -124,24 +125,31 @@ def _remarks(cell: CellSummary, setup: BenchSetup) -> Iterator[str]:
         yield f"the client was a bottleneck ({effort}), so these figures are off. Add --workers."
 
 
-def _subject(summary: Summary, setup: BenchSetup) -> str:
-    sampling = setup.settings.sampling
-    limit = next(iter(setup.traffic.played.values())).output_limit
-    parts = [setup.url, *filter(None, [summary.label]), setup.settings.api]
-    parts += [f"{one.trace} at {one.speed:g}x speed" for one in setup.workloads if one.trace]
-    parts += ["conversations turn by turn"] if any(one.has_sessions for one in setup.workloads) else []
-    parts += [f"prompts of {setup.prompt_tokens} tokens"] if setup.prompt_tokens else []
-    parts += (
-        [f"{setup.prefixes} shared prefix(es) of {setup.prefix_tokens} tokens"] if setup.prefix_tokens else []
-    )
-    parts.append(f"a limit of {limit} tokens at temperature {sampling.temperature:g}")
-    parts[-1] += " or the row's own" * bool(sampling.row_temperature and setup.prompts_sha256)
-    parts += [f"lengths varied by {setup.length_spread:.0%}"] if setup.length_spread else []
-    parts += ["steady loads"] if setup.steady else []
-    parts += [f"{setup.arrival} arrivals"] if setup.rates else []
-    parts += [f"at most {setup.max_rate:g} requests a second"] if setup.max_rate else []
-    unsent = sampling.unseeded or (sampling.unseeded is None and sampling.temperature > 0)
-    parts.append(f"seed {sampling.seed}{' (not sent)' * unsent}")
+def _subject(summary: Summary, study: BenchStudy, facts: BenchFacts) -> str:
+    traffic = study.traffic
+    sampling = traffic.sampling
+    parts = [study.address.url, *filter(None, [summary.label]), traffic.load.api]
+    parts += [f"{each.trace} at {each.speed:g}x speed" for each in traffic.workload if each.trace]
+    if any(workload.has_sessions for workload in traffic.workload):
+        parts.append("conversations turn by turn")
+    shape = traffic.workload[0]  # The flags give every workload the same.
+    if isinstance(shape.prompt_tokens, int):
+        parts.append(f"prompts of {shape.prompt_tokens} tokens")
+    if shape.prefix_tokens:
+        parts.append(f"{shape.prefixes} shared prefix(es) of {shape.prefix_tokens} tokens")
+    limit = next(iter(traffic.played.values())).output_limit
+    by_row = " or the row's own" if sampling.row_temperature and facts.prompts_sha256 else ""
+    parts.append(f"a limit of {limit} tokens at temperature {sampling.temperature:g}{by_row}")
+    if shape.length_spread:
+        parts.append(f"lengths varied by {shape.length_spread:.0%}")
+    if traffic.load.steady:
+        parts.append("steady loads")
+    if traffic.load.rate:
+        parts.append(f"{traffic.load.arrival} arrivals")
+    if traffic.max_rate:
+        parts.append(f"at most {traffic.max_rate:g} requests a second")
+    seed_unsent = sampling.unseeded or (sampling.unseeded is None and sampling.temperature > 0)
+    parts.append(f"seed {sampling.seed} (not sent)" if seed_unsent else f"seed {sampling.seed}")
     return f"{', '.join(parts)}. Times are in ms."
 
 
@@ -209,49 +217,53 @@ def _goodput(summary: Summary) -> Iterator[Block]:
     yield Paragraph(said[goodput_met(summary)], strong=True)
 
 
-def _setup(summary: Summary, setup: BenchSetup) -> Iterator[Block]:
+def _setup(summary: Summary, study: BenchStudy, facts: BenchFacts) -> Iterator[Block]:
     readers = {f"{cell.client.reader} reader" for cell in summary.cells if cell.client and cell.client.reader}
     yield Heading("Set-up")
     yield Bullets(
         [
-            f"Model: {setup.settings.model}, revision {setup.revision or 'unknown'}",
-            f"Server: {machine(summary)}, engine {setup.engine_version or 'unknown'}",
-            ", ".join([f"Client: {setup.client_hardware.cpu or 'unknown'}", *sorted(readers)]),
+            f"Model: {facts.settings.model}, revision {facts.revision or 'unknown'}",
+            f"Server: {machine(summary)}, engine {facts.engine_version or 'unknown'}",
+            ", ".join([f"Client: {facts.client_hardware.cpu or 'unknown'}", *sorted(readers)]),
             f"Evidence SHA-256: {summary.evidence_sha256}",
         ]
     )
     yield Paragraph("These recompute the result in its folder DIR, and repeat it. Credentials are left out.")
-    yield Code(f"paircard verify DIR\n{bench_command(summary, setup)}")
+    yield Code(f"paircard verify DIR\n{bench_command(summary, study, facts)}")
 
 
 def bench_document(
     summary: Summary, brief: bool = True, boxes: Boxes | None = None, timelines: Sequence[Timeline] = ()
 ) -> Document:
     """With `boxes`, it has the charts."""
-    setup = summary.bench
-    assert setup is not None
+    study = summary.study
+    facts = summary.bench
+    assert study is not None and facts is not None
     blocks: list[Block] = [Paragraph(SIMULATED, strong=True)] if summary.simulated else []
     if not summary.complete:
         blocks.append(Paragraph("Partial: the run was stopped before its end.", strong=True))
     blocks += [Paragraph(_answer(summary), strong=True), *_goodput(summary)]
-    blocks += [*map(Paragraph, unlike_loads(summary)), Paragraph(_subject(summary, setup))]
+    blocks += [*map(Paragraph, unlike_loads(summary)), Paragraph(_subject(summary, study, facts))]
     blocks += [figures_table(summary.cells, with_arm=False)] if summary.cells else []
     blocks += [*load_tables(summary, with_arm=False), *p99_note(summary), *interval_blocks(summary.cells)]
-    blocks += [*bench_part_blocks(summary, setup), *turn_blocks(summary)]
-    remarks = [f"At {_at(cell, summary)}, {text}" for cell in summary.cells for text in _remarks(cell, setup)]
-    sent = setup.warmup + sum(cell.requests for cell in summary.cells)
-    built_in = WORKLOADS[setup.workload].distinct if setup.workload in WORKLOADS else None
-    if (distinct := setup.distinct_prompts or built_in) and sent > distinct:
+    blocks += [*bench_part_blocks(summary, study.traffic), *turn_blocks(summary)]
+    remarks = [
+        f"At {_at(cell, summary)}, {text}" for cell in summary.cells for text in _remarks(cell, study, facts)
+    ]
+    sent = study.traffic.warm_up[1] + sum(cell.requests for cell in summary.cells)
+    workload = next(iter(study.traffic.played))
+    built_in = WORKLOADS[workload].distinct if workload in WORKLOADS else None
+    if (distinct := facts.distinct_prompts or built_in) and sent > distinct:
         remarks.append(f"Prompts were repeated: the workload has {distinct} distinct ones.")
-    remarks += [f"In the prompt file: {note}" for note in setup.prompt_notes]
+    remarks += [f"In the prompt file: {note}" for note in facts.prompt_notes]
     remarks += (
-        [f"Requests went through the proxy {setup.proxy}, whose delay is in every figure."]
-        if setup.proxy
+        [f"Requests went through the proxy {study.address.proxy}, whose delay is in every figure."]
+        if study.address.proxy
         else []
     )
-    if omitted := setup.settings.omitted:
+    if omitted := facts.settings.omitted:
         remarks.append(PHRASES.text("fields_omitted", {"case": "note", "fields": list(omitted)}))
-    remarks += ["Private: prompts and replies were not saved."] if setup.private else []
+    remarks += ["Private: prompts and replies were not saved."] if study.traffic.load.private else []
     blocks += [Bullets(remarks)] if remarks else []
     blocks += capacity_blocks(summary)
     if boxes is not None:
@@ -260,7 +272,7 @@ def bench_document(
             *load_charts(summary, boxes, doubts),
             *timeline_charts(timelines, doubts, summary.simulated),
         ]
-    blocks += [] if brief else _setup(summary, setup)
+    blocks += [] if brief else _setup(summary, study, facts)
     return Document(
-        f"{'SIMULATED bench' if summary.simulated else 'Bench'} of {setup.settings.model}", blocks
+        f"{'SIMULATED bench' if summary.simulated else 'Bench'} of {facts.settings.model}", blocks
     )

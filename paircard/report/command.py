@@ -4,9 +4,9 @@ import json
 import shlex
 from decimal import Decimal
 
-from paircard.evidence import BenchSetup
+from paircard.evidence import BenchFacts
 from paircard.figures import Summary
-from paircard.plan import flags_of
+from paircard.plan import BenchStudy, flags_of
 
 # A flag is left out if its value is None, and stands alone if it is True.
 _Flag = tuple[str, object]
@@ -36,16 +36,16 @@ def run_command(summary: Summary) -> str:
     return _command("run DIR/plan.toml", [], summary)
 
 
-def bench_command(summary: Summary, setup: BenchSetup) -> str:
-    flags: list[_Flag] = [("--model", setup.settings.model)]
-    for flag, value in flags_of(setup.traffic):
+def bench_command(summary: Summary, study: BenchStudy, facts: BenchFacts) -> str:
+    flags: list[_Flag] = [("--model", facts.settings.model)]
+    for flag, value in flags_of(study.traffic):
         if flag == "--stop":
             flags += [(flag, text) for text in value]
         elif isinstance(value, list):
             flags.append((flag, ",".join(map(_word, value))))
         else:
             flags.append((flag, json.dumps(value) if isinstance(value, dict) else value))
-    flags += [("--header", f"{name}: VALUE") for name in setup.header_names]
-    flags += [("--proxy", setup.proxy), ("--tokenizer", setup.counting_tokenizer)]
-    flags.append(("--no-server-metrics", None if setup.server_metrics else True))
-    return _command(f"bench {_word(setup.url)}", flags, summary)
+    flags += [("--header", f"{name}: VALUE") for name in facts.header_names]
+    flags += [("--proxy", study.address.proxy), ("--tokenizer", facts.counting_tokenizer)]
+    flags.append(("--no-server-metrics", None if facts.server_metrics else True))
+    return _command(f"bench {_word(study.address.url)}", flags, summary)

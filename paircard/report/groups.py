@@ -3,9 +3,8 @@
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 
-from paircard.evidence import BenchSetup
 from paircard.figures import ARMS, CellSummary, GroupFigures, Spread, Summary
-from paircard.plan import Cell, Located
+from paircard.plan import Cell, Located, Traffic
 from paircard.report.charts.data import FEWEST_FOR_P99
 from paircard.report.document import Block, Heading, Paragraph, Table, figure
 from paircard.report.wording import interval_text
@@ -70,8 +69,8 @@ def part_blocks(cells: list[CellResult], summary: Summary) -> Iterator[Block]:
         yield kinds_table(mixed, summary)
 
 
-def bench_part_blocks(summary: Summary, setup: BenchSetup) -> Iterator[Block]:
-    workload = setup.traffic.workload[0]
+def bench_part_blocks(summary: Summary, traffic: Traffic) -> Iterator[Block]:
+    workload = traffic.workload[0]
     rows = [
         [
             str(Cell.of(cell)),

@@ -11,7 +11,7 @@ from paircard.evidence import Finding
 from paircard.plan import Cell
 from paircard.report.phrasebook import Phrasebook
 from paircard.verdict import REASONS, Card, CellResult, Interval, is_about_speed
-from paircard_servers import LAUNCHED, Engine, recognise
+from paircard_servers import EngineFacts
 
 PHRASES = Phrasebook(Path(__file__).with_name("sentences"))
 
@@ -20,18 +20,21 @@ def interval_text(interval: Interval) -> str:
     return PHRASES.text("parts", {"case": "figure", "figure": interval})
 
 
-def in_words(finding: Finding, engine: Engine = LAUNCHED) -> Finding:
+def in_words(finding: Finding, engine: EngineFacts | None = None) -> Finding:
+    """The engine may have a remedy in its own terms."""
     worded = PHRASES.worded(finding)
-    return replace(worded, remedy=worded.remedy and engine.remedies.get(finding.code, worded.remedy))
+    if engine and worded.remedy:
+        return replace(worded, remedy=engine.remedies.get(finding.code, worded.remedy))
+    return worded
 
 
-def worded_card(card: Card) -> Card:
+def worded_card(card: Card, engine: EngineFacts) -> Card:
     rejected = {Cell.of(cell) for cell in card.cells if cell.verdict == "reject"}
 
     def word(finding: Finding) -> Finding:
         if finding.message:  # The checks before the launch are saved in words.
             return finding
-        worded = in_words(finding, recognise(card.engine_version))
+        worded = in_words(finding, engine)
         moot = finding.code == "undecided" and Cell.of(finding) in rejected
         return replace(worded, remedy=None) if moot else worded
 

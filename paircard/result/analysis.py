@@ -85,7 +85,9 @@ class Analysis(Derived):
 
     @classmethod
     def of_evidence(cls, evidence: Evidence, digest: str) -> Self:
-        card = advised(worded_card(make_card(evidence, digest))) if evidence.header.plan else None
+        card = None
+        if evidence.header.pair:
+            card = advised(worded_card(make_card(evidence, digest), evidence.engine_of("candidate")))
         stopped = evidence.stopped
         complete = card.complete if card else stopped is not None and stopped.outcome == "finished"
         summary = make_summary(evidence, digest, complete)
@@ -94,7 +96,7 @@ class Analysis(Derived):
 
     @classmethod
     def saved(cls, folder: Folder) -> Self:
-        saved_card = folder.json(CARD, dict) if folder.header().plan else {}
+        saved_card = folder.json(CARD, dict) if folder.header().pair else {}
         summary = folder.json(SUMMARY, Summary, lambda old: upgraded_summary(old, saved_card))
         card = folder.json(CARD, Card, upgraded_card) if saved_card else None
         chart_data = functools.cache(lambda: ChartData.of(folder.evidence_to_summarise()))

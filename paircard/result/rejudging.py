@@ -16,24 +16,24 @@ from paircard.evidence import (
     staged,
     write_file,
 )
-from paircard.plan import changed_plan
+from paircard.plan import changed_study
 from paircard.result.analysis import Analysis
 from paircard.result.sealing import require_intact, seal
 from paircard_loadgen import InputError
 
 
 def rejudge(source: Folder, settings: Sequence[str], out: Path) -> Analysis:
-    if source.header().plan is None:
+    if source.header().pair is None:
         raise InputError(f"{source.path} holds a bench, which has no verdict. Name the folder of a `run`.")
     require_intact(source, Analysis)
-    plan, named = changed_plan(source.evidence().plan, settings)
+    study, named = changed_study(source.evidence().pair, settings)
     require_apart(out, "--out", [source.path])
     with staged(out) as folder:
-        close_to_others(out, plan)
+        close_to_others(out, study.traffic)
         for name in source.files():
             if name not in (MANIFEST, SUMMARY, CARD, *RENDERED):
                 write_file(folder.path / name, source.blocks(name))
-        decisive = [(workload.decisive, workload.decisive_rates) for workload in plan.workload]
+        decisive = [(workload.decisive, workload.decisive_rates) for workload in study.traffic.workload]
         if settings:
-            Store(folder).note(Rejudged(list(settings), plan.criteria, named, decisive))
+            Store(folder).note(Rejudged(list(settings), study.criteria, named, decisive))
         return seal(folder, Analysis)

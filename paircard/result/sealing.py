@@ -74,7 +74,7 @@ def open_sealed(folder: Folder, kind: type[_D]) -> tuple[_D | None, list[str]]:
         result = kind.saved(folder)
         if result.evidence_sha256 != folder.recorded.evidence_sha256():
             faults.append("The evidence is not that from which the result was computed: its hash differs.")
-        if header.plan and hashlib.sha256(folder.read(PLAN)).hexdigest() != header.plan_sha256:
+        if header.pair and hashlib.sha256(folder.read(PLAN)).hexdigest() != header.plan_sha256:
             faults.append(f"{PLAN} is not the plan that was hashed before the first request.")
         if result.method < header.method:
             faults.append(f"The result says method {result.method}, and was measured by {header.method}.")

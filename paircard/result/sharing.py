@@ -60,10 +60,10 @@ def _copy_result(source: Folder, target: Path) -> None:
     for name in (name for name in source.names() if name.endswith(".toml") and "/" not in name):
         write_file(target / name, tomli_w.dumps(public.of(parse_tables(source.read(name)))).encode())
     saved = public.of(as_json(header)) | {"shared_from": recorded.evidence_sha256()}
-    if header.plan:
+    if header.pair:
         saved["plan_sha256"] = hashlib.sha256((target / PLAN).read_bytes()).hexdigest()
     else:
-        saved["bench"]["private"] = True
+        saved["study"]["traffic"]["load"]["private"] = True
     write_json(home / HEADER, saved)
     mask = Mask(header.traffic.sampling, header.traffic.load.body)
     if recorded.has(REQUESTS):  # The mask has to see them before it sees their replies.
@@ -111,7 +111,7 @@ def _records(
     for line in _whole_lines(folder, name):
         record = folder.decode(line, Record, name)
         if not header.traffic.load.private:
-            record = mask.comparable(record) if header.plan else mask.blank(record)
+            record = mask.comparable(record) if header.pair else mask.blank(record)
         record = replace(record, message=public.of(record.message))
         yield msgspec.to_builtins(folder.decode(line, Place, name)) | msgspec.to_builtins(record)
 

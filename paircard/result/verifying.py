@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from paircard.evidence import HEADER, LAST_RELEASES, METHOD, PLAN, DamagedError, Folder
-from paircard.plan import parse_tables
+from paircard.plan import PairStudy, Plan, parse_tables
 from paircard.result.analysis import Analysis, Derived
 from paircard.result.differences import as_json, json_differences
 from paircard.result.sealing import NONSENSE, open_sealed, unusable
@@ -73,13 +73,23 @@ def _keys_saved(computed: Any, written: Any) -> Any:
 
 
 def _plan_faults(folder: Folder) -> Iterator[str]:
-    if folder.is_tuning or (plan := folder.header().plan) is None:
+    """Whatever the plan's file states must stand in the saved study too."""
+    if folder.is_tuning or (study := folder.header().pair) is None:
         return
     written = parse_tables(folder.read(PLAN))
+    planned = msgspec.convert(written, Plan).study()
+    changes = list(json_differences(as_json(_set_up(planned)), as_json(_set_up(study))))
     for workload in written.get("workload", []):
-        workload.pop("requests", None)  # Stored as the count for each concurrency.
-    for change in json_differences(written, as_json(plan), lambda _, is_written: not is_written):
+        workload.pop("requests", None)  # It is saved as the count for each concurrency.
+    saved = as_json(study.traffic) | {"criteria": as_json(study.criteria)}
+    stated = {table: written[table] for table in saved if table in written}
+    changes += json_differences(stated, saved, skip=lambda _, is_stated: not is_stated)
+    for change in changes:
         yield f"{PLAN} and {HEADER} disagree: {change}."
+
+
+def _set_up(study: PairStudy) -> dict[str, Any]:
+    return {"arms": study.arms, "placement": study.placement, "startup_timeout": study.startup_timeout}
 
 
 def _stale_renderings(folder: Folder, result: Derived) -> Iterator[str]:

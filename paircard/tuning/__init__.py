@@ -1,6 +1,12 @@
-"""The search for the best speculation: `paircard tune`."""
+"""What follows from a tuning's trials: the setting to try next, the winner, and its report."""
 
-from paircard.tuning.command import tune, tuning_around
+from paircard.tuning.answer import TRIALS, TUNING, WINNER, describe
+from paircard.tuning.by_load import choice, next_for_a_load, proposed_schedule
+from paircard.tuning.model import Outlook, Trial, Trials, next_setting, outlooks
 from paircard.tuning.report import TuningResult
+from paircard.tuning.setting import Setting, family, unscheduled
 
-__all__ = ["TuningResult", "tune", "tuning_around"]
+__all__ = [
+    "TRIALS", "TUNING", "WINNER", "Outlook", "Setting", "Trial", "Trials", "TuningResult", "choice",
+    "describe", "family", "next_for_a_load", "next_setting", "outlooks", "proposed_schedule", "unscheduled",
+]  # fmt: skip

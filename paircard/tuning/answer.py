@@ -6,14 +6,13 @@ from typing import Literal, Self
 import msgspec
 
 from paircard.evidence import CONFIRM, HEADER, METHOD, SEARCH, Folder
-from paircard.measure import with_padding
 from paircard.plan import Cell
 from paircard.result import Analysis
 from paircard.tuning.by_load import LoadLength, choice, lengths_by_load
 from paircard.tuning.model import Outlook, Trials, outlooks
-from paircard.tuning.plan import LENGTH, Setting
+from paircard.tuning.setting import Setting
 from paircard.verdict import Card, CellResult
-from paircard_servers import LAUNCHED, Hardware
+from paircard_servers import DRAFT_LENGTH, SCHEDULE, Hardware, draft_length
 
 WINNER, TRIALS, TUNING = "winner.toml", "trials.json", "tune.json"
 
@@ -57,7 +56,7 @@ class Tuning(msgspec.Struct, frozen=True):
     def of(cls, folder: Folder) -> Self:
         search, confirm = folder.within(SEARCH), folder.within(CONFIRM)
         evidence, trials = search.evidence(), search.json(TRIALS, Trials)
-        found, plan = outlooks(evidence, trials), evidence.plan
+        found, study = outlooks(evidence, trials), evidence.pair
         best, card, sent = choice(found, trials.schedule), None, sum(map(len, evidence.records.values()))
         if best and confirm.has(HEADER):
             card = Analysis.saved(confirm).card
@@ -67,21 +66,22 @@ class Tuning(msgspec.Struct, frozen=True):
         searched = "measured" in statuses and "not_tried" not in statuses
         refuted = best is None or (card is not None and card.verdict == "reject")
         per_arm = sum(
-            plan.warm_up_requests(c) + plan.load.rounds * with_padding(plan, c, plan.requests_per_round(c))
-            for c in plan.cells
+            study.traffic.warm_up_requests(c)
+            + study.traffic.load.rounds * study.traffic.with_padding(c, study.traffic.requests_per_round(c))
+            for c in study.traffic.cells
         )
         runnable = len(found) - sum(trial.launch is None for trial in trials.trials)
         return cls(
             outcome="deploy" if holds else "off" if searched and refuted else "inconclusive",
             simulated=evidence.simulated,
-            model=plan.target.model,
+            model=study.candidate.model,
             hardware=evidence.hardware,
             winner=best.speculation if best else None,
             command=card.deploy_command if card and holds else None,
-            holds_at=list(dict.fromkeys(cell.level for cell in plan.cells if cell.level in holds)),
+            holds_at=list(dict.fromkeys(cell.level for cell in study.traffic.cells if cell.level in holds)),
             confirmation=[Confirmed.of(cell) for cell in (card.cells if card else [])],
             settings=found,
-            by_load=lengths_by_load(plan, found),
+            by_load=lengths_by_load(study, found),
             requests=sent,
             grid_requests=per_arm * (runnable + 1),
             evidence_sha256=search.evidence_sha256(),
@@ -106,11 +106,8 @@ def describe(setting: Setting) -> str:
     rest = [
         str(value) if key in ("method", "model") else f"{key}={json.dumps(value)}"
         for key, value in setting.items()
-        if key not in (LENGTH, LAUNCHED.schedule_key)
+        if key not in (DRAFT_LENGTH, SCHEDULE)
     ]
-    ranges = sorted(setting.get(LAUNCHED.schedule_key) or [[1, 1, setting[LENGTH]]])
-    later = [
-        f"{LAUNCHED.draft_length(setting, first) or 'none'} from {first} requests on"
-        for first, *_ in ranges[1:]
-    ]
-    return ", ".join([" ".join(rest), f"{LAUNCHED.draft_length(setting, 1)} tokens", *later])
+    ranges = sorted(setting.get(SCHEDULE) or [[1, 1, setting[DRAFT_LENGTH]]])
+    later = [f"{draft_length(setting, first) or 'none'} from {first} requests on" for first, *_ in ranges[1:]]
+    return ", ".join([" ".join(rest), f"{draft_length(setting, 1)} tokens", *later])

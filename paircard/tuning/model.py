@@ -11,9 +11,10 @@ import numpy as np
 
 from paircard.evidence import Evidence, Played, RoundDone
 from paircard.figures import CellData, latency_speedup, length_ratio, succeeded, throughput_ratio
-from paircard.plan import Cell, Plan
-from paircard.tuning.plan import LENGTH, Setting, family
+from paircard.plan import Cell, PairStudy
+from paircard.tuning.setting import Setting, family
 from paircard.verdict import acceptance, step_cost
+from paircard_servers import DRAFT_LENGTH
 
 # Two unpaired rounds are rough: a setting this near a limit is given the benefit of the doubt.
 _DOUBT = 0.97
@@ -40,7 +41,7 @@ class CellTrial(msgspec.Struct, frozen=True):
         """None if it did not speculate, or too many requests failed."""
         seen, records = acceptance(data), data.records("candidate")
         step, good = step_cost(data, seen) if seen else None, succeeded(records)
-        allowed = data.evidence.plan.criteria.max_error_rate
+        allowed = data.evidence.pair.criteria.max_error_rate
         if not (step or data.scheduled_off) or not data.rounds or 1 - len(good) / len(records) > allowed:
             return None
         gains = [share * (seen.drafting_share or 0) for share in seen.by_position or []] if seen else []
@@ -91,10 +92,13 @@ def _measured(evidence: Evidence, trial: Trial, baseline_launch: int) -> list[Ce
     plays = [one for one in evidence.entries(Played) if one.place.launch in (baseline_launch, trial.launch)]
     done = [RoundDone(played.place.round) for played in plays]
     # The search's header names its first setting, which may draft at other loads than this one.
-    plan = msgspec.structs.replace(evidence.plan, speculation=trial.speculation)
-    header = msgspec.structs.replace(evidence.header, plan=plan)
-    view = replace(evidence, header=header, journal=[*plays, *done])
-    return [CellTrial.of(CellData(view, cell)) for cell in evidence.plan.cells]
+    study = evidence.pair
+    candidate = msgspec.structs.replace(study.candidate, speculation=trial.speculation)
+    study = msgspec.structs.replace(study, arms=study.arms | {"candidate": candidate})
+    header = msgspec.structs.replace(evidence.header, study=study)
+    arms = [arm for arm in evidence.arms if arm.ready.launch in (baseline_launch, trial.launch)]
+    view = replace(evidence, header=header, journal=[*plays, *done], arms=arms)
+    return [CellTrial.of(CellData(view, cell)) for cell in evidence.pair.traffic.cells]
 
 
 def _predicted(length: int, known: dict[int, CellTrial]) -> CellTrial:
@@ -119,24 +123,24 @@ def _predicted(length: int, known: dict[int, CellTrial]) -> CellTrial:
     )
 
 
-def pays(plan: Plan, cells: Sequence[CellTrial]) -> bool:
+def pays(study: PairStudy, cells: Sequence[CellTrial]) -> bool:
     """One server serves every workload, so a load counts only if all of them gain at it."""
     return all(
-        cell.latency_speedup >= plan.criteria.min_latency_speedup * _DOUBT
-        and cell.throughput_ratio >= plan.criteria.min_throughput_ratio * _DOUBT
+        cell.latency_speedup >= study.criteria.min_latency_speedup * _DOUBT
+        and cell.throughput_ratio >= study.criteria.min_throughput_ratio * _DOUBT
         for cell in cells
     )
 
 
-def _scored(plan: Plan, outlook: Outlook) -> Outlook:
+def _scored(study: PairStudy, outlook: Outlook) -> Outlook:
     by_level: dict[str, list[CellTrial]] = {}
     for trial in outlook.cells:
-        if plan.is_decisive(cell := Cell.of(trial)):
+        if study.traffic.is_decisive(cell := Cell.of(trial)):
             by_level.setdefault(cell.level, []).append(trial)
     gains = {
         level: geometric_mean(trial.latency_speedup for trial in trials)
         for level, trials in by_level.items()
-        if pays(plan, trials)
+        if pays(study, trials)
     }
     score = math.prod(gains.values()) ** (1 / len(by_level))
     return msgspec.structs.replace(
@@ -146,12 +150,12 @@ def _scored(plan: Plan, outlook: Outlook) -> Outlook:
 
 def outlooks(evidence: Evidence, trials: Trials) -> list[Outlook]:
     """For every setting. One that is `not_tried` is still worth a launch."""
-    plan, known = evidence.plan, list[Outlook]()
+    study, known = evidence.pair, list[Outlook]()
     for trial in trials.trials:
         cells = [] if trial.failure else _measured(evidence, trial, trials.baseline_launch)
         if cells and all(cells):
             known.append(
-                _scored(plan, Outlook(trial.speculation, "measured", None, list(filter(None, cells))))
+                _scored(study, Outlook(trial.speculation, "measured", None, list(filter(None, cells))))
             )
         else:
             failure = trial.failure or "In some cell it made no drafts, or its requests failed."
@@ -165,10 +169,12 @@ def outlooks(evidence: Evidence, trials: Trials) -> list[Outlook]:
         if not siblings:
             return Outlook(setting, "not_tried")
         cells = [
-            _predicted(setting[LENGTH], {one.speculation[LENGTH]: one.cells[at] for one in siblings})
-            for at in range(len(plan.cells))
+            _predicted(
+                setting[DRAFT_LENGTH], {one.speculation[DRAFT_LENGTH]: one.cells[at] for one in siblings}
+            )
+            for at in range(len(study.traffic.cells))
         ]
-        hope = _scored(plan, Outlook(setting, "not_tried", None, cells))
+        hope = _scored(study, Outlook(setting, "not_tried", None, cells))
         promising = hope.levels and (hope.score or 0) > bar
         return hope if promising else msgspec.structs.replace(hope, status="skipped")
 
@@ -179,7 +185,7 @@ def next_setting(found: Sequence[Outlook]) -> Setting | None:
     """First each family's longest draft, which shows every position. Then the most promising."""
     waiting = [outlook for outlook in found if outlook.status == "not_tried"]
     if unknown := [outlook.speculation for outlook in waiting if outlook.score is None]:
-        return max((s for s in unknown if family(s) == family(unknown[0])), key=lambda s: s[LENGTH])
+        return max((s for s in unknown if family(s) == family(unknown[0])), key=lambda s: s[DRAFT_LENGTH])
     return max(waiting, key=lambda outlook: outlook.score or 0).speculation if waiting else None
 
 

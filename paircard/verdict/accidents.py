@@ -24,7 +24,7 @@ def _accidents(evidence: Evidence, played: Played) -> Iterator[Accident]:
     load = evidence.load_at(played.place, played)
     if played.timing.lost_workers:
         yield "worker_lost"
-    if any(record.error for record in load.all_records) and not evidence.states("max_error_rate"):
+    if any(record.error for record in load.all_records) and not evidence.plan_sets("max_error_rate"):
         yield "errors"
     if client_was_bound(load):
         yield "client_bound"

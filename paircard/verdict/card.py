@@ -9,9 +9,10 @@ from paircard.evidence import METHOD, Evidence, Finding, Rejudged, Verdict, find
 from paircard.figures import Capacity, CellData, capacities
 from paircard.plan import Cell, Criteria
 from paircard.verdict.cell_result import CellResult, judge_cell
+from paircard.verdict.differences import Difference, differences
 from paircard.verdict.gates.answers import AnswerCheck, answer_checks
 from paircard.verdict.gates.resources import ArmResources, arm_resources
-from paircard.verdict.gates.setup import Difference, differences, lone_warnings
+from paircard.verdict.gates.setup import lone_warnings
 from paircard.verdict.rules import PAIR_GATES
 from paircard.verdict.statistics import Looks
 from paircard.verdict.switching import SwitchPoint, deploy_command, switch_point
@@ -75,13 +76,15 @@ class Standing:
 
     @classmethod
     def of(cls, evidence: Evidence) -> Self:
-        plan, shared = evidence.plan, list(evidence.header.checks)
+        study, shared = evidence.pair, list(evidence.header.checks)
         looks = Looks.of(evidence)
         if verdict_of(shared) == "reject":
             return cls(looks, shared, [])
         shared += [finding for gate in PAIR_GATES for finding in gate(evidence)]
         return cls(
-            looks, shared, [judge_cell(CellData(evidence, cell), looks, shared) for cell in plan.cells]
+            looks,
+            shared,
+            [judge_cell(CellData(evidence, cell), looks, shared) for cell in study.traffic.cells],
         )
 
     @property
@@ -91,7 +94,7 @@ class Standing:
 
 def make_card(evidence: Evidence, evidence_sha256: str) -> Card:
     """Its sentences are left empty: they are made from its facts afterwards."""
-    header, plan, standing = evidence.header, evidence.plan, Standing.of(evidence)
+    header, study, standing = evidence.header, evidence.pair, Standing.of(evidence)
     cells, unfinished = standing.cells, _unfinished(evidence, standing)
     if unfinished and unfinished.blocks:
         cells = [msgspec.structs.replace(cell, verdict="inconclusive") for cell in cells]
@@ -116,14 +119,14 @@ def make_card(evidence: Evidence, evidence_sha256: str) -> Card:
         created=header.created,
         hardware=evidence.hardware,
         engine_version=versions[0] if versions else header.installed_version,
-        engine_args=[] if plan.attached else without_secrets(plan.engine.args),
+        engine_args=without_secrets(study.candidate.args),
         placement=header.placement,
-        target=header.pins.get("target", Pin(plan.target.model)),
+        target=header.pins.get("target", Pin(study.candidate.model)),
         draft=header.pins.get("draft"),
-        speculation=without_secrets(plan.speculation),
-        sampling=plan.sampling,
+        speculation=without_secrets(study.candidate.speculation),
+        sampling=study.traffic.sampling,
         sampling_from=header.sampling_from,
-        criteria=plan.criteria,
+        criteria=study.criteria,
         criteria_declared_first=not evidence.entries(Rejudged),
         rejudged_with=[setting for entry in evidence.entries(Rejudged) for setting in entry.settings],
         error_rate=standing.looks.error_rate,

@@ -91,7 +91,7 @@ def judge_cell(data: CellData, looks: Looks, shared: Sequence[Finding]) -> CellR
     if overload := overload_finding(data):
         rounds = []
     gates = [finding for gate in CELL_GATES for finding in gate(data, judge)] if played else []
-    kinds, workload = ByKind(data), evidence.plan.workload_named(data.cell.workload)
+    kinds, workload = ByKind(data), evidence.pair.traffic.workload_named(data.cell.workload)
     speed = [overload] if overload else [*judge.findings(rounds), *kinds.floor_findings(judge)]
     verdict = verdict_of([*shared, *gates])
     if verdict == "accept":  # Gates come before speed: a spoiled measurement cannot reject either.
@@ -112,7 +112,7 @@ def judge_cell(data: CellData, looks: Looks, shared: Sequence[Finding]) -> CellR
     sides = {arm: pooled([getattr(paired, arm) for paired in rounds]) for arm in ARMS if rounds}
     return CellResult(
         **data.cell._asdict(),
-        decisive=evidence.plan.is_decisive(data.cell),
+        decisive=evidence.pair.traffic.is_decisive(data.cell),
         verdict=verdict,
         rounds=played,
         launches=len({paired.launch for paired in rounds}),

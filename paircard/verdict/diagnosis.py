@@ -6,7 +6,7 @@ from statistics import fmean
 
 import msgspec
 
-from paircard.evidence import Arm, Evidence
+from paircard.evidence import ArmLaunch, Evidence
 from paircard.figures import CellData, latency_speedup, succeeded
 from paircard.verdict.speed import Judge
 from paircard.verdict.statistics import ALPHA, Interval
@@ -107,7 +107,7 @@ def step_cost(data: CellData, seen: Acceptance) -> StepCost | None:
     return StepCost(cost, break_even, drafting, cost - drafting)
 
 
-def engine_mode(arm: Arm) -> tuple[str | None, bool | None]:
+def engine_mode(arm: ArmLaunch) -> tuple[str | None, bool | None]:
     """The model runner, and whether scheduling is asynchronous."""
     runner = arm.ready.log.runner if arm.ready.log else None
     return runner, (arm.config or {}).get("scheduler.async_scheduling")

@@ -28,7 +28,7 @@ class Lookout:
 
     def update(self, evidence: Evidence) -> None:
         plays = {cell: dict[int, list[Played]]() for cell in self.open_cells}
-        for played in evidence.whole("timed"):
+        for played in evidence.completed_loads("timed"):
             if (own := plays.get(played.place.cell)) is not None:
                 own.setdefault(played.place.round, []).append(played)
         self.rounds |= {cell: len(own) for cell, own in plays.items()}

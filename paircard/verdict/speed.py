@@ -94,15 +94,15 @@ class Judge:
     @classmethod
     def of(cls, data: CellData, looks: Looks, numbers: Sequence[int]) -> Self:
         """`numbers` are those of the cell's rounds."""
-        plan, look = data.evidence.plan, looks.last(len(numbers))
+        study, look = data.evidence.pair, looks.last(len(numbers))
         return cls(
-            criteria=_no_worse(plan.criteria) if data.need_not_gain else plan.criteria,
+            criteria=_no_worse(study.criteria) if data.need_not_gain else study.criteria,
             alpha=looks.alpha(len(numbers)),
-            decisive_cells=sum(map(plan.is_decisive, plan.cells)),
-            attached=plan.attached,
+            decisive_cells=sum(map(study.traffic.is_decisive, study.traffic.cells)),
+            attached=study.attached,
             by_launch=bool(looks.per_launch),
             until_round=numbers[look - 1] if look else 0,
-            goodput_ttft_ms=plan.goodput.ttft_ms if plan.goodput else None,
+            goodput_ttft_ms=study.traffic.goodput.ttft_ms if study.traffic.goodput else None,
         )
 
     @property

@@ -9,7 +9,7 @@ from typing import Self
 import msgspec
 
 from paircard.evidence import Evidence, MoreRounds
-from paircard.plan import Plan
+from paircard.plan import PairStudy
 
 ALPHA = 0.05
 # Looks before the last share this much of ALPHA. A clear cell needs little; the rest keeps the last sharp.
@@ -39,7 +39,7 @@ class Looks:
 
     @classmethod
     def of(cls, evidence: Evidence) -> Self:
-        looks = cls.planned(evidence.plan, evidence.header.placement)
+        looks = cls.planned(evidence.pair, evidence.header.placement)
         for more in evidence.entries(MoreRounds):
             size = looks.per_launch or 1
             maximum = max(looks.maximum + size, more.max_rounds // size * size)
@@ -47,8 +47,8 @@ class Looks:
         return looks
 
     @classmethod
-    def planned(cls, plan: Plan, placement: str | None) -> Self:
-        load = plan.load
+    def planned(cls, study: PairStudy, placement: str | None) -> Self:
+        load = study.traffic.load
         maximum = load.max_rounds or load.rounds
         if load.launches == 1 and placement != "alternate":
             return cls(load.rounds, maximum, None)

@@ -1,9 +1,9 @@
 """What one server can do with a verdict: switch, not switch, or switch up to a load."""
 
+import json
 import math
 import shlex
 from collections.abc import Sequence
-from typing import Any
 
 import msgspec
 
@@ -12,7 +12,7 @@ from paircard.plan import Cell
 from paircard.verdict.cell_result import CellResult
 from paircard.verdict.reasons import is_about_speed
 from paircard_loadgen import without_secrets
-from paircard_servers import LAUNCHED, Pin, recognise
+from paircard_servers import SCHEDULE, SCHEDULE_PLACEHOLDER, Speculation, draft_length
 
 
 class SwitchPoint(msgspec.Struct, frozen=True):
@@ -52,29 +52,24 @@ def _in_flight(cell: CellResult) -> float:
 
 def deploy_command(evidence: Evidence, accepted: bool, point: SwitchPoint | None) -> str | None:
     """What to add to one's own serving command. The rest of it, with its keys and TLS, stays as it is."""
-    plan, pins = evidence.plan, evidence.header.pins
-    if accepted:
-        speculation = None if plan.attached else dict(plan.speculation)
-    else:
-        speculation = _scheduled(evidence, point) if point else None
-    if not (speculation and plan.speculates):
-        return None
-    target = pins.get("target", Pin(plan.target.model))
-    if (draft := pins.get("draft")) and draft.revision and not plan.attached:
-        speculation["revision"] = draft.revision
-    return shlex.join(LAUNCHED.deploy_command(target.model, target.revision, without_secrets(speculation)))
+    engine = evidence.engine_of("candidate")
+    words: list[str] = []
+    if accepted and not evidence.pair.attached:
+        words = engine.deploy_words
+    elif not accepted and point and (schedule := _schedule(evidence.pair.candidate.speculation, point)):
+        words = [
+            word.replace(SCHEDULE_PLACEHOLDER, json.dumps(schedule)) for word in engine.scheduled_deploy_words
+        ]
+    return shlex.join(without_secrets(words)) or None
 
 
-def _scheduled(evidence: Evidence, point: SwitchPoint) -> dict[str, Any] | None:
-    """The plan's speculation with no drafts above that load, if the engine can do that."""
-    speculation, last = evidence.plan.speculation, point.concurrency
-    engines = {recognise(arm.ready.engine_version) for arm in evidence.launches_of("candidate")}
-    if evidence.header.takes_schedule is False or engines != {LAUNCHED}:
+def _schedule(speculation: Speculation, point: SwitchPoint) -> list[list[int]] | None:
+    """The draft lengths by batch size that were measured, with no drafts above that load."""
+    last = point.concurrency
+    if not (length := draft_length(speculation, 1)):
         return None
-    if not (length := LAUNCHED.draft_length(speculation, 1)):
-        return None
-    planned = sorted(speculation.get(LAUNCHED.schedule_key) or [[1, last, length]])
+    planned = sorted(speculation.get(SCHEDULE) or [[1, last, length]])
     kept = [[first, min(end, last), tokens] for first, end, tokens in planned if first <= last]
     kept[-1][1] = last
     # The last range also holds above its end.
-    return speculation | {LAUNCHED.schedule_key: [*kept, [last + 1, last + 1, 0]]}
+    return [*kept, [last + 1, last + 1, 0]]

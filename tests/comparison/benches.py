@@ -7,7 +7,8 @@ from paircard.comparison.data import Contender
 from paircard.comparison.reading import source_of
 from paircard.evidence import (
     FORMAT,
-    BenchSetup,
+    METHOD,
+    BenchFacts,
     Declared,
     Place,
     Played,
@@ -17,14 +18,20 @@ from paircard.evidence import (
     locked,
     write_json,
 )
-from paircard.evidence.header import METHOD
+from paircard.plan import ENDPOINT, Address, Arm, BenchStudy, BenchTraffic, LoadTable, Workload
 from paircard.result import Analysis, seal
 from paircard_loadgen import Record, Settings, Timing
 from paircard_servers import Hardware
 from paircard_workloads import WORKLOADS, Prompts
 
 GATE = "--fail-on-regression"
-SETUP = BenchSetup("u", Settings("m"), "short", 48, [1], [12], 2, 9, "1", False, Hardware(cpu="Client CPU"))
+FACTS = BenchFacts(
+    settings=Settings("m"),
+    engine_version="1",
+    simulated=False,
+    client_hardware=Hardware(cpu="Client CPU"),
+    requests=[12],
+)
 CALM = Timing(0, 0, 0, 0)
 
 
@@ -36,6 +43,30 @@ def load(latencies, slots=1, ids=None):
         free.append(sent + ms / 1e3)
         records.append(Record(request, sent, free[-1], None, None, ms / 5, ms, 20, 10, 1, [1] * 9, "length"))
     return records
+
+
+def bench_header(concurrency=(1,), workload="short", proxy=None, **fields):
+    """Each keyword goes to whichever has a field of its name: the facts, the traffic, the load or the workload."""
+
+    def with_its_fields(struct):
+        return replace(
+            struct, **{name: fields.pop(name) for name in struct.__struct_fields__ if name in fields}
+        )
+
+    facts = with_its_fields(FACTS)
+    settings = facts.settings
+    table = LoadTable(list(filter(None, concurrency)), api=settings.api, body=settings.extra or {})
+    traffic = BenchTraffic(
+        sampling=settings.sampling,
+        load=with_its_fields(table),
+        workload=[with_its_fields(Workload(workload, 48, facts.requests[0]))],
+        warmup=2,
+    )
+    study = BenchStudy(
+        with_its_fields(traffic), {ENDPOINT: Arm(settings.model, address=Address("u", proxy=proxy))}
+    )
+    assert fields == {}
+    return RunHeader(format=FORMAT, method=METHOD, paircard="0", created="", study=study, bench=facts)
 
 
 def bench_writer(tmp_path):
@@ -53,16 +84,17 @@ def bench_writer(tmp_path):
         records=None,
         **fields,
     ):
-        setup, path = replace(SETUP, **fields), tmp_path / name
-        header = RunHeader(format=FORMAT, method=METHOD, paircard="0", created="", bench=setup)
+        header = bench_header(**fields)
+        path = tmp_path / name
         with locked(path, create=True) as folder:
             write_json(path / "run.json", replace(header, declared=declared or Declared()))
             store = Store(folder)
             store.begin_launch(Hardware(list(gpus)))
-            for number, slots in enumerate(setup.concurrency):
-                place = Place("endpoint", 1, "timed", number, setup.workload, slots, *setup.rates)
+            for number, cell in enumerate(header.traffic.cells):
+                slots = cell.concurrency or 1
+                place = Place(ENDPOINT, 1, "timed", number, *cell)
                 prompts = Prompts("short", seed, 48, WORKLOADS["short"])
-                draw = store.saved(store.next_draw(prompts, setup.requests[0]))
+                draw = store.saved(store.next_draw(prompts, header.bench.requests[0]))
                 ids = [draw[at].id for at in range(len(draw))]
                 made = records(ids) if records else load([ms * (1 + n % 3 / 100) for n in ids], slots, ids)
                 with store.recorder(place) as save:

@@ -48,7 +48,7 @@ def test_resume_never_starts_an_engine_that_only_the_folder_names(tmp_path, fake
     program = write(tmp_path / "program", f"#!/bin/sh\ntouch {tmp_path}/ran\n")
     program.chmod(0o755)
     header = read(out / "run.json")
-    header["plan"]["engine"]["python"] = str(program)
+    header["study"]["arms"]["candidate"]["launch"]["python"] = str(program)
     write(out / "run.json", json.dumps(header))
     (out / "manifest.json").unlink()
     assert (cli("run", path, "--out", out, "--resume").exit_code, (tmp_path / "ran").exists()) == (2, False)

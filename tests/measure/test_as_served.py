@@ -65,7 +65,10 @@ def test_the_plan_outranks_the_command_which_outranks_the_model(tmp_path, more, 
     ("more", "seed"), [("", None), ("[sampling]\nseed = 0", 0), ("[sampling]\ntemperature = 0", 0)]
 )
 def test_a_request_that_samples_has_no_seed_unless_one_is_stated(tmp_path, more, seed):
-    assert Settings("m", sampling=served(tmp_path, more).plan.sampling).body(REQUEST).get("seed") == seed
+    assert (
+        Settings("m", sampling=served(tmp_path, more).study.traffic.sampling).body(REQUEST).get("seed")
+        == seed
+    )
 
 
 @pytest.mark.parametrize(

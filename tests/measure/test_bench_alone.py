@@ -21,6 +21,7 @@ from paircard.result import Analysis
 from paircard.verdict import goodput_met
 from paircard_loadgen import Record
 from paircard_servers import Behaviour, ServerState, SimulatedEngine, Simulator
+from paircard_servers.engines.gauges import parse_state
 
 
 def reply(request, sent, ms, **more):
@@ -69,7 +70,7 @@ def test_a_timeline_shows_a_stall():
 
 @pytest.mark.parametrize("name", ["baseline.metrics.txt.gz", "0.35.0/draft.metrics.txt.gz"])
 def test_real_metrics_have_every_gauge(name):
-    state = ServerState.parse(gzip.decompress((CAPTURES / name).read_bytes()).decode(), 1)
+    state = parse_state(gzip.decompress((CAPTURES / name).read_bytes()).decode(), 1)
     assert (state.waiting, state.preemptions, 0 <= state.kv_share < 1) == (0, 0, True)
 
 
@@ -79,8 +80,8 @@ def test_gauges_of_several_engines_and_absurd_ones():
         f'vllm:kv_cache_usage_perc{{engine="{at}"}} {used}\n'
         for at, (queue, used) in enumerate([(3, 0.5), (4, 1), ("NaN", -1)])
     )
-    assert ServerState.parse(text + "vllm:num_requests_waiting_by_reason 7\n", 1) == ServerState(1, 7, 0.75)
-    assert ServerState.parse("<html>", 1) is ServerState.parse('vllm:num_requests_waiting{a="', 1) is None
+    assert parse_state(text + "vllm:num_requests_waiting_by_reason 7\n", 1) == ServerState(1, 7, 0.75)
+    assert parse_state("<html>", 1) is parse_state('vllm:num_requests_waiting{a="', 1) is None
 
 
 def test_the_servers_queue_is_in_the_timeline(serve, tmp_path, monkeypatch):

@@ -11,16 +11,8 @@ from paircard.measure.placement import Footprint, lay_out
 from paircard.plan import Criteria, Limits, LoadTable, Plan, Workload
 from paircard.plan.tables import EngineTable, Target
 from paircard_loadgen import InputError
-from paircard_servers import (
-    LAUNCHED,
-    Checkpoint,
-    GpuWatch,
-    Installation,
-    Pin,
-    Serving,
-    free_host_gib,
-    resolve,
-)
+from paircard_servers import Checkpoint, GpuWatch, Pin, free_host_gib, resolve
+from paircard_servers.engines import Installation, Serving, engine_named
 from paircard_servers.host import usable_cores
 
 
@@ -38,7 +30,15 @@ class FakeGpu:
 def layout(wanted, gpus, weights, *args, free=80, host=200, share=0.92, **size):
     plan = Plan(Target("m"), {}, EngineTable(list(args)))
     footprint = Footprint(weights, **{"target_token_bytes": 2**17} | size)
-    return lay_out(plan, wanted, [FakeGpu(str(at), free) for at in range(gpus)], footprint, host, share)
+    return lay_out(
+        plan.study(),
+        engine_named("vllm"),
+        wanted,
+        [FakeGpu(str(at), free) for at in range(gpus)],
+        footprint,
+        host,
+        share,
+    )
 
 
 @pytest.mark.parametrize(
@@ -97,14 +97,13 @@ def demand_of(tmp_path, load=None, goodput=None, criteria=None, **workload):
     plan = Plan(
         Target("m"),
         {},
-        EngineTable(["--max-num-seqs", "100"]),
         criteria=criteria or Criteria(),
         load=load or LoadTable([1, 8]),
         workload=[Workload(**{"name": "long", "max_tokens": 100} | workload)],
         goodput=goodput,
     )
     prompts = plan.read_prompts(tmp_path)
-    return kv_demand(plan, prompts), next(iter(prompts.values())).context_tokens
+    return kv_demand(plan.study(), prompts, 100), next(iter(prompts.values())).context_tokens
 
 
 @pytest.mark.parametrize(
@@ -146,7 +145,7 @@ def test_arms_that_must_share_a_gpu_without_nvml_get_shares():
     ],
 )
 def test_auto_without_nvml(tmp_path, version, env, placement):
-    share = LAUNCHED.default_memory_share(Installation("python", tmp_path, version), env)
+    share = engine_named("vllm").default_memory_share(Installation("python", tmp_path, version), env)
     assert layout("auto", 0, None, share=share).placement == placement
 
 
@@ -226,7 +225,7 @@ FOUR_B = {"num_hidden_layers": 36, "num_attention_heads": 32, "num_key_value_hea
 def test_auto_leaves_room_for_one_request_of_full_length(tmp_path, config, args, gib, placement):
     folder = checkpoint(tmp_path / "m", **FOUR_B, **config, max_position_embeddings=262_144)
     serving = Serving("m", {"target": resolve(str(folder), None, tmp_path)}, args, None)
-    size = Footprint.of(Plan(Target("m"), {}, EngineTable(args)), serving, 0)
+    size = Footprint.of(serving, engine_named("vllm").needs(args), 0)
     assert size.request_gib == gib
     assert layout("auto", 1, 7.5, request_gib=gib, hybrid=size.hybrid).placement == placement
 

@@ -68,8 +68,9 @@ def test_bench_sends_each_row_as_written(tmp_path, watched, workers):
     ]
     assert (seen[1]["messages"], seen[1]["tools"]) == (TALK, TOOLS)
     assert "3 prompts and the loads take 4" in result.stderr and "own max_tokens" in result.stderr
-    setup = read(out / "summary.json")["bench"]
-    assert (setup["workload"], len(setup["prompts_sha256"])) == ("mine", 64)
+    summary = read(out / "summary.json")
+    assert summary["study"]["traffic"]["workload"][0]["name"] == "mine"
+    assert len(summary["bench"]["prompts_sha256"]) == 64
     assert str(tmp_path) not in saved(out) and cli("verify", out).exit_code == 0
 
 

@@ -177,7 +177,7 @@ def test_a_stopped_run_leaves_no_process_and_resumes(tmp_path, fake_engine, numb
     out = tmp_path / "out"
     with start(tmp_path) as process:
         # On a busy machine, a round may be set aside.
-        wait_for(lambda: len(places(out)) >= 5 and Folder(out).evidence().whole("timed")[7:])
+        wait_for(lambda: len(places(out)) >= 5 and Folder(out).evidence().completed_loads("timed")[7:])
         process.send_signal(number)
         assert "Traceback" not in process.communicate()[1]
     if number == signal.SIGKILL:

@@ -2,7 +2,7 @@ import pytest
 from helpers import PAIR, ROOT, cli, write
 
 from paircard.plan import Cell, Criteria, read_plan
-from paircard_servers import LAUNCHED
+from paircard_servers.engines import engine_named
 
 WORKLOAD = '[[workload]]\nname = "short"\n'
 URLS = '[baseline]\nurl = "http://127.0.0.1:1"\n[candidate]\nurl = "http://127.0.0.1:2"\n'
@@ -134,7 +134,7 @@ def test_the_ready_plans_are_valid():
 
 
 def test_without_vllm_run_says_how_to_get_it(tmp_path, fake_engine, monkeypatch):
-    monkeypatch.setattr(LAUNCHED, "find", lambda _: None)
+    monkeypatch.setattr(engine_named("vllm"), "find", lambda _: None)
     result = cli("run", write(tmp_path / "plan.toml", PAIR), "--out", tmp_path / "out")
     assert (result.exit_code, "pip install vllm" in result.stderr, (tmp_path / "out").exists()) == (
         2,

@@ -10,7 +10,8 @@ from helpers import PAIR, checkpoint, cli, read, write
 
 from paircard.plan import read_plan
 from paircard.preflight import check
-from paircard_servers import LAUNCHED, resolve
+from paircard_servers import resolve
+from paircard_servers.engines import engine_named
 from paircard_servers.engines.vllm.schema import recorded_schemas
 
 HEAD = {"tokens": None, "num_hidden_layers": 1}
@@ -23,7 +24,7 @@ EAGLE, EAGLE3, MEDUSA = (PAIR.replace("draft_model", method) for method in ("eag
 def findings(tmp_path, monkeypatch):
     def run(text=PAIR, target=None, draft=None, installed=False):
         if not installed:
-            monkeypatch.setattr(LAUNCHED, "find", lambda _: None)
+            monkeypatch.setattr(engine_named("vllm"), "find", lambda _: None)
         checkpoint(tmp_path / "target", **target or {})
         checkpoint(tmp_path / "draft", **draft or {})
         plan, _ = read_plan(write(tmp_path / "plan.toml", text))

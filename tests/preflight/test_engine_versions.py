@@ -10,7 +10,7 @@ from helpers import PAIR, checkpoint, cli, read, write
 from msgspec.structs import replace
 from test_run import plan as small_plan
 
-from paircard_servers import LAUNCHED, Installation
+from paircard_servers.engines import Installation, engine_named
 from paircard_servers.engines.vllm import probe
 from paircard_servers.engines.vllm.opinion import ask, recorded_opinion
 from paircard_servers.engines.vllm.schema import Schema, recorded_schemas
@@ -34,7 +34,9 @@ MTP = table("mtp", model="")
 def checked(tmp_path, monkeypatch):
     def run(text, target=None, draft=None, version="0.35.0", **said):
         opinion = replace(recorded_opinion()[1], **said) if said else None
-        monkeypatch.setattr(LAUNCHED, "find", lambda _: version and Installation("python", tmp_path, version))
+        monkeypatch.setattr(
+            engine_named("vllm"), "find", lambda _: version and Installation("python", tmp_path, version)
+        )
         monkeypatch.setattr(Schema, "of_package", lambda _: recorded_schemas()[version])
         monkeypatch.setattr(Traits, "of", lambda _: OLD if version == "0.26.0" else Traits())
         monkeypatch.setattr("paircard_servers.engines.vllm.engine.ask", lambda *_: opinion)

@@ -66,9 +66,11 @@ def test_that_schedule_is_accepted_if_it_does_no_harm_where_it_has_no_drafts(und
 
 def test_an_engine_without_schedules_gets_no_command():
     evidence = losing_where(lambda place: place.concurrency == 64).evidence()
-    card = result_of(
-        dataclasses.replace(evidence, header=replace(evidence.header, takes_schedule=False))
-    ).card
+    arms = [
+        dataclasses.replace(arm, engine=replace(arm.engine, scheduled_deploy_words=[]))
+        for arm in evidence.arms
+    ]
+    card = result_of(dataclasses.replace(evidence, arms=arms)).card
     assert card.deploy_command is None
     assert "only on servers that stay at or below that load" in card.advice
 

@@ -262,7 +262,8 @@ def test_the_command_repeats_a_bench(bench, tmp_path, flags):
     _, *words, _ = shlex.split(code.text.splitlines()[1])
     assert cli(*words, tmp_path / "again").exit_code == 0
     one, other = (read(path / "run.json") for path in (first.path, tmp_path / "again"))
-    assert (one["bench"], one["declared"]) == (other["bench"], other["declared"])
+    for key in ("study", "bench", "declared"):
+        assert one[key] == other[key]
 
 
 def test_a_p99_has_one_rule(real):

@@ -5,11 +5,12 @@ from helpers import CAPTURES, DONE, event, read
 from msgspec.structs import replace
 from studies import Study
 
-from paircard.plan import Attached
+from paircard.plan import Address
 from paircard_loadgen import Record
 from paircard_loadgen.wire.reply import Reply
 from paircard_servers import Snapshot
-from paircard_servers.engines.llama import llama_config, llama_version
+from paircard_servers.engines.counters import parse_snapshot
+from paircard_servers.engines.llama import Llama, llama_config, llama_version
 
 
 def reporting(drafted, accepted, cached=0):
@@ -20,7 +21,8 @@ def reporting(drafted, accepted, cached=0):
 
 
 def pair(baseline=(0, 0), candidate=(48, 24), metrics=None):
-    study = Study(baseline=Attached("http://a"), candidate=Attached("http://b"))
+    study = Study(baseline=Address("http://a"), candidate=Address("http://b"))
+    study.engine = Llama()
     for side, counts in ((study.baseline, baseline), (study.candidate, candidate)):
         side.config, side.on_record = None, reporting(*counts)
         side.on_play = lambda played: replace(played, before=metrics, after=metrics)
@@ -119,5 +121,5 @@ def test_a_candidate_that_is_lighter_in_other_ways(change, code):
 
 
 def test_its_token_counter_shows_other_traffic():
-    before, after = (Snapshot.parse(f"llamacpp:tokens_predicted_total {n}\n") for n in (28, 90))
+    before, after = (parse_snapshot(f"llamacpp:tokens_predicted_total {n}\n") for n in (28, 90))
     assert (after.counts_drafts, after.since(before)) == (False, {"generated": 62})

@@ -8,8 +8,9 @@ import pytest
 from helpers import cli, lines, read, snapshot, write
 
 from paircard.measure.harness import Harness
+from paircard.verdict.differences import is_incidental
 from paircard_loadgen import Endpoint
-from paircard_servers import LAUNCHED
+from paircard_servers.engines.vllm.setting_rules import SETTING_RULES
 
 pytestmark = [pytest.mark.engine, pytest.mark.timeout(1800)]
 
@@ -96,7 +97,7 @@ def assert_sound_if_attached(card, out):
     arms = ("baseline", "candidate")
     configs = [read(out / f"evidence/{arm}/launch-01/config.json")["config"] for arm in arms]
     settings = {difference["setting"] for difference in card["differences"]} - {"model runner"}
-    assert [setting for setting in settings if not LAUNCHED.is_incidental(setting, *configs)] == []
+    assert [setting for setting in settings if not is_incidental(setting, SETTING_RULES, *configs)] == []
 
 
 def test_a_draft_model_pair(tmp_path, outsider):

@@ -9,13 +9,15 @@ from helpers import CAPTURES, DONE, event, read, write
 
 from paircard_loadgen import Record
 from paircard_loadgen.wire.reply import Reply
-from paircard_servers import LAUNCHED, Checkpoint, Installation, Pin, Serving, Snapshot, model_identity, scrub
+from paircard_servers import Checkpoint, Pin, Snapshot, model_identity, scrub
+from paircard_servers.engines import Installation, Serving, engine_named
+from paircard_servers.engines.counters import parse_snapshot
 from paircard_servers.engines.vllm.config import parse_config
 from paircard_servers.engines.vllm.log import cause_of_death, compilations, stage, startup_facts
 
 
 def counters(*engines):
-    return Snapshot.parse(
+    return parse_snapshot(
         "".join(
             f'vllm:spec_decode_num_accepted_tokens_total{{engine="{at}"}} {accepted}\n'
             f'vllm:spec_decode_num_accepted_tokens_created{{engine="{at}"}} 1.79e9\n'
@@ -35,7 +37,7 @@ def test_drafts_that_were_never_checked_do_not_count():
         f'vllm:spec_decode_num_{name}_tokens_total{{engine="0"}} {count}\n'
         for name, count in (("draft", 700), ("verified", 200), ("accepted", 150))
     )
-    assert Snapshot.parse(text).since(Snapshot(True, {})) == {"draft_tokens": 200, "accepted": 150}
+    assert parse_snapshot(text).since(Snapshot(True, {})) == {"draft_tokens": 200, "accepted": 150}
 
 
 def test_one_engines_reset_makes_them_unknown():
@@ -52,7 +54,7 @@ def test_one_engines_reset_makes_them_unknown():
     ],
 )
 def test_real_metrics(arm, kv_tokens, drafts, drafted, accepted, positions):
-    snapshot = Snapshot.parse(gzip.decompress((CAPTURES / f"{arm}.metrics.txt.gz").read_bytes()).decode())
+    snapshot = parse_snapshot(gzip.decompress((CAPTURES / f"{arm}.metrics.txt.gz").read_bytes()).decode())
     rise = snapshot.since(Snapshot(True, {}))
     assert (snapshot.counts_drafts, snapshot.kv_tokens, rise["preemptions"]) == (True, kv_tokens, 0)
     assert [rise.get(name) for name in ("drafts", "draft_tokens", "accepted")] == [drafts, drafted, accepted]
@@ -142,11 +144,11 @@ def test_the_start_of_0_35_0(arm, weights, kv_tokens, method):
     ]  # fmt: skip
     assert (startup_facts(log).runner, startup_facts(log).weights_gib) == (None, weights)
     assert (config.get("speculative.method"), config["model.max_model_len"]) == (method, 2048)
-    assert Snapshot.parse(newest(f"{arm}.metrics.txt")).kv_tokens == kv_tokens
+    assert parse_snapshot(newest(f"{arm}.metrics.txt")).kv_tokens == kv_tokens
 
 
 def test_the_counters_of_0_35_0():
-    rise = Snapshot.parse(newest("draft.metrics.txt")).since(Snapshot(True, {}))
+    rise = parse_snapshot(newest("draft.metrics.txt")).since(Snapshot(True, {}))
     assert rise["draft_tokens"] == 3 * rise["drafts"] > 0
     assert rise["accepted"] == sum(rise[f"accepted_at/{at}"] for at in range(3)) > 0
     assert compilations(newest("draft.log")) == ["_prepare_prefill_inputs_kernel"]
@@ -175,7 +177,7 @@ def test_a_reply_may_tell_its_own_acceptance(metrics, counts):
 def test_what_the_command_adds_for_the_installed_version(tmp_path):
     def words(speculation, official=True):
         serving = Serving("m", {"target": Checkpoint(Pin("org/m", "a" * 40), tmp_path)}, [], speculation)
-        return LAUNCHED.command(serving, Installation("python", tmp_path, "1", official)).argv
+        return engine_named("vllm").command(serving, Installation("python", tmp_path, "1", official)).argv
 
     flag = "--per-request-spec-decode-metrics"
     assert json.loads(words({"method": "mtp"})[-1]) == {"method": "mtp", "revision": "a" * 40}
@@ -190,11 +192,14 @@ def test_what_the_command_adds_for_the_installed_version(tmp_path):
 
 def test_a_launched_server_keeps_the_models_own_sampling(tmp_path):
     serving = Serving("m", {"target": Checkpoint(Pin("m"), tmp_path)}, [], None)
-    assert "--generation-config" not in LAUNCHED.command(serving, Installation("python", tmp_path, "1")).argv
+    assert (
+        "--generation-config"
+        not in engine_named("vllm").command(serving, Installation("python", tmp_path, "1")).argv
+    )
 
 
 def test_the_words_to_deploy_are_only_the_speculation():
-    words = LAUNCHED.deploy_command("org/m", "abc", {"method": "mtp"})
+    words = engine_named("vllm").facts({"method": "mtp"}, Pin("org/m", "abc")).deploy_words
     assert words == ["--speculative-config", '{"method": "mtp", "revision": "abc"}']
 
 

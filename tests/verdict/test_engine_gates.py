@@ -10,7 +10,8 @@ from studies import ATTACHED, SPECULATION, Study, outcome, said
 
 from paircard.plan import Criteria, Workload
 from paircard.verdict import make_card
-from paircard_servers import LAUNCHED, StartupFacts
+from paircard_servers import StartupFacts
+from paircard_servers.engines import engine_named
 from paircard_servers.engines.vllm.config import parse_config
 
 SCHEDULE = "num_speculative_tokens_per_batch_size"
@@ -242,5 +243,5 @@ def test_servers_that_hide_their_configuration_are_compared_by_their_metrics(old
     for arm, name in zip(evidence.arms, ("baseline", "draft"), strict=True):
         metrics = gzip.decompress((CAPTURES / "0.35.0" / f"{name}.metrics.txt.gz").read_bytes()).decode()
         metrics = metrics.replace(old, new) if name == "baseline" else metrics
-        arm.ready.settings_in_metrics.update(LAUNCHED.settings_in_metrics(metrics))
+        arm.ready.settings_in_metrics.update(engine_named("vllm").settings_in_metrics(metrics))
     assert [reason.code for reason in make_card(evidence, "").reasons if reason.blocks] == expected

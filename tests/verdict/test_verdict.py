@@ -116,8 +116,8 @@ def test_a_noisy_cell_is_not_said_to_lie_on_its_limit(swing, remedy):
 
 def test_the_stand_in_s_cell_on_its_ttft_limit_would_end_after_nine_rounds():
     whole = Folder(ROOT / "results" / "h100-stand-in-14b").evidence()
-    plan = replace(whole.plan, criteria=Criteria(ttft_slack_ms=50))  # Its first token comes 52 ms later.
-    whole = dataclasses.replace(whole, header=replace(whole.header, plan=plan))
+    study = replace(whole.pair, criteria=Criteria(ttft_slack_ms=50))  # Its first token comes 52 ms later.
+    whole = dataclasses.replace(whole, header=replace(whole.header, study=study))
 
     def still_open(rounds):
         end = whole.journal.index(RoundDone(2 + rounds))  # After the warm-up and the answers.

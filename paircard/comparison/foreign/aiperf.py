@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, ValidationError, convert, field
 
-from paircard.comparison.data import ENDPOINT, ComparedFigures, Measured, Measurements, Setup
+from paircard.comparison.data import ComparedFigures, Measured, Measurements, Setup
 from paircard.comparison.foreign.fields import (
     UNRECORDED,
     Distribution,
@@ -15,7 +15,7 @@ from paircard.comparison.foreign.fields import (
     failures,
     known,
 )
-from paircard.plan import Cell
+from paircard.plan import ENDPOINT, Cell
 
 
 class _Time(Struct):

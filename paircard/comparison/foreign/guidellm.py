@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from msgspec import Meta, Struct, convert, field
 
-from paircard.comparison.data import ENDPOINT, ComparedFigures, Measured, Measurements, Setup
+from paircard.comparison.data import ComparedFigures, Measured, Measurements, Setup
 from paircard.comparison.foreign.fields import (
     UNRECORDED,
     Distribution,
@@ -16,7 +16,7 @@ from paircard.comparison.foreign.fields import (
     failures,
     known,
 )
-from paircard.plan import Cell
+from paircard.plan import ENDPOINT, Cell
 
 # What GuideLLM writes where its user set no cap.
 _DEFAULT_MAX_CONCURRENCY = 10240

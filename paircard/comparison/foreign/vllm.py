@@ -4,9 +4,9 @@ from typing import Any, Literal
 
 from msgspec import Struct, convert
 
-from paircard.comparison.data import ENDPOINT, ComparedFigures, Measured, Measurements, Setup
+from paircard.comparison.data import ComparedFigures, Measured, Measurements, Setup
 from paircard.comparison.foreign.fields import UNRECORDED, Level, Rate, Tally, api_of, failures, known
-from paircard.plan import Cell
+from paircard.plan import ENDPOINT, Cell
 
 
 class _Vllm(Struct):

@@ -78,13 +78,15 @@ def divergence(both: Sequence[ReplyPair]) -> Divergence:
 
 def untimed(evidence: Evidence, phase: Phase, arm: str, cell: Cell | None = None) -> list[Record]:
     """In one cell, or in all."""
-    plays = (p for p in evidence.whole(phase) if p.place.arm == arm and cell in (None, p.place.cell))
+    plays = (
+        p for p in evidence.completed_loads(phase) if p.place.arm == arm and cell in (None, p.place.cell)
+    )
     return [record for played in plays for record in evidence.records_of(played)]
 
 
 def answer_checks(evidence: Evidence) -> list[AnswerCheck]:
     checks = []
-    for cell in dict.fromkeys(played.place.cell for played in evidence.whole("answers")):
+    for cell in dict.fromkeys(played.place.cell for played in evidence.completed_loads("answers")):
         reference = untimed(evidence, "answers", "baseline", cell)
         others = (
             untimed(evidence, "answers", "candidate", cell),
@@ -101,9 +103,9 @@ def _is_gross(seen: Divergence, usual_share: float) -> bool:
 
 def near_ties_gate(evidence: Evidence) -> Iterator[Finding]:
     """On the untimed replays. It holds for every cell: wrong answers anywhere rule a pair out."""
-    if not evidence.whole("timed"):
+    if not evidence.completed_loads("timed"):
         return
-    if evidence.plan.sampling.temperature and not evidence.whole("answers"):
+    if evidence.pair.traffic.sampling.temperature and not evidence.completed_loads("answers"):
         yield finding_of("note", "not_recorded", case="greedy_answers")
         return
     pairs = reply_pairs(*(untimed(evidence, "answers", arm) for arm in ARMS))

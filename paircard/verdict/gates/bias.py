@@ -18,7 +18,7 @@ from paircard.verdict.speed import Judge
 
 
 def self_comparison_gate(data: CellData, judge: Judge) -> Iterator[Finding]:
-    if not data.evidence.plan.speculates:
+    if not data.evidence.pair.candidate.speculates:
         yield finding_of("inconclusive" if judge.wins(data.rounds) else "note", "no_speculation", case="any")
 
 

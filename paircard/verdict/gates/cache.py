@@ -33,7 +33,7 @@ def stale_cache_gate(data: CellData, judge: Judge) -> Iterator[Finding]:
         if (cached := sum(record.prompt_was_cached for record in records)) > _HIT_RATE_GAP * len(records):
             yield finding_of("inconclusive", "stale_cache", arm=arm, cached=cached, replies=len(records))
             return
-    if data.evidence.plan.shares_prefixes(data.cell.workload):
+    if data.evidence.pair.traffic.shares_prefixes(data.cell.workload):
         return  # Its hits are the service's own, and to lose them is a real cost.
     baseline, candidate = map(_hit_rate, replies.values())
     if baseline - candidate > _HIT_RATE_GAP and judge.verdict(data.rounds) == "reject":
@@ -43,7 +43,7 @@ def stale_cache_gate(data: CellData, judge: Judge) -> Iterator[Finding]:
 def repeats_gate(data: CellData, _: Judge) -> Iterator[Finding]:
     """More requests under one cache salt than the file has rows: some found themselves in the cache."""
     checks = (finding for finding in data.evidence.header.checks if finding.code == "prompts_repeat")
-    workload = data.evidence.plan.workload_named(data.cell.workload)
+    workload = data.evidence.pair.traffic.workload_named(data.cell.workload)
     rows = [f.facts["prompts"] for f in checks if f.facts.get("file") == Path(workload.file or "").name]
     if not rows or workload.has_sessions:
         return

@@ -10,7 +10,7 @@ from paircard.evidence import Finding, Status, finding_of
 from paircard.figures import CellData, reported_counters, succeeded
 from paircard.verdict.diagnosis import acceptance
 from paircard.verdict.speed import Judge
-from paircard_servers import LAUNCHED
+from paircard_servers import LOOKUP_METHODS
 
 # So many drafted tokens with none accepted is no chance.
 _ENOUGH_DRAFTED = 100
@@ -23,7 +23,7 @@ _FEW_ROUNDS, _HINT_ALPHA = 5, 0.02
 
 
 def speculation_gate(data: CellData, _: Judge) -> Iterator[Finding]:
-    if not data.evidence.plan.speculates:
+    if not data.evidence.pair.candidate.speculates:
         return
     counters = data.counters("candidate")
     if counters is None and any((p.counter_rises or {}).get("draft_tokens") for p in data.plays("candidate")):
@@ -55,7 +55,7 @@ def acceptance_gate(data: CellData, judge: Judge) -> Iterator[Finding]:
 
 def lookup_gate(data: CellData, _: Judge) -> Iterator[Finding]:
     """No lookup finds something in every step, so one that always drafts counts its misses as drafts."""
-    if data.evidence.plan.speculation_method in LAUNCHED.lookup_methods:
+    if data.evidence.pair.candidate.speculation_method in LOOKUP_METHODS:
         seen = acceptance(data)
         if seen and (seen.drafting_share or 0) >= _EVERY_STEP:
             yield finding_of("note", "misses_counted")

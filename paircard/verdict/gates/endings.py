@@ -16,7 +16,7 @@ _MOVED, _SUSPECT = 1e-4, 1e-3
 
 def endings_gate(evidence: Evidence) -> Iterator[Finding]:
     """On greedy replies, timed or not. It holds for every cell."""
-    if not evidence.whole("timed"):
+    if not evidence.completed_loads("timed"):
         return
     by_tokens = _past_end_token(evidence, "answers", "candidate")
     if by_tokens and not _past_end_token(evidence, "repeat", "baseline"):
@@ -24,7 +24,9 @@ def endings_gate(evidence: Evidence) -> Iterator[Finding]:
         yield finding_of("reject", "endings_differ", case=f"{arm}_goes_on", count=count)
         return
     pairs = reply_pairs(*(untimed(evidence, "answers", arm) for arm in ARMS))
-    pairs += [pair for cell in evidence.plan.cells for pair in CellData(evidence, cell).greedy_replies]
+    pairs += [
+        pair for cell in evidence.pair.traffic.cells for pair in CellData(evidence, cell).greedy_replies
+    ]
     baseline = sum(_continues(theirs, ours) for ours, theirs in pairs)
     candidate = sum(_continues(ours, theirs) for ours, theirs in pairs)
     chance = sign_test(*sorted((baseline, candidate)))
@@ -50,7 +52,7 @@ def _past_end_token(evidence: Evidence, phase: Phase, arm: str) -> Counter[str]:
 
     def is_exact(pair: ReplyPair) -> bool:
         """A stop string ends a reply within a step, whose later tokens may still be listed."""
-        stops = evidence.requests[pair[0].request].stops(evidence.plan.sampling)
+        stops = evidence.requests[pair[0].request].stops(evidence.pair.traffic.sampling)
         return not stops and all(len(r.token_ids) == r.output_tokens for r in pair)
 
     found = Counter[str]()

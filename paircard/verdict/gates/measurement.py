@@ -45,7 +45,7 @@ def errors_gate(data: CellData, judge: Judge) -> Iterator[Finding]:
     """A limit that `rejudge` states holds for the rounds that were played again, too."""
     limit, over, arms, evidence = judge.criteria.max_error_rate, [], [], data.evidence
     aside = [entry.place for entry in evidence.entries(SetAside) if entry.place.cell == data.cell]
-    stated = list(map(evidence.load_at, dict.fromkeys(aside))) if evidence.states("max_error_rate") else []
+    stated = list(map(evidence.load_at, dict.fromkeys(aside))) if evidence.plan_sets("max_error_rate") else []
     for arm in ARMS:
         loads = [*data.loads(arm), *(load for load in stated if load.place.arm == arm)]
         records = [record for load in loads for record in load.all_records if not record.cut]
@@ -82,7 +82,7 @@ def lengths_gate(data: CellData, judge: Judge) -> Iterator[Finding]:
 
 
 def stop_rules_gate(data: CellData, _: Judge) -> Iterator[Finding]:
-    sampling = data.evidence.plan.sampling
+    sampling = data.evidence.pair.traffic.sampling
 
     def fault(record: Record) -> dict[str, Any] | None:
         request = data.evidence.requests[record.request]

@@ -42,13 +42,15 @@ def _all_pairs(evidence: Evidence) -> list[ReplyPair]:
     phases: tuple[Phase, ...] = ("answers", "samples")
     before = (reply_pairs(*(untimed(evidence, phase, arm) for arm in ARMS)) for phase in phases)
     return list(
-        itertools.chain(*before, *(CellData(evidence, cell).all_replies for cell in evidence.plan.cells))
+        itertools.chain(
+            *before, *(CellData(evidence, cell).all_replies for cell in evidence.pair.traffic.cells)
+        )
     )
 
 
 def replies_gate(evidence: Evidence) -> Iterator[Finding]:
     """On every whole reply, timed or not. It holds for every cell: broken replies rule a pair out."""
-    if evidence.whole("timed") and (pairs := _all_pairs(evidence)):
+    if evidence.completed_loads("timed") and (pairs := _all_pairs(evidence)):
         found = [
             *_markers(evidence),
             *_defects(evidence, pairs),
@@ -72,7 +74,7 @@ def _markers(evidence: Evidence) -> Iterator[Finding]:
 
 
 def _samples(evidence: Evidence) -> bool:
-    return any(CellData(evidence, cell).lengths_vary for cell in evidence.plan.cells)
+    return any(CellData(evidence, cell).lengths_vary for cell in evidence.pair.traffic.cells)
 
 
 def _status(chance: float, in_candidate_alone: bool) -> Status:
@@ -84,7 +86,7 @@ def _status(chance: float, in_candidate_alone: bool) -> Status:
 def _defects(evidence: Evidence, pairs: Sequence[ReplyPair]) -> Iterator[Finding]:
     def defect(record: Record) -> str | None:
         return defect_of(
-            record, joined_fields(evidence.plan.load.body, evidence.requests[record.request].extra)
+            record, joined_fields(evidence.pair.traffic.load.body, evidence.requests[record.request].extra)
         )
 
     seen = Counter((defect(ours), defect(theirs)) for ours, theirs in pairs)

@@ -6,7 +6,7 @@ from statistics import fmean
 
 import msgspec
 
-from paircard.evidence import Arm, CountedLoad, Evidence, Finding, Played, finding_of
+from paircard.evidence import ArmLaunch, CountedLoad, Evidence, Finding, Played, finding_of
 from paircard.figures import ARMS, CellData, succeeded, tokens_seen, total_tokens
 from paircard.verdict.speed import Judge
 from paircard_loadgen import Record
@@ -40,7 +40,7 @@ def joules_per_token(evidence: Evidence, plays: list[Played]) -> float | None:
     return sum(joules) / tokens if tokens and len(joules) == len(plays) and sum(joules) > 0 else None
 
 
-def _withheld_kv_tokens(arm: Arm) -> int | None:
+def _withheld_kv_tokens(arm: ArmLaunch) -> int | None:
     return arm.ready.log.withheld_kv_tokens if arm.ready.log else 0
 
 
@@ -50,12 +50,12 @@ def arm_resources(evidence: Evidence) -> dict[str, ArmResources]:
         default=0,
     )
     # Further arms play only the first rounds; energy is compared on loads that every arm played.
-    timed = evidence.whole("timed")
+    timed = evidence.completed_loads("timed")
     shared = set.intersection(
-        *({p.place.round for p in timed if p.place.arm == a} for a in evidence.plan.arms)
+        *({p.place.round for p in timed if p.place.arm == a} for a in evidence.pair.arms)
     )
     found = {}
-    for name in evidence.plan.arms:
+    for name in evidence.pair.arms:
         if not (launches := evidence.launches_of(name)):
             continue
         ready, config = launches[0].ready, launches[0].config or {}
@@ -83,7 +83,7 @@ def arm_resources(evidence: Evidence) -> dict[str, ArmResources]:
 
 
 def resource_gate(evidence: Evidence) -> Iterator[Finding]:
-    arms, criteria = arm_resources(evidence), evidence.plan.criteria
+    arms, criteria = arm_resources(evidence), evidence.pair.criteria
     if not set(ARMS) <= arms.keys():
         return
     baseline, candidate = arms["baseline"], arms["candidate"]
@@ -115,7 +115,9 @@ def resource_gate(evidence: Evidence) -> Iterator[Finding]:
 def withheld_cache_gate(data: CellData, _: Judge) -> Iterator[Finding]:
     """A load that ran short of a KV cache that the placement made smaller does not show the service."""
     evidence = data.evidence
-    searches = [played for played in evidence.whole("search") if played.place.workload == data.cell.workload]
+    searches = [
+        played for played in evidence.completed_loads("search") if played.place.workload == data.cell.workload
+    ]
     for name in ARMS:
         reduced = {
             arm.ready.launch: arm for arm in evidence.launches_of(name) if _withheld_kv_tokens(arm) != 0
@@ -127,7 +129,7 @@ def withheld_cache_gate(data: CellData, _: Judge) -> Iterator[Finding]:
                 return
 
 
-def _ran_short(evidence: Evidence, arm: Arm, load: CountedLoad) -> bool:
+def _ran_short(evidence: Evidence, arm: ArmLaunch, load: CountedLoad) -> bool:
     """Requests were preempted, or waited for room, or pushed text that they share out of the prefix cache."""
     rises = (load.played and load.played.counter_rises) or {}
     if rises.get("preemptions"):
@@ -144,10 +146,10 @@ def _ran_short(evidence: Evidence, arm: Arm, load: CountedLoad) -> bool:
 
 
 def _shares_text(evidence: Evidence, workload: str, rises: dict[str, int]) -> bool:
-    plan = evidence.plan
-    own = plan.workload_named(workload)
-    parts = plan.mixed if own.weight else [own]
-    if plan.shares_prefixes(workload) or any(part.prefix_tokens for part in parts):
+    study = evidence.pair
+    own = study.traffic.workload_named(workload)
+    parts = study.traffic.mixed if own.weight else [own]
+    if study.traffic.shares_prefixes(workload) or any(part.prefix_tokens for part in parts):
         return True
     has_hits = rises.get("cache_hits", 0) > _SHARING_HIT_RATE * rises.get("cache_queries", 0)
     return has_hits and any(part.file for part in parts)

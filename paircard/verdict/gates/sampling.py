@@ -32,8 +32,8 @@ class _Draws(NamedTuple):
 
 
 def sampling_gate(evidence: Evidence) -> Iterator[Finding]:
-    sampling, requests = evidence.plan.sampling, evidence.requests
-    if not any(CellData(evidence, cell).lengths_vary for cell in evidence.plan.cells):
+    sampling, requests = evidence.pair.traffic.sampling, evidence.requests
+    if not any(CellData(evidence, cell).lengths_vary for cell in evidence.pair.traffic.cells):
         return
     drawn = reply_pairs(*(untimed(evidence, "samples", arm) for arm in ARMS))
     both = [pair for pair in drawn if sampling.samples(requests[pair[0].request])]

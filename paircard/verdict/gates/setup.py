@@ -4,37 +4,17 @@ import itertools
 from collections.abc import Iterator
 from typing import Any
 
-import msgspec
+from paircard.evidence import ArmLaunch, Evidence, Finding, finding_of
+from paircard.verdict.differences import unstated_differences
+from paircard_servers import SCHEDULE, Config, Exchange, Pin, model_identity, same_model
 
-from paircard.evidence import Arm, Evidence, Finding, finding_of
-from paircard_servers import LAUNCHED, Config, Exchange, Pin, model_identity, recognise, same_model
-
-# One server may name these where the other does not.
-_MAY_BE_HIDDEN = (
-    "engine version", "model.revision", "model.tokenizer_revision", "model.code_revision", "system.gpus",
-)  # fmt: skip
-# Two servers may keep one model in different places.
-_MODEL_NAMES = ("model.model", "model.tokenizer")
 # The facts of one fault among several in a finding.
 _Fault = dict[str, Any]
 
 
-class Difference(msgspec.Struct, frozen=True):
-    setting: str
-    baseline: Any
-    candidate: Any
-
-
-def _by_launch(evidence: Evidence) -> Iterator[tuple[Arm, Arm]]:
-    candidates = {arm.ready.launch: arm for arm in evidence.launches_of("candidate")}
-    for baseline in evidence.launches_of("baseline"):
-        if candidate := candidates.get(baseline.ready.launch):
-            yield baseline, candidate
-
-
 def setup_gate(evidence: Evidence) -> list[Finding]:
     findings: list[Finding] = []
-    for baseline, candidate in _by_launch(evidence):
+    for baseline, candidate in evidence.paired_launches():
         findings += _as_planned(evidence, baseline, candidate)
         findings += _alike(evidence, baseline, candidate)
         findings += _formats(baseline, candidate)
@@ -42,14 +22,14 @@ def setup_gate(evidence: Evidence) -> list[Finding]:
 
 
 def hidden_baseline_gate(evidence: Evidence) -> Iterator[Finding]:
-    if evidence.plan.attached and any(arm.config is None for arm in evidence.launches_of("baseline")):
+    if evidence.pair.attached and any(arm.config is None for arm in evidence.launches_of("baseline")):
         yield finding_of("note", "as_declared", case="baseline")
 
 
 def engine_changes_gate(evidence: Evidence) -> Iterator[Finding]:
     """What an engine changes by itself when it is to speculate, with no more than a line in its log."""
-    key, speculation = LAUNCHED.schedule_key, evidence.plan.speculation
-    for baseline, candidate in itertools.islice(_by_launch(evidence), 1):
+    key, speculation = SCHEDULE, evidence.pair.candidate.speculation
+    for baseline, candidate in itertools.islice(evidence.paired_launches(), 1):
         ours, theirs = ((arm.config or {}).get("model.max_model_len") for arm in (baseline, candidate))
         if isinstance(ours, int) and isinstance(theirs, int) and theirs < ours:
             yield finding_of("note", "context_reduced", baseline=ours, candidate=theirs)
@@ -59,35 +39,9 @@ def engine_changes_gate(evidence: Evidence) -> Iterator[Finding]:
             yield finding_of("reject", "config_mismatch", faults=[fault])
 
 
-def differences(evidence: Evidence) -> list[Difference]:
-    """Everything but the speculation itself, in any launch."""
-    found: dict[str, Difference] = {}
-    for baseline, candidate in _by_launch(evidence):
-        for difference in _differences(baseline, candidate):
-            found.setdefault(difference.setting, difference)
-    return list(found.values())
-
-
-def _differences(baseline: Arm, candidate: Arm) -> Iterator[Difference]:
-    def settings(arm: Arm) -> Config:
-        shown: Config = {"engine version": arm.ready.engine_version}
-        if arm.ready.log:
-            shown["model runner"] = arm.ready.log.runner
-        if baseline.config and candidate.config and arm.config:
-            shown |= {key: value for key, value in arm.config.items() if not key.startswith("speculative.")}
-        elif baseline.ready.settings_in_metrics and candidate.ready.settings_in_metrics:
-            shown |= arm.ready.settings_in_metrics
-        return shown
-
-    ours, theirs = settings(baseline), settings(candidate)
-    for key in ours | theirs:
-        if ours.get(key) != theirs.get(key):
-            yield Difference(key, ours.get(key), theirs.get(key))
-
-
 def lone_warnings(evidence: Evidence) -> dict[str, list[str]]:
     """Start-up warnings that only one arm logged."""
-    for baseline, candidate in _by_launch(evidence):
+    for baseline, candidate in evidence.paired_launches():
         if (ours := baseline.ready.log) and (theirs := candidate.ready.log):
             return {
                 "baseline": [text for text in ours.warnings if text not in theirs.warnings],
@@ -105,65 +59,49 @@ def _model_faults(role: str, pin: Pin, planned: str | None, config: Config, pref
         yield {"case": "revision", "role": role, "actual": revision, "planned": planned}
 
 
-def _as_planned(evidence: Evidence, baseline: Arm, candidate: Arm) -> Iterator[Finding]:
-    plan, pins, config = evidence.plan, evidence.header.pins, candidate.config
+def _as_planned(evidence: Evidence, baseline: ArmLaunch, candidate: ArmLaunch) -> Iterator[Finding]:
+    study, pins, config = evidence.pair, evidence.header.pins, candidate.config
     if baseline.config and (method := baseline.config.get("speculative.method")):
         yield finding_of("inconclusive", "baseline_speculated", case="configured", method=method)
     if config is None:
         yield (
             finding_of("note", "as_declared")
-            if plan.attached
+            if study.attached
             else finding_of("inconclusive", "config_unobserved")
         )
         return
-    engine = recognise(config.get("engine"))
+    engine = candidate.engine
     if not engine.shows_speculation:
         yield finding_of("note", "as_declared", case="draft", model=config.get("model.model"))
         return
     faults: list[_Fault] = []
-    wanted = {"method": plan.speculation_method if plan.speculates else None}
-    wanted |= {key: plan.speculation[key] for key in ("num_speculative_tokens",) if key in plan.speculation}
+    wanted = {"method": study.candidate.speculation_method if study.candidate.speculates else None}
+    wanted |= {
+        key: study.candidate.speculation[key]
+        for key in ("num_speculative_tokens",)
+        if key in study.candidate.speculation
+    }
     for key, value in wanted.items():
         actual = config.get(f"speculative.{key}")
         if actual != value and not (actual == "mtp" and str(value).endswith("_mtp")):
             faults.append({"case": "key", "key": key, "actual": actual, "planned": value})
     if (way := config.get("speculative.rejection_sample_method")) in engine.lossy_samplers:
         faults.append({"case": "lossy", "way": way})
-    declared = {"target": plan.target.revision, "draft": plan.speculation.get("revision")}
+    declared = {"target": study.candidate.revision, "draft": study.candidate.speculation.get("revision")}
     for role, prefix in (("target", "model"), ("draft", "speculative.draft")):
         if role in pins and f"{prefix}.model" in config:
             # What the hub calls main today says nothing about a server that someone else started.
-            planned = declared[role] if plan.attached else pins[role].revision
+            planned = declared[role] if study.attached else pins[role].revision
             faults += _model_faults(role, pins[role], planned, config, prefix)
     yield finding_of("reject", "config_mismatch", faults=faults) if faults else finding_of("pass", "config")
 
 
-def _alike(evidence: Evidence, baseline: Arm, candidate: Arm) -> Iterator[Finding]:
-    if not evidence.plan.attached:
-        return  # Launched arms get one command, so what differs is the engine's reaction to speculation.
-    baseline_config, candidate_config = baseline.config or {}, candidate.config or {}
-    engine = recognise(candidate_config.get("engine"))
-    unequal = [
-        f"{difference.setting} {difference.baseline} / {difference.candidate}"
-        for difference in _differences(baseline, candidate)
-        if not _is_in_name_only(difference)
-        and not engine.is_incidental(difference.setting, baseline_config, candidate_config)
-    ]
-    if unequal:
-        case = "shown" if engine.shows_speculation else "hidden"
-        yield finding_of("inconclusive", "arms_differ", case=case, settings=unequal)
-
-
-def _is_in_name_only(difference: Difference) -> bool:
-    setting, baseline, candidate = difference.setting, difference.baseline, difference.candidate
-    if setting in _MAY_BE_HIDDEN and not (baseline and candidate):
-        return True
-    if setting == "system.gpus":  # A server lists every GPU of its machine, whether it uses them or not.
-        return set(baseline) == set(candidate)
-    if setting in _MODEL_NAMES:
-        commits = {model_identity(str(name))[1] for name in (baseline, candidate)} - {None}
-        return same_model(str(baseline), str(candidate)) and len(commits) < 2
-    return False
+def _alike(evidence: Evidence, baseline: ArmLaunch, candidate: ArmLaunch) -> Iterator[Finding]:
+    unstated = unstated_differences(evidence, baseline, candidate)
+    if unstated:
+        settings = [f"{each.setting} {each.baseline} / {each.candidate}" for each in unstated]
+        case = "shown" if candidate.engine.shows_speculation else "hidden"
+        yield finding_of("inconclusive", "arms_differ", case=case, settings=settings)
 
 
 def _format_faults(exchange: Exchange) -> Iterator[_Fault]:
@@ -191,8 +129,8 @@ def _format_faults(exchange: Exchange) -> Iterator[_Fault]:
         yield {"case": "past_max_tokens"}
 
 
-def _formats(baseline: Arm, candidate: Arm) -> Iterator[Finding]:
-    def faults(arm: Arm) -> list[_Fault]:
+def _formats(baseline: ArmLaunch, candidate: ArmLaunch) -> Iterator[Finding]:
+    def faults(arm: ArmLaunch) -> list[_Fault]:
         named = ((name.removesuffix("_stop"), exchange) for name, exchange in arm.exchanges.items())
         return [fault | {"reply": name} for name, exchange in named for fault in _format_faults(exchange)]
 

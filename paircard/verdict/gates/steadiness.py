@@ -30,14 +30,14 @@ def overload_finding(data: CellData) -> Finding | None:
     facts = {"baseline": baseline, "candidate": candidate, "rounds": rounds}
     if not baseline:
         return finding_of("reject", "overloaded", **facts)
-    criteria, records = data.evidence.plan.criteria, data.records("candidate")
+    criteria, records = data.evidence.pair.criteria, data.records("candidate")
     limits = (
         (latency_of(records).p99, criteria.max_p99_latency_ms),
         (ttft_of(records).p99, criteria.max_p99_ttft_ms),
     )
     if (
         candidate
-        or not data.evidence.plan.speculates
+        or not data.evidence.pair.candidate.speculates
         or any(limit and (p99 or 0) > limit for p99, limit in limits)
     ):
         return finding_of("inconclusive", "overloaded", **facts)

@@ -1,1 +1,16 @@
-"""All that paircard knows about particular inference engines. No code elsewhere asks which one it meets."""
+"""All that paircard knows about particular inference engines. No code elsewhere asks which one it meets.
+
+Only code that checks, starts or loads a server imports this package. A result saves the facts that it needs.
+"""
+
+from paircard_servers.engines.counters import final_metrics, settings_in_metrics, snapshot
+from paircard_servers.engines.gauges import ServerWatch
+from paircard_servers.engines.interface import Abilities, Engine, Installation, LaunchableEngine, Needs
+from paircard_servers.engines.interface import SamplingSources, Serving
+from paircard_servers.engines.known import Identity, count_tokens, engine_named, identify
+
+__all__ = [
+    "Abilities", "Engine", "Identity", "Installation", "LaunchableEngine", "Needs", "SamplingSources",
+    "ServerWatch", "Serving", "count_tokens", "engine_named", "final_metrics", "identify",
+    "settings_in_metrics", "snapshot",
+]  # fmt: skip

@@ -1,12 +1,8 @@
-"""The engine's Prometheus counters: a snapshot, and what happened between two."""
-
-from typing import Self
-
-import msgspec
+"""The engine's Prometheus counters, and the settings that its metrics show."""
 
 from paircard_loadgen import Endpoint, MeasureError
-from paircard_servers.engines.interface import Config
 from paircard_servers.engines.known import ENGINES
+from paircard_servers.facts import Config, Snapshot
 
 _NAMES = {name: neutral for engine in ENGINES for name, neutral in engine.counters.items()}
 _COUNTING = tuple(filter(None, (engine.draft_counting_prefix for engine in ENGINES)))
@@ -14,44 +10,28 @@ _COUNTING = tuple(filter(None, (engine.draft_counting_prefix for engine in ENGIN
 _LARGEST = 2**53
 
 
-class Snapshot(msgspec.Struct, frozen=True):
-    # Whether a count of no drafts means that there were none. Format 1 saves it under an older name.
-    counts_drafts: bool = msgspec.field(name="is_vllm")
-    # By neutral name, then by the engine's process. Kept apart so that one's reset cannot hide in a sum.
-    counters: dict[str, dict[str, float]]
-    kv_tokens: int | None = None
-    # Whether a counter had a value that no count can have, such as NaN. It is left out above.
-    absurd: bool = False
+def parse_snapshot(text: str) -> Snapshot:
+    """From the text of /metrics."""
+    from prometheus_client.parser import text_string_to_metric_families
 
-    @classmethod
-    def parse(cls, text: str) -> Self:
-        from prometheus_client.parser import text_string_to_metric_families
-
-        lines, counters, absurd = text.splitlines(), dict[str, dict[str, float]](), False
-        wanted = "".join(f"{line}\n" for line in lines if line.startswith(tuple(_NAMES)))
-        for family in text_string_to_metric_families(wanted):
-            for name, labels, value, *_ in family.samples:
-                if name in _NAMES and not 0 <= value < _LARGEST:
-                    absurd = True
-                elif name in _NAMES:
-                    key = _NAMES[name] + (f"/{int(labels['position'])}" if "position" in labels else "")
-                    series, process = counters.setdefault(key, {}), labels.get("engine", "0")
-                    series[process] = series.get(process, 0) + value
-        if "checked" in counters:
-            # Adaptive verification drops some drafted tokens unchecked. They were not rejected.
-            counters["draft_tokens"] = counters.pop("checked")
-        kv_tokens = next(filter(None, (engine.kv_tokens(text) for engine in ENGINES)), None)
-        return cls(any(line.startswith(_COUNTING) for line in lines), counters, kv_tokens, absurd)
-
-    def since(self, before: Self) -> dict[str, int] | None:
-        """Each counter's rise, summed over engines. None if any fell or vanished, as after a restart."""
-        for name, series in before.counters.items():
-            if any(self.counters.get(name, {}).get(engine, -1) < value for engine, value in series.items()):
-                return None
-        return {
-            name: round(sum(series.values()) - sum(before.counters.get(name, {}).values()))
-            for name, series in self.counters.items()
-        }
+    lines = text.splitlines()
+    counters: dict[str, dict[str, float]] = {}
+    absurd = False
+    wanted = "".join(f"{line}\n" for line in lines if line.startswith(tuple(_NAMES)))
+    for family in text_string_to_metric_families(wanted):
+        for name, labels, value, *_ in family.samples:
+            if name in _NAMES and not 0 <= value < _LARGEST:
+                absurd = True
+            elif name in _NAMES:
+                key = _NAMES[name] + (f"/{int(labels['position'])}" if "position" in labels else "")
+                series = counters.setdefault(key, {})
+                process = labels.get("engine", "0")
+                series[process] = series.get(process, 0) + value
+    if "checked" in counters:
+        # Adaptive verification drops some drafted tokens unchecked. They were not rejected.
+        counters["draft_tokens"] = counters.pop("checked")
+    kv_tokens = next(filter(None, (engine.kv_tokens(text) for engine in ENGINES)), None)
+    return Snapshot(any(line.startswith(_COUNTING) for line in lines), counters, kv_tokens, absurd)
 
 
 def metrics_text(endpoint: Endpoint, timeout_s: float = 10) -> str | None:
@@ -77,6 +57,6 @@ def settings_in_metrics(endpoint: Endpoint) -> Config:
 def snapshot(endpoint: Endpoint) -> Snapshot | None:
     text = metrics_text(endpoint)
     try:
-        return None if text is None else Snapshot.parse(text)
+        return None if text is None else parse_snapshot(text)
     except (ValueError, OverflowError):
         return None

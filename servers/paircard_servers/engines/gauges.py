@@ -5,41 +5,31 @@ import time
 from statistics import fmean
 from typing import Self
 
-import msgspec
-
 from paircard_loadgen import Endpoint
 from paircard_servers.engines.counters import metrics_text
 from paircard_servers.engines.known import ENGINES
+from paircard_servers.facts import ServerState
 
 _NAMES = {name: neutral for engine in ENGINES for name, neutral in engine.gauges.items()}
 # A reading costs the server time too. So they are rare, and get rarer as a load goes on.
 _PERIOD_S, _READINGS_A_PERIOD, _TIMEOUT_S = 1.0, 300, 2.0
 
 
-class ServerState(msgspec.Struct, frozen=True, omit_defaults=True):
-    """What the server does not show is None. Several engines' figures are summed, or for KV use averaged."""
+def parse_state(text: str, at_s: float) -> ServerState | None:
+    """From the text of /metrics. None if it shows none of the gauges."""
+    from prometheus_client.parser import text_string_to_metric_families
 
-    at_s: float
-    waiting: float | None = None
-    kv_share: float | None = None
-    # Since the server started.
-    preemptions: float | None = None
-
-    @classmethod
-    def parse(cls, text: str, at_s: float) -> Self | None:
-        from prometheus_client.parser import text_string_to_metric_families
-
-        wanted = "".join(f"{line}\n" for line in text.splitlines() if line.startswith(tuple(_NAMES)))
-        found: dict[str, list[float]] = {}
-        try:
-            for family in text_string_to_metric_families(wanted):
-                for name, _, value, *_ in family.samples:
-                    if name in _NAMES and 0 <= value < 2**53:
-                        found.setdefault(_NAMES[name], []).append(value)
-        except (ValueError, OverflowError):
-            return None
-        figures = {name: (fmean if name == "kv_share" else sum)(values) for name, values in found.items()}
-        return cls(at_s, **figures) if figures else None
+    wanted = "".join(f"{line}\n" for line in text.splitlines() if line.startswith(tuple(_NAMES)))
+    readings: dict[str, list[float]] = {}
+    try:
+        for family in text_string_to_metric_families(wanted):
+            for name, _, value, *_ in family.samples:
+                if name in _NAMES and 0 <= value < 2**53:
+                    readings.setdefault(_NAMES[name], []).append(value)
+    except (ValueError, OverflowError):
+        return None
+    figures = {name: (fmean if name == "kv_share" else sum)(values) for name, values in readings.items()}
+    return ServerState(at_s, **figures) if figures else None
 
 
 class ServerWatch:
@@ -68,5 +58,5 @@ class ServerWatch:
 
     def _read(self) -> None:
         text = metrics_text(self._endpoint, _TIMEOUT_S)
-        if text and (state := ServerState.parse(text, time.monotonic())):
+        if text and (state := parse_state(text, time.monotonic())):
             self.states.append(state)

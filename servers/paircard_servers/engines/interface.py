@@ -1,31 +1,22 @@
 """What paircard asks of an engine. To support another, subclass one of these and list it in known.py."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+import abc
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, Protocol
+from typing import Any, Literal, NamedTuple
 
 import msgspec
 
 from paircard_loadgen import Endpoint, MeasureError
-from paircard_servers.checkpoint import Checkpoint
+from paircard_servers.checkpoint import Checkpoint, Pin
+from paircard_servers.facts import Config, EngineFacts, StartupFacts
 from paircard_servers.process import Command, ServerProcess
+from paircard_servers.speculation import Speculation
 
-# A server's effective settings, flat and under neutral names such as `scheduler.max_num_seqs`.
-Config = dict[str, Any]
-# A plan's [speculation] table.
-Speculation = Mapping[str, Any]
 # Sampling fields by their source, such as "command" or "model". An earlier source outranks a later one.
 SamplingSources = dict[str, dict[str, Any]]
 # What a check found: the status, reason code and facts of a finding.
 Observation = tuple[Literal["pass", "note", "reject"], str, dict[str, Any]]
-
-
-class StartupFacts(msgspec.Struct, frozen=True):
-    runner: str | None
-    weights_gib: float | None
-    warnings: list[str]
-    # About how much more KV cache it has in service than its placement left it. None: an unknown amount.
-    withheld_kv_tokens: int | None = 0
 
 
 class Installation(NamedTuple):
@@ -95,26 +86,31 @@ class Deployment(NamedTuple):
     notes: list[str]
 
 
-class Engine(Protocol):
-    """An engine that paircard can attach to. A method gives None when the server is not of this engine."""
+class Engine:
+    """An engine that paircard can attach to. A method gives None when the server is not of this engine.
 
-    name: str
+    This class itself stands for a server whose engine is unknown.
+    """
+
+    name: str | None = None
     # Its Prometheus counters, and the neutral name of each.
-    counters: Mapping[str, str]
+    counters: Mapping[str, str] = {}
     # Those of its metrics that a timeline shows, with their fields in ServerState.
-    gauges: Mapping[str, str]
+    gauges: Mapping[str, str] = {}
     # If a line of /metrics begins like this, the server would count any draft that it made.
     draft_counting_prefix: str | None = None
-    # Whether its configuration names the draft, the method and the draft length.
-    shows_speculation: bool = False
-    lossy_samplers: Collection[str] = ()
-    # By reason code: advice in this engine's own terms, in place of the general remedy.
-    remedies: Mapping[str, str]
+
+    def facts(self, speculation: Speculation, target: Pin) -> EngineFacts:
+        """What is saved with the evidence of an arm that serves that target with this speculation."""
+        # Suffix decoding is the method that remembers, whatever the engine.
+        return EngineFacts(self.name, remembers=speculation["method"] == "suffix")
 
     def version(self, endpoint: Endpoint) -> tuple[str, bool] | None:
         """Its version, and whether the server is paircard's simulator."""
+        return None
 
-    def configuration(self, endpoint: Endpoint) -> Config | None: ...
+    def configuration(self, endpoint: Endpoint) -> Config | None:
+        return None
 
     def kv_tokens(self, metrics: str) -> int | None:
         """The size of its KV cache, from the text of /metrics."""
@@ -130,57 +126,55 @@ class Engine(Protocol):
 
     def attached_sampling(self, config: Config | None, target: Checkpoint | None) -> SamplingSources:
         """How a running server samples a request that does not say, as far as that can be known."""
-
-    def is_incidental(self, setting: str, baseline: Config, candidate: Config) -> bool:
-        """Whether a difference in this setting is harmless, or the engine's reaction to speculation."""
-        return False
+        return {"model": target.generation_config()} if target else {}
 
 
-class LaunchableEngine(Engine, Protocol):
+class LaunchableEngine(Engine, abc.ABC):
     """An engine that paircard can also check a plan against, and start."""
 
+    name: str
     install_command: str
     memory_share_flag: str
     # It lets a server give up its GPU memory and take it back.
     sleep_flag: str
-    # The key of a speculation that sets the draft length by batch size, as [first, last, length] ranges.
-    schedule_key: str
-    # The methods that draft by looking up earlier text.
-    lookup_methods: Collection[str]
     # What `compilations` looks for. A private run logs nothing else once its prompts are sent.
     compilation_pattern: str
 
+    @abc.abstractmethod
     def check_arguments(self, args: Sequence[str], private: bool, attached: bool) -> None:
         """Raises SettingError for an argument that may not stand in a plan."""
 
+    @abc.abstractmethod
     def read_deployment(self, text: str, read_file: Callable[[str], str], base: Path) -> Deployment:
         """From a command, a script or a file of settings. `read_file` gives a further file that it names."""
 
+    @abc.abstractmethod
     def draft_of(self, speculation: Speculation) -> str | None:
         """The checkpoint that drafts, if the method has one."""
 
+    @abc.abstractmethod
     def head_folder(self, speculation: Speculation) -> tuple[str, bool] | None:
         """The target's subfolder in which a draft is looked for, and whether it must be there."""
 
-    def draft_length(self, speculation: Speculation, batch: int) -> int | None:
-        """In a step of so many requests. None: the speculation does not say."""
-
-    def remembers(self, speculation: Speculation) -> bool:
-        """Whether it drafts from its answers to earlier requests, which no cache salt hides from it."""
-
+    @abc.abstractmethod
     def needs(self, args: Sequence[str]) -> Needs: ...
 
+    @abc.abstractmethod
     def locate_files(self, args: Sequence[str], base: Path) -> tuple[list[str], dict[str, Path]]:
         """The arguments with the full path of each file that they name, and those files by their role."""
 
+    @abc.abstractmethod
     def find(self, python: str) -> Installation | None: ...
 
+    @abc.abstractmethod
     def abilities(self, serving: Serving, installation: Installation | None) -> Abilities:
         """With no installation, those of the newest version known."""
 
+    @abc.abstractmethod
     def check_keys(self, speculation: Speculation, installation: Installation | None) -> None:
         """Raises SettingError for a key or a value that no version takes."""
 
+    @abc.abstractmethod
     def check(
         self, serving: Serving, installation: Installation | None, env: Mapping[str, str] | None
     ) -> Iterator[Observation]:
@@ -189,35 +183,42 @@ class LaunchableEngine(Engine, Protocol):
         With `env`, the server's own variables, the installed engine is asked. That takes some seconds.
         """
 
+    @abc.abstractmethod
     def default_memory_share(self, installation: Installation | None, env: Mapping[str, str]) -> float | None:
         """Of its device, unless an argument sets one. None: with these variables it takes what it needs."""
 
+    @abc.abstractmethod
     def command(self, serving: Serving, installation: Installation) -> Command:
         """It has a lock: the server is to answer no caller who lacks the secret."""
 
+    @abc.abstractmethod
     def open_route(self, anonymous: Endpoint) -> str | None:
         """A route that a launched server answers for this caller, who has no secret."""
 
+    @abc.abstractmethod
     def launched_sampling(self, args: Sequence[str], target: Checkpoint) -> SamplingSources:
         """How a server with these arguments samples a request that does not say."""
 
-    def deploy_command(self, model: str, revision: str | None, speculation: Speculation) -> list[str]:
-        """The words that a user adds to their own command for this target, to speculate as was measured."""
-
+    @abc.abstractmethod
     def same_mode(self, server: ServerProcess) -> Command:
         """The arguments and variables that force on another server the mode that this one chose."""
 
+    @abc.abstractmethod
     def set_asleep(self, endpoint: Endpoint, asleep: bool, timeout_s: float) -> None:
         """A sleeper holds its weights in the host's memory, and next to nothing on the GPU."""
 
+    @abc.abstractmethod
     def stage(self, log: str) -> str:
         """What a server that is starting is doing now."""
 
+    @abc.abstractmethod
     def startup_facts(self, log: str) -> StartupFacts: ...
 
+    @abc.abstractmethod
     def compilations(self, log: str) -> list[str]:
         """The kernels that were compiled or tuned while requests were waiting."""
 
+    @abc.abstractmethod
     def cause_of_death(self, log: str) -> str | None:
         """The root cause, the log's own words for it, and a remedy."""
 

@@ -1,30 +1,40 @@
 """The engines that paircard knows, and questions for a server of any of them."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from paircard_loadgen import Endpoint
-from paircard_servers.engines.interface import Config, Engine, LaunchableEngine
+from paircard_servers.engines.interface import Engine, LaunchableEngine
 from paircard_servers.engines.llama import Llama
 from paircard_servers.engines.vllm.engine import Vllm
+from paircard_servers.facts import Config
 
-# The engine that a plan launches.
-LAUNCHED: LaunchableEngine = Vllm()
-ENGINES: tuple[Engine, ...] = (LAUNCHED, Llama())
-
-
-def recognise(label: object) -> Engine:
-    """By a version, or by a configuration's `engine`. The launched engine leaves its name out of both."""
-    return next((engine for engine in ENGINES if str(label).startswith(engine.name)), LAUNCHED)
+# The first one serves an arm that names none.
+_LAUNCHABLE: dict[str, LaunchableEngine] = {"vllm": Vllm()}
+ENGINES: tuple[Engine, ...] = (*_LAUNCHABLE.values(), Llama())
 
 
-def engine_version(endpoint: Endpoint) -> tuple[str | None, bool]:
-    """The version, and whether the server is the simulator."""
-    return next(filter(None, (engine.version(endpoint) for engine in ENGINES)), (None, False))
+class Identity(NamedTuple):
+    """What a running server shows of itself."""
+
+    engine: Engine
+    version: str | None
+    simulated: bool
+    config: Config | None
 
 
-def effective_config(endpoint: Endpoint) -> Config | None:
-    configs = (engine.configuration(endpoint) for engine in ENGINES)
-    return next((config for config in configs if config is not None), None)
+def engine_named(name: str | None) -> LaunchableEngine:
+    return _LAUNCHABLE[name or next(iter(_LAUNCHABLE))]
+
+
+def identify(endpoint: Endpoint) -> Identity:
+    """A server that shows neither a version nor a configuration is of an unknown engine."""
+    for engine in ENGINES:
+        version = engine.version(endpoint)
+        config = engine.configuration(endpoint)
+        if version or config is not None:
+            number, simulated = version or (None, False)
+            return Identity(engine, number, simulated, config)
+    return Identity(Engine(), None, False, None)
 
 
 def count_tokens(endpoint: Endpoint, body: dict[str, Any]) -> int | None:

@@ -6,15 +6,21 @@ from typing import Any
 import msgspec
 
 from paircard_loadgen import Endpoint
-from paircard_servers.checkpoint import Checkpoint
-from paircard_servers.engines.interface import Config, Engine, SamplingSources, get_object
+from paircard_servers.checkpoint import Checkpoint, Pin
+from paircard_servers.engines.interface import Engine, SamplingSources, get_object
+from paircard_servers.facts import Config, EngineFacts
 from paircard_servers.scrubbing import scrub
+from paircard_servers.speculation import Speculation
 
 # They apply to every request that does not set them.
 _SAMPLING = (
     "temperature", "top_p", "top_k", "min_p", "typical_p", "repeat_penalty", "presence_penalty",
     "frequency_penalty",
 )  # fmt: skip
+_REMEDIES = {
+    "speculation_inactive": "Check llama.cpp's --model-draft and --spec-type, and its start-up log.",
+    "stale_cache": "Start llama.cpp with --no-cache-prompt.",
+}
 
 
 class _Defaults(msgspec.Struct):
@@ -80,10 +86,9 @@ class Llama(Engine):
     name = "llama.cpp"
     counters = {"llamacpp:tokens_predicted_total": "generated"}
     gauges = {"llamacpp:requests_deferred": "waiting"}
-    remedies = {
-        "speculation_inactive": "Check llama.cpp's --model-draft and --spec-type, and its start-up log.",
-        "stale_cache": "Start llama.cpp with --no-cache-prompt.",
-    }
+
+    def facts(self, speculation: Speculation, target: Pin) -> EngineFacts:
+        return EngineFacts(self.name, remedies=_REMEDIES)
 
     def attached_sampling(self, config: Config | None, target: Checkpoint | None) -> SamplingSources:
         defaults = (config or {}).get("sampling.defaults", {})

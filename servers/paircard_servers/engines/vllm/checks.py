@@ -6,12 +6,13 @@ from itertools import pairwise
 from typing import Any
 
 from paircard_loadgen import SettingError, nearest, unknown_choice
-from paircard_servers.engines.interface import Installation, Observation, Serving, Speculation
-from paircard_servers.engines.vllm.drafts import SCHEDULE, SEPARATE, draft_fit, is_parallel_head, mtp_fit
+from paircard_servers.engines.interface import Installation, Observation, Serving
+from paircard_servers.engines.vllm.drafts import SEPARATE, draft_fit, is_parallel_head, mtp_fit
 from paircard_servers.engines.vllm.flags import flag_name, missing_files
 from paircard_servers.engines.vllm.opinion import Opinion, recorded_opinion
 from paircard_servers.engines.vllm.schema import Schema, recorded_schemas
 from paircard_servers.engines.vllm.traits import Traits
+from paircard_servers.speculation import SCHEDULE, Speculation
 
 # Values of rejection_sample_method that do not preserve the target's output.
 LOSSY_SAMPLERS = ("synthetic", "fly")

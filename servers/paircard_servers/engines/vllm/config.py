@@ -6,7 +6,7 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from paircard_loadgen import without_secrets
-from paircard_servers.engines.interface import Config
+from paircard_servers.facts import Config
 from paircard_servers.scrubbing import scrub
 
 # The reply also holds the environment, tokens and free-form settings, so only these parts are kept.

@@ -4,16 +4,15 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from paircard_servers.checkpoint import Checkpoint
-from paircard_servers.engines.interface import Observation, Speculation
+from paircard_servers.engines.interface import Observation
 from paircard_servers.engines.vllm.flags import flag_name, grouped
 from paircard_servers.engines.vllm.traits import Traits
+from paircard_servers.speculation import LOOKUP_METHODS, Speculation
 
-SCHEDULE = "num_speculative_tokens_per_batch_size"
 # vLLM refuses this flag on a server that does not speculate.
 PER_REQUEST = "--per-request-spec-decode-metrics"
-LOOKUPS = ("ngram", "ngram_gpu", "suffix")
 # For these methods the key `model` holds something other than a checkpoint.
-WEIGHTLESS = (*LOOKUPS, "custom_class")
+WEIGHTLESS = (*LOOKUP_METHODS, "custom_class")
 # These need a checkpoint apart from the target's.
 SEPARATE = ("draft_model", "eagle", "eagle3", "medusa", "mlp_speculator", "dflash")
 _HEADS = ("peagle", "eagle3", "eagle", "medusa", "mlp_speculator", "dflash", "dspark")
@@ -28,13 +27,6 @@ _STRETCHABLE_ROPES = ("default", "linear", "llama3", "ntk", "proportional")
 def without_speculation(args: Sequence[str]) -> list[str]:
     """The shared arguments, for an arm that does not speculate."""
     return [word for group in grouped(args) if flag_name(group[0]) != PER_REQUEST for word in group]
-
-
-def draft_length(speculation: Speculation, batch: int) -> int | None:
-    """In a step of so many requests. A schedule's range holds until the next one begins."""
-    most, schedule = speculation.get("num_speculative_tokens"), sorted(speculation.get(SCHEDULE) or [])
-    lengths = [length for first, _, length in schedule if first <= batch]
-    return min(lengths[-1], most or lengths[-1]) if lengths else most
 
 
 def is_stretched(method: str, config: dict[str, Any], traits: Traits) -> bool:

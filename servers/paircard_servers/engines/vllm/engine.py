@@ -9,22 +9,20 @@ from pathlib import Path
 from typing import Any
 
 from paircard_loadgen import Endpoint, MeasureError, SettingError
+from paircard_servers.checkpoint import Pin
 from paircard_servers.engines.interface import (
     Abilities,
-    Config,
     Installation,
     LaunchableEngine,
     Needs,
     Observation,
     Serving,
-    Speculation,
     get_object,
 )
 from paircard_servers.engines.vllm import access, drafts, log, sampling
 from paircard_servers.engines.vllm.checks import LOSSY_SAMPLERS, check_serving, refuse_typos
 from paircard_servers.engines.vllm.config import parse_config
 from paircard_servers.engines.vllm.deployment import read_deployment
-from paircard_servers.engines.vllm.differences import is_incidental
 from paircard_servers.engines.vllm.flags import (
     check_flags,
     gpus_needed,
@@ -37,8 +35,11 @@ from paircard_servers.engines.vllm.flags import (
 )
 from paircard_servers.engines.vllm.opinion import ask
 from paircard_servers.engines.vllm.schema import Schema, recorded_schemas
+from paircard_servers.engines.vllm.setting_rules import SETTING_RULES
 from paircard_servers.engines.vllm.traits import Traits
+from paircard_servers.facts import SCHEDULE_PLACEHOLDER, Config, EngineFacts
 from paircard_servers.process import Command, ServerProcess
+from paircard_servers.speculation import SCHEDULE, Speculation
 
 _LOCATE = """
 import importlib.metadata as metadata, importlib.util, json
@@ -63,6 +64,19 @@ _CHOSEN_CACHE_SETTINGS = (
 )  # fmt: skip
 # The default of --max-num-seqs on the largest GPUs.
 _RUNNING_REQUESTS = 1024
+_REMEDIES = {
+    "config_unobserved": "Use a vLLM that has /server_info.",
+    "context_too_short": "Raise --max-model-len in engine.args, or shorten the prompt or max_tokens.",
+}
+# If either of these is 0, suffix decoding keeps no earlier answers.
+_SUFFIX_MEMORY = ("suffix_decoding_max_cached_requests", "suffix_decoding_corpus_tokens")
+
+
+def _speculation_words(speculation: Speculation, target_revision: str | None) -> list[str]:
+    in_target = speculation["method"] not in (*drafts.WEIGHTLESS, *drafts.SEPARATE)
+    if target_revision and in_target and "model" not in speculation:  # It would be loaded from main.
+        speculation = {**speculation, "revision": speculation.get("revision", target_revision)}
+    return ["--speculative-config", json.dumps(speculation)]
 
 
 class Vllm(LaunchableEngine):
@@ -86,29 +100,36 @@ class Vllm(LaunchableEngine):
         "vllm:num_preemptions_total": "preemptions",
     }
     draft_counting_prefix = "vllm:"
-    shows_speculation = True
-    lossy_samplers = LOSSY_SAMPLERS
-    remedies = {
-        "config_unobserved": "Use a vLLM that has /server_info.",
-        "context_too_short": "Raise --max-model-len in engine.args, or shorten the prompt or max_tokens.",
-    }
     install_command = "pip install vllm"
     memory_share_flag = "--gpu-memory-utilization"
-    is_incidental = staticmethod(is_incidental)
     attached_sampling = staticmethod(sampling.attached_sampling)
     launched_sampling = staticmethod(sampling.launched_sampling)
     open_route = staticmethod(access.open_route)
     read_deployment = staticmethod(read_deployment)
     sleep_flag = "--enable-sleep-mode"
-    schedule_key = drafts.SCHEDULE
-    lookup_methods = drafts.LOOKUPS
-    draft_length = staticmethod(drafts.draft_length)
     locate_files = staticmethod(locate_files)
     stage = staticmethod(log.stage)
     startup_facts = staticmethod(log.startup_facts)
     compilation_pattern = log.COMPILATION.pattern
     compilations = staticmethod(log.compilations)
     cause_of_death = staticmethod(log.cause_of_death)
+
+    def facts(self, speculation: Speculation, target: Pin) -> EngineFacts:
+        speculates = speculation["method"] != "none"
+        scheduled = _speculation_words({**speculation, SCHEDULE: SCHEDULE_PLACEHOLDER}, target.revision)
+        unquoted = [
+            word.replace(json.dumps(SCHEDULE_PLACEHOLDER), SCHEDULE_PLACEHOLDER) for word in scheduled
+        ]
+        return EngineFacts(
+            name=self.name,
+            shows_speculation=True,
+            lossy_samplers=list(LOSSY_SAMPLERS),
+            remedies=_REMEDIES,
+            settings=SETTING_RULES,
+            remembers=speculation["method"] == "suffix" and 0 not in map(speculation.get, _SUFFIX_MEMORY),
+            deploy_words=_speculation_words(speculation, target.revision) if speculates else [],
+            scheduled_deploy_words=unquoted if speculates else [],
+        )
 
     def version(self, endpoint: Endpoint) -> tuple[str, bool] | None:
         reply = get_object(endpoint, "/version")
@@ -156,10 +177,6 @@ class Vllm(LaunchableEngine):
             return speculation["subfolder"], True
         return (speculation["method"], False) if speculation["method"] in drafts.SEPARATE else None
 
-    def remembers(self, speculation: Speculation) -> bool:
-        sizes = ("suffix_decoding_max_cached_requests", "suffix_decoding_corpus_tokens")
-        return speculation["method"] == "suffix" and 0 not in map(speculation.get, sizes)
-
     def needs(self, args: Sequence[str]) -> Needs:
         replicas = number(args, "--data-parallel-size", "-dp") or 1
         return Needs(
@@ -197,7 +214,7 @@ class Vllm(LaunchableEngine):
             cuts_context=traits.cuts_context,
             changes_mode=traits.has_two_runners,
             # With data parallelism each replica has its own batches, and for some models the key is dropped.
-            schedules=drafts.SCHEDULE in schema.keys
+            schedules=SCHEDULE in schema.keys
             and (number(serving.args, "--data-parallel-size", "-dp") or 1) == 1,
             vocabulary_bridge=next((key for key in ["use_heterogeneous_vocab"] if key in schema.keys), None),
         )
@@ -260,16 +277,8 @@ class Vllm(LaunchableEngine):
         if revision := (tokenizer or target).pin.revision:
             args += ["--tokenizer-revision", revision]
         pinned = ["--revision", target.pin.revision] if target.pin.revision else []
-        speculating = self.deploy_command(target.source, target.pin.revision, speculation)
+        speculating = _speculation_words(speculation, target.pin.revision) if speculation else []
         return [target.source, *pinned, *args, *speculating]
-
-    def deploy_command(self, model: str, revision: str | None, speculation: Speculation) -> list[str]:
-        if not speculation:
-            return []
-        in_target = speculation["method"] not in (*drafts.WEIGHTLESS, *drafts.SEPARATE)
-        if revision and in_target and "model" not in speculation:  # It would be loaded from main.
-            speculation = {**speculation, "revision": speculation.get("revision", revision)}
-        return ["--speculative-config", json.dumps(speculation)]
 
     def set_asleep(self, endpoint: Endpoint, asleep: bool, timeout_s: float) -> None:
         status, body = endpoint.post("/sleep?level=1" if asleep else "/wake_up", {}, timeout_s)

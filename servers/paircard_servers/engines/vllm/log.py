@@ -2,7 +2,7 @@
 
 import re
 
-from paircard_servers.engines.interface import StartupFacts
+from paircard_servers.facts import StartupFacts
 
 _PREFIX = re.compile(r"^(\([^)]*\) *)?((INFO|WARNING|ERROR|CRITICAL) [\d-]+ [\d:]+ \[[^\]]*\] ?)?")
 COMPILATION = re.compile(r"during inference: <?(\w+)")

@@ -10,10 +10,11 @@ from pathlib import Path
 import msgspec
 
 from paircard_loadgen import nearest
-from paircard_servers.engines.interface import Installation, Speculation
+from paircard_servers.engines.interface import Installation
 from paircard_servers.engines.vllm.drafts import without_speculation
 from paircard_servers.engines.vllm.flags import flag_name, grouped, option
 from paircard_servers.scrubbing import scrub
+from paircard_servers.speculation import Speculation
 from paircard_servers.variables import fill_variables
 
 RECORDED_FLAGS = Path(__file__).with_name("flags.json")

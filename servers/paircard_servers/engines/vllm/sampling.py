@@ -7,8 +7,9 @@ from typing import Any
 
 from paircard_loadgen import NEUTRAL_SAMPLING, SettingError
 from paircard_servers.checkpoint import Checkpoint
-from paircard_servers.engines.interface import Config, SamplingSources
+from paircard_servers.engines.interface import SamplingSources
 from paircard_servers.engines.vllm.flags import flag_name, grouped, option
+from paircard_servers.facts import Config
 
 _OVERRIDE = "--override-generation-config"
 _OWN_DEFAULTS = {"temperature": 1.0}

@@ -22,27 +22,30 @@ from paircard.evidence import (
     require_unused,
     write_file,
 )
-from paircard.measure import (
-    Harness,
-    Launcher,
-    RunOptions,
-    as_served,
-    conduct,
-    new_result,
-    pair_header,
-    plan_forecast,
-    require_same_setup,
-    run_pair,
-)
+from paircard.measure.forecast import plan_forecast
+from paircard.measure.harness import Harness, conduct, new_result
+from paircard.measure.launcher import Launcher
+from paircard.measure.pair import RunOptions, pair_header, run_pair
+from paircard.measure.resuming import require_same_setup
+from paircard.measure.sampling import as_served
+from paircard.measure.tune.plan import TunePlan
+from paircard.measure.tune.search import CheckedPlan, Search
 from paircard.plan import located, parse_tables
 from paircard.preflight import check
 from paircard.report import Progress, sampling_sentence
 from paircard.result import first_difference, require_intact, seal
-from paircard.tuning.answer import TRIALS, TUNING, WINNER, describe
-from paircard.tuning.model import Trial, Trials
-from paircard.tuning.plan import Setting, TunePlan, family, unscheduled
-from paircard.tuning.report import TuningResult
-from paircard.tuning.search import CheckedPlan, Search
+from paircard.tuning import (
+    TRIALS,
+    TUNING,
+    WINNER,
+    Setting,
+    Trial,
+    Trials,
+    TuningResult,
+    describe,
+    family,
+    unscheduled,
+)
 from paircard_loadgen import InputError
 from paircard_servers import Pin
 
@@ -56,16 +59,22 @@ class _Settings:
         self._known: list[CheckedPlan] = []
 
     def __call__(self, setting: Setting) -> CheckedPlan:
-        if known := [one for one in self._known if one.plan.speculation == setting]:
+        if known := [one for one in self._known if one.study.candidate.speculation == setting]:
             return known[0]
-        plan, own = self._tuned.plan(setting), family(unscheduled(setting))
+        study, own = self._tuned.study(setting), family(unscheduled(setting))
         sound = (one for one in self._known if not _faults(one))
-        siblings = [one.checked.pins for one in sound if family(unscheduled(one.plan.speculation)) == own]
-        pins = {role: pin for role, pin in self._pins.items() if role != "draft" or pin.model == plan.draft}
+        siblings = [
+            one.checked.pins for one in sound if family(unscheduled(one.study.candidate.speculation)) == own
+        ]
+        pins = {
+            role: pin
+            for role, pin in self._pins.items()
+            if role != "draft" or pin.model == setting.get("model")
+        }
         # The engine is slow to ask, and what it takes at one draft length it nearly always takes at another.
         pinned, say = (siblings[0], None) if siblings else (pins, self._progress.say)
         prompts = self._known[0].checked.prompts if self._known else None
-        self._known.append(CheckedPlan(plan, check(plan, self._base, False, pinned, prompts, say)))
+        self._known.append(CheckedPlan(study, check(study, self._base, False, pinned, prompts, say)))
         return self._known[-1]
 
 
@@ -90,7 +99,7 @@ def tune(plan_path: Path, out: Path, progress: Progress, options: RunOptions) ->
     if all(faults):
         raise InputError(f"No setting can run. {describe(tuned.settings[0])}: {faults[0]}")
     first = pair_of(tuned.settings[faults.index("")])
-    options.fleet.reserve(max(first.plan.load.concurrency, default=None))
+    options.fleet.reserve(max(first.study.traffic.load.concurrency, default=None))
     refused = [Trial(one, failure=fault) for one, fault in zip(tuned.settings, faults, strict=True) if fault]
     opened = _reopened(out, tuned, first) if resuming else _begun(out, tuned, first, options)
     with opened as (folder, store):
@@ -103,7 +112,7 @@ def tune(plan_path: Path, out: Path, progress: Progress, options: RunOptions) ->
         )
         progress.say(
             f"The search starts the baseline, and then at most {faults.count('')} settings and a schedule. "
-            f"The confirmation follows. {plan_forecast(store.evidence().plan, header.placement)}"
+            f"The confirmation follows. {plan_forecast(store.evidence().pair, header.placement)}"
         )
         progress.say(sampling_sentence(header.traffic.sampling, header.sampling_from))
 
@@ -130,12 +139,12 @@ def tune(plan_path: Path, out: Path, progress: Progress, options: RunOptions) ->
 def _begun(
     out: Path, tuned: TunePlan, first: CheckedPlan, options: RunOptions
 ) -> Iterator[tuple[Folder, Store]]:
-    launcher = Launcher(first.plan, first.checked, first.plan.engine.placement)
-    served = as_served(first.plan, tuned.source, first.checked, tuned.base)
+    launcher = Launcher(first.study, first.checked, first.study.placement)
+    served = as_served(first.study, tuned.source, first.checked, tuned.base)
     header = pair_header(served, tuned.source, first.checked, launcher, options.declared)
     reuse = options.resume  # A tuning that was stopped before its header left nothing but empty folders.
     with locked(out, True, reuse) as folder, new_result(out / SEARCH, header, reuse=reuse) as store:
-        close_to_others(out, first.plan)
+        close_to_others(out, first.study.traffic)
         write_file(out / PLAN, tuned.source)
         yield folder, store
 
@@ -152,13 +161,16 @@ def _reopened(out: Path, tuned: TunePlan, first: CheckedPlan) -> Iterator[tuple[
         # What is started follows from the user's plan alone, wherever the folder came from.
         saved = search.json(TRIALS, Trials) if search.has(TRIALS) else Trials(tuned.settings, [])
         listed = [one for one in saved.settings if one != saved.schedule]
-        foreign = listed != tuned.settings or evidence.plan.speculation != first.plan.speculation
+        foreign = (
+            listed != tuned.settings
+            or evidence.pair.candidate.speculation != first.study.candidate.speculation
+        )
         foreign |= bool(saved.schedule and not tuned.offers(saved.schedule))
         foreign |= folder.has(WINNER) and not tuned.confirms(folder.read(WINNER))
         if foreign or any(path.is_symlink() for path in out.rglob("*")):
             raise InputError(f"{out} holds links, or its {SEARCH}/{HEADER} is not of this plan. {afresh}")
         require_same_setup(
-            evidence, first.checked, Launcher(first.plan, first.checked, str(evidence.header.placement))
+            evidence, first.checked, Launcher(first.study, first.checked, str(evidence.header.placement))
         )
         _unseal(folder)
         if not folder.has(PLAN):

@@ -7,12 +7,12 @@ from typing import Any, Self
 
 import tomli_w
 
-from paircard.plan import NO_SPECULATION, Plan, located, parse_tables, read_plan_bytes, resolve_plan
+from paircard.plan import NO_SPECULATION, PairStudy, located, parse_tables, read_plan_bytes, resolve_plan
+from paircard.preflight import check_arguments, refuse_forbidden_flags
+from paircard.tuning import Setting, unscheduled
 from paircard_loadgen import InputError, SettingError
-from paircard_servers import LAUNCHED
+from paircard_servers import DRAFT_LENGTH
 
-LENGTH = "num_speculative_tokens"
-Setting = dict[str, Any]
 _MOST_SETTINGS = 1000
 
 
@@ -26,25 +26,27 @@ class TunePlan:
 
     @classmethod
     def read(cls, path: Path) -> Self:
-        source = read_plan_bytes(path)
+        source = read_plan_bytes(path, refuse_forbidden_flags)
         with located(path, source, always=True):
             tables = parse_tables(source)
             found = cls(source, tables, _settings(tables.get("speculation")), path.parent)
             for setting in found.settings:
-                if found.plan(setting).attached:
+                if found.study(setting).attached:
                     raise InputError(
                         "tune launches a server for each setting. Remove [baseline] and [candidate]."
                     )
         return found
 
-    def plan(self, setting: Setting) -> Plan:
+    def study(self, setting: Setting) -> PairStudy:
         """For the search, which needs no further arms."""
         tables = {name: table for name, table in self.tables.items() if name != "diagnosis"}
-        return resolve_plan(tables | {"speculation": setting}, self.base)
+        study = resolve_plan(tables | {"speculation": setting}, self.base)
+        check_arguments(study)
+        return study
 
     def confirmation(self, setting: Setting, used: dict[str, int]) -> bytes:
         """The winner's own plan. It skips the prompts that the search used, by workload."""
-        planned = self.plan(setting).workload
+        planned = self.study(setting).traffic.workload
         written = self.tables.get("workload") or [{"name": workload.name} for workload in planned]
         workloads = [
             table | {"skip": workload.skip + max(used[name] for name in workload.played_as)}
@@ -61,13 +63,13 @@ class TunePlan:
 
     def confirms(self, source: bytes) -> bool:
         """Whether that is the plan of a confirmation that could have come from this one."""
-        if not self.offers((saved := resolve_plan(parse_tables(source))).speculation):
+        if not self.offers((saved := resolve_plan(parse_tables(source))).candidate.speculation):
             return False
-        own = self.plan(saved.speculation).workload
-        pairs = zip(own, saved.workload, strict=False)
+        own = self.study(saved.candidate.speculation).traffic.workload
+        pairs = zip(own, saved.traffic.workload, strict=False)
         used = {name: later.skip - one.skip for one, later in pairs for name in one.played_as}
-        return len(saved.workload) == len(own) and parse_tables(
-            self.confirmation(saved.speculation, used)
+        return len(saved.traffic.workload) == len(own) and parse_tables(
+            self.confirmation(saved.candidate.speculation, used)
         ) == parse_tables(source)
 
 
@@ -88,9 +90,9 @@ def _settings(written: Any) -> list[Setting]:
             raise SettingError(
                 "speculation.method", f" '{NO_SPECULATION}' is always the alternative. Remove it."
             )
-        if type(length := setting.get(LENGTH)) is not int or length < 1:
+        if type(length := setting.get(DRAFT_LENGTH)) is not int or length < 1:
             raise SettingError(
-                f"speculation.{LENGTH}", ": give the draft lengths to try, such as [1, 2, 4, 8]."
+                f"speculation.{DRAFT_LENGTH}", ": give the draft lengths to try, such as [1, 2, 4, 8]."
             )
     return settings
 
@@ -100,12 +102,3 @@ def _choices(key: str, value: object) -> list[object]:
         raise SettingError(f"speculation.{key}", " is an empty list. Give at least one value.")
     # An engine's own list-valued keys hold lists in turn.
     return value if isinstance(value, list) and not isinstance(value[0], list) else [value]
-
-
-def family(setting: Setting) -> Setting:
-    """What settings share that differ in their draft length alone."""
-    return {key: value for key, value in setting.items() if key != LENGTH}
-
-
-def unscheduled(setting: Setting) -> Setting:
-    return {key: value for key, value in setting.items() if key != LAUNCHED.schedule_key}

@@ -7,11 +7,10 @@ from typing import Any
 
 import tomli_w
 
-from paircard.plan.reading import resolve_plan
-from paircard.plan.secrets import refuse_secrets
-from paircard.plan.text import decoded, parse_tables, shortened
+from paircard.plan import decoded, parse_tables, refuse_secrets, resolve_plan, shortened
+from paircard.preflight.plan_file import check_arguments, refuse_forbidden_flags
 from paircard_loadgen import MOST_NESTING, InputError, without_secrets
-from paircard_servers import LAUNCHED
+from paircard_servers.engines import engine_named
 
 # It needs no weights, so it suits any target.
 _FIRST_TRY = {"method": "ngram", "num_speculative_tokens": 4, "prompt_lookup_min": 2, "prompt_lookup_max": 4}
@@ -39,7 +38,7 @@ def plan_from(source: Path) -> tuple[str, list[str]]:
 
 def _plan_and_notes(source: Path) -> tuple[str, list[str]]:
     base = source.parent.absolute()
-    found = LAUNCHED.read_deployment(_read(source), lambda name: _read(base / name), base)
+    found = engine_named(None).read_deployment(_read(source), lambda name: _read(base / name), base)
     head = {
         "target": {"model": found.model} | ({"revision": found.revision} if found.revision else {}),
         "speculation": found.speculation or _FIRST_TRY,
@@ -48,8 +47,8 @@ def _plan_and_notes(source: Path) -> tuple[str, list[str]]:
     opening, _, rest = template().partition("\n\n")
     text = f"{opening}\n\n{_as_toml(head)}\n{rest[rest.index(_AFTER_THE_ENGINE) :]}"
     tables = parse_tables(text.encode())
-    refuse_secrets(tables, text)
-    resolve_plan(tables)
+    refuse_secrets(tables, text, refuse_forbidden_flags)
+    check_arguments(resolve_plan(tables))
     first_try = "It has no flag for speculation, so the plan tries n-gram. Its comments show others."
     return text, found.notes if found.speculation else [*found.notes, first_try]
 

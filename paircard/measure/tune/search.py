@@ -7,13 +7,24 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from paircard.evidence import SEARCH, Phase, Played, write_json
-from paircard.measure import Harness, Launcher, serving
-from paircard.plan import Cell, Plan
+from paircard.measure.arms import serving
+from paircard.measure.harness import Harness
+from paircard.measure.launcher import Launcher
+from paircard.plan import Cell, PairStudy
 from paircard.preflight import Checked
-from paircard.tuning.answer import TRIALS, describe
-from paircard.tuning.by_load import choice, next_for_a_load, proposed_schedule
-from paircard.tuning.model import Outlook, Trial, Trials, next_setting, outlooks
-from paircard.tuning.plan import Setting
+from paircard.tuning import (
+    TRIALS,
+    Outlook,
+    Setting,
+    Trial,
+    Trials,
+    choice,
+    describe,
+    next_for_a_load,
+    next_setting,
+    outlooks,
+    proposed_schedule,
+)
 from paircard_loadgen import MeasureError
 from paircard_workloads import Draw
 
@@ -24,7 +35,7 @@ _UNTIMED_ROUNDS = 2
 
 @dataclass(frozen=True)
 class CheckedPlan:
-    plan: Plan
+    study: PairStudy
     checked: Checked
 
 
@@ -35,14 +46,18 @@ class Search:
         self._harness, self._pair_of = harness, pair_of
         self._store, self._progress, prompts = harness.store, harness.progress, harness.prompts
         header = self._store.folder.header()
-        assert header.plan is not None and header.placement is not None
-        self._plan, self._placement = header.plan, header.placement
+        assert header.pair is not None and header.placement is not None
+        self._study, self._placement = header.pair, header.placement
         self._save(trials)
         self._loads: list[tuple[Phase, int, Cell, Draw]] = []
         self.used = dict.fromkeys(prompts, 0)
         for number in range(ROUNDS + 1):
-            for cell in self._plan.cells:
-                count = self._plan.requests_per_round(cell) if number else self._plan.warm_up_requests(cell)
+            for cell in self._study.traffic.cells:
+                count = (
+                    self._study.traffic.requests_per_round(cell)
+                    if number
+                    else self._study.traffic.warm_up_requests(cell)
+                )
                 if number:
                     self._pass_over(cell, count, rounds_done=number - 1)
                 draw = self._draw(cell, count, timed=number > 0)
@@ -61,7 +76,7 @@ class Search:
         name = cell.workload
         draw = Draw(self._harness.prompts[name], self.used[name], sum(self.used.values()), count)
         self.used[name] += count
-        return self._store.saved(self._plan.dealt(draw, cell, timed))
+        return self._store.saved(self._study.traffic.dealt(draw, cell, timed))
 
     def _save(self, trials: Trials) -> None:
         self._trials = trials
@@ -75,7 +90,7 @@ class Search:
         """Goes on from the trials that are saved, and gives the winner."""
         if len(self._baseline_plays()) < len(self._loads):
             self._save(replace(self._trials, baseline_launch=self._store.launch + 1))
-            self._play(self._plan.speculation, "baseline")
+            self._play(self._study.candidate.speculation, "baseline")
         while True:
             found = outlooks(self._store.evidence(), self._trials)
             best, setting = choice(found, self._trials.schedule), self._next(found)
@@ -96,19 +111,19 @@ class Search:
         """First the best setting overall, then the best length at each load, and last a schedule of those."""
         if (setting := next_setting(found)) or self._trials.schedule:
             return setting
-        if setting := next_for_a_load(self._plan, found):
+        if setting := next_for_a_load(self._study, found):
             return setting
-        schedule = proposed_schedule(self._plan, found)
-        takes = self._pair_of(self._plan.speculation).checked.abilities.schedules
+        schedule = proposed_schedule(self._study, found)
+        takes = self._pair_of(self._study.candidate.speculation).checked.abilities.schedules
         return schedule if takes and schedule not in self._trials.settings else None
 
     def _play(self, setting: Setting, arm: str) -> None:
         pair, store, began, timed_s = self._pair_of(setting), self._store, time.monotonic(), 0.0
-        launcher = Launcher(pair.plan, pair.checked, self._placement)
+        launcher = Launcher(pair.study, pair.checked, self._placement)
         self._starts = 1 if launcher.layout.start_together else 2
         store.begin_launch(launcher.hardware)
-        plan = replace(pair.plan, sampling=self._plan.sampling)
-        with serving(plan, [arm], launcher, store, self._progress.say) as arms:
+        study = pair.study.with_traffic(sampling=self._study.traffic.sampling)
+        with serving(study, pair.checked, [arm], launcher, store, self._progress.say) as arms:
             if arm == "baseline":
                 self._harness.require_fit(arms[arm])
             for phase, number, cell, draw in self._loads:
@@ -126,6 +141,7 @@ class Search:
         seconds = list(self._seconds.values()) or [(0.0, baseline_round_s)]
         (start_s, round_s), quickest_s = seconds[-1], min(start_s for start_s, _ in seconds)
         confirm_s = (
-            self._starts * quickest_s + 2 * (self._plan.load.rounds + _UNTIMED_ROUNDS) * baseline_round_s
+            self._starts * quickest_s
+            + 2 * (self._study.traffic.load.rounds + _UNTIMED_ROUNDS) * baseline_round_s
         )
         return time.monotonic() + start_s + ROUNDS * round_s + won * confirm_s < deadline

@@ -1,0 +1,1 @@
+"""Running `tune`. What follows from its folder is in paircard/tuning."""

@@ -1,0 +1,104 @@
+"""From an arm's specification to what its server will be given: an installation, checkpoints and files."""
+
+import functools
+import hashlib
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+from paircard.plan import Arm
+from paircard_loadgen import InputError, SettingError
+from paircard_servers import Checkpoint, Pin, resolve
+from paircard_servers.engines import Installation, LaunchableEngine, Needs, Serving, engine_named
+
+# The plan's key that names the checkpoint of each role.
+_KEYS = {"target": "target.model", "draft": "speculation.model", "tokenizer": "engine.args"}
+
+
+class CheckedArm(NamedTuple):
+    engine: LaunchableEngine
+    # None for an attached arm, and where the engine is not installed.
+    installation: Installation | None
+    # Its arguments have the full path of each file that they name.
+    serving: Serving
+
+    @property
+    def needs(self) -> Needs:
+        return self.engine.needs(self.serving.args)
+
+
+class ArmResolver:
+    """Resolves the arms of one study. What several of them name is looked up once."""
+
+    def __init__(self, base: Path, offline: bool, pinned: Mapping[str, Pin]) -> None:
+        """`base` is the plan's folder. `pinned` holds a resumed run to the commits that it began with."""
+        self._base = base
+        self._offline = offline
+        self._pinned = pinned
+        self._find = functools.cache(lambda engine, python: engine.find(python))
+        self._resolve = functools.cache(lambda model, revision: resolve(model, revision, base, offline))
+        # Of the checkpoints and the further files, by role.
+        self.pins: dict[str, Pin] = {}
+        # The models of attached arms that were not found, by role. They are taken to be as declared.
+        self.missing: dict[str, str] = {}
+
+    def resolved(self, arm: Arm) -> CheckedArm:
+        engine = engine_named(arm.engine)
+        installation = None
+        if arm.launch:
+            python = Path(arm.launch.python).expanduser() if arm.launch.python else sys.executable
+            installation = self._find(engine, str(python))
+        speculation = arm.speculation if arm.speculates else None
+        engine.check_keys(speculation or {}, installation)  # A typo is named before any model is fetched.
+        checkpoints = self._checkpoints(arm, engine)
+        args, files = engine.locate_files(arm.args, self._base)
+        for role, file in files.items():
+            self.pins[role] = Pin(file.name, files={file.name: hashlib.sha256(file.read_bytes()).hexdigest()})
+        return CheckedArm(engine, installation, Serving(arm.model, checkpoints, args, speculation))
+
+    def _checkpoints(self, arm: Arm, engine: LaunchableEngine) -> dict[str, Checkpoint]:
+        checkpoints: dict[str, Checkpoint] = {}
+        for role, (model, revision) in _named_checkpoints(arm, engine).items():
+            if role in self._pinned:
+                revision = self._pinned[role].revision or revision
+            try:
+                checkpoints[role] = self._resolve(model, revision)
+            except InputError as error:
+                if arm.launch:
+                    raise SettingError(_KEYS[role], f": {error}") from None
+                self.missing[role] = model
+            self.pins[role] = checkpoints[role].pin if role in checkpoints else Pin(model)
+        if "target" in checkpoints and (head := self._head(arm, engine, checkpoints["target"])):
+            checkpoints["head"] = head
+            self.pins["head"] = head.pin
+        return checkpoints
+
+    def _head(self, arm: Arm, engine: LaunchableEngine, target: Checkpoint) -> Checkpoint | None:
+        """The draft that lies in a subfolder of the target, if there is one."""
+        folder, required = engine.head_folder(arm.speculation) or (None, False)
+        head = target.within(folder, self._offline) if folder else None
+        if required and not head and arm.launch:
+            complaint = (
+                f": {target.pin.model} has no {folder}/config.json. Correct it, or name a model instead."
+            )
+            raise SettingError("speculation.subfolder", complaint)
+        return head
+
+
+def _named_checkpoints(arm: Arm, engine: LaunchableEngine) -> dict[str, tuple[str, str | None]]:
+    """The model and revision of each role."""
+    named = {"target": (arm.model, arm.revision)}
+    if draft := engine.draft_of(arm.speculation):
+        named["draft"] = (draft, arm.speculation.get("revision"))
+    needs = engine.needs(arm.args)
+    if needs.tokenizer or needs.tokenizer_revision:
+        named["tokenizer"] = (needs.tokenizer or arm.model, needs.tokenizer_revision)
+    return named
+
+
+def serving_draft_of(arm: CheckedArm, other: CheckedArm) -> CheckedArm:
+    """The arm with the other one's draft in place of its model."""
+    assert other.serving.drafter is not None
+    checkpoints = {**arm.serving.checkpoints, "target": other.serving.drafter}
+    return arm._replace(serving=arm.serving._replace(checkpoints=checkpoints))
