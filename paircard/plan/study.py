@@ -20,10 +20,10 @@ ENDPOINT = "endpoint"
 class Launch(msgspec.Struct, frozen=True):
     """How paircard starts an arm's server."""
 
-    # None: the interpreter that runs paircard.
-    python: Name | None = None
     args: list[str] = []
     env: dict[str, str] = {}
+    # None: the interpreter that runs paircard.
+    python: Name | None = None
 
 
 class Address(msgspec.Struct, frozen=True):

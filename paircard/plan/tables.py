@@ -44,7 +44,7 @@ class Plan(PairTraffic, frozen=True):
         )
 
     def _arms(self) -> dict[str, Arm]:
-        launch = None if self.candidate else Launch(self.engine.python, self.engine.args, self.engine.env)
+        launch = None if self.candidate else Launch(self.engine.args, self.engine.env, self.engine.python)
         shared = Arm(self.target.model, self.target.revision, launch=launch)
         arms = {
             "baseline": replace(shared, address=self.baseline),

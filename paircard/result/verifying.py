@@ -60,7 +60,9 @@ def verify(folder: Folder, kind: type[Derived]) -> Verification:
 def _keys_saved(computed: Any, written: Any) -> Any:
     """Without the fields that a type has gained since the file was written. Those all have defaults."""
     if isinstance(computed, msgspec.Struct) and isinstance(written, dict):
-        return {
+        config = computed.__struct_config__
+        tag = {config.tag_field: config.tag} if config.tag_field else {}
+        return tag | {
             field.encode_name: _keys_saved(getattr(computed, field.name), written.get(field.encode_name))
             for field in msgspec.structs.fields(computed)
             if field.required or field.encode_name in written

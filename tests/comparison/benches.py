@@ -46,7 +46,7 @@ def load(latencies, slots=1, ids=None):
 
 
 def bench_header(concurrency=(1,), workload="short", proxy=None, **fields):
-    """Each keyword goes to whichever has a field of its name: the facts, the traffic, the load or the workload."""
+    """Each keyword goes to what has a field of its name: the facts, the load, the workload or the traffic."""
 
     def with_its_fields(struct):
         return replace(

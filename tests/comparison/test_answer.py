@@ -169,7 +169,7 @@ def queued(service_ms):
             made.append(Record(request, sent, free, None, None, *times, due_s=due))
         return made
 
-    return {"rates": [9.9], "requests": [99], "records": records}
+    return {"rate": [9.9], "requests": [99], "records": records}
 
 
 def test_the_gate_counts_the_queue(bench):

@@ -8,7 +8,7 @@ from collections import Counter
 import pytest
 from helpers import PAIR, SMALL_LOAD, checkpoint, cli, read, write
 
-from paircard.measure import as_served
+from paircard.measure.sampling import as_served
 from paircard.plan import read_plan
 from paircard.preflight import check
 from paircard_loadgen import Endpoint, InputError, Request, Sampling, Settings

@@ -7,10 +7,12 @@ from helpers import PAIR, cli, lines, write
 from test_run import attach
 
 from paircard.measure.forecast import Timekeeper, plan_forecast
+from paircard.measure.running import Running
 from paircard.measure.starting import wait_until_ready
 from paircard.plan import Cell, read_plan
 from paircard.verdict import Looks
 from paircard_loadgen import Record
+from paircard_servers.engines import engine_named
 
 
 def planned(tmp_path, more=""):
@@ -60,8 +62,8 @@ def test_a_slow_warm_up_does_not_inflate_the_time(tmp_path):
 @pytest.mark.parametrize(("gap_us", "rounds"), [(5_000, 17), (12_000, 3)])
 def test_a_small_plan_that_wins_is_expected_to_go_on(tmp_path, gap_us, rounds):
     plan = planned(tmp_path, '[load]\nconcurrency = [8]\n[[workload]]\nname = "long"')
-    warm(times := Timekeeper(plan), "baseline", plan.cells[0], 10_000)
-    warm(times, "candidate", plan.cells[0], gap_us)
+    warm(times := Timekeeper(plan), "baseline", plan.traffic.cells[0], 10_000)
+    warm(times, "candidate", plan.traffic.cells[0], gap_us)
     assert times.likely_rounds(Looks.planned(plan, "swap")) == rounds
 
 
@@ -84,7 +86,7 @@ def test_each_stage_of_a_start_is_said_once_for_each_server(monkeypatch):
         Starting("a", "", loading),
         Starting("b", "", "", loading, loading, f"{loading}\nModel loading took"),
     ]
-    wait_until_ready(servers, 9, said.append)
+    wait_until_ready([Running(server, engine_named("vllm"), [], set()) for server in servers], 9, said.append)
     assert [re.sub(r", \d+ s", "", line).strip() for line in said[1:]] == [
         "Starting the b. Its log: b.log", "a: loading weights.", "a: ready.", "b: loading weights.",
         "b: compiling.", "b: ready.",

@@ -6,8 +6,9 @@ import pytest
 from helpers import checkpoint, write
 
 from paircard.measure.kv_demand import kv_demand
-from paircard.measure.launcher import Running, _claim_pids
+from paircard.measure.launcher import _claim_pids
 from paircard.measure.placement import Footprint, lay_out
+from paircard.measure.running import Running
 from paircard.plan import Criteria, Limits, LoadTable, Plan, Workload
 from paircard.plan.tables import EngineTable, Target
 from paircard_loadgen import InputError
@@ -28,7 +29,7 @@ class FakeGpu:
 
 
 def layout(wanted, gpus, weights, *args, free=80, host=200, share=0.92, **size):
-    plan = Plan(Target("m"), {}, EngineTable(list(args)))
+    plan = Plan(Target("m"), {"method": "ngram"}, EngineTable(list(args)))
     footprint = Footprint(weights, **{"target_token_bytes": 2**17} | size)
     return lay_out(
         plan.study(),
@@ -96,7 +97,7 @@ def test_what_a_placement_withholds_is_counted_for_each_arm():
 def demand_of(tmp_path, load=None, goodput=None, criteria=None, **workload):
     plan = Plan(
         Target("m"),
-        {},
+        {"method": "ngram"},
         criteria=criteria or Criteria(),
         load=load or LoadTable([1, 8]),
         workload=[Workload(**{"name": "long", "max_tokens": 100} | workload)],
@@ -310,7 +311,7 @@ def test_what_nvml_cannot_tell_is_unknown():
 )
 def test_processes_are_ours_even_under_the_hosts_ids(tree, alone, own):
     server = Running(
-        Fields(pids=lambda: tree), [FakeGpu(ComputeRunningProcesses=holding(2, 3, 9))], set(), set()
+        Fields(pids=lambda: tree), None, [FakeGpu(ComputeRunningProcesses=holding(2, 3, 9))], set(), set()
     )
     _claim_pids(server, {9}, alone)
     assert server.own_pids == own

@@ -86,25 +86,28 @@ def test_a_wrong_key_is_named_by_its_line(tmp_path, command, tail, encoding):
 
 def test_defaults(tmp_path):
     plan, _ = read_plan(write(tmp_path / "plan.toml", PAIR))
-    assert plan.cells == [Cell(name, level) for name in ("short", "long") for level in (1, 8, 64)]
-    assert [(w.answer_tokens, w.requests) for w in plan.workload] == [(48, [4, 16, 128]), (256, [4, 16, 128])]
-    assert (plan.load.rounds, plan.load.max_rounds) == (3, 20)
+    assert plan.traffic.cells == [Cell(name, level) for name in ("short", "long") for level in (1, 8, 64)]
+    assert [(w.answer_tokens, w.requests) for w in plan.traffic.workload] == [
+        (48, [4, 16, 128]),
+        (256, [4, 16, 128]),
+    ]
+    assert (plan.traffic.load.rounds, plan.traffic.load.max_rounds) == (3, 20)
 
 
 @pytest.mark.parametrize(("load", "rounds"), [("launches = 2", 6), ("rounds = 6", 6), ("max_rounds = 9", 3)])
 def test_only_one_launch_begins_with_three_rounds(tmp_path, load, rounds):
-    assert read_plan(write(tmp_path / "plan.toml", f"{PAIR}[load]\n{load}"))[0].load.rounds == rounds
+    assert read_plan(write(tmp_path / "plan.toml", f"{PAIR}[load]\n{load}"))[0].traffic.load.rounds == rounds
 
 
 @pytest.mark.parametrize("load", ["concurrency = [1]", "steady = false"])
 def test_concurrency_1_keeps_eight_requests_alone_or_without_steady_loads(tmp_path, load):
     plan, _ = read_plan(write(tmp_path / "plan.toml", f"{PAIR}[load]\n{load}"))
-    assert plan.workload[0].requests[0] == 8
+    assert plan.traffic.workload[0].requests[0] == 8
 
 
 def test_requests_never_fall_below_the_concurrency(tmp_path):
     plan, _ = read_plan(write(tmp_path / "plan.toml", PAIR + WORKLOAD + "requests = 32"))
-    assert plan.workload[0].requests == [32, 32, 64]
+    assert plan.traffic.workload[0].requests == [32, 32, 64]
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
@@ -122,7 +125,7 @@ def test_init_writes_the_defaults_and_overwrites_nothing(tmp_path):
 
 def test_the_ready_plans_are_valid():
     assert {
-        read_plan(path)[0].speculation_method
+        read_plan(path)[0].candidate.speculation_method
         for path in (ROOT / "plans").glob("*.toml")
         if "tune" not in path.name
     } == {

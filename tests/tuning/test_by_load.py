@@ -9,7 +9,7 @@ from paircard.tuning.by_load import choice, lengths_by_load, next_for_a_load, pr
 from paircard.tuning.model import CellTrial, Outlook, Trial, Trials, _scored, outlooks
 
 LEVELS = [1, 8, 32, 64]
-LOADS = replace(PLAN, load=LoadTable(LEVELS))
+LOADS = replace(PLAN, load=LoadTable(LEVELS)).study()
 SCHEDULE = "num_speculative_tokens_per_batch_size"
 
 

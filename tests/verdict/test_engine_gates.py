@@ -178,7 +178,7 @@ def card_with_withheld_cache(study, baseline, candidate):
     for at, withheld in enumerate((baseline, candidate)):
         arm = evidence.arms[at]
         ready = replace(arm.ready, log=StartupFacts("V2", 1.0, [], withheld))
-        evidence.arms[at] = type(arm)(ready, arm.config, arm.exchanges)
+        evidence.arms[at] = type(arm)(ready, arm.config, arm.exchanges, arm.engine)
     return make_card(evidence, "")
 
 
