@@ -22,9 +22,7 @@ MEET_SERVERS = {ENGINES, "paircard.preflight", "paircard.measure"}
 ENGINE_NAMES = re.compile(r"(?i)vllm|llama|sglang")
 # The simulator plays an engine, `compare` reads the files of an engine's own load generator, and format 1
 # told its two engines apart by name.
-MAY_NAME_AN_ENGINE = (
-    rf"{ENGINES}|paircard_servers\.simulated|paircard\.comparison\.foreign|paircard\.evidence\.upgrades"
-)
+MAY_NAME_AN_ENGINE = rf"{ENGINES}|paircard_servers\.simulated|paircard\.comparison\.(foreign|reading)|paircard\.evidence\.upgrades"
 FILES = {
     ".".join(path.relative_to(home).with_suffix("").parts).removesuffix(".__init__"): path
     for package, home in {"paircard": ROOT, **{name: ROOT / top for name, top in LIBRARIES.items()}}.items()
@@ -63,7 +61,11 @@ def test_imports_point_one_way():
 
 
 def test_a_package_is_used_through_its_exports():
-    assert [(module, target) for module, target in foreign_imports() if target != package_of(target)] == []
+    # The engines are a part of paircard_servers that its exports leave out.
+    outside = [
+        edge for edge in foreign_imports() if tuple(map(package_of, edge)) != (ENGINES, "paircard_servers")
+    ]
+    assert [(module, target) for module, target in outside if target != package_of(target)] == []
 
 
 def test_there_is_no_import_cycle():

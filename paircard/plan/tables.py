@@ -40,7 +40,11 @@ class Plan(PairTraffic, frozen=True):
     def study(self) -> PairStudy:
         traffic = PairTraffic(**{name: getattr(self, name) for name in PairTraffic.__struct_fields__})
         return PairStudy(
-            traffic, self._arms(), self.criteria, self.engine.placement, self.engine.startup_timeout
+            traffic=traffic,
+            arms=self._arms(),
+            criteria=self.criteria,
+            placement=self.engine.placement,
+            startup_timeout=self.engine.startup_timeout,
         )
 
     def _arms(self) -> dict[str, Arm]:

@@ -56,7 +56,7 @@ def args(*words):
 )
 def test_the_plan_outranks_the_command_which_outranks_the_model(tmp_path, more, model, sent, source):
     plan, sampling_from = served(tmp_path, more, model)
-    body = Settings("m", sampling=plan.sampling, extra=plan.load.body).body(REQUEST)
+    body = Settings("m", sampling=plan.traffic.sampling, extra=plan.load.body).body(REQUEST)
     assert {name: body[name] for name in (*MODEL, "min_p") if name in body} == sent
     assert sampling_from["temperature"] == source
 
@@ -86,7 +86,7 @@ def test_attached_servers_are_asked(tmp_path, serve, shown, temperature):
 
     url = serve(respond)
     plan, _ = served(tmp_path, f'[baseline]\nurl = "{url}"\n[candidate]\nurl = "{url}"\n')
-    assert plan.sampling.temperature == temperature
+    assert plan.traffic.sampling.temperature == temperature
 
 
 @pytest.mark.parametrize("api", ["chat", "completions"])
@@ -154,13 +154,13 @@ def test_each_part_of_a_mix_asks_its_own_adapter(tmp_path):
         for name, model in (("short", "sql"), ("long", "chat"))
     ]
     plan, _ = served(tmp_path, LORA + "".join(parts))
-    requests = Draw(plan.read_prompts(tmp_path)["mix"], 0, 0, 4)
+    requests = Draw(plan.traffic.read_prompts(tmp_path)["mix"], 0, 0, 4)
     assert [Settings("target").body(request)["model"] for request in requests] == ["sql", "chat"] * 2
 
 
 def prompts_of(tmp_path, workloads):
     plan, _ = read_plan(write(tmp_path / "plan.toml", f"{PAIR}{workloads}"))
-    return next(iter(plan.read_prompts(tmp_path).values()))
+    return next(iter(plan.traffic.read_prompts(tmp_path).values()))
 
 
 @pytest.mark.parametrize(("name", "usual"), [("short", 48), ("long", 256), ("document", 256), ("chat", 256)])

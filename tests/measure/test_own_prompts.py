@@ -6,7 +6,7 @@ import pytest
 from helpers import DONE, PAIR, checkpoint, cli, event, lines, read, snapshot, word_tokenizer, write
 
 from paircard.evidence.private import Mask
-from paircard.measure import Harness
+from paircard.measure.harness import Harness
 from paircard.verdict.gates.answers import divergence
 from paircard_loadgen import Record, Request, Sampling
 from paircard_servers import Behaviour, SimulatedEngine, Simulator

@@ -109,10 +109,11 @@ def test_figures_do_not_depend_on_the_order_of_records(folder):
 
 def test_other_folders_and_newer_formats_are_refused(folder, tmp_path):
     assert "not a result folder" in cli("verify", tmp_path / "nowhere").stderr
-    write(folder / "run.json", json.dumps(read(folder / "run.json") | {"format": 2}))
+    write(folder / "run.json", json.dumps(read(folder / "run.json") | {"format": 99}))
     rehash(folder)
     result = cli("verify", folder)
-    assert (result.exit_code, "Upgrade" in result.stderr) == (2, True)
+    assert result.exit_code == 2
+    assert "Upgrade" in result.stderr
 
 
 def test_text_stays_text(capsys):

@@ -15,7 +15,7 @@ from paircard.evidence import METHOD, Folder, write_json
 from paircard.result.sealing import Manifest
 
 OLD = DATA / "format-1"
-SAVED = sorted(path.parent for path in OLD.glob("*/manifest.json"))
+SAVED = sorted(path.parent for path in DATA.glob("format-*/*/manifest.json"))
 OF_TODAY = [folder for folder in SAVED if folder.name.endswith(f"-method-{METHOD}")]
 SEALED = [folder for folder in SAVED if folder not in OF_TODAY]
 PACKAGES = (
