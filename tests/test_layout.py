@@ -22,7 +22,10 @@ MEET_SERVERS = {ENGINES, "paircard.preflight", "paircard.measure"}
 ENGINE_NAMES = re.compile(r"(?i)vllm|llama|sglang")
 # The simulator plays an engine, `compare` reads the files of an engine's own load generator, and format 1
 # told its two engines apart by name.
-MAY_NAME_AN_ENGINE = rf"{ENGINES}|paircard_servers\.simulated|paircard\.comparison\.(foreign|reading)|paircard\.evidence\.upgrades"
+MAY_NAME_AN_ENGINE = (
+    ENGINES, "paircard_servers.simulated", "paircard.comparison.foreign", "paircard.comparison.reading",
+    "paircard.evidence.upgrades",
+)  # fmt: skip
 FILES = {
     ".".join(path.relative_to(home).with_suffix("").parts).removesuffix(".__init__"): path
     for package, home in {"paircard": ROOT, **{name: ROOT / top for name, top in LIBRARIES.items()}}.items()
@@ -168,7 +171,7 @@ def test_a_dependence_on_an_engine_is_found(code):
 
 
 def test_no_code_outside_the_engines_depends_on_which_one_it_meets():
-    outside = [module for module in FILES if not re.match(MAY_NAME_AN_ENGINE, module)]
+    outside = [module for module in FILES if not module.startswith(MAY_NAME_AN_ENGINE)]
     found = {module: list(dependences_on_an_engine(TREES[module])) for module in outside}
     assert {module: places for module, places in found.items() if places} == {}
 

@@ -6,7 +6,7 @@ from paircard.measure.checking import check_plan
 from paircard.measure.demonstration import demo
 from paircard.measure.launcher import Launcher
 from paircard.measure.pair import RunOptions, run_pair
-from paircard.measure.tune.command import tune, tuning_around
+from paircard.measure.trials.command import tune, tuning_around
 
 __all__ = [
     "BenchOptions", "Launcher", "RunOptions", "calibrate", "check_plan", "demo", "run_bench", "run_pair",

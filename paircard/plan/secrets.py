@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from paircard.plan.lines import comments_of
 from paircard_loadgen import InputError, SettingError, secret_spans, secrets_in, without_secrets
 
 # An engine's own refusal of arguments that may stand in no plan. It has a better remedy than ours.
@@ -20,13 +21,6 @@ _REMEDIES = {
     "baseline.proxy": "Use baseline.proxy_env.",
     "candidate.proxy": "Use candidate.proxy_env.",
 }
-# In valid TOML: a comment, a string of any of the four kinds, or a run of anything else.
-_PIECE = re.compile(
-    r"#(?P<comment>.*)"
-    r'|"""(?:\\[\s\S]|[^\\])*?"{3,5}|"(?:\\.|[^"\\])*+"'
-    r"|'''[\s\S]*?'{3,5}|'[^']*+'"
-    r"""|[^#"']+"""
-)
 
 
 def refuse_secrets(tables: dict[str, Any], text: str, check_arguments: ArgumentCheck | None = None) -> None:
@@ -37,7 +31,7 @@ def refuse_secrets(tables: dict[str, Any], text: str, check_arguments: ArgumentC
         remedy = next((remedy for start, remedy in _REMEDIES.items() if key.startswith(start)), "Remove it.")
         where = _secret_flag(value["args"], check_arguments) if key == "engine.args" else ""
         raise SettingError(without_secrets(key), f"{where} holds what {_SAVED}. {remedy}")
-    comments = _PIECE.sub(lambda piece: piece["comment"] or "\n" * piece[0].count("\n"), text)
+    comments = comments_of(text)
     if spans := secret_spans(comments):
         line = comments.count("\n", 0, spans[0][0]) + 1
         raise InputError(f"the comment on line {line} holds what {_SAVED} with their comments. Remove it.")

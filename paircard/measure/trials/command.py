@@ -28,8 +28,8 @@ from paircard.measure.launcher import Launcher
 from paircard.measure.pair import RunOptions, pair_header, run_pair
 from paircard.measure.resuming import require_same_setup
 from paircard.measure.sampling import as_served
-from paircard.measure.tune.plan import TunePlan
-from paircard.measure.tune.search import CheckedPlan, Search
+from paircard.measure.trials.plan import TunePlan
+from paircard.measure.trials.search import CheckedPlan, Search
 from paircard.plan import located, parse_tables
 from paircard.preflight import check
 from paircard.report import Progress, sampling_sentence
