@@ -24,41 +24,50 @@ from pathlib import Path
 SOURCE = Path(__file__).resolve().parents[1] / "loadgen/paircard_loadgen/wire/_intake.c"
 SANITIZERS = {"address,undefined": "libasan.so", "thread": "libtsan.so"}
 OPTIONS = {"ASAN_OPTIONS": "detect_leaks=0", "TSAN_OPTIONS": "halt_on_error=1", "PYTHONMALLOC": "malloc"}
-SUFFIX, OPEN, SO_TIMESTAMPNS = b"}\n\n\r\n", -1, 35
+SUFFIX = b"}\n\n\r\n"
+OPEN = -1
+SO_TIMESTAMPNS = 35
 SIZES = (0, 1, 4, 5, 300, 300, 300, 1024, 65531, 65536, 65537, 400_000)
 
 
 class Stream:
     """A connection on loopback, and the bytes that the reader still owes of it."""
 
-    def __init__(self, thread, listener, draw):
-        self.thread, self.draw, self.owed, self.ended = thread, draw, bytearray(), OPEN
-        self.near = socket.create_connection(listener.getsockname())
-        self.far, self.fd = listener.accept()[0], self.near.fileno()
-        self.near.setsockopt(socket.SOL_SOCKET, SO_TIMESTAMPNS, draw.randrange(2))
-        self.far.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        self.far.setblocking(False)
+    def __init__(self, thread, listener, generator):
+        self.thread = thread
+        self.generator = generator
+        self.unread = bytearray()
+        self.ended = OPEN
+        self.client = socket.create_connection(listener.getsockname())
+        self.server, _ = listener.accept()
+        self.fd = self.client.fileno()
+        self.client.setsockopt(socket.SOL_SOCKET, SO_TIMESTAMPNS, generator.randrange(2))
+        self.server.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        self.server.setblocking(False)
         thread.add(self.fd, self.room())
 
     def room(self):
-        return self.draw.choice((-1, 0, 1, 2, 100, 2**62))
+        return self.generator.choice((-1, 0, 1, 2, 100, 2**62))
 
     def send(self):
-        data = self.draw.randbytes(self.draw.choice(SIZES)) + self.draw.choice((SUFFIX, SUFFIX, SUFFIX[1:]))
+        data = self.generator.randbytes(self.generator.choice(SIZES)) + self.generator.choice(
+            (SUFFIX, SUFFIX, SUFFIX[1:])
+        )
         with contextlib.suppress(BlockingIOError):
-            self.owed += data[: self.far.send(data)]
+            self.unread += data[: self.server.send(data)]
 
     def take(self):
         reads, times, plain, _, self.ended = self.thread.take(self.fd, self.room(), 0.0)
         joined = b"".join(reads)
-        assert self.owed.startswith(joined), "bytes were lost, doubled or changed"
-        del self.owed[: len(joined)]
-        assert len(times) == len(reads) and all(abs(at - time.time()) < 600 for at in times)
+        assert self.unread.startswith(joined), "bytes were lost, doubled or changed"
+        del self.unread[: len(joined)]
+        assert len(times) == len(reads)
+        assert all(abs(stamp - time.time()) < 600 for stamp in times)
         assert plain == len(list(itertools.takewhile(lambda read: read.endswith(SUFFIX), reads)))
 
     def drop(self):
         self.thread.remove(self.fd)
-        for end in (self.near, self.far):  # With a reset, so that no port is left waiting.
+        for end in (self.client, self.server):  # With a reset, so that no port is left waiting.
             with contextlib.suppress(OSError):
                 end.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
             end.close()
@@ -71,16 +80,18 @@ def answer_bell(thread, streams):
 
 def end(thread, streams, stream, reset):
     """The bell alone must lead to the end of the stream."""
-    stream.far.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", reset, 0))
-    stream.far.close()
+    stream.server.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", reset, 0))
+    stream.server.close()
     while stream.ended == OPEN:
         assert select.select([thread], [], [], 30)[0], "the bell did not ring"
         answer_bell(thread, streams)
-    assert reset or (stream.ended, stream.owed) == (0, b""), "the end came before the last bytes"
+    if not reset:
+        assert stream.ended == 0, "an orderly end was taken for an error"
+        assert not stream.unread, "the end came before the last bytes"
 
 
-def misuse(thread, streams, draw):
-    fd = draw.choice((-1, -(2**31), 2**31 - 1, 5000, thread.fileno() + 1))
+def misuse(thread, streams, generator):
+    fd = generator.choice((-1, -(2**31), 2**31 - 1, 5000, thread.fileno() + 1))
     assert thread.take(fd, 1, 0.0) == ([], [], 0, False, OPEN)
     thread.remove(fd)
     for taken in (fd, *list(streams)[:1]):
@@ -89,13 +100,16 @@ def misuse(thread, streams, draw):
             raise AssertionError(f"{taken} was added")
 
 
-def one_life(kind, listener, draw):
-    thread, streams = kind(SUFFIX), {}
-    for _ in range(draw.choice((1, 20, 600))):
-        stream, step = streams and draw.choice(list(streams.values())), draw.randrange(20)
+def exercise_reader(reader_type, listener, generator):
+    thread = reader_type(SUFFIX)
+    streams = {}
+    for _ in range(generator.choice((1, 20, 600))):
+        stream = generator.choice(list(streams.values())) if streams else None
+        step = generator.randrange(20)
         if not stream or step < 2:
-            made = [Stream(thread, listener, draw) for _ in range(draw.choice((1,) * 30 + (150,)))]
-            streams |= {new.fd: new for new in made}
+            count = generator.choice((1,) * 30 + (150,))
+            opened = [Stream(thread, listener, generator) for _ in range(count)]
+            streams |= {stream.fd: stream for stream in opened}
         elif step < 13:
             stream.send()
         elif step < 15:
@@ -103,16 +117,16 @@ def one_life(kind, listener, draw):
         elif step == 15:
             answer_bell(thread, streams)
         elif step == 16:
-            misuse(thread, streams, draw)
+            misuse(thread, streams, generator)
         else:
             if step > 17:
                 end(thread, streams, stream, reset=step == 19)
             streams.pop(stream.fd).drop()
         if len(streams) > 300:
             break
-    if draw.randrange(2):  # Otherwise it ends with its last reference.
+    if generator.randrange(2):  # Otherwise it ends with its last reference.
         thread.close()
-        misuse(thread, streams, draw)
+        misuse(thread, streams, generator)
         assert thread.next_ringing() == -1
     for stream in streams.values():
         stream.drop()
@@ -121,12 +135,13 @@ def one_life(kind, listener, draw):
 def fuzz(seconds, first_seed):
     from _intake import ReadingThread
 
-    deadline, seed = time.monotonic() + seconds, first_seed
+    deadline = time.monotonic() + seconds
+    seed = first_seed
     with socket.create_server(("127.0.0.1", 0)) as listener:
         descriptors = len(os.listdir("/proc/self/fd"))
         while time.monotonic() < deadline:
             print(f"\rseed {seed}", end="", flush=True)
-            one_life(ReadingThread, listener, random.Random(seed))
+            exercise_reader(ReadingThread, listener, random.Random(seed))
             assert len(os.listdir("/proc/self/fd")) == descriptors, "a descriptor was left open"
             seed += 1
     print(f"\r{seed - first_seed} readers, no fault")

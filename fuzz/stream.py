@@ -15,8 +15,8 @@ import msgspec
 from _harness import CAPTURES, fuzz
 
 with atheris.instrument_imports(include=["paircard_loadgen"]):
-    from paircard_loadgen import Record
-    from paircard_loadgen.plausibility import Asked, cross_check
+    from paircard_loadgen import CODECS, Codec, Record
+    from paircard_loadgen.playing.plausibility import Asked, cross_check
     from paircard_loadgen.wire.connection import Connection
     from paircard_loadgen.wire.intake import MID_STREAM
     from paircard_loadgen.wire.reply import Reply
@@ -40,7 +40,7 @@ WORDS = ("data: ", "\n\n", "\r\n", "[DONE]", "null", "1e999", "\\ud83d", '"error
 LOOP = asyncio.new_event_loop()
 
 
-class Nowhere:
+class NullTransport:
     def write(self, data: bytes) -> None: ...
 
     def abort(self) -> None: ...
@@ -57,29 +57,31 @@ def gzipped(pieces: list[bytes]) -> list[bytes]:
     return [head, *chunked([*packed, packer.flush()])[1:]]
 
 
-def cut(data: bytes, draw: random.Random) -> list[bytes]:
-    edges = sorted({0, len(data), *draw.choices(range(len(data) + 1), k=draw.choice((1, 8, 64)))})
+def cut(data: bytes, generator: random.Random) -> list[bytes]:
+    edges = sorted({0, len(data), *generator.choices(range(len(data) + 1), k=generator.choice((1, 8, 64)))})
     return [data[start:end] for start, end in pairwise(edges)]
 
 
 def untimed(record: Record) -> bytes:
     assert "callback" not in (record.message or "") or record.error != "bad_http", "the parser hid an error"
     assert msgspec.json.decode(msgspec.json.encode(record), type=Record) == record
-    record.sent_s = record.ended_s = 0
-    record.ttft_ms = record.latency_ms = None
+    record.sent_s = 0
+    record.ended_s = 0
+    record.ttft_ms = None
+    record.latency_ms = None
     record.gaps_us = [0] * len(record.gaps_us)
-    cross_check(record, Asked(300, 8))
+    cross_check(record, Asked(least_words=300, exact_tokens=8))
     return msgspec.json.encode(record)
 
 
-async def over_http(reads: list[bytes], batch: int = 1) -> bytes:
+async def over_http(codec: Codec, reads: list[bytes], batch: int = 1) -> bytes:
     """Reads are handed over `batch` at a time, as the socket hands them over."""
     records: list[Record] = []
-    connection = Connection(lambda _, ended, __: records.append(ended()))
-    connection.attach(Nowhere())
-    connection.send(Record(0, 0, 0), b"", 0.0, 600)
-    for at in range(0, len(reads), batch):
-        held = reads[at : at + batch]
+    connection = Connection(codec, lambda _, ended, __: records.append(ended()))
+    connection.attach(NullTransport())
+    connection.send(Record(0, 0, 0), b"", origin=0.0, timeout=600)
+    for start in range(0, len(reads), batch):
+        held = reads[start : start + batch]
         plain = len(list(takewhile(lambda read: read.endswith(MID_STREAM), held)))
         connection.received_many(held, [1.0] * len(held), plain)
     connection.connection_lost(None)
@@ -87,28 +89,35 @@ async def over_http(reads: list[bytes], batch: int = 1) -> bytes:
     return untimed(record)
 
 
-def as_runs(pieces: list[bytes], size: int) -> bytes:
-    reply = Reply(Record(0, 0, 0), 0.0)
-    for at in range(0, len(pieces), size):
-        reply.put_off(run := pieces[at : at + size], [1.0] * len(run))
+def as_runs(codec: Codec, pieces: list[bytes], size: int) -> bytes:
+    reply = Reply(Record(0, 0, 0), 0.0, codec)
+    for start in range(0, len(pieces), size):
+        run = pieces[start : start + size]
+        reply.put_off(run, [1.0] * len(run))
     return untimed(reply.finish(0.0, 1.0))
 
 
 async def compare(data: bytes) -> None:
-    """The first byte picks the cuts, and whether the rest is a whole HTTP reply or only its body."""
-    choice, rest = sum(data[:1]), data[1:]
-    draw = random.Random(choice)
+    """The first byte picks the API, the cuts, and whether the rest is a whole HTTP reply or only its body."""
+    choice = data[0] if data else 0
+    rest = data[1:]
+    codec = list(CODECS.values())[choice // 2 % len(CODECS)]
+    generator = random.Random(choice)
     if choice % 2:
-        records = [await over_http([rest]), await over_http(cut(rest, draw), draw.choice((1, 9)))]
+        records = [
+            await over_http(codec, [rest]),
+            await over_http(codec, cut(rest, generator), generator.choice((1, 9))),
+        ]
     else:
         *events, last = rest.split(b"\n\n")
-        pieces, size = [*(event + b"\n\n" for event in events), last], draw.randint(1, 4)
+        pieces = [*(event + b"\n\n" for event in events), last]
+        size = generator.randint(1, 4)
         records = [
-            await over_http(chunked([rest])),
-            await over_http(cut(b"".join(chunked(cut(rest, draw))), draw)),
-            await over_http(chunked(pieces), size),
-            await over_http(gzipped(pieces), size),
-            as_runs(pieces, size),
+            await over_http(codec, chunked([rest])),
+            await over_http(codec, cut(b"".join(chunked(cut(rest, generator))), generator)),
+            await over_http(codec, chunked(pieces), size),
+            await over_http(codec, gzipped(pieces), size),
+            as_runs(codec, pieces, size),
         ]
     assert len(set(records)) == 1, records
 
@@ -116,7 +125,8 @@ async def compare(data: bytes) -> None:
 def seeds() -> Iterator[bytes]:
     real = (path.read_bytes().split(b"\n\n") for path in sorted(CAPTURES.glob("*.sse")))
     for body in (*BODIES, *(b"\n\n".join(events[:3] + events[-4:]) for events in real)):
-        yield b"\0" + body
+        for number in range(len(CODECS)):
+            yield bytes([2 * number]) + body
     yield b"\1" + b"".join(chunked([TEXT, BODIES[0]]))
     yield b"\1HTTP/1.1 100 Continue\r\n\r\nHTTP/1.0 200 OK\r\n\r\n" + BODIES[0]
     yield b'\1HTTP/1.1 429 X\r\nContent-Length: 13\r\nConnection: close\r\n\r\n{"error":"m"}'

@@ -15,7 +15,7 @@ from paircard_loadgen.record import Record
 
 _Floats = NDArray[np.float64]
 # Fewer replies than this show no trend.
-_FEWEST = 8
+_FEWEST_REPLIES = 8
 # The last third of the requests must be this much slower than the first quarter, and by two standard errors.
 _SLOWER = 1.1
 # The server's best pace must lie this far below the offered one, beside the chance in the replies' lengths.
@@ -25,6 +25,7 @@ _STEPS = 48
 _STRETCH_STEPS = _STEPS // 3
 # A reply's pace changes with the load, so its output is followed in this many parts.
 _PARTS = 8
+# With this many replies kept, every second one is dropped.
 _MOST_KEPT = 8192
 
 
@@ -39,11 +40,15 @@ class _Reply(NamedTuple):
 class Backlog:
     def __init__(self, per_second: float, from_due: bool) -> None:
         """With `from_due`, waiting for a slot in the client is a part of the queue."""
-        self._per_second, self._from_due = per_second, from_due
+        self._per_second = per_second
+        self._from_due = from_due
         self._replies: list[_Reply] = []
         # Of a long load, only one reply in so many is kept.
         self._stride = 1
-        self._heard = self._counted_tokens = self._counted_chunks = 0
+        self._heard = 0
+        # Replies with a token count give the tokens in a chunk, from which the others' are estimated.
+        self._counted_tokens = 0
+        self._counted_chunks = 0
 
     def hear(self, record: Record) -> None:
         self._heard += 1
@@ -56,22 +61,23 @@ class Backlog:
         tokens = record.output_tokens or chunks * (self._counted_tokens or 1) / (self._counted_chunks or 1)
         if record.cut and record.ttft_ms is None:
             tokens = 0
-        arrived = record.due_s if self._from_due and record.due_s is not None else record.sent_s
-        self._replies.append(_Reply(arrived, record.ended_s, tokens, record.cut, _progress(record)))
+        arrived_s = record.due_s if self._from_due and record.due_s is not None else record.sent_s
+        self._replies.append(_Reply(arrived_s, record.ended_s, tokens, record.cut, _progress(record)))
         if len(self._replies) == _MOST_KEPT:
             del self._replies[::2]
             self._stride *= 2
 
     def kept_growing(self) -> bool:
+        """Whether the load was overloaded, by all the replies that were heard."""
         whole = sorted(reply for reply in self._replies if not reply.cut)
-        if len(whole) < _FEWEST or whole[0].arrived_s == whole[-1].arrived_s:
+        if len(whole) < _FEWEST_REPLIES or whole[0].arrived_s == whole[-1].arrived_s:
             return False
         ttfts = np.array([reply.progress_s[0] - reply.arrived_s for reply in whole])
         latencies = np.array([reply.ended_s - reply.arrived_s for reply in whole])
         if not (_grew(ttfts) or _grew(latencies)):
             return False
         lengths = np.array([reply.tokens for reply in whole])
-        chance = lengths.std() / lengths.mean() / np.sqrt(len(lengths))
+        length_error = lengths.std() / lengths.mean() / np.sqrt(len(lengths))
         in_flight, tokens_per_s = _without_stall(*_in_steps(self._replies))
         if len(in_flight) < 2 * _STRETCH_STEPS:
             return False
@@ -79,13 +85,13 @@ class Backlog:
         pace = tokens_per_s / lengths.mean()
         offered = self._per_second * len(self._replies) / self._heard
         late_paces = np.convolve(pace[_STRETCH_STEPS:], np.ones(_STRETCH_STEPS), "valid") / _STRETCH_STEPS
-        if late_paces.max() * (1 + _SHORTFALL + chance) >= offered:
+        if late_paces.max() * (1 + _SHORTFALL + length_error) >= offered:
             return False
         return offered * _seconds_for_one_more(in_flight, pace) > 1
 
 
 def _progress(record: Record) -> tuple[float, ...]:
-    """When its output began, and when each further part of it had come."""
+    """When the reply's output began, and when each further part of it had come."""
     if record.ttft_ms is None:
         return (record.ended_s,) * (_PARTS + 1)
     gaps = record.gaps_us
@@ -100,8 +106,9 @@ def _in_steps(replies: list[_Reply]) -> tuple[_Floats, _Floats]:
     # A drain that takes far longer than the arrivals did gets longer steps, and not more of them.
     step_s = max(np.ptp(arrived), (ended.max() - arrived.min()) / 20) / _STEPS
     edges = np.arange(arrived.min(), ended.max() + step_s, step_s)
-    begun, part_s = progress[:, :-1], np.maximum(np.diff(progress), 1e-9)
-    written = [tokens @ ((edge - begun) / part_s).clip(0, 1).mean(axis=1) for edge in edges]
+    part_starts = progress[:, :-1]
+    part_s = np.maximum(np.diff(progress), 1e-9)
+    written = [tokens @ ((edge - part_starts) / part_s).clip(0, 1).mean(axis=1) for edge in edges]
     busy_s = [(ended.clip(max=edge) - arrived.clip(max=edge)).sum() for edge in edges]
     return np.diff(busy_s) / step_s, np.diff(written) / step_s
 
@@ -114,8 +121,9 @@ def _without_stall(in_flight: _Floats, pace: _Floats) -> tuple[_Floats, _Floats]
 
 
 def _grew(seconds: _Floats) -> bool:
-    """`seconds` are in the order of arrival."""
-    early, late = seconds[: len(seconds) // 4], seconds[-(len(seconds) // 3) :]
+    """Whether the last third is clearly slower than the first quarter, in the order of arrival."""
+    early = seconds[: len(seconds) // 4]
+    late = seconds[-(len(seconds) // 3) :]
     error = np.sqrt(early.var() / len(early) + late.var() / len(late))
     return bool(late.mean() > max(_SLOWER * early.mean(), early.mean() + 2 * error))
 
@@ -127,7 +135,8 @@ def _seconds_for_one_more(in_flight: _Floats, pace: _Floats) -> float:
     steps and the next. It does not rise in a server with room to spare, however many requests are in it.
     """
     busiest, next_busiest, *_ = np.array_split((-in_flight).argsort(kind="stable"), 4)
-    high, low = in_flight[busiest].mean(), in_flight[next_busiest].mean()
+    high = in_flight[busiest].mean()
+    low = in_flight[next_busiest].mean()
     high_s = high / max(pace[busiest].mean(), 1e-9)
     low_s = low / max(pace[next_busiest].mean(), 1e-9)
     return float((high_s - low_s) / (high - low)) if high > low else 0.0

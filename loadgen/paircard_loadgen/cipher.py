@@ -8,7 +8,7 @@ _NONCE_BYTES = 16
 
 
 def encrypt(data: bytes, key: bytes | None) -> bytes:
-    """As one line of ASCII. With no key, the data stay as they are."""
+    """Gives one line of ASCII. With no key, the data stay as they are."""
     if key is None:
         return data
     nonce = os.urandom(_NONCE_BYTES)

@@ -1,6 +1,5 @@
-"""The two failures a user is told about. Each message names the cause and the remedy."""
+"""The two failures that a user is told about. Each message names the cause and the remedy."""
 
-import difflib
 from collections.abc import Iterable
 
 
@@ -14,7 +13,8 @@ class SettingError(InputError):
     def __init__(self, key: str, complaint: str) -> None:
         """The complaint is the rest of a sentence that begins with the key."""
         super().__init__(key + complaint)
-        self.key, self.complaint = key, complaint
+        self.key = key
+        self.complaint = complaint
 
 
 class MeasureError(Exception):
@@ -23,6 +23,8 @@ class MeasureError(Exception):
 
 def nearest(word: str, choices: Iterable[str]) -> str:
     """The choice that `word` most likely stands for."""
+    import difflib  # Only a wrong input needs it.
+
     return difflib.get_close_matches(word, list(choices), n=1, cutoff=0)[0]
 
 

@@ -7,14 +7,18 @@ from msgspec.structs import replace
 
 from paircard_loadgen.errors import InputError, MeasureError
 from paircard_loadgen.load import Load
-from paircard_loadgen.player import probe
+from paircard_loadgen.playing.player import probe
 from paircard_loadgen.record import Record
-from paircard_loadgen.request import ROUTES, Dialect, Request, Settings
+from paircard_loadgen.request import Request
+from paircard_loadgen.settings import Dialect, Settings
 from paircard_loadgen.wire.endpoint import Endpoint
 from paircard_loadgen.wire.reply import server_message
 
-_PROBE = Request(-1, "probe", "probe", "Name one colour.", 16)
+_PROBE = Request(id=-1, workload="probe", kind="probe", prompt="Name one colour.", max_tokens=16)
 _NOT_FOUND = ("http_404", "http_405", "http_501")
+_REDIRECTS = (301, 302, 303, 307, 308)
+# A message names no more models than this.
+_MOST_NAMES = 20
 
 
 class ServedModel(msgspec.Struct, frozen=True):
@@ -26,47 +30,39 @@ class _Listing(msgspec.Struct):
     data: list[ServedModel]
 
 
-def _refused(endpoint: Endpoint, message: str) -> MeasureError:
-    if endpoint.sends_key:
-        return MeasureError(
-            f"{endpoint.url} asked for a key, was sent OPENAI_API_KEY, and refused it ({message}). "
-            "Set it to a key that the server accepts, or send the header that it wants."
-        )
-    return MeasureError(
-        f"{endpoint.url} refused the credentials ({message}). Set OPENAI_API_KEY to a key that it accepts, "
-        "or send the header that it wants."
-    )
-
-
 def served_models(endpoint: Endpoint, needed: bool = True) -> list[ServedModel]:
-    """Empty where the server does not list them. A key may be good for completions and not for this."""
+    """The list is empty if the server shows none. A key may be good for completions and not for the list."""
     try:
-        status, body = endpoint.get("/v1/models")
-        if status in (404, 405) and endpoint.may_lack_v1:
-            endpoint.has_v1 = False
-            try:
-                other = endpoint.get("/v1/models")
-            finally:
-                endpoint.has_v1 = True  # Where completions are is found out by asking for one.
-            status, body = other if other[0] == 200 else (status, body)
+        status, body = _get_models(endpoint)
     except MeasureError:
         if needed:
             raise
         return []
-    said = server_message(endpoint.redact(body[:65536].decode(errors="replace")).encode())
+    message = server_message(endpoint.redact(body[:65536].decode(errors="replace")).encode())
     if needed and status in (401, 403):
-        raise _refused(endpoint, said)
-    if needed and status in (301, 302, 303, 307, 308):
-        # Only a timed connection reads where it leads.
-        _require_api(
-            endpoint, Settings("probe"), probe(Load(endpoint, Settings("probe"), [_PROBE], timeout_s=10))
-        )
-    if status == 407 or (status == 400 and "https" in said.lower()):
-        raise MeasureError(endpoint.explain(f"{status} {said}"))
+        raise _credentials_error(endpoint, message)
+    if needed and status in _REDIRECTS:  # Only a timed connection reads where a redirect leads.
+        settings = Settings(model="probe")
+        _require_api(endpoint, settings, probe(Load(endpoint, settings, [_PROBE], timeout_s=10)))
+    if status == 407 or (status == 400 and "https" in message.lower()):
+        raise MeasureError(endpoint.explain(f"{status} {message}"))
     try:
         return msgspec.json.decode(body, type=_Listing).data
     except (ValueError, RecursionError):
         return []
+
+
+def _get_models(endpoint: Endpoint) -> tuple[int, bytes]:
+    status, body = endpoint.get("/v1/models")
+    if status in (404, 405) and endpoint.may_lack_v1:
+        endpoint.has_v1 = False
+        try:
+            bare_status, bare_body = endpoint.get("/v1/models")
+        finally:
+            endpoint.has_v1 = True  # Where completions are is found out by asking for one.
+        if bare_status == 200:
+            return bare_status, bare_body
+    return status, body
 
 
 def only_model(endpoint: Endpoint, models: list[ServedModel], remedy: str) -> ServedModel:
@@ -74,12 +70,13 @@ def only_model(endpoint: Endpoint, models: list[ServedModel], remedy: str) -> Se
         return models[0]
     if not models:
         raise MeasureError(f"{endpoint.address('/v1/models')} lists no model. Check the URL, or {remedy}.")
-    names = ", ".join(model.id for model in models[:20])
-    raise InputError(f"{endpoint.url} serves several models ({names}): {remedy}.")
+    raise InputError(f"{endpoint.url} serves several models ({_names(models)}): {remedy}.")
 
 
 def negotiate(endpoint: Endpoint, settings: Settings, timeout_s: float) -> Settings:
-    """Find the richest request that the server takes, so that no timed request needs a second try."""
+    """Finds the richest request that the server takes, so that no timed request needs a second try."""
+    usual_limit_field, *other_limit_fields = settings.codec.limit_fields
+    settings = replace(settings, limit_field=usual_limit_field)
     refusal: str | None = None
 
     def takes(**changes: Any) -> bool:
@@ -91,8 +88,9 @@ def negotiate(endpoint: Endpoint, settings: Settings, timeout_s: float) -> Setti
             # sends the most chunks.
             settings = replace(settings, **changes, running_usage=record.reasoning_tokens is None)
             return True
-        if "max_completion_tokens" in str(record.message) and settings.limit_field == "max_tokens":
-            settings = replace(settings, limit_field="max_completion_tokens")
+        named_fields = [name for name in other_limit_fields if name in str(record.message)]
+        if named_fields and settings.limit_field == usual_limit_field:
+            settings = replace(settings, limit_field=named_fields[0])
             return takes(**changes)
         refusal = record.message
         return False
@@ -101,25 +99,28 @@ def negotiate(endpoint: Endpoint, settings: Settings, timeout_s: float) -> Setti
         return any(takes(dialect=dialect) for dialect in sorted(Dialect, reverse=True))
 
     # A top_p that the user chose is part of what is measured, so it is never dropped.
-    spare = [("seed",), ("top_p",), ("seed", "top_p")][: 3 if settings.sampling.top_p == 1 else 1]
-    if takes_a_dialect() or (
-        any(takes(dialect=Dialect.PLAIN, omitted=names) for names in spare) and takes_a_dialect()
-    ):
+    omissions = [("seed",), ("top_p",), ("seed", "top_p")] if settings.sampling.top_p == 1 else [("seed",)]
+    if takes_a_dialect():
+        return settings
+    if any(takes(dialect=Dialect.PLAIN, omitted=names) for names in omissions) and takes_a_dialect():
         return settings
     raise MeasureError(
         f"{endpoint.url} refuses even a plain request ({refusal}). Check the model, the sampling and "
-        f"any extra fields; a model with no chat template needs the completions API.{_listed(endpoint)}"
+        f"any extra fields; a model with no chat template needs the completions API.{_it_serves(endpoint)}"
     )
 
 
 def _first_reply(endpoint: Endpoint, settings: Settings, timeout_s: float) -> Record:
-    """It also finds out whether the API's routes begin with /v1."""
+    """Sends the probe, and finds out whether the API's routes begin with /v1."""
     load = Load(endpoint, settings, [_PROBE], timeout_s=timeout_s)
-    if (record := _probe_with_key_if_asked(load)).error in _NOT_FOUND and endpoint.may_lack_v1:
+    record = _probe_with_key_if_asked(load)
+    if record.error in _NOT_FOUND and endpoint.may_lack_v1:
         endpoint.has_v1 = False
-        other = _probe_with_key_if_asked(load)
-        endpoint.has_v1 = other.error not in (None, "http_400", "http_401", "http_403", "http_422")
-        record = record if endpoint.has_v1 else other
+        bare_record = _probe_with_key_if_asked(load)
+        if bare_record.error in (None, "http_400", "http_401", "http_403", "http_422"):
+            record = bare_record
+        else:
+            endpoint.has_v1 = True
     endpoint.may_lack_v1 = False
     _require_api(endpoint, settings, record)
     return record
@@ -135,29 +136,50 @@ def _probe_with_key_if_asked(load: Load) -> Record:
 
 def _require_api(endpoint: Endpoint, settings: Settings, record: Record) -> None:
     """Raises for the failures that no choice of fields can mend."""
-    kind, said, url = record.error or "", str(record.message), endpoint.address(ROUTES[settings.api])
+    kind = record.error or ""
+    message = str(record.message)
+    url = endpoint.address(settings.codec.route)
     if kind == "connect":
-        raise MeasureError(said)
+        raise MeasureError(message)
     if kind in ("disconnected", "bad_http", "http_407"):
-        raise MeasureError(endpoint.explain(said or kind))
+        raise MeasureError(endpoint.explain(message or kind))
     if kind in ("http_401", "http_403"):
-        raise _refused(endpoint, said)
+        raise _credentials_error(endpoint, message)
     if kind.startswith("http_3"):
-        raise MeasureError(f"{url} redirects ({said}), which would be timed too. Give the final URL.")
+        raise MeasureError(f"{url} redirects ({message}), which would be timed too. Give the final URL.")
     if kind in _NOT_FOUND:
         raise MeasureError(
-            f"{url} was not found for model '{settings.model}' ({said}). "
-            f"Check the URL, the API, and the model's name against /v1/models.{_listed(endpoint)}"
+            f"{url} was not found for model '{settings.model}' ({message}). "
+            f"Check the URL, the API, and the model's name against /v1/models.{_it_serves(endpoint)}"
         )
     if kind == "compressed":
-        raise MeasureError(f"{url} cannot be timed: {said}. Turn off the gateway's compression of streams.")
+        raise MeasureError(
+            f"{url} cannot be timed: {message}. Turn off the gateway's compression of streams."
+        )
     if kind in ("not_streamed", "too_large"):
         raise MeasureError(
-            f"{url} cannot be timed: {said}. Check that the URL is the API's, and that the server and any "
+            f"{url} cannot be timed: {message}. Check that the URL is the API's, and that the server and any "
             "gateway before it honour stream = true."
         )
 
 
-def _listed(endpoint: Endpoint) -> str:
+def _credentials_error(endpoint: Endpoint, message: str) -> MeasureError:
+    if endpoint.sends_key:
+        return MeasureError(
+            f"{endpoint.url} asked for a key, was sent OPENAI_API_KEY, and refused it ({message}). "
+            "Set it to a key that the server accepts, or send the header that it wants."
+        )
+    return MeasureError(
+        f"{endpoint.url} refused the credentials ({message}). Set OPENAI_API_KEY to a key that it accepts, "
+        "or send the header that it wants."
+    )
+
+
+def _it_serves(endpoint: Endpoint) -> str:
+    """A sentence that names the server's models, or nothing if it lists none."""
     models = served_models(endpoint, needed=False)
-    return f" It serves {', '.join(model.id for model in models[:20])}." if models else ""
+    return f" It serves {_names(models)}." if models else ""
+
+
+def _names(models: list[ServedModel]) -> str:
+    return ", ".join(model.id for model in models[:_MOST_NAMES])

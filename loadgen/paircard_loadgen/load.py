@@ -8,8 +8,9 @@ import msgspec
 
 from paircard_loadgen.errors import InputError
 from paircard_loadgen.record import Record
-from paircard_loadgen.request import Request, Requests, Settings
+from paircard_loadgen.request import Request, Requests
 from paircard_loadgen.schedule import Schedule, Slots
+from paircard_loadgen.settings import Settings
 from paircard_loadgen.wire.endpoint import Endpoint
 from paircard_loadgen.wire.intake import Reader
 
@@ -20,13 +21,13 @@ _MOST_FILES = 65536
 
 
 class Timing(msgspec.Struct, frozen=True):
-    """How long a load took, and how hard the client worked. With workers, the hardest-pressed one's."""
+    """How long a load took, and how hard the client worked. Of several workers, the busiest counts."""
 
     wall_s: float
     cpu_s: float
     lag_mean_ms: float
     lag_max_ms: float
-    # From when a request was due and had its slot, to when the client turned to it.
+    # The delay from when a request was due and had its slot, to when the client turned to it.
     late_mean_ms: float | None = None
     late_max_ms: float | None = None
     kernel_timestamps: bool | None = None
@@ -43,7 +44,7 @@ class Timing(msgspec.Struct, frozen=True):
 
 @dataclass(frozen=True)
 class Sink:
-    """Both run inside the timed loop: keep them short. A request comes just before it is sent."""
+    """Both callbacks run in the timed loop, so keep them short. A request comes just before it is sent."""
 
     record: Callable[[Record], None]
     request: Callable[[Request], None] = lambda _: None
@@ -66,7 +67,7 @@ class Load:
 
 
 def reserve_files(concurrency: int | None) -> int:
-    """Raise the open-file limit, or refuse: running out mid-load would look like a server's fault.
+    """Raises the open-file limit, or refuses: running out mid-load would look like a server's fault.
 
     Gives the number of connections that may be open. With no concurrency, that is as many as can be had.
     """

@@ -13,7 +13,7 @@ _T = TypeVar("_T")
 
 
 def run_async(coroutine: Coroutine[Any, Any, _T]) -> _T:
-    """Run on uvloop; a stop signal becomes KeyboardInterrupt once the coroutine has been cancelled.
+    """Runs on uvloop; a stop signal becomes KeyboardInterrupt once the coroutine has been cancelled.
 
     Raised straight from the handler, it could land in a parser callback and pass for a broken reply.
     """
@@ -40,30 +40,35 @@ class LagMonitor:
     """How late a periodic timer fires, which is how long arriving bytes wait to be read."""
 
     _PERIOD_S = 0.04
-    _RESOLUTION_S = 0.001  # libuv counts timers in whole milliseconds
+    _RESOLUTION_S = 0.001  # libuv counts timers in whole milliseconds.
 
     def __enter__(self) -> Self:
-        self.mean_ms = self.max_ms = self._area = 0.0
-        self._began, self._loop = perf_counter(), asyncio.get_running_loop()
-        self._arm()
+        self.mean_ms = 0.0
+        self.max_ms = 0.0
+        # The integral of the lag over time, in square seconds.
+        self._lag_integral = 0.0
+        self._began = perf_counter()
+        self._loop = asyncio.get_running_loop()
+        self._start_timer()
         return self
 
     def __exit__(self, *_: object) -> None:
         self._timer.cancel()
         self._measure()
-        self.mean_ms = round(self._area / (perf_counter() - self._began) * 1e3, 3)
+        self.mean_ms = round(self._lag_integral / (perf_counter() - self._began) * 1e3, 3)
 
-    def _arm(self) -> None:
+    def _start_timer(self) -> None:
         self._due = perf_counter() + self._PERIOD_S
         self._timer = self._loop.call_later(self._PERIOD_S, self._tick)
 
     def _tick(self) -> None:
         self._measure()
-        self._arm()
+        self._start_timer()
 
     def _measure(self) -> None:
-        if (lag := perf_counter() - self._due - self._RESOLUTION_S) <= 0:
+        lag = perf_counter() - self._due - self._RESOLUTION_S
+        if lag <= 0:
             return
         # The tick stands for its period, and bytes that came while it was overdue waited half as long.
-        self._area += lag * min(self._PERIOD_S, lag) + lag * lag / 2
+        self._lag_integral += lag * min(self._PERIOD_S, lag) + lag * lag / 2
         self.max_ms = max(self.max_ms, round(lag * 1e3, 3))

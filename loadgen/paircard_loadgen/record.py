@@ -6,9 +6,9 @@ import msgspec
 
 # A steady load's figures rest on its judged requests. The others only keep the load on around them.
 Part = Literal["lead-in", "judged", "tail"]
-# What can be amiss in a reply that succeeded. docs/endpoints.md explains each.
+# These can be amiss in a reply that succeeded. docs/endpoints.md explains each.
 Flaw = Literal["burst", "unshown", "miscounted", "empty", "prompt_cut", "ended_early"]
-# Token ids and log-probabilities are kept for so many of a reply's first tokens.
+# Token ids and log-probabilities are kept for this many of a reply's first tokens.
 MOST_TOKEN_IDS = 2048
 
 
@@ -29,17 +29,17 @@ class Record(msgspec.Struct, omit_defaults=True, gc=False):
     prompt_tokens: int | None = None
     output_tokens: int | None = None
     first_chunk_tokens: int | None = None
-    # Between chunks that carried tokens, from the first with text on. There is one gap fewer than chunks.
+    # The gaps between chunks that carried tokens, from the first with text on.
     gaps_us: list[int] = []
     finish_reason: str | None = None
     text: str = ""
     token_ids: list[int] = []
     # For each output token, the likeliest token ids at its position and their log-probabilities.
     logprobs: list[dict[int, float]] = []
-    # Under a rate: when it should have been sent.
+    # When it should have been sent, under a rate.
     due_s: float | None = None
     worker: int = 0
-    # Where the reply tells them: tokens drafted, those accepted, and prompt tokens that were cached.
+    # The tokens that were drafted and accepted, and the prompt's cached ones, if the reply tells them.
     draft_tokens: int | None = None
     accepted_tokens: int | None = None
     cached_tokens: int | None = None
@@ -49,7 +49,7 @@ class Record(msgspec.Struct, omit_defaults=True, gc=False):
     part: Part = "judged"
     # The client hung up on it, because it was in the tail and the judged requests had ended.
     cut: bool = False
-    # Where the text is masked: what was found in it before that, and a keyed hash of each of its parts.
+    # If the text is masked, these keep what was found in it before that, and a keyed hash of each part.
     looping: bool | None = None
     past_stop: bool | None = None
     marker: bool | None = None
@@ -58,12 +58,12 @@ class Record(msgspec.Struct, omit_defaults=True, gc=False):
     # Reasoning tokens that the server counted, and did not send.
     hidden_tokens: int = 0
     flaws: list[Flaw] = []
-    # As the usage gave them. A server with no reasoning parser gives none, and not 0.
+    # This is the usage's count. A server with no reasoning parser gives none, and not 0.
     reasoning_tokens: int | None = None
 
     @property
     def later_chunks(self) -> int:
-        """Those with output, after the first."""
+        """The number of chunks with output, not counting the first."""
         return len(self.gaps_us)
 
     @property
@@ -73,7 +73,7 @@ class Record(msgspec.Struct, omit_defaults=True, gc=False):
         return kind in ("connect", "disconnected", "truncated", "server_error") or kind.startswith("http_5")
 
     def failure(self, private: bool) -> str:
-        """For a message. The server's own words may quote a private prompt."""
+        """The failure in words. A private one lacks the server's message, which may quote the prompt."""
         if self.error == "connect":
             return "no connection could be made"
         return str(self.error) if private else f"{self.error}: {self.message}"
@@ -85,17 +85,18 @@ class Record(msgspec.Struct, omit_defaults=True, gc=False):
 
     @property
     def content(self) -> str:
-        calls = sum(len(call.name) + len(call.arguments) for call in self.tool_calls)
-        return self.text[self.reasoning_chars : len(self.text) - calls]
+        """The text without the reasoning and the tool calls."""
+        call_chars = sum(len(call.name) + len(call.arguments) for call in self.tool_calls)
+        return self.text[self.reasoning_chars : len(self.text) - call_chars]
 
     @property
     def silent(self) -> bool:
-        """The server counted tokens, and showed none: a parser kept them back."""
+        """Whether the server counted tokens and showed none, because a parser kept them back."""
         return self.ttft_ms is None and self.latency_ms is not None
 
     @property
     def wait_ms(self) -> float:
-        """What it spent in the client after it was due: for a slot, a connection, or a late send."""
+        """The time in the client after it was due: for a slot, a connection, or a late send."""
         return 0.0 if self.due_s is None else max(0.0, self.sent_s - self.due_s) * 1e3
 
     def from_due(self, ms: float | None) -> float | None:
@@ -104,15 +105,16 @@ class Record(msgspec.Struct, omit_defaults=True, gc=False):
 
     @property
     def prompt_was_cached(self) -> bool:
-        """All of it but the last token, which a server always computes."""
+        """Whether all of the prompt was cached but its last token, which a server always computes."""
         return 0 < (self.prompt_tokens or 0) - 1 <= (self.cached_tokens or 0)
 
     @property
     def tokens_after_first_chunk(self) -> float | None:
-        """Exact where the server counted as it went; else the first chunk is taken to be an average one."""
+        """It is exact with a running count. Without one, the first chunk is taken to be an average one."""
         if self.output_tokens is None:
             return None
-        shown, first = self.output_tokens - self.hidden_tokens, self.first_chunk_tokens
+        shown = self.output_tokens - self.hidden_tokens
+        first = self.first_chunk_tokens
         if first is None:
             return shown - shown / (self.later_chunks + 1)
         return (self.output_tokens if first > self.hidden_tokens else shown) - first
@@ -120,10 +122,8 @@ class Record(msgspec.Struct, omit_defaults=True, gc=False):
     @property
     def tpot_ms(self) -> float | None:
         tokens = self.tokens_after_first_chunk
-        if (
-            not (tokens and self.later_chunks and self.has_pace)
-            or self.latency_ms is None
-            or self.ttft_ms is None
-        ):
+        if self.latency_ms is None or self.ttft_ms is None:
+            return None
+        if not (tokens and self.later_chunks and self.has_pace):
             return None
         return (self.latency_ms - self.ttft_ms) / tokens

@@ -22,21 +22,26 @@ class WorkerShare(NamedTuple):
     workers: int = 1
 
     def slots(self, concurrency: int) -> int:
-        return len(self._own(concurrency))
+        return len(self._slot_range(concurrency))
 
     def owns(self, index: int, concurrency: int | None) -> bool:
-        """Each deal begins at another slot. Otherwise a worker could get every task of one kind."""
+        """Whether this worker sends that request.
+
+        Each deal begins at another slot. Otherwise a worker could get every task of one kind.
+        """
         slots = concurrency or self.workers
         deal = index // slots
-        return (index + deal * (deal + 1) // 2) % slots in self._own(slots)
+        return (index + deal * (deal + 1) // 2) % slots in self._slot_range(slots)
 
-    def _own(self, slots: int) -> range:
-        return range(-(-slots * self.worker // self.workers), -(-slots * (self.worker + 1) // self.workers))
+    def _slot_range(self, slots: int) -> range:
+        first = math.ceil(slots * self.worker / self.workers)
+        end = math.ceil(slots * (self.worker + 1) / self.workers)
+        return range(first, end)
 
 
 class Turn(NamedTuple):
     request: Request
-    # Seconds from the start of the load. None: as soon as a slot is free.
+    # Seconds from the start of the load. With None, it is due as soon as a slot is free.
     due_s: float | None = None
     part: Part = "judged"
 
@@ -45,17 +50,18 @@ class Turn(NamedTuple):
 class Schedule:
     """Each worker plays a copy of its own, so a schedule may keep state."""
 
-    # The most requests in flight at once. None: no limit.
+    # The most requests in flight at once, or None for no limit.
     concurrency: int | None
-    # At most so many requests are made, and connections opened, ahead of need.
+    # At most this many requests are made, and connections opened, ahead of need.
     most_ahead: ClassVar[int] = 10**6
     # A schedule that never runs out sets `over` when only its tail is left, which is then cut off.
     over: bool = field(default=False, init=False)
     overloaded: bool = field(default=False, init=False)
-    # The player keeps the first up to date. A schedule that says "not yet" is asked again at the second.
+    # The player keeps this up to date.
     now_s: float = field(default=0.0, init=False)
+    # A schedule that says "not yet" is asked again at this time.
     wake_s: float = field(default=math.inf, init=False)
-    # After so many requests, the parts of a mix come in the same order again.
+    # After this many requests, the parts of a mix come in the same order again.
     period: int = field(default=1, kw_only=True)
     # Whether it goes on after its judged requests, until it is cut off.
     has_tail: bool = field(default=False, kw_only=True)
@@ -69,8 +75,9 @@ class Schedule:
         """Whether that judged request is the worker's. Each place in a mix's cycle goes round the workers."""
         if self.period == 1 or share.workers == 1:
             return share.owns(index, self.concurrency)
-        step = next(n for n in itertools.count(self.period) if math.gcd(n, share.workers) == 1)
-        return (index // self.period * step + index % self.period) % share.workers == share.worker
+        step = next(step for step in itertools.count(self.period) if math.gcd(step, share.workers) == 1)
+        cycle, place = divmod(index, self.period)
+        return (cycle * step + place) % share.workers == share.worker
 
     def turns(self, requests: Requests, share: WorkerShare) -> Iterator[Turn | None]:
         """The worker's requests, in order. They are asked for ahead of time; None means "not yet"."""
@@ -87,7 +94,7 @@ class Slots(Schedule):
     concurrency: int = 1
 
     def turns(self, requests: Requests, share: WorkerShare) -> Iterator[Turn]:
-        return (Turn(requests[at]) for at in range(len(requests)) if self.deals(at, share))
+        return (Turn(requests[index]) for index in range(len(requests)) if self.deals(index, share))
 
 
 @dataclass
@@ -106,10 +113,10 @@ class Arrivals(Schedule):
 
     def turns(self, requests: Requests, share: WorkerShare) -> Iterator[Turn]:
         times = enumerate(self.window_times(len(requests)))
-        return (Turn(requests[at], due) for at, due in times if self.deals(at, share))
+        return (Turn(requests[index], due) for index, due in times if self.deals(index, share))
 
     def window_times(self, count: int) -> Iterator[float]:
-        """Of the judged requests."""
+        """The due times of the judged requests."""
         return self.due_times(count)
 
     def due_times(self, count: int) -> Iterator[float]:
@@ -118,13 +125,14 @@ class Arrivals(Schedule):
         Chance would otherwise make a short load a tenth lighter or heavier than its name.
         """
         if self.arrival == "constant" or count < 3:
-            return (at / self.per_second for at in range(count))
+            return (index / self.per_second for index in range(count))
         scale = (count - 1) / self.per_second / math.fsum(self._gaps(count - 1))
         return itertools.accumulate((gap * scale for gap in self._gaps(count - 1)), initial=0.0)
 
     def _gaps(self, count: int) -> Iterator[float]:
-        draw, shape = random.Random(self.seed), self.burstiness if self.arrival == "bursty" else 1.0
-        return (draw.gammavariate(shape, 1.0) for _ in range(count))
+        generator = random.Random(self.seed)
+        shape = self.burstiness if self.arrival == "bursty" else 1.0
+        return (generator.gammavariate(shape, 1.0) for _ in range(count))
 
 
 @dataclass(kw_only=True)
@@ -136,5 +144,6 @@ class Recorded(Arrivals):
 
     def window_times(self, count: int) -> Iterator[float]:
         """Past its end the trace begins again, after a mean gap."""
-        rows, lap_s = len(self.seconds), self.seconds[-1] * len(self.seconds) / (len(self.seconds) - 1)
-        return ((at // rows * lap_s + self.seconds[at % rows]) / self.speed for at in range(count))
+        rows = len(self.seconds)
+        lap_s = self.seconds[-1] * rows / (rows - 1)
+        return ((index // rows * lap_s + self.seconds[index % rows]) / self.speed for index in range(count))

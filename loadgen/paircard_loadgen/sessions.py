@@ -10,7 +10,7 @@ from paircard_loadgen.record import Record
 from paircard_loadgen.request import Requests
 from paircard_loadgen.schedule import Schedule, Turn, WorkerShare
 
-# What one slot sends, in order. Here a turn's `due_s` counts from the end of the turn before it.
+# A chain is what one slot sends, in order. Here a turn's `due_s` counts from the end of the turn before it.
 # At a None, the slot waits until every other has come to one too.
 Chain = Iterator[Turn | None]
 
@@ -18,22 +18,25 @@ Chain = Iterator[Turn | None]
 @dataclass(kw_only=True)
 class Sessions(Schedule):
     concurrency: int
-    # A worker's chains. A slot whose chain has ended takes the next.
+    # This gives a worker's chains. A slot whose chain has ended takes the next.
     chains: Callable[[WorkerShare], Iterator[Chain]]
     # No further turn is judged once the window has lasted this long.
     window_s: float | None = None
     _opened_s: float = math.inf
+    # A heap of the turns that wait for their think time to pass, by due time and request id.
     _thinking: list[tuple[float, int, Turn, Chain]] = field(default_factory=list)
+    # By request id, the chains whose turn is in flight.
     _answering: dict[int, Chain] = field(default_factory=dict)
+    # The chains that have come to a None.
     _held: list[Chain] = field(default_factory=list)
     _in_tail: set[Chain] = field(default_factory=set)
 
     def turns(self, requests: Requests, share: WorkerShare) -> Iterator[Turn | None]:
-        self._unbegun = self.chains(share)
-        first = list(itertools.islice(self._unbegun, share.slots(self.concurrency)))
-        self._slots = len(first)
-        for chain in first:
-            self._go_on(chain, 0.0)
+        self._unstarted = self.chains(share)
+        first_chains = list(itertools.islice(self._unstarted, share.slots(self.concurrency)))
+        self._busy_slots = len(first_chains)
+        for chain in first_chains:
+            self._advance(chain, 0.0)
         while True:
             self.wake_s = self._thinking[0][0] if self._thinking else math.inf
             if self.wake_s > self.now_s:
@@ -48,25 +51,30 @@ class Sessions(Schedule):
             self._opened_s = min(self._opened_s, record.sent_s)
         chain = self._answering.pop(record.request)
         if not record.cut:
-            self._go_on(chain, record.ended_s)
+            self._advance(chain, record.ended_s)
 
-    def _go_on(self, chain: Chain, now_s: float) -> None:
+    def _advance(self, chain: Chain, now_s: float) -> None:
+        """Takes the next turn of a slot's chain, or of the next chain if this one has ended."""
         try:
             turn = next(chain)
         except StopIteration:
-            if following := next(self._unbegun, None):
-                return self._go_on(following, now_s)
-            self._slots -= 1
+            if following := next(self._unstarted, None):
+                self._advance(following, now_s)
+                return
+            self._busy_slots -= 1
         else:
-            self._await(turn, chain, now_s) if turn else self._held.append(chain)
-        if self._held and len(self._held) == self._slots:
-            released, self._held = self._held, []
-            for chain in released:
-                self._go_on(chain, now_s)
-        self.over = 0 < len(self._in_tail) == self._slots
-        return None
+            if turn:
+                self._enqueue(turn, chain, now_s)
+            else:
+                self._held.append(chain)
+        if self._held and len(self._held) == self._busy_slots:
+            released = self._held
+            self._held = []
+            for released_chain in released:
+                self._advance(released_chain, now_s)
+        self.over = 0 < len(self._in_tail) == self._busy_slots
 
-    def _await(self, turn: Turn, chain: Chain, now_s: float) -> None:
+    def _enqueue(self, turn: Turn, chain: Chain, now_s: float) -> None:
         if turn.part == "judged" and now_s - self._opened_s >= (self.window_s or math.inf):
             turn = turn._replace(part="tail")
         if turn.part == "tail":

@@ -19,19 +19,19 @@ def on_stop_signal(action: Callable[[], object]) -> Iterator[None]:
 
     raise_if_stopped()
     numbers = [signal.SIGINT, signal.SIGTERM]
-    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as it is under nohup
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # It is ignored under nohup.
         numbers.append(signal.SIGHUP)
-    in_main = threading.current_thread() is threading.main_thread()
-    previous = {number: signal.signal(number, handle) for number in numbers} if in_main else {}
+    in_main_thread = threading.current_thread() is threading.main_thread()
+    previous = {number: signal.signal(number, handle) for number in numbers} if in_main_thread else {}
     # An interrupt that lands in a finalizer is printed and dropped. `raise_if_stopped` raises it again.
-    complain = sys.unraisablehook
-    sys.unraisablehook = lambda seen: None if seen.exc_type is KeyboardInterrupt else complain(seen)
+    previous_hook = sys.unraisablehook
+    sys.unraisablehook = lambda error: None if error.exc_type is KeyboardInterrupt else previous_hook(error)
     try:
         yield
         raise_if_stopped()
     finally:
         _received.clear()
-        sys.unraisablehook = complain
+        sys.unraisablehook = previous_hook
         for number, handler in previous.items():
             signal.signal(number, handler)
 

@@ -6,8 +6,8 @@ from importlib.util import find_spec
 from pathlib import Path
 
 _PACKAGES = ("paircard", "paircard_loadgen", "paircard_servers", "paircard_workloads")
-# Our packages' folders are passed as an argument. In PYTHONPATH they would also reach the process's own
-# children, and an engine in another environment would then import our libraries in place of its own.
+# The packages' folders are passed as an argument. In PYTHONPATH they would also reach the process's own
+# children, and an engine in another environment would then import these libraries in place of its own.
 _START = (
     "import importlib, json, sys; folders = json.loads(sys.argv.pop(1)); "
     "sys.path[:0] = [folder for folder in folders if folder not in sys.path]; "
@@ -17,7 +17,6 @@ _START = (
 
 def own_module(module: str, *args: str) -> list[str]:
     """The command that calls the module's `main`. -P keeps namesakes in the working directory out."""
-    folders = [
-        str(Path(spec.origin).parents[1]) for spec in map(find_spec, _PACKAGES) if spec and spec.origin
-    ]
+    specs = map(find_spec, _PACKAGES)
+    folders = [str(Path(spec.origin).parents[1]) for spec in specs if spec and spec.origin]
     return [sys.executable, "-P", "-c", _START, json.dumps(folders), module, *args]

@@ -11,6 +11,7 @@ import math
 import random
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -19,15 +20,16 @@ from paircard_loadgen.request import Requests
 from paircard_loadgen.schedule import Arrivals, Schedule, Turn, WorkerShare
 
 # The requests that follow the earliest answers still meet the opening burst, so they are not judged either.
-_LEAD_IN_A_SLOT = 1.5
+_LEAD_IN_PER_SLOT = 1.5
 # Arrivals outside the window are scaled in blocks of this many, so that chance adds no slow swell.
 _BLOCK = 16
 # The lead-in of a rate is watched in spans, each as long as a request takes and of this many replies or more.
 _FEWEST_IN_SPAN = 4
 # It has settled when a span is no more than this much slower than the one before.
 _SETTLED = 1.05
-# It is not waited for beyond so many spans, or once it has got so much slower than at first.
-_MOST_SPANS, _RUNAWAY = 8, 4.0
+# It is not waited for beyond this many spans, or once it has got this much slower than at first.
+_MOST_SPANS = 8
+_RUNAWAY = 4.0
 # It then ends as overloaded if replies come at under this share of the rate. A smaller shortfall may still
 # close, so the load is played and `Backlog` tells from all of it.
 _PLAINLY_BEHIND = 0.7
@@ -38,19 +40,24 @@ class _Steady(Schedule):
     # Requests for the lead-in and the tail, as many as are asked for.
     padding: Requests
     has_tail: bool = True
-    # Requests before the tail that were handed out and have not ended.
+    # The number of requests before the tail that were handed out and have not ended.
     _awaited: int = 0
     _in_tail: bool = False
 
     def _counted(self, turns: Iterable[Turn]) -> Iterator[Turn]:
         for turn in turns:
             self._in_tail = turn.part == "tail"
-            self._awaited += not self._in_tail
-            self.over = self.overloaded or (self._in_tail and not self._awaited)
+            if not self._in_tail:
+                self._awaited += 1
+            self._update_over()
             yield turn
 
     def ended(self, record: Record) -> None:
-        self._awaited -= record.part != "tail"
+        if record.part != "tail":
+            self._awaited -= 1
+        self._update_over()
+
+    def _update_over(self) -> None:
         self.over = self.overloaded or (self._in_tail and not self._awaited)
 
 
@@ -71,28 +78,38 @@ class SteadySlots(_Steady):
         return self._counted(self._turns(requests, share))
 
     def _turns(self, requests: Requests, share: WorkerShare) -> Iterator[Turn]:
-        slots, draw = self.concurrency, random.Random(self.seed)
-        padding = (at for at in itertools.count() if share.owns(at, slots))
-        lengths = [(slot + draw.random()) / slots for slot in range(slots)]
-        draw.shuffle(lengths)
-        for at in itertools.islice(padding, math.ceil(_LEAD_IN_A_SLOT * share.slots(slots))):
-            request = self.padding[at]
-            if at < slots:
+        slots = self.concurrency
+        generator = random.Random(self.seed)
+        padding = (index for index in itertools.count() if share.owns(index, slots))
+        # Each slot's first answer has this share of the usual length.
+        fractions = [(slot + generator.random()) / slots for slot in range(slots)]
+        generator.shuffle(fractions)
+        for index in itertools.islice(padding, math.ceil(_LEAD_IN_PER_SLOT * share.slots(slots))):
+            request = self.padding[index]
+            if index < slots:
                 usual = min(request.max_tokens, self.answer_tokens or request.max_tokens)
-                request = replace(request, max_tokens=max(1, round(usual * lengths[at])))
-            yield Turn(request, None, "lead-in")
-        for at in range(len(requests)):
+                request = replace(request, max_tokens=max(1, round(usual * fractions[index])))
+            yield Turn(request, part="lead-in")
+        for index in range(len(requests)):
             if self._now_s - self._opened_s >= (self.window_s or math.inf):
                 break
-            if self.deals(at, share):
-                yield Turn(requests[at])
-        yield from (Turn(self.padding[at], None, "tail") for at in padding)
+            if self.deals(index, share):
+                yield Turn(requests[index])
+        yield from (Turn(self.padding[index], part="tail") for index in padding)
 
     def ended(self, record: Record) -> None:
         super().ended(record)
         self._now_s = record.ended_s
         if record.part == "judged":
             self._opened_s = min(self._opened_s, record.sent_s)
+
+
+class _Mark(NamedTuple):
+    """The state of a lead-in at the end of a span."""
+
+    time_s: float
+    seconds_per_token: float
+    in_flight: int
 
 
 @dataclass
@@ -105,8 +122,8 @@ class _Settling:
     due: list[float] = field(default_factory=list)
     _ended: int = 0
     _span: list[Record] = field(default_factory=list)
-    # At the first reply and after each span: the time, the seconds for a token, and the number in flight.
-    _marks: list[tuple[float, float, int]] = field(default_factory=list)
+    # There is a mark at the first reply, and one after each span.
+    _marks: list[_Mark] = field(default_factory=list)
 
     def hear(self, record: Record) -> None:
         self._ended += 1
@@ -117,32 +134,37 @@ class _Settling:
             return
         if self._marks and len(self._span) < _FEWEST_IN_SPAN:
             return
-        seconds = sum(one.ended_s - (one.due_s or 0) for one in self._span)
-        if self._marks and record.ended_s - self._marks[-1][0] < seconds / len(self._span):
+        seconds = sum(reply.ended_s - (reply.due_s or 0) for reply in self._span)
+        if self._marks and record.ended_s - self._marks[-1].time_s < seconds / len(self._span):
             return
-        pace = seconds / sum(one.output_tokens or 1 for one in self._span)
+        tokens = sum(reply.output_tokens or 1 for reply in self._span)
+        mark = _Mark(record.ended_s, seconds_per_token=seconds / tokens, in_flight=in_flight)
         # The first span's requests met an empty server, however long its queue now is.
         if len(self._marks) > 1:
-            _, earlier_pace, earlier = self._marks[-1]
-            self.settled = pace <= _SETTLED * earlier_pace and in_flight <= _SETTLED * earlier + math.sqrt(
-                earlier
-            )
-            # One slow span is a hiccup, so the one before it must have been well on the way.
-            slowing = min(pace, 2 * earlier_pace) > _RUNAWAY * self._marks[1][1]
-            runaway = len(self._marks) > 3 and slowing and in_flight > earlier
-            out_of_spans = len(self._marks) == _MOST_SPANS
-            if not self.settled and (runaway or out_of_spans):
-                self.overloaded = self._plainly_behind(record.ended_s, in_flight)
-                self.settled = out_of_spans and not self.overloaded
-        self._marks.append((record.ended_s, pace, in_flight))
+            self._judge(mark)
+        self._marks.append(mark)
         self._span = []
 
-    def _plainly_behind(self, now_s: float, in_flight: int) -> bool:
-        """Over the last two spans."""
-        since_s, _, in_flight_then = self._marks[-2]
-        ended_then = bisect.bisect(self.due, since_s) - in_flight_then
-        offered = (self._ended + in_flight) / now_s * (now_s - since_s)
-        return self._ended - ended_then < _PLAINLY_BEHIND * offered
+    def _judge(self, mark: _Mark) -> None:
+        previous = self._marks[-1]
+        keeps_pace = mark.seconds_per_token <= _SETTLED * previous.seconds_per_token
+        keeps_queue = mark.in_flight <= _SETTLED * previous.in_flight + math.sqrt(previous.in_flight)
+        self.settled = keeps_pace and keeps_queue
+        # One slow span is a hiccup, so the one before it must have been well on the way.
+        lasting_pace = min(mark.seconds_per_token, 2 * previous.seconds_per_token)
+        slowing = lasting_pace > _RUNAWAY * self._marks[1].seconds_per_token
+        runaway = len(self._marks) > 3 and slowing and mark.in_flight > previous.in_flight
+        out_of_spans = len(self._marks) == _MOST_SPANS
+        if not self.settled and (runaway or out_of_spans):
+            self.overloaded = self._plainly_behind(mark)
+            self.settled = out_of_spans and not self.overloaded
+
+    def _plainly_behind(self, mark: _Mark) -> bool:
+        """Whether far fewer replies ended than requests came, over the last two spans."""
+        earlier = self._marks[-2]
+        ended_earlier = bisect.bisect(self.due, earlier.time_s) - earlier.in_flight
+        offered = (self._ended + mark.in_flight) / mark.time_s * (mark.time_s - earlier.time_s)
+        return self._ended - ended_earlier < _PLAINLY_BEHIND * offered
 
 
 @dataclass(kw_only=True)
@@ -164,24 +186,25 @@ class SteadyArrivals(_Steady):
         return self._counted(self._turns(requests, share))
 
     def _turns(self, requests: Requests, share: WorkerShare) -> Iterator[Turn]:
-        padding = ((at, due) for at, due in enumerate(self._endless()) if share.owns(at, self.concurrency))
-        for at, opens in padding:
-            if self._settling.settled or self.overloaded:
-                break
-            self._settling.due.append(opens)
-            yield Turn(self.padding[at], opens, "lead-in")
-        window = 0.0
-        for index, window in enumerate(
-            () if self.overloaded else self.arrivals.window_times(len(requests) + 1)
-        ):
-            if index < len(requests) and self.deals(index, share):
-                yield Turn(requests[index], opens + window)
-        yield from (
-            Turn(self.padding[at], window + due, "tail")
-            for at, due in itertools.chain([(at, opens)], padding)
-        )
+        endless = enumerate(self._endless())
+        padding = ((index, due_s) for index, due_s in endless if share.owns(index, self.concurrency))
+        # The window opens in the place of the first padding request that the lead-in does not need.
+        padding_index, opens_s = next(padding)
+        while not (self._settling.settled or self.overloaded):
+            self._settling.due.append(opens_s)
+            yield Turn(self.padding[padding_index], opens_s, "lead-in")
+            padding_index, opens_s = next(padding)
+        window_s = 0.0
+        if not self.overloaded:
+            # There is one time more than requests, at which the window ends.
+            for index, window_s in enumerate(self.arrivals.window_times(len(requests) + 1)):
+                if index < len(requests) and self.deals(index, share):
+                    yield Turn(requests[index], opens_s + window_s)
+        for index, due_s in itertools.chain([(padding_index, opens_s)], padding):
+            yield Turn(self.padding[index], window_s + due_s, "tail")
 
     def _endless(self) -> Iterator[float]:
+        """The due times of the padding, as if there were no window."""
         for block in itertools.count():
             arrivals = dataclasses.replace(self.arrivals, seed=(self.arrivals.seed << 20) + block + 1)
             start = block * _BLOCK / arrivals.per_second

@@ -16,19 +16,19 @@ _FLAG = re.compile(r"(--?[A-Za-z][\w.-]*)\+?(=?)")
 
 
 def secrets_in(value: Any) -> list[str]:
-    """Of a text, a list or a table. A list may be a command line, in which a flag names its values."""
-    found: list[str] = []
+    """The secrets of a text, a list or a table. In a command line, a flag names its values."""
+    secrets: list[str] = []
 
     def collect(secret: str) -> str:
-        found.append(secret)
+        secrets.append(secret)
         return secret
 
     without_secrets(value, collect)
-    return found
+    return secrets
 
 
 def is_secret_parameter(name: str, value: str) -> bool:
-    """In a URL's query, where a signature is a secret too."""
+    """Whether a parameter of a URL's query is a secret, as a signature is too."""
     return bool(secrets_in([{name: value}, f"?{name}={value}"]))
 
 
@@ -41,18 +41,22 @@ def without_secrets(value: Any, replace: Callable[[str], str] = lambda _: HIDDEN
         if isinstance(member, dict):
             cleaned = {}
             for name, inner in member.items():
-                own_name = name if names_count and names_a_secret(name) else secret_name
+                inner_name = name if names_count and names_a_secret(name) else secret_name
                 # The properties of a JSON schema describe fields, and hold no values of them.
-                cleaned[name] = clean(inner, own_name, depth + 1, names_count=name != "properties")
+                cleaned[name] = clean(inner, inner_name, depth + 1, names_count=name != "properties")
             return cleaned
         if isinstance(member, list):
             return clean_list(member, secret_name, depth + 1)
-        if isinstance(member, str | int) and secret_name and (part := secret_part(secret_name, str(member))):
-            return str(member)[: part[0]] + replace(str(member)[part[0] :])
+        if isinstance(member, str | int) and secret_name:
+            text = str(member)
+            if span := secret_part(secret_name, text):
+                return text[: span[0]] + replace(text[span[0] :])
         return replace_secrets(member, replace) if isinstance(member, str) else member
 
     def clean_list(members: list[Any], secret_name: str, depth: int) -> list[Any]:
-        cleaned, flag_name = [], ""
+        cleaned = []
+        # The name of the latest flag, if its values are secrets.
+        flag_name = ""
         for member in members:
             flag = _FLAG.match(member) if isinstance(member, str) and not secret_name else None
             if flag and (flag[2] or flag.end() == len(member)):
@@ -62,4 +66,4 @@ def without_secrets(value: Any, replace: Callable[[str], str] = lambda _: HIDDEN
                 cleaned.append(clean(member, secret_name or flag_name, depth))
         return cleaned
 
-    return clean(value, "", 0)
+    return clean(value, secret_name="", depth=0)

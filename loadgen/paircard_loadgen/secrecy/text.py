@@ -16,7 +16,7 @@ _SECRET_NAME = re.compile(
     r"(token|key|secrets?|passw(or)?ds?|passphrase|credentials?|authorization|auth|cookie|_pass|_pwd|_pw"
     r"|(api|access|secret)_?keys|(api|access|auth)_?tokens|(^|_)creds|^pass)$"
 )
-# A model's tokens, the keys of tables and caches, and a compiler's passes.
+# A model's tokens, the keys of tables and caches, and a compiler's passes are no secrets.
 _HARMLESS_NAME = re.compile(
     r"(^|_)("
     r"(bos|eos|eot|eod|eom|eoi|boi|pad|padding|unk|sep|cls|mask|image|img|video|audio|vision|speech|patch"
@@ -72,7 +72,7 @@ def names_a_secret(name: str) -> bool:
 
 
 def secret_part(name: str, value: str) -> Span | None:
-    """Of a value under a secret's name: all but a scheme such as `Bearer`, unless it cannot be a secret."""
+    """The secret in a value under a secret's name, if it can be one: all but a scheme such as `Bearer`."""
     scheme = _SCHEME.match(value)
     start = scheme.end() if scheme else 0
     is_token_id = name.lower().endswith("_token") and value.isdecimal() and len(value) <= 6
@@ -85,19 +85,20 @@ def replace_secrets(
     text: str, replace: Callable[[str], str] = lambda _: HIDDEN, known: Iterable[str] = ()
 ) -> str:
     """`known` secrets are replaced wherever they stand, and others where their name or form shows them."""
-    pieces, done = [], 0
+    pieces = []
+    position = 0
     for start, end in secret_spans(text, known):
-        pieces += [text[done:start], replace(text[start:end])]
-        done = end
-    return "".join([*pieces, text[done:]])
+        pieces += [text[position:start], replace(text[start:end])]
+        position = end
+    return "".join([*pieces, text[position:]])
 
 
 def secret_spans(text: str, known: Iterable[str] = ()) -> list[Span]:
-    """In order. Those that overlap are joined."""
+    """The spans of a text's secrets, in order. Those that overlap are joined."""
     spans = [*_by_name(text), *_in_user_info(text), *_by_form(text)]
     for secret in known:
         if secret in text:
-            spans += (found.span() for found in re.finditer(re.escape(secret), text))
+            spans += (match.span() for match in re.finditer(re.escape(secret), text))
     joined: list[Span] = []
     for start, end in sorted(spans):
         if joined and start < joined[-1][1]:
@@ -108,24 +109,25 @@ def secret_spans(text: str, known: Iterable[str] = ()) -> list[Span]:
 
 
 def _by_name(text: str) -> Iterator[Span]:
-    done = 0
+    position = 0
     for named in _NAME.finditer(text):
         name = named["name"]
-        if named.start() < done or (named["after_flag"] and name[0] != "-") or not names_a_secret(name):
+        if named.start() < position or (named["after_flag"] and name[0] != "-") or not names_a_secret(name):
             continue
-        if not (value := _VALUE.match(text, named.end())):
+        value = _VALUE.match(text, named.end())
+        if not value:
             continue
         if value["bracket"]:
-            spans, done = _strings_in_brackets(text, value.start())
+            spans, position = _strings_in_brackets(text, value.start())
         else:
-            spans, done = _single_value(named, value)
+            spans, position = _single_value(named, value)
         for start, end in spans:
             if part := secret_part(name, text[start:end]):
                 yield start + part[0], start + part[1]
 
 
 def _single_value(named: re.Match[str], value: re.Match[str]) -> tuple[list[Span], int]:
-    """Its span, unless it is no value of that name; and where the search for names goes on."""
+    """Gives the value's span, unless it is no value of that name, and where the search for names goes on."""
     word = value["bare"] or value["quoted"]
     if named["after_flag"] and word.startswith("-"):
         return [], named.end()
@@ -139,7 +141,7 @@ def _single_value(named: re.Match[str], value: re.Match[str]) -> tuple[list[Span
 
 
 def _reads_as_prose(name: str, value: re.Match[str]) -> bool:
-    """As in "first token: 200ms" and "--api-key is not needed"."""
+    """Whether the two are words of a sentence, as in "first token: 200ms" or "--api-key is not needed"."""
     is_word = bool(_PLAIN_WORD.fullmatch(value[0]))
     if name.lower() in ("key", "token", "pass"):
         return is_word or len(value[0]) < 8
@@ -149,7 +151,8 @@ def _reads_as_prose(name: str, value: re.Match[str]) -> bool:
 
 def _strings_in_brackets(text: str, start: int) -> tuple[list[Span], int]:
     """The quoted values of the list or table that begins at `start`, and its end."""
-    spans, depth = [], 0
+    spans = []
+    depth = 0
     for piece in _WITHIN_BRACKETS.finditer(text, start):
         if piece["bracket"]:
             depth += 1 if piece["bracket"] in "[{" else -1
@@ -161,16 +164,16 @@ def _strings_in_brackets(text: str, start: int) -> tuple[list[Span], int]:
 
 
 def _in_user_info(text: str) -> Iterator[Span]:
-    for found in _USER_INFO.finditer(text):
+    for match in _USER_INFO.finditer(text):
         # Some services take a token in the user's place.
-        if len(found["user"]) >= 16 and re.search(r"\d", found["user"]) and secret_part("", found["user"]):
-            yield found.span("user")
-        if found["password"] and secret_part("", found["password"]):
-            yield found.span("password")
+        if len(match["user"]) >= 16 and re.search(r"\d", match["user"]) and secret_part("", match["user"]):
+            yield match.span("user")
+        if match["password"] and secret_part("", match["password"]):
+            yield match.span("password")
 
 
 def _by_form(text: str) -> Iterator[Span]:
-    for found in _FORMS.finditer(text):
-        group = found.lastgroup or 0
-        if secret_part("", found[group]):
-            yield found.span(group)
+    for match in _FORMS.finditer(text):
+        group = match.lastgroup or 0
+        if secret_part("", match[group]):
+            yield match.span(group)

@@ -29,7 +29,7 @@ enum {
 
 /* In a socket's buffer, each read's bytes follow one of these. */
 typedef struct {
-    struct timespec at;
+    struct timespec arrived;
     size_t size;
 } ReadHead;
 
@@ -101,8 +101,8 @@ static int read_once(Intake *self, int fd, uint32_t events, Channel *channel, ch
     struct msghdr message = {
         .msg_iov = &part, .msg_iovlen = 1, .msg_control = &control, .msg_controllen = sizeof control};
     /* The buffer's end is seldom in the cache, and can be fetched while the kernel works. */
-    for (size_t at = channel->used; at < channel->capacity && at < channel->used + FETCHED_BYTES; at += 64)
-        __builtin_prefetch(channel->buffer + at, 1);
+    for (size_t i = channel->used; i < channel->capacity && i < channel->used + FETCHED_BYTES; i += 64)
+        __builtin_prefetch(channel->buffer + i, 1);
     ssize_t size = recvmsg(fd, &message, MSG_DONTWAIT);
     if (size < 0 && errno == EAGAIN) return 0;
     if (size <= 0) {
@@ -113,10 +113,10 @@ static int read_once(Intake *self, int fd, uint32_t events, Channel *channel, ch
     ReadHead head = {.size = (size_t)size};
     struct cmsghdr *stamp = CMSG_FIRSTHDR(&message);
     if (stamp && stamp->cmsg_level == SOL_SOCKET && stamp->cmsg_type == SCM_TIMESTAMPNS) {
-        memcpy(&head.at, CMSG_DATA(stamp), sizeof head.at);
+        memcpy(&head.arrived, CMSG_DATA(stamp), sizeof head.arrived);
         channel->stamped = 1;
     } else {
-        clock_gettime(CLOCK_REALTIME, &head.at);
+        clock_gettime(CLOCK_REALTIME, &head.arrived);
     }
     int plain = channel->plain == channel->count && head.size >= self->suffix_size &&
                 !memcmp(scratch + head.size - self->suffix_size, self->suffix, self->suffix_size);
@@ -135,13 +135,14 @@ static void *read_until_stopped(void *argument) {
     /* On a shared core it then lets Python finish its turn. The kernel's timestamps do not mind the wait. */
     pthread_setschedparam(pthread_self(), SCHED_BATCH, &(struct sched_param){0});
     for (int stopped = 0; !stopped;) {
-        int count = epoll_wait(self->poller, events, EVENTS, -1), ring = 0;
-        for (int at = 0; at < count; at++) {
-            int fd = events[at].data.fd;
+        int count = epoll_wait(self->poller, events, EVENTS, -1);
+        int ring = 0;
+        for (int i = 0; i < count; i++) {
+            int fd = events[i].data.fd;
             stopped |= fd == self->stopper;
             pthread_mutex_lock(&self->lock);
             Channel *channel = channel_of(self, fd); /* It may have been removed since the wait. */
-            if (channel && channel->polled && read_once(self, fd, events[at].events, channel, scratch)) {
+            if (channel && channel->polled && read_once(self, fd, events[i].events, channel, scratch)) {
                 if (channel->ended != OPEN || channel->used >= PAUSE_BYTES) set_polled(self, fd, channel, 0);
                 if (!channel->ringing) {
                     ring |= self->ringing_count == 0;
@@ -174,8 +175,8 @@ static void drop(Intake *self, int fd) {
     Channel *channel = channel_of(self, fd);
     if (!channel) return;
     set_polled(self, fd, channel, 0);
-    for (int at = 0; channel->ringing && at < self->ringing_count; at++)
-        if (self->ringing[at] == fd) self->ringing[at] = self->ringing[--self->ringing_count];
+    for (int i = 0; channel->ringing && i < self->ringing_count; i++)
+        if (self->ringing[i] == fd) self->ringing[i] = self->ringing[--self->ringing_count];
     free(channel->buffer);
     *channel = (Channel){0};
 }
@@ -244,14 +245,17 @@ static PyObject *Intake_take(Intake *self, PyObject *args) {
         if (channel->ended == OPEN && set_polled(self, fd, channel, 1)) taken.ended = channel->ended = errno;
     }
     pthread_mutex_unlock(&self->lock);
-    PyObject *reads = PyList_New(taken.count), *times = PyList_New(taken.count), *result = NULL;
+    PyObject *reads = PyList_New(taken.count);
+    PyObject *times = PyList_New(taken.count);
+    PyObject *result = NULL;
     const char *next = taken.buffer;
     Py_ssize_t made = 0;
     for (; reads && times && made < taken.count; made++) {
         ReadHead head;
         memcpy(&head, next, sizeof head);
         PyObject *bytes = PyBytes_FromStringAndSize(next + sizeof head, (Py_ssize_t)head.size);
-        PyObject *time = PyFloat_FromDouble((double)head.at.tv_sec - offset + (double)head.at.tv_nsec * 1e-9);
+        double seconds = (double)head.arrived.tv_sec - offset + (double)head.arrived.tv_nsec * 1e-9;
+        PyObject *time = PyFloat_FromDouble(seconds);
         PyList_SET_ITEM(reads, made, bytes);
         PyList_SET_ITEM(times, made, time);
         if (!bytes || !time) break;
@@ -277,9 +281,9 @@ static void shut(Intake *self) {
     }
     for (int fd = 0; fd < self->size; fd++) drop(self, fd);
     int *descriptors[] = {&self->poller, &self->bell, &self->stopper};
-    for (int at = 0; at < 3; at++) {
-        if (*descriptors[at] >= 0) close(*descriptors[at]);
-        *descriptors[at] = -1;
+    for (int i = 0; i < 3; i++) {
+        if (*descriptors[i] >= 0) close(*descriptors[i]);
+        *descriptors[i] = -1;
     }
 }
 
@@ -324,7 +328,8 @@ static PyObject *Intake_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNU
     Intake *self = (Intake *)type->tp_alloc(type, 0);
     if (!self) return NULL;
     self->poller = self->bell = self->stopper = -1;
-    memcpy(self->suffix, suffix, self->suffix_size = (size_t)size);
+    self->suffix_size = (size_t)size;
+    memcpy(self->suffix, suffix, self->suffix_size);
     pthread_mutex_init(&self->lock, NULL);
     int failure = start(self);
     if (!failure) return (PyObject *)self;

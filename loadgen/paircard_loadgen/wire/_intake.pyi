@@ -8,5 +8,5 @@ class ReadingThread:
         self, fd: int, room: int, offset: float, /
     ) -> tuple[list[bytes], list[float], int, bool, int]: ...
     def fileno(self) -> int:
-        """The bell."""
+        """The descriptor of the bell, which is readable while a socket needs attention."""
     def close(self) -> None: ...

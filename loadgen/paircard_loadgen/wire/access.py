@@ -11,7 +11,14 @@ from urllib.parse import SplitResult, unquote, urlsplit
 from paircard_loadgen.errors import InputError
 
 # These frame the message, or would have the reply compressed and so held back.
-_OWN_HEADERS = ("accept-encoding", "connection", "content-length", "expect", "transfer-encoding", "upgrade")
+_RESERVED_HEADERS = (
+    "accept-encoding",
+    "connection",
+    "content-length",
+    "expect",
+    "transfer-encoding",
+    "upgrade",
+)
 _LARGEST_CA_BYTES = 16 << 20
 
 
@@ -23,17 +30,17 @@ def basic_credentials(parts: SplitResult) -> tuple[str, list[str]]:
 
 
 def check_header(name: str, value: str) -> None:
-    """Neither is echoed unless it is known to be a name."""
+    """Raises InputError for a header that cannot be sent. The message holds at most a valid name."""
     if not re.fullmatch(r"[\w!#$%&'*+.^`|~-]+", name, re.ASCII):
         raise InputError("A header's name is empty or holds a space or the like. Write 'Name: value'.")
-    if name.lower() in _OWN_HEADERS:
+    if name.lower() in _RESERVED_HEADERS:
         raise InputError(f"The header {name} would change how replies arrive. Leave it out.")
     if not (value and value.isascii() and value.isprintable()):
         raise InputError(f"The header {name} is empty, or holds a line break or non-ASCII. Set it again.")
 
 
 def read_authority(path: Path) -> str:
-    """As text, so that a worker on another machine needs no file."""
+    """Reads a CA file as text, so that a worker on another machine needs no file."""
     try:
         with path.expanduser().open("rb") as file:
             text = file.read(_LARGEST_CA_BYTES).decode("ascii", "ignore")
@@ -49,7 +56,7 @@ def read_authority(path: Path) -> str:
 class Proxy:
     host: str
     port: int
-    # Without credentials.
+    # This URL has no credentials.
     url: str
     with_credentials: str = field(repr=False)
     headers: dict[str, str] = field(repr=False)
@@ -59,7 +66,8 @@ class Proxy:
     def at(cls, url: str) -> Self:
         try:
             parts = urlsplit(url.strip())
-            port, host = parts.port or 80, (parts.hostname or "").encode("idna").decode()
+            port = parts.port or 80
+            host = (parts.hostname or "").encode("idna").decode()
             if parts.scheme != "http" or not re.fullmatch(r"[\w.:%-]+", host) or parts.path.strip("/"):
                 raise ValueError
         except ValueError:
@@ -68,9 +76,10 @@ class Proxy:
             ) from None
         bare = f"http://{bracketed(host)}:{port}"
         if parts.username is None:
-            return cls(host, port, bare, bare, {}, [])
+            return cls(host, port, url=bare, with_credentials=bare, headers={}, secrets=[])
         value, secrets = basic_credentials(parts)
-        return cls(host, port, bare, url.strip(), {"Proxy-Authorization": value}, secrets)
+        headers = {"Proxy-Authorization": value}
+        return cls(host, port, url=bare, with_credentials=url.strip(), headers=headers, secrets=secrets)
 
 
 def bracketed(host: str) -> str:

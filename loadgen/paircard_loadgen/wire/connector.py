@@ -21,11 +21,15 @@ class Connector:
 
     def __init__(self, endpoint: Endpoint, intake: Intake, streams: Sized) -> None:
         """`streams` are the connections that are open."""
-        self._endpoint, self._intake, self._streams = endpoint, intake, streams
+        self._endpoint = endpoint
+        self._intake = intake
+        self._streams = streams
         self._addresses: list[Any] = []
 
     async def connect(self, connection: Connection) -> None:
-        endpoint, sock, tls = self._endpoint, await self._dial(), None
+        endpoint = self._endpoint
+        sock = await self._dial()
+        tls = None
         try:
             sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             if sys.platform == "linux":
@@ -34,17 +38,20 @@ class Connector:
             if endpoint.tls:
                 if endpoint.proxy:
                     await self._tunnel(sock)
-                await (tls := Tls(endpoint.tls, endpoint.host)).shake_hands(sock)
+                tls = Tls(endpoint.tls, endpoint.host)
+                await tls.shake_hands(sock)
             StampedSocket(sock, tls, connection, self._intake, self._streams)
         except BaseException:
             sock.close()
             raise
 
     async def _tunnel(self, sock: socket.socket) -> None:
-        loop, head = asyncio.get_running_loop(), b""
+        loop = asyncio.get_running_loop()
         await loop.sock_sendall(sock, self._endpoint.tunnel_request())
+        head = b""
         while b"\n\r\n" not in head and len(head) < _TUNNEL_HEAD_BYTES:
-            if not (data := await loop.sock_recv(sock, 4096)):
+            data = await loop.sock_recv(sock, 4096)
+            if not data:
                 break
             head += data
         status = head.partition(b"\r\n")[0].partition(b" ")[2].decode(errors="replace")
@@ -52,15 +59,17 @@ class Connector:
             raise OSError(f"it refused a tunnel ({status or 'no answer'})")
 
     async def _dial(self) -> socket.socket:
-        loop, hop = asyncio.get_running_loop(), self._endpoint.proxy or self._endpoint
+        loop = asyncio.get_running_loop()
+        hop = self._endpoint.proxy or self._endpoint
         addresses = self._addresses or await loop.getaddrinfo(hop.host, hop.port, type=socket.SOCK_STREAM)
         failure = OSError("the host has no address")
         for entry in addresses:
+            family, kind, protocol, _, address = entry
             try:
                 with contextlib.ExitStack() as unless_connected:
-                    sock = unless_connected.enter_context(socket.socket(*entry[:3]))
+                    sock = unless_connected.enter_context(socket.socket(family, kind, protocol))
                     sock.setblocking(False)
-                    await loop.sock_connect(sock, entry[4])
+                    await loop.sock_connect(sock, address)
                     unless_connected.pop_all()
             except OSError as error:
                 failure = error

@@ -8,16 +8,16 @@ from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote, unquote, urlsplit
+from urllib.parse import SplitResult, quote, unquote, urlsplit
 
 import msgspec
 
+from paircard_loadgen.apis import CODECS
 from paircard_loadgen.errors import InputError, MeasureError
 from paircard_loadgen.secrecy import is_secret_parameter
 from paircard_loadgen.wire.access import Proxy, basic_credentials, bracketed, check_header, read_authority
 
 MAX_UNTIMED_BYTES = 64 << 20
-_PATH = re.compile(r"(?P<prefix>.*?)(?P<v1>/v1)?(?P<route>(/chat)?/completions)?/*")
 # Some APIs refuse a request that has no key with status 400, and say why in words.
 _ASKS_FOR_KEY = re.compile(r"(?i)authori[sz]ation|authenticat|api[ _-]?key")
 
@@ -34,27 +34,16 @@ class Endpoint:
         """`api_key` is OPENAI_API_KEY. It may be meant for another service, so it is held back until this
         server refuses a request without it. A key that must always be sent belongs in `headers`.
         """
-        try:
-            parts = urlsplit(url.strip())
-            port, host = parts.port, (parts.hostname or "").encode("idna").decode()
-            if parts.scheme not in ("http", "https") or not re.fullmatch(r"[\w.:%-]+", host):
-                raise ValueError
-        except ValueError:
-            # The URL is not echoed: it may hold a password.
-            raise InputError(
-                "The server's URL must start with http:// or https:// and name a host, "
-                "for example http://127.0.0.1:8000."
-            ) from None
+        parts, host = _parsed(url)
         self.host = host
         self.secure = parts.scheme == "https"
-        self.port = port or (443 if self.secure else 80)
-        path = _PATH.fullmatch(quote(parts.path, "/%:@"))
-        assert path is not None
+        self.port = parts.port or (443 if self.secure else 80)
+        self.prefix, shows_v1, shows_route = _split_path(quote(parts.path, "/%:@"))
         # The API's routes begin with /v1 unless the URL shows otherwise. If it does not tell, both are tried.
-        self.prefix, self.has_v1 = path["prefix"], bool(path["v1"] or not path["route"])
-        self.may_lack_v1 = not (path["v1"] or path["route"])
+        self.has_v1 = shows_v1 or not shows_route
+        self.may_lack_v1 = not (shows_v1 or shows_route)
         self.query = quote(parts.query, "=&%+:@/,;")
-        self._authority = bracketed(host) + (f":{port}" if port else "")
+        self._authority = f"{bracketed(host)}:{parts.port}" if parts.port else bracketed(host)
         self.url = f"{parts.scheme}://{self._authority}{self.prefix}"
         self.headers: dict[str, str] = {}
         self._secrets: list[str] = []
@@ -62,7 +51,8 @@ class Endpoint:
         self.sends_key = False
         self._say: Callable[[str], None] | None = None
         if parts.username is not None:
-            self.headers["Authorization"], self._secrets = basic_credentials(parts)
+            credentials, self._secrets = basic_credentials(parts)
+            self.headers["Authorization"] = credentials
         elif key := (api_key or "").strip():
             if not (key.isascii() and key.isprintable()):
                 raise InputError("The API key holds a line break or a non-ASCII character. Set it again.")
@@ -85,17 +75,18 @@ class Endpoint:
         self._authority_pem = read_authority(ca_file) if ca_file else None
         self.proxy = None if proxy is None else Proxy.at(proxy)
         self.keep_secret(self.proxy.secrets if self.proxy else [])
-        # False once the server has been seen to close a connection after a reply without saying so.
+        # It turns False once the server has been seen to close a connection after a reply without saying so.
         self.keeps_alive = True
 
     def unlock_key(self, status: int, message: str) -> bool:
-        """If that reply asks for the key that was held back, it is sent from now on. Tells if that is so."""
+        """Tells whether that reply asks for the key that was held back, which is then sent from now on."""
         asked = status in (401, 403) or (status in (400, 422) and _ASKS_FOR_KEY.search(message))
         if not (asked and self._held_key):
             return False
         self.headers = self.headers | {"Authorization": f"Bearer {self._held_key}"}
         self.keep_secret([self._held_key])
-        self._held_key, self.sends_key = None, True
+        self._held_key = None
+        self.sends_key = True
         if self._say:
             self.announce_key(self._say)
         return True
@@ -107,15 +98,18 @@ class Endpoint:
             say(f"{self.url} refuses requests without a key, so it is sent OPENAI_API_KEY.")
 
     def address(self, route: str) -> str:
-        """Without the query."""
+        """The URL of a route, without the query."""
         return self.url + (route if self.has_v1 else route.removeprefix("/v1"))
 
     def _with_query(self, route: str) -> str:
-        return self.address(route) + (f"{'&' if '?' in route else '?'}{self.query}" if self.query else "")
+        if not self.query:
+            return self.address(route)
+        separator = "&" if "?" in route else "?"
+        return self.address(route) + separator + self.query
 
     @property
     def saved_url(self) -> str:
-        """With its query, less any secret in that."""
+        """The URL with its query, in which each secret is replaced."""
         pairs = (pair.partition("=") for pair in self.query.split("&"))
         shown = (
             name + equals + ("VALUE" if value in self.query_secrets else value)
@@ -141,8 +135,9 @@ class Endpoint:
             if len(secret) >= 4:
                 text = text.replace(secret, "<secret>")
             # A long message is cut, perhaps within the secret.
-            if len(secret) > 8 and (at := text.rfind(secret[:8])) >= 0 and secret.startswith(text[at:]):
-                text = f"{text[:at]}<secret>"
+            start = text.rfind(secret[:8])
+            if len(secret) > 8 and start >= 0 and secret.startswith(text[start:]):
+                text = f"{text[:start]}<secret>"
         return text
 
     def _sent_headers(self) -> dict[str, str]:
@@ -151,10 +146,12 @@ class Endpoint:
 
     def post_head(self, route: str) -> bytes:
         """A timed POST's head, up to where the body's length goes."""
-        whole, headers = self._with_query(route), self._sent_headers()
-        target = self.prefix + whole.removeprefix(self.url)
+        absolute_url = self._with_query(route)
+        target = self.prefix + absolute_url.removeprefix(self.url)
+        headers = self._sent_headers()
         if self.proxy and not self.secure:  # Inside a tunnel the proxy's credentials would reach the server.
-            target, headers = whole, headers | self.proxy.headers
+            target = absolute_url
+            headers |= self.proxy.headers
         return f"POST {target} HTTP/1.1\r\n{_lines(headers)}Content-Length: ".encode()
 
     def tunnel_request(self) -> bytes:
@@ -163,7 +160,7 @@ class Endpoint:
         return f"CONNECT {target} HTTP/1.1\r\n{_lines({'Host': target} | self.proxy.headers)}\r\n".encode()
 
     def get(self, route: str, timeout: float = 10) -> tuple[int, bytes]:
-        """One blocking, untimed request. Gives the status and the body."""
+        """Makes one blocking, untimed request. Gives the status and the body."""
         return self._call("GET", route, None, timeout)
 
     def post(self, route: str, value: object, timeout: float = 10) -> tuple[int, bytes]:
@@ -184,7 +181,8 @@ class Endpoint:
             if self.proxy
             else urllib3.PoolManager(**options)
         )
-        deadline, reply = time.monotonic() + timeout, bytearray()
+        deadline = time.monotonic() + timeout
+        reply = bytearray()
         try:
             with (
                 pool,
@@ -205,15 +203,16 @@ class Endpoint:
             raise MeasureError(self.explain(cause)) from None
 
     def explain(self, error: BaseException | str) -> str:
+        """The message for a failure to reach the server, with its remedy."""
         if isinstance(error, ssl.SSLCertVerificationError):
             return (
                 f"The certificate of {self.url} is not trusted ({error.verify_message}). For a private "
                 "authority, give its PEM file as --ca-file, as ca_file in a plan, or in SSL_CERT_FILE."
             )
-        said = self.redact(str(error) or type(error).__name__)[:300]
+        cause = self.redact(str(error) or type(error).__name__)[:300]
         if self.proxy:
             return (
-                f"Cannot reach {self.url} through the proxy {self.proxy.url}: {said}. "
+                f"Cannot reach {self.url} through the proxy {self.proxy.url}: {cause}. "
                 "Check both addresses, and the proxy's user and password."
             )
         hint = ""
@@ -222,15 +221,40 @@ class Endpoint:
         elif not self.secure and isinstance(error, str | ConnectionResetError | http.client.HTTPException):
             hint = " If the port is for TLS, write https://."
         return (
-            f"Cannot reach {self.url}: {said}. "
+            f"Cannot reach {self.url}: {cause}. "
             f"Check the scheme, host and port, and that the server is running.{hint}"
         )
 
 
-def _merged(usual: dict[str, str], own: dict[str, str]) -> dict[str, str]:
+def _parsed(url: str) -> tuple[SplitResult, str]:
+    """The parts of a valid URL, and its host in ASCII."""
+    try:
+        parts = urlsplit(url.strip())
+        host = (parts.hostname or "").encode("idna").decode()
+        _ = parts.port  # It raises ValueError if the port is no number.
+        if parts.scheme not in ("http", "https") or not re.fullmatch(r"[\w.:%-]+", host):
+            raise ValueError
+    except ValueError:
+        # The URL is not echoed: it may hold a password.
+        raise InputError(
+            "The server's URL must start with http:// or https:// and name a host, "
+            "for example http://127.0.0.1:8000."
+        ) from None
+    return parts, host
+
+
+def _split_path(path: str) -> tuple[str, bool, bool]:
+    """Gives what stands before the API in a path, whether /v1 follows, and whether an API's route does."""
+    routes = "|".join(re.escape(codec.route.removeprefix("/v1")) for codec in CODECS.values())
+    match = re.fullmatch(rf"(?P<prefix>.*?)(?P<v1>/v1)?(?P<route>{routes})?/*", path)
+    assert match is not None
+    return match["prefix"], bool(match["v1"]), bool(match["route"])
+
+
+def _merged(headers: dict[str, str], overrides: dict[str, str]) -> dict[str, str]:
     """Header names have no case."""
-    replaced = {name.lower() for name in own}
-    return {name: value for name, value in usual.items() if name.lower() not in replaced} | own
+    replaced = {name.lower() for name in overrides}
+    return {name: value for name, value in headers.items() if name.lower() not in replaced} | overrides
 
 
 def _lines(headers: dict[str, str]) -> str:

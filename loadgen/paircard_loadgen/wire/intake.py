@@ -21,15 +21,19 @@ except ImportError:  # It is built at the install, where there is a compiler.
     ReadingThread = None  # type: ignore[assignment, misc]
 
 Reader = Literal["compiled", "python"]
-SO_TIMESTAMPNS = 35  # Linux; the socket module does not name it.
+SO_TIMESTAMPNS = 35  # This is Linux's number, which the socket module does not name.
+# The end of a JSON event and of its HTTP chunk.
 MID_STREAM = b"}\n\n\r\n"
+# The state of a socket that has not ended.
 OPEN = -1
-# The reads; their times; how many at their start end in MID_STREAM; whether the kernel gave the times; and
-# OPEN, 0 at the end of the stream, or an errno.
+# This holds the reads; their times; how many at their start end in MID_STREAM; whether the kernel gave the
+# times; and the socket's state, which is OPEN, 0 at the end of the stream, or an errno.
 Reads = tuple[list[bytes], list[float], int, bool, int]
 _TIMESPEC = struct.Struct("ll")
-# A token's chunk fits the small one, which Python serves from its own quick allocator.
-_SMALL_READ, _LARGE_READ, _CONTROL_BYTES = 479, 65536, 64
+# A token's chunk fits the small read, which Python serves from its own quick allocator.
+_SMALL_READ = 479
+_LARGE_READ = 65536
+_CONTROL_BYTES = 64
 # The event loop gets a turn to send after it has attended to sockets for this long.
 _SLICE_S = 0.0005
 
@@ -41,7 +45,7 @@ class Intake(Protocol):
         """`attend` is called once `room` reads are held, or at any read that cannot be held."""
 
     def take(self, fd: int, room: int, offset: float, /) -> Reads:
-        """All that is held. Its times are the wall clock's, less the offset."""
+        """Gives all that is held. Its times are the wall clock's, less the offset."""
 
     def remove(self, fd: int) -> None: ...
 
@@ -64,7 +68,8 @@ class _CompiledIntake:
     reader: Reader = "compiled"
 
     def __init__(self) -> None:
-        self._thread, self._loop = ReadingThread(MID_STREAM), asyncio.get_running_loop()
+        self._thread = ReadingThread(MID_STREAM)
+        self._loop = asyncio.get_running_loop()
         self._attend: dict[int, Callable[[], None]] = {}
         self.take = self._thread.take
         self._loop.add_reader(self._thread.fileno(), self._answer_bell)
@@ -82,9 +87,12 @@ class _CompiledIntake:
         self._thread.close()
 
     def _answer_bell(self) -> None:
-        """The bell goes on ringing if sockets are left."""
-        stop = perf_counter() + _SLICE_S
-        while perf_counter() < stop and (fd := self._thread.next_ringing()) >= 0:
+        """The thread's bell is a descriptor that stays readable while any socket needs attention."""
+        slice_end = perf_counter() + _SLICE_S
+        while perf_counter() < slice_end:
+            fd = self._thread.next_ringing()
+            if fd < 0:
+                return
             self._attend[fd]()
 
 
@@ -107,16 +115,19 @@ class _PythonIntake:
         self._held: dict[int, _Held] = {}
 
     def add(self, sock: socket.socket, room: int, attend: Callable[[], None]) -> None:
-        self._held[sock.fileno()] = held = _Held(sock, room, attend)
+        held = _Held(sock, room, attend)
+        self._held[sock.fileno()] = held
         self._loop.add_reader(sock.fileno(), self._read, held)
 
     def _read(self, held: _Held) -> None:
-        data, control = b"", list[tuple[int, int, bytes]]()
+        data = b""
+        control: list[tuple[int, int, bytes]] = []
         try:
             data, control, _, _ = held.sock.recvmsg(_SMALL_READ, _CONTROL_BYTES)
             if len(data) == _SMALL_READ:
-                rest, later, _, _ = held.sock.recvmsg(_LARGE_READ, _CONTROL_BYTES)
-                data, control = data + rest, later or control
+                rest, later_control, _, _ = held.sock.recvmsg(_LARGE_READ, _CONTROL_BYTES)
+                data += rest
+                control = later_control or control
             elif not data:
                 held.ended = 0
         except BlockingIOError:
@@ -133,9 +144,15 @@ class _PythonIntake:
 
     def take(self, fd: int, room: int, offset: float, /) -> Reads:
         held = self._held[fd]
-        reads, stamps, held.reads, held.stamps, held.room = held.reads, held.stamps, [], [], room
-        times = [whole - offset + part * 1e-9 for whole, part in _TIMESPEC.iter_unpack(b"".join(stamps))]
-        plain = len(reads) - (bool(reads) and not reads[-1].endswith(MID_STREAM))
+        reads = held.reads
+        stamps = _TIMESPEC.iter_unpack(b"".join(held.stamps))
+        held.reads = []
+        held.stamps = []
+        held.room = room
+        times = [seconds - offset + nanoseconds * 1e-9 for seconds, nanoseconds in stamps]
+        plain = len(reads)
+        if reads and not reads[-1].endswith(MID_STREAM):
+            plain -= 1
         return reads, times, plain, held.stamped, held.ended
 
     def remove(self, fd: int) -> None:

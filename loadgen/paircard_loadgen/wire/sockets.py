@@ -12,7 +12,7 @@ from paircard_loadgen.wire.intake import OPEN, Intake
 from paircard_loadgen.wire.tls import Tls
 
 _JITTER_S = 20e-6
-# How many reads are held before they are parsed. It varies, or streams that run in step would all be parsed
+# This many reads are held before they are parsed. It varies, or streams that run in step would all be parsed
 # at one moment.
 _BATCHES = itertools.cycle(range(192, 321))
 # Streams also end in step, and what they then still hold must not stall the loop.
@@ -24,11 +24,18 @@ class StampedSocket:
         self, sock: socket.socket, tls: Tls | None, connection: Connection, intake: Intake, streams: Sized
     ) -> None:
         """`streams` are the connections that are open."""
-        self._socket, self._tls, self._connection, self._intake = sock, tls, connection, intake
-        self._streams, self._loop, self._fd = streams, asyncio.get_running_loop(), sock.fileno()
-        self._unsent, self._writing = memoryview(b""), False
+        self._socket = sock
+        # It is -1 once the socket is closed.
+        self._fd = sock.fileno()
+        self._tls = tls
+        self._connection = connection
+        self._intake = intake
+        self._streams = streams
+        self._loop = asyncio.get_running_loop()
+        self._unsent = memoryview(b"")
+        self._writing = False
         # No byte that is still to be parsed came before this.
-        self._floor = perf_counter()
+        self._earliest = perf_counter()
         # Encrypted bytes do not show where a reply ends, so none is held.
         intake.add(sock, 1 if tls else self._room(), self.attend)
         connection.attach(self, self._catch_up)
@@ -37,7 +44,7 @@ class StampedSocket:
         return min(next(_BATCHES), _HELD_IN_ALL // (len(self._streams) or 1))
 
     def write(self, data: bytes) -> None:
-        self._floor = perf_counter()
+        self._earliest = perf_counter()
         self._unsent = memoryview(self._tls.encrypted(data) if self._tls else data)
         self._flush()
 
@@ -63,20 +70,23 @@ class StampedSocket:
         self._writing = bool(self._unsent)
 
     def _catch_up(self, quiet_s: float) -> bool:
-        if self._fd >= 0 and perf_counter() - self._floor >= quiet_s:
+        """Hands over what is held if no bytes were parsed for `quiet_s`, and tells if none came either."""
+        if self._fd >= 0 and perf_counter() - self._earliest >= quiet_s:
             self.attend()
-        return perf_counter() - self._floor >= quiet_s
+        return perf_counter() - self._earliest >= quiet_s
 
     def attend(self) -> None:
         """Hands all that was read to the connection."""
-        tls, connection = self._tls, self._connection
+        tls = self._tls
+        connection = self._connection
         room = 1 if tls else self._room()
         reads, times, plain, stamped, ended = self._intake.take(self._fd, room, _wall_offset())
         if reads:
             connection.stamped |= stamped
             self._keep_in_order(times)
             if tls:
-                reads, plain = list(map(tls.decrypted, reads)), 0
+                reads = list(map(tls.decrypted, reads))
+                plain = 0
             connection.received_many(reads, times, plain)
         if self._fd >= 0 and tls and tls.over:
             connection.connection_lost(tls.error)
@@ -88,17 +98,22 @@ class StampedSocket:
 
         So each is held between the event before it and now. One that lies far outside is replaced.
         """
-        floor, now = self._floor, perf_counter()
-        if not (floor <= times[0] and times[-1] <= now and times == sorted(times)):
-            for at in reversed(range(len(times))):
-                times[at] = now = max(floor, times[at]) if floor - _JITTER_S < times[at] < now else now
-        self._floor = times[-1]
+        earliest = self._earliest
+        latest = perf_counter()
+        if not (earliest <= times[0] and times[-1] <= latest and times == sorted(times)):
+            for index in reversed(range(len(times))):
+                if earliest - _JITTER_S < times[index] < latest:
+                    latest = max(earliest, times[index])
+                times[index] = latest
+        self._earliest = times[-1]
 
 
 def _wall_offset() -> float:
     """The wall clock less the timing clock. It is read again if the process was put aside in between."""
     for _ in range(3):
-        before, wall, after = perf_counter(), time(), perf_counter()
+        before = perf_counter()
+        wall = time()
+        after = perf_counter()
         if after - before < _JITTER_S:
             break
     return wall - after

@@ -9,11 +9,11 @@ _BOM = b"\xef\xbb\xbf"
 _OPENING = re.compile(
     rb'data: \{(?:"(?:id|object|created|model|system_fingerprint)": ?(?:"[^"\\]*"|\d+), ?)*'
 )
-# These stand before the data of an event of their type. No line can hold a carriage return.
-ERROR_MARK, _HEARTBEAT_MARK = b"\rerror", b"\rheartbeat"
-_MARKS = {b"error": ERROR_MARK} | dict.fromkeys(
-    (b"ping", b"heartbeat", b"keepalive", b"keep-alive"), _HEARTBEAT_MARK
-)
+# A mark stands before the data of an event of its type. No line can hold a carriage return.
+ERROR_MARK = b"\rerror"
+_HEARTBEAT_MARK = b"\rheartbeat"
+_HEARTBEAT_TYPES = (b"ping", b"heartbeat", b"keepalive", b"keep-alive")
+_MARKS = {b"error": ERROR_MARK} | dict.fromkeys(_HEARTBEAT_TYPES, _HEARTBEAT_MARK)
 
 
 class StreamError(Exception):
@@ -33,32 +33,22 @@ class EventParser:
         self._started = False
 
     def feed(self, chunk: bytes) -> list[bytes]:
-        # Nearly every read is exactly one single-line event.
+        # Nearly every read is exactly one single-line event. Byte 10 is LF, and byte 13 is CR.
         if (
             chunk.startswith(b"data: ")
             and chunk.find(b"\n") == len(chunk) - 2
             and chunk[-1] == 10
             and not (self._line or self._data or 13 in chunk)
         ):
-            self._started, self._after_cr = True, False
+            self._started = True
+            self._after_cr = False
             return [chunk[6:-2]]
         return self._feed_lines(chunk) if chunk else []
 
-    def as_array(self, pieces: list[bytes]) -> bytes | None:
-        """If each piece is one line with a JSON object: those objects as an array, in place of feeding.
-
-        Members with which they all begin, such as the reply's id, are left in the first one only.
-        """
-        if self._line or self._data or self._after_cr or not (opening := _OPENING.match(pieces[0])):
-            return None
-        first, *others = pieces
-        for shared in (opening[0], b"data: {"):
-            rests = list(map(bytes.removeprefix, others, repeat(shared)))
-            if sum(map(len, others)) - sum(map(len, rests)) == len(others) * len(shared):
-                array = b",{".join([b"[" + first[6:], *rests]) + b"]"
-                ended = all(map(bytes.endswith, pieces, repeat(b"\n\n")))
-                return array if ended and array.count(10) == 2 * len(pieces) and 13 not in array else None
-        return None
+    @property
+    def between_events(self) -> bool:
+        """Whether it holds no part of an event, so that whole events may be read without it."""
+        return not (self._line or self._data or self._after_cr)
 
     def close(self) -> list[bytes]:
         """The last event of a stream that ended without its blank line."""
@@ -84,10 +74,11 @@ class EventParser:
             elif not line and self._data:
                 if self._data[0] != _HEARTBEAT_MARK:
                     events.append(b"\n".join(self._data))
-                self._data, self._size = [], 0
+                self._data = []
+                self._size = 0
             elif line.startswith(b"event:"):
                 self._mark(_MARKS.get(line[6:].strip()))
-            elif line.startswith(b"error:"):  # No standard field, but llama.cpp has sent it.
+            elif line.startswith(b"error:"):  # This is no standard field, but llama.cpp has sent it.
                 self._mark(ERROR_MARK)
                 self._data.append(line[6:])
                 self._size += len(line)
@@ -97,5 +88,26 @@ class EventParser:
 
     def _mark(self, mark: bytes | None) -> None:
         """An event's last type stands."""
-        marked = bool(self._data) and self._data[0] in (ERROR_MARK, _HEARTBEAT_MARK)
-        self._data[:marked] = [mark] if mark else []
+        if self._data and self._data[0] in (ERROR_MARK, _HEARTBEAT_MARK):
+            del self._data[0]
+        if mark:
+            self._data.insert(0, mark)
+
+
+def as_json_array(pieces: list[bytes]) -> bytes | None:
+    """The events' JSON objects as one array, or None unless each piece is an event of one such line.
+
+    Members with which they all begin, such as the reply's id, are left in the first one only.
+    """
+    first, *others = pieces
+    opening = _OPENING.match(first)
+    if not opening:
+        return None
+    for shared in (opening[0], b"data: {"):
+        rests = list(map(bytes.removeprefix, others, repeat(shared)))
+        if sum(map(len, others)) - sum(map(len, rests)) == len(others) * len(shared):
+            array = b",{".join([b"[" + first[6:], *rests]) + b"]"
+            all_ended = all(map(bytes.endswith, pieces, repeat(b"\n\n")))
+            single_lines = array.count(10) == 2 * len(pieces) and 13 not in array
+            return array if all_ended and single_lines else None
+    return None

@@ -9,7 +9,8 @@ _PIECE_BYTES = 65536
 
 class Tls:
     def __init__(self, context: ssl.SSLContext, host: str) -> None:
-        self._incoming, self._outgoing = ssl.MemoryBIO(), ssl.MemoryBIO()
+        self._incoming = ssl.MemoryBIO()
+        self._outgoing = ssl.MemoryBIO()
         self._session = context.wrap_bio(self._incoming, self._outgoing, server_hostname=host)
         # The server has closed the session, or has sent what cannot be decrypted.
         self.over = False
@@ -22,7 +23,8 @@ class Tls:
                 self._session.do_handshake()
             except ssl.SSLWantReadError:
                 await loop.sock_sendall(sock, self._outgoing.read())
-                if not (data := await loop.sock_recv(sock, _PIECE_BYTES)):
+                data = await loop.sock_recv(sock, _PIECE_BYTES)
+                if not data:
                     raise ConnectionResetError("the connection closed during the TLS handshake") from None
                 self._incoming.write(data)
             else:
@@ -30,7 +32,7 @@ class Tls:
                 return
 
     def encrypted(self, data: bytes) -> bytes:
-        """Empty if the session has failed, which its reader finds out."""
+        """The bytes to send. There are none if the session has failed, which its reader finds out."""
         try:
             self._session.write(data)
         except ssl.SSLError:
@@ -43,10 +45,14 @@ class Tls:
         pieces = []
         try:
             while not self.over and (self._incoming.pending or self._session.pending()):
-                pieces.append(piece := self._session.read(_PIECE_BYTES))
+                piece = self._session.read(_PIECE_BYTES)
+                pieces.append(piece)
                 self.over = not piece
         except ssl.SSLWantReadError:
             pass
+        except ssl.SSLZeroReturnError:
+            self.over = True
         except ssl.SSLError as error:
-            self.over, self.error = True, None if isinstance(error, ssl.SSLZeroReturnError) else error
+            self.over = True
+            self.error = error
         return b"".join(pieces)

@@ -1,4 +1,4 @@
-"""Workers on a Ray cluster, reached through a process of our own that is Ray's driver.
+"""Workers on a Ray cluster, reached through a separate process that is Ray's driver.
 
 Ray ends its driver with exit code 1, and no exception, when it loses the cluster. So the driver runs apart.
 """
@@ -18,13 +18,14 @@ from paircard_loadgen.load import Load
 from paircard_loadgen.spawn import own_module
 from paircard_loadgen.workers.process import Hired
 
-# The head is looked for this often. It is lost when it is missed twice in a row.
-_LOOK_S, _MOST_MISSES = 1.0, 2
+# The head is checked this often, and is lost when it misses this many checks in a row.
+_CHECK_S = 1.0
+_MOST_MISSES = 2
 # After that, or when the run ends, the driver has this long to stop the workers.
 _PATIENCE_S = 8.0
 
 
-def _knock(address: str) -> None:
+def _require_listener(address: str) -> None:
     """Raises if nothing listens there. Ray itself would keep trying for minutes."""
     host, _, port = address.removeprefix("ray://").rpartition(":")
     socket.create_connection((host.strip("[]"), int(port)), timeout=5).close()
@@ -34,28 +35,30 @@ class _Driver:
     """The handle of the process in driver.py."""
 
     def __init__(self) -> None:
-        self._pipe, theirs = Pipe()
-        with theirs:
+        self._pipe, driver_end = Pipe()
+        with driver_end:
             self._process = subprocess.Popen(
-                own_module("paircard_loadgen.workers.driver", str(theirs.fileno())),
+                own_module("paircard_loadgen.workers.driver", str(driver_end.fileno())),
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,
-                pass_fds=[theirs.fileno()],
+                pass_fds=[driver_end.fileno()],
                 start_new_session=True,
             )
         self.head: str | None = None
-        self._looked_at, self._misses = monotonic(), 0
-        # Why the cluster is lost, once it is; and until when the driver is then still waited for.
+        self._checked_at = monotonic()
+        self._misses = 0
+        # Why the cluster is lost, once it is.
         self.loss: str | None = None
+        # After a loss, the driver is waited for until this time.
         self._deadline = math.inf
 
     def call(self, method: str, *args: Any) -> Any:
-        """Gives None once the driver is gone."""
+        """Calls a method of the driver's actor pool. Gives None once the driver is gone."""
         try:
             self._pipe.send((method, args))
             self._watch_head()
-            while not self._pipe.poll(_LOOK_S):
+            while not self._pipe.poll(_CHECK_S):
                 self._watch_head()
             answer = self._pipe.recv()
         except (OSError, EOFError):
@@ -68,14 +71,14 @@ class _Driver:
     def _watch_head(self) -> None:
         if monotonic() > self._deadline:
             self._process.kill()
-        if self.loss or not self.head or monotonic() - self._looked_at < _LOOK_S:
+        if self.loss or not self.head or monotonic() - self._checked_at < _CHECK_S:
             return
         try:
-            _knock(self.head)
+            _require_listener(self.head)
             self._misses = 0
         except OSError:
             self._misses += 1
-        self._looked_at = monotonic()
+        self._checked_at = monotonic()
         if self._misses == _MOST_MISSES:
             self.loss = f"its head at {self.head} stopped answering"
             self._deadline = monotonic() + _PATIENCE_S
@@ -87,7 +90,7 @@ class _Driver:
     def hire(self, load: Load, size: int) -> list[Hired]:
         clocks = self.call("hire", load.endpoint.host, load.endpoint.url, size)
         self.require_cluster()
-        return [Hired(_RemoteWorker(self, at), *clock) for at, clock in enumerate(clocks)]
+        return [Hired(_RemoteWorker(self, number), *clock) for number, clock in enumerate(clocks)]
 
     def close(self) -> None:
         self._pipe.close()
@@ -99,7 +102,8 @@ class _Driver:
 
 class _RemoteWorker:
     def __init__(self, driver: _Driver, number: int) -> None:
-        self._driver, self._number = driver, number
+        self._driver = driver
+        self._number = number
         self._stopped = False
 
     def _call(self, method: str, *args: Any) -> Any:
@@ -138,7 +142,7 @@ def cluster(
     with contextlib.closing(_Driver()) as driver:
         try:
             if address != "auto":
-                _knock(address)
+                _require_listener(address)
             joined = driver.call("join", address)
             driver.require_cluster()
         except (OSError, OverflowError, ValueError, MeasureError) as error:
@@ -146,7 +150,8 @@ def cluster(
                 f"Cannot join the Ray cluster at {address} ({error}). Give its head's HOST:PORT, or 'auto'."
             ) from None
         driver.head, nodes = joined
-        if (size := workers or len(set(nodes)) or 1) > len(nodes):
+        size = workers or len(set(nodes)) or 1
+        if size > len(nodes):
             raise InputError(
                 f"{size} workers need as many CPUs; the cluster has {len(nodes)}. Lower --workers."
             )

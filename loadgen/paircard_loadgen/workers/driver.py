@@ -38,10 +38,8 @@ def _rest_of(path: str, offset: int) -> bytes:
 
 class _Actor:
     def __init__(self, node: str) -> None:
-        self._on_node = {
-            "scheduling_strategy": NodeAffinitySchedulingStrategy(node, soft=False),
-            "num_cpus": 0,
-        }
+        strategy = NodeAffinitySchedulingStrategy(node, soft=False)
+        self._on_node = {"scheduling_strategy": strategy, "num_cpus": 0}
         self._handle = ray.remote(WorkerProcess).options(**self._on_node).remote(named=True)
         self._path: str | None = None
         # Why it was lost, once it is.
@@ -58,15 +56,17 @@ class _Actor:
         return None
 
     def task(self, function: Any, *args: Any) -> Any:
-        """Runs on the actor's node, whether or not the actor lives."""
+        """Runs a function on the actor's node, whether or not the actor lives."""
         return ray.get(ray.remote(function).options(**self._on_node).remote(*args), timeout=_PATIENCE_S)
 
     def clock(self) -> tuple[float, float]:
-        """Its offset from this machine's, and the error: it was read within the quickest round trip."""
+        """The offset of the actor's clock from this one, and its error: half the quickest round trip."""
         trips = []
         for _ in range(_PINGS):
-            began, theirs, ended = perf_counter(), self._call("clock") or 0.0, perf_counter()
-            trips.append(((ended - began) / 2, theirs - (began + ended) / 2))
+            began = perf_counter()
+            remote_time = self._call("clock") or 0.0
+            ended = perf_counter()
+            trips.append(((ended - began) / 2, remote_time - (began + ended) / 2))
         error, offset = min(trips)
         return offset, error
 
@@ -79,8 +79,9 @@ class _Actor:
     def read(self, offset: int) -> tuple[bytes, bool]:
         if answer := self._call("read", offset):
             return answer[0], answer[1]
-        with contextlib.suppress(RayError):  # If the node went too, so did its file.
-            return self.task(_rest_of, self._path, offset) if self._path else b"", False
+        if self._path:
+            with contextlib.suppress(RayError):  # If the node went too, so did its file.
+                return self.task(_rest_of, self._path, offset), False
         return b"", False
 
     def fate(self) -> str | None:
@@ -106,7 +107,7 @@ def _is_loopback(host: str) -> bool:
         return host == "localhost"
 
 
-class _Crew:
+class _ActorPool:
     """Actors stay from one load to the next; a lost one is replaced."""
 
     def __init__(self) -> None:
@@ -116,7 +117,8 @@ class _Crew:
     def join(self, address: str) -> tuple[str, list[str]]:
         """Gives the address of the head, and `_nodes`."""
         ray.init(address=address, logging_level=logging.ERROR, log_to_driver=False)
-        return ray.get_runtime_context().gcs_address if address == "auto" else address, _nodes()
+        head = ray.get_runtime_context().gcs_address if address == "auto" else address
+        return head, _nodes()
 
     def tell(self, number: int, method: str, *args: Any) -> Any:
         return getattr(self._actors[number], method)(*args)
@@ -128,19 +130,24 @@ class _Crew:
             actor.discard()
 
     def hire(self, host: str, url: str, size: int) -> list[tuple[float, float]]:
-        """For a load on the server at `url`. Gives each worker's clock."""
-        for at in range(size):
-            if at not in self._actors or self._actors[at].loss:
-                if not (nodes := _nodes()):
+        """Makes sure of `size` live actors for a load on the server at `url`, and gives each one's clock."""
+        for number in range(size):
+            if number not in self._actors or self._actors[number].loss:
+                nodes = _nodes()
+                if not nodes:
                     raise MeasureError("No node of the Ray cluster has a CPU left. Add one.")
-                self._actors[at] = self._checked(_Actor(nodes[at % len(nodes)]))
-        if _is_loopback(host) and (others := self._hosts - {socket.gethostname()}):
+                actor = _Actor(nodes[number % len(nodes)])
+                self._check_node(actor)
+                self._actors[number] = actor
+        other_hosts = self._hosts - {socket.gethostname()}
+        if _is_loopback(host) and other_hosts:
             raise InputError(
-                f"On {min(others)}, {url} would be that node itself. Give an address that every node reaches."
+                f"On {min(other_hosts)}, {url} would be that node itself. "
+                "Give an address that every node reaches."
             )
-        return [self._actors[at].clock() for at in range(size)]
+        return [self._actors[number].clock() for number in range(size)]
 
-    def _checked(self, actor: _Actor) -> _Actor:
+    def _check_node(self, actor: _Actor) -> None:
         remedy = "Install this version of paircard on every node."
         try:
             host, source = actor.task(_identity)
@@ -149,25 +156,25 @@ class _Crew:
         if source != _identity()[1]:
             raise MeasureError(f"The Ray node {host} has another version of paircard. {remedy}")
         self._hosts.add(host)
-        return actor
 
 
 def main() -> None:
-    """Answers each call of a method of the crew, until the caller closes the pipe or is killed."""
-    pipe, crew = Connection(int(sys.argv[1])), _Crew()
+    """Answers each call of a method of the actor pool, until the caller closes the pipe or is killed."""
+    pipe = Connection(int(sys.argv[1]))
+    pool = _ActorPool()
     try:
         with contextlib.suppress(EOFError, OSError):
             while True:
                 method, args = pipe.recv()
-                pipe.send(_answer(crew, method, args))
+                pipe.send(_answer(pool, method, args))
     finally:
-        crew.dismiss()
+        pool.dismiss()
         ray.shutdown()
 
 
-def _answer(crew: _Crew, method: str, args: tuple[Any, ...]) -> Any:
+def _answer(pool: _ActorPool, method: str, args: tuple[Any, ...]) -> Any:
     try:
-        return getattr(crew, method)(*args)
+        return getattr(pool, method)(*args)
     except (InputError, MeasureError) as error:
         return error
     except Exception as error:  # Ray raises many kinds, and the caller has not imported it.

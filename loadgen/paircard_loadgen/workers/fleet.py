@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from paircard_loadgen.cipher import decrypt
 from paircard_loadgen.errors import MeasureError
 from paircard_loadgen.load import Load, Sink, Timing, reserve_files
-from paircard_loadgen.player import play
+from paircard_loadgen.playing.player import play
 from paircard_loadgen.record import Record
 from paircard_loadgen.request import Request
 from paircard_loadgen.schedule import WorkerShare
@@ -22,24 +22,26 @@ from paircard_loadgen.workers import process as worker
 from paircard_loadgen.workers.process import Hired, Worker
 
 _POLL_S = 0.05
-# Time for the word to start to reach every worker.
-_LEAD_S, _LEAD_EACH_S = 0.02, 0.005
+# The load starts this much later, and this much for each worker, so that every one hears of it in time.
+_LEAD_S = 0.02
+_LEAD_PER_WORKER_S = 0.005
 
 
 @dataclass(frozen=True)
 class Fleet:
     size: int = 1
-    # Gives that many workers for a load. None: processes of this machine, or this one if it is alone.
+    # This gives that many workers for a load. With None they are local processes, or just this one.
     hire: Callable[[Load, int], Sequence[Hired]] | None = None
 
     def reserve(self, concurrency: int | None) -> None:
         """Refuses now what would fail in the middle of a run."""
         if self.hire is None and concurrency:
-            reserve_files(WorkerShare(0, self.size).slots(concurrency))
+            reserve_files(WorkerShare(worker=0, workers=self.size).slots(concurrency))
 
     def play(self, load: Load, sink: Sink) -> Timing:
         """Under a rate, the timing also tells whether the server fell behind, by all workers' replies."""
-        if not (rate := load.schedule.rate):
+        rate = load.schedule.rate
+        if not rate:
             return self._play(load, sink)
         from paircard_loadgen.backlog import Backlog  # It imports NumPy, which would slow every start.
 
@@ -61,26 +63,26 @@ class Fleet:
         if self.hire is None and size == 1:
             return play(load, sink)
         hired = self.hire(load, size) if self.hire else [Hired(worker.WorkerProcess()) for _ in range(size)]
-        feeds = [_Feed(one.worker, sink, load.file_key) for one in hired]
+        feeds = [_Feed(member.worker, sink, load.file_key) for member in hired]
         # A signal is only noted, so that it cannot fall between reading a record and saving it.
         with on_stop_signal(lambda: None), contextlib.ExitStack() as stack:
-            for at, feed in enumerate(feeds):
+            for number, feed in enumerate(feeds):
                 try:
-                    feed.worker.start(pickle.dumps((load, WorkerShare(at, size))))
+                    feed.worker.start(pickle.dumps((load, WorkerShare(number, size))))
                 except OSError as error:
                     raise MeasureError(
                         f"A worker could not start: {error.strerror}. Check the memory, and TMPDIR."
                     ) from None
                 stack.enter_context(feed.drained())
             _follow(feeds, until=lambda feed: feed.ready, poll_s=_POLL_S / 10)
-            for unready in (feed for feed in feeds if not feed.ready):
+            if lost := [feed for feed in feeds if not feed.ready]:
                 raise MeasureError(
-                    f"A worker was lost before the load began: {unready.fate}. "
+                    f"A worker was lost before the load began: {lost[0].fate}. "
                     "Check its machine's memory, disk and logs."
                 )
-            origin = perf_counter() + _LEAD_S + _LEAD_EACH_S * size
-            for one in hired:
-                one.worker.go(origin + one.offset_s)
+            origin = perf_counter() + _LEAD_S + _LEAD_PER_WORKER_S * size
+            for member in hired:
+                member.worker.go(origin + member.offset_s)
 
             def is_spoilt() -> bool:
                 return load.stops_at_loss and any(feed.fate for feed in feeds)
@@ -88,28 +90,35 @@ class Fleet:
             _follow(feeds, until=lambda feed: feed.in_tail or is_spoilt(), poll_s=_POLL_S)
             for feed in feeds:
                 if feed.open and feed.in_tail:
-                    feed.worker.go(0.0)
+                    feed.worker.go(0.0)  # The second word cuts the tail.
             _follow(feeds, until=lambda _: is_spoilt(), poll_s=_POLL_S)
-        errors = [one.error_s for one in hired if one.error_s is not None]
-        return _merged(feeds, round(max(errors) * 1e3, 3) if errors else None)
+        clock_errors_s = [member.error_s for member in hired if member.error_s is not None]
+        return _merged(feeds, clock_error_ms=round(max(clock_errors_s) * 1e3, 3) if clock_errors_s else None)
 
 
 class _Feed:
     """One worker's lines, each passed on once."""
 
     def __init__(self, source: Worker, sink: Sink, key: bytes | None) -> None:
-        self.worker, self._sink, self._key = source, sink, key
+        self.worker = source
+        self._sink = sink
+        self._key = key
         # What became of the worker, if it was lost.
         self.fate: str | None = None
         self._dismissed = False
-        self.ready, self.in_tail, self.open, self.end_s = False, False, True, 0.0
+        self.ready = False
+        self.in_tail = False
+        # Whether more lines may follow.
+        self.open = True
+        self.end_s = 0.0
         self.timing: Timing | None = None
-        self._offset, self._partial = 0, b""
+        self._offset = 0
+        self._partial_line = b""
 
     def pull(self) -> None:
         data, self.open = self.worker.read(self._offset)
         self._offset += len(data)
-        *lines, self._partial = (self._partial + data).split(b"\n")
+        *lines, self._partial_line = (self._partial_line + data).split(b"\n")
         for line in lines:
             match line[:1]:
                 case worker.RECORD:
@@ -145,6 +154,7 @@ class _Feed:
 
 
 def _follow(feeds: Sequence[_Feed], until: Callable[[_Feed], bool], poll_s: float) -> None:
+    """Passes on each worker's lines until it has ended, or `until` holds for it."""
     while waiting := [feed for feed in feeds if feed.open and not until(feed)]:
         time.sleep(poll_s)
         raise_if_stopped()
@@ -165,7 +175,8 @@ def _merged(feeds: Sequence[_Feed], clock_error_ms: float | None) -> Timing:
         worker_fate=fates[0] if fates else None,
         clock_error_ms=clock_error_ms,
         overloaded=any(timing.overloaded for timing in timings),
-        reader=max((timing.reader for timing in timings if timing.reader), default=None),  # The slower one.
+        # "python" sorts last, so the slower reader is named if any worker had it.
+        reader=max((timing.reader for timing in timings if timing.reader), default=None),
     )
 
 

@@ -24,10 +24,16 @@ import msgspec
 from paircard_loadgen.cipher import encrypt
 from paircard_loadgen.errors import InputError, MeasureError
 from paircard_loadgen.load import Sink
-from paircard_loadgen.player import play
+from paircard_loadgen.playing.player import play
 from paircard_loadgen.spawn import own_module
 
-READY, REQUEST, RECORD, IN_TAIL, TIMING, REFUSED = b".", b"Q", b"R", b"-", b"T", b"E"
+# Each line that a worker writes begins with one of these tags.
+READY = b"."
+REQUEST = b"Q"
+RECORD = b"R"
+IN_TAIL = b"-"
+TIMING = b"T"
+REFUSED = b"E"
 _READ_BYTES = 8 << 20
 _PATIENCE_S = 5
 # A worker that cannot write has only its exit status to say why: this plus the number of the error.
@@ -48,7 +54,7 @@ class Worker(Protocol):
 @dataclass(frozen=True)
 class Hired:
     worker: Worker
-    # Its clock less ours, and how far off that may be. None: it is the same clock.
+    # The worker's clock less this one, and how far off that may be. The error is None on the same clock.
     offset_s: float = 0.0
     error_s: float | None = None
 
@@ -65,7 +71,7 @@ class WorkerProcess:
         return perf_counter()
 
     def start(self, job: bytes) -> str:
-        """Gives the name of the file that it writes, if that has one."""
+        """Starts the worker, and gives the name of the file that it writes, if that has one."""
         self._spool, path = tempfile.mkstemp(prefix="paircard-worker-")
         self._path = Path(path)
         if not self._named:
@@ -127,34 +133,37 @@ def _emit(tag: bytes, value: Any, key: bytes | None = None) -> None:
         os._exit(_CANNOT_WRITE + (error.errno or errno.EIO))  # Nothing may follow a line that was cut.
 
 
-class _Words:
-    """What the coordinator says on standard input. Each word is a time, and answers a worker's line."""
+class _Coordinator:
+    """The worker's parent, which answers READY and IN_TAIL each with a time on standard input."""
 
     async def start(self) -> float:
-        self._heard: asyncio.Queue[float] = asyncio.Queue()
+        self._answers: asyncio.Queue[float] = asyncio.Queue()
         asyncio.get_running_loop().add_reader(0, self._listen)
         _emit(READY, None)
-        return await self._heard.get()
+        return await self._answers.get()
 
     async def leave(self) -> float:
         _emit(IN_TAIL, None)
-        return await self._heard.get()
+        return await self._answers.get()
 
     def _listen(self) -> None:
         if line := os.read(0, 64):
-            self._heard.put_nowait(float(line))
+            self._answers.put_nowait(float(line))
         else:
             asyncio.get_running_loop().remove_reader(0)
             signal.raise_signal(signal.SIGTERM)
 
 
 def main() -> None:
-    words = _Words()
+    coordinator = _Coordinator()
     try:
         load, share = pickle.load(sys.stdin.buffer)
         key = load.file_key
-        sink = Sink(lambda record: _emit(RECORD, record, key), lambda request: _emit(REQUEST, request, key))
-        _emit(TIMING, play(load, sink, share, words.start, words.leave))
+        sink = Sink(
+            record=lambda record: _emit(RECORD, record, key),
+            request=lambda request: _emit(REQUEST, request, key),
+        )
+        _emit(TIMING, play(load, sink, share, start=coordinator.start, leave=coordinator.leave))
     except MeasureError as error:
         _emit(REFUSED, str(error))
     except (InputError, OSError) as error:

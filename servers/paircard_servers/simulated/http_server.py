@@ -16,12 +16,13 @@ class Response(NamedTuple):
     body: bytes | AsyncGenerator[bytes]
 
 
-# From a route and a request's body.
+# A handler takes a route and a request's body.
 Handler = Callable[[str, bytes], Awaitable[Response]]
 
 
 class _Incoming:
-    url = body = b""
+    url = b""
+    body = b""
     complete = False
 
     def on_url(self, url: bytes) -> None:
@@ -35,20 +36,24 @@ class _Incoming:
 
 
 async def listen(handler: Handler, host: str, port: int) -> asyncio.Server:
-    return await asyncio.start_server(functools.partial(_converse, handler), host, port, backlog=4096)
+    return await asyncio.start_server(functools.partial(_serve_connection, handler), host, port, backlog=4096)
 
 
-async def _converse(handler: Handler, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-    gone = (OSError, asyncio.CancelledError, httptools.HttpParserError, httptools.HttpParserUpgrade)
-    with contextlib.closing(writer), contextlib.suppress(*gone):
+async def _serve_connection(
+    handler: Handler, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
+) -> None:
+    client_left = (OSError, asyncio.CancelledError, httptools.HttpParserError, httptools.HttpParserUpgrade)
+    with contextlib.closing(writer), contextlib.suppress(*client_left):
         while not writer.is_closing():
             request = _Incoming()
             parser = httptools.HttpRequestParser(request)
             while not request.complete:
-                if not (data := await reader.read(65536)):
+                data = await reader.read(65536)
+                if not data:
                     return
                 parser.feed_data(data)
-            await _write(writer, await handler(request.url.decode("latin-1").partition("?")[0], request.body))
+            route = request.url.decode("latin-1").partition("?")[0]
+            await _write(writer, await handler(route, request.body))
 
 
 async def _write(writer: asyncio.StreamWriter, response: Response) -> None:

@@ -41,7 +41,7 @@ class Truth(msgspec.Struct):
     replies: int = 0
     open_streams: int = 0
     most_open_streams: int = 0
-    # Sums over the replies, from the request's arrival in the kernel to just before the write.
+    # These are sums over the replies, from the request's arrival in the kernel to just before the write.
     ttft_ms: float = 0.0
     latency_ms: float = 0.0
     cpu_s: float = 0.0
@@ -66,10 +66,9 @@ def _event(tokens: int, delta: dict[str, str] | None, finish: str | None = None)
 
 @functools.cache
 def _writes(tokens: int) -> list[bytes]:
-    """One for each token."""
-    writes = [
-        _event(n, {"content": " word"}, "length" if n == tokens else None) for n in range(1, tokens + 1)
-    ]
+    """The bytes to write for each token of a reply."""
+    writes = [_event(count, {"content": " word"}) for count in range(1, tokens)]
+    writes.append(_event(tokens, {"content": " word"}, finish="length"))
     writes[0] = _HEAD + _event(0, {"role": "assistant", "content": ""}) + writes[0]
     writes[-1] += _event(tokens, None) + _chunk(b"[DONE]") + b"0\r\n\r\n"
     return writes
@@ -79,8 +78,11 @@ class _Client:
     """It decrypts apart from its socket, whose reads thus keep their timestamps."""
 
     def __init__(self, sock: socket.socket, context: ssl.SSLContext | None) -> None:
-        self.socket, self.pending, self._context = sock, bytearray(), context
-        self._incoming, self._outgoing = ssl.MemoryBIO(), ssl.MemoryBIO()
+        self.socket = sock
+        self.pending = bytearray()
+        self._context = context
+        self._incoming = ssl.MemoryBIO()
+        self._outgoing = ssl.MemoryBIO()
         self._tls: ssl.SSLObject | None = None
 
     def take(self, data: bytes) -> None:
@@ -108,14 +110,19 @@ class _Stream(msgspec.Struct):
     arrived: float
     writes: list[bytes]
     sent: int = 0
-    first: float = 0.0
+    first_write: float = 0.0
 
 
 class _Metronome:
     def __init__(self, listener: socket.socket, tls: ssl.SSLContext | None) -> None:
-        self._listener, self._tls, self._selector = listener, tls, selectors.DefaultSelector()
+        self._listener = listener
+        self._tls = tls
+        self._selector = selectors.DefaultSelector()
         self._selector.register(listener, selectors.EVENT_READ)
-        self._pace, self._truth, self._cpu = Pace(), Truth(), 0.0
+        self._pace = Pace()
+        self._truth = Truth()
+        self._cpu_at_start = 0.0
+        # A heap of the streams by the time of their next write.
         self._due: list[tuple[float, int, _Stream]] = []
         self._order = itertools.count()
 
@@ -142,55 +149,64 @@ class _Metronome:
             self._selector.unregister(client.socket)
             client.socket.close()
             return
-        head, whole, body = bytes(client.pending).partition(b"\r\n\r\n")
-        if not whole or len(body) < int(length[1] if (length := _LENGTH.search(head)) else 0):
+        head, blank_line, body = bytes(client.pending).partition(b"\r\n\r\n")
+        length = _LENGTH.search(head)
+        if not blank_line or (length and len(body) < int(length[1])):
             return
         client.pending.clear()
         route = head.split(b" ")[1]
-        if not route.endswith(b"completions"):
-            answer = self._answer(route, body)
-            status, reply = b"200 OK" if answer else b"404 Not Found", msgspec.json.encode(answer)
-            with contextlib.suppress(OSError):
-                client.sendall(
-                    b"HTTP/1.1 %b\r\nContent-Type: application/json\r\nContent-Length: %d\r\n\r\n%b"
-                    % (status, len(reply), reply)
-                )
+        if route.endswith(b"completions"):
+            seconds, nanoseconds = struct.unpack("ll", control[0][2]) if control else (time.time(), 0)
+            self._begin_stream(client, body, arrived=seconds + nanoseconds / 1e9)
             return
-        seconds, nanoseconds = struct.unpack("ll", control[0][2]) if control else (time.time(), 0)
-        tokens = max(1, int(found[1])) if (found := _TOKENS.search(body)) else 16
-        stream = _Stream(client, seconds + nanoseconds / 1e9, _writes(tokens))
+        answer = self._answer(route, body)
+        status = b"200 OK" if answer else b"404 Not Found"
+        reply = msgspec.json.encode(answer)
+        with contextlib.suppress(OSError):
+            client.sendall(
+                b"HTTP/1.1 %b\r\nContent-Type: application/json\r\nContent-Length: %d\r\n\r\n%b"
+                % (status, len(reply), reply)
+            )
+
+    def _begin_stream(self, client: _Client, body: bytes, arrived: float) -> None:
+        limit = _TOKENS.search(body)
+        tokens = max(1, int(limit[1])) if limit else 16
+        stream = _Stream(client, arrived, _writes(tokens))
         heapq.heappush(self._due, (stream.arrived + self._pace.ttft_ms / 1e3, next(self._order), stream))
         self._truth.open_streams += 1
         self._truth.most_open_streams = max(self._truth.most_open_streams, self._truth.open_streams)
 
     def _answer(self, route: bytes, body: bytes) -> object:
         if route == b"/pace":
-            self._pace, self._cpu = msgspec.json.decode(body, type=Pace), time.process_time()
+            self._pace = msgspec.json.decode(body, type=Pace)
+            self._cpu_at_start = time.process_time()
             self._truth = Truth(open_streams=len(self._due))
         if route in (b"/pace", b"/truth", b"/health"):
-            return msgspec.structs.replace(self._truth, cpu_s=time.process_time() - self._cpu)
-        return (
-            {"object": "list", "data": [{"id": MODEL, "object": "model"}]} if route == b"/v1/models" else {}
-        )
+            return msgspec.structs.replace(self._truth, cpu_s=time.process_time() - self._cpu_at_start)
+        if route == b"/v1/models":
+            return {"object": "list", "data": [{"id": MODEL, "object": "model"}]}
+        return {}
 
     def _write(self, due: float, order: int, stream: _Stream) -> None:
-        truth, now = self._truth, time.time()
+        truth = self._truth
+        now = time.time()
         try:
             stream.client.sendall(stream.writes[stream.sent])
         except OSError:
             truth.open_streams -= 1
             return
-        stream.first = stream.first or now
+        stream.first_write = stream.first_write or now
         stream.sent += 1
         counted = len(stream.writes) == self._pace.tokens
-        truth.chunks += counted
+        if counted:
+            truth.chunks += 1
         if stream.sent < len(stream.writes):
             heapq.heappush(self._due, (due + self._pace.gap_ms / 1e3, order, stream))
             return
         truth.open_streams -= 1
         if counted:
             truth.replies += 1
-            truth.ttft_ms += (stream.first - stream.arrived) * 1e3
+            truth.ttft_ms += (stream.first_write - stream.arrived) * 1e3
             truth.latency_ms += (now - stream.arrived) * 1e3
 
 
@@ -199,9 +215,11 @@ def main() -> None:
     parser.add_argument("--host", required=True)
     parser.add_argument("--port", type=int, required=True)
     parser.add_argument("--certificate", help="A PEM file that also holds the key.")
-    options, tls = parser.parse_args(), None
+    options = parser.parse_args()
+    tls = None
     if options.certificate:
-        (tls := ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)).load_cert_chain(options.certificate)
+        tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        tls.load_cert_chain(options.certificate)
     reserve_files(None)
     listener = socket.create_server((options.host, options.port), backlog=65535)
     if sys.platform == "linux":

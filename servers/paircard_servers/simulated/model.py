@@ -13,7 +13,7 @@ VOCABULARY = [f" {word}" for word in _WORDS.split()]
 @dataclass(frozen=True)
 class Behaviour:
     model: str = "simulated"
-    # From a request's arrival until it joins the batch.
+    # The time from a request's arrival until it joins the batch.
     ttft_ms: float = 8.0
     step_ms: float = 4.0
     # What each further token in a batch adds to a step, as a share of step_ms.
@@ -31,27 +31,27 @@ class Behaviour:
     prefill_token_ms: float = 0.0
     # Further requests wait for a place in the batch.
     max_batch: int | None = None
-    # Shorter drafts for larger batches: the least batch size of each, and its length.
+    # Larger batches may get shorter drafts. Each pair is a least batch size and its draft length.
     shorter_from: tuple[tuple[int, int], ...] = ()
 
     def draft_length(self, batch: int) -> int:
-        return [self.draft_tokens, *(length for first, length in self.shorter_from if first <= batch)][-1]
+        lengths = [length for least_batch, length in self.shorter_from if least_batch <= batch]
+        return lengths[-1] if lengths else self.draft_tokens
 
     def step_s(self, batch: int) -> float:
         length = self.draft_length(batch)
-        return (
-            self.step_ms / 1e3 * (1 + self.batch_cost * (batch * (length + 1) - 1) + length * self.draft_cost)
-        )
+        further_tokens = batch * (length + 1) - 1
+        return self.step_ms / 1e3 * (1 + self.batch_cost * further_tokens + length * self.draft_cost)
 
 
 @dataclass
 class _Sequence:
-    # Those still to come.
+    # The tokens that are still to come.
     tokens: list[int]
     prompt_tokens: int
-    chance: float
-    draw: random.Random
-    begun: bool = False
+    acceptance: float
+    generator: random.Random
+    started: bool = False
     # An empty step is the end.
     steps: asyncio.Queue[list[int]] = field(default_factory=asyncio.Queue)
 
@@ -64,18 +64,19 @@ class SimulatedEngine:
         self._stepping: asyncio.Task[None] | None = None
 
     def answer(self, prompt: str, length: int) -> list[int]:
-        """It depends on the prompt alone, so both arms of a pair agree."""
-        draw = random.Random(prompt)
-        return [draw.randrange(len(VOCABULARY)) for _ in range(length)]
+        """The answer depends on the prompt alone, so both arms of a pair agree."""
+        generator = random.Random(prompt)
+        return [generator.randrange(len(VOCABULARY)) for _ in range(length)]
 
     async def generate(self, prompt: str, max_tokens: int) -> AsyncGenerator[list[int]]:
         """Each step's tokens, when that step ends."""
-        behaviour, loop = self.behaviour, asyncio.get_running_loop()
-        chance = behaviour.acceptance
+        behaviour = self.behaviour
+        loop = asyncio.get_running_loop()
+        acceptance = behaviour.acceptance
         if "\n" not in prompt and behaviour.open_acceptance is not None:
-            chance = behaviour.open_acceptance
-        draw = random.Random(f"acceptance {prompt}")
-        sequence = _Sequence(self.answer(prompt, max_tokens), len(prompt.split()), chance, draw)
+            acceptance = behaviour.open_acceptance
+        generator = random.Random(f"acceptance {prompt}")
+        sequence = _Sequence(self.answer(prompt, max_tokens), len(prompt.split()), acceptance, generator)
         admitted = loop.time() + behaviour.ttft_ms / 1e3
         await asyncio.sleep(admitted - loop.time())
         self._batch.append(sequence)
@@ -91,43 +92,48 @@ class SimulatedEngine:
         """All requests share each step, and wait for those that join in it. Due times are absolute."""
         behaviour = self.behaviour
         while unfinished := [sequence for sequence in self._batch if sequence.tokens]:
-            self._batch, batch = unfinished, unfinished[: behaviour.max_batch]
-            if decoding := sum(sequence.begun for sequence in batch):
+            self._batch = unfinished
+            batch = unfinished[: behaviour.max_batch]
+            if decoding := sum(sequence.started for sequence in batch):
                 due += behaviour.step_s(decoding)
-            if joining := [sequence.prompt_tokens for sequence in batch if not sequence.begun]:
+            if joining := [sequence.prompt_tokens for sequence in batch if not sequence.started]:
                 due += (behaviour.prefill_ms + behaviour.prefill_token_ms * sum(joining)) / 1e3
             await asyncio.sleep(due - asyncio.get_running_loop().time())
             for sequence in batch:
-                count = 1 + (
-                    self._speculate(sequence.draw, sequence.chance, behaviour.draft_length(decoding))
-                    if sequence.begun and sequence.tokens
-                    else 0
-                )
-                step, sequence.tokens, sequence.begun = sequence.tokens[:count], sequence.tokens[count:], True
+                count = 1
+                if sequence.started and sequence.tokens:
+                    count += self._speculate(sequence, drafted=behaviour.draft_length(decoding))
+                step = sequence.tokens[:count]
+                sequence.tokens = sequence.tokens[count:]
+                sequence.started = True
                 self.counts["generation_tokens"] += len(step)
                 sequence.steps.put_nowait(step)
                 if not sequence.tokens:
                     sequence.steps.put_nowait([])
 
-    def _speculate(self, draw: random.Random, chance: float, drafted: int) -> int:
+    def _speculate(self, sequence: _Sequence, drafted: int) -> int:
+        """Gives the number of draft tokens that are accepted."""
         accepted = 0
-        while accepted < drafted and draw.random() < chance:
+        while accepted < drafted and sequence.generator.random() < sequence.acceptance:
             self.counts[f"position {accepted}"] += 1
             accepted += 1
         self.counts.update(drafts=bool(drafted), draft_tokens=drafted, accepted_tokens=accepted)
         return accepted
 
     def metrics(self) -> str:
-        series = [("generation_tokens", "", "generation_tokens")]
-        if drafted := self.behaviour.draft_tokens:
-            series += [(f"spec_decode_num_{n}", "", n) for n in ("drafts", "draft_tokens", "accepted_tokens")]
-            series += [
-                ("spec_decode_num_accepted_tokens_per_pos", f',position="{at}"', f"position {at}")
-                for at in range(drafted)
-            ]
-        lines = [
-            f'vllm:{name}_total{{engine="0"{more}}} {self.counts[key]:.1f}' for name, more, key in series
-        ]
+        """The counters in Prometheus's text format, under vLLM's names."""
+
+        def counter(name: str, count: int, labels: str = "") -> str:
+            return f'vllm:{name}_total{{engine="0"{labels}}} {count:.1f}'
+
+        lines = ["# SIMULATED", counter("generation_tokens", self.counts["generation_tokens"])]
+        if self.behaviour.draft_tokens:
+            for name in ("drafts", "draft_tokens", "accepted_tokens"):
+                lines.append(counter(f"spec_decode_num_{name}", self.counts[name]))
+        for position in range(self.behaviour.draft_tokens):
+            count = self.counts[f"position {position}"]
+            lines.append(counter("spec_decode_num_accepted_tokens_per_pos", count, f',position="{position}"'))
         unfinished = sum(bool(sequence.tokens) for sequence in self._batch)
         waiting = max(0, unfinished - (self.behaviour.max_batch or unfinished))
-        return "\n".join(["# SIMULATED", *lines, f'vllm:num_requests_waiting{{engine="0"}} {waiting}', ""])
+        lines.append(f'vllm:num_requests_waiting{{engine="0"}} {waiting}')
+        return "\n".join(lines) + "\n"

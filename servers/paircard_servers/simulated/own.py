@@ -18,11 +18,11 @@ _START_S = 60
 
 @contextlib.contextmanager
 def own_servers(modules: Mapping[str, Sequence[str]]) -> Iterator[dict[str, ServerProcess]]:
-    """By name: a module and its arguments."""
+    """Runs a server for each name, from a module and its arguments."""
     with tempfile.TemporaryDirectory() as logs, contextlib.ExitStack() as stack:
         servers = {}
-        for name, words in modules.items():
-            servers[name] = ServerProcess(name, Command(own_module(*words)), Path(logs, f"{name}.log"))
+        for name, arguments in modules.items():
+            servers[name] = ServerProcess(name, Command(own_module(*arguments)), Path(logs, f"{name}.log"))
             stack.callback(servers[name].stop)
         while not all(server.is_ready(_START_S) for server in servers.values()):
             time.sleep(0.05)

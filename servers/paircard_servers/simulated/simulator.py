@@ -1,20 +1,52 @@
 """The simulated engine behind an OpenAI-compatible API with vLLM's streams and counters."""
 
 import contextlib
-from collections.abc import AsyncGenerator
-from typing import Annotated, Any
+from collections.abc import AsyncGenerator, Callable
+from typing import Annotated, Any, NamedTuple
 
 import msgspec
 
-from paircard_loadgen import ROUTES
+from paircard_loadgen import CODECS
 from paircard_servers.simulated.http_server import Response
 from paircard_servers.simulated.model import VOCABULARY, SimulatedEngine
 
 _MAX_MODEL_LEN = 32768
+_Json = dict[str, Any]
+
+
+class _ReplyLayout(NamedTuple):
+    """How one API words a reply."""
+
+    # The `object` of a whole reply, and of a chunk.
+    whole_object: str
+    chunk_object: str
+    # These make the choice that holds a text.
+    whole_choice: Callable[[str], _Json]
+    chunk_choice: Callable[[str], _Json]
+    # The choice of the chunk that opens a stream, if the API has one.
+    opening_choice: _Json | None = None
+
+
+# The simulator serves these routes.
+_LAYOUTS = {
+    CODECS["chat"].route: _ReplyLayout(
+        whole_object="chat.completion",
+        chunk_object="chat.completion.chunk",
+        whole_choice=lambda text: {"message": {"role": "assistant", "content": text}},
+        chunk_choice=lambda text: {"delta": {"content": text}},
+        opening_choice={"delta": {"role": "assistant", "content": ""}},
+    ),
+    CODECS["completions"].route: _ReplyLayout(
+        whole_object="text_completion",
+        chunk_object="text_completion",
+        whole_choice=lambda text: {"text": text},
+        chunk_choice=lambda text: {"text": text},
+    ),
+}
 
 
 class _Message(msgspec.Struct):
-    content: str | list[dict[str, Any]] | None = None
+    content: str | list[_Json] | None = None
 
 
 class _Body(msgspec.Struct):
@@ -28,6 +60,12 @@ class _Body(msgspec.Struct):
     return_token_ids: bool = False
     # There is no cache here, but a salt that vLLM would refuse is refused.
     cache_salt: Annotated[str, msgspec.Meta(pattern=r"^[^@/\\]{1,128}$")] | None = None
+
+
+class _Step(NamedTuple):
+    text: str
+    token_ids: list[int]
+    finish_reason: str | None
 
 
 def _json(value: Any, status: int = 200) -> Response:
@@ -53,7 +91,7 @@ class Simulator:
         if route == "/v1/models":
             card = {"id": model, "object": "model", "max_model_len": _MAX_MODEL_LEN}
             return _json({"object": "list", "data": [card]})
-        if route not in ROUTES.values():
+        if route not in _LAYOUTS:
             return _error(404, f"There is no route {route}.")
         try:
             request = msgspec.json.decode(body, type=_Body)
@@ -61,77 +99,77 @@ class Simulator:
             return _error(400, str(error))
         if request.model != model:
             return _error(404, f"There is no model '{request.model}'.")
-        completion = _Completion(self.engine, request, chat=route == ROUTES["chat"])
+        completion = _Completion(self.engine, request, _LAYOUTS[route])
         if request.stream:
             return Response(200, "text/event-stream", completion.stream())
         return _json(await completion.whole())
 
 
 class _Completion:
-    def __init__(self, engine: SimulatedEngine, request: _Body, chat: bool) -> None:
-        self._engine, self._request, self._chat = engine, request, chat
+    def __init__(self, engine: SimulatedEngine, request: _Body, layout: _ReplyLayout) -> None:
+        self._engine = engine
+        self._request = request
+        self._layout = layout
         self._prompt = request.prompt + "\n".join(str(message.content or "") for message in request.messages)
-        self._prompt_tokens, self._tokens = len(self._prompt.split()), 0
+        self._prompt_tokens = len(self._prompt.split())
+        self._output_tokens = 0
 
-    async def _steps(self) -> AsyncGenerator[tuple[str, list[int], str | None]]:
-        """Text, token ids and finish reason. Text that may begin a stop string is held back."""
-        stop = self._request.stop
-        stops = [text for text in ([stop] if isinstance(stop, str) else stop or []) if text]
-        held, hold = "", max(map(len, stops), default=1) - 1
-        async with contextlib.aclosing(
-            self._engine.generate(self._prompt, self._request.max_tokens)
-        ) as steps:
+    async def whole(self) -> _Json:
+        steps = [step async for step in self._steps()]
+        choice = self._layout.whole_choice("".join(step.text for step in steps))
+        return self._envelope(choice | {"finish_reason": steps[-1].finish_reason}, with_usage=True)
+
+    async def stream(self) -> AsyncGenerator[bytes]:
+        options = self._request.stream_options
+        running_usage = options.get("continuous_usage_stats", False)
+        if self._layout.opening_choice:
+            yield self._event(self._layout.opening_choice, with_usage=running_usage)
+        async with contextlib.aclosing(self._steps()) as steps:
             async for step in steps:
-                for count, token in enumerate(step, 1):
-                    held += VOCABULARY[token]
-                    self._tokens += 1
-                    if found := [held.index(text) for text in stops if text in held]:
-                        yield held[: min(found)], step[:count], "stop"
-                        return
-                last = self._tokens == self._request.max_tokens
-                cut = len(held) if last else max(0, len(held) - hold)
-                yield held[:cut], step, "length" if last else None
-                held = held[cut:]
+                choice = self._layout.chunk_choice(step.text)
+                if self._request.return_token_ids:
+                    choice["token_ids"] = step.token_ids
+                yield self._event(choice | {"finish_reason": step.finish_reason}, with_usage=running_usage)
+        if options.get("include_usage"):
+            yield self._event(None, with_usage=True)
+        yield b"data: [DONE]\n\n"
 
-    def _envelope(self, choice: dict[str, Any] | None, usage: bool) -> dict[str, Any]:
-        kind = "chat.completion.chunk" if self._request.stream else "chat.completion"
-        reply: dict[str, Any] = {
+    async def _steps(self) -> AsyncGenerator[_Step]:
+        """The engine's steps as text. Text that may begin a stop string is held back."""
+        request = self._request
+        listed_stops = [request.stop] if isinstance(request.stop, str) else request.stop or []
+        stops = [stop for stop in listed_stops if stop]
+        held_chars = max(map(len, stops), default=1) - 1
+        unsent = ""
+        async with contextlib.aclosing(self._engine.generate(self._prompt, request.max_tokens)) as steps:
+            async for token_ids in steps:
+                for count, token_id in enumerate(token_ids, start=1):
+                    unsent += VOCABULARY[token_id]
+                    self._output_tokens += 1
+                    stop_positions = [unsent.index(stop) for stop in stops if stop in unsent]
+                    if stop_positions:
+                        yield _Step(unsent[: min(stop_positions)], token_ids[:count], "stop")
+                        return
+                is_last = self._output_tokens == request.max_tokens
+                sent_chars = len(unsent) if is_last else max(0, len(unsent) - held_chars)
+                yield _Step(unsent[:sent_chars], token_ids, "length" if is_last else None)
+                unsent = unsent[sent_chars:]
+
+    def _event(self, choice: _Json | None, with_usage: bool) -> bytes:
+        return b"data: %b\n\n" % msgspec.json.encode(self._envelope(choice, with_usage))
+
+    def _envelope(self, choice: _Json | None, with_usage: bool) -> _Json:
+        reply: _Json = {
             "id": "simulated",
-            "object": kind if self._chat else "text_completion",
+            "object": self._layout.chunk_object if self._request.stream else self._layout.whole_object,
             "created": 0,
             "model": self._request.model,
             "choices": [] if choice is None else [{"index": 0, "finish_reason": None, **choice}],
         }
-        if usage:
-            prompt, output = self._prompt_tokens, self._tokens
+        if with_usage:
             reply["usage"] = {
-                "prompt_tokens": prompt,
-                "completion_tokens": output,
-                "total_tokens": prompt + output,
+                "prompt_tokens": self._prompt_tokens,
+                "completion_tokens": self._output_tokens,
+                "total_tokens": self._prompt_tokens + self._output_tokens,
             }
         return reply
-
-    async def whole(self) -> dict[str, Any]:
-        steps = [step async for step in self._steps()]
-        text = "".join(step[0] for step in steps)
-        output = {"message": {"role": "assistant", "content": text}} if self._chat else {"text": text}
-        return self._envelope({**output, "finish_reason": steps[-1][2]}, usage=True)
-
-    async def stream(self) -> AsyncGenerator[bytes]:
-        options = self._request.stream_options
-        running = options.get("continuous_usage_stats", False)
-
-        def event(choice: dict[str, Any] | None, usage: bool) -> bytes:
-            return b"data: %b\n\n" % msgspec.json.encode(self._envelope(choice, usage))
-
-        if self._chat:
-            yield event({"delta": {"role": "assistant", "content": ""}}, running)
-        async with contextlib.aclosing(self._steps()) as steps:
-            async for text, tokens, finish in steps:
-                choice: dict[str, Any] = {"delta": {"content": text}} if self._chat else {"text": text}
-                if self._request.return_token_ids:
-                    choice["token_ids"] = tokens
-                yield event({**choice, "finish_reason": finish}, running)
-        if options.get("include_usage"):
-            yield event(None, usage=True)
-        yield b"data: [DONE]\n\n"

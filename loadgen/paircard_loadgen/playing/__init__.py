@@ -1,0 +1,1 @@
+"""Playing a load in one process: making requests ahead, sending each when it is due, and saving replies."""
