@@ -28,26 +28,34 @@ class Server:
 
 class Answers:
     def __init__(self, count, spread, seed):
-        self.count, self.spread, self.seed = count, spread, seed
+        self.count = count
+        self.spread = spread
+        self.seed = seed
 
     def __len__(self):
         return self.count
 
-    def __getitem__(self, at):
-        share = random.Random(self.seed * 10**6 + at).uniform(-self.spread, self.spread)
-        return Request(at, "w", "k", "", round(100 * (1 + share)))
+    def __getitem__(self, index):
+        share = random.Random(self.seed * 10**6 + index).uniform(-self.spread, self.spread)
+        return Request(index, "w", "k", "", round(100 * (1 + share)))
 
 
 def played(schedule, requests, server):
     """The records of an open loop, in the order in which they end."""
     turns = schedule.turns(requests, WorkerShare())
-    coming, waiting, running, records, now = next(turns), deque(), [], [], 0.0
+    coming = next(turns)
+    waiting = deque()
+    # Each running request has its turn, the time at which it began, and its gaps so far.
+    running = []
+    records = []
+    now = 0.0
 
     def end(turn, began_s, gaps, cut=False):
         record = Record(turn.request.id, turn.due_s, now, due_s=turn.due_s, part=turn.part, cut=cut)
         if gaps:
             record.ttft_ms = (began_s - turn.due_s) * 1e3 + gaps[0] / 1e3
-            record.output_tokens, record.gaps_us = len(gaps), gaps[1:]
+            record.output_tokens = len(gaps)
+            record.gaps_us = gaps[1:]
         schedule.ended(record)
         records.append(record)
 
@@ -71,7 +79,9 @@ def played(schedule, requests, server):
             gaps += [round(step_s * 1e6)] * steps
             if len(gaps) == turn.request.max_tokens:
                 end(turn, began_s, gaps)
-        running = [reply for reply in running if len(reply[2]) < reply[0].request.max_tokens]
+        running = [
+            (turn, began_s, gaps) for turn, began_s, gaps in running if len(gaps) < turn.request.max_tokens
+        ]
     for reply in [*running, *((turn, 0.0, []) for turn in waiting)]:
         end(*reply, cut=True)
     return records

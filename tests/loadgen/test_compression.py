@@ -7,10 +7,9 @@ from unittest.mock import Mock
 
 import pytest
 from helpers import DONE, GOOD_STREAM, event
-from test_client import chunk
-from test_endpoints import bench, posting
+from loads import LAST_CHUNK, bench, chunk, posting, unwrapped
 
-from paircard_loadgen import Record
+from paircard_loadgen import CODECS, Record
 from paircard_loadgen.wire.connection import Connection
 
 EVENTS = [event("a", tokens=1), event("b", tokens=2), event("c", "stop", 3), DONE]
@@ -25,11 +24,11 @@ def received(opening, bodies):
 
     async def receive():
         records = []
-        connection = Connection(lambda _, ended, __: records.append(ended()))
+        connection = Connection(CODECS["chat"], lambda _, ended, __: records.append(ended()))
         connection.attach(Mock())
-        connection.send(Record(0, 0, 0), b"", 0.0, 600)
-        for second, data in enumerate([opening, *map(chunk, bodies), b"0\r\n\r\n"]):
-            connection.received_many([data], [second], 0)
+        connection.send(Record(0, 0, 0), b"", origin=0.0, timeout=600)
+        for second, data in enumerate([opening, *map(chunk, bodies), LAST_CHUNK]):
+            connection.received_many([data], times=[second], plain=0)
         return records[0]
 
     return asyncio.run(receive())
@@ -69,7 +68,7 @@ def test_a_damaged_body_is_named():
 
 
 def test_another_compression_is_named_before_any_load(tmp_path, raw_server):
-    url = posting(raw_server, lambda _: head(b"br") + chunk(b"\x0b\x02\x80") + b"0\r\n\r\n")
+    url = posting(raw_server, lambda _: head(b"br") + chunk(b"\x0b\x02\x80") + LAST_CHUNK)
     result = bench(tmp_path, url, "--model", "m")
     assert result.exit_code == 4
-    assert "compressed with br" in " ".join(result.stderr.split())
+    assert "compressed with br" in unwrapped(result.stderr)

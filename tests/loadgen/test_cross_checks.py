@@ -1,36 +1,28 @@
 """Replies whose own account of themselves would flatter a server."""
 
-import json
-import time
-
 import pytest
-from helpers import DONE, GOOD_STREAM, event, http, read
+from helpers import DONE, GOOD_STREAM, event, http
+from loads import CHUNKED, LAST_CHUNK, bench, chunk, only_cell, posting, record_of, unwrapped, usage
 from studies import Study, outcome, said
-from test_client import CHUNKED, chunk
-from test_endpoints import bench, posting
-from test_stream import play
 
 from paircard.figures import kept_to
 from paircard.plan.goodput import Limits
-from paircard_loadgen.plausibility import Asked, cross_check
+from paircard_loadgen.playing.plausibility import Asked, cross_check
 
-FREE = Asked(least_words=10, exact_tokens=None)
-
-
-def usage(**counts):
-    return b"data: %b\n\n" % json.dumps({"choices": [], "usage": counts}).encode()
+UNCONSTRAINED = Asked(least_words=10, exact_tokens=None)
 
 
-def checked(asked=FREE, chunks=20, gap_ms=10, finish="length", **counts):
+def checked(asked=UNCONSTRAINED, chunks=20, gap_ms=10, finish="length", **counts):
     """One word a chunk, from 100 ms on."""
     counts = {"prompt_tokens": 100, "completion_tokens": chunks} | counts
-    words = [(100 + at * gap_ms, event(" word")) for at in range(chunks)]
-    cross_check(record := play(*words, (999, event("", finish) + usage(**counts) + DONE)), asked)
+    words = [(100 + number * gap_ms, event(" word")) for number in range(chunks)]
+    record = record_of(*words, (999, event("", finish) + usage(**counts) + DONE))
+    cross_check(record, asked)
     return record
 
 
 @pytest.mark.parametrize(
-    ("how", "flaws", "tokens", "tpot_ms"),
+    ("options", "flaws", "tokens", "tpot_ms"),
     [
         ({}, [], 20, 10),
         ({"completion_tokens": 80}, [], 80, 899 / 76),
@@ -50,9 +42,11 @@ def checked(asked=FREE, chunks=20, gap_ms=10, finish="length", **counts):
         ({"asked": Asked(10, 20)}, [], 20, 10),
     ],
 )
-def test_each_flaw_and_its_sound_neighbour(how, flaws, tokens, tpot_ms):
-    record = checked(**how)
-    assert (record.flaws, record.output_tokens, record.tpot_ms) == (flaws, tokens, pytest.approx(tpot_ms))
+def test_each_flaw_and_its_sound_neighbour(options, flaws, tokens, tpot_ms):
+    record = checked(**options)
+    assert record.flaws == flaws
+    assert record.output_tokens == tokens
+    assert record.tpot_ms == pytest.approx(tpot_ms)
 
 
 def test_no_prompt_has_no_tokens():
@@ -60,8 +54,11 @@ def test_no_prompt_has_no_tokens():
 
 
 def test_a_limit_is_kept_only_by_what_was_measured_on_it():
-    sound, burst, empty = checked(), checked(gap_ms=0), checked(chunks=0)
-    cut, early = checked(Asked(1000, None)), checked(Asked(10, 64), finish="stop")
+    sound = checked()
+    burst = checked(gap_ms=0)
+    empty = checked(chunks=0)
+    cut = checked(Asked(1000, None))
+    early = checked(Asked(10, 64), finish="stop")
     everyone = [sound, burst, empty, cut, early]
     assert kept_to(Limits(tpot_ms=50), everyone) == [sound, early]
     assert kept_to(Limits(latency_ms=5000), everyone) == [sound, burst]
@@ -69,25 +66,24 @@ def test_a_limit_is_kept_only_by_what_was_measured_on_it():
     assert kept_to(Limits(tpot_ms=50), [burst]) is None
 
 
-def told(tmp_path, url, *flags):
-    words = " ".join(bench(tmp_path, url, "--model", "m", *flags).stdout.split())
-    return read(tmp_path / "out" / "summary.json")["cells"][0], words
+def cell_and_report(tmp_path, url, *flags):
+    result = bench(tmp_path, url, "--model", "m", *flags)
+    return only_cell(tmp_path / "out"), unwrapped(result.stdout)
 
 
 def test_a_gateway_that_buffers(tmp_path, raw_server):
     whole = http(event(" word") * 50 + event("", "length", tokens=50) + DONE)
-    cell, words = told(tmp_path, posting(raw_server, lambda _: whole), "--goodput", "tpot=50")
-    assert (cell["tpot_ms"]["mean"], cell["flaws"], "4 of 4 replies came in one burst" in words) == (
-        None,
-        {"burst": 4},
-        True,
-    )
+    cell, report = cell_and_report(tmp_path, posting(raw_server, lambda _: whole), "--goodput", "tpot=50")
+    assert cell["tpot_ms"]["mean"] is None
+    assert cell["flaws"] == {"burst": 4}
+    assert "4 of 4 replies came in one burst" in report
 
 
 def test_a_bare_done_is_no_success(tmp_path, raw_server):
     replies = iter([GOOD_STREAM, *[DONE, GOOD_STREAM] * 2])
-    cell, _ = told(tmp_path, posting(raw_server, lambda _: http(next(replies))))
-    assert (cell["succeeded"], cell["errors"]) == (2, {"empty": 2})
+    cell, _ = cell_and_report(tmp_path, posting(raw_server, lambda _: http(next(replies))))
+    assert cell["succeeded"] == 2
+    assert cell["errors"] == {"empty": 2}
 
 
 @pytest.mark.parametrize(
@@ -108,20 +104,29 @@ def test_the_report_says_so(tmp_path, raw_server, counts, flags, remark):
 
     def script(head, _body, socket):
         if not head.startswith("POST") or "/tokenize" in head:
-            return socket.sendall(http(b"", 404)) or True
-        socket.sendall(CHUNKED + chunk(event("a")))
-        time.sleep(0.01)
-        return socket.sendall(chunk(ending) + b"0\r\n\r\n") or True
+            socket.sendall(http(b"", 404))
+        else:
+            socket.sendall(CHUNKED + chunk(event("a")) + chunk(ending) + LAST_CHUNK)
+        return True
 
-    assert remark in told(tmp_path, raw_server(script), *flags)[1]
+    _, report = cell_and_report(tmp_path, raw_server(script), *flags)
+    assert remark in report
 
 
-@pytest.mark.parametrize(
-    ("arms", "expected"),
-    [(["candidate"], ("inconclusive", "reply_flaws")), (["baseline", "candidate"], ("accept",))],
-)
-def test_a_candidate_does_not_win_by_reading_less(arms, expected):
+def study_with_cut_prompts(*arms):
     study = Study()
     for arm in arms:
         getattr(study, arm).on_record = lambda record, _: record.flaws.append("prompt_cut")
-    assert (outcome(study), "reply_flaws" in said(study, "note")) == (expected, len(arms) == 2)
+    return study
+
+
+def test_a_candidate_does_not_win_by_reading_less():
+    study = study_with_cut_prompts("candidate")
+    assert outcome(study) == ("inconclusive", "reply_flaws")
+    assert "reply_flaws" not in said(study, "note")
+
+
+def test_prompts_that_both_arms_cut_are_only_noted():
+    study = study_with_cut_prompts("baseline", "candidate")
+    assert outcome(study) == ("accept",)
+    assert "reply_flaws" in said(study, "note")

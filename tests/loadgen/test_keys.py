@@ -4,7 +4,7 @@ import pickle
 
 import pytest
 from helpers import GOOD_STREAM, http
-from test_endpoints import bench, everything
+from loads import bench, saved_and_printed
 
 import paircard
 from paircard_loadgen import Endpoint
@@ -56,14 +56,16 @@ def test_a_server_that_refuses_gets_it_and_the_run_says_so(tmp_path, guarded, ro
     assert result.exit_code == 0
     assert KEY in heads[-1]
     assert result.stderr.count("OPENAI_API_KEY") == 1
-    assert KEY not in everything(tmp_path, result)
+    assert KEY not in saved_and_printed(tmp_path, result)
 
 
 def test_a_refusal_of_the_metrics_alone_is_met_and_said(guarded):
-    endpoint, said = Endpoint(guarded("/metrics")[0], KEY), []
-    endpoint.announce_key(said.append)
+    url, _ = guarded("/metrics")
+    endpoint = Endpoint(url, KEY)
+    messages = []
+    endpoint.announce_key(messages.append)
     assert endpoint.get("/metrics")[0] == 200
-    assert len(said) == 1
+    assert len(messages) == 1
 
 
 def test_another_refusal_does_not_get_it(guarded):

@@ -4,10 +4,10 @@ import itertools
 
 import pytest
 from helpers import GOOD_STREAM, cli, event, http, read
-from test_client import CHUNKED, chunk
+from loads import CHUNKED, chunk, only_cell, unwrapped
 
 from paircard_loadgen import MeasureError, Record
-from paircard_loadgen.outage import Outage
+from paircard_loadgen.playing.outage import Outage
 
 DEATHS = {"closed": b"", "cut": CHUNKED + chunk(event("a")), "gateway": http(b"marker-text", 502)}
 
@@ -29,14 +29,14 @@ def bench(tmp_path, raw_server, fails, death, *flags):
     [
         ["--concurrency", "2,4", "--requests", 12],
         ["--concurrency", 2, "--duration", 3000],
-        ["--rate", 50, "--duration", 3000],
+        ["--rate", 100, "--duration", 3000],
     ],
 )
 def test_it_stops_with_the_cause_and_the_folder_opens(tmp_path, raw_server, monkeypatch, death, flags):
-    monkeypatch.setattr("paircard_loadgen.outage._SILENCE_S", 0.1)
+    monkeypatch.setattr("paircard_loadgen.playing.outage._SILENCE_S", 0.1)
     result = bench(tmp_path, raw_server, lambda number: number > 6, death, *flags, "--private")
     assert result.exit_code == 4
-    assert "stopped serving" in " ".join(result.stderr.split())
+    assert "stopped serving" in unwrapped(result.stderr)
     assert "marker-text" not in result.output
     assert [cell["succeeded"] for cell in read(tmp_path / "summary.json")["cells"]] == [6]
     assert cli("verify", tmp_path).exit_code == 0
@@ -46,14 +46,16 @@ def test_workers_stop_too(tmp_path, raw_server):
     flags = ("--rate", 20, "--duration", 3000, "--workers", 2, "--steady")
     result = bench(tmp_path, raw_server, lambda number: number > 6, "closed", *flags)
     assert result.exit_code == 4
-    assert "stopped serving" in " ".join(result.stderr.split())
+    assert "stopped serving" in unwrapped(result.stderr)
     assert cli("verify", tmp_path).exit_code == 0
 
 
 def test_failures_of_a_server_that_still_serves_are_a_measurement(tmp_path, raw_server):
-    result = bench(tmp_path, raw_server, lambda n: n % 2, "gateway", "--concurrency", 1, "--requests", 8)
+    result = bench(
+        tmp_path, raw_server, lambda number: number % 2, "gateway", "--concurrency", 1, "--requests", 8
+    )
     assert result.exit_code == 0
-    assert read(tmp_path / "summary.json")["cells"][0]["failed"] == 4
+    assert only_cell(tmp_path)["failed"] == 4
 
 
 def test_a_full_server_that_still_writes_a_long_reply_is_not_gone():

@@ -22,15 +22,16 @@ def is_overloaded(schedule, requests, server):
 
 
 def overloaded_seeds(server, share, arrival, steady=False, seeds=3):
-    """Ten seconds at that share of the server's capacity."""
-    rate, found = share * server.capacity, []
+    """The seeds with which ten seconds overload the server at that share of its capacity."""
+    rate = share * server.capacity
+    overloaded = []
     for seed in range(seeds):
         schedule = Arrivals(None, rate, arrival, seed=seed)
         if steady:
             schedule = SteadyArrivals(None, padding=Answers(10**6, 0.5, seed + 100), arrivals=schedule)
         if is_overloaded(schedule, Answers(math.ceil(10 * rate), 0.5, seed), server):
-            found.append(seed)
-    return found
+            overloaded.append(seed)
+    return overloaded
 
 
 @pytest.mark.parametrize("steady", [False, True])
@@ -56,7 +57,7 @@ def test_a_server_that_is_still_filling_is_not_overloaded():
 
 @pytest.mark.parametrize(("speed", "overloaded"), [(1, False), (2, True)])
 def test_a_trace_may_end_in_a_peak_that_queues(speed, overloaded):
-    seconds = [*(at / 4 for at in range(60)), *(15 + at / 12 for at in range(60))]
+    seconds = [*(index / 4 for index in range(60)), *(15 + index / 12 for index in range(60))]
     trace = Recorded(None, speed * 119 / seconds[-1], seconds=seconds, speed=speed)
     assert is_overloaded(trace, Answers(120, 0, 0), FOUR_SLOTS) is overloaded
 

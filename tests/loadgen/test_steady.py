@@ -1,5 +1,6 @@
 """Steady schedules, against servers whose time is reckoned and not waited for."""
 
+import functools
 import heapq
 import itertools
 from statistics import fmean
@@ -11,13 +12,17 @@ from paircard_loadgen.schedule import WorkerShare
 from paircard_loadgen.steady import _Settling
 
 
+@functools.cache
 def requests(count, first=0):
-    return [Request(at, "w", "k", "", 100) for at in range(first, first + count)]
+    return tuple(Request(index, "w", "k", "", 100) for index in range(first, first + count))
 
 
 def played(schedule, judged, servers, share=None):
     """A token takes 10 ms at one of so many servers. Gives the records of those that ended."""
-    free, flying, done, now = [0.0] * servers, [], [], 0.0
+    free = [0.0] * servers
+    flying = []
+    done = []
+    now = 0.0
     for order, turn in enumerate(schedule.turns(judged, share or WorkerShare())):
         while flying and (len(flying) == schedule.concurrency or flying[0][0] <= (turn.due_s or 0)):
             now, _, record = heapq.heappop(flying)
@@ -25,7 +30,8 @@ def played(schedule, judged, servers, share=None):
             done.append(record)
         if schedule.over:
             return done
-        sent, tokens = max(now, turn.due_s or 0), turn.request.max_tokens
+        sent = max(now, turn.due_s or 0)
+        tokens = turn.request.max_tokens
         ended = max(sent, free[0]) + tokens / 100
         heapq.heapreplace(free, ended)
         record = Record(turn.request.id, sent, ended, output_tokens=tokens, due_s=turn.due_s, part=turn.part)
@@ -65,7 +71,8 @@ def test_a_rate_settles_or_overloads(rate, overloaded):
     for seed in range(20):
         schedule = SteadyArrivals(None, padding=requests(9000, 100), arrivals=Arrivals(None, rate, seed=seed))
         judged = [record for record in played(schedule, requests(40), 20) if record.part == "judged"]
-        assert (schedule.overloaded, len(judged)) == (overloaded, 0 if overloaded else 40)
+        assert schedule.overloaded is overloaded
+        assert len(judged) == (0 if overloaded else 40)
         if judged:
             assert min(record.sent_s for record in judged) >= 1
             assert fmean(record.ended_s - record.sent_s for record in judged) < 1.5
@@ -73,18 +80,21 @@ def test_a_rate_settles_or_overloads(rate, overloaded):
 
 @pytest.mark.parametrize(("paces", "overloaded"), [((1.1, 1.2, 9), False), ((1.1, 3, 9), True)])
 def test_one_slow_span_is_no_overload(paces, overloaded):
-    settling, now = _Settling(due=[at / 10 for at in range(900)]), 1.0
+    settling = _Settling(due=[index / 10 for index in range(900)])
+    now = 1.0
     for seconds, replies in ((1, 1), *((pace, 4) for pace in (1, *paces))):
         now += seconds + 0.1
         for _ in range(replies):
             settling.hear(Record(0, now - seconds, now, output_tokens=1, due_s=now - seconds))
-    assert (settling.settled, settling.overloaded) == (False, overloaded)
+    assert not settling.settled
+    assert settling.overloaded is overloaded
 
 
 @pytest.mark.parametrize(("slots", "workers"), [(2, 2), (8, 2), (8, 4), (None, 2)])
 def test_each_worker_gets_every_kind_of_task(slots, workers):
     shares = [
-        [at for at in range(64) if WorkerShare(worker, workers).owns(at, slots)] for worker in range(workers)
+        [index for index in range(64) if WorkerShare(worker, workers).owns(index, slots)]
+        for worker in range(workers)
     ]
     assert sorted(itertools.chain(*shares)) == list(range(64))
-    assert [sum(at % 2 for at in share) / len(share) for share in shares] == [0.5] * workers
+    assert [sum(index % 2 for index in share) / len(share) for share in shares] == [0.5] * workers

@@ -1,37 +1,31 @@
 """The parser and the reply, on a clock that the tests set."""
 
+import random
+from itertools import pairwise
+
 import pytest
 from helpers import CAPTURES, DONE, GOOD_STREAM, event
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from loads import record_of
 
-from paircard_loadgen import Record
-from paircard_loadgen.wire.reply import Reply
 from paircard_loadgen.wire.sse import MAX_EVENT_BYTES, EventParser
-
-
-def play(*timed):
-    """Pairs of arrival time in ms and bytes."""
-    reply = Reply(Record(0, 0, 0), 0.0)
-    for ms, data in timed:
-        reply.feed(data, ms / 1e3)
-    return reply.finish(0.0, 99.0)
 
 
 def events(*pieces):
     parser = EventParser()
-    return [found for piece in pieces for found in parser.feed(piece)]
+    return [data for piece in pieces for data in parser.feed(piece)]
 
 
 PARTS = [b"data: ", b"data:", b"data", b": hb", b"x", b" ", b"\n", b"\n\n", b"\r", b"\r\n", b"\xef\xbb\xbf"]
 
 
-@settings(derandomize=True, max_examples=600, deadline=None)
-@given(st.lists(st.sampled_from(PARTS), max_size=25).map(b"".join), st.lists(st.integers(0, 80)))
-def test_any_cut_gives_the_same_events(data, cuts):
-    edges = [0, *sorted(cuts), len(data) + 99]
-    pieces = [data[start:end] for start, end in zip(edges, edges[1:], strict=False)]  # noqa: RUF007
-    assert events(*pieces) == events(data) == events(*(bytes([byte]) for byte in data))
+def test_any_cut_gives_the_same_events():
+    for seed in range(600):
+        generator = random.Random(seed)
+        data = b"".join(generator.choices(PARTS, k=generator.randrange(26)))
+        cuts = sorted(generator.choices(range(len(data) + 1), k=generator.randrange(10)))
+        pieces = [data[start:end] for start, end in pairwise([0, *cuts, len(data)])]
+        assert events(*pieces) == events(data), pieces
+        assert events(*(bytes([byte]) for byte in data)) == events(data), data
 
 
 @pytest.mark.parametrize("end", [b"\n", b"\r", b"\r\n"])
@@ -42,39 +36,46 @@ def test_legal_forms(end):
 
 def test_characters_cut_across_reads():
     stream = event("h\u00e9\U0001f600", "stop", tokens=3)
-    assert play(*((1, bytes([byte])) for byte in stream)).text == "h\u00e9\U0001f600"
+    assert record_of(*((1, bytes([byte])) for byte in stream)).text == "h\u00e9\U0001f600"
 
 
 def test_an_endless_event_is_refused():
-    assert play((1, b"data: " + b"x" * MAX_EVENT_BYTES)).error == "bad_stream"
+    assert record_of((1, b"data: " + b"x" * MAX_EVENT_BYTES)).error == "bad_stream"
 
 
 def test_heartbeat_role_and_empty_chunks_are_no_first_token():
-    record = play(
+    record = record_of(
         (5, event("", role="assistant")), (10, b": hb\n\n"), (300, event("a", "stop", 1)), (400, DONE)
     )
-    assert (record.error, record.ttft_ms, record.latency_ms, record.tpot_ms) == (None, 300, 300, None)
+    assert record.error is None
+    assert record.ttft_ms == 300
+    assert record.latency_ms == 300
+    assert record.tpot_ms is None
 
 
 @pytest.mark.parametrize("first", [{"reasoning": "hm"}, {"reasoning_content": "hm"}, {"tool_calls": [{}]}])
 def test_reasoning_and_tool_calls_are_output(first):
-    assert play((50, event(**first)), (2000, event("a", "stop"))).ttft_ms == 50
+    assert record_of((50, event(**first)), (2000, event("a", "stop"))).ttft_ms == 50
 
 
 @pytest.mark.parametrize("size", [1, 4])
 @pytest.mark.parametrize("running", [True, False])
 def test_tokens_are_not_chunks(size, running):
-    chunks = [(10 * n, event("x", tokens=n if running else None)) for n in range(size, 101, size)]
+    chunks = [(10 * count, event("x", tokens=count if running else None)) for count in range(size, 101, size)]
     # With several tokens in a chunk and no running count, a late finish may hold tokens that have no text.
     finished_ms = 1500 if running or size == 1 else 1000
-    record = play(*chunks, (finished_ms, event(finish="length", tokens=100)), (1600, DONE))
-    assert (record.output_tokens, record.latency_ms, record.tpot_ms) == (100, 1000, pytest.approx(10))
+    record = record_of(*chunks, (finished_ms, event(finish="length", tokens=100)), (1600, DONE))
+    assert record.output_tokens == 100
+    assert record.latency_ms == 1000
+    assert record.tpot_ms == pytest.approx(10)
     assert set(record.gaps_us) == {10_000 * size}
 
 
 def test_without_usage_tokens_are_unknown():
-    record = play((1, event("", tokens=0)), (2, event("a")), (3, event("b", "stop")))
-    assert (record.error, record.output_tokens, record.tpot_ms) == (None, None, None)
+    record = record_of((1, event("", tokens=0)), (2, event("a")), (3, event("b", "stop")))
+    assert record.error is None
+    assert record.output_tokens is None
+    assert record.tpot_ms is None
 
 
 @pytest.mark.parametrize(
@@ -93,22 +94,13 @@ def test_without_usage_tokens_are_unknown():
     ],
 )
 def test_endings(tail, error):
-    record = play((1, event("a", tokens=3)), (2, tail))
+    record = record_of((1, event("a", tokens=3)), (2, tail))
     assert record.error == error
     assert (b"engine died" in tail) == (record.message == "engine died")
 
 
 def test_nothing_counts_after_done():
-    assert play((1, GOOD_STREAM + event("c", tokens=9))).output_tokens == 2
-
-
-def test_logprobs_in_both_shapes():
-    chat = b'{"content": [{"top_logprobs": [{"token": "token_id:7", "logprob": -0.25}]}]}'
-    for shape in (chat, b'{"top_logprobs": [{"token_id:7": -0.25}]}'):
-        record = play(
-            (1, b'data: {"choices": [{"text": "a", "token_ids": [7], "logprobs": %b}]}\n\n' % shape)
-        )
-        assert (record.token_ids, record.logprobs) == ([7], [{7: -0.25}])
+    assert record_of((1, GOOD_STREAM + event("c", tokens=9))).output_tokens == 2
 
 
 @pytest.mark.parametrize(
@@ -123,18 +115,66 @@ def test_logprobs_in_both_shapes():
     ],
 )
 def test_real_streams(arm, api, chunks):
-    record = play((1, (CAPTURES / f"{arm}.{api}.sse").read_bytes()))
-    assert (record.error, record.finish_reason, record.first_chunk_tokens) == (None, "length", 1)
-    assert (record.output_tokens, len(record.token_ids), len(record.gaps_us) + 1) == (24, 24, chunks)
-    assert (record.prompt_tokens, record.text) == {
+    record = record_of((1, (CAPTURES / f"{arm}.{api}.sse").read_bytes()), api=api)
+    prompt_tokens, text = {
         "chat": (123, "item 0: blue box, shelf 0\nitem 1: blue box, shelf 1\nitem "),
         "completions": (23, " 5, 1, 2, 3, 4, 5, 6, 1,"),
     }[api]
+    assert record.error is None
+    assert record.finish_reason == "length"
+    assert record.first_chunk_tokens == 1
+    assert record.output_tokens == 24
+    assert len(record.token_ids) == 24
+    assert len(record.gaps_us) == chunks - 1
+    assert record.prompt_tokens == prompt_tokens
+    assert record.text == text
 
 
 @pytest.mark.parametrize("half", [b"\xf0\x9f", b"\\ud83d"])
 def test_half_a_character_and_a_refusal_are_output(half):
-    reply = Reply(Record(0, 0, 0), 0.0)
-    reply.feed(event("aXb").replace(b"X", half) + event(refusal="no") + DONE, 1.0)
-    record = reply.finish(0, 1)
-    assert (record.error, record.text[::2], len(record.gaps_us)) == (None, "abo", 1)
+    record = record_of((1, event("aXb").replace(b"X", half) + event(refusal="no") + DONE))
+    assert record.error is None
+    assert record.text in ("a\ufffdbno", "a?bno")
+    assert len(record.gaps_us) == 1
+
+
+def test_content_as_parts():
+    thinking = {"type": "thinking", "thinking": [{"type": "text", "text": "hm "}]}
+    text = [{"type": "text", "text": "a"}, {"type": "image_url"}, "b"]
+    record = record_of((1, event([])), (2, event([thinking])), (3, event(text, "stop") + DONE))
+    assert record.error is None
+    assert record.ttft_ms == 2
+    assert record.text == "hm ab"
+    assert record.content == "ab"
+
+
+@pytest.mark.parametrize("line_end", [b"\n", b"\r", b"\r\n"])
+@pytest.mark.parametrize(
+    "error",
+    [
+        b'event: error\ndata: {"message": "overloaded"}\n\n',
+        b"data: overloaded\nevent:error\n\n",
+        b'error: {"message": "overloaded"}\n\n',
+    ],
+)
+def test_an_error_event_fails_the_reply_wherever_it_is_cut(error, line_end):
+    stream = (event("a", tokens=1) + error + DONE).replace(b"\n", line_end)
+    records = [record_of((1, stream[:cut]), (2, stream[cut:])) for cut in range(len(stream))]
+    assert {record.error for record in records} == {"server_error"}
+    assert {record.message for record in records} == {"overloaded"}
+
+
+def test_named_heartbeats_multi_line_data_and_early_usage():
+    split = b'event: message\ndata: {"choices":\ndata: [{"text": "b"}]}\n\n'
+    record = record_of((1, b"event: ping\ndata: ping\n\n"), (5, event("a", tokens=2)), (6, split + DONE))
+    assert record.error is None
+    assert record.ttft_ms == 5
+    assert record.text == "ab"
+    assert record.output_tokens == 2
+
+
+def test_tool_calls_are_part_of_the_answer():
+    calls = [{"function": {"name": "add", "arguments": ""}}, {"function": {"arguments": '{"a": 1}'}}]
+    record = record_of(*((1, event(tool_calls=[call])) for call in calls), (2, event(finish="tool_calls")))
+    assert record.error is None
+    assert record.text == 'add{"a": 1}'

@@ -1,26 +1,22 @@
-"""Tokens that have no text take time too, and asking for their count must not slow a server."""
-
-import json
+"""Tokens that have no text take time too."""
 
 import pytest
-from helpers import DONE, event, http
-from test_cross_checks import FREE, usage
-from test_endpoints import posting
-from test_stream import play
+from helpers import DONE, event
+from loads import record_of, usage
 
-from paircard_loadgen import Dialect, Endpoint, Request, Settings, negotiate
-from paircard_loadgen.plausibility import cross_check
+from paircard_loadgen.playing.plausibility import Asked, cross_check
 
 
 def reply(with_text, running, sends_blanks=True, tokens=50):
     """A token every 20 ms. Those whose number is not in `with_text` have none."""
     chunks = [(1, event("", role="assistant"))]
     for number in range(1, tokens + 1):
-        text, finish = " word" * (number in with_text), "length" if number == tokens else None
+        text = " word" if number in with_text else ""
+        finish = "length" if number == tokens else None
         if text or finish or sends_blanks:
             chunks.append((20 * number, event(text, finish, number if running else None)))
-    record = play(*chunks, (9000, usage(completion_tokens=tokens) + DONE))
-    cross_check(record, FREE)
+    record = record_of(*chunks, (9000, usage(completion_tokens=tokens) + DONE))
+    cross_check(record, Asked(least_words=10, exact_tokens=None))
     return record
 
 
@@ -47,24 +43,9 @@ def test_hundreds_of_them_still_have_a_pace():
 
 
 def test_with_no_finish_reason_the_usage_shows_their_time():
-    assert play((20, event("a")), (1000, usage(completion_tokens=50) + DONE)).latency_ms == 1000
+    assert record_of((20, event("a")), (1000, usage(completion_tokens=50) + DONE)).latency_ms == 1000
 
 
 def test_an_empty_chunk_that_adds_no_token_hides_no_stall():
-    record = play((10, event("a", tokens=1)), (500, event("", tokens=1)), (1010, event("b", "stop", 2)))
+    record = record_of((10, event("a", tokens=1)), (500, event("", tokens=1)), (1010, event("b", "stop", 2)))
     assert record.gaps_us == [1_000_000]
-
-
-@pytest.mark.parametrize(("details", "asked"), [(None, True), ({"reasoning_tokens": 0}, False)])
-def test_a_server_with_a_reasoning_parser_is_not_asked_for_running_usage(raw_server, details, asked):
-    stream = event("a", "stop") + usage(completion_tokens=1, completion_tokens_details=details) + DONE
-    settings = negotiate(Endpoint(posting(raw_server, lambda _: http(stream))), Settings("m"), 20)
-    assert ("continuous_usage_stats" in json.dumps(settings.body(Request(0, "", "", "p", 1)))) is asked
-    assert settings.dialect == Dialect.EXTENDED
-    assert settings.omitted == ()
-
-
-def test_the_arms_of_a_pair_get_the_same_fields():
-    arms = [Settings("m", running_usage=False), Settings("m", dialect=Dialect.USAGE, omitted=("seed",))]
-    agreed = Settings("m", dialect=Dialect.USAGE, omitted=("seed",), running_usage=False)
-    assert [arm.agreed_with(arms) for arm in arms] == [agreed, agreed]

@@ -17,7 +17,9 @@ class Clock(selectors.SelectSelector):
 
 
 def ends_ms(arrivals_ms, **costs):
-    engine, clock = SimulatedEngine(Behaviour(ttft_ms=0, step_ms=10, batch_cost=0, **costs)), Clock()
+    """When each request of 11 tokens ends."""
+    engine = SimulatedEngine(Behaviour(ttft_ms=0, step_ms=10, batch_cost=0, **costs))
+    clock = Clock()
 
     async def request(arrival_ms):
         await asyncio.sleep(arrival_ms / 1e3)
