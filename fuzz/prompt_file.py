@@ -18,34 +18,24 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 with atheris.instrument_imports(include=["paircard_workloads"]):
-    import paircard_workloads.files.parquet  # noqa: F401  The reader imports it too late to be instrumented.
+    # The reader would import this too late for it to be instrumented.
+    import paircard_workloads.files.formats.parquet  # noqa: F401
     from paircard_loadgen import InputError
+    from paircard_workloads.files.fields import NAMES
     from paircard_workloads.files.reader import read_prompt_file
-    from paircard_workloads.files.rules import NAMES
-    from paircard_workloads.files.trace import _stretch, read_trace
+    from paircard_workloads.files.trace import _read_stretch, read_trace
 
 SAMPLES = Path(__file__).parents[1] / "tests" / "data" / "prompts"
 # An input's first byte picks the extension.
 EXTENSIONS = (".txt", ".csv", ".tsv", ".json", ".jsonl", ".parquet")
 WORDS = (
-    "role",
-    "content",
-    "user",
-    "assistant",
-    "tool",
-    "tool_calls",
-    "null",
-    "true",
-    "NaN",
-    "[]",
-    "{}",
-    r"\\ud83d",
-    *("session_id", "turn", "delay", "tool_results", "prompt_0", "prefix", "parent_chat_id"),
-    *("timestamp", "input_length", "output_length", "hash_ids"),
-)
+    "role", "content", "user", "assistant", "tool", "tool_calls", "null", "true", "NaN", "[]", "{}",
+    r"\\ud83d", "session_id", "turn", "delay", "tool_results", "prompt_0", "prefix", "parent_chat_id",
+    "timestamp", "input_length", "output_length", "hash_ids",
+)  # fmt: skip
 
 
-def seed(corpus: Path) -> None:
+def write_seed_corpus(corpus: Path) -> None:
     files = [(path.suffix, path.read_bytes()) for path in sorted(SAMPLES.iterdir())]
     files += [
         (
@@ -79,8 +69,8 @@ def seed(corpus: Path) -> None:
         data = io.BytesIO()
         pq.write_table(pa.Table.from_pylist([row]), data, compression="none", store_schema=False)
         files.append((".parquet", data.getvalue()))
-    for at, (extension, content) in enumerate(files):
-        (corpus / str(at)).write_bytes(bytes([EXTENSIONS.index(extension)]) + content)
+    for number, (extension, content) in enumerate(files):
+        (corpus / str(number)).write_bytes(bytes([EXTENSIONS.index(extension)]) + content)
 
 
 def check(folder: Path, data: bytes) -> None:
@@ -90,22 +80,25 @@ def check(folder: Path, data: bytes) -> None:
         try:
             read(path)
         except InputError as error:
-            assert str(error).startswith(str(path)) and str(error).isprintable()
+            assert str(error).startswith(str(path))
+            assert str(error).isprintable()
 
 
 def check_prompts(path: Path, sessions: bool = False) -> None:
     file = read_prompt_file(path, sessions)
     assert len(file.rows) == len(file.places) > 0
     assert all(note.isprintable() for note in file.notes)
-    for at, row in enumerate(file.rows):
-        assert (row.turn > 0 if sessions else row.id == at) and bool(row.prompt) != bool(row.messages)
+    for index, row in enumerate(file.rows):
+        assert row.turn > 0 if sessions else row.id == index
+        assert bool(row.prompt) != bool(row.messages)
         assert msgspec.json.decode(msgspec.json.encode(row), type=type(row)) == row
 
 
 def check_trace(path: Path) -> None:
-    _stretch.cache_clear()  # The file changes faster than its time of change does.
-    trace = read_trace(path, 0, None, None)
-    assert list(trace.seconds) == sorted(trace.seconds) and 0 == trace.seconds[0] < trace.seconds[-1] < 1e12
+    _read_stretch.cache_clear()  # The file changes faster than its time of change does.
+    trace = read_trace(path, start_s=0, length_s=None, most_rows=None)
+    assert list(trace.seconds) == sorted(trace.seconds)
+    assert 0 == trace.seconds[0] < trace.seconds[-1] < 1e12
     assert min(*trace.prompt_tokens, *trace.output_tokens) > 0
 
 
@@ -116,10 +109,12 @@ def main() -> None:
         atheris.Fuzz()
     # libFuzzer ends its process without unwinding, so a parent has to remove the folder.
     with tempfile.TemporaryDirectory() as scratch:
-        (corpus := Path(scratch, "corpus")).mkdir()
-        seed(corpus)
+        corpus = Path(scratch, "corpus")
+        corpus.mkdir()
+        write_seed_corpus(corpus)
         # Names are looked up by hash, which gives the fuzzer no trail to follow.
-        (words := Path(scratch, "words")).write_text("".join(f'"{word}"\n' for word in (*NAMES, *WORDS)))
+        words = Path(scratch, "words")
+        words.write_text("".join(f'"{word}"\n' for word in (*NAMES, *WORDS)))
         replay = any(Path(argument).is_file() for argument in sys.argv[1:])
         arguments = sys.argv[1:] if replay else [f"-dict={words}", *sys.argv[1:], str(corpus)]
         sys.exit(subprocess.call([sys.executable, __file__, "--in", scratch, *arguments]))

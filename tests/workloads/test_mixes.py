@@ -18,13 +18,16 @@ def planned(*workloads, base=None, **load):
     return resolve_plan(PAIR | {"workload": list(workloads), "load": load}, base)
 
 
-def turns(plan, cell, first, base, share=None):
-    """One slot after another, and each as far as its tail."""
-    draw = Draw(plan.read_prompts(base)[cell.workload], first, first, plan.requests_per_round(cell))
+def turns(plan, cell, first, prompts, share=None):
+    """The turns of each slot, up to its tail."""
+    draw = Draw(prompts[cell.workload], first, first, plan.requests_per_round(cell))
     draw = plan.dealt(draw, cell, timed=True)
-    schedule, share = plan.schedule(cell, 1, Padding(draw), draw=draw), share or WorkerShare()
+    schedule = plan.schedule(cell, 1, Padding(draw), draw=draw)
+    share = share or WorkerShare()
     chains = schedule.chains(share) if hasattr(schedule, "chains") else [schedule.turns(draw, share)]
-    return [list(itertools.takewhile(lambda t: t.part != "tail", filter(None, chain))) for chain in chains]
+    return [
+        list(itertools.takewhile(lambda turn: turn.part != "tail", filter(None, chain))) for chain in chains
+    ]
 
 
 def judged(chains):
@@ -41,13 +44,12 @@ def test_the_shortest_cycle(weights, counts):
 @pytest.mark.parametrize("other", ["long", "agent"])
 def test_every_load_has_the_shares(tmp_path, other):
     plan = planned({"name": "short", "weight": 7}, {"name": other, "weight": 1}, concurrency=[1, 8, 12])
+    prompts = plan.read_prompts(tmp_path)
     for cell, first in itertools.product(plan.cells, (0, 3, 29)):
-        kinds = Counter(request.kind for request in judged(turns(plan, cell, first, tmp_path)))
-        assert (cell.workload, kinds["short"], kinds.total()) == (
-            "mix",
-            7 * kinds[other],
-            plan.requests_per_round(cell),
-        )
+        kinds = Counter(request.kind for request in judged(turns(plan, cell, first, prompts)))
+        assert cell.workload == "mix"
+        assert kinds["short"] == 7 * kinds[other]
+        assert kinds.total() == plan.requests_per_round(cell)
 
 
 @pytest.mark.parametrize("workers", [2, 3, 4])
@@ -56,47 +58,52 @@ def test_every_worker_has_them(tmp_path, workers, other):
     plan = planned(
         {"name": "short", "weight": 7, "requests": 96}, {"name": other, "weight": 1}, concurrency=[12]
     )
+    prompts = plan.read_prompts(tmp_path)
     shares = [
-        judged(turns(plan, plan.cells[0], 5, tmp_path, WorkerShare(at, workers))) for at in range(workers)
+        judged(turns(plan, plan.cells[0], 5, prompts, WorkerShare(worker, workers)))
+        for worker in range(workers)
     ]
-    counts = [sum(request.kind == other for request in own) for own in shares]
+    counts = [sum(request.kind == other for request in share) for share in shares]
     # A conversation stays with its slot, which can move a request to another worker.
     assert counts == pytest.approx([12 // workers] * workers, abs=int(other == "agent"))
-    assert sorted(request.id for own in shares for request in own) == list(range(5, 101))
+    assert sorted(request.id for share in shares for request in share) == list(range(5, 101))
 
 
 def test_a_files_kinds_are_spread_evenly(tmp_path):
-    rows = [{"prompt": f"{kind} {at}", "category": kind} for kind in "aaab" for at in range(25)]
+    rows = [{"prompt": f"{kind} {index}", "category": kind} for kind in "aaab" for index in range(25)]
     write(tmp_path / "f.jsonl", "\n".join(map(json.dumps, rows)))
     order = list(Draw(planned({"file": "f.jsonl"}).read_prompts(tmp_path)["f"], 0, 0, 100))
     assert sorted(request.prompt for request in order) == sorted(row["prompt"] for row in rows)
-    assert {sum(r.kind == "b" for r in order[at : at + 8]) for at in range(92)} == {2}
+    assert {sum(request.kind == "b" for request in order[start : start + 8]) for start in range(92)} == {2}
 
 
 def test_a_steady_round_of_any_size_meets_every_turn_as_often_and_finds_its_history_sent(tmp_path):
-    rows = [{"turns": [f"{length} {at}" for at in range(length)]} for length in (1, 9)]
+    rows = [{"turns": [f"{length} {index}" for index in range(length)]} for length in (1, 9)]
     write(tmp_path / "f.jsonl", "\n".join(map(json.dumps, rows)))
-    plan, seen = planned({"file": "f.jsonl", "sessions": True, "requests": 3}, concurrency=[3]), Counter()
+    plan = planned({"file": "f.jsonl", "sessions": True, "requests": 3}, concurrency=[3])
+    prompts = plan.read_prompts(tmp_path)
+    seen = Counter()
     for first in range(0, 900, 3):
-        chains = turns(plan, plan.cells[0], first, tmp_path)
+        chains = turns(plan, plan.cells[0], first, prompts)
         seen.update(request.turn for request in judged(chains))
-        for earlier, later in (
-            pair for chain in chains for pair in itertools.pairwise(t.request for t in chain)
-        ):
-            follows = later.messages[:-2] == earlier.messages and later.cache == earlier.cache
-            assert later.turn == 1 or follows
+        for chain in chains:
+            for earlier, later in itertools.pairwise(turn.request for turn in chain):
+                if later.turn > 1:
+                    assert later.messages[:-2] == earlier.messages
+                    assert later.cache == earlier.cache
         assert len({turn.request.cache for chain in chains for turn in chain[-1:]}) == 3
     assert [seen[turn] / 900 for turn in range(1, 10)] == pytest.approx([0.2] + [0.1] * 8, abs=0.035)
 
 
 def test_long_prompts_are_cut_from_documents_that_are_long_enough(tmp_path):
-    text = [" ".join(f"w{chr(97 + at % 26)}{chr(97 + row)}" for at in range(100)) for row in range(26)]
+    text = [" ".join(f"w{chr(97 + word % 26)}{chr(97 + row)}" for word in range(100)) for row in range(26)]
     write(tmp_path / "f.txt", "\n".join(text))
     plan = planned({"file": "f.txt", "prompt_tokens": [100, 1000], "instruction": "Why?"})
     prompts = plan.read_prompts(tmp_path)
     for name, tokens in {"f-100": 100, "f-1000": 1000}.items():
         passage, _, task = prompts[name].request(3, 0).prompt.rpartition("\n\n")
-        assert (passage.strip() in "\n\n".join(text * 2), task) == (True, "Why?")
+        assert passage.strip() in "\n\n".join(text * 2)
+        assert task == "Why?"
         assert len(passage.split()) == pytest.approx(tokens, rel=0.05)
     with pytest.raises(InputError, match="would repeat them"):
         planned({"file": "f.txt", "prompt_tokens": 5000}).read_prompts(tmp_path)

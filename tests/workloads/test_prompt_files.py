@@ -17,7 +17,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from paircard_loadgen import InputError, Request
-from paircard_workloads.files import rules
+from paircard_workloads.files import limits
 from paircard_workloads.files.reader import read_prompt_file
 
 SAMPLES = Path(__file__).parents[1] / "data" / "prompts"
@@ -28,8 +28,8 @@ ROWS = [
     {"prompt": " Grüße\u2028一\x0c🙂\x85 ", "max_tokens": None, "category": None},
 ]
 EXPECTED = [
-    Request(at, "", row["category"] or "file", row["prompt"], row["max_tokens"] or 0)
-    for at, row in enumerate(ROWS)
+    Request(index, "", row["category"] or "file", row["prompt"], row["max_tokens"] or 0)
+    for index, row in enumerate(ROWS)
 ]
 
 
@@ -94,7 +94,8 @@ def test_every_format_and_way_of_saving_gives_the_same_rows(read, name, saved):
     clean = read("clean.jsonl", jsonl(*ROWS))
     for called in (name, name.upper(), f"{name}.gz", "wrong.txt", "wrong.json", "wrong.csv", "none"):
         file = read(called, SAVED[saved](TEXTS[name]))
-        assert (file.rows, file.sha256) == (EXPECTED, clean.sha256), called
+        assert file.rows == EXPECTED, called
+        assert file.sha256 == clean.sha256, called
 
 
 @pytest.mark.parametrize("pack", [bytes, gzip.compress])
@@ -104,7 +105,8 @@ def test_every_format_and_way_of_saving_gives_the_same_rows(read, name, saved):
 )
 def test_parquet_gives_the_same_rows(read, pack, options):
     file = read("a.bin", pack(parquet(ROWS, **options)))
-    assert (file.rows, file.places[-1]) == (EXPECTED, "row 4")
+    assert file.rows == EXPECTED
+    assert file.places[-1] == "row 4"
 
 
 def user(content):
@@ -151,12 +153,40 @@ def test_ordinary_lines_that_resemble_a_header_or_json_are_lines(read, prompts):
     assert sent(read("a.txt", "\n".join(prompts) + "\n")) == prompts
 
 
+NOT_ASCII = [["一二三\u3000一", "你好世界"], ["一二 三"], ["Привет, мир", "Ещё"], ["“One” line"]]
+
+
 @pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
-@pytest.mark.parametrize(
-    "prompts", [["一二三　一", "你好世界"], ["Привет, мир", "Ещё"], ["“One” line"], ["One"]]
-)
-def test_the_byte_order_is_found_without_a_mark(read, encoding, prompts):
+@pytest.mark.parametrize("prompts", NOT_ASCII)
+def test_utf16_with_a_mark_may_begin_with_any_character(read, encoding, prompts):
+    assert sent(read("a.txt", ("\ufeff" + "\n".join(prompts)).encode(encoding))) == prompts
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize("prompts", [["One"], ["1 一二三", "Ещё"]])
+def test_utf16_without_a_mark_is_read_if_it_begins_with_ascii(read, encoding, prompts):
     assert sent(read("a.txt", "\n".join(prompts).encode(encoding))) == prompts
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize("prompts", NOT_ASCII)
+def test_other_utf16_without_a_mark_is_refused(read, encoding, prompts):
+    with pytest.raises(InputError, match=r"line 1 is not UTF-8.*Save the file as UTF-8"):
+        read("a.txt", "\n".join(prompts).encode(encoding))
+
+
+@pytest.mark.parametrize("saved", ["clean", "utf-16", "crlf", "cr"])
+@pytest.mark.parametrize("name", ["a.jsonl", "list.json", "title.csv"])
+def test_a_block_of_text_may_end_anywhere(read, monkeypatch, name, saved):
+    expected = read(name, TEXTS[name])
+    for size in range(30, 45):
+        monkeypatch.setattr("paircard_workloads.files.formats.text._BLOCK_CHARACTERS", size)
+        assert read(name, SAVED[saved](TEXTS[name])) == expected, size
+
+
+def test_bytes_that_are_no_text_are_refused_by_their_line_in_any_block(read):
+    with pytest.raises(InputError, match="line 3001 is not UTF-8"):
+        read("a.txt", (b"word " * 20 + b"\n") * 3000 + b"caf\xe9")
 
 
 def test_sharegpt_is_sent_up_to_the_last_human_turn():
@@ -320,13 +350,13 @@ REFUSED = [
     ("a.csv", "messages\n[{'role': 'user'}]\n", "line 2: 'messages' is not valid JSON"),
     ("a.csv", "prompt\n", "no usable rows"),
     *(
-        ("a.csv", f"prompt;max_tokens\na;{n}\n", "line 2: 'max_tokens'")
-        for n in ("1.000", "1,000", 6.5, 0, -1)
+        ("a.csv", f"prompt;max_tokens\na;{cell}\n", "line 2: 'max_tokens'")
+        for cell in ("1.000", "1,000", "1_000", "\uff11.\uff10\uff10\uff10", "NaN", "1e999999999", 6.5, 0, -1)
     ),
     ("a.csv", "prompt\na\ncafé\n".encode("cp1252"), "line 3 is not UTF-8"),
     ("a.txt", "a\rb\rc".encode("utf-16")[:-1], "line 3 is not UTF-8 or UTF-16"),
     ("a.txt", "a\n\ud800b".encode("utf-16", "surrogatepass"), "line 2 is not UTF-8 or UTF-16"),
-    ("a.txt", b"Hello\n\0World\n", "line 2 is not UTF-8 or UTF-16 text, or holds a NUL"),
+    ("a.txt", b"Hello\n\0World\n", "line 2 is not UTF-8 or UTF-16 with a byte-order mark, or holds a NUL"),
     ("a.txt", "Ещё\n\0".encode(), "line 2 is not UTF-8"),
     ("a.txt", b"Name a river.\n\0Why?\n", "line 2 is not UTF-8"),
     ("a.txt", "prompt\ncafé\n".encode("cp1252"), "line 2 is not UTF-8"),
@@ -399,18 +429,20 @@ def test_a_refusal_names_the_file_the_place_and_the_cause(read, tmp_path, name, 
     assert cause in str(refusal.value)
 
 
-def test_what_is_not_a_file_is_refused(tmp_path):
+@pytest.mark.parametrize(
+    ("name", "cause"), [(".", "folder"), ("missing", "No such file"), ("pipe", "pipe or a device")]
+)
+def test_what_is_not_a_file_is_refused(tmp_path, name, cause):
     os.mkfifo(tmp_path / "pipe")
-    for name, cause in ((".", "folder"), ("missing", "No such file"), ("pipe", "pipe or a device")):
-        with pytest.raises(InputError, match=cause):
-            read_prompt_file(tmp_path / name)
+    with pytest.raises(InputError, match=cause):
+        read_prompt_file(tmp_path / name)
 
 
 @pytest.mark.parametrize(
     "write", [lambda row: jsonl(row), lambda row: table([row]), lambda row: parquet([row])]
 )
 def test_a_prompt_of_a_million_tokens_is_read(read, write):
-    row = {"prompt": "word é\n" * 1_000_000, "kind": "long"}
+    row = {"prompt": ("word é " * 19 + "word é\n") * 50_000, "kind": "long"}
     assert sent(read("a", write(row))) == [row["prompt"]]
 
 
@@ -440,6 +472,7 @@ def repeated(rows):
         ("ROWS", 100, "a.json", lambda: json.dumps(["a"] * 101), "more than 100 rows"),
         ("LINES", 100, "a.txt", lambda: b"\n" * 2**22, "more than 100 lines"),
         ("ROW_CHARACTERS", 100, "a.txt", lambda: b"a\n" + b"b" * 2**22, "line 2 has more than 100"),
+        ("ROW_CHARACTERS", 100, "a.jsonl", lambda: jsonl(*[{"text": "b" * 2**22}] * 2), "line 1 has more"),
         ("ROW_CHARACTERS", 100, "a.csv", lambda: b'prompt\n"' + b"bbb\n" * 2**20, "line 2 has more than 100"),
         (
             "ROW_CHARACTERS",
@@ -453,7 +486,7 @@ def repeated(rows):
     ],
 )
 def test_past_a_limit_little_is_held(read, monkeypatch, limit, value, name, make, cause):
-    monkeypatch.setattr(rules, limit, value)
+    monkeypatch.setattr(limits, limit, value)
     content = make()
     tracemalloc.start()
     try:
@@ -486,8 +519,8 @@ def test_any_rows_come_back_from_any_format(tmp_path_factory, rows, saved, delim
     cells = [row | {"stop": json.dumps(row["stop"])} for row in rows]
     texts = [jsonl(*rows), json.dumps(rows, indent=1), json.dumps({"rows": rows}), table(cells, delimiter)]
     expected = [
-        Request(at, "", "file", row["prompt"], row["max_tokens"] or 0, None, tuple(row["stop"]) or None)
-        for at, row in enumerate(rows)
+        Request(index, "", "file", row["prompt"], row["max_tokens"] or 0, None, tuple(row["stop"]) or None)
+        for index, row in enumerate(rows)
     ]
     path = tmp_path_factory.getbasetemp() / "round-trip"
     for content in (*map(SAVED[saved], texts), parquet(rows)):

@@ -1,6 +1,7 @@
 """A row's sampling, seed and output length, in every format; and nesting in any field."""
 
 import contextlib
+import functools
 import json
 
 import pandas as pd
@@ -26,7 +27,8 @@ WRITERS = {
 @pytest.fixture
 def read(tmp_path):
     def read(*rows, **options):
-        (path := tmp_path / "rows.jsonl").write_text("\n".join(map(json.dumps, rows)))
+        path = tmp_path / "rows.jsonl"
+        path.write_text("\n".join(map(json.dumps, rows)))
         return read_prompt_file(path, **options)
 
     return read
@@ -54,9 +56,9 @@ def test_a_row_samples_as_it_says_in_every_format(tmp_path, read, name, sessions
 )
 def test_what_a_row_says_is_sent(read, row):
     body = Settings("m").body(read(row).rows[0])
-    assert json.dumps([body[name] for name in (*NEUTRAL_SAMPLING, "seed")]) == json.dumps(
-        [*SAMPLING.values(), 0]
-    )
+    sent = [body[name] for name in (*NEUTRAL_SAMPLING, "seed")]
+    # As JSON, 40 and 40.0 differ.
+    assert json.dumps(sent) == json.dumps([*SAMPLING.values(), 0])
 
 
 @pytest.mark.parametrize(
@@ -76,7 +78,7 @@ def test_a_value_out_of_range_is_refused(read, name, value):
 @pytest.mark.parametrize("sessions", [False, True])
 def test_the_rows_sampling_can_be_left_unread(read, sessions):
     row = {"prompt": "a", "temperature": 99, "seed": 1, "extra": {"top_p": 0.5}}
-    file = read(row, sessions=sessions, own_sampling=False)
+    file = read(row, sessions=sessions, row_sampling=False)
     assert file.sha256 == read({"prompt": "a"}, sessions=sessions).sha256
     assert file.notes == ["Fields ignored: 'seed', 'temperature', 'top_p of extra'."]
 
@@ -88,10 +90,8 @@ def test_the_hash_follows_the_sampling_and_the_seed(read):
 
 @pytest.mark.parametrize(("sessions", "digest"), [(False, "ea4144e9e7ab8c80"), (True, "fa0af4b04e35d940")])
 def test_a_file_that_states_no_sampling_keeps_its_hash(read, sessions, digest):
-    assert (
-        read({"turns": ["a", "b"], "max_tokens": 50}, {"prompt": "c"}, sessions=sessions).sha256[:16]
-        == digest
-    )
+    file = read({"turns": ["a", "b"], "max_tokens": 50}, {"prompt": "c"}, sessions=sessions)
+    assert file.sha256[:16] == digest
 
 
 @pytest.mark.parametrize("sessions", [False, True])
@@ -116,45 +116,31 @@ def test_a_kind_that_pandas_made_a_float(read):
 
 
 FIELDS = [
-    "prompt",
-    "messages",
-    "turns",
-    "system",
-    "kind",
-    "max_tokens",
-    "output_length",
-    "stop",
-    "tools",
-    "temperature",
-    "seed",
-    "extra",
-    "url",
-    "role",
-    "content",
-    "session_id",
-    "turn",
-    "delay",
-    "tool_calls",
-    "tool_results",
-    "timestamp",
-    "input_length",
-    "hash_ids",
-]
+    "prompt", "messages", "turns", "system", "kind", "max_tokens", "output_length", "stop", "tools",
+    "temperature", "seed", "extra", "url", "role", "content", "session_id", "turn", "delay", "tool_calls",
+    "tool_results", "timestamp", "input_length", "hash_ids",
+]  # fmt: skip
+READERS = (
+    read_prompt_file,
+    functools.partial(read_prompt_file, sessions=True),
+    functools.partial(read_trace, start_s=0, length_s=None, most_rows=None),
+)
+# Just below Python's recursion limit, a value can be parsed but not printed or compared.
+DEPTHS = (120, 400, *range(880, 1000, 7), 10**5)
 
 
 @pytest.mark.parametrize("as_text", [False, True])
 @pytest.mark.parametrize("field", FIELDS)
 def test_no_depth_of_nesting_in_a_field_crashes_a_reader(tmp_path, field, as_text):
-    base = {"text": "a", "timestamp": 0, "input_length": 5, "output_length": 5, "session_id": 1}
-    readers = (read_prompt_file, lambda p: read_prompt_file(p, True), lambda p: read_trace(p, 0, None, None))
-    for depth in (120, 400, *range(880, 1000, 7), 10**5):
-        nested = "[" * depth + "]" * depth
-        line = json.dumps(base | {field: "HERE"}).replace("HERE" if as_text else '"HERE"', nested)
-        (path := tmp_path / f"{depth}.jsonl").write_text(f"{line}\n{line}")
-        for reader in readers:
-            with contextlib.suppress(InputError) if as_text or depth < 128 else refused_for_nesting():
-                reader(path)
-
-
-def refused_for_nesting():
-    return pytest.raises(InputError, match="line 1 is nested more than 128 levels deep")
+    row = {"text": "a", "timestamp": 0, "input_length": 5, "output_length": 5, "session_id": 1, field: "HERE"}
+    for depth in DEPTHS:
+        line = json.dumps(row).replace("HERE" if as_text else '"HERE"', "[" * depth + "]" * depth)
+        path = tmp_path / f"{depth}.jsonl"
+        path.write_text(f"{line}\n{line}")
+        for reader in READERS:
+            if as_text or depth < 128:
+                with contextlib.suppress(InputError):
+                    reader(path)
+            else:
+                with pytest.raises(InputError, match="line 1 is nested more than 128 levels deep"):
+                    reader(path)

@@ -8,7 +8,6 @@ import pyarrow.parquet as pq
 import pytest
 
 from paircard_loadgen import InputError
-from paircard_workloads import DIALOGUES
 from paircard_workloads.files import sessions
 from paircard_workloads.files.reader import read_prompt_file
 
@@ -32,13 +31,13 @@ def read(tmp_path):
     return turns
 
 
-def said(*texts):
-    return [{"role": ("user", "assistant")[at % 2], "content": text} for at, text in enumerate(texts)]
+def alternating(*texts):
+    return [{"role": ("user", "assistant")[index % 2], "content": text} for index, text in enumerate(texts)]
 
 
-TALK = said("a", "A", "b", "B", "c", "C")
-SHAREGPT = [{"from": {"user": "human"}.get(m["role"], "gpt"), "value": m["content"]} for m in TALK]
-LOG = [{"conversation_id": 7, "turn": at + 8, **message} for at, message in enumerate(TALK)]
+TALK = alternating("a", "A", "b", "B", "c", "C")
+SHAREGPT = [{"from": {"user": "human"}.get(turn["role"], "gpt"), "value": turn["content"]} for turn in TALK]
+LOG = [{"conversation_id": 7, "turn": index + 8, **message} for index, message in enumerate(TALK)]
 
 
 @pytest.mark.parametrize("name", ["a.jsonl", "a.json", "a.parquet"])
@@ -66,17 +65,16 @@ def test_recorded_answers_are_replayed(read, rows, name):
         [{"session_id": "s", "turns": [{"text": text} for text in "abc"]}],
         [{"session_id": "s", "text_input": text} for text in "abc"],
         [{"prompt_0": "a", "prompt_2": "c", "prompt_1": "b"}],
-        [{"question": [said(text) for text in "abc"]}],
+        [{"question": [alternating(text) for text in "abc"]}],
     ],
 )
 def test_one_fixed_text_stands_in_for_a_missing_answer(read, rows):
     file = read(*rows)
-    assert (file.has_stand_ins, file.rows) == (True, read({"turns": ["a", "b", "c"]}).rows)
+    assert file.has_stand_ins
+    assert file.rows == read({"turns": ["a", "b", "c"]}).rows
     assert [message["content"] for message in file.rows[2].messages[::2]] == ["a", "b", "c"]
-    assert (file.rows[2].messages[:3], len(file.rows[1].messages[1]["content"]) > 400) == (
-        file.rows[1].messages,
-        True,
-    )
+    assert file.rows[2].messages[:3] == file.rows[1].messages
+    assert len(file.rows[1].messages[1]["content"]) > 400
 
 
 def test_an_agents_log(read):
@@ -91,17 +89,23 @@ def test_an_agents_log(read):
     ]
     first, second, other = read(*rows).rows
     assert [message["role"] for message in second.messages] == ["system", "user", "assistant", "tool", "tool"]
-    assert (first.messages, second.messages[2]["tool_calls"]) == (second.messages[:2], calls)
-    assert (second.extra, second.think_s, first.think_s) == ({"tools": tools}, 0.25, 0)
-    assert (other.turn, other.extra) == (1, None)
+    assert first.messages == second.messages[:2]
+    assert second.messages[2]["tool_calls"] == calls
+    assert second.extra == {"tools": tools}
+    assert first.think_s == 0
+    assert second.think_s == 0.25
+    assert other.turn == 1
+    assert other.extra is None
 
 
 def test_limits_delays_and_lengths_are_each_turns_own(read):
-    guide = {"prefix": "s", "prompt_0": "a", "output_tokens_count_0": 5, "prompt_1": "b"}
-    moon = [{"session_id": 1, "input_length": 110, "output_length": 9, "delay": ms} for ms in (0, 1500)]
-    rows = read(guide, *moon).rows
-    assert [(row.max_tokens, row.think_s) for row in rows] == [(5, 0), (0, 0), (9, 0), (9, 1.5)]
-    assert (rows[1].messages[0], len(rows[2].plain_text.split())) == ({"role": "system", "content": "s"}, 100)
+    guidellm = {"prefix": "s", "prompt_0": "a", "output_tokens_count_0": 5, "prompt_1": "b"}
+    aiperf = [{"session_id": 1, "input_length": 110, "output_length": 9, "delay": ms} for ms in (0, 1500)]
+    rows = read(guidellm, *aiperf).rows
+    assert [row.max_tokens for row in rows] == [5, 0, 9, 9]
+    assert [row.think_s for row in rows] == [0, 0, 0, 1.5]
+    assert rows[1].messages[0] == {"role": "system", "content": "s"}
+    assert len(rows[2].plain_text.split()) == 100
 
 
 @pytest.mark.parametrize("name", ["Session Id", "sessionId", "SESSION-ID"])
@@ -132,7 +136,7 @@ def test_bad_files(read, rows, options, words):
 
 @pytest.mark.parametrize("sessions", [False, True])
 @pytest.mark.parametrize(
-    "layout", [lambda text: {"turns": [text]}, lambda text: {"messages": said("a", "b", text)}]
+    "layout", [lambda text: {"turns": [text]}, lambda text: {"messages": alternating("a", "b", text)}]
 )
 def test_a_placeholder_is_refused_by_its_line(read, sessions, layout):
     with pytest.raises(InputError, match="line 2: it is a data set's placeholder"):
@@ -161,7 +165,9 @@ FORMATS = ["a.jsonl", "a.json", "a.parquet", "a.csv"]
     ],
 )
 def test_the_order_is_kept_however_its_column_is_written(read, name, column, spelled):
-    rows = [{"conversation_id": 7, column: spelled(at + 8), **message} for at, message in enumerate(TALK)]
+    rows = [
+        {"conversation_id": 7, column: spelled(index + 8), **message} for index, message in enumerate(TALK)
+    ]
     assert read(*rows[::-1], name=name).rows[-1].messages == TALK[:5]
 
 
@@ -178,7 +184,7 @@ def test_a_row_with_no_number_stays_where_it_is_among_ordered_rows(read):
     ],
 )
 def test_an_id_is_one_however_its_number_is_written(read, ids, turns):
-    assert [row.turn for row in read(*({"session_id": one, "text": "a"} for one in ids)).rows] == turns
+    assert [row.turn for row in read(*({"session_id": value, "text": "a"} for value in ids)).rows] == turns
 
 
 @pytest.mark.parametrize("delay", [1500.0, "1500,0", "1.5E+03", "15e2"])
@@ -201,7 +207,8 @@ def test_an_order_or_an_id_in_doubt_is_refused(read, rows, words):
         read(*rows)
 
 
-FIRST, SECOND = {"temperature": 0.9, "top_k": 5}, {"top_p": 0.5}
+FIRST = {"temperature": 0.9, "top_k": 5}
+SECOND = {"top_p": 0.5}
 
 
 @pytest.mark.parametrize(
@@ -269,13 +276,3 @@ def test_a_file_that_asks_for_too_much_text_is_refused_before_any_is_made(read, 
     monkeypatch.delattr(sessions, "sentences")
     with pytest.raises(InputError, match=words):
         read(*rows)
-
-
-@pytest.mark.parametrize("name", DIALOGUES)
-def test_built_in_turns_extend_each_other_and_conversations_differ(name):
-    turns = [DIALOGUES[name].request(0, index) for index in range(400)]
-    assert [turn.turn for turn in turns[:5]] == [1, 2, 3, 4, 1]
-    assert all(turns[3].messages[: len(turn.messages)] == turn.messages for turn in turns[:3])
-    assert {turn.messages[-1]["role"] for turn in turns} <= {"user", "tool"}
-    assert len({turn.plain_text for turn in turns}) == 400
-    assert turns[0] == DIALOGUES[name].request(0, 0) != DIALOGUES[name].request(1, 0)

@@ -1,4 +1,7 @@
+"""Every layout of a trace gives the same arrivals, and its blocks become shared text."""
+
 import gzip
+import itertools
 import json
 import math
 
@@ -11,25 +14,28 @@ ROWS = [(0, 100, 5), (1.5, 2000, 7), (1.5, 30, 1), (4, 600, 9)]
 
 
 def mooncake(rows, blocks=()):
-    ids = iter(blocks)
-    return "\n".join(
-        json.dumps({"timestamp": 1e3 * at, "input_length": i, "output_length": o, "hash_ids": next(ids, [])})
-        for at, i, o in rows
-    )
+    lines = []
+    for (seconds, prompt, output), ids in itertools.zip_longest(rows, blocks, fillvalue=[]):
+        row = {"timestamp": 1e3 * seconds, "input_length": prompt, "output_length": output, "hash_ids": ids}
+        lines.append(json.dumps(row))
+    return "\n".join(lines)
 
 
 AZURE = "TIMESTAMP,ContextTokens,GeneratedTokens\n" + "".join(
-    f"2023-11-16 18:15:{40 + at:010.7f},{i},{o}\n" for at, i, o in ROWS
+    f"2023-11-16 18:15:{40 + seconds:010.7f},{prompt},{output}\n" for seconds, prompt, output in ROWS
 )
-BURST = "Timestamp,Request tokens,Response tokens\n" + "".join(f"{at + 5},{i},{o}\n" for at, i, o in ROWS)
+BURST = "Timestamp,Request tokens,Response tokens\n" + "".join(
+    f"{seconds + 5},{prompt},{output}\n" for seconds, prompt, output in ROWS
+)
 
 
 @pytest.fixture
 def read(tmp_path):
+    file_numbers = itertools.count()
+
     def trace(content, start=0, length=None, most=None, **stated):
-        (path := tmp_path / f"t{len(list(tmp_path.iterdir()))}").write_bytes(
-            content if isinstance(content, bytes) else content.encode()
-        )
+        path = tmp_path / f"t{next(file_numbers)}"
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
         return read_trace(path, start, length, most, **stated)
 
     return trace
@@ -44,24 +50,38 @@ def rows_of(trace):
     [
         mooncake(ROWS),
         f"[{mooncake(ROWS).replace(chr(10), ',')}]",
+        json.dumps({"data": list(map(json.loads, mooncake(ROWS).splitlines()))}, indent=2),
         gzip.compress(mooncake(ROWS).encode(), mtime=0),
         AZURE,
         AZURE.replace("\n", "\r\n").encode("utf-16"),
         BURST,
         BURST.encode("utf-8-sig"),
+        "Request tokens\n" + BURST,
+        "sep=:\n" + BURST.replace(",", ":"),
         BURST.replace("2000", "2.00E+03").replace("600", "600.0"),
         "March\n\n" + BURST.replace(",", ";").replace(".", ",").replace("\n", ";\n") + ";;;\n",
     ],
 )
 def test_every_layout_and_way_of_saving_gives_one_trace(read, content):
-    assert (rows_of(read(content)), read(content).sha256) == (ROWS, read(BURST).sha256)
+    trace = read(content)
+    assert rows_of(trace) == ROWS
+    assert trace.sha256 == read(BURST).sha256
 
 
 def test_a_stretch(read):
     assert rows_of(read(BURST, start=1)) == [(0, 2000, 7), (0, 30, 1), (2.5, 600, 9)]
-    assert (rows_of(read(BURST, length=4)), rows_of(read(BURST, most=2))) == (ROWS[:3], ROWS[:2])
-    failed = read(BURST + "10,40,0\n")
-    assert (len(failed), failed.notes) == (4, ["1 rows with no tokens were skipped."])
+    assert rows_of(read(BURST, length=4)) == ROWS[:3]
+    assert rows_of(read(BURST, most=2)) == ROWS[:2]
+
+
+def test_a_row_with_no_tokens_is_skipped(read):
+    trace = read(BURST + "10,40,0\n")
+    assert len(trace) == 4
+    assert trace.notes == ["1 rows with no tokens were skipped."]
+
+
+def test_a_skipped_title_is_noted(read):
+    assert read("March\n" + BURST).notes == ["Text above the header was skipped as a title (line 1)."]
 
 
 @pytest.mark.parametrize(
@@ -77,7 +97,7 @@ def test_a_stretch(read):
         ("", "neither JSON .* nor a table"),
         ("// March\n" + mooncake(ROWS), "neither JSON from its first line"),
         (mooncake(ROWS[:1]), "no two arrivals"),
-        (b"Timestamp,Request tokens,Response tokens\n\xe9", "not UTF-8"),
+        (b"Timestamp,Request tokens,Response tokens\n\xe9", "line 2 is not UTF-8"),
         (gzip.compress(BURST.encode(), mtime=0)[:-12], "cannot read it"),
     ],
 )
@@ -86,36 +106,39 @@ def test_bad_traces(read, content, words):
         read(content)
 
 
+def prose_tokens(text):
+    return len(text.split()) + text.count(".")
+
+
+def shared_tokens(first, second):
+    length = next(index for index, letter in enumerate(first) if letter != second[index])
+    return prose_tokens(first[:length])
+
+
 def test_prompts_share_just_the_blocks_that_the_trace_says(read):
-    trace = read(
-        mooncake([(at, 2100, 9) for at in range(4)], [[1, 2, 3, 4], [1, 2, 3, 5], [1, 6], [7]]), block=512
-    )
-    prompts = Prompts("t", 0, 9, TraceSource(trace, 1, BuiltInFiller(WORKLOADS["long"]), None, 4))
-    first, again = (list(Draw(prompts, index, 0, 4)) for index in (0, 5))
+    blocks = [[1, 2, 3, 4], [1, 2, 3, 5], [1, 6], [7]]
+    trace = read(mooncake([(seconds, 2100, 9) for seconds in range(4)], blocks), block=512)
+    filler = BuiltInFiller(WORKLOADS["long"])
+    source = TraceSource(trace, speed=1, filler=filler, most_prompt_tokens=None, most_output_tokens=4)
+    prompts = Prompts("t", seed=0, max_tokens=9, source=source)
+    requests = list(Draw(prompts, first_index=0, first_id=0, count=4))
+    in_another_round = Draw(prompts, first_index=5, first_id=0, count=4)[0]
 
-    def tokens(text):
-        return len(text.split()) + text.count(".")
-
-    def in_common(other):
-        return next(other[:at] for at, letter in enumerate(other) if letter != first[0].prompt[at])
-
-    shared = [tokens(in_common(one.prompt)) for one in (*first[1:], again[0])]
+    shared = [shared_tokens(requests[0].prompt, other.prompt) for other in (*requests[1:], in_another_round)]
     assert shared == pytest.approx([1536, 512, 0, 0], abs=8)
-    assert ([tokens(one.prompt) for one in first], first[0].max_tokens) == (
-        pytest.approx([2100] * 4, abs=20),
-        4,
-    )
+    assert [prose_tokens(request.prompt) for request in requests] == pytest.approx([2100] * 4, abs=20)
+    assert requests[0].max_tokens == 4
 
 
 def spaced(gap, first=0, block=None, rounding=math.ceil, **fields):
     """Eight rows that lie `gap` apart, with as many ids as they have blocks."""
     rows = []
-    for at in range(8):
-        tokens = 700 + 777 * at
-        ids = {"hash_ids": list(range(rounding(tokens / block)))} if block else {}
-        rows.append(
-            {"timestamp": first + at * gap, "input_length": tokens, "output_length": 4, **ids, **fields}
-        )
+    for index in range(8):
+        tokens = 700 + 777 * index
+        row = {"timestamp": first + index * gap, "input_length": tokens, "output_length": 4, **fields}
+        if block:
+            row["hash_ids"] = list(range(rounding(tokens / block)))
+        rows.append(row)
     return "\n".join(map(json.dumps, rows))
 
 
@@ -168,7 +191,7 @@ def test_a_stated_size_of_a_block_changes_the_hash(read):
 
 
 def with_small_blocks(read, filler, *blocks):
-    trace = read(mooncake([(at, 16 * len(ids), 9) for at, ids in enumerate(blocks)], blocks))
+    trace = read(mooncake([(seconds, 16 * len(ids), 9) for seconds, ids in enumerate(blocks)], blocks))
     source = TraceSource(trace, 1, filler, None, None)
     return [source.request(0, row).prompt for row in range(len(blocks))]
 
@@ -177,10 +200,9 @@ def with_small_blocks(read, filler, *blocks):
 @pytest.mark.parametrize("step", [1, 7])
 def test_prompts_share_just_the_small_blocks_that_the_trace_says(read, shared, step):
     ids = list(range(0, 80 * step, step))
-    other = ids[:shared] + [one + 5000 for one in ids[shared:]]
+    other = ids[:shared] + [block_id + 5000 for block_id in ids[shared:]]
     first, second = with_small_blocks(read, BuiltInFiller(WORKLOADS["long"]), ids, other)
-    common = next(first[:at] for at, letter in enumerate(first) if letter != second[at])
-    assert len(common.split()) + common.count(".") == pytest.approx(16 * shared, abs=4)
+    assert shared_tokens(first, second) == pytest.approx(16 * shared, abs=4)
 
 
 def test_small_blocks_leave_a_users_documents_whole(read):

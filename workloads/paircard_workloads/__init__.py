@@ -3,11 +3,11 @@
 from paircard_workloads.builtin.dialogues import DIALOGUES
 from paircard_workloads.builtin.sized import SHORTEST
 from paircard_workloads.builtin.synthetic import WORKLOADS
+from paircard_workloads.draws import Draw, Padding
 from paircard_workloads.files.trace import Trace, read_trace
 from paircard_workloads.filling import BuiltInFiller, Documents, FilledSource, Filler
 from paircard_workloads.mixes import cycle_of
-from paircard_workloads.prompts import DRAWN_SPREAD
-from paircard_workloads.prompts import DEFAULT_MAX_TOKENS, Draw, Mix, Origin, Padding, Prompts, name_of_file
+from paircard_workloads.prompts import DEFAULT_MAX_TOKENS, DRAWN_SPREAD, Mix, Origin, Prompts, name_of_file
 from paircard_workloads.scripts import OngoingSessions, WholeSessions
 from paircard_workloads.sources import FileSource, ProseSource, Source
 from paircard_workloads.traces import TraceSource

@@ -9,31 +9,43 @@ from typing import Protocol, Self
 from paircard_loadgen import InputError, Request
 from paircard_workloads.builtin.sized import prose
 from paircard_workloads.builtin.synthetic import Synthetic
-from paircard_workloads.sources import FileSource, varied
+from paircard_workloads.seeded import varied_length
+from paircard_workloads.sources import TEMPLATE_TOKENS, FileSource
 
-DEFAULT_INSTRUCTION = "Summarise the text above."
-# What common tokenizers take for about one token. Only the server's count is ever reported.
+_DEFAULT_INSTRUCTION = "Summarise the text above."
+# Common tokenizers make about one token of each match. Only the server's count is ever reported.
 _TOKEN = re.compile(r"[A-Za-z]{1,8}|\S")
-_SAMPLE_CHARACTERS, TEMPLATE_TOKENS = 200_000, 40
+# The characters in a token are estimated from this many of the documents' first ones.
+_SAMPLE_CHARACTERS = 200_000
+_CUT_FIRST_WORD = re.compile(r"\A\S{0,30}\s")
 
 
-def about_tokens(text: str) -> int:
+def estimate_tokens(text: str) -> int:
     return len(_TOKEN.findall(text))
 
 
+def passage_then_task(passage: str, task: Request, max_tokens: int = 0) -> Request:
+    prompt = f"{passage}\n\n{task.prompt}".lstrip()
+    return Request(id=0, workload="", kind=task.kind, prompt=prompt, max_tokens=max_tokens)
+
+
 class Filler(Protocol):
+    """Supplies the text of prompts of which only the length is given."""
+
     @property
-    def kinds_cycle(self) -> int: ...
+    def kinds_cycle(self) -> int:
+        """How many tasks in a row have each kind once."""
 
     def passage(self, key: str, start: int, tokens: int) -> str:
-        """A stretch of the text that the key picks."""
+        """The key picks a text, and the passage begins `start` tokens into it."""
 
-    def task(self, seed: int, index: int) -> Request: ...
+    def task(self, seed: int, index: int) -> Request:
+        """The instruction that follows the passage."""
 
 
 @dataclass(frozen=True)
 class BuiltInFiller:
-    """Its tasks do not refer to the passage, so a longer prompt gives a draft nothing more to copy."""
+    """Generated prose. The tasks do not refer to it, so a longer prompt gives a draft no more to copy."""
 
     tasks: Synthetic
 
@@ -50,6 +62,8 @@ class BuiltInFiller:
 
 @dataclass(frozen=True)
 class Documents:
+    """Passages that are cut from the text of a user's file."""
+
     text: str
     characters_a_token: float
     instruction: str
@@ -57,28 +71,33 @@ class Documents:
 
     @classmethod
     def of(cls, file: FileSource, longest: int, instruction: str | None) -> Self:
+        """`longest` is the number of tokens in the longest prompt that is to be cut."""
         text = "\n\n".join(row.plain_text for row in file.content.rows) + "\n\n"
-        size = len(sample := text[:_SAMPLE_CHARACTERS]) / max(1, about_tokens(sample))
-        if len(text) < longest * size:
+        sample = text[:_SAMPLE_CHARACTERS]
+        characters_a_token = len(sample) / max(1, estimate_tokens(sample))
+        if len(text) < longest * characters_a_token:
             raise InputError(
-                f"{file.name} holds about {len(text) / size:,.0f} tokens, and a prompt of {longest:,} would "
-                "repeat them, which flatters a draft. Add text, or lower prompt_tokens."
+                f"{file.name} holds about {len(text) / characters_a_token:,.0f} tokens, and a prompt of "
+                f"{longest:,} would repeat them, which flatters a draft. Add text, or lower prompt_tokens."
             )
-        return cls(text, size, instruction or DEFAULT_INSTRUCTION)
+        return cls(text, characters_a_token, instruction or _DEFAULT_INSTRUCTION)
 
     def passage(self, key: str, start: int, tokens: int) -> str:
-        drawn = int.from_bytes(hashlib.sha256(key.encode()).digest()[:8])
-        first = (drawn + round(start * self.characters_a_token)) % len(self.text)
+        origin = int.from_bytes(hashlib.sha256(key.encode()).digest()[:8])
+        first = (origin + round(start * self.characters_a_token)) % len(self.text)
         end = first + round(tokens * self.characters_a_token)
-        cut = self.text[first:end] + self.text[: max(0, end - len(self.text))]
-        return re.sub(r"\A\S{0,30}\s", "", cut)
+        # A passage that passes the end of the text goes on at its beginning.
+        wrapped = max(0, end - len(self.text))
+        return _CUT_FIRST_WORD.sub("", self.text[first:end] + self.text[:wrapped])
 
     def task(self, seed: int, index: int) -> Request:
-        return Request(0, "", "document", self.instruction, 0)
+        return Request(id=0, workload="", kind="document", prompt=self.instruction, max_tokens=0)
 
 
 @dataclass(frozen=True)
 class FilledSource:
+    """Prompts of about a given length, with a filler's text."""
+
     filler: Filler
     tokens: int
     spread: float
@@ -94,6 +113,7 @@ class FilledSource:
         return math.ceil(self.tokens * (1 + self.spread)) + TEMPLATE_TOKENS
 
     def request(self, seed: int, index: int) -> Request:
-        task, key = self.filler.task(seed, index), f"{seed}/{index}/{self.tokens}"
-        room = max(0, varied(self.tokens, self.spread, key) - about_tokens(task.prompt))
-        return Request(0, "", task.kind, f"{self.filler.passage(key, 0, room)}\n\n{task.prompt}".lstrip(), 0)
+        task = self.filler.task(seed, index)
+        key = f"{seed}/{index}/{self.tokens}"
+        passage_tokens = max(0, varied_length(self.tokens, self.spread, key) - estimate_tokens(task.prompt))
+        return passage_then_task(self.filler.passage(key, start=0, tokens=passage_tokens), task)

@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -10,36 +11,43 @@ from typing import Protocol, Self
 
 from paircard_loadgen import Api, InputError, Request
 from paircard_workloads.builtin.sized import sized_prompt
-from paircard_workloads.builtin.synthetic import permutation
 from paircard_workloads.files.reader import PromptFile, read_prompt_file
-from paircard_workloads.mixes import cycle_of, fraction, interleaved
+from paircard_workloads.mixes import cycle_of, interleaved
+from paircard_workloads.seeded import permutation, uniform, varied_length
 
-_LONGEST_CYCLE = 64
+# A chat template adds about this many tokens to a prompt.
+TEMPLATE_TOKENS = 40
+_LONGEST_KINDS_CYCLE = 64
 
 
 class Source(Protocol):
     @property
     def distinct(self) -> float:
-        """No prompt repeats before this many."""
+        """How many prompts it gives before one repeats."""
 
     @property
     def longest_tokens(self) -> int | None:
-        """About the length of its longest prompt, with a chat template. None: only a tokenizer can tell."""
+        """About the tokens of its longest prompt with a chat template. None if only a tokenizer can tell."""
 
     @property
     def turns_each(self) -> float:
-        """The mean length of its conversations, whose turns follow each other. 1 if it has none."""
+        """The mean number of turns of its conversations, or 1 if it has none. Turns follow each other."""
 
     @property
     def kinds_cycle(self) -> int:
-        """So many prompts in a row have each kind's share, or nearly. 1 if no short stretch has."""
+        """How many prompts in a row have each kind's share, or nearly. It is 1 if no short stretch has."""
 
     def request(self, seed: int, index: int) -> Request:
-        """It follows from these two alone. The caller fills in its id, its workload and a max_tokens of 0."""
+        """The request follows from the seed and the index alone.
+
+        The caller fills in its id and its workload, and its `max_tokens` if that is 0.
+        """
 
 
 @dataclass(frozen=True)
 class ProseSource:
+    """Generated prose of about a given length."""
+
     tokens: int
     spread: float
     distinct = math.inf
@@ -48,41 +56,38 @@ class ProseSource:
 
     @property
     def longest_tokens(self) -> int:
-        return math.ceil(self.tokens * (1 + self.spread)) + 40
+        return math.ceil(self.tokens * (1 + self.spread)) + TEMPLATE_TOKENS
 
     def request(self, seed: int, index: int) -> Request:
-        length = varied(self.tokens, self.spread, f"{seed}/{index}/prompt")
-        return Request(0, "", "prose", sized_prompt(f"{seed}/{index}", length), 0)
+        length = varied_length(self.tokens, self.spread, f"{seed}/{index}/prompt")
+        prompt = sized_prompt(f"{seed}/{index}", length)
+        return Request(id=0, workload="", kind="prose", prompt=prompt, max_tokens=0)
 
 
 @dataclass(frozen=True)
 class FileSource:
-    # Without its folder, since it is shown in results.
+    """The rows of a user's file, over and over."""
+
+    # The file's name is shown in results, so it has no folder.
     name: str
     content: PromptFile
     shuffled: bool
     longest_tokens = None
-    _orders: dict[int, list[int]] = field(default_factory=dict, compare=False)
+    _order_by_seed: dict[int, list[int]] = field(default_factory=dict, compare=False)
 
     @classmethod
     def read(
         cls, path: Path, api: Api, shuffled: bool, sessions: bool = False, own_sampling: bool = True
     ) -> Self:
-        content = read_prompt_file(path, sessions, own_sampling)
+        content = read_prompt_file(path, sessions=sessions, row_sampling=own_sampling)
         for row, place in zip(content.rows, content.places, strict=True):
             if api == "completions" and (row.messages or row.extra):
                 raise InputError(
                     f"{path}: {place} is a conversation or has tools, which the completions API cannot take. "
                     "Use the chat API."
                 )
-        rows = len(content.rows)
-        if own := sum(row.max_tokens > 0 for row in content.rows):
-            content.notes.append(f"{own} of {rows} rows set their own max_tokens, which stands.")
-        if own := sum(row.stop is not None for row in content.rows):
-            content.notes.append(f"{own} of {rows} rows set their own stop strings, in place of any others.")
-        if own := sum(row.sampling is not None or row.seed is not None for row in content.rows):
-            content.notes.append(f"{own} of {rows} rows set their own sampling or seed, which stands.")
-        return cls(path.name, content, shuffled)
+        content.notes.extend(_notes_on_row_settings(content.rows))
+        return cls(name=path.name, content=content, shuffled=shuffled)
 
     @property
     def distinct(self) -> int:
@@ -94,39 +99,50 @@ class FileSource:
 
     @cached_property
     def kinds(self) -> dict[str, int]:
-        """Numbered in the order in which they first come."""
-        return {kind: at for at, kind in enumerate(dict.fromkeys(row.kind for row in self.content.rows))}
+        """The number of each kind, in the order in which the kinds first occur."""
+        kinds = dict.fromkeys(row.kind for row in self.content.rows)
+        return {kind: number for number, kind in enumerate(kinds)}
 
     @cached_property
     def kinds_cycle(self) -> int:
         counts = Counter(row.kind for row in self.content.rows)
-        if not self.shuffled or self.turns_each > 1 or len(counts) > _LONGEST_CYCLE:
+        if not self.shuffled or self.turns_each > 1 or len(counts) > _LONGEST_KINDS_CYCLE:
             return 1
-        return length if 0 < (length := len(cycle_of(tuple(counts.values())))) <= _LONGEST_CYCLE else 1
+        length = len(cycle_of(tuple(counts.values())))
+        return length if 0 < length <= _LONGEST_KINDS_CYCLE else 1
 
     def request(self, seed: int, index: int) -> Request:
-        at, rows = index % self.distinct, self.content.rows
+        rows = self.content.rows
+        position = index % len(rows)
         if not self.shuffled:
-            return rows[at]
+            return rows[position]
         if len(self.kinds) == 1 and self.turns_each == 1:
-            return rows[permutation(str(seed), self.distinct)(at)]
-        if seed not in self._orders:
-            self._orders[seed] = self._balanced(seed)
-        return rows[self._orders[seed][at]]
+            return rows[permutation(str(seed), len(rows))(position)]
+        if seed not in self._order_by_seed:
+            self._order_by_seed[seed] = self._stratified_order(seed)
+        return rows[self._order_by_seed[seed][position]]
 
-    def _balanced(self, seed: int) -> list[int]:
+    def _stratified_order(self, seed: int) -> list[int]:
         """A shuffle that keeps each conversation together, and gives any stretch each kind's share."""
-        rows, kinds = self.content.rows, [list[range]() for _ in self.kinds]
-        openings = [at for at, row in enumerate(rows) if row.turn <= 1]
-        for first, end in itertools.pairwise([*openings, len(rows)]):
-            kinds[self.kinds[rows[first].kind]].append(range(first, end))
-        for own in kinds:
-            own.sort(key=lambda turns: fraction(f"{seed}/{turns.start}"))
-        order = interleaved(list(map(len, kinds)), [fraction(f"{seed}/{kind}") for kind in self.kinds])
-        return [at for kind, rank in order for at in kinds[kind][rank]]
+        rows = self.content.rows
+        # A conversation is a range of rows. A prompt that stands alone counts as one.
+        conversations_by_kind: list[list[range]] = [[] for _ in self.kinds]
+        starts = [index for index, row in enumerate(rows) if row.turn <= 1]
+        for start, end in itertools.pairwise([*starts, len(rows)]):
+            conversations_by_kind[self.kinds[rows[start].kind]].append(range(start, end))
+        for conversations in conversations_by_kind:
+            conversations.sort(key=lambda conversation: uniform(f"{seed}/{conversation.start}"))
+        order = interleaved(
+            counts=[len(conversations) for conversations in conversations_by_kind],
+            offsets=[uniform(f"{seed}/{kind}") for kind in self.kinds],
+        )
+        return [index for kind, rank in order for index in conversations_by_kind[kind][rank]]
 
 
-def varied(mean: int, spread: float, key: str) -> int:
-    """A length that lies evenly within that share of the mean, and is the same for the same key."""
-    draw = fraction(key) if spread else 0
-    return max(1, round(mean * (1 + spread * (2 * draw - 1))))
+def _notes_on_row_settings(rows: list[Request]) -> Iterator[str]:
+    if count := sum(row.max_tokens > 0 for row in rows):
+        yield f"{count} of {len(rows)} rows set their own max_tokens, which stands."
+    if count := sum(row.stop is not None for row in rows):
+        yield f"{count} of {len(rows)} rows set their own stop strings, in place of any others."
+    if count := sum(row.sampling is not None or row.seed is not None for row in rows):
+        yield f"{count} of {len(rows)} rows set their own sampling or seed, which stands."

@@ -1,20 +1,21 @@
 """The built-in workloads: endless seeded sequences of prompts that cycle through kinds of task."""
 
-import hashlib
-import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from paircard_loadgen import Request
 from paircard_workloads.builtin.tasks import DOCUMENT, LONG, SHORT, Task
+from paircard_workloads.seeded import permutation
 
 
 @dataclass(frozen=True)
 class Synthetic:
+    """A built-in workload. Its tasks take turns, and each goes through its prompts in a seeded order."""
+
     name: str
     max_tokens: int
     tasks: Sequence[Task]
-    # For checking context lengths: the longest prompt in SmolLM2 tokens, with its template and some room.
+    # The longest prompt in SmolLM2's tokens, with its chat template and some room.
     longest_tokens: int
     turns_each = 1
 
@@ -27,37 +28,17 @@ class Synthetic:
         return len(self.tasks)
 
     def request(self, seed: int, index: int) -> Request:
-        turn, which = divmod(index, len(self.tasks))
-        task = self.tasks[which]
-        number = permutation(f"{seed}/{task.kind}", task.size)(turn % task.size)
-        return Request(0, "", task.kind, task.prompt(number), 0)
-
-
-def permutation(key: str, size: int) -> Callable[[int], int]:
-    """A keyed shuffle of range(size) with no table: a Feistel network, walked until it lands in range.
-
-    It rests on SHA-256 alone, since `random` does not promise the same draws in every Python.
-    """
-    side = math.isqrt(size - 1) + 1
-
-    def shuffle(number: int) -> int:
-        while True:
-            left, right = divmod(number, side)
-            for turn in range(4):
-                digest = hashlib.sha256(f"{key}/{turn}/{right}".encode()).digest()
-                left, right = right, (left + int.from_bytes(digest[:8])) % side
-            number = left * side + right
-            if number < size:
-                return number
-
-    return shuffle
+        lap, task_index = divmod(index, len(self.tasks))
+        task = self.tasks[task_index]
+        number = permutation(f"{seed}/{task.kind}", task.size)(lap % task.size)
+        return Request(id=0, workload="", kind=task.kind, prompt=task.prompt(number), max_tokens=0)
 
 
 WORKLOADS = {
     workload.name: workload
     for workload in (
-        Synthetic("short", 48, SHORT, 130),
-        Synthetic("long", 256, LONG, 100),
-        Synthetic("document", 256, DOCUMENT, 950),
+        Synthetic("short", max_tokens=48, tasks=SHORT, longest_tokens=130),
+        Synthetic("long", max_tokens=256, tasks=LONG, longest_tokens=100),
+        Synthetic("document", max_tokens=256, tasks=DOCUMENT, longest_tokens=950),
     )
 }

@@ -1,21 +1,22 @@
 """The vocabulary of the built-in workloads. Any edit changes the prompts of every seed."""
 
 
-def _list(text: str) -> tuple[str, ...]:
+def _split(text: str) -> tuple[str, ...]:
+    """Splits at each `|`. A line break and its indent count as one space."""
     return tuple(" ".join(item.split()) for item in text.split("|"))
 
 
-COLOURS = _list("red|blue|green|yellow|black|white|grey|brown|purple|pink|silver|golden")
-THINGS = _list("""box|lamp|chair|table|clock|ladder|basket|kettle|mirror|bucket|hammer|blanket|bottle|candle|
+COLOURS = _split("red|blue|green|yellow|black|white|grey|brown|purple|pink|silver|golden")
+THINGS = _split("""box|lamp|chair|table|clock|ladder|basket|kettle|mirror|bucket|hammer|blanket|bottle|candle|
     camera|helmet|jacket|notebook|pillow|radio|rope|spoon|telescope|trunk|bicycle|compass|drum|engine|map|
     bell""")
-PLACES = _list("""bakery|library|harbour|museum|school|hospital|farm|factory|station|hotel|market|theatre|
+PLACES = _split("""bakery|library|harbour|museum|school|hospital|farm|factory|station|hotel|market|theatre|
     workshop|warehouse|observatory|vineyard|airport|mine|laboratory|lighthouse""")
-ROLES = _list("""manager|cook|night guard|accountant|gardener|mechanic|driver|cleaner|archivist|apprentice|
+ROLES = _split("""manager|cook|night guard|accountant|gardener|mechanic|driver|cleaner|archivist|apprentice|
     electrician|inspector""")
-MONTHS = _list("January|February|March|April|May|June|July|August|September|October|November|December")
+MONTHS = _split("January|February|March|April|May|June|July|August|September|October|November|December")
 
-TOPICS = _list("""how vaccines train the immune system|why the seasons change|how inflation arises|
+TOPICS = _split("""how vaccines train the immune system|why the seasons change|how inflation arises|
     how a compiler works|why bridges do not fall down|how glaciers shape valleys|how bees find flowers|
     why the sky is blue|how a central bank sets interest rates|how public-key encryption works|
     how the printing press changed Europe|why volcanoes erupt|how a refrigerator moves heat|
@@ -27,21 +28,21 @@ TOPICS = _list("""how vaccines train the immune system|why the seasons change|ho
     how weather forecasts are made|how antibiotics stop working|how trade routes spread ideas|
     how a camera forms an image|why earthquakes happen|how memories are formed|how coral reefs grow|
     how an electric grid stays balanced|how opinion polls work|how steel is made""")
-AUDIENCES = _list("""a curious child|a first-year student|a retired teacher|a busy executive|a journalist|
+AUDIENCES = _split("""a curious child|a first-year student|a retired teacher|a busy executive|a journalist|
     a sceptical friend|an engineer from another field|a city councillor|a museum visitor|a novelist""")
-ANGLES = _list("""Start from an everyday example.|Correct two common misunderstandings.|
+ANGLES = _split("""Start from an everyday example.|Correct two common misunderstandings.|
     Say how people first worked it out.|Build on one extended analogy.|Say what is still unknown.|
     Go from causes to consequences.|Describe what can go wrong.|Show why it matters today.""")
-TONES = _list("""Use plain words.|Be precise and formal.|Keep the tone warm.|Add a little humour.|
+TONES = _split("""Use plain words.|Be precise and formal.|Keep the tone warm.|Add a little humour.|
     Define every term you use.""")
 
-PLOTS = _list("""finds a letter that was never sent|is trapped by a winter storm|meets a childhood rival|
+PLOTS = _split("""finds a letter that was never sent|is trapped by a winter storm|meets a childhood rival|
     must confess to a costly mistake|hears music from a locked room|inherits an unpaid debt|
     shelters a stranger for one night|has one day left before retiring|discovers a forged signature|
     wakes to find the town deserted""")
 
-LANGUAGES = _list("Python|JavaScript|Go|Rust|Java|C|C++|TypeScript|Ruby|Kotlin")
-PROGRAMS = _list("""merges overlapping time intervals|finds the shortest path in a weighted graph|
+LANGUAGES = _split("Python|JavaScript|Go|Rust|Java|C|C++|TypeScript|Ruby|Kotlin")
+PROGRAMS = _split("""merges overlapping time intervals|finds the shortest path in a weighted graph|
     keeps a least-recently-used cache|counts the words in a text file|evaluates arithmetic expressions|
     solves a sudoku|converts Roman numerals to integers|computes the edit distance of two strings|
     limits the rate of incoming requests|sorts tasks by their dependencies|parses comma-separated values|
@@ -50,13 +51,13 @@ PROGRAMS = _list("""merges overlapping time intervals|finds the shortest path in
     keeps a priority queue in a binary heap|checks that brackets are balanced|simulates the game of life|
     suggests completions from a prefix tree|computes a moving average|schedules meetings into rooms|
     finds the days between two dates|groups words that are anagrams""")
-DEMANDS = _list("""Comment every function.|Handle invalid input.|Use only the standard library.|
+DEMANDS = _split("""Comment every function.|Handle invalid input.|Use only the standard library.|
     Split it into small functions.|Prefer clarity to speed.|Keep its memory use low.|
     Give the variables descriptive names.|Report each step in a log.""")
-FOLLOW_UPS = _list("""write unit tests for it|explain how it works|analyse its complexity|
+FOLLOW_UPS = _split("""write unit tests for it|explain how it works|analyse its complexity|
     show three example runs|list its edge cases|suggest two improvements""")
 
-PROBLEMS = _list("""It sells 17 items a day and gets 2 crates a week. When does it run out?|
+PROBLEMS = _split("""It sells 17 items a day and gets 2 crates a week. When does it run out?|
     A quarter are damaged and the rest sell for 7 dollars each. What does it earn, and what does it lose?|
     A van carries 85 items and a trip costs 40 dollars. What is the cheapest way to move them all?|
     The stock grows by 10 percent a month. How many items are there after each of the next four months?|
@@ -65,8 +66,8 @@ PROBLEMS = _list("""It sells 17 items a day and gets 2 crates a week. When does 
     Each item weighs 350 grams and each crate 2 kilograms. How many 60-kilogram loads are needed?|
     It paid 3 dollars an item and 15 a crate for delivery. Which price gives a profit of 20 percent?""")
 
-HEADINGS = _list("Background|Progress|Costs|Problems|Staff|Next steps")
-SENTENCES = _list("""In {month} the {role} counted {count} faults and entered each of them in the register.|
+HEADINGS = _split("Background|Progress|Costs|Problems|Staff|Next steps")
+SENTENCES = _split("""In {month} the {role} counted {count} faults and entered each of them in the register.|
     A new {thing} was ordered for the {place}, but it arrived {count} days later than promised.|
     The {role} believes that the work can be finished by {month} if the weather stays dry.|
     Spending rose by {count} percent, mostly because the old {thing} had to be repaired twice.|

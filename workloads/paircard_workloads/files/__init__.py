@@ -1,1 +1,1 @@
-"""Reading a user's prompt file."""
+"""Reading a user's files of prompts, conversations and traces."""

@@ -1,30 +1,52 @@
-"""What a user should know about how a prompt file was read, said once however many rows it concerns."""
+"""What a user is told about a file: notes on how it was read, and the place of a refusal."""
 
+import contextlib
 import reprlib
+from collections import Counter
+from collections.abc import Iterator
+
+from paircard_loadgen import InputError
+
+_MOST_QUOTED_VALUES = 12
+_MOST_QUOTED_CHARACTERS = 60
 
 
 def quoted(*values: object) -> str:
-    """Short, and with no character that a terminal would act on."""
-    return ", ".join(reprlib.repr(value)[:60] for value in values[:12]) + (", ..." if values[12:] else "")
+    """Shows values briefly, and with no character that a terminal would act on."""
+    shown = [reprlib.repr(value)[:_MOST_QUOTED_CHARACTERS] for value in values[:_MOST_QUOTED_VALUES]]
+    if len(values) > _MOST_QUOTED_VALUES:
+        shown.append("...")
+    return ", ".join(shown)
+
+
+@contextlib.contextmanager
+def refusals_at(place: object) -> Iterator[None]:
+    """Puts a file's path or a row's place before the message of any refusal."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{place}: {error}") from None
 
 
 class Notes:
-    def __init__(self, wanted: str = "", unread: tuple[str, ...] = ()) -> None:
-        # A pattern of the fields that are read only on request, and otherwise noted as ignored.
-        self.wanted = wanted
-        # Usual fields that are to be ignored.
-        self.unread = unread
-        # The row that is being read. A note is about it unless it names another place.
+    """Each note is told once, however many rows it concerns."""
+
+    def __init__(self) -> None:
+        # The place of the row that is being read. A note is about that row unless it names another place.
         self.place = ""
-        self.ignored: set[str] = set()
-        self._places: dict[str, list[str]] = {}
+        self.ignored_fields: set[str] = set()
+        self._first_places: dict[str, str] = {}
+        self._counts: Counter[str] = Counter()
 
     def add(self, text: str, place: str = "") -> None:
-        self._places.setdefault(text, []).append(place or self.place)
+        self._first_places.setdefault(text, place or self.place)
+        self._counts[text] += 1
 
     def sentences(self) -> list[str]:
-        said = [
-            f"{text} ({first} and {len(others):,} more)." if others else f"{text} ({first})."
-            for text, (first, *others) in self._places.items()
-        ]
-        return [*said, f"Fields ignored: {quoted(*sorted(self.ignored))}."] if self.ignored else said
+        sentences = []
+        for text, place in self._first_places.items():
+            others = self._counts[text] - 1
+            sentences.append(f"{text} ({place} and {others:,} more)." if others else f"{text} ({place}).")
+        if self.ignored_fields:
+            sentences.append(f"Fields ignored: {quoted(*sorted(self.ignored_fields))}.")
+        return sentences

@@ -2,23 +2,25 @@
 
 import re
 from datetime import UTC, datetime
-from decimal import Decimal
+from decimal import Context, Decimal
 from typing import Any
 
-_NUMBER = re.compile(r"[+-]?([0-9]{1,40}([.,][0-9]{0,40})?|[.,][0-9]{1,40})([eE][+-]?[0-9]{1,2})?")
-_THOUSANDS = re.compile(r"[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}")
-# What a column of whole numbers becomes when it is taken for floats: 7.0, 7,00 or 7.00E+00.
-_FLOATED = re.compile(r"-?(0|[1-9][0-9]*)[.,]0+|-?[0-9]([.,][0-9]+)?[eE]\+[0-9]{1,2}")
-# From this size on, a spreadsheet saves only the first digits of a number.
+# With no traps, a text that is no number becomes NaN, and a vast number becomes infinity.
+_DECIMALS = Context(prec=80, Emax=140, traps=[])
+_THOUSANDS = re.compile(r"[+-]?(?!0)\d{1,3}[.,]\d{3}")
+# A column of whole numbers that was taken for floats is saved as 7.0, 7,00 or 7.00E+00.
+_INTEGER_AS_FLOAT = re.compile(r"-?(0|[1-9][0-9]*)[.,]0+|-?[0-9]([.,][0-9]+)?[eE]\+[0-9]{1,2}")
+# From these sizes on, a spreadsheet and a float keep only the first digits of a number.
 _ROUNDED_BY_SPREADSHEETS = 10**11
 _ROUNDED_BY_FLOATS = 2**53
 
 
-def decimal(value: Any) -> Decimal:
-    """A comma is a decimal mark."""
-    if not _NUMBER.fullmatch(text := str(value).strip()):
+def parse_decimal(value: Any) -> Decimal:
+    """A comma is read as a decimal mark."""
+    number = _DECIMALS.create_decimal(str(value).strip().replace(",", "."))
+    if not number.is_finite():
         raise ValueError
-    return Decimal(text.replace(",", "."))
+    return number
 
 
 def may_be_thousands(value: Any) -> bool:
@@ -26,11 +28,11 @@ def may_be_thousands(value: Any) -> bool:
     return isinstance(value, str) and bool(_THOUSANDS.fullmatch(value.strip()))
 
 
-def whole(value: Any) -> int:
-    """64, 64.0 or 6.4E+01, but not 1.000."""
+def parse_integer(value: Any) -> int:
+    """Takes 64, 64.0 and 6.4E+01, but not 1.000."""
     if type(value) is int:
         return value
-    number = decimal(value)
+    number = parse_decimal(value)
     if may_be_thousands(value) or number != int(number):
         raise ValueError
     return int(number)
@@ -46,14 +48,17 @@ def epoch_seconds(date: Any) -> float:
     return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
 
 
-def identifier(value: Any) -> str:
-    """The same for 7, "7" and 7.0, while "007" stays apart. One that lost digits may stand for several."""
+def parse_identifier(value: Any) -> str:
+    """Gives one id for 7, "7" and 7.0, and another for "007".
+
+    An id that has lost digits is refused, since it may stand for several.
+    """
     text = str(value).strip()
-    if not _FLOATED.fullmatch(text):
+    if not _INTEGER_AS_FLOAT.fullmatch(text):
         return text
-    number = decimal(text)
+    number = parse_decimal(text)
     digits = str(int(number))
-    shortened = len(number.as_tuple().digits) < len(digits.lstrip("-"))
-    if abs(number) >= (_ROUNDED_BY_SPREADSHEETS if shortened else _ROUNDED_BY_FLOATS):
+    is_shortened = len(number.as_tuple().digits) < len(digits.lstrip("-"))
+    if abs(number) >= (_ROUNDED_BY_SPREADSHEETS if is_shortened else _ROUNDED_BY_FLOATS):
         raise ValueError
     return digits if number == int(number) else text

@@ -1,127 +1,128 @@
-"""One row of a prompt file, from any format, as a request. The reader adds the row's place to a refusal."""
+"""One row of a prompt file, from any format, as a request."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from paircard_loadgen import InputError, Request
-from paircard_workloads.files import json_file, rules
-from paircard_workloads.files.notes import Notes, quoted
-from paircard_workloads.files.settings import RowSettings, sent_characters, take_one
+from paircard_workloads.files import fields, limits
+from paircard_workloads.files.fields import ReadContext, pop_aliases
+from paircard_workloads.files.formats.json_file import parse_json
+from paircard_workloads.files.messages import (
+    is_content_part,
+    is_list_of_conversations,
+    sent_messages,
+    user_message,
+)
+from paircard_workloads.files.notes import Notes, quoted, refusals_at
+from paircard_workloads.files.settings import RowSettings, count_sent_characters
 
-ASKING = ("user", "tool", "function")
-_FIRST_ONLY = "Only the first of 'turns' is sent; set sessions to play them all"
-_BOTS = dict.fromkeys(("gpt", "chatgpt", "bing", "bard", "model", "ai", "bot"), "assistant")
-_ROLES = {role: role for role in ("system", "developer", "assistant", *ASKING)} | _BOTS | {"human": "user"}
-_KEPT = ("name", "tool_calls", "tool_call_id", "function_call", "reasoning", "reasoning_content")
-TURN_KEYS = ("role", "from", "content", "value", *_KEPT)
+# SPEED-Bench puts this in place of a text that it may not hand out.
+_PLACEHOLDER = "FULL BENCHMARK DATA SHOULD BE FETCHED"
 
 
-def to_request(row: Any, index: int, notes: Notes) -> Request | None:
-    """None if the row's prompt is empty."""
-    fields = _fields(row if isinstance(row, dict) else {"prompt": row}, notes)
-    settings = RowSettings.take(fields, notes)
-    continued = bool((settings.extra or {}).get("continue_final_message"))
-    prompt, messages = _prompt(fields, continued, notes)
+def row_requests(rows: Iterator[tuple[str, Any]], context: ReadContext) -> Iterator[tuple[str, Request]]:
+    request_id = 0
+    for place, row in rows:
+        context.notes.place = place
+        with refusals_at(place):
+            request = to_request(row, request_id, context)
+        if request is not None:
+            request_id += 1
+            yield place, request
+
+
+def to_request(raw_row: Any, request_id: int, context: ReadContext) -> Request | None:
+    """Returns None, and notes it, if the row's prompt is empty."""
+    notes = context.notes
+    # Each step pops the fields that it reads, so those that remain are the ignored ones.
+    row = _filled_fields(raw_row if isinstance(raw_row, dict) else {"prompt": raw_row}, context)
+    settings = RowSettings.pop_from(row, context)
+    continues_answer = bool(settings.extra and settings.extra.get("continue_final_message"))
+    prompt, messages = _pop_prompt(row, continues_answer, notes)
     if not prompt.strip() and not messages:
+        notes.add("A row with an empty prompt or no user turn was skipped")
         return None
-    if (system := take_one(fields, rules.SYSTEM)) is not None:
-        messages = messages or [{"role": "user", "content": prompt}]
-        if messages[0]["role"] == "system":
-            raise InputError("it has a system field and a system turn. Keep one.")
-        prompt, messages = "", [{"role": "system", "content": _text(system, "system")}, *messages]
-    kind = _kind(fields.pop("kind" if "kind" in fields else "category", ""))
-    notes.ignored.update(fields)
-    size = sent_characters([prompt, kind, *(settings.stop or ()), *(messages or ()), settings.extra])
-    rules.check_limit(size, rules.ROW_CHARACTERS, "characters")
-    request = settings.applied_to(Request(index, "", kind, prompt, 0, messages))
-    if (text := request.plain_text).startswith(rules.PLACEHOLDER) or f"\n{rules.PLACEHOLDER}" in text:
+    system = pop_aliases(row, fields.SYSTEM)
+    if system is not None:
+        messages = _with_system(system, messages or [user_message(prompt)])
+        prompt = ""
+    kind = _kind(row.pop("kind" if "kind" in row else "category", ""))
+    notes.ignored_fields.update(row)
+
+    size = count_sent_characters([prompt, kind, *(settings.stop or ()), *(messages or ()), settings.extra])
+    limits.check(size, limits.ROW_CHARACTERS, "characters")
+    request = Request(id=request_id, workload="", kind=kind, prompt=prompt, max_tokens=0, messages=messages)
+    text = request.plain_text
+    if text.startswith(_PLACEHOLDER) or f"\n{_PLACEHOLDER}" in text:
         raise InputError("it is a data set's placeholder for a prompt. Run that set's script to fill it in.")
-    return request
+    return settings.applied_to(request)
+
+
+def _filled_fields(row: dict[str, Any], context: ReadContext) -> dict[str, Any]:
+    """The known fields that hold something, under their usual names."""
+    items = fields.items_with_body(row)
+    names = context.select_fields([key for key, _ in items])
+    return {names[key]: value for key, value in items if key in names and fields.is_filled(value)}
+
+
+def _pop_prompt(
+    row: dict[str, Any], continues_answer: bool, notes: Notes
+) -> tuple[str, list[dict[str, Any]] | None]:
+    """Returns a prompt and None, or an empty prompt and messages."""
+    if "instruction" in row:
+        row["instruction"] = pop_instruction(row)
+    name, *rivals = [name for name in fields.PROMPT_SOURCES if name in row] or ["prompt"]
+    if rivals:
+        raise InputError(f"'{name}' and '{rivals[0]}' could each be the prompt. Rename or remove one.")
+    value = row.pop(name, "")
+    is_conversation = name in fields.CONVERSATION
+    if isinstance(value, str) and (is_conversation or name == "turns"):
+        value = parse_json(value, f"'{name}'")
+    if is_list_of_conversations(value):
+        value = _first_turn(value, notes)
+    if not is_conversation and isinstance(value, list) and value:
+        if isinstance(value[0], dict):
+            is_conversation = True
+            if all(map(is_content_part, value)) and "role" not in value[0]:
+                value = [user_message(value)]
+        elif name == "turns" or len(value) == 1:
+            value = _first_turn(value, notes)
+    if is_conversation:
+        return "", sent_messages(value, continues_answer, notes) or None
+    return _require_text(value, name), None
+
+
+def _first_turn(turns: list[Any], notes: Notes) -> Any:
+    if len(turns) > 1:
+        notes.add("Only the first of 'turns' is sent; set sessions to play them all")
+    return turns[0]
+
+
+def pop_instruction(row: dict[str, Any]) -> Any:
+    """Returns the task, followed by its material if it has any."""
+    instruction = row.pop("instruction")
+    material = pop_aliases(row, ("input", "context"))
+    if material is None:
+        return instruction
+    return f"{_require_text(instruction, 'instruction')}\n\n{_require_text(material, 'input')}"
+
+
+def _with_system(system: Any, messages: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    if messages[0]["role"] == "system":
+        raise InputError("it has a system field and a system turn. Keep one.")
+    return [{"role": "system", "content": _require_text(system, "system")}, *messages]
 
 
 def _kind(label: Any) -> str:
-    if isinstance(label, float) and label.is_integer():  # pandas makes floats of a column with a gap.
+    # pandas turns the whole numbers of a column with a gap into floats.
+    if isinstance(label, float) and label.is_integer():
         label = int(label)
-    return (str(label) if isinstance(label, int) else _text(label, "kind")).strip() or "file"
+    if isinstance(label, int):
+        return str(label)
+    return _require_text(label, "kind").strip() or "file"
 
 
-def role_of(turn: Any) -> str | None:
-    speaker = turn.get("role", turn.get("from")) if isinstance(turn, dict) else None
-    return _ROLES.get(str(speaker).strip().lower())
-
-
-def _fields(row: dict[str, Any], notes: Notes) -> dict[str, Any]:
-    """The known fields that hold something, under their usual names."""
-    pairs = rules.unwrapped_body(row)
-    known = rules.known_fields([key for key, _ in pairs], notes)
-    return {known[key]: value for key, value in pairs if key in known and rules.is_filled(value)}
-
-
-def _text(value: Any, name: str) -> str:
+def _require_text(value: Any, name: str) -> str:
     if not isinstance(value, str):
         raise InputError(f"'{name}' is {quoted(value)}, not text. Store it as one text.")
     return value
-
-
-def instruction_of(fields: dict[str, Any]) -> Any:
-    """Takes the task out of the fields, followed by its material if it has any."""
-    instruction = fields.pop("instruction")
-    if (material := take_one(fields, ("input", "context"))) is None:
-        return instruction
-    return f"{_text(instruction, 'instruction')}\n\n{_text(material, 'input')}"
-
-
-def _prompt(fields: dict[str, Any], continued: bool, notes: Notes) -> tuple[str, list[dict[str, Any]] | None]:
-    if "instruction" in fields:
-        fields["instruction"] = instruction_of(fields)
-    name, *rivals = [name for name in rules.SOURCES if name in fields] or ["prompt"]
-    if rivals:
-        raise InputError(f"'{name}' and '{rivals[0]}' could each be the prompt. Rename or remove one.")
-    value = fields.pop(name, "")
-    if isinstance(value, str) and name in (*rules.CONVERSATION, "turns"):
-        value = json_file.parse_json(value, f"'{name}'")
-    if value and isinstance(value, list) and all(isinstance(one, list) and one for one in value):
-        if len(value) > 1:
-            notes.add(_FIRST_ONLY)
-        value = value[0]
-    if name not in rules.CONVERSATION and value and isinstance(value, list) and all(map(_is_part, value)):
-        value = value if "role" in value[0] else [{"role": "user", "content": value}]
-    if name in rules.CONVERSATION or (value and isinstance(value, list) and isinstance(value[0], dict)):
-        return "", _conversation(value, continued, notes) or None
-    if value and isinstance(value, list) and (name == "turns" or len(value) == 1):
-        if len(value) > 1:
-            notes.add(_FIRST_ONLY)
-        value = value[0]
-    return _text(value, name), None
-
-
-def _conversation(turns: Any, continued: bool, notes: Notes) -> list[dict[str, Any]]:
-    """Up to the last turn that asks for an answer, unless the last answer is to be `continued`."""
-    if not isinstance(turns, list) or not all(isinstance(turn, dict) for turn in turns):
-        raise InputError(f'{quoted(turns)} is not a conversation. Write [{{"role": ..., "content": ...}}].')
-    messages = [_message(turn, number, notes) for number, turn in enumerate(turns, 1)]
-    asking = [at for at, message in enumerate(messages) if message["role"] in ASKING]
-    if not any(messages[at]["content"] and str(messages[at]["content"]).strip() for at in asking):
-        return []
-    if continued or all(message["role"] != "assistant" for message in messages[asking[-1] :]):
-        return messages
-    notes.add("Answers after the last user turn are not sent")
-    return messages[: asking[-1] + 1]
-
-
-def _message(turn: dict[str, Any], number: int, notes: Notes) -> dict[str, Any]:
-    speaker, content = turn.get("role", turn.get("from")), turn.get("content", turn.get("value"))
-    if (turn.get("from", speaker), turn.get("value", content)) != (speaker, content):
-        raise InputError(f"turn {number} has both 'role' and 'from', or 'content' and 'value'. Keep one.")
-    if (role := role_of(turn)) is None:
-        raise InputError(f"turn {number} has the role {quoted(speaker)}. Use system, user or assistant.")
-    kept = {key: turn[key] for key in _KEPT if turn.get(key) is not None}
-    notes.ignored.update(f"{key} of a turn" for key in turn if key not in TURN_KEYS)
-    has_parts = isinstance(content, list) and all(map(_is_part, content))
-    calls = content is None and kept.keys() & {"tool_calls", "function_call"}
-    if not (isinstance(content, str) or has_parts or calls):
-        raise InputError(f"turn {number} has no usable content. Give text, or a list of parts with a type.")
-    return {"role": role, "content": content, **kept}
-
-
-def _is_part(part: Any) -> bool:
-    return isinstance(part, dict) and type(part.get("text" if part.get("type") == "text" else "type")) is str

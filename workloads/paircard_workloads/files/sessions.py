@@ -1,6 +1,5 @@
 """The rows of a file as conversations, and each conversation as one request for each of its turns."""
 
-import contextlib
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -8,153 +7,185 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from paircard_loadgen import InputError, Request
+from paircard_loadgen import Request
 from paircard_workloads.builtin.dialogues import sentences
 from paircard_workloads.builtin.sized import sized_prompt
-from paircard_workloads.files import rules
-from paircard_workloads.files.notes import Notes
-from paircard_workloads.files.ordering import IDS, Placed, by_conversation
-from paircard_workloads.files.row import ASKING, role_of, to_request
+from paircard_workloads.files import limits
+from paircard_workloads.files.fields import CONVERSATION_IDS, ReadContext
+from paircard_workloads.files.formats.json_file import numbered_items
+from paircard_workloads.files.messages import ASKING_ROLES, role_of, user_message
+from paircard_workloads.files.notes import Notes, refusals_at
+from paircard_workloads.files.ordering import PlacedRow, group_by_conversation
+from paircard_workloads.files.row import to_request
 from paircard_workloads.files.settings import RowSettings
-from paircard_workloads.files.turns import Said, named, take_think_time, take_turns
+from paircard_workloads.files.turns import LoggedMessage, pop_messages, pop_think_time, with_usual_names
 
-STAND_IN = "No answer was recorded, so a fixed text stands in for it in later turns"
-_STAND_IN_SENTENCES, _MOST_SENTENCES, _TOKENS_A_SENTENCE = 8, 10_000, 20
-_CHARACTERS_A_TOKEN = 5
+STAND_IN_NOTE = "No answer was recorded, so a fixed text stands in for it in later turns"
+# A stand-in answer is about as long as its request's output limit, or else has the usual length.
+_USUAL_STAND_IN_SENTENCES = 8
+_MOST_STAND_IN_SENTENCES = 10_000
+_TOKENS_PER_SENTENCE = 20
+_CHARACTERS_PER_TOKEN = 5
 
 
 @dataclass
 class _Conversation:
-    # How a refusal names it, and the place of its first row.
+    # A refusal names the conversation by this.
     subject: str
-    place: str
-    said: list[Said] = field(default_factory=list)
-    # What its requests have unless their own row says otherwise.
-    shared: RowSettings = field(default_factory=RowSettings)
-    # Whatever else its rows hold, such as `system` and `kind`.
-    fields: dict[str, Any] = field(default_factory=dict)
+    first_place: str
+    log: list[LoggedMessage] = field(default_factory=list)
+    # Its requests have these settings unless their own row says otherwise.
+    defaults: RowSettings = field(default_factory=RowSettings)
+    # Its rows' remaining fields, such as `system` and `kind`. The first row that has a field decides it.
+    other_fields: dict[str, Any] = field(default_factory=dict)
 
-    def take(self, row: dict[str, Any], notes: Notes) -> None:
-        think_s = take_think_time(row)
-        groups = take_turns(row, notes)
-        settings = RowSettings.take(row, notes)
-        self.fields = row | self.fields
+    def add_row(self, row: dict[str, Any], context: ReadContext) -> None:
+        think_s = pop_think_time(row)
+        groups = pop_messages(row, context)
+        settings = RowSettings.pop_from(row, context)
+        self.other_fields = row | self.other_fields
         # A log states its tools and its stop rules once, for all turns.
-        self.shared = self.shared.over(RowSettings(stop=settings.stop, extra=settings.extra))
-        first = len(self.said)
+        self.defaults = self.defaults.with_defaults(RowSettings(stop=settings.stop, extra=settings.extra))
+        start = len(self.log)
         for group in groups:
-            self._add(group, notes)
-        self.said[first:] = [
-            said._replace(think_s=said.think_s or think_s, settings=said.settings.over(settings))
-            for said in self.said[first:]
+            self._add_group(group, context.notes)
+        self.log[start:] = [
+            entry._replace(think_s=entry.think_s or think_s, settings=entry.settings.with_defaults(settings))
+            for entry in self.log[start:]
         ]
-        roles = {role_of(said.message) for said in self.said[first:]}
-        if roles == {"assistant"} and first:  # What is said of an answer is said of its request.
-            asked = self.said[first - 1]
-            self.said[first - 1] = asked._replace(settings=asked.settings.over(settings))
-        elif roles.isdisjoint(ASKING):
-            self.shared = self.shared.over(settings)
+        roles = {role_of(entry.message) for entry in self.log[start:]}
+        if roles == {"assistant"} and start:
+            # The settings on an answer's row are those of the request that it answers.
+            request = self.log[start - 1]
+            self.log[start - 1] = request._replace(settings=request.settings.with_defaults(settings))
+        elif roles.isdisjoint(ASKING_ROLES):
+            self.defaults = self.defaults.with_defaults(settings)
 
-    def _add(self, group: list[Said], notes: Notes) -> None:
-        """A user's turn that follows an unanswered one gets an answer put before it."""
-        known = len(self.said)
-        if len(group) > known and all(a.message == b.message for a, b in zip(group, self.said, strict=False)):
-            group = group[known:]  # The row repeats the history.
-        if known and role_of(self.said[-1].message) in ASKING and role_of(group[0].message) == "user":
-            notes.add(STAND_IN)
-            count = math.ceil(self.said[-1].settings.max_tokens / _TOKENS_A_SENTENCE) or _STAND_IN_SENTENCES
-            tokens = min(count, _MOST_SENTENCES) * _TOKENS_A_SENTENCE
-            self.said.append(Said({"role": "assistant", "content": ""}, made_up_tokens=tokens))
-        self.said += group
+    def _add_group(self, group: list[LoggedMessage], notes: Notes) -> None:
+        """A user's turn that follows an unanswered one gets a stand-in answer put before it."""
+        repeats_history = len(group) > len(self.log) and all(
+            new.message == known.message for new, known in zip(group, self.log, strict=False)
+        )
+        if repeats_history:
+            group = group[len(self.log) :]
+        if self.log and role_of(self.log[-1].message) in ASKING_ROLES and role_of(group[0].message) == "user":
+            notes.add(STAND_IN_NOTE)
+            self.log.append(_stand_in_answer(self.log[-1].settings.max_tokens))
+        self.log.extend(group)
 
-    def sent_characters(self) -> int:
-        """About how many its requests hold together, each with its history. No text is made up for this."""
-        ends = set(_request_ends([role_of(said.message) for said in self.said]))
-        rules.check_limit(len(ends), rules.TURNS, "turns")
-        history = total = 0
-        for number, said in enumerate(self.said, 1):
-            history += said.made_up_tokens * _CHARACTERS_A_TOKEN or len(str(said.message))
-            total += history if number in ends else 0
+    def history_characters(self) -> int:
+        """Estimates the characters of all its requests, each with its history, without making up any text."""
+        lengths = set(_request_lengths([role_of(entry.message) for entry in self.log]))
+        limits.check(len(lengths), limits.TURNS, "turns")
+        history = 0
+        total = 0
+        for length, entry in enumerate(self.log, 1):
+            history += entry.made_up_tokens * _CHARACTERS_PER_TOKEN or len(str(entry.message))
+            if length in lengths:
+                total += history
         return total
 
-    def _messages(self) -> list[Any]:
+    def _messages_with_text(self) -> list[Any]:
         messages: list[Any] = []
-        for said in self.said:
-            if not said.made_up_tokens:
-                messages.append(said.message)
-            elif said.key:
-                messages.append(said.message | {"content": sized_prompt(said.key, said.made_up_tokens)})
+        for entry in self.log:
+            if not entry.made_up_tokens:
+                messages.append(entry.message)
+            elif entry.text_key:
+                prompt = sized_prompt(entry.text_key, entry.made_up_tokens)
+                messages.append(entry.message | {"content": prompt})
             else:
-                answer = sentences(ascii(messages[-1]), said.made_up_tokens // _TOKENS_A_SENTENCE)
-                messages.append(said.message | {"content": answer})
+                answer = sentences(
+                    key=ascii(messages[-1]), count=entry.made_up_tokens // _TOKENS_PER_SENTENCE
+                )
+                messages.append(entry.message | {"content": answer})
         return messages
 
-    def requests(self, notes: Notes) -> Iterator[Request]:
-        row = self.fields | (self.shared.extra or {})
-        if self.said:
-            row["messages"] = self._messages()
-        if (whole := to_request(row, 0, notes)) is None:
-            notes.add("A row with an empty prompt or no user turn was skipped")
+    def requests(self, context: ReadContext) -> Iterator[Request]:
+        """The conversation is read as one row, and each turn's request is a beginning of that row's."""
+        row = self.other_fields | (self.defaults.extra or {})
+        if self.log:
+            row["messages"] = self._messages_with_text()
+        last_request = to_request(row, 0, context)
+        if last_request is None:
             return
-        history = whole.messages or [{"role": "user", "content": whole.prompt}]
-        added = bool(self.said) and history[0]["role"] == "system" != role_of(self.said[0].message)
-        said = [Said(None)] * added + (self.said or [Said(None)] * len(history))
-        ends = _request_ends([message["role"] for message in history])
-        ends[-1:] = [len(history)]
-        for turn, end in enumerate(ends, 1):
-            last = said[end - 1]
-            think_s = last.think_s if turn > 1 else 0.0
-            request = replace(whole, prompt="", messages=history[:end], turn=turn, think_s=think_s)
-            yield last.settings.over(self.shared).applied_to(request)
+        messages = last_request.messages or [user_message(last_request.prompt)]
+        entries = self._entries_beside(messages)
+        lengths = _request_lengths([message["role"] for message in messages])
+        # The last request also has whatever follows its turn, such as an answer that is to be continued.
+        lengths[-1:] = [len(messages)]
+        for turn, length in enumerate(lengths, 1):
+            entry = entries[length - 1]
+            think_s = entry.think_s if turn > 1 else 0.0
+            request = replace(last_request, prompt="", messages=messages[:length], turn=turn, think_s=think_s)
+            yield entry.settings.with_defaults(self.defaults).applied_to(request)
+
+    def _entries_beside(self, messages: list[dict[str, Any]]) -> list[LoggedMessage]:
+        """The log's entry for each message. One that came from a field such as `system` gets a blank."""
+        blank = LoggedMessage(message=None)
+        if not self.log:
+            return [blank] * len(messages)
+        if messages[0]["role"] == "system" and role_of(self.log[0].message) != "system":
+            return [blank, *self.log]
+        return self.log
 
 
-def _request_ends(roles: list[Any]) -> list[int]:
-    """How many of the messages each request has."""
-    following = [*roles[1:], "assistant"]
-    return [at + 1 for at, role in enumerate(roles) if role in ASKING and following[at] == "assistant"]
+def _stand_in_answer(max_tokens: int) -> LoggedMessage:
+    count = math.ceil(max_tokens / _TOKENS_PER_SENTENCE) or _USUAL_STAND_IN_SENTENCES
+    tokens = min(count, _MOST_STAND_IN_SENTENCES) * _TOKENS_PER_SENTENCE
+    return LoggedMessage({"role": "assistant", "content": ""}, made_up_tokens=tokens)
 
 
-def session_requests(found: Iterator[tuple[str, Any]], notes: Notes) -> Iterator[tuple[str, Request]]:
-    # All are measured before any text is made up, so that a file past a limit is refused at once.
-    for conversation in list(_conversations(found, notes)):
-        notes.place = conversation.place
-        with _placed(conversation.subject):
-            requests = list(conversation.requests(notes))
-        yield from ((f"{conversation.place}, turn {request.turn}", request) for request in requests)
+def _request_lengths(roles: list[Any]) -> list[int]:
+    """How many messages each request has. A request ends where an answer is due."""
+    next_roles = [*roles[1:], "assistant"]
+    return [
+        index + 1
+        for index, role in enumerate(roles)
+        if role in ASKING_ROLES and next_roles[index] == "assistant"
+    ]
 
 
-def _conversations(found: Iterator[tuple[str, Any]], notes: Notes) -> Iterator[_Conversation]:
-    made_up = characters = 0
-    for rows in by_conversation(_named_rows(found, notes), notes):
-        first = rows[0][0]
-        subject = first if len(rows) == 1 else f"the conversation that begins at {first}"
-        conversation = _Conversation(subject, first)
-        for notes.place, row in rows:
-            with _placed(notes.place):
-                conversation.take(row, notes)
-        with _placed(subject):
-            characters += conversation.sent_characters()
-        made_up += sum(said.made_up_tokens for said in conversation.said)
-        so_far = f"up to {rows[-1][0]}, it"
-        rules.check_limit(made_up, rules.MADE_UP_TOKENS, "tokens of text to make up", so_far)
-        rules.check_limit(characters, rules.HISTORY_CHARACTERS, "characters in its turns' histories", so_far)
+def session_requests(rows: Iterator[tuple[str, Any]], context: ReadContext) -> Iterator[tuple[str, Request]]:
+    # All conversations are measured before any text is made up, so a file past a limit is refused at once.
+    for conversation in list(_conversations(rows, context)):
+        context.notes.place = conversation.first_place
+        with refusals_at(conversation.subject):
+            requests = list(conversation.requests(context))
+        for request in requests:
+            yield f"{conversation.first_place}, turn {request.turn}", request
+
+
+def _conversations(rows: Iterator[tuple[str, Any]], context: ReadContext) -> Iterator[_Conversation]:
+    made_up_tokens = 0
+    characters = 0
+    for group in group_by_conversation(_renamed_rows(rows, context), context.notes):
+        first_place, _ = group[0]
+        last_place, _ = group[-1]
+        subject = first_place if len(group) == 1 else f"the conversation that begins at {first_place}"
+        conversation = _Conversation(subject, first_place)
+        for place, row in group:
+            context.notes.place = place
+            with refusals_at(place):
+                conversation.add_row(row, context)
+        with refusals_at(subject):
+            characters += conversation.history_characters()
+        made_up_tokens += sum(entry.made_up_tokens for entry in conversation.log)
+        file_so_far = f"up to {last_place}, it"
+        limits.check(made_up_tokens, limits.MADE_UP_TOKENS, "tokens of text to make up", file_so_far)
+        limits.check(characters, limits.HISTORY_CHARACTERS, "characters in its turns' histories", file_so_far)
         yield conversation
 
 
-def _named_rows(found: Iterator[tuple[str, Any]], notes: Notes) -> Iterator[Placed]:
-    """A JSON list of messages with ids is a log of rows, though it looks like one conversation."""
-    for place, value in found:
-        is_log = isinstance(value, list) and all(isinstance(one, dict) and one.keys() & IDS for one in value)
-        rows = ((f"item {at}", row) for at, row in enumerate(value, 1)) if is_log else [(place, value)]
-        for own_place, row in rows:
-            with _placed(own_place):
-                fields = named(row if isinstance(row, dict) else {"prompt": row}, notes)
-            yield own_place, fields
+def _renamed_rows(rows: Iterator[tuple[str, Any]], context: ReadContext) -> Iterator[PlacedRow]:
+    for value_place, value in rows:
+        for place, row in numbered_items(value) if _is_message_log(value) else [(value_place, value)]:
+            with refusals_at(place):
+                renamed = with_usual_names(row if isinstance(row, dict) else {"prompt": row}, context)
+            yield place, renamed
 
 
-@contextlib.contextmanager
-def _placed(place: str) -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{place}: {error}") from None
+def _is_message_log(value: Any) -> bool:
+    """A JSON list of messages with ids looks like one conversation, but each message is a row."""
+    if not isinstance(value, list):
+        return False
+    return all(isinstance(item, dict) and item.keys() & CONVERSATION_IDS for item in value)

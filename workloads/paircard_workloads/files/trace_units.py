@@ -6,77 +6,76 @@ seconds, all beside the same `input_length` and `output_length`. Their blocks ha
 
 import math
 from collections.abc import Sequence
-from typing import Literal, NamedTuple
 
 from paircard_loadgen import InputError
+from paircard_workloads.files.arrivals import Arrival
 
-Layout = Literal["mooncake", "bailian", "azure", "burstgpt"]
-# The seconds in each unit.
-UNITS = {"days": 86400.0, "s": 1.0, "ms": 1e-3, "µs": 1e-6, "ns": 1e-9}
-MOONCAKE_BLOCK, _BAILIAN_BLOCK = 512, 16
+SECONDS_PER_UNIT = {"days": 86400.0, "s": 1.0, "ms": 1e-3, "µs": 1e-6, "ns": 1e-9}
+MOONCAKE_BLOCK_TOKENS = 512
+_BAILIAN_BLOCK_TOKENS = 16
 _BLOCK_SIZES = [1 << power for power in range(15)]
-# A few rows may have been cut after their blocks were hashed.
+# A size must fit this share of the rows. A few may have been cut after their blocks were hashed.
 _FITTING_SHARE = 0.9
-# The years 2014 to 2049, in seconds since 1970.
-_EPOCH_FROM, _EPOCH_TO = 1.4e9, 2.5e9
-# The same years as a spreadsheet keeps a date, in days since 1900.
-_SPREADSHEET_FROM, _SPREADSHEET_TO = 41_700, 54_500
+# These are the years 2014 and 2049, in seconds since 1970.
+_EARLIEST_EPOCH_S = 1.4e9
+_LATEST_EPOCH_S = 2.5e9
+# These are the same years as a spreadsheet keeps a date, in days since 1900.
+_EARLIEST_SPREADSHEET_DAY = 41_700
+_LATEST_SPREADSHEET_DAY = 54_500
 # Nobody traces one service at under a request a minute, or at over 10,000 a second.
-_LONGEST_GAP_S, _SHORTEST_GAP_S = 60, 1e-4
-# With the whole numbers and the blocks of Mooncake's own traces, less is needed to rule out seconds.
+_LONGEST_GAP_S = 60
+_SHORTEST_GAP_S = 1e-4
+# With the whole numbers and the blocks of Mooncake's own traces, a shorter gap rules out seconds.
 _LONGEST_MOONCAKE_GAP_S = 10
 
 
-class Arrival(NamedTuple):
-    # In the file's unit, or for a date, in seconds.
-    time: float
-    is_date: bool
-    prompt_tokens: int
-    output_tokens: int
-    blocks: list[int]
-    layout: Layout
-
-
-def block_tokens(sample: Sequence[Arrival]) -> int | None:
-    """The size at which the rows have as many ids as blocks, with or without the last, partial one."""
-    rows = [(row.prompt_tokens, len(row.blocks)) for row in sample if row.blocks and row.prompt_tokens]
-    if not rows:
+def infer_block_tokens(sample: Sequence[Arrival]) -> int | None:
+    """The size at which the rows have as many ids as blocks, with or without the last, partial block."""
+    counts = [
+        (row.prompt_tokens, len(row.block_ids)) for row in sample if row.block_ids and row.prompt_tokens
+    ]
+    if not counts:
         return None
 
-    def fit(size: int) -> tuple[int, bool, int]:
-        fitting = sum(abs(ids - tokens / size) < 1 for tokens, ids in rows)
-        with_last_block = sum(ids == math.ceil(tokens / size) for tokens, ids in rows)
-        return fitting, size == MOONCAKE_BLOCK, with_last_block
+    def fitting_rows(size: int) -> int:
+        return sum(abs(ids - tokens / size) < 1 for tokens, ids in counts)
 
-    best = max(_BLOCK_SIZES, key=fit)
-    if fit(best)[0] >= _FITTING_SHARE * len(rows):
+    def preference(size: int) -> tuple[int, bool, int]:
+        """A tie goes to Mooncake's size, and then to the size at which partial blocks have ids."""
+        rows_with_partial_block = sum(ids == math.ceil(tokens / size) for tokens, ids in counts)
+        return fitting_rows(size), size == MOONCAKE_BLOCK_TOKENS, rows_with_partial_block
+
+    best = max(_BLOCK_SIZES, key=preference)
+    if fitting_rows(best) >= _FITTING_SHARE * len(counts):
         return best
     if sample[0].layout == "bailian":
-        return _BAILIAN_BLOCK
-    tokens, ids = map(sum, zip(*rows, strict=True))
+        return _BAILIAN_BLOCK_TOKENS
+    tokens_per_id = sum(tokens for tokens, _ in counts) / sum(ids for _, ids in counts)
     raise InputError(
-        f"its hash_ids do not tell how many tokens a block has: its first rows have {tokens / ids:,.0f} for "
+        f"its hash_ids do not tell how many tokens a block has: its first rows have {tokens_per_id:,.0f} for "
         "each id, and no usual size fits them. Set workload.trace_block or --trace-block; Mooncake's is 512."
     )
 
 
-def time_unit(sample: Sequence[Arrival], block: int | None) -> str:
-    """A key of UNITS, from the first rows."""
-    first, span = sample[0], sample[-1].time - sample[0].time
-    if first.is_date or not span:
+def infer_time_unit(sample: Sequence[Arrival], block_tokens: int | None) -> str:
+    """Returns a key of SECONDS_PER_UNIT for times that are numbers. docs/traffic.md has these rules."""
+    first = sample[0]
+    span = sample[-1].time - first.time
+    if not span:
         return "s"
     for unit in ("s", "ms", "µs", "ns"):
-        if _EPOCH_FROM < first.time * UNITS[unit] < _EPOCH_TO:
+        if _EARLIEST_EPOCH_S < first.time * SECONDS_PER_UNIT[unit] < _LATEST_EPOCH_S:
             return unit
-    gap = span / (len(sample) - 1)
-    if _SPREADSHEET_FROM < first.time < _SPREADSHEET_TO and gap * UNITS["days"] < _LONGEST_GAP_S:
+    mean_gap = span / (len(sample) - 1)
+    may_be_a_day = _EARLIEST_SPREADSHEET_DAY < first.time < _LATEST_SPREADSHEET_DAY
+    if may_be_a_day and mean_gap * SECONDS_PER_UNIT["days"] < _LONGEST_GAP_S:
         return "days"
-    if first.layout in ("bailian", "burstgpt") or gap * UNITS["ms"] < _SHORTEST_GAP_S:
+    if first.layout in ("bailian", "burstgpt") or mean_gap * SECONDS_PER_UNIT["ms"] < _SHORTEST_GAP_S:
         return "s"
-    like_mooncakes = block == MOONCAKE_BLOCK and all(row.time.is_integer() for row in sample)
-    if gap > (_LONGEST_MOONCAKE_GAP_S if like_mooncakes else _LONGEST_GAP_S):
+    like_mooncake = block_tokens == MOONCAKE_BLOCK_TOKENS and all(row.time.is_integer() for row in sample)
+    if mean_gap > (_LONGEST_MOONCAKE_GAP_S if like_mooncake else _LONGEST_GAP_S):
         return "ms"
     raise InputError(
-        f"its timestamps may be seconds, which gives {1 / gap:,.4g} requests a second, or ms, which gives "
-        f"{1e3 / gap:,.0f}. Set workload.trace_unit or --trace-unit to s or ms."
+        f"its timestamps may be seconds, which gives {1 / mean_gap:,.4g} requests a second, or ms, which "
+        f"gives {1e3 / mean_gap:,.0f}. Set workload.trace_unit or --trace-unit to s or ms."
     )

@@ -1,135 +1,155 @@
 """The messages that one row adds to its conversation, in whichever layout it has them."""
 
-import functools
+import contextlib
 import re
 from typing import Any, NamedTuple
 
 from paircard_loadgen import InputError
-from paircard_workloads.files import json_file, numbers, rules
-from paircard_workloads.files.notes import Notes, quoted
-from paircard_workloads.files.ordering import IDS, ORDERS
-from paircard_workloads.files.row import TURN_KEYS, instruction_of, role_of
+from paircard_workloads.files import fields, numbers
+from paircard_workloads.files.fields import ReadContext
+from paircard_workloads.files.formats.json_file import parse_json
+from paircard_workloads.files.messages import is_list_of_conversations, role_of, user_message
+from paircard_workloads.files.notes import quoted
+from paircard_workloads.files.row import pop_instruction
 from paircard_workloads.files.settings import RowSettings, token_count
 
-# The seconds in each one's unit.
-_DELAYS = {"delay": 1e-3, "delay_seconds": 1.0}
 _LONGEST_DELAY = 10**9
-_NUMBERED = r"prompt_(\d{1,4})"
-_NUMBERED_LENGTHS = ("output_tokens_count", "completion_tokens_count")
-# The fields that can hold a turn, beside those that hold any prompt.
-TURN_SOURCES = "|".join(["content", "value", "input_length", _NUMBERED])
-_OTHERS = ("tool_results", "prefix", *(rf"{name}_\d+" for name in _NUMBERED_LENGTHS))
-# The fields that only conversations have.
-SESSION_FIELDS = "|".join([*IDS, *ORDERS, *_DELAYS, *TURN_KEYS, TURN_SOURCES, *_OTHERS])
 
 
-class Said(NamedTuple):
+class LoggedMessage(NamedTuple):
+    """A message as the file has it, with what the file says about the request that ends with it."""
+
     message: Any
     think_s: float = 0.0
-    # Of the request that ends with this message.
     settings: RowSettings = RowSettings()
-    # If the file gives no text for it: the length of the text to make up, and for a prompt, what picks it.
+    # If the file gives no text for the message, this many tokens are made up.
     made_up_tokens: int = 0
-    key: str = ""
+    # This picks the text of a made-up prompt. The text of a made-up answer follows from its prompt.
+    text_key: str = ""
 
 
-def named(row: dict[str, Any], notes: Notes) -> dict[str, Any]:
+def with_usual_names(row: dict[str, Any], context: ReadContext) -> dict[str, Any]:
     """The fields that hold something. The known ones get their usual names."""
-    fields = rules.unwrapped_body(row)
-    rules.require_once([key for key, _ in fields])
-    found = {}
-    for key, value in fields:
-        name = _usual_name(key)
-        if name in notes.unread:
-            notes.ignored.add(key)
-        elif rules.is_filled(value) or (name == "content" and value == ""):
-            found[name] = value
-    return found
+    items = fields.items_with_body(row)
+    fields.refuse_repeated_fields([key for key, _ in items])
+    renamed = {}
+    for key, value in items:
+        name = fields.field_of(key) or fields.session_field_of(key) or key
+        if context.skips(name):
+            context.notes.ignored_fields.add(key)
+        elif fields.is_filled(value) or (name == "content" and value == ""):
+            renamed[name] = value
+    return renamed
 
 
-@functools.lru_cache(maxsize=256)
-def _usual_name(key: str) -> str:
-    plain = rules.plain_name(key)
-    return rules.field(key) or (plain if re.fullmatch(SESSION_FIELDS, plain) else key)
-
-
-def take_think_time(row: dict[str, Any]) -> float:
+def pop_think_time(row: dict[str, Any]) -> float:
     think_s = 0.0
-    for name in [name for name in _DELAYS if name in row]:
-        value = row.pop(name)
-        if name == "delay" and numbers.may_be_thousands(value):
-            raise InputError(f"'delay' is {quoted(value)}, which may be thousands of ms. Write whole ms.")
-        try:
-            delay = float(numbers.decimal(value))
-        except ValueError:
-            delay = -1.0
-        if not 0 <= delay < _LONGEST_DELAY:
-            raise InputError(f"'{name}' is {quoted(str(value))}. Write a number from 0 to {_LONGEST_DELAY}.")
-        think_s = delay * _DELAYS[name]
+    for name, unit_s in fields.SECONDS_PER_DELAY_UNIT.items():
+        if name in row:
+            think_s = _delay(name, row.pop(name)) * unit_s
     return think_s
 
 
-def take_turns(row: dict[str, Any], notes: Notes) -> list[list[Said]]:
-    """Takes the row's messages out of it, in groups between which an answer may be missing."""
+def _delay(name: str, value: Any) -> float:
+    if name == "delay" and numbers.may_be_thousands(value):
+        raise InputError(f"'delay' is {quoted(value)}, which may be thousands of ms. Write whole ms.")
+    with contextlib.suppress(ValueError):
+        delay = float(numbers.parse_decimal(value))
+        if 0 <= delay < _LONGEST_DELAY:
+            return delay
+    raise InputError(f"'{name}' is {quoted(str(value))}. Write a number from 0 to {_LONGEST_DELAY}.")
+
+
+def pop_messages(row: dict[str, Any], context: ReadContext) -> list[list[LoggedMessage]]:
+    """Returns the row's messages in groups. An answer may be missing only between two groups."""
     if "role" in row:
-        results = _listed(row.pop("tool_results", []), "'tool_results'")
-        message = {key: row.pop(key) for key in TURN_KEYS if key in row}
-        if "tool_calls" in message:
-            message["tool_calls"] = _listed(message["tool_calls"], "'tool_calls'")
-        return [[Said({"role": "tool"} | r if isinstance(r, dict) else r) for r in results or [message]]]
-    if numbered := sorted((int(m[1]), key) for key in row if (m := re.fullmatch(_NUMBERED, key))):
-        if "prefix" in row:
-            row["system"] = row.pop("prefix")
-        return [[_numbered_turn(row, key)] for _, key in numbered]
+        return [_pop_single_message(row)]
+    if numbered := _pop_numbered_prompts(row):
+        return [[prompt] for prompt in numbered]
     if "turns" in row:
-        return [_turn(turn, notes) for turn in _listed(row.pop("turns"), "'turns'")]
-    if (messages := _pop(row, rules.CONVERSATION)) is not None:
-        return [list(map(Said, listed))] if (listed := _listed(messages, "the conversation")) else []
+        return [_turn_messages(turn, context) for turn in _require_list(row.pop("turns"), "'turns'")]
+    conversation = _pop_first(row, fields.CONVERSATION)
+    if conversation is not None:
+        group = [LoggedMessage(message) for message in _require_list(conversation, "the conversation")]
+        return [group] if group else []
     if "instruction" in row:
-        return [[Said(_user(instruction_of(row)))]]
-    if prompt := _pop(row, (*rules.PROMPT, "input")):
-        several = isinstance(prompt, list) and all(isinstance(one, list) and one for one in prompt)
-        return [_turn(turn, notes) for turn in (prompt if several else [prompt])]
+        return [[LoggedMessage(user_message(pop_instruction(row)))]]
+    if prompt := _pop_first(row, (*fields.PROMPT, "input")):
+        turns = prompt if is_list_of_conversations(prompt) else [prompt]
+        return [_turn_messages(turn, context) for turn in turns]
     if "input_length" in row:
         tokens = token_count(row.pop("input_length"), "input_length")
-        return [[Said(_user(""), made_up_tokens=tokens, key=notes.place)]]
+        return [[LoggedMessage(user_message(""), made_up_tokens=tokens, text_key=context.notes.place)]]
     return []
 
 
-def _pop(row: dict[str, Any], names: tuple[str, ...]) -> Any:
-    return next((row.pop(key) for key in row if key in names), None)
+def _pop_single_message(row: dict[str, Any]) -> list[LoggedMessage]:
+    """A row of a log is one message, or else it lists the results of several tool calls."""
+    results = _require_list(row.pop("tool_results", []), "'tool_results'")
+    message = _pop_message_keys(row)
+    if "tool_calls" in message:
+        message["tool_calls"] = _require_list(message["tool_calls"], "'tool_calls'")
+    if not results:
+        return [LoggedMessage(message)]
+    return [
+        LoggedMessage({"role": "tool"} | result if isinstance(result, dict) else result) for result in results
+    ]
 
 
-def _user(content: Any) -> dict[str, Any]:
-    return {"role": "user", "content": content}
+def _pop_numbered_prompts(row: dict[str, Any]) -> list[LoggedMessage]:
+    """Reads GuideLLM's layout, in which `prefix` is the system message."""
+    matches = (re.fullmatch(fields.NUMBERED_PROMPT, key) for key in row)
+    numbered_keys = sorted((int(match[1]), match[0]) for match in matches if match)
+    if numbered_keys and "prefix" in row:
+        row["system"] = row.pop("prefix")
+    prompts = []
+    for _, key in numbered_keys:
+        length_keys = (key.replace("prompt", name) for name in fields.NUMBERED_LENGTHS)
+        limit = max((token_count(row.pop(name), name) for name in length_keys if name in row), default=0)
+        prompts.append(LoggedMessage(user_message(row.pop(key)), settings=RowSettings(max_tokens=limit)))
+    return prompts
 
 
-def _listed(value: Any, name: str) -> list[Any]:
-    if not isinstance(value := json_file.parse_json(value, name) if isinstance(value, str) else value, list):
-        raise InputError(f"{name} is {quoted(value)}. Write a list.")
-    return value
+def _turn_messages(turn: Any, context: ReadContext) -> list[LoggedMessage]:
+    """A turn is a list of messages, an object with its own settings, or the content of a user's message."""
+    if isinstance(turn, dict):
+        return [_turn_with_settings(with_usual_names(turn, context), context)]
+    if isinstance(turn, list) and turn and all(map(role_of, turn)):
+        return [LoggedMessage(message) for message in turn]
+    if isinstance(turn, list) and len(turn) == 1 and isinstance(turn[0], str):
+        return [LoggedMessage(user_message(turn[0]))]
+    return [LoggedMessage(user_message(turn))]
 
 
-def _numbered_turn(row: dict[str, Any], key: str) -> Said:
-    names = (key.replace("prompt", name) for name in _NUMBERED_LENGTHS)
-    limit = max((token_count(row.pop(name), name) for name in names if name in row), default=0)
-    return Said(_user(row.pop(key)), settings=RowSettings(limit))
-
-
-def _turn(turn: Any, notes: Notes) -> list[Said]:
-    if isinstance(turn, list) and turn and all(isinstance(one, dict) and role_of(one) for one in turn):
-        return list(map(Said, turn))
-    if not isinstance(turn, dict):
-        one_text = isinstance(turn, list) and len(turn) == 1 and isinstance(turn[0], str)
-        return [Said(_user(turn[0] if one_text else turn))]
-    turn = named(turn, notes)
-    think_s = take_think_time(turn)
-    if (text := _pop(turn, rules.PROMPT)) is not None:
+def _turn_with_settings(turn: dict[str, Any], context: ReadContext) -> LoggedMessage:
+    think_s = pop_think_time(turn)
+    text = _pop_first(turn, fields.PROMPT)
+    if text is not None:
         message = {"role": turn.pop("role", "user"), "content": text}
     else:
-        message = {key: turn.pop(key) for key in TURN_KEYS if key in turn}
+        message = _pop_message_keys(turn)
         if not role_of(message):
             raise InputError("one of its turns has no text. Give each a 'text', or a 'role' and 'content'.")
-    settings = RowSettings.take(turn, notes)
-    notes.ignored.update(f"{key} of a turn" for key in turn)
-    return [Said(message, think_s, settings)]
+    settings = RowSettings.pop_from(turn, context)
+    context.notes.ignored_fields.update(f"{key} of a turn" for key in turn)
+    return LoggedMessage(message, think_s=think_s, settings=settings)
+
+
+def _pop_message_keys(row: dict[str, Any]) -> dict[str, Any]:
+    return {key: row.pop(key) for key in fields.MESSAGE_KEYS if key in row}
+
+
+def _pop_first(row: dict[str, Any], names: tuple[str, ...]) -> Any:
+    for key in row:
+        if key in names:
+            return row.pop(key)
+    return None
+
+
+def _require_list(value: Any, subject: str) -> list[Any]:
+    """A table holds a list as JSON text."""
+    if isinstance(value, str):
+        value = parse_json(value, subject)
+    if not isinstance(value, list):
+        raise InputError(f"{subject} is {quoted(value)}. Write a list.")
+    return value
