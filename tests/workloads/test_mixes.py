@@ -14,15 +14,15 @@ from paircard_workloads import Draw, Padding, cycle_of
 PAIR = {"target": {"model": "t"}, "speculation": {"method": "none"}}
 
 
-def planned(*workloads, base=None, **load):
-    return resolve_plan(PAIR | {"workload": list(workloads), "load": load}, base)
+def planned_traffic(*workloads, base=None, **load):
+    return resolve_plan(PAIR | {"workload": list(workloads), "load": load}, base).traffic
 
 
-def turns(plan, cell, first, prompts, share=None):
+def turns(traffic, cell, first, prompts, share=None):
     """The turns of each slot, up to its tail."""
-    draw = Draw(prompts[cell.workload], first, first, plan.requests_per_round(cell))
-    draw = plan.dealt(draw, cell, timed=True)
-    schedule = plan.schedule(cell, 1, Padding(draw), draw=draw)
+    draw = Draw(prompts[cell.workload], first, first, traffic.requests_per_round(cell))
+    draw = traffic.dealt(draw, cell, timed=True)
+    schedule = traffic.schedule(cell, 1, Padding(draw), draw=draw)
     share = share or WorkerShare()
     chains = schedule.chains(share) if hasattr(schedule, "chains") else [schedule.turns(draw, share)]
     return [
@@ -43,24 +43,26 @@ def test_the_shortest_cycle(weights, counts):
 
 @pytest.mark.parametrize("other", ["long", "agent"])
 def test_every_load_has_the_shares(tmp_path, other):
-    plan = planned({"name": "short", "weight": 7}, {"name": other, "weight": 1}, concurrency=[1, 8, 12])
-    prompts = plan.read_prompts(tmp_path)
-    for cell, first in itertools.product(plan.cells, (0, 3, 29)):
-        kinds = Counter(request.kind for request in judged(turns(plan, cell, first, prompts)))
+    traffic = planned_traffic(
+        {"name": "short", "weight": 7}, {"name": other, "weight": 1}, concurrency=[1, 8, 12]
+    )
+    prompts = traffic.read_prompts(tmp_path)
+    for cell, first in itertools.product(traffic.cells, (0, 3, 29)):
+        kinds = Counter(request.kind for request in judged(turns(traffic, cell, first, prompts)))
         assert cell.workload == "mix"
         assert kinds["short"] == 7 * kinds[other]
-        assert kinds.total() == plan.requests_per_round(cell)
+        assert kinds.total() == traffic.requests_per_round(cell)
 
 
 @pytest.mark.parametrize("workers", [2, 3, 4])
 @pytest.mark.parametrize("other", ["long", "agent"])
 def test_every_worker_has_them(tmp_path, workers, other):
-    plan = planned(
+    traffic = planned_traffic(
         {"name": "short", "weight": 7, "requests": 96}, {"name": other, "weight": 1}, concurrency=[12]
     )
-    prompts = plan.read_prompts(tmp_path)
+    prompts = traffic.read_prompts(tmp_path)
     shares = [
-        judged(turns(plan, plan.cells[0], 5, prompts, WorkerShare(worker, workers)))
+        judged(turns(traffic, traffic.cells[0], 5, prompts, WorkerShare(worker, workers)))
         for worker in range(workers)
     ]
     counts = [sum(request.kind == other for request in share) for share in shares]
@@ -72,7 +74,7 @@ def test_every_worker_has_them(tmp_path, workers, other):
 def test_a_files_kinds_are_spread_evenly(tmp_path):
     rows = [{"prompt": f"{kind} {index}", "category": kind} for kind in "aaab" for index in range(25)]
     write(tmp_path / "f.jsonl", "\n".join(map(json.dumps, rows)))
-    order = list(Draw(planned({"file": "f.jsonl"}).read_prompts(tmp_path)["f"], 0, 0, 100))
+    order = list(Draw(planned_traffic({"file": "f.jsonl"}).read_prompts(tmp_path)["f"], 0, 0, 100))
     assert sorted(request.prompt for request in order) == sorted(row["prompt"] for row in rows)
     assert {sum(request.kind == "b" for request in order[start : start + 8]) for start in range(92)} == {2}
 
@@ -80,11 +82,11 @@ def test_a_files_kinds_are_spread_evenly(tmp_path):
 def test_a_steady_round_of_any_size_meets_every_turn_as_often_and_finds_its_history_sent(tmp_path):
     rows = [{"turns": [f"{length} {index}" for index in range(length)]} for length in (1, 9)]
     write(tmp_path / "f.jsonl", "\n".join(map(json.dumps, rows)))
-    plan = planned({"file": "f.jsonl", "sessions": True, "requests": 3}, concurrency=[3])
-    prompts = plan.read_prompts(tmp_path)
+    traffic = planned_traffic({"file": "f.jsonl", "sessions": True, "requests": 3}, concurrency=[3])
+    prompts = traffic.read_prompts(tmp_path)
     seen = Counter()
     for first in range(0, 900, 3):
-        chains = turns(plan, plan.cells[0], first, prompts)
+        chains = turns(traffic, traffic.cells[0], first, prompts)
         seen.update(request.turn for request in judged(chains))
         for chain in chains:
             for earlier, later in itertools.pairwise(turn.request for turn in chain):
@@ -98,15 +100,15 @@ def test_a_steady_round_of_any_size_meets_every_turn_as_often_and_finds_its_hist
 def test_long_prompts_are_cut_from_documents_that_are_long_enough(tmp_path):
     text = [" ".join(f"w{chr(97 + word % 26)}{chr(97 + row)}" for word in range(100)) for row in range(26)]
     write(tmp_path / "f.txt", "\n".join(text))
-    plan = planned({"file": "f.txt", "prompt_tokens": [100, 1000], "instruction": "Why?"})
-    prompts = plan.read_prompts(tmp_path)
+    traffic = planned_traffic({"file": "f.txt", "prompt_tokens": [100, 1000], "instruction": "Why?"})
+    prompts = traffic.read_prompts(tmp_path)
     for name, tokens in {"f-100": 100, "f-1000": 1000}.items():
         passage, _, task = prompts[name].request(3, 0).prompt.rpartition("\n\n")
         assert passage.strip() in "\n\n".join(text * 2)
         assert task == "Why?"
         assert len(passage.split()) == pytest.approx(tokens, rel=0.05)
     with pytest.raises(InputError, match="would repeat them"):
-        planned({"file": "f.txt", "prompt_tokens": 5000}).read_prompts(tmp_path)
+        planned_traffic({"file": "f.txt", "prompt_tokens": 5000}).read_prompts(tmp_path)
 
 
 MIXED = {"name": "short", "weight": 1}
@@ -128,4 +130,4 @@ MIXED = {"name": "short", "weight": 1}
 )
 def test_settings_that_do_not_go_together(tmp_path, workloads, load, words):
     with pytest.raises(InputError, match=words):
-        planned(*workloads, base=tmp_path, **load)
+        planned_traffic(*workloads, base=tmp_path, **load)
