@@ -93,9 +93,11 @@ def test_headers_body_authority_and_proxy(tmp_path, raw_server, simulate, privat
         *("--ca-file", tmp_path / "ca.pem", "--proxy", proxy.replace("//", "//me:marker-proxy@")),
         *("--workers", workers),
     )
-    setup = read(tmp_path / "out/summary.json")["bench"]
+    summary = read(tmp_path / "out/summary.json")
+    setup = summary["bench"]
+    (arm,) = summary["study"]["arms"].values()
     assert only_cell(tmp_path / "out")["succeeded"] == 4
-    assert setup["proxy"] == proxy
+    assert arm["address"]["proxy"] == proxy
     assert setup["header_names"] == ["X-Key"]
     assert setup["settings"]["extra"] == {"top_k": 7, "user": {"api_key": "<secret>"}}
     proxy_token = base64.b64encode(b"me:marker-proxy").decode()
