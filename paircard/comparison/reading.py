@@ -26,7 +26,7 @@ from paircard.comparison.sampling import listed, sampling_sent
 from paircard.comparison.searches import searches
 from paircard.comparison.statistics import noise
 from paircard.evidence import HEADER, BenchFacts, Evidence, Folder, joined
-from paircard.figures import CellSummary, MainFigures, Summary, blocks, kept_to, output_of
+from paircard.figures import JUDGED, CellSummary, Summary, blocks, judged_figures, kept_to, output_of
 from paircard.plan import DEFAULT_LAUNCH_ALLOWANCE, PROMPT_SHAPE, BenchStudy, Cell, Limits, Traffic, Workload
 from paircard.report import failed_gates, plain
 from paircard.result import Analysis, require_intact
@@ -128,7 +128,7 @@ def _measured(
             summary.study, summary.bench, cell, max(map(len, loads), default=0) or planned
         )
     else:
-        units = [MainFigures.of(load.records, output_of(load).per_second) for load in counted]
+        units = [judged_figures(load.records, output_of(load)) for load in counted]
         launches = [load.place.launch for load in counted]
         allowance = max(allowance, evidence.pair.criteria.launch_allowance)
         conditions = _pair_conditions(evidence, cell)
@@ -152,7 +152,7 @@ def _measured(
         requests=own.requests,
         errors=own.errors,
         figures=ComparedFigures(
-            *own.main,
+            **{measure.main_key: own.main(measure) for measure in JUDGED},
             tpot_mean_ms=own.tpot_ms.mean,
             mean_prompt_tokens=own.mean_prompt_tokens,
             mean_output_tokens=tokens / own.succeeded if tokens and own.succeeded else None,

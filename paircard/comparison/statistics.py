@@ -7,15 +7,17 @@ import numpy as np
 from scipy import special
 
 from paircard.comparison.data import JUDGED
-from paircard.figures import FEWEST_BLOCKS, MainFigures
+from paircard.figures import FEWEST_BLOCKS
 from paircard.verdict import Estimate
 
 
-def noise(units: Sequence[MainFigures], launches: Sequence[int], allowance: float) -> dict[str, Estimate]:
+def noise(
+    units: Sequence[dict[str, float | None]], launches: Sequence[int], allowance: float
+) -> dict[str, Estimate]:
     """`allowance` is for the ratio of two launches, so one side carries half of its variance."""
     found = {}
     for name in JUDGED:
-        values = [getattr(one, name) for one in units]
+        values = [unit[name] or 0 for unit in units]
         if len(values) >= FEWEST_BLOCKS and all(value is not None and value > 0 for value in values):
             found[name] = Estimate.of(np.log(values).tolist(), launches, allowance / math.sqrt(2))
     return found

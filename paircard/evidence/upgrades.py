@@ -161,7 +161,7 @@ def upgraded_summary(summary: _Json, card: _Json) -> _Json:
     if summary["bench"]:
         summary |= _upgraded_bench(summary["bench"])
     for cell in summary["cells"]:
-        _unknown(cell, "rate mean_prompt_tokens cached_prompts steady_tokens_per_s steady_s arrivals goodput")
+        _unknown(cell, "rate cached_prompts steady_s arrivals goodput")
         cell.setdefault("valid", True)
         if cell["succeeded"] and cell["output_tokens"]:
             cell.setdefault("mean_output_tokens", cell["output_tokens"] / cell["succeeded"])

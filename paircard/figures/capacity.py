@@ -8,7 +8,8 @@ import msgspec
 
 from paircard.evidence import Evidence, Played, ordered
 from paircard.figures.client import client_load
-from paircard.figures.measures import kept_to, throughput_of
+from paircard.figures.goodput import kept_to
+from paircard.figures.tokens import throughput_of
 from paircard.plan import Axis, Cell, Limits
 from paircard_loadgen import Record, Timing
 

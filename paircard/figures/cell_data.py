@@ -12,8 +12,9 @@ from msgspec.structs import replace
 from paircard.evidence import CountedLoad, Evidence, Place, Played, succeeded
 from paircard.figures.counters import counters_fit, decoded_tokens, reported_counters
 from paircard.figures.flow import Output, output_of
-from paircard.figures.measures import latency_of, total_tokens, ttft_of
-from paircard.figures.rounds import Paired, RoundFigures
+from paircard.figures.measures import ttft_of
+from paircard.figures.rounds import Paired, RoundFigures, round_figures
+from paircard.figures.sample import Sample
 from paircard.plan import Cell
 from paircard_loadgen import Record
 from paircard_servers import SCHEDULE, draft_length
@@ -192,19 +193,4 @@ class CellData:
         return {load.place: output_of(load) for load in self._loads}
 
     def _figures(self, load: CountedLoad, records: list[Record]) -> RoundFigures | None:
-        if load.overloaded:
-            return None
-        latency, ttft, tokens = latency_of(records), ttft_of(records), total_tokens(records)
-        output = self._outputs[load.place]
-        if not (latency.mean and latency.p99 and ttft.p50 and ttft.p99 and output.per_second and tokens):
-            return None
-        return RoundFigures(
-            latency.mean,
-            ttft.p50,
-            output.per_second,
-            tokens,
-            latency.p99,
-            ttft.p99,
-            len(records),
-            output.seconds,
-        )
+        return None if load.overloaded else round_figures(Sample(records, self._outputs[load.place]))

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from paircard.evidence import CountedLoad
-from paircard.figures.measures import tokens_seen, total_tokens
+from paircard.figures.tokens import tokens_seen, total_tokens
 from paircard_loadgen import Record
 
 # A server may generate a few tokens past a stop. Beyond this, its counters tell of more than our load.

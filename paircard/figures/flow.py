@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from paircard.evidence import CountedLoad, ordered, succeeded, where
-from paircard.figures.measures import total_tokens, with_token_counts
+from paircard.figures.tokens import total_tokens, with_token_counts
 from paircard_loadgen import Record, Request
 
 

@@ -6,7 +6,10 @@ from typing import Self
 import msgspec
 
 from paircard.evidence import grouped
-from paircard.figures.measures import Spread, cached_share, latency_of, total_of, total_tokens, ttft_of
+from paircard.figures.measures import LATENCY, OUTPUT_LENGTH, TTFT
+from paircard.figures.sample import Sample
+from paircard.figures.spread import Spread
+from paircard.figures.tokens import cached_share, total_of
 from paircard_loadgen import Record, Request
 
 # With more kinds than this they are labels of single rows, and get no figures.
@@ -25,12 +28,19 @@ class GroupFigures(msgspec.Struct, frozen=True):
     latency_ms: Spread
 
     @classmethod
-    def of(cls, name: str, records: Sequence[Record]) -> Self:
-        prompts = total_of(record.prompt_tokens or None for record in records)
-        output, count = total_tokens(records), len(records)
-        means = (None if total is None else total / count for total in (prompts, output))
-        share = cached_share(records, prompts)
-        return cls(name, count, next(means), next(means), share, ttft_of(records), latency_of(records))
+    def of(cls, name: str, replies: Sequence[Record]) -> Self:
+        sample = Sample(replies)
+        # A server that reports a prompt of no tokens has not counted it.
+        prompt_tokens = total_of(record.prompt_tokens or None for record in replies)
+        return cls(
+            name=name,
+            requests=len(replies),
+            mean_prompt_tokens=sample.per_reply(prompt_tokens),
+            mean_output_tokens=OUTPUT_LENGTH.main(OUTPUT_LENGTH.formula(sample)),
+            cached_share=cached_share(replies, prompt_tokens),
+            ttft_ms=TTFT.spread(sample),
+            latency_ms=LATENCY.spread(sample),
+        )
 
 
 def by_kind(records: Sequence[Record], requests: Mapping[int, Request]) -> list[GroupFigures]:

@@ -1,112 +1,256 @@
-"""The basic measures of a set of records. Every figure elsewhere is made from these."""
+"""The table of measures. Summaries, cards, CSV files, charts, intervals and comparisons are made from it.
 
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Self
+To add a measure, add a row to `Figures`. docs/method.md defines each one for users.
+"""
+
+import dataclasses
+from collections.abc import Callable, Iterable
+from typing import Annotated, Any, get_args
 
 import msgspec
-import numpy as np
-from msgspec.structs import replace
 
-from paircard.evidence import succeeded, where
-from paircard.plan import Limits
+from paircard.evidence import succeeded
+from paircard.figures.sample import PerReply, Sample
+from paircard.figures.spread import Spread
 from paircard_loadgen import Record
 
-
-class Spread(msgspec.Struct, frozen=True):
-    mean: float | None = None
-    p50: float | None = None
-    p90: float | None = None
-    p99: float | None = None
-
-    @classmethod
-    def of(cls, values: Iterable[float | None]) -> Self:
-        known = np.fromiter((value for value in values if value is not None), float)
-        if not known.size:
-            return cls()
-        # As np.percentile, which takes several times as long on a round's few values.
-        points = np.interp(
-            np.array([0.5, 0.9, 0.99]) * (known.size - 1), np.arange(known.size), np.sort(known)
-        )
-        return cls(float(known.mean()), *points.tolist())
+_STATISTIC_NAMES = {"p50": "median"}
 
 
-def chunk_gaps_of(records: Iterable[Record]) -> Spread:
-    """In ms. There can be billions, so they are tallied by their length, which is in whole microseconds."""
-    tally = Counter[int]()
-    for record in records:
-        tally.update(record.gaps_us)
-    if not tally:
-        return Spread()
-    lengths, counts = np.array(sorted(tally.items()), float).T
-    ends = counts.cumsum()
-    ranks = np.array([0.5, 0.9, 0.99]) * (ends[-1] - 1)
-    below, above = (lengths[ends.searchsorted(whole(ranks), "right")] for whole in (np.floor, np.ceil))
-    return Spread(
-        float(lengths @ counts / ends[-1]) / 1e3, *((below + ranks % 1 * (above - below)) / 1e3).tolist()
-    )
+def _capitalised(text: str) -> str:
+    return text[:1].upper() + text[1:]
 
 
-def total_of(counts: Iterable[int | None]) -> int | None:
-    """Unknown if any of them is."""
-    total = 0
-    for count in counts:
-        if count is None:
-            return None
-        total += count
-    return total
+@dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
+class Measure:
+    """One row of the table."""
+
+    # What a sentence calls it.
+    name: str
+    unit: str
+    format: str = ",.1f"
+    # None: neither direction is better.
+    lower_is_better: bool | None
+    formula: Callable[[Sample], Spread | float | None]
+    # The heading of its column, if that is not its name.
+    heading: str = ""
+    # For a Spread, the statistics that tables show. The first is its main figure.
+    statistics: tuple[str, ...] = ("p50", "p99")
+    in_tables: bool = True
+    in_csv: bool = True
+    # Whether it rests on counts alone. The others are withheld once a worker was lost.
+    is_count: bool = False
+    # With this key, its main figure is one of a comparison's figures.
+    main_key: str = ""
+    # Whether its main figure also gets an interval and a ratio, and can fail the regression gate.
+    judged: bool = False
+    # These two are taken from its field in `Figures`.
+    key: str = ""
+    is_spread: bool = False
+
+    @property
+    def title(self) -> str:
+        """Its name at the start of a heading, such as "Latency" or "Throughput"."""
+        return _capitalised(self.name)
+
+    @property
+    def main_name(self) -> str:
+        """What a sentence calls its main figure, such as "median TTFT" or "throughput"."""
+        statistic = self.statistics[0]
+        return f"{_STATISTIC_NAMES.get(statistic, statistic)} {self.name}" if self.is_spread else self.name
+
+    @property
+    def main_heading(self) -> str:
+        """The heading of its main figure, such as "Median TTFT" or "Tokens/s"."""
+        return _capitalised(self.main_name) if self.is_spread else self.heading
+
+    @property
+    def from_due_key(self) -> str | None:
+        return self.formula.from_due_key if isinstance(self.formula, PerReply) else None
+
+    def main(self, value: Spread | float | None) -> float | None:
+        """The one number by which a value of it is compared."""
+        return getattr(value, self.statistics[0]) if isinstance(value, Spread) else value
+
+    def spread(self, sample: Sample) -> Spread:
+        value = self.formula(sample)
+        assert isinstance(value, Spread)
+        return value
+
+    def text(self, value: float | None) -> str:
+        return "unknown" if value is None else format(value, self.format)
 
 
-def total_tokens(records: Iterable[Record]) -> int | None:
-    return total_of(record.output_tokens for record in records)
+class Figures(msgspec.Struct, frozen=True, kw_only=True):
+    """The measures of one arm in one cell.
 
-
-def cached_share(records: Sequence[Record], prompt_tokens: int | None) -> float | None:
-    """Of the records' prompt tokens, where the server says so."""
-    if not prompt_tokens or all(record.cached_tokens is None for record in records):
-        return None
-    return sum(record.cached_tokens or 0 for record in records) / prompt_tokens
-
-
-def kept_to(limits: Limits, records: Sequence[Record]) -> Sequence[Record] | None:
-    return where(records, limits.kept_by) if limits.can_judge(records) else None
-
-
-def with_token_counts(records: Sequence[Record]) -> Iterator[Record]:
-    """Each record, with an estimate where text came and the count did not.
-
-    Many servers count only at a reply's end, which the client does not wait for in a steady load's tail.
-    The chunks of such a reply are taken to hold as many tokens as those of the counted replies, or else one.
+    Each field is a row of the table. Its name is the measure's key, and its default is the unknown value that
+    a result has which was saved before the measure existed. New rows go last.
     """
-    replies = chunks = shown = hidden = 0
-    for record in records:
-        if record.output_tokens and record.ttft_ms is not None:
-            replies += 1
-            chunks += 1 + record.later_chunks
-            shown += record.output_tokens - record.hidden_tokens
-            hidden += record.hidden_tokens
-    per_chunk, usually_hidden = (shown / chunks, round(hidden / replies)) if replies else (1.0, 0)
-    for record in records:
-        if record.output_tokens is None and record.ttft_ms is not None:
-            tokens = usually_hidden + round(per_chunk * (1 + record.later_chunks))
-            yield replace(record, output_tokens=tokens, hidden_tokens=usually_hidden)
-        else:
-            yield record
+
+    output_tokens_per_s: Annotated[
+        float | None,
+        Measure(
+            name="throughput",
+            heading="Tokens/s",
+            unit="tokens/s",
+            lower_is_better=False,
+            formula=lambda sample: sample.output.per_second,
+            main_key="tokens_per_s",
+            judged=True,
+        ),
+    ] = None
+    steady_tokens_per_s: Annotated[
+        float | None,
+        Measure(
+            name="steady throughput",
+            heading="Steady tokens/s",
+            unit="tokens/s",
+            lower_is_better=False,
+            formula=lambda sample: sample.steady_output.per_second,
+        ),
+    ] = None
+    total_tokens_per_s: Annotated[
+        float | None,
+        Measure(
+            name="throughput of prompts and replies",
+            unit="tokens/s",
+            lower_is_better=False,
+            formula=lambda sample: sample.per_second(sample.all_tokens),
+            in_tables=False,
+        ),
+    ] = None
+    requests_per_s: Annotated[
+        float | None,
+        Measure(
+            name="request throughput",
+            unit="requests/s",
+            format=",.2f",
+            lower_is_better=False,
+            formula=lambda sample: sample.per_second(len(sample.replies)),
+            in_tables=False,
+        ),
+    ] = None
+    ttft_ms: Annotated[
+        Spread,
+        Measure(
+            name="TTFT",
+            unit="ms",
+            lower_is_better=True,
+            formula=PerReply(lambda record: record.ttft_ms, from_due_key="ttft_from_due_ms"),
+            main_key="ttft_p50_ms",
+            judged=True,
+        ),
+    ] = Spread()
+    latency_ms: Annotated[
+        Spread,
+        Measure(
+            name="latency",
+            unit="ms",
+            lower_is_better=True,
+            formula=PerReply(lambda record: record.latency_ms, from_due_key="latency_from_due_ms"),
+            statistics=("mean", "p99"),
+            main_key="latency_mean_ms",
+            judged=True,
+        ),
+    ] = Spread()
+    tpot_ms: Annotated[
+        Spread,
+        Measure(
+            name="TPOT",
+            unit="ms",
+            format=",.2f",
+            lower_is_better=True,
+            formula=PerReply(lambda record: record.tpot_ms),
+            statistics=("mean",),
+            main_key="tpot_mean_ms",
+        ),
+    ] = Spread()
+    chunk_gap_ms: Annotated[
+        Spread,
+        Measure(
+            name="chunk gap",
+            unit="ms",
+            lower_is_better=True,
+            formula=lambda sample: sample.chunk_gaps_ms,
+        ),
+    ] = Spread()
+    mean_prompt_tokens: Annotated[
+        float | None,
+        Measure(
+            name="mean prompt tokens",
+            unit="tokens",
+            format=",.0f",
+            lower_is_better=None,
+            formula=lambda sample: sample.per_reply(sample.prompt_tokens),
+            in_tables=False,
+            in_csv=False,
+            is_count=True,
+            main_key="mean_prompt_tokens",
+        ),
+    ] = None
+    mean_output_tokens: Annotated[
+        float | None,
+        Measure(
+            name="mean output tokens",
+            unit="tokens",
+            format=",.0f",
+            lower_is_better=None,
+            formula=lambda sample: sample.per_reply(sample.output_tokens),
+            in_tables=False,
+            in_csv=False,
+            is_count=True,
+            main_key="mean_output_tokens",
+        ),
+    ] = None
+    cached_share: Annotated[
+        float | None,
+        Measure(
+            name="share of prompt tokens in the cache",
+            heading="Prompt cached",
+            unit="share",
+            format=".0%",
+            lower_is_better=None,
+            formula=lambda sample: sample.cached_share,
+            in_tables=False,
+            in_csv=False,
+            is_count=True,
+        ),
+    ] = None
 
 
-def tokens_seen(records: Sequence[Record]) -> int:
-    """All that arrived, of failed and cut replies too."""
-    return sum(record.output_tokens or 0 for record in with_token_counts(records))
+def _row(field: msgspec.structs.FieldInfo) -> Measure:
+    kind = get_args(field.type)[0]
+    row: Measure = get_args(field.type)[1]
+    heading = row.heading or row.title
+    return dataclasses.replace(row, key=field.name, heading=heading, is_spread=kind is Spread)
+
+
+MEASURES = {field.name: _row(field) for field in msgspec.structs.fields(Figures)}
+# The rows that some rule or sentence is about.
+THROUGHPUT = MEASURES["output_tokens_per_s"]
+REQUEST_RATE = MEASURES["requests_per_s"]
+TTFT = MEASURES["ttft_ms"]
+LATENCY = MEASURES["latency_ms"]
+TPOT = MEASURES["tpot_ms"]
+PROMPT_LENGTH = MEASURES["mean_prompt_tokens"]
+OUTPUT_LENGTH = MEASURES["mean_output_tokens"]
+CACHED_SHARE = MEASURES["cached_share"]
+# The times that a user waits.
+WAITS = [measure for measure in MEASURES.values() if measure.from_due_key]
+# A comparison leads with the latency, by which it ranks.
+COMPARED = [measure for measure in dict.fromkeys([LATENCY, TTFT, *MEASURES.values()]) if measure.main_key]
+JUDGED = [measure for measure in COMPARED if measure.judged]
+
+
+def measured(sample: Sample, counts_only: bool) -> dict[str, Any]:
+    """The fields of `Figures`."""
+    return {key: row.formula(sample) for key, row in MEASURES.items() if row.is_count or not counts_only}
 
 
 def latency_of(records: Iterable[Record]) -> Spread:
-    return Spread.of(record.latency_ms for record in succeeded(records))
+    return LATENCY.spread(Sample(succeeded(records)))
 
 
 def ttft_of(records: Iterable[Record]) -> Spread:
-    return Spread.of(record.ttft_ms for record in succeeded(records))
-
-
-def throughput_of(records: Iterable[Record], seconds: float) -> float | None:
-    tokens = total_tokens(succeeded(records))
-    return tokens / seconds if tokens is not None and seconds > 0 else None
+    return TTFT.spread(Sample(succeeded(records)))

@@ -7,7 +7,7 @@ import numpy as np
 
 from paircard.evidence import CountedLoad, succeeded
 from paircard.figures.flow import tokens_between
-from paircard.figures.measures import total_tokens
+from paircard.figures.tokens import total_tokens
 from paircard.plan import Cell
 from paircard_servers import ServerState
 

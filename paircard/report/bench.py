@@ -3,13 +3,13 @@
 from collections.abc import Iterator, Sequence
 
 from paircard.evidence import BenchFacts
-from paircard.figures import Capacity, CellSummary, Summary, Timeline
+from paircard.figures import LATENCY, REQUEST_RATE, THROUGHPUT, TTFT, Capacity, CellSummary, Summary, Timeline
 from paircard.plan import BenchStudy, Cell
 from paircard.report.charts.data import Boxes, bench_doubts
 from paircard.report.charts.load import load_charts
 from paircard.report.charts.timeline import timeline_charts
 from paircard.report.command import bench_command
-from paircard.report.document import Block, Bullets, Code, Document, Heading, Paragraph, figure
+from paircard.report.document import Block, Bullets, Code, Document, Heading, Paragraph
 from paircard.report.groups import bench_part_blocks, p99_note, turn_blocks, unlike_loads
 from paircard.report.tables import figures_table, interval_blocks, load_tables
 from paircard.report.wording import PHRASES
@@ -160,15 +160,14 @@ def _at(cell: CellSummary, summary: Summary) -> str:
 
 
 def _speed(cell: CellSummary) -> str:
-    tokens, due = cell.output_tokens_per_s, cell.arrivals
-    rate = (
-        f"{figure(cell.requests_per_s, ',.2f')} requests/s" if tokens is None else f"{tokens:,.1f} tokens/s"
-    )
-    ttft, latency = cell.times
-    if ttft.p50 is None or latency.mean is None:
+    measure = REQUEST_RATE if cell.output_tokens_per_s is None else THROUGHPUT
+    rate = f"{measure.text(cell.main(measure))} {measure.unit}"
+    if cell.main(TTFT) is None or cell.main(LATENCY) is None:
         return rate
-    times = f"median TTFT {ttft.p50:,.1f} ms and mean latency {latency.mean:,.1f} ms"
-    return f"{rate}, with {times}{' from the due time' if due else ''}"
+    times = " and ".join(
+        f"{time.main_name} {time.text(cell.main(time))} {time.unit}" for time in (TTFT, LATENCY)
+    )
+    return f"{rate}, with {times}{' from the due time' if cell.arrivals else ''}"
 
 
 def _answer(summary: Summary) -> str:

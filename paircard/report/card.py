@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 import msgspec
 
 from paircard.evidence import METHOD, Finding
-from paircard.figures import Summary
+from paircard.figures import LATENCY, TTFT, Summary, latency_speedup, throughput_ratio, ttft_ratio
 from paircard.plan import NO_SPECULATION, Cell
 from paircard.report.advice import load_in_words
 from paircard.report.bench import SIMULATED, capacity_blocks, machine
@@ -109,11 +109,11 @@ def _verdicts(cells: list[CellResult], summary: Summary, doubts: Doubts) -> Tabl
     columns = [
         "Cell",
         "Verdict",
-        "Latency speed-up",
-        "Latency, ms",
-        "TTFT ratio",
-        "TTFT, ms",
-        "Throughput ratio",
+        latency_speedup.heading,
+        f"{LATENCY.heading}, {LATENCY.unit}",
+        ttft_ratio.heading,
+        f"{TTFT.heading}, {TTFT.unit}",
+        throughput_ratio.heading,
         "Rounds",
         LENGTHS,
     ]

@@ -1,9 +1,22 @@
 """Tables within a cell: by the parts of a mix or the kinds of a file, and by the turns of conversations."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
-from paircard.figures import ARMS, CellSummary, GroupFigures, Spread, Summary
+from paircard.figures import (
+    ARMS,
+    CACHED_SHARE,
+    OUTPUT_LENGTH,
+    PROMPT_LENGTH,
+    TTFT,
+    WAITS,
+    CellSummary,
+    GroupFigures,
+    Measure,
+    Spread,
+    Summary,
+    latency_speedup,
+)
 from paircard.plan import Cell, Located, Traffic
 from paircard.report.charts.data import FEWEST_FOR_P99
 from paircard.report.document import Block, Heading, Paragraph, Table, figure
@@ -17,12 +30,23 @@ _UNLIKE = 0.1
 
 
 def lengths(figures: CellSummary | GroupFigures | None) -> str:
-    means = (figures.mean_prompt_tokens, figures.mean_output_tokens) if figures else (None, None)
-    return " / ".join(figure(mean, ",.0f") for mean in means)
+    means = {measure: getattr(figures, measure.key, None) for measure in (PROMPT_LENGTH, OUTPUT_LENGTH)}
+    return " / ".join(measure.text(mean) for measure, mean in means.items())
 
 
-def with_p99(times: Spread, first: str, requests: int) -> str:
-    return f"{figure(getattr(times, first))} / {figure(times.p99) if requests >= FEWEST_FOR_P99 else '-'}"
+def column_heading(measure: Measure, qualifier: str = "") -> str:
+    """Such as "TTFT p50 / p99"."""
+    heading = measure.heading + qualifier
+    return f"{heading} {' / '.join(measure.statistics)}" if measure.is_spread else heading
+
+
+def column_text(measure: Measure, value: Spread | float | None, requests: int) -> str:
+    if not isinstance(value, Spread):
+        return measure.text(value)
+    return " / ".join(
+        "-" if statistic == "p99" and requests < FEWEST_FOR_P99 else measure.text(getattr(value, statistic))
+        for statistic in measure.statistics
+    )
 
 
 def p99_note(summary: Summary) -> Iterator[Block]:
@@ -36,9 +60,9 @@ def figures_of(summary: Summary, cell: Located, arm: str = "baseline") -> CellSu
     return next((own for own in summary.cells if (Cell.of(own), own.arm) == (Cell.of(cell), arm)), None)
 
 
-def _each(groups: Sequence[GroupFigures], pick: Callable[[GroupFigures], float | None], pattern: str) -> str:
-    values = list(map(pick, groups))
-    return " to ".join(figure(value, pattern) for value in values) if set(values) - {None} else "unknown"
+def _from_arm_to_arm(measure: Measure, groups: Sequence[GroupFigures]) -> str:
+    values = [measure.main(getattr(group, measure.key)) for group in groups]
+    return " to ".join(map(measure.text, values)) if set(values) - {None} else "unknown"
 
 
 def kinds_table(cells: list[CellResult], summary: Summary) -> Table:
@@ -59,7 +83,7 @@ def kinds_table(cells: list[CellResult], summary: Summary) -> Table:
                     lengths(next(iter(groups), None) if cell.kinds[1:] else next(iter(arms), None)),
                 ]
             )
-    columns = ["Cell", "Kind", "Requests", "Latency speed-up", "Accepted", "Tokens a chunk", LENGTHS]
+    columns = ["Cell", "Kind", "Requests", latency_speedup.heading, "Accepted", "Tokens a chunk", LENGTHS]
     return Table(columns, rows, keys=2)
 
 
@@ -76,8 +100,7 @@ def bench_part_blocks(summary: Summary, traffic: Traffic) -> Iterator[Block]:
             str(Cell.of(cell)),
             group.name,
             str(group.requests),
-            with_p99(group.ttft_ms, "p50", group.requests),
-            with_p99(group.latency_ms, "mean", group.requests),
+            *(column_text(measure, getattr(group, measure.key), group.requests) for measure in WAITS),
             lengths(group),
         ]
         for cell in summary.cells
@@ -85,9 +108,7 @@ def bench_part_blocks(summary: Summary, traffic: Traffic) -> Iterator[Block]:
     ]
     if rows and (workload.weight or workload.file):
         yield Heading("By part")
-        yield Table(
-            ["Load", "Kind", "Requests", "TTFT p50 / p99", "Latency mean / p99", LENGTHS], rows, keys=2
-        )
+        yield Table(["Load", "Kind", "Requests", *map(column_heading, WAITS), LENGTHS], rows, keys=2)
 
 
 def unlike_loads(summary: Summary) -> Iterator[str]:
@@ -119,14 +140,21 @@ def turn_blocks(summary: Summary) -> Iterator[Block]:
         return
     yield Heading("By turn" if summary.bench else "By turn, baseline to candidate")
     yield Table(
-        ["Cell", "Turn", "Requests", "TTFT p50, ms", "Prompt cached", LENGTHS],
+        [
+            "Cell",
+            "Turn",
+            "Requests",
+            f"{TTFT.heading} {TTFT.statistics[0]}, {TTFT.unit}",
+            CACHED_SHARE.heading,
+            LENGTHS,
+        ],
         [
             [
                 str(cell),
                 turn,
                 str(groups[0].requests),
-                _each(groups, lambda group: group.ttft_ms.p50, ",.1f"),
-                _each(groups, lambda group: group.cached_share, ".0%"),
+                _from_arm_to_arm(TTFT, groups),
+                _from_arm_to_arm(CACHED_SHARE, groups),
                 lengths(groups[0]),
             ]
             for (cell, turn), groups in turns.items()

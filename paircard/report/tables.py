@@ -2,81 +2,84 @@
 
 from collections.abc import Iterator
 
-from paircard.figures import CellSummary, Summary
+from paircard.figures import LATENCY, MEASURES, REQUEST_RATE, THROUGHPUT, WAITS, CellSummary, Measure, Summary
 from paircard.plan import Cell
 from paircard.report.document import Block, Paragraph, Table, figure
-from paircard.report.groups import LENGTHS, lengths, with_p99
+from paircard.report.groups import LENGTHS, column_heading, column_text, lengths
 
 
 def _load(cell: CellSummary, with_arm: bool) -> str:
-    return (
-        str(Cell.of(cell))
-        + (f", {cell.arm}" if with_arm else "")
-        + (" (overloaded)" if cell.overloaded else "")
-    )
+    name = f"{Cell.of(cell)}, {cell.arm}" if with_arm else str(Cell.of(cell))
+    return f"{name} (overloaded)" if cell.overloaded else name
 
 
 def figures_table(cells: list[CellSummary], with_arm: bool) -> Table:
-    times = ["TTFT p50 / p99", "Latency mean / p99", "TPOT mean", "Chunk gap p50 / p99"]
+    measures = [measure for measure in MEASURES.values() if measure.in_tables]
     rows = [
         [
             _load(cell, with_arm),
             f"{cell.succeeded}/{cell.requests}",
-            figure(cell.output_tokens_per_s),
-            figure(cell.steady_tokens_per_s),
-            with_p99(cell.ttft_ms, "p50", cell.succeeded),
-            with_p99(cell.latency_ms, "mean", cell.succeeded),
-            figure(cell.tpot_ms.mean, ".2f"),
-            with_p99(cell.chunk_gap_ms, "p50", cell.succeeded),
+            *(column_text(measure, getattr(cell, measure.key), cell.succeeded) for measure in measures),
             lengths(cell),
         ]
         for cell in cells
     ]
-    return Table(["Load", "OK", "Tokens/s", "Steady tokens/s", *times, LENGTHS], rows)
+    return Table(["Load", "OK", *map(column_heading, measures), LENGTHS], rows)
+
+
+def _arrivals_row(cell: CellSummary) -> list[str]:
+    assert cell.arrivals is not None
+    return [
+        REQUEST_RATE.text(cell.arrivals.achieved_per_s),
+        str(cell.peak_in_flight),
+        f"{figure(cell.arrivals.wait_ms.mean)} / {figure(cell.arrivals.max_wait_ms)}",
+        *(column_text(measure, cell.as_users_meet(measure), cell.succeeded) for measure in WAITS),
+    ]
+
+
+def _goodput_row(cell: CellSummary) -> list[str]:
+    if cell.goodput is None:
+        return ["unknown", "unknown", "unknown"]
+    return [
+        f"{cell.goodput.share:.1%}",
+        REQUEST_RATE.text(cell.goodput.requests_per_s),
+        THROUGHPUT.text(cell.goodput.output_tokens_per_s),
+    ]
 
 
 def load_tables(summary: Summary, with_arm: bool) -> Iterator[Block]:
     """Arrivals and goodput, for the cells that have them."""
-    paced = [
-        [
-            _load(cell, with_arm),
-            figure(seen.achieved_per_s, ",.2f"),
-            str(cell.peak_in_flight),
-            f"{figure(seen.wait_ms.mean)} / {figure(seen.max_wait_ms)}",
-            *(with_p99(times, "p50", cell.succeeded) for times in cell.times),
-        ]
-        for cell in summary.cells
-        if (seen := cell.arrivals)
-    ]
-    if paced:
-        times = ["Wait in the client, mean / max", "TTFT from due, p50 / p99", "Latency from due, p50 / p99"]
-        yield Table(["Load", "Sent/s", "Most in flight", *times], paced)
+    rows = [[_load(cell, with_arm), *_arrivals_row(cell)] for cell in summary.cells if cell.arrivals]
+    if rows:
+        waits = [column_heading(measure, qualifier=" from due,") for measure in WAITS]
+        yield Table(["Load", "Sent/s", "Most in flight", "Wait in the client, mean / max", *waits], rows)
     if summary.limits:
-        rows = [
-            [_load(cell, with_arm), *["unknown"] * 3]
-            if (good := cell.goodput) is None
-            else [
-                _load(cell, with_arm),
-                f"{good.share:.1%}",
-                figure(good.requests_per_s, ",.2f"),
-                figure(good.output_tokens_per_s),
-            ]
-            for cell in summary.cells
-        ]
+        rows = [[_load(cell, with_arm), *_goodput_row(cell)] for cell in summary.cells]
         yield Table(["Load", f"Within {summary.limits}", "Good requests/s", "Good tokens/s"], rows)
 
 
-def interval_blocks(cells: list[CellSummary]) -> Iterator[Block]:
-    def bounded(cell: CellSummary, name: str) -> str:
-        value, bounds = getattr(cell.main, name), cell.intervals.get(name)
-        said = f"{bounds.low:,.1f} to {bounds.high:,.1f}" if bounds else "no interval"
-        return "unknown" if value is None else f"{value:,.1f} ({said})"
+def _with_interval(cell: CellSummary, measure: Measure) -> str:
+    value = cell.main(measure)
+    if value is None:
+        return "unknown"
+    bounds = cell.bounds(measure)
+    interval = f"{measure.text(bounds.low)} to {measure.text(bounds.high)}" if bounds else "no interval"
+    return f"{measure.text(value)} ({interval})"
 
-    names = {"tokens_per_s": "Tokens/s", "ttft_p50_ms": "Median TTFT", "latency_mean_ms": "Mean latency"}
-    if any(cell.intervals for cell in cells):
+
+def interval_blocks(cells: list[CellSummary]) -> Iterator[Block]:
+    measures = [measure for measure in MEASURES.values() if measure.judged]
+
+    def has_interval(cell: CellSummary) -> bool:
+        return any(map(cell.bounds, measures))
+
+    if any(map(has_interval, cells)):
+        rows = [
+            [_load(cell, with_arm=False), *(_with_interval(cell, measure) for measure in measures)]
+            for cell in cells
+        ]
+        yield Table(["Load", *(measure.main_heading for measure in measures)], rows)
         due = " Under a rate, times count from the due time." if any(cell.rate for cell in cells) else ""
-        rows = [[_load(cell, False), *(bounded(cell, name) for name in names)] for cell in cells]
-        yield Table(["Load", *names.values()], rows)
         yield Paragraph(f"These 95% intervals show how each load varied, not how another run would.{due}")
-    if any(cell.main.latency_mean_ms and not (cell.intervals or cell.overloaded) for cell in cells):
+    if any(cell.main(LATENCY) and not (has_interval(cell) or cell.overloaded) for cell in cells):
         yield Paragraph("An interval needs three times as many requests as were in flight, and at least 6.")

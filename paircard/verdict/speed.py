@@ -14,13 +14,16 @@ from paircard.evidence import Finding, Verdict, finding_of, verdict_of
 from paircard.figures import (
     CellData,
     Paired,
+    PairFigure,
     Ratio,
     RoundFigures,
     latency_speedup,
+    latency_tail,
     pooled,
     pooled_without_each,
     throughput_ratio,
     ttft_ratio,
+    ttft_tail,
 )
 from paircard.plan import Criteria
 from paircard.verdict.statistics import Estimate, Interval, Looks
@@ -35,24 +38,35 @@ class _Criterion(NamedTuple):
     code: str
     figure: Ratio
     limit: float
-    # Above 1 on the good side of the limit.
+    # It is above 1 on the good side of the limit.
     headroom: Ratio
 
 
-def _criteria(c: Criteria, goodput_ttft_ms: float | None) -> Iterator[_Criterion]:
+def _limited(code: str, figure: PairFigure, limit: float) -> _Criterion:
+    """The limit is a ceiling if lower is better, and else a floor."""
+
+    def headroom(baseline: RoundFigures, candidate: RoundFigures) -> float:
+        value = figure(baseline, candidate)
+        return limit / value if figure.lower_is_better else value / limit
+
+    return _Criterion(code, figure, limit, headroom)
+
+
+def _criteria(criteria: Criteria, goodput_ttft_ms: float | None) -> Iterator[_Criterion]:
     def ttft_headroom(baseline: RoundFigures, candidate: RoundFigures) -> float:
-        by_ratio = baseline.ttft_ms * (c.max_ttft_ratio or 0)
-        by_slack = (goodput_ttft_ms or 0) if c.ttft_slack_ms is None else baseline.ttft_ms + c.ttft_slack_ms
+        by_ratio = baseline.ttft_ms * (criteria.max_ttft_ratio or 0)
+        slack_ms = criteria.ttft_slack_ms
+        by_slack = (goodput_ttft_ms or 0) if slack_ms is None else baseline.ttft_ms + slack_ms
         return max(by_ratio, by_slack) / candidate.ttft_ms
 
-    yield _floor("latency", latency_speedup, c.min_latency_speedup)
-    if c.max_ttft_ratio:
-        yield _Criterion("ttft", ttft_ratio, c.max_ttft_ratio, ttft_headroom)
-    yield _floor("throughput", throughput_ratio, c.min_throughput_ratio)
-    if c.max_p99_latency_ms:
-        yield _ceiling("p99_latency", lambda _, candidate: candidate.p99_latency_ms, c.max_p99_latency_ms)
-    if c.max_p99_ttft_ms:
-        yield _ceiling("p99_ttft", lambda _, candidate: candidate.p99_ttft_ms, c.max_p99_ttft_ms)
+    yield _limited("latency", latency_speedup, criteria.min_latency_speedup)
+    if criteria.max_ttft_ratio:
+        yield _Criterion("ttft", ttft_ratio, criteria.max_ttft_ratio, ttft_headroom)
+    yield _limited("throughput", throughput_ratio, criteria.min_throughput_ratio)
+    if criteria.max_p99_latency_ms:
+        yield _limited("p99_latency", latency_tail, criteria.max_p99_latency_ms)
+    if criteria.max_p99_ttft_ms:
+        yield _limited("p99_ttft", ttft_tail, criteria.max_p99_ttft_ms)
 
 
 def _no_worse(criteria: Criteria) -> Criteria:
@@ -66,14 +80,6 @@ def _no_worse(criteria: Criteria) -> Criteria:
         else min(throughput, _NO_WORSE),
         min_part_speedup=criteria.min_part_speedup and min(criteria.min_part_speedup, _NO_WORSE),
     )
-
-
-def _floor(code: str, figure: Ratio, limit: float) -> _Criterion:
-    return _Criterion(code, figure, limit, lambda baseline, candidate: figure(baseline, candidate) / limit)
-
-
-def _ceiling(code: str, figure: Ratio, limit: float) -> _Criterion:
-    return _Criterion(code, figure, limit, lambda baseline, candidate: limit / figure(baseline, candidate))
 
 
 @dataclass(frozen=True)

@@ -233,7 +233,7 @@ def noisy(draw, kind, slowdown):
     walls = [max(record.ended_s for record in records) for records in loads]
     units = list(map(unit, loads, walls)) if kind == "rounds" else list(blocks(loads[0]))
     whole, spread = list(chain(*loads)), noise(units, [1] * len(units), DEFAULT_LAUNCH_ALLOWANCE)
-    figures = ComparedFigures(*unit(whole, sum(walls)))
+    figures = ComparedFigures(**unit(whole, sum(walls)))
     cell = Measured(Cell("w", 8), "endpoint", len(whole), {}, figures, {}, (), spread)
     return Measurements(Setup("bench", ""), [cell])
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from paircard.figures import CellSummary, Summary
+from paircard.figures import LATENCY, CellSummary, Summary
 from paircard.plan import Cell
 from paircard.report.charts.canvas import DOUBTFUL, SERIES, Scale, Style, canvas, scale
 from paircard.report.charts.data import FEWEST_FOR_BOX, FEWEST_FOR_P99, Boxes, load_axis, sweeps
@@ -59,7 +59,7 @@ def _curve(title: str, cells: list[CellSummary], doubts: Doubts, simulated: bool
         _Point(cell, throughput, latency, bool(doubts[Cell.of(cell)]))
         for cell in usable
         if (throughput := cell.output_tokens_per_s if counted else cell.requests_per_s)
-        and (latency := cell.main.latency_mean_ms)
+        and (latency := cell.main(LATENCY))
     ]
     if len(points) < 2:
         return None
