@@ -5,7 +5,7 @@ To add a measure, add a row to `Figures`. docs/method.md defines each one for us
 
 import dataclasses
 from collections.abc import Callable, Iterable
-from typing import Annotated, Any, get_args
+from typing import Annotated, Any, get_args, get_origin
 
 import msgspec
 
@@ -84,7 +84,7 @@ class Measure:
 class Figures(msgspec.Struct, frozen=True, kw_only=True):
     """The measures of one arm in one cell.
 
-    Each field is a row of the table. Its name is the measure's key, and its default is the unknown value that
+    Each annotated field is a row of the table. Its name is the measure's key, and its default is the unknown value that
     a result has which was saved before the measure existed. New rows go last.
     """
 
@@ -226,7 +226,11 @@ def _row(field: msgspec.structs.FieldInfo) -> Measure:
     return dataclasses.replace(row, key=field.name, heading=heading, is_spread=kind is Spread)
 
 
-MEASURES = {field.name: _row(field) for field in msgspec.structs.fields(Figures)}
+MEASURES = {
+    field.name: _row(field)
+    for field in msgspec.structs.fields(Figures)
+    if get_origin(field.type) is Annotated
+}
 # The rows that some rule or sentence is about.
 THROUGHPUT = MEASURES["output_tokens_per_s"]
 REQUEST_RATE = MEASURES["requests_per_s"]

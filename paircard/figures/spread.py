@@ -41,4 +41,5 @@ class Spread(msgspec.Struct, frozen=True):
         return cls(mean / divisor, *(percentiles / divisor).tolist())
 
 
-_QUANTILES = np.array([int(name.removeprefix("p")) / 100 for name in Spread.__struct_fields__[1:]])
+# The fields that follow the mean, as shares.
+_QUANTILES = np.array([int(name[1:]) / 100 for name in Spread.__struct_fields__ if name[1:].isdigit()])

@@ -34,10 +34,9 @@ def lengths(figures: CellSummary | GroupFigures | None) -> str:
     return " / ".join(measure.text(mean) for measure, mean in means.items())
 
 
-def column_heading(measure: Measure, qualifier: str = "") -> str:
+def column_heading(measure: Measure) -> str:
     """Such as "TTFT p50 / p99"."""
-    heading = measure.heading + qualifier
-    return f"{heading} {' / '.join(measure.statistics)}" if measure.is_spread else heading
+    return f"{measure.heading} {' / '.join(measure.statistics)}" if measure.is_spread else measure.heading
 
 
 def column_text(measure: Measure, value: Spread | float | None, requests: int) -> str:

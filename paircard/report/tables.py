@@ -1,11 +1,17 @@
 """Each arm's own figures as tables, for a bench and for a pair."""
 
+import dataclasses
 from collections.abc import Iterator
 
 from paircard.figures import LATENCY, MEASURES, REQUEST_RATE, THROUGHPUT, WAITS, CellSummary, Measure, Summary
 from paircard.plan import Cell
 from paircard.report.document import Block, Paragraph, Table, figure
 from paircard.report.groups import LENGTHS, column_heading, column_text, lengths
+
+_WAITS_FROM_DUE = [
+    dataclasses.replace(measure, heading=f"{measure.heading} from due,", statistics=("p50", "p99"))
+    for measure in WAITS
+]
 
 
 def _load(cell: CellSummary, with_arm: bool) -> str:
@@ -33,7 +39,7 @@ def _arrivals_row(cell: CellSummary) -> list[str]:
         REQUEST_RATE.text(cell.arrivals.achieved_per_s),
         str(cell.peak_in_flight),
         f"{figure(cell.arrivals.wait_ms.mean)} / {figure(cell.arrivals.max_wait_ms)}",
-        *(column_text(measure, cell.as_users_meet(measure), cell.succeeded) for measure in WAITS),
+        *(column_text(measure, cell.as_users_meet(measure), cell.succeeded) for measure in _WAITS_FROM_DUE),
     ]
 
 
@@ -51,7 +57,7 @@ def load_tables(summary: Summary, with_arm: bool) -> Iterator[Block]:
     """Arrivals and goodput, for the cells that have them."""
     rows = [[_load(cell, with_arm), *_arrivals_row(cell)] for cell in summary.cells if cell.arrivals]
     if rows:
-        waits = [column_heading(measure, qualifier=" from due,") for measure in WAITS]
+        waits = map(column_heading, _WAITS_FROM_DUE)
         yield Table(["Load", "Sent/s", "Most in flight", "Wait in the client, mean / max", *waits], rows)
     if summary.limits:
         rows = [[_load(cell, with_arm), *_goodput_row(cell)] for cell in summary.cells]
