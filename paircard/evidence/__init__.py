@@ -2,20 +2,20 @@
 
 from paircard.evidence.finding import Finding, Status, Verdict, finding_of, verdict_of
 from paircard.evidence.files import CARD, CONFIRM, HEADER, MANIFEST, PLAN, RENDERED, SEARCH, SUMMARY
-from paircard.evidence.files import REQUESTS, DamagedError, arm_folder, most_unpacked
+from paircard.evidence.files import JOURNALS, RECORDS, REQUESTS, DamagedError, arm_folder, most_unpacked
 from paircard.evidence.folder import Folder
 from paircard.evidence.header import BenchFacts, Declared, RunHeader
-from paircard.evidence.indexed import grouped, joined, ordered, succeeded, where
-from paircard.evidence.on_disk import bytes_on_disk
+from paircard.evidence.selections import grouped, joined, ordered, succeeded, where
+from paircard.evidence.bulky import bytes_on_disk
 from paircard.evidence.private import WITHHELD, Mask
 from paircard.evidence.public import PublicView
 from paircard.evidence.replies import PARTS, defect_of, ends_in_loop, ran_past_stop, reply_parts, shows_marker
-from paircard.evidence.store import (
+from paircard.evidence.store import Store
+from paircard.evidence.writing import (
     close_to_others,
     json_file,
     require_apart,
     write_folder,
-    Store,
     locked,
     staged,
     partial_name,
@@ -39,14 +39,14 @@ from paircard.evidence.upgrades import upgraded_request
 from paircard.evidence.versions import FORMAT, LAST_RELEASES, METHOD
 
 __all__ = [
-    "CARD", "CONFIRM", "FORMAT", "HEADER", "LAST_RELEASES", "MANIFEST", "METHOD", "PARTS", "PLAN", "RENDERED",
-    "REQUESTS", "SEARCH", "SUMMARY", "WITHHELD", "Accident", "ArmLaunch", "BenchFacts", "ConfigFile",
-    "CountedLoad", "DamagedError", "Declared", "Evidence", "Finding", "Folder", "Mask", "MinimalFile",
-    "MoreRounds", "Outcome", "Phase", "Place", "Played", "PublicView", "Ready", "Rejudged", "RoundDone",
-    "RunHeader", "SetAside", "Status", "Stopped", "Store", "TokensCounted", "Verdict", "arm_folder",
-    "bytes_on_disk", "close_to_others", "defect_of", "ends_in_loop", "finding_of", "grouped", "joined",
-    "json_file", "locked", "most_unpacked", "ordered", "partial_name", "ran_past_stop", "reply_parts",
-    "require_apart", "require_unused", "shows_marker", "staged", "succeeded", "upgraded_card",
+    "CARD", "CONFIRM", "FORMAT", "HEADER", "JOURNALS", "LAST_RELEASES", "MANIFEST", "METHOD", "PARTS", "PLAN",
+    "RECORDS", "RENDERED", "REQUESTS", "SEARCH", "SUMMARY", "WITHHELD", "Accident", "ArmLaunch", "BenchFacts",
+    "ConfigFile", "CountedLoad", "DamagedError", "Declared", "Evidence", "Finding", "Folder", "Mask",
+    "MinimalFile", "MoreRounds", "Outcome", "Phase", "Place", "Played", "PublicView", "Ready", "Rejudged",
+    "RoundDone", "RunHeader", "SetAside", "Status", "Stopped", "Store", "TokensCounted", "Verdict",
+    "arm_folder", "bytes_on_disk", "close_to_others", "defect_of", "ends_in_loop", "finding_of", "grouped",
+    "joined", "json_file", "locked", "most_unpacked", "ordered", "partial_name", "ran_past_stop",
+    "reply_parts", "require_apart", "require_unused", "shows_marker", "staged", "succeeded", "upgraded_card",
     "upgraded_request", "upgraded_summary", "upgraded_tuning", "verdict_of", "where", "write_file",
     "write_folder", "write_json",
 ]  # fmt: skip

@@ -1,126 +1,26 @@
-"""Writing a result folder, so that whatever had finished survives a kill."""
+"""Appending to a result folder, so that whatever had finished survives a kill."""
 
 import contextlib
-import fcntl
 import os
-import shutil
 import tempfile
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from pathlib import Path
-from typing import Any
+from collections.abc import Callable, Iterator
 
 import msgspec
 from msgspec.structs import replace
 
-from paircard.evidence.files import CARD, HEADER, MANIFEST, RENDERED, REQUESTS, SUMMARY
+from paircard.evidence.files import CARD, JOURNALS, MANIFEST, RECORDS, RENDERED, REQUESTS, SUMMARY
 from paircard.evidence.folder import Folder
 from paircard.evidence.header import now
 from paircard.evidence.private import Mask
 from paircard.evidence.reader import EvidenceReader
 from paircard.evidence.types import Evidence, JournalEntry, Launched, Place
-from paircard.evidence.versions import FORMAT
-from paircard.plan import Traffic
-from paircard_loadgen import InputError, Record, Request, secrets_in
+from paircard.evidence.writing import close_to_others, write_file
+from paircard_loadgen import Record, Request
 from paircard_servers import Hardware, scrub
 from paircard_workloads import Draw, Prompts
 
-_STAGE = ".paircard-partial"
-
-
-def partial_name(name: str) -> str:
-    return f".{name}.partial"
-
-
-def write_file(path: Path, data: bytes | Iterable[bytes]) -> None:
-    """Whole or not at all."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(partial_name(path.name))
-    partial.unlink(missing_ok=True)
-    try:
-        with partial.open("wb") as file:
-            file.writelines([data] if isinstance(data, bytes) else data)
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
-
-
-def write_json(path: Path, value: Any) -> None:
-    write_file(path, json_file(value))
-
-
-def json_file(value: Any) -> bytes:
-    return msgspec.json.format(msgspec.json.encode({"format": FORMAT} | msgspec.to_builtins(value))) + b"\n"
-
-
-def require_unused(path: Path, remedy: str = "Choose another --out") -> None:
-    if path.exists() and (not path.is_dir() or any(entry.name != _STAGE for entry in path.iterdir())):
-        raise InputError(f"{path} already exists, and a result is never overwritten. {remedy}.")
-
-
-def close_to_others(path: Path, traffic: Traffic) -> None:
-    """A folder that holds the user's own text is for its owner alone. `share` makes the copy to pass on."""
-    own_text = traffic.load.body or any(one.file or one.instruction for one in traffic.workload)
-    if own_text or secrets_in(msgspec.to_builtins(traffic)):  # An older release may have saved a secret.
-        try:
-            path.chmod(path.stat().st_mode & ~0o077)
-        except PermissionError:
-            raise InputError(
-                f"{path} would hold your prompts, and cannot be closed to other users. Name a new folder "
-                "on a file system that keeps permissions."
-            ) from None
-
-
-def require_apart(path: Path, flag: str, results: Iterable[Path]) -> None:
-    """For a new folder that is made from results, which must stay as they are."""
-    for result in results:
-        if Path(os.path.realpath(path)).is_relative_to(os.path.realpath(result)):
-            raise InputError(f"{path} lies in {result}, which would then not verify. Choose another {flag}.")
-    require_unused(path, f"Choose another {flag}")
-
-
-@contextlib.contextmanager
-def locked(path: Path, create: bool = False, reuse: bool = False) -> Iterator[Folder]:
-    try:
-        if create:
-            path.mkdir(parents=True, exist_ok=True)
-        handle = os.open(path, os.O_RDONLY | os.O_DIRECTORY)
-    except OSError as error:
-        raise InputError(f"Cannot use the folder {path}: {error.strerror}. Check the path.") from None
-    try:
-        try:
-            fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise InputError(
-                f"Another paircard is using {path}. Wait for it, or choose another folder."
-            ) from None
-        except OSError:
-            pass  # Some network file systems cannot lock a folder.
-        if create and not reuse:
-            require_unused(path)
-        shutil.rmtree(path / _STAGE, ignore_errors=True)
-        yield Folder(path)
-    finally:
-        os.close(handle)
-
-
-@contextlib.contextmanager
-def staged(path: Path) -> Iterator[Folder]:
-    """A new folder whose files appear once all are written. If that is cut off, it still counts as unused."""
-    with locked(path, create=True):
-        (stage := path / _STAGE).mkdir()
-        try:
-            yield Folder(stage)
-            for entry in sorted(stage.iterdir(), key=lambda entry: entry.name == HEADER):
-                entry.rename(path / entry.name)
-        finally:
-            shutil.rmtree(stage)
-
-
-def write_folder(path: Path, files: Mapping[str, bytes]) -> None:
-    with staged(path) as folder:
-        for name, data in files.items():
-            write_file(folder.path / name, data)
+_SaveRecord = Callable[[Record], None]
 
 
 class Store:
@@ -129,35 +29,43 @@ class Store:
     def __init__(self, folder: Folder) -> None:
         self.folder = folder
         header = folder.header()
-        close_to_others(folder.path, header.traffic)
-        for name in (MANIFEST, SUMMARY, CARD, *RENDERED):
-            (folder.path / name).unlink(missing_ok=True)
-        self._paired = header.pair is not None
-        self._mask = (
-            Mask(header.traffic.sampling, header.traffic.load.body) if header.traffic.load.private else None
-        )
-        self._drawn, self._padding_saved = Counter[str](), set[int]()
-        if folder.has(REQUESTS):
-            with folder.seekable(REQUESTS) as saved:  # Unpacked, and without a line that a kill cut short.
-                write_file(folder.path / REQUESTS, (line for line in saved if line.endswith(b"\n")))
-            (folder.path / f"{REQUESTS}.gz").unlink(missing_ok=True)
+        traffic = header.traffic
+        close_to_others(folder.path, traffic)
+        self._reopen()
+        self._is_pair = header.pair is not None
+        self._mask = Mask(traffic.sampling, traffic.load.body) if traffic.load.private else None
         self._reader = EvidenceReader(folder, header)
-        for request in self.evidence().requests.values():
-            self._drawn[request.workload] += request.id >= 0
-            self._padding_saved |= {request.id} if request.id < 0 else set()
-        self.launch = max((int(name[17:-6]) for name in folder.names("evidence/journal-")), default=0)
-        self._last_closed = self.launch
+        requests = self.evidence().requests
+        # A request that pads a steady load has a negative id, and is not drawn from its workload's turn.
+        self._saved_padding_ids = {request_id for request_id in requests if request_id < 0}
+        self._drawn_by_workload = Counter(
+            request.workload for request in requests.values() if request.id >= 0
+        )
+        launches = (name.removeprefix(JOURNALS).removesuffix(".jsonl") for name in folder.names(JOURNALS))
+        self.launch = max(map(int, launches), default=0)
+        self._last_closed_launch = self.launch
+
+    def _reopen(self) -> None:
+        """Removes what was derived from the evidence, and leaves the requests unpacked and in whole lines."""
+        path = self.folder.path
+        for name in (MANIFEST, SUMMARY, CARD, *RENDERED):
+            (path / name).unlink(missing_ok=True)
+        if self.folder.has(REQUESTS):
+            write_file(path / REQUESTS, self.folder.whole_lines(REQUESTS))
+            (path / f"{REQUESTS}.gz").unlink(missing_ok=True)
 
     def evidence(self) -> Evidence:
-        """All that the folder holds now. Only what was added since the last call is read."""
+        """All that the folder holds. Only what was appended since the last call is read."""
         return self._reader.read()
 
     def next_draw(self, prompts: Prompts, count: int, seed: int | None = None) -> Draw:
         """The workload's next requests. Each is saved when it is sent, so any number will do."""
-        return Draw(prompts, self._drawn[prompts.name], self._drawn.total(), count, seed)
+        first_index = self._drawn_by_workload[prompts.name]
+        first_id = self._drawn_by_workload.total()
+        return Draw(prompts, first_index, first_id, count, seed)
 
     def saved(self, draw: Draw) -> Draw:
-        """For requests that several arms play. Those that the folder holds already are not saved twice."""
+        """Saves requests that several arms will play. Those that the folder holds are not saved twice."""
         with self.saving(draw) as save:
             for request in draw:
                 save(request)
@@ -166,18 +74,18 @@ class Store:
     @contextlib.contextmanager
     def saving(self, draw: Draw) -> Iterator[Callable[[Request], None]]:
         """Gives the function to call before a request of the draw, or of its padding, is sent."""
-        name, saved_before = draw.prompts.name, self._drawn.total()
+        workload = draw.prompts.name
+        first_unsaved_id = self._drawn_by_workload.total()
         with self._appending(REQUESTS) as append:
 
             def save(request: Request) -> None:
-                if 0 <= request.id < saved_before or request.id in self._padding_saved:
+                if 0 <= request.id < first_unsaved_id or request.id in self._saved_padding_ids:
                     return
                 if request.id < 0:
-                    self._padding_saved.add(request.id)
+                    self._saved_padding_ids.add(request.id)
                 else:
-                    self._drawn[name] = max(
-                        self._drawn[name], draw.first_index + request.id - draw.first_id + 1
-                    )
+                    index = draw.first_index + request.id - draw.first_id
+                    self._drawn_by_workload[workload] = max(self._drawn_by_workload[workload], index + 1)
                 if self._mask:
                     request = self._mask.request(request, draw.prompts.public_kind(request.kind))
                 append(msgspec.json.encode(request))
@@ -193,10 +101,41 @@ class Store:
         self.note(Launched(self.launch, now(), hardware))
 
     def note(self, entry: JournalEntry) -> None:
-        if self.launch == self._last_closed > 0:  # That journal may be packed, or end in a cut line.
+        """Appends the entry to this launch's journal."""
+        if self.launch == self._last_closed_launch > 0:  # That journal may be packed, or end in a cut line.
             self.launch += 1
-        with self._appending(f"evidence/journal-{self.launch:02}.jsonl") as append:
+        with self._appending(f"{JOURNALS}{self.launch:02}.jsonl") as append:
             append(msgspec.json.encode(entry))
+
+    @contextlib.contextmanager
+    def recorder(self, place: Place) -> Iterator[_SaveRecord]:
+        """Gives the function that saves each record as it ends, as one flat object with its place."""
+        places = {
+            "judged": place,
+            "lead-in": replace(place, phase="lead-in"),
+            "tail": replace(place, phase="tail"),
+        }
+        # A line is the place's JSON without its closing brace, and the record's without its opening one.
+        line_starts = {part: msgspec.json.encode(part_place)[:-1] for part, part_place in places.items()}
+        mask = self._mask
+        with self._appending(f"{RECORDS}{place.arm}-{place.launch:02}.jsonl") as append:
+
+            def save(record: Record) -> None:
+                if record.message:
+                    record.message = scrub(record.message)
+                if record.part != "judged":
+                    record.token_ids = []
+                    record.logprobs = []
+                append(b"%b,%b" % (line_starts[record.part], msgspec.json.encode(record)[1:]))
+
+            if mask is None:
+                yield save
+            elif self._is_pair:
+                # Masking takes time, and a pair's cut load never counts, so it waits for the load's end.
+                with _deferred(lambda record: save(mask.comparable(record))) as hold:
+                    yield hold
+            else:
+                yield lambda record: save(mask.blank(record))
 
     @contextlib.contextmanager
     def _appending(self, name: str) -> Iterator[Callable[[bytes], None]]:
@@ -212,33 +151,14 @@ class Store:
             yield append
             os.fsync(file.fileno())
 
-    @contextlib.contextmanager
-    def recorder(self, place: Place) -> Iterator[Callable[[Record], None]]:
-        """Gives the function that saves each record as it ends, as one flat object with its place.
 
-        A private pair's wait for the end of the load, since masking takes time and a cut load never counts.
-        """
-        places = {"judged": place, **{part: replace(place, phase=part) for part in ("lead-in", "tail")}}
-        openings = {part: msgspec.json.encode(own)[:-1] for part, own in places.items()}
-        mask = self._mask
-        with self._appending(f"records/{place.arm}-{place.launch:02}.jsonl") as append:
-
-            def save(record: Record) -> None:
-                if record.message:
-                    record.message = scrub(record.message)
-                if record.part != "judged":
-                    record.token_ids, record.logprobs = [], []
-                append(b"%b,%b" % (openings[record.part], msgspec.json.encode(record)[1:]))
-
-            if mask is None:
-                yield save
-            elif not self._paired:
-                yield lambda record: save(mask.blank(record))
-            else:
-                with tempfile.TemporaryFile() as held:
-                    try:
-                        yield lambda record: held.writelines([msgspec.json.encode(record), b"\n"])
-                    finally:
-                        held.seek(0)
-                        for line in held:
-                            save(mask.comparable(msgspec.json.decode(line, type=Record)))
+@contextlib.contextmanager
+def _deferred(save: _SaveRecord) -> Iterator[_SaveRecord]:
+    """Gives a function that holds records in a temporary file, from which they are saved at the end."""
+    with tempfile.TemporaryFile() as held:
+        try:
+            yield lambda record: held.writelines([msgspec.json.encode(record), b"\n"])
+        finally:
+            held.seek(0)
+            for line in held:
+                save(msgspec.json.decode(line, type=Record))

@@ -9,7 +9,7 @@ import msgspec
 from msgspec.structs import asdict, replace
 
 from paircard.evidence.header import RunHeader
-from paircard.evidence.indexed import joined
+from paircard.evidence.selections import joined
 from paircard.plan import Cell, Criteria, PairStudy, criteria_from
 from paircard_loadgen import Record, Request, Settings, Timing
 from paircard_servers import (
@@ -46,8 +46,17 @@ class Place(msgspec.Struct, frozen=True, omit_defaults=True):
     def cell(self) -> Cell:
         return Cell.of(self)
 
+    @property
+    def padding_places(self) -> list["Place"]:
+        """Where this load's lead-in and tail are saved. Only a timed load can have them."""
+        if self.phase != "timed":
+            return []
+        return [replace(self, phase="lead-in"), replace(self, phase="tail")]
+
 
 class Launched(msgspec.Struct, frozen=True, tag="launched"):
+    """A run began or was resumed, or its servers were started afresh."""
+
     launch: int
     at: str
     hardware: Hardware
@@ -69,6 +78,8 @@ class Ready(msgspec.Struct, frozen=True, tag="ready"):
 
 
 class Played(msgspec.Struct, frozen=True, tag="played"):
+    """A load ended. `before` and `after` are the server's counters around it."""
+
     place: Place
     timing: Timing
     before: Snapshot | None = None
@@ -97,6 +108,8 @@ class RoundDone(msgspec.Struct, frozen=True, tag="round"):
 
 
 class Stopped(msgspec.Struct, frozen=True, tag="stopped"):
+    """The run ended other than by a kill."""
+
     outcome: Outcome
     message: str | None = None
 
@@ -117,7 +130,7 @@ class MoreRounds(msgspec.Struct, frozen=True, tag="more_rounds"):
 class Rejudged(msgspec.Struct, frozen=True, tag="rejudged"):
     """Criteria and decisive cells that were chosen after the measurement."""
 
-    # As they were given, KEY=VALUE.
+    # The settings as they were given, each KEY=VALUE.
     settings: list[str]
     criteria: Criteria
     stated_criteria: list[str]
@@ -132,12 +145,16 @@ _Entry = TypeVar("_Entry", bound=JournalEntry)
 
 
 class ConfigFile(msgspec.Struct, frozen=True):
+    """An arm's config.json: the configuration that its server showed, and the facts of its engine."""
+
     config: Config | None
-    # None in format 1.
+    # Format 1 did not save these.
     engine: EngineFacts | None = None
 
 
 class MinimalFile(msgspec.Struct, frozen=True):
+    """An arm's minimal.json: the requests that tried its server before any load, with their replies."""
+
     exchanges: dict[str, Exchange]
 
 
@@ -152,8 +169,10 @@ class ArmLaunch:
 
 
 class CountedLoad(NamedTuple):
+    """A load on which the figures rest."""
+
     place: Place
-    # Of the judged requests.
+    # The records of the judged requests.
     records: Sequence[Record]
     # None for a bench's load that was interrupted.
     played: Played | None
@@ -171,6 +190,8 @@ class CountedLoad(NamedTuple):
 
 @dataclass(frozen=True)
 class Evidence:
+    """All that was recorded. The records of each load are in the order of their requests' ids."""
+
     header: RunHeader
     requests: Mapping[int, Request]
     journal: list[JournalEntry]
@@ -185,7 +206,8 @@ class Evidence:
         """The study of a pair, with the criteria and decisive cells that were chosen last."""
         study = self.header.pair
         assert study is not None
-        if not (rejudgements := self.entries(Rejudged)):
+        rejudgements = self.entries(Rejudged)
+        if not rejudgements:
             return study
         chosen = rejudgements[-1]
         workloads = [
@@ -208,7 +230,7 @@ class Evidence:
 
     @property
     def stopped(self) -> Stopped | None:
-        """None if the run was killed, or is still going."""
+        """How the run ended. It is None if the run was killed, or is still going."""
         last = next((entry for entry in reversed(self.journal) if not isinstance(entry, Rejudged)), None)
         return last if isinstance(last, Stopped) else None
 
@@ -219,7 +241,7 @@ class Evidence:
 
     @property
     def hardware(self) -> Hardware:
-        """The servers', never the client's."""
+        """The hardware of the servers, and never that of the client."""
         if self.header.bench:
             return self.launches[0].hardware if self.launches else Hardware()
         configs = [arm.config or {} for arm in self.launches_of("candidate")] or [{}]
@@ -231,9 +253,13 @@ class Evidence:
 
     @property
     def gpu_count(self) -> int | None:
-        """A running server lists every GPU of its machine, whether it uses them or not."""
-        listed, launched = len(self.hardware.gpus), self.header.placement not in (None, "attached")
-        return self.header.declared.gpus or (listed if listed == 1 or (listed and launched) else None)
+        """How many GPUs the servers use, if that is known."""
+        if self.header.declared.gpus:
+            return self.header.declared.gpus
+        listed = len(self.hardware.gpus)
+        launched = self.header.placement not in (None, "attached")
+        # An attached server lists every GPU of its machine, whether it uses them or not.
+        return listed if listed == 1 or (listed and launched) else None
 
     def launches_of(self, name: str) -> list[ArmLaunch]:
         return [arm for arm in self.arms if arm.ready.arm == name]
@@ -246,19 +272,21 @@ class Evidence:
                 yield baseline, candidate
 
     def engine_of(self, name: str) -> EngineFacts:
-        """Those of an unknown engine if that arm never became ready."""
+        """The facts of that arm's engine, or those of an unknown one if the arm never became ready."""
         return next((arm.engine for arm in self.launches_of(name)), EngineFacts())
 
     def completed_loads(self, phase: Phase) -> list[Played]:
         """The loads of whole rounds that were not set aside, in the order played."""
-        done = {entry.round for entry in self.entries(RoundDone)}
-        aside = {(entry.place.round, entry.place.cell) for entry in self.entries(SetAside)}
-        plays = (played for played in self.entries(Played) if played.place.phase == phase)
-        return [
-            p
-            for p in plays
-            if p.place.round in done and not (aside and (p.place.round, p.place.cell) in aside)
+        whole_rounds = {entry.round for entry in self.entries(RoundDone)}
+        loads = [
+            played
+            for played in self.entries(Played)
+            if played.place.phase == phase and played.place.round in whole_rounds
         ]
+        set_aside = {(entry.place.round, entry.place.cell) for entry in self.entries(SetAside)}
+        if not set_aside:
+            return loads
+        return [played for played in loads if (played.place.round, played.place.cell) not in set_aside]
 
     def counted_loads(self) -> list[CountedLoad]:
         """The one rule for which requests count: a pair's whole timed rounds, or a bench less its warm-up."""
@@ -275,8 +303,7 @@ class Evidence:
         ]
 
     def load_at(self, place: Place, played: Played | None = None) -> CountedLoad:
-        around = (replace(place, phase=phase) for phase in ("lead-in", "tail") if place.phase == "timed")
-        padding = joined(self.records.get(other, []) for other in around)
+        padding = joined(self.records.get(other, []) for other in place.padding_places)
         return CountedLoad(place, self.records.get(place, []), played, padding)
 
     def records_of(self, played: Played) -> Sequence[Record]:

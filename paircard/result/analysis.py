@@ -81,7 +81,7 @@ class Analysis(Derived):
 
     @classmethod
     def of(cls, folder: Folder) -> Self:
-        return cls.of_evidence(folder.evidence_to_summarise(), folder.evidence_sha256())
+        return cls.of_evidence(folder.evidence(), folder.evidence_sha256())
 
     @classmethod
     def of_evidence(cls, evidence: Evidence, digest: str) -> Self:
@@ -99,7 +99,7 @@ class Analysis(Derived):
         saved_card = folder.json(CARD, dict) if folder.header().pair else {}
         summary = folder.json(SUMMARY, Summary, lambda old: upgraded_summary(old, saved_card))
         card = folder.json(CARD, Card, upgraded_card) if saved_card else None
-        chart_data = functools.cache(lambda: ChartData.of(folder.evidence_to_summarise()))
+        chart_data = functools.cache(lambda: ChartData.of(folder.evidence()))
         return cls(summary, card, chart_data)
 
     @property
