@@ -13,16 +13,19 @@ PARTS = ("reasoning", "content", "tool_calls")
 # A loop: the reply ends in four or more copies of one piece, and they make up at least this much text.
 _LOOP_CHARS = 80
 _LOOP = re.compile(r"(.{1,400}?)\1{3,}", re.DOTALL)
+_LOOP_OF_LONG_PIECE = re.compile(rf"(.{{{_LOOP_CHARS // 4},400}}?)\1{{3,}}", re.DOTALL)
 # How the usual tokenizers spell their special tokens, which a server leaves out of a reply's text.
 _MARKER = re.compile(
     r"<[|\uff5c][^\s<>]{1,40}[|\uff5c]>|</s>|<(?:start|end)_of_turn>|<(?:bos|eos|pad)>|\[/?INST\]|\[TOOL_CALLS\]"
 )
 # A server with a reasoning parser leaves these out too.
 _REASONING_TAG = re.compile(r"</?think>|\[/?THINK\]")
+# What `_parsed` gives for text that is not JSON. None would mean JSON's null.
+_NOT_JSON = object()
 
 
 def shows_marker(record: Record) -> bool:
-    """Whether its text holds that of a special token."""
+    """Whether the reply spells out a special token."""
     if record.marker is not None:
         return record.marker
     return bool(
@@ -31,10 +34,11 @@ def shows_marker(record: Record) -> bool:
 
 
 def is_looping(text: str) -> bool:
-    found = _LOOP.match(text[::-1])
-    if found and len(found[0]) < _LOOP_CHARS:  # A short piece repeats first; a longer one may hold it.
-        found = re.match(rf"(.{{{_LOOP_CHARS // 4},400}}?)\1{{3,}}", text[::-1], re.DOTALL)
-    return found is not None
+    backwards = text[::-1]
+    loop = _LOOP.match(backwards)
+    if loop and len(loop[0]) < _LOOP_CHARS:  # A short piece repeats first; a longer one may hold it.
+        loop = _LOOP_OF_LONG_PIECE.match(backwards)
+    return loop is not None
 
 
 def ends_in_loop(record: Record) -> bool:
@@ -46,10 +50,13 @@ def ran_past_stop(record: Record, stops: Sequence[str]) -> bool:
 
 
 def reply_parts(record: Record) -> list[str]:
-    """Its PARTS. Parsers space these differently when a chunk holds several tokens, so that is ignored."""
+    """The text of each of the PARTS, without the spaces around it.
+
+    Parsers place those spaces differently when a chunk holds several tokens.
+    """
     if record.part_hashes:
         return record.part_hashes
-    calls = [[call.name, _parsed(call.arguments, call.arguments)] for call in record.tool_calls]
+    calls = [[call.name, _parsed(call.arguments, otherwise=call.arguments)] for call in record.tool_calls]
     return [
         record.text[: record.reasoning_chars].strip(),
         record.content.strip(),
@@ -65,35 +72,35 @@ def defect_of(record: Record, fields: Mapping[str, Any]) -> str | None:
     if record.part_hashes or record.error or record.finish_reason in (None, "length"):
         return record.defect
     if record.tool_calls or fields.get("tool_choice") not in (None, "auto", "none"):
-        schemas = {
-            _member(tool, "function", "name"): _member(tool, "function", "parameters")
-            for tool in _listed(fields.get("tools"))
-        }
-        known = all(
-            call.name in schemas and _fits(call.arguments or "{}", schemas[call.name])
-            for call in record.tool_calls
-        )
-        return None if known and record.tool_calls else "tool_call"
+        return None if _calls_are_valid(record, fields.get("tools")) else "tool_call"
     if not record.content.strip():
         return "empty"
-    wanted = fields.get("response_format")
-    schema = _member(wanted, "json_schema", "schema") or _member(fields.get("structured_outputs"), "json")
-    if schema or _member(wanted, "type") in ("json_object", "json_schema"):
+    response_format = fields.get("response_format")
+    schema = _member(response_format, "json_schema", "schema") or _member(
+        fields, "structured_outputs", "json"
+    )
+    if schema or _member(response_format, "type") in ("json_object", "json_schema"):
         return None if _fits(record.content, schema) else "format"
     return None
 
 
-def _listed(tools: Any) -> list[Any]:
-    return (
-        [tool for tool in tools if isinstance(_member(tool, "function", "name"), str)]
-        if isinstance(tools, list)
-        else []
+def _calls_are_valid(record: Record, tools: Any) -> bool:
+    """Whether there is a call, and each names one of the request's tools with arguments that fit it."""
+    schemas = {}
+    for tool in tools if isinstance(tools, list) else []:
+        name = _member(tool, "function", "name")
+        if isinstance(name, str):
+            schemas[name] = _member(tool, "function", "parameters")
+    return bool(record.tool_calls) and all(
+        call.name in schemas and _fits(call.arguments or "{}", schemas[call.name])
+        for call in record.tool_calls
     )
 
 
 def _member(value: Any, *path: str) -> Any:
+    """What lies under those keys of nested JSON objects, or else None."""
     for name in path:
-        value = value.get(name) if isinstance(value, dict) else None
+        value = value.get(name) if isinstance(value, Mapping) else None
     return value
 
 
@@ -105,8 +112,12 @@ def _parsed(text: str, otherwise: Any) -> Any:
 
 
 def _fits(text: str, schema: Any) -> bool:
-    if (value := _parsed(text, ...)) is ... or not isinstance(schema, dict):
-        return value is not ...
+    """Whether the text is JSON, and valid under the schema if there is one."""
+    value = _parsed(text, otherwise=_NOT_JSON)
+    if value is _NOT_JSON:
+        return False
+    if not isinstance(schema, dict):
+        return True
     import jsonschema
     import referencing
 

@@ -1,7 +1,7 @@
 """The store of requests and records: their own files, with an index of the lines.
 
 A row is decoded when it is asked for, so a million of them take a few bytes each. Arrow's columns cannot
-serve here, since merely importing pyarrow takes as much memory as this index does for a million requests.
+serve here, since merely importing pyarrow takes about as much memory as this index of a million does.
 """
 
 from array import array

@@ -30,11 +30,11 @@ class Derived(Protocol):
 
     @classmethod
     def of(cls, folder: Folder) -> Self:
-        """Computed from the evidence, by today's method."""
+        """Computes the result from the evidence, by today's method."""
 
     @classmethod
     def saved(cls, folder: Folder) -> Self:
-        """As it was sealed, by whichever method."""
+        """Reads the result as it was sealed, by whichever method."""
 
     @property
     def method(self) -> int: ...
@@ -50,7 +50,7 @@ class Derived(Protocol):
     def renderings(self) -> dict[str, bytes]: ...
 
     def outcome(self) -> str:
-        """In a few words."""
+        """What the result says, in a few words."""
 
     @staticmethod
     def inner_results(folder: Folder) -> list[Folder]:
@@ -74,7 +74,7 @@ class Analysis(Derived):
     """The result of a pair or of a bench."""
 
     summary: Summary
-    # None for a bench.
+    # A bench has no card.
     card: Card | None
     # A saved result reads its records only when it is drawn.
     chart_data: Callable[[], ChartData] = field(repr=False, compare=False)
@@ -88,8 +88,10 @@ class Analysis(Derived):
         card = None
         if evidence.header.pair:
             card = advised(worded_card(make_card(evidence, digest), evidence.engine_of("candidate")))
-        stopped = evidence.stopped
-        complete = card.complete if card else stopped is not None and stopped.outcome == "finished"
+        if card:
+            complete = card.complete
+        else:
+            complete = evidence.stopped is not None and evidence.stopped.outcome == "finished"
         summary = make_summary(evidence, digest, complete)
         chart_data = ChartData.of(evidence)
         return cls(summary, card, lambda: chart_data)
@@ -114,17 +116,17 @@ class Analysis(Derived):
         return {SUMMARY: self.summary, CARD: self.card} if self.card else {SUMMARY: self.summary}
 
     def outcome(self) -> str:
-        return "SIMULATED, " * self.summary.simulated + (
-            f"verdict {self.card.verdict}" if self.card else "bench"
-        )
+        outcome = f"verdict {self.card.verdict}" if self.card else "bench"
+        return f"SIMULATED, {outcome}" if self.summary.simulated else outcome
 
     def document(self, brief: bool = False, charts: bool = False) -> Document:
-        drawn, loads_over_time = self.chart_data() if charts else (None, [])
+        box_plots, loads_over_time = self.chart_data() if charts else (None, [])
         if self.card:
-            return card_document(self.card, self.summary, brief, drawn)
-        return bench_document(self.summary, brief, drawn, loads_over_time)
+            return card_document(self.card, self.summary, brief, box_plots)
+        return bench_document(self.summary, brief, box_plots, loads_over_time)
 
     def renderings(self) -> dict[str, bytes]:
         texts = {"report.html": to_html(self.document(charts=True)), "summary.csv": summary_csv(self.summary)}
-        texts |= {"card.md": to_markdown(self.document())} if self.card else {}
+        if self.card:
+            texts["card.md"] = to_markdown(self.document())
         return {name: text.encode() for name, text in texts.items()}

@@ -10,31 +10,35 @@ _ABSENT = "(absent)"
 
 
 def json_differences(
-    one: Any, other: Any, skip: Callable[[str, bool], bool] = lambda *_: False, path: str = ""
+    left: Any, right: Any, skip: Callable[[str, bool], bool] = lambda *_: False, path: str = ""
 ) -> Iterator[str]:
-    """`skip` gets each key and whether `one` has it, and says which are not compared."""
-    if isinstance(one, dict) and isinstance(other, dict):
-        for key in one | other:
-            if not skip(key, key in one):
+    """Each difference, as its path with both values.
+
+    `skip` gets each key and whether `left` has it, and says which are not compared.
+    """
+    if isinstance(left, dict) and isinstance(right, dict):
+        for key in left | right:
+            if not skip(key, key in left):
                 yield from json_differences(
-                    one.get(key, _ABSENT), other.get(key, _ABSENT), skip, f"{path}.{key}"
+                    left.get(key, _ABSENT), right.get(key, _ABSENT), skip, f"{path}.{key}"
                 )
-    elif isinstance(one, list) and isinstance(other, list) and len(one) == len(other):
-        for at, (ours, theirs) in enumerate(zip(one, other, strict=True)):
-            yield from json_differences(ours, theirs, skip, f"{path}[{at}]")
-    elif not _same(one, other):
-        yield f"{path.lstrip('.')} {one!r:.100} against {other!r:.100}".lstrip()
+    elif isinstance(left, list) and isinstance(right, list) and len(left) == len(right):
+        for index, (left_item, right_item) in enumerate(zip(left, right, strict=True)):
+            yield from json_differences(left_item, right_item, skip, f"{path}[{index}]")
+    elif not _same(left, right):
+        yield f"{path.lstrip('.')} {left!r:.100} against {right!r:.100}".lstrip()
 
 
-def _same(one: Any, other: Any) -> bool:
-    if type(one) is float and type(other) is float:  # Mathematics libraries differ in the last digits.
-        return math.isclose(one, other, rel_tol=1e-7, abs_tol=1e-12)
-    return bool(one == other)
+def _same(left: Any, right: Any) -> bool:
+    if type(left) is float and type(right) is float:  # Mathematics libraries differ in the last digits.
+        return math.isclose(left, right, rel_tol=1e-7, abs_tol=1e-12)
+    return bool(left == right)
 
 
-def first_difference(one: Any, other: Any) -> str | None:
-    return next(json_differences(one, other), None)
+def first_difference(left: Any, right: Any) -> str | None:
+    return next(json_differences(left, right), None)
 
 
 def as_json(value: Any) -> Any:
+    """The value as it would be read back from a JSON file."""
     return msgspec.json.decode(msgspec.json.encode(value))

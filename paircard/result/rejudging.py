@@ -23,17 +23,18 @@ from paircard_loadgen import InputError
 
 
 def rejudge(source: Folder, settings: Sequence[str], out: Path) -> Analysis:
+    """Each of the settings is KEY=VALUE, for a criterion or a workload's decisive loads."""
     if source.header().pair is None:
         raise InputError(f"{source.path} holds a bench, which has no verdict. Name the folder of a `run`.")
     require_intact(source, Analysis)
-    study, named = changed_study(source.evidence().pair, settings)
+    study, stated_criteria = changed_study(source.evidence().pair, settings)
     require_apart(out, "--out", [source.path])
     with staged(out) as folder:
         close_to_others(out, study.traffic)
         for name in source.files():
             if name not in (MANIFEST, SUMMARY, CARD, *RENDERED):
                 write_file(folder.path / name, source.blocks(name))
-        decisive = [(workload.decisive, workload.decisive_rates) for workload in study.traffic.workload]
         if settings:
-            Store(folder).note(Rejudged(list(settings), study.criteria, named, decisive))
+            decisive = [(workload.decisive, workload.decisive_rates) for workload in study.traffic.workload]
+            Store(folder).note(Rejudged(list(settings), study.criteria, stated_criteria, decisive))
         return seal(folder, Analysis)

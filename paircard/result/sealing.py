@@ -1,43 +1,21 @@
 """Sealing a folder with its hashes, opening one whose hashes hold, and the commands that need no more."""
 
 import hashlib
-import re
 import zlib
 from collections.abc import Iterator
-from typing import Self, TypeVar
+from typing import TypeVar
 
-import msgspec
-
-from paircard.evidence import (
-    MANIFEST,
-    PLAN,
-    RENDERED,
-    DamagedError,
-    Folder,
-    most_unpacked,
-    write_file,
-    write_json,
-)
+from paircard.evidence import MANIFEST, PLAN, DamagedError, Folder, most_unpacked, write_file, write_json
 from paircard.result.analysis import Analysis, Derived
+from paircard.result.manifest import PACKABLE, hash_faults, write_manifest
 from paircard_loadgen import InputError
 
-_D = TypeVar("_D", bound=Derived)
-# What evidence of the right types and impossible values comes to.
-NONSENSE = (ArithmeticError, LookupError, TypeError, ValueError)
-_BULKY = re.compile(r"(\w+/)?(requests|records/.*|evidence/journal-.*)\.jsonl")
+_Result = TypeVar("_Result", bound=Derived)
+# What is raised by evidence that has the right types, and impossible values.
+IMPOSSIBLE_VALUE_ERRORS = (ArithmeticError, LookupError, TypeError, ValueError)
 
 
-class Manifest(msgspec.Struct, frozen=True):
-    # SHA-256 by file name.
-    files: dict[str, str]
-
-    @classmethod
-    def of(cls, folder: Folder) -> Self:
-        files = (file for file in folder.files() if file not in (MANIFEST, *RENDERED))
-        return cls({file: folder.sha256(file) for file in files})
-
-
-def seal(folder: Folder, kind: type[_D]) -> _D:
+def seal(folder: Folder, kind: type[_Result]) -> _Result:
     """Writes all that is derived from the evidence, and last the manifest."""
     for inner in kind.inner_results(folder):
         if not inner.has(MANIFEST):
@@ -46,7 +24,7 @@ def seal(folder: Folder, kind: type[_D]) -> _D:
     for name, value in result.files().items():
         write_json(folder.path / name, value)
     _render(folder, result)
-    write_json(folder.path / MANIFEST, Manifest.of(folder))
+    write_manifest(folder)
     return result
 
 
@@ -55,7 +33,7 @@ def _render(folder: Folder, result: Derived) -> None:
         write_file(folder.path / name, data)
 
 
-def open_sealed(folder: Folder, kind: type[_D]) -> tuple[_D | None, list[str]]:
+def open_sealed(folder: Folder, kind: type[_Result]) -> tuple[_Result | None, list[str]]:
     """The result as it was saved if every hash holds, and else the faults. Nothing is changed."""
     faults: list[str] = []
     try:
@@ -65,22 +43,29 @@ def open_sealed(folder: Folder, kind: type[_D]) -> tuple[_D | None, list[str]]:
                 f"There is no {MANIFEST}: the run is still going or was killed. `report` closes it."
             ]
         inner_results = kind.inner_results(folder)
-        faults += _hash_faults(folder, [f"{inner.path.name}/{MANIFEST}" for inner in inner_results])
+        faults += hash_faults(folder, [f"{inner.path.name}/{MANIFEST}" for inner in inner_results])
         for inner in inner_results:
-            faults += [f"{inner.path.name}: {fault}" for fault in open_sealed(inner, Analysis)[1]]
+            _, inner_faults = open_sealed(inner, Analysis)
+            faults += [f"{inner.path.name}: {fault}" for fault in inner_faults]
         if faults:
             return None, faults
-        header = folder.recorded.header()
+        folder.recorded.header()  # It refuses a newer format, before that could be taken for damage.
         result = kind.saved(folder)
-        if result.evidence_sha256 != folder.recorded.evidence_sha256():
-            faults.append("The evidence is not that from which the result was computed: its hash differs.")
-        if header.pair and hashlib.sha256(folder.read(PLAN)).hexdigest() != header.plan_sha256:
-            faults.append(f"{PLAN} is not the plan that was hashed before the first request.")
-        if result.method < header.method:
-            faults.append(f"The result says method {result.method}, and was measured by {header.method}.")
+        faults.extend(_origin_faults(folder, result))
     except DamagedError as error:
         return None, [*faults, str(error)]
-    return None if faults else result, faults
+    return (None, faults) if faults else (result, [])
+
+
+def _origin_faults(folder: Folder, result: Derived) -> Iterator[str]:
+    """Why the saved result cannot have come from this folder's evidence and plan."""
+    header = folder.recorded.header()
+    if result.evidence_sha256 != folder.recorded.evidence_sha256():
+        yield "The evidence is not that from which the result was computed: its hash differs."
+    if header.pair and hashlib.sha256(folder.read(PLAN)).hexdigest() != header.plan_sha256:
+        yield f"{PLAN} is not the plan that was hashed before the first request."
+    if result.method < header.method:
+        yield f"The result says method {result.method}, and was measured by {header.method}."
 
 
 def unusable(folder: Folder, error: Exception) -> InputError:
@@ -90,24 +75,7 @@ def unusable(folder: Folder, error: Exception) -> InputError:
     )
 
 
-def _hash_faults(folder: Folder, inner_manifests: list[str]) -> Iterator[str]:
-    listed, found = folder.json(MANIFEST, Manifest).files, Manifest.of(folder).files
-    for name in filter(_BULKY.fullmatch, listed):
-        if f"{name}.gz" in found and f"{name}.gz" not in listed:  # A `pack` was cut off.
-            del found[f"{name}.gz"]
-            found[name] = found.get(name) or folder.sha256(name)  # The plain file is the one that is read.
-    for name in listed | found:
-        if name in inner_manifests and name in found:
-            continue  # `pack` renews it first. It is verified with its own folder.
-        if name not in found:
-            yield f"{name} is missing."
-        elif name not in listed:
-            yield f"{name} is not in the manifest."
-        elif listed[name] != found[name]:
-            yield f"{name} has changed: its hash is not the manifest's."
-
-
-def require_intact(folder: Folder, kind: type[_D]) -> _D:
+def require_intact(folder: Folder, kind: type[_Result]) -> _Result:
     result, faults = open_sealed(folder, kind)
     if result is None:
         raise InputError(
@@ -117,13 +85,14 @@ def require_intact(folder: Folder, kind: type[_D]) -> _D:
     return result
 
 
-def report(folder: Folder, kind: type[_D]) -> _D:
+def report(folder: Folder, kind: type[_Result]) -> _Result:
     """Renders again. Only a folder that was never sealed gets new figures and a manifest."""
     try:
         if not folder.has(MANIFEST):
             return seal(folder, kind)
-        _render(folder, result := require_intact(folder, kind))
-    except NONSENSE as error:
+        result = require_intact(folder, kind)
+        _render(folder, result)
+    except IMPOSSIBLE_VALUE_ERRORS as error:
         raise unusable(folder, error) from None
     return result
 
@@ -131,12 +100,16 @@ def report(folder: Folder, kind: type[_D]) -> _D:
 def pack(folder: Folder, kind: type[Derived]) -> None:
     """Compresses the bulky files. The folder verifies throughout, so a second `pack` finishes a first."""
     require_intact(folder, kind)
-    for name in filter(_BULKY.fullmatch, folder.files()):
-        plain, packed = folder.path / name, folder.path / f"{name}.gz"
+    for name in filter(PACKABLE.fullmatch, folder.files()):
+        plain = folder.path / name
+        packed = folder.path / f"{name}.gz"
         write_file(packed, _compressed(folder.blocks(name)))
-        (plain if plain.stat().st_size <= most_unpacked(packed.stat().st_size) else packed).unlink()
+        if plain.stat().st_size <= most_unpacked(packed.stat().st_size):
+            plain.unlink()
+        else:  # It shrank so far that it would be refused when it is read.
+            packed.unlink()
     for sealed in (*kind.inner_results(folder), folder):
-        write_json(sealed.path / MANIFEST, Manifest.of(sealed))
+        write_manifest(sealed)
 
 
 def _compressed(blocks: Iterator[bytes]) -> Iterator[bytes]:

@@ -11,8 +11,10 @@ from msgspec.structs import replace
 
 from paircard.evidence import (
     HEADER,
+    JOURNALS,
     METHOD,
     PLAN,
+    RECORDS,
     REQUESTS,
     WITHHELD,
     Folder,
@@ -33,11 +35,11 @@ from paircard.result.differences import as_json
 from paircard.result.sealing import require_intact, seal
 from paircard_loadgen import InputError, Record, Request
 
-_D = TypeVar("_D", bound=Derived)
+_Result = TypeVar("_Result", bound=Derived)
 
 
-def share(source: Folder, kind: type[_D], out: Path) -> _D:
-    """The copy is judged anew, by today's method, since that is what lets anyone recompute it."""
+def share(source: Folder, kind: type[_Result], out: Path) -> _Result:
+    """Makes the copy. It is judged anew, by today's method, since that is what lets anyone recompute it."""
     original = require_intact(source, kind)
     require_apart(out, "--out", [source.path])
     with staged(out) as copy:
@@ -53,62 +55,64 @@ def share(source: Folder, kind: type[_D], out: Path) -> _D:
 
 
 def _copy_result(source: Folder, target: Path) -> None:
-    """Only files that are known to be safe once they are rewritten. Logs and commands stay behind."""
+    """Copies only files that are known to be safe once they are rewritten. Logs and commands stay behind."""
     recorded = source.recorded
     header = recorded.header()
-    public, home = PublicView(header), target / recorded.path.relative_to(source.path)
-    for name in (name for name in source.names() if name.endswith(".toml") and "/" not in name):
-        write_file(target / name, tomli_w.dumps(public.of(parse_tables(source.read(name)))).encode())
-    saved = public.of(as_json(header)) | {"shared_from": recorded.evidence_sha256()}
+    public = PublicView(header)
+    for name in source.names():
+        if name.endswith(".toml") and "/" not in name:
+            write_file(target / name, tomli_w.dumps(public.of(parse_tables(source.read(name)))).encode())
+    public_header = public.of(as_json(header)) | {"shared_from": recorded.evidence_sha256()}
     if header.pair:
-        saved["plan_sha256"] = hashlib.sha256((target / PLAN).read_bytes()).hexdigest()
+        public_header["plan_sha256"] = hashlib.sha256((target / PLAN).read_bytes()).hexdigest()
     else:
-        saved["study"]["traffic"]["load"]["private"] = True
-    write_json(home / HEADER, saved)
+        public_header["study"]["traffic"]["load"]["private"] = True
+    evidence_target = target / recorded.path.relative_to(source.path)
+    write_json(evidence_target / HEADER, public_header)
+    _copy_evidence(recorded, header, public, evidence_target)
+
+
+def _copy_evidence(source: Folder, header: RunHeader, public: PublicView, target: Path) -> None:
     mask = Mask(header.traffic.sampling, header.traffic.load.body)
-    if recorded.has(REQUESTS):  # The mask has to see them before it sees their replies.
-        write_file(home / REQUESTS, _lines(_requests(recorded, header, mask)))
-    for name in recorded.names(("records/", "evidence/", "trials.json")):
-        if name.startswith("records/"):
-            write_file(home / name, _lines(_records(recorded, name, header, mask, public)))
-        elif name.startswith("evidence/journal-"):
-            write_file(home / name, _lines(_journal(recorded, name, public)))
+    if source.has(REQUESTS):  # The mask has to see the requests before it sees their replies.
+        _write_lines(target / REQUESTS, _masked_requests(source, header, mask))
+    for name in source.names((RECORDS, "evidence/", "trials.json")):
+        if name.startswith(RECORDS):
+            _write_lines(target / name, _masked_records(source, name, header, mask, public))
+        elif name.startswith(JOURNALS):
+            _write_lines(target / name, _public_journal(source, name, public))
         elif name.endswith("/minimal.json"):
-            exchanges = recorded.json(name, MinimalFile).exchanges
-            write_json(
-                home / name, MinimalFile({key: public.exchange(one) for key, one in exchanges.items()})
-            )
+            exchanges = source.json(name, MinimalFile).exchanges
+            public_exchanges = {key: public.exchange(exchange) for key, exchange in exchanges.items()}
+            write_json(target / name, MinimalFile(public_exchanges))
         elif name.endswith(("/config.json", "trials.json")):
-            write_json(home / name, public.of(recorded.json(name, dict[str, Any])))
+            write_json(target / name, public.of(source.json(name, dict[str, Any])))
 
 
-def _lines(values: Iterable[object]) -> Iterator[bytes]:
-    return (msgspec.json.encode(value) + b"\n" for value in values)
+def _write_lines(path: Path, values: Iterable[object]) -> None:
+    write_file(path, (msgspec.json.encode(value) + b"\n" for value in values))
 
 
-def _whole_lines(folder: Folder, name: str) -> Iterator[bytes]:
-    with folder.seekable(name) as file:
-        yield from (line for line in file if line.endswith(b"\n"))
-
-
-def _requests(folder: Folder, header: RunHeader, mask: Mask) -> Iterator[Request]:
-    """The kinds in a file are the user's own words. Those of a mix or a built-in workload are names."""
-    played, numbers = header.traffic.played, dict[str, int]()
-    for line in _whole_lines(folder, REQUESTS):
+def _masked_requests(folder: Folder, header: RunHeader, mask: Mask) -> Iterator[Request]:
+    workloads = header.traffic.played
+    kind_numbers: dict[str, int] = {}
+    for line in folder.whole_lines(REQUESTS):
         request = upgraded_request(folder.decode(line, Request, REQUESTS), line)
-        kind, workload = request.kind, played[request.workload]
         if header.traffic.load.private:
             yield request
             continue
+        workload = workloads[request.workload]
+        kind = request.kind
+        # The kinds in a file are the user's own words. Those of a mix or a built-in workload are names.
         if workload.file and not workload.public_kinds and kind != "file":
-            kind = f"kind {numbers.setdefault(kind, len(numbers) + 1)}"
+            kind = f"kind {kind_numbers.setdefault(kind, len(kind_numbers) + 1)}"
         yield mask.request(request, kind)
 
 
-def _records(
+def _masked_records(
     folder: Folder, name: str, header: RunHeader, mask: Mask, public: PublicView
 ) -> Iterator[object]:
-    for line in _whole_lines(folder, name):
+    for line in folder.whole_lines(name):
         record = folder.decode(line, Record, name)
         if not header.traffic.load.private:
             record = mask.comparable(record) if header.pair else mask.blank(record)
@@ -116,8 +120,8 @@ def _records(
         yield msgspec.to_builtins(folder.decode(line, Place, name)) | msgspec.to_builtins(record)
 
 
-def _journal(folder: Folder, name: str, public: PublicView) -> Iterator[object]:
-    for line in _whole_lines(folder, name):
+def _public_journal(folder: Folder, name: str, public: PublicView) -> Iterator[object]:
+    for line in folder.whole_lines(name):
         entry = folder.decode(line, dict[str, Any], name)
         if entry.get("message"):  # Why a run failed is told in the words of a log.
             entry["message"] = WITHHELD

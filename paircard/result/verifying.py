@@ -9,14 +9,14 @@ from paircard.evidence import HEADER, LAST_RELEASES, METHOD, PLAN, DamagedError,
 from paircard.plan import PairStudy, Plan, parse_tables
 from paircard.result.analysis import Analysis, Derived
 from paircard.result.differences import as_json, json_differences
-from paircard.result.sealing import NONSENSE, open_sealed, unusable
+from paircard.result.sealing import IMPOSSIBLE_VALUE_ERRORS, open_sealed, unusable
 
 # These keys hold sentences that are made from facts, so a later release may word them otherwise.
 _SENTENCES = {"failure", "message", "remedy", "headline", "diagnosis", "gain", "advice"}
 
 
 class Verification(NamedTuple):
-    # None if there are faults.
+    # There is no result if there are faults.
     result: Derived | None
     faults: list[str]
     # What was not proven, in a folder that has no fault.
@@ -34,12 +34,9 @@ def verify(folder: Folder, kind: type[Derived]) -> Verification:
         faults += _plan_faults(folder)
         if saved.method == METHOD:
             for name, computed in kind.of(folder).files().items():
-                written = folder.json(name, dict[str, Any])
-                written.pop("format", None)
-                due = as_json(_keys_saved(computed, written))
-                changes = json_differences(written, due, lambda key, _: key in _SENTENCES)
-                faults += [f"{name} differs from what the records give: {change}." for change in changes]
-                if any(json_differences(written, due)):
+                changed_facts, differs = _compare_with_saved(folder, name, computed)
+                faults += [f"{name} differs from what the records give: {fact}." for fact in changed_facts]
+                if differs:
                     remarks.append(
                         f"But the sentences in {name} are not this version's. Only its facts were verified."
                     )
@@ -52,13 +49,22 @@ def verify(folder: Folder, kind: type[Derived]) -> Verification:
             remarks += _stale_renderings(folder, saved)
     except DamagedError as error:
         faults.append(str(error))
-    except NONSENSE as error:
+    except IMPOSSIBLE_VALUE_ERRORS as error:
         raise unusable(folder, error) from None
     return Verification(None, faults, []) if faults else Verification(saved, [], remarks)
 
 
+def _compare_with_saved(folder: Folder, name: str, computed: msgspec.Struct) -> tuple[list[str], bool]:
+    """The facts in which the file differs from what was computed, and whether it differs at all."""
+    written = folder.json(name, dict[str, Any])
+    written.pop("format", None)
+    expected = as_json(_keys_saved(computed, written))
+    changed_facts = list(json_differences(written, expected, skip=lambda key, _: key in _SENTENCES))
+    return changed_facts, any(json_differences(written, expected))
+
+
 def _keys_saved(computed: Any, written: Any) -> Any:
-    """Without the fields that a type has gained since the file was written. Those all have defaults."""
+    """The computed value, less the optional fields that its types have gained since the file was written."""
     if isinstance(computed, msgspec.Struct) and isinstance(written, dict):
         config = computed.__struct_config__
         tag = {config.tag_field: config.tag} if config.tag_field else {}
@@ -76,7 +82,8 @@ def _keys_saved(computed: Any, written: Any) -> Any:
 
 def _plan_faults(folder: Folder) -> Iterator[str]:
     """Whatever the plan's file states must stand in the saved study too."""
-    if folder.is_tuning or (study := folder.header().pair) is None:
+    study = None if folder.is_tuning else folder.header().pair
+    if study is None:
         return
     written = parse_tables(folder.read(PLAN))
     planned = msgspec.convert(written, Plan).study()

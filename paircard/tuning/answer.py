@@ -1,28 +1,33 @@
 """tune.json: what to deploy and where it holds, as a pure function of a tuning's folder."""
 
-import json
 from typing import Literal, Self
 
 import msgspec
 
-from paircard.evidence import CONFIRM, HEADER, METHOD, SEARCH, Folder
-from paircard.plan import Cell
+from paircard.evidence import CONFIRM, HEADER, METHOD, SEARCH, Evidence, Folder
+from paircard.plan import Cell, PairStudy
 from paircard.result import Analysis
 from paircard.tuning.by_load import LoadLength, choice, lengths_by_load
-from paircard.tuning.model import Outlook, Trials, outlooks
+from paircard.tuning.model import Outlook, outlooks
 from paircard.tuning.setting import Setting
+from paircard.tuning.trials import Trials
 from paircard.verdict import Card, CellResult
-from paircard_servers import DRAFT_LENGTH, SCHEDULE, Hardware, draft_length
+from paircard_servers import Hardware
 
-WINNER, TRIALS, TUNING = "winner.toml", "trials.json", "tune.json"
+WINNER = "winner.toml"
+TRIALS = "trials.json"
+TUNING = "tune.json"
+_Outcome = Literal["deploy", "off", "inconclusive"]
 
 
 class Confirmed(msgspec.Struct, frozen=True):
+    """One cell of the winner's own pair run."""
+
     workload: str
     concurrency: int | None
     rate: float | None
     verdict: str
-    # Its value, and its lower and upper bounds.
+    # The value, and its lower and upper bounds.
     latency_speedup: list[float | None]
     decisive: bool = True
 
@@ -34,7 +39,7 @@ class Confirmed(msgspec.Struct, frozen=True):
 
 class Tuning(msgspec.Struct, frozen=True):
     # "off": nothing pays. "inconclusive": nothing was shown to, so speculation stays off too.
-    outcome: Literal["deploy", "off", "inconclusive"]
+    outcome: _Outcome
     simulated: bool
     model: str
     hardware: Hardware
@@ -46,68 +51,76 @@ class Tuning(msgspec.Struct, frozen=True):
     settings: list[Outlook]
     # The best draft length that the search measured at each load, for the winner's method and draft.
     by_load: list[LoadLength]
-    # All that were sent; and what one baseline and every setting would take at the plan's least rounds.
+    # How many requests the search and the confirmation sent.
     requests: int
+    # How many one baseline and every setting would take at the plan's least rounds.
     grid_requests: int
     evidence_sha256: str
     method: int
 
     @classmethod
     def of(cls, folder: Folder) -> Self:
-        search, confirm = folder.within(SEARCH), folder.within(CONFIRM)
-        evidence, trials = search.evidence(), search.json(TRIALS, Trials)
-        found, study = outlooks(evidence, trials), evidence.pair
-        best, card, sent = choice(found, trials.schedule), None, sum(map(len, evidence.records.values()))
-        if best and confirm.has(HEADER):
+        search = folder.within(SEARCH)
+        confirm = folder.within(CONFIRM)
+        evidence = search.evidence()
+        study = evidence.pair
+        trials = search.json(TRIALS, Trials)
+        settings = outlooks(evidence, trials)
+        chosen = choice(settings, trials.schedule)
+        card = None
+        requests_sent = _requests_sent(evidence)
+        if chosen and confirm.has(HEADER):
             card = Analysis.saved(confirm).card
-            sent += sum(map(len, confirm.evidence().records.values()))
-        holds = _holds(card) if card else []
-        statuses = {outlook.status for outlook in found}
-        searched = "measured" in statuses and "not_tried" not in statuses
-        refuted = best is None or (card is not None and card.verdict == "reject")
-        per_arm = sum(
-            study.traffic.warm_up_requests(c)
-            + study.traffic.load.rounds * study.traffic.with_padding(c, study.traffic.requests_per_round(c))
-            for c in study.traffic.cells
-        )
-        runnable = len(found) - sum(trial.launch is None for trial in trials.trials)
+            requests_sent += _requests_sent(confirm.evidence())
+        accepted_levels = _accepted_levels(card) if card else set()
+        all_levels = dict.fromkeys(cell.level for cell in study.traffic.cells)
+        refused_settings = sum(trial.launch is None for trial in trials.trials)
         return cls(
-            outcome="deploy" if holds else "off" if searched and refuted else "inconclusive",
+            outcome="deploy" if accepted_levels else _outcome_without_gain(settings, chosen, card),
             simulated=evidence.simulated,
             model=study.candidate.model,
             hardware=evidence.hardware,
-            winner=best.speculation if best else None,
-            command=card.deploy_command if card and holds else None,
-            holds_at=list(dict.fromkeys(cell.level for cell in study.traffic.cells if cell.level in holds)),
-            confirmation=[Confirmed.of(cell) for cell in (card.cells if card else [])],
-            settings=found,
-            by_load=lengths_by_load(study, found),
-            requests=sent,
-            grid_requests=per_arm * (runnable + 1),
+            winner=chosen.speculation if chosen else None,
+            command=card.deploy_command if card and accepted_levels else None,
+            holds_at=[level for level in all_levels if level in accepted_levels],
+            confirmation=[Confirmed.of(cell) for cell in card.cells] if card else [],
+            settings=settings,
+            by_load=lengths_by_load(study, settings),
+            requests=requests_sent,
+            grid_requests=_least_requests_of_an_arm(study) * (1 + len(settings) - refused_settings),
             evidence_sha256=search.evidence_sha256(),
             method=METHOD,
         )
 
 
-def _holds(card: Card) -> list[str]:
+def _requests_sent(evidence: Evidence) -> int:
+    return sum(map(len, evidence.records.values()))
+
+
+def _least_requests_of_an_arm(study: PairStudy) -> int:
+    traffic = study.traffic
+    return sum(
+        traffic.warm_up_requests(cell)
+        + traffic.load.rounds * traffic.with_padding(cell, traffic.requests_per_round(cell))
+        for cell in traffic.cells
+    )
+
+
+def _outcome_without_gain(settings: list[Outlook], chosen: Outlook | None, card: Card | None) -> _Outcome:
+    statuses = {outlook.status for outlook in settings}
+    search_is_complete = "measured" in statuses and "not_tried" not in statuses
+    is_refuted = chosen is None or (card is not None and card.verdict == "reject")
+    return "off" if search_is_complete and is_refuted else "inconclusive"
+
+
+def _accepted_levels(card: Card) -> set[str]:
     """Loads count from the lightest up to the first that fails, so trying several costs no error."""
     if card.verdict != "accept" and not card.pays_up_to:
-        return []
-    decisive = [(Cell.of(cell), cell.verdict) for cell in card.cells if cell.decisive]
-    failed = [cell for cell, verdict in decisive if verdict != "accept"]
-    return [
+        return set()
+    decisive = [Cell.of(cell) for cell in card.cells if cell.decisive]
+    failed = [Cell.of(cell) for cell in card.cells if cell.decisive and cell.verdict != "accept"]
+    return {
         cell.level
-        for cell, _ in decisive
+        for cell in decisive
         if all(cell.size < other.size for other in failed if bool(other.rate) == bool(cell.rate))
-    ]
-
-
-def describe(setting: Setting) -> str:
-    rest = [
-        str(value) if key in ("method", "model") else f"{key}={json.dumps(value)}"
-        for key, value in setting.items()
-        if key not in (DRAFT_LENGTH, SCHEDULE)
-    ]
-    ranges = sorted(setting.get(SCHEDULE) or [[1, 1, setting[DRAFT_LENGTH]]])
-    later = [f"{draft_length(setting, first) or 'none'} from {first} requests on" for first, *_ in ranges[1:]]
-    return ", ".join([" ".join(rest), f"{draft_length(setting, 1)} tokens", *later])
+    }

@@ -1,96 +1,124 @@
 """The best draft length at each load, and a schedule that gives every load its own."""
 
 from collections.abc import Sequence
-from statistics import geometric_mean
 
 import msgspec
 
 from paircard.plan import Cell, PairStudy
-from paircard.tuning.model import CellTrial, Outlook, pays, winner
+from paircard.tuning.model import Outlook, mean_speedup, pays, winner
 from paircard.tuning.setting import Setting, family
+from paircard.tuning.trials import CellTrial
 from paircard_servers import DRAFT_LENGTH, SCHEDULE
 
-# Another length must beat the one in hand by this much at a load. Two rounds cannot show less.
-_CLEARLY = 1.03
+# Another length must beat the best so far by this factor at a load. Two rounds cannot show less.
+_CLEAR_LEAD = 1.03
+# A load's concurrency and rate.
 _Level = tuple[int | None, float | None]
 
 
 class LoadLength(msgspec.Struct, frozen=True):
+    """The best draft length at one load."""
+
     concurrency: int | None
     rate: float | None
-    # 0: no length pays at this load.
+    # It is 0 if no length pays at this load.
     num_speculative_tokens: int
-    # In the search, over the workloads. None where there are no drafts.
+    # The search's speed-up, over the workloads. It is None where there are no drafts.
     latency_speedup: float | None
 
 
-def _at(study: PairStudy, outlook: Outlook, level: _Level) -> list[CellTrial]:
-    """The load's decisive cells, if it has any."""
+def lengths_by_load(study: PairStudy, outlooks: Sequence[Outlook]) -> list[LoadLength]:
+    """Only the measured lengths of the winner's method and draft count, since a server has one of each."""
+    fixed_winner = _fixed_winner(outlooks)
+    measured = _winner_family(outlooks, status="measured")
+
+    def best_length(level: _Level) -> LoadLength:
+        def merit(outlook: Outlook) -> float:
+            head_start = _CLEAR_LEAD if outlook is fixed_winner else 1
+            return _paying_speedup(study, outlook, level) * head_start
+
+        best = max(measured, key=merit)
+        speedup = _paying_speedup(study, best, level)
+        if not speedup:
+            return LoadLength(*level, num_speculative_tokens=0, latency_speedup=None)
+        return LoadLength(*level, best.speculation[DRAFT_LENGTH], speedup)
+
+    return [best_length(level) for level in study.traffic.load.levels] if measured else []
+
+
+def next_for_a_load(study: PairStudy, outlooks: Sequence[Outlook]) -> Setting | None:
+    """A length to try that cannot win overall, and may be clearly the best at one load."""
+    loads = lengths_by_load(study, outlooks)
+
+    def predicted_lead(outlook: Outlook) -> float:
+        return max(
+            _paying_speedup(study, outlook, (load.concurrency, load.rate)) / (load.latency_speedup or 1)
+            for load in loads
+        )
+
+    best = max(_winner_family(outlooks, status="skipped"), key=predicted_lead, default=None)
+    return best.speculation if best and predicted_lead(best) > _CLEAR_LEAD else None
+
+
+def proposed_schedule(study: PairStudy, outlooks: Sequence[Outlook]) -> Setting | None:
+    """The winner with a draft length for each range of batch sizes. None if one length does as well.
+
+    A batch between two loads gets the heavier one's length.
+    """
+    fixed_winner = _fixed_winner(outlooks)
+    if fixed_winner is None:
+        return None
+    loads = {load.concurrency: load for load in lengths_by_load(study, outlooks) if load.concurrency}
+    # Each range is its first batch size, its last, and its draft length.
+    ranges: list[list[int]] = []
+    leads = []
+    first_batch = 1
+    for concurrency, load in sorted(loads.items()):
+        fixed_speedup = mean_speedup(_cells_at(study, fixed_winner, (concurrency, None)))
+        leads.append((load.latency_speedup or 1) / fixed_speedup)
+        if ranges and ranges[-1][2] == load.num_speculative_tokens:
+            ranges[-1][1] = concurrency
+        else:
+            ranges.append([first_batch, concurrency, load.num_speculative_tokens])
+        first_batch = concurrency + 1
+    if len(ranges) < 2 or max(leads) < _CLEAR_LEAD:
+        return None
+    return fixed_winner.speculation | {DRAFT_LENGTH: max(length for *_, length in ranges), SCHEDULE: ranges}
+
+
+def choice(outlooks: Sequence[Outlook], schedule: Setting | None) -> Outlook | None:
+    """The schedule, unless it did worse than the best fixed length, counting loads that either slows."""
+    fixed = winner([outlook for outlook in outlooks if outlook.speculation != schedule])
+    scheduled = winner([outlook for outlook in outlooks if outlook.speculation == schedule])
+    if scheduled and fixed and mean_speedup(scheduled.cells) >= mean_speedup(fixed.cells):
+        return scheduled
+    return fixed
+
+
+def _cells_at(study: PairStudy, outlook: Outlook, level: _Level) -> list[CellTrial]:
+    """The load's decisive cells, or all of its cells if none is decisive."""
     cells = [cell for cell in outlook.cells if (cell.concurrency, cell.rate) == level]
     return [cell for cell in cells if study.traffic.is_decisive(Cell.of(cell))] or cells
 
 
-def _speedup(cells: Sequence[CellTrial]) -> float:
-    return geometric_mean(cell.latency_speedup for cell in cells)
+def _paying_speedup(study: PairStudy, outlook: Outlook, level: _Level) -> float:
+    """The setting's speed-up at that load, or 0 if it does not pay there."""
+    cells = _cells_at(study, outlook, level)
+    return mean_speedup(cells) if pays(study, cells) else 0.0
 
 
-def _gain(study: PairStudy, outlook: Outlook, level: _Level) -> float:
-    return _speedup(cells) if pays(study, cells := _at(study, outlook, level)) else 0.0
+def _fixed_winner(outlooks: Sequence[Outlook]) -> Outlook | None:
+    """The best of the settings that have no schedule."""
+    return winner([outlook for outlook in outlooks if SCHEDULE not in outlook.speculation])
 
 
-def _fixed_winner(found: Sequence[Outlook]) -> Outlook | None:
-    return winner([outlook for outlook in found if SCHEDULE not in outlook.speculation])
-
-
-def _siblings(found: Sequence[Outlook], status: str) -> list[Outlook]:
-    best = _fixed_winner(found)
+def _winner_family(outlooks: Sequence[Outlook], status: str) -> list[Outlook]:
+    """The settings with that status which differ from the fixed winner in their draft length at most."""
+    fixed_winner = _fixed_winner(outlooks)
+    if fixed_winner is None:
+        return []
     return [
-        o for o in found if best and o.status == status and family(o.speculation) == family(best.speculation)
+        outlook
+        for outlook in outlooks
+        if outlook.status == status and family(outlook.speculation) == family(fixed_winner.speculation)
     ]
-
-
-def lengths_by_load(study: PairStudy, found: Sequence[Outlook]) -> list[LoadLength]:
-    """Among those measured of the winner's method and draft, since a server has only one of each."""
-    best, measured = _fixed_winner(found), _siblings(found, "measured")
-
-    def at(level: _Level) -> LoadLength:
-        own = max(measured, key=lambda one: _gain(study, one, level) * (_CLEARLY if one is best else 1))
-        gain = _gain(study, own, level)
-        return LoadLength(*level, own.speculation[DRAFT_LENGTH] if gain else 0, gain or None)
-
-    return list(map(at, study.traffic.load.levels)) if measured else []
-
-
-def next_for_a_load(study: PairStudy, found: Sequence[Outlook]) -> Setting | None:
-    """A length that cannot win overall, and may be clearly the best at one load."""
-    in_hand = {(one.concurrency, one.rate): one.latency_speedup or 1 for one in lengths_by_load(study, found)}
-    hopes = [
-        (max(_gain(study, outlook, level) / gain for level, gain in in_hand.items()), outlook.speculation)
-        for outlook in _siblings(found, "skipped")
-    ]
-    lead, setting = max(hopes, key=lambda hope: hope[0], default=(0, None))
-    return setting if lead > _CLEARLY else None
-
-
-def proposed_schedule(study: PairStudy, found: Sequence[Outlook]) -> Setting | None:
-    """None if one length does as well. A batch between two loads gets the heavier one's length."""
-    best, ranges, gains = _fixed_winner(found), list[list[int]](), list[float]()
-    for slots, one in sorted(
-        (one.concurrency, one) for one in lengths_by_load(study, found) if one.concurrency
-    ):
-        assert best is not None
-        gains.append((one.latency_speedup or 1) / _speedup(_at(study, best, (slots, None))))
-        if ranges and ranges[-1][2] == one.num_speculative_tokens:
-            ranges[-1][1] = slots
-        else:
-            ranges.append([ranges[-1][1] + 1 if ranges else 1, slots, one.num_speculative_tokens])
-    if best is None or len(ranges) < 2 or max(gains) < _CLEARLY:
-        return None
-    return best.speculation | {DRAFT_LENGTH: max(length for *_, length in ranges), SCHEDULE: ranges}
-
-
-def choice(found: Sequence[Outlook], schedule: Setting | None) -> Outlook | None:
-    """The schedule, unless it did worse than the best fixed length, counting loads that either slows."""
-    fixed = winner([outlook for outlook in found if outlook.speculation != schedule])
-    scheduled = winner([outlook for outlook in found if outlook.speculation == schedule])
-    return scheduled if scheduled and fixed and _speedup(scheduled.cells) >= _speedup(fixed.cells) else fixed
