@@ -21,10 +21,11 @@ def folder(unpacked, tmp_path):
     return shutil.copytree(unpacked, tmp_path / "pair")
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def unpacked(tmp_path_factory):
-    """Of today's method."""
-    cli("rejudge", DATA / "format-1" / "pair", "--out", copy := tmp_path_factory.mktemp("unpacked") / "pair")
+    """A pair that was judged by today's method, with no packed file."""
+    copy = tmp_path_factory.mktemp("unpacked") / "pair"
+    cli("rejudge", DATA / "format-1" / "pair", "--out", copy)
     for path in copy.rglob("*.gz"):
         path.with_suffix("").write_bytes(gzip.decompress(path.read_bytes()))
         path.unlink()
@@ -40,11 +41,13 @@ def rehash(folder):
 
 
 @pytest.mark.parametrize("path", SAVED, ids=lambda path: path.name)
-def test_saved_results_verify_and_render(path, tmp_path):
+def test_saved_results_verify_and_render(path, tmp_path, draw_charts):
     assert cli("verify", path).exit_code == 0
     copy = shutil.copytree(path, tmp_path / "copy")
     (copy / "report.html").unlink()
-    assert (cli("report", copy).exit_code, (copy / "report.html").exists()) == (0, True)
+    draw_charts()
+    assert cli("report", copy).exit_code == 0
+    assert (copy / "report.html").exists()
     assert (copy / "manifest.json").read_bytes() == (path / "manifest.json").read_bytes()
 
 
@@ -68,15 +71,16 @@ def test_saved_results_verify_and_render(path, tmp_path):
     ],
 )
 def test_a_change_is_caught(folder, name, old, new, rehashed):
-    head, found, tail = (folder / name).read_text().rpartition(old)
-    assert found
+    head, match, tail = (folder / name).read_text().rpartition(old)
+    assert match
     write(folder / name, head + new + tail)
     if rehashed:
         rehash(folder)
     assert cli("verify", folder).exit_code == 1
     if not rehashed or not name.startswith(("card", "summary")):  # Only `verify` computes those two again.
         before = snapshot(folder)
-        assert (cli("report", folder).exit_code, cli("pack", folder).exit_code) == (2, 2)
+        assert cli("report", folder).exit_code == 2
+        assert cli("pack", folder).exit_code == 2
         assert snapshot(folder) == before
 
 
@@ -94,7 +98,8 @@ def test_an_edited_rendering_is_pointed_out_and_renewed(folder):
     original = (folder / "card.md").read_text()
     write(folder / "card.md", "# Pair card: accept")
     assert "card.md is not what" in cli("verify", folder).stdout
-    assert (cli("report", folder).exit_code, (folder / "card.md").read_text()) == (0, original)
+    assert cli("report", folder).exit_code == 0
+    assert (folder / "card.md").read_text() == original
 
 
 def test_figures_do_not_depend_on_the_order_of_records(folder):
@@ -104,7 +109,8 @@ def test_figures_do_not_depend_on_the_order_of_records(folder):
         random.Random(0).shuffle(records)
         write(path, "".join(records))
     after = Analysis.of(Folder(folder))
-    assert (after.card.cells, after.summary.cells) == (before.card.cells, before.summary.cells)
+    assert after.card.cells == before.card.cells
+    assert after.summary.cells == before.summary.cells
 
 
 def test_other_folders_and_newer_formats_are_refused(folder, tmp_path):

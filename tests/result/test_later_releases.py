@@ -12,7 +12,7 @@ from helpers import DATA, PAIR, ROOT, SMALL_LOAD, cli, read, snapshot, write
 
 import paircard
 from paircard.evidence import METHOD, Folder, write_json
-from paircard.result.sealing import Manifest
+from paircard.result.manifest import Manifest
 
 OLD = DATA / "format-1"
 SAVED = sorted(path.parent for path in DATA.glob("format-*/*/manifest.json"))
@@ -24,42 +24,51 @@ PACKAGES = (
     "servers/paircard_servers",
     "workloads/paircard_workloads",
 )
-VERIFY = (
-    "import sys, paircard.cli as c\nfor path in sys.argv[1:]: c.main(['verify', path], standalone_mode=False)"
-)
+# It verifies the folders in its arguments, and draws no chart.
+VERIFY = """
+import sys
+from paircard.cli import main
+from paircard.result import Analysis
+
+document = Analysis.document
+Analysis.document = lambda analysis, brief=False, charts=False: document(analysis, brief)
+for path in sys.argv[1:]:
+    main(["verify", path], standalone_mode=False)
+"""
 
 
 def with_a_new_field_in_every_type(source):
     tree = ast.parse(source)
     for node in ast.walk(tree):
-        if isinstance(node, ast.ClassDef) and any("msgspec.Struct" in ast.unparse(b) for b in node.bases):
+        if isinstance(node, ast.ClassDef) and "msgspec.Struct" in map(ast.unparse, node.bases):
             node.body.append(ast.parse("added_later: int | None = None").body[0])
     return ast.unparse(tree)
 
 
 def test_an_optional_field_in_every_saved_type_and_a_reworded_finding(tmp_path, simulate, fake_engine):
+    pair, tuning, bench, later = (tmp_path / name for name in ("pair", "tuning", "bench", "later"))
+    plan = f"{PAIR}{SMALL_LOAD}rounds = 2\nmax_rounds = 2\n"
     limits = "[goodput]\nttft_ms = 9000\nsearch_max = 1\n"
-    plan = write(tmp_path / "plan.toml", f"{PAIR}{SMALL_LOAD}rounds = 2\nmax_rounds = 2\n{limits}")
-    cli("run", plan, "--out", pair := tmp_path / "pair")
-    plan = write(tmp_path / "tune.toml", f"{PAIR}{SMALL_LOAD}rounds = 2\nmax_rounds = 2\n")
-    cli("tune", plan, "--out", tuning := tmp_path / "tuning")
-    cli("bench", simulate(), "--out", bench := tmp_path / "bench", "--rate", 200, "--requests", 12)
-    later = tmp_path / "later"
+    cli("run", write(tmp_path / "plan.toml", plan + limits), "--out", pair)
+    cli("tune", write(tmp_path / "tune.toml", plan), "--out", tuning)
+    cli("bench", simulate(), "--out", bench, "--rate", 200, "--requests", 12, "--max-tokens", 4)
     for package in PACKAGES:
-        shutil.copytree(ROOT / package, later / Path(package).name, ignore=shutil.ignore_patterns("*.pyc"))
+        shutil.copytree(ROOT / package, later / Path(package).name)
     for path in later.rglob("*.py"):
-        write(path, with_a_new_field_in_every_type(path.read_text()))
+        if "msgspec.Struct" in path.read_text():
+            write(path, with_a_new_field_in_every_type(path.read_text()))
     sentences = later / "paircard/report/sentences/gates.toml"
     write(sentences, sentences.read_text().replace("The candidate made drafts.", "There were drafts."))
     folders = [pair, tuning, bench, *SEALED]
-    said = subprocess.check_output([sys.executable, "-c", VERIFY, *folders], cwd=later, text=True)
+    output = subprocess.check_output([sys.executable, "-c", VERIFY, *folders], cwd=later, text=True)
     assert "added_later" in (later / "paircard/figures/capacity.py").read_text()
-    assert said.count(" verifies: ") == len(folders)
-    assert said.count("But the sentences in card.json are not this version's") == 1
+    assert output.count(" verifies: ") == len(folders)
+    assert output.count("But the sentences in card.json are not this version's") == 1
 
 
 def test_a_fact_cannot_be_forged_and_a_changed_sentence_is_pointed_out(tmp_path):
-    cli("rejudge", OLD / "pair-method-3", "--out", folder := tmp_path / "pair")
+    folder = tmp_path / "pair"
+    cli("rejudge", OLD / "pair-method-3", "--out", folder)
     card = read(folder / "card.json")
 
     def verified(forged):
@@ -90,9 +99,12 @@ def test_an_older_result_is_checked_by_its_hashes_and_says_so(folder):
     assert "paircard 0.1.0 (commit 31cc758)" in " ".join(result.stdout.split())
 
 
-@pytest.mark.parametrize("folder", [one for one in SEALED if "tuning" not in one.name], ids=lambda p: p.name)
+@pytest.mark.parametrize(
+    "folder", [path for path in SEALED if "tuning" not in path.name], ids=lambda path: path.name
+)
 def test_an_older_result_loads_as_it_was_saved(folder):
-    result, files = paircard.load(folder), Folder(folder)
+    result = paircard.load(folder)
+    files = Folder(folder)
     assert result.summary == read(folder / "summary.json")
     assert result.card == (read(folder / "card.json") if files.has("card.json") else None)
     assert len(result.records) == sum(files.read(name).count(b"\n") for name in files.names("records/"))
@@ -116,7 +128,7 @@ def test_a_changed_byte_in_any_file_of_an_older_result_is_caught(tmp_path, name)
         (folder / file).write_bytes(original)
 
 
-def test_an_older_card_no_longer_shows_the_command_that_dropped_the_user_s_keys(tmp_path):
+def test_an_older_card_does_not_show_the_command_that_dropped_the_user_s_keys(tmp_path):
     folder = shutil.copytree(OLD / "tuning-method-3" / "confirm", tmp_path / "pair")
     assert "vllm serve" in (folder / "card.md").read_text()
     cli("report", folder)
@@ -133,7 +145,9 @@ def test_an_older_run_that_was_killed_is_closed_by_today_s_method(tmp_path):
     folder = shutil.copytree(OLD / "killed-method-3", tmp_path / "killed")
     assert cli("report", folder).exit_code == 0
     card = paircard.load(folder).card
-    assert (card["method"], card["measured_by_method"], card["complete"]) == (METHOD, 3, False)
+    assert card["method"] == METHOD
+    assert card["measured_by_method"] == 3
+    assert card["complete"] is False
 
 
 @pytest.mark.parametrize(

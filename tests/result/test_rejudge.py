@@ -14,28 +14,35 @@ def rejudged(source, out, *settings):
 
 
 def test_other_decisive_cells_give_another_verdict_and_say_so(tmp_path):
-    source = PAIR
-    before, out = snapshot(source), tmp_path / "out"
-    settings = ["workload.decisive=1", "workload.long.decisive=[]"]
-    result = rejudged(source, out, *settings)
-    old, new = read(source / "card.json"), read(out / "card.json")
-    assert (old["verdict"], new["verdict"], result.exit_code) == ("reject", "accept", 0)
-    assert (new["criteria_declared_first"], new["method"]) == (False, METHOD)
+    before = snapshot(PAIR)
+    out = tmp_path / "out"
+    result = rejudged(PAIR, out, "workload.decisive=1", "workload.long.decisive=[]")
+    old = read(PAIR / "card.json")
+    new = read(out / "card.json")
+    assert result.exit_code == 0
+    assert old["verdict"] == "reject"
+    assert new["verdict"] == "accept"
+    assert new["criteria_declared_first"] is False
+    assert new["method"] == METHOD
     assert [cell["latency_speedup"] for cell in new["cells"]] == [
         pytest.approx(cell["latency_speedup"]) for cell in old["cells"]
     ]
-    texts = (result.stdout, *((out / name).read_text() for name in ("card.md", "report.html")))
-    assert all("chosen after the measurement" in " ".join(text.split()) for text in texts)
-    assert (cli("verify", out).exit_code, snapshot(source)) == (0, before)
+    for text in (result.stdout, (out / "card.md").read_text(), (out / "report.html").read_text()):
+        assert "chosen after the measurement" in " ".join(text.split())
+    assert cli("verify", out).exit_code == 0
+    assert snapshot(PAIR) == before
 
 
 @pytest.mark.parametrize(("gpu", "later_ms"), [("h100", 52), ("h200", 74)])
 def test_the_stand_in_of_method_3_is_accepted_by_today_s_defaults(tmp_path, gpu, later_ms):
     result = rejudged(ROOT / "results" / f"{gpu}-stand-in-14b", tmp_path)
     card = read(tmp_path / "card.json")
-    assert (result.exit_code, card["verdict"]) == (0, "accept")
+    assert result.exit_code == 0
+    assert card["verdict"] == "accept"
     assert f"the first token comes {later_ms} ms later" in card["advice"]
-    assert (card["method"], card["measured_by_method"], card["criteria_declared_first"]) == (METHOD, 3, True)
+    assert card["method"] == METHOD
+    assert card["measured_by_method"] == 3
+    assert card["criteria_declared_first"] is True
 
 
 @pytest.mark.parametrize(
@@ -50,7 +57,8 @@ def test_a_real_card_under_a_stated_limit_on_ttft(tmp_path, setting, verdict):
 def test_stated_criteria_stay_and_the_others_get_today_s_defaults(tmp_path):
     rejudged(DATA / "format-1" / "rejudged-method-3", tmp_path / "stated")
     criteria = read(tmp_path / "stated" / "card.json")["criteria"]
-    assert (criteria["ttft_slack_ms"], criteria["min_latency_speedup"]) == (30, 1.01)
+    assert criteria["ttft_slack_ms"] == 30
+    assert criteria["min_latency_speedup"] == 1.01
     rejudged(OLDER, tmp_path / "unstated")
     assert read(OLDER / "card.json")["criteria"]["ttft_slack_ms"] == 10
     assert read(tmp_path / "unstated" / "card.json")["criteria"]["ttft_slack_ms"] == 250
@@ -68,13 +76,14 @@ def test_a_gate_that_lacks_its_evidence_says_so(tmp_path, name, lacking):
     rejudged(DATA / "format-1" / name, tmp_path)
     card = read(tmp_path / "card.json")
     assert card["complete"]
-    assert {f["facts"]["case"] for f in card["findings"] if f["code"] == "not_recorded"} == lacking
+    notes = [finding for finding in card["findings"] if finding["code"] == "not_recorded"]
+    assert {note["facts"]["case"] for note in notes} == lacking
 
 
 def test_settings_add_up_over_several_steps(tmp_path):
-    rejudged(PAIR, tmp_path / "one", "workload.decisive=1")
-    assert rejudged(tmp_path / "one", tmp_path / "two", "criteria.min_latency_speedup=9").exit_code == 1
-    card = read(tmp_path / "two" / "card.json")
+    rejudged(PAIR, tmp_path / "first", "workload.decisive=1")
+    assert rejudged(tmp_path / "first", tmp_path / "second", "criteria.min_latency_speedup=9").exit_code == 1
+    card = read(tmp_path / "second" / "card.json")
     assert card["rejudged_with"] == ["workload.decisive=1", "criteria.min_latency_speedup=9"]
     assert {cell["concurrency"] for cell in card["cells"] if cell["decisive"]} == {1}
 
@@ -94,4 +103,6 @@ def test_settings_add_up_over_several_steps(tmp_path):
 )
 def test_bad_settings_write_nothing(tmp_path, source, setting, words):
     result = rejudged(source, tmp_path / "out", setting)
-    assert (result.exit_code, words in result.stderr, (tmp_path / "out").exists()) == (2, True, False)
+    assert result.exit_code == 2
+    assert words in result.stderr
+    assert not (tmp_path / "out").exists()

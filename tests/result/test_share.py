@@ -9,19 +9,19 @@ from helpers import DATA, checkpoint, cli, read, snapshot, write
 from paircard.evidence import Folder
 
 # Whatever is the user's own holds this word.
-OWN = "zebra"
-PLAN = f"""# A comment of the {OWN} team.
-target.model = "{OWN}-models/target"
+USER_WORD = "zebra"
+PLAN = f"""# A comment of the {USER_WORD} team.
+target.model = "{USER_WORD}-models/target"
 speculation = {{ method = "ngram", num_speculative_tokens = 3 }}
-engine.args = ["--download-dir", "/srv/{OWN}/cache", "--otlp-traces-endpoint", "http://{OWN}.example:4317/v1"]
-sampling.stop = ["{OWN} ends"]
+engine.args = ["--download-dir", "/srv/{USER_WORD}/cache", "--otlp-traces-endpoint", "http://{USER_WORD}.example:4317/v1"]
+sampling.stop = ["{USER_WORD} ends"]
 [load]
 concurrency = [2]
 rounds = 2
 max_rounds = 2
-body = {{ user = "{OWN}-7" }}
+body = {{ user = "{USER_WORD}-7" }}
 [[workload]]
-file = "{OWN}-data/rows.jsonl"
+file = "{USER_WORD}-data/rows.jsonl"
 max_tokens = 13
 requests = 4
 """
@@ -29,12 +29,20 @@ requests = 4
 
 @pytest.fixture
 def rows(tmp_path):
-    (tmp_path / f"{OWN}-data").mkdir()
-    own = ({"prompt": f"The {OWN} asks {n}.", "kind": f"{OWN} {n % 2}", f"{OWN}_id": n} for n in range(200))
-    return write(tmp_path / f"{OWN}-data" / "rows.jsonl", "".join(json.dumps(row) + "\n" for row in own))
+    (tmp_path / f"{USER_WORD}-data").mkdir()
+    rows = (
+        {
+            "prompt": f"The {USER_WORD} asks {number}.",
+            "kind": f"{USER_WORD} {number % 2}",
+            f"{USER_WORD}_id": number,
+        }
+        for number in range(200)
+    )
+    text = "".join(json.dumps(row) + "\n" for row in rows)
+    return write(tmp_path / f"{USER_WORD}-data" / "rows.jsonl", text)
 
 
-def holders(path, text=OWN):
+def files_with_text(path, text=USER_WORD):
     return [name for name in Folder(path).names() if text.encode() in Folder(path).read(name)]
 
 
@@ -44,16 +52,17 @@ def is_closed(path):
 
 @pytest.mark.parametrize("command", ["run", "tune"])
 def test_a_launched_result_and_its_copy(tmp_path, fake_engine, rows, command):
-    (tmp_path / f"{OWN}-models").mkdir()
-    checkpoint(tmp_path / f"{OWN}-models" / "target")
-    out, copy = tmp_path / "out", tmp_path / "copy"
+    (tmp_path / f"{USER_WORD}-models").mkdir()
+    checkpoint(tmp_path / f"{USER_WORD}-models" / "target")
+    out = tmp_path / "out"
+    copy = tmp_path / "copy"
     cli(command, write(tmp_path / "plan.toml", PLAN), "--out", out)
     before = snapshot(out)
-    assert holders(out)
+    assert files_with_text(out)
     assert is_closed(out)
     assert cli("share", out, "--out", copy).exit_code == 0
-    assert holders(copy) == []
-    assert holders(copy, str(tmp_path)) == []
+    assert files_with_text(copy) == []
+    assert files_with_text(copy, str(tmp_path)) == []
     assert list(copy.rglob("*.log")) == []
     assert not is_closed(copy)
     assert cli("verify", copy).stdout.split(": ")[1] == cli("verify", out).stdout.split(": ")[1]
@@ -61,11 +70,13 @@ def test_a_launched_result_and_its_copy(tmp_path, fake_engine, rows, command):
 
 
 def test_a_bench_and_its_copy(tmp_path, simulate, rows):
-    out, copy = tmp_path / "out", tmp_path / "copy"
+    out = tmp_path / "out"
+    copy = tmp_path / "copy"
     cli("bench", simulate(), "--out", out, "--workload", rows, "--concurrency", 2, "--max-tokens", 4)
     assert is_closed(out)
     cli("share", out, "--out", copy)
-    assert holders(copy) + holders(copy, "127.0.0.1") == []
+    assert files_with_text(copy) == []
+    assert files_with_text(copy, "127.0.0.1") == []
     assert cli("verify", copy).exit_code == 0
     original, shared = (read(folder / "summary.json")["cells"][0] for folder in (out, copy))
     assert shared["latency_ms"] == original["latency_ms"]
@@ -73,9 +84,9 @@ def test_a_bench_and_its_copy(tmp_path, simulate, rows):
 
 def test_a_packed_result_of_an_older_method(tmp_path):
     source = DATA / "format-1" / "rejudged-method-3"
-    assert holders(source, "MADEUP")
+    assert files_with_text(source, "MADEUP")
     assert "judged by method 4" in cli("share", source, "--out", tmp_path / "copy").stdout
-    assert holders(tmp_path / "copy", "MADEUP") == []
+    assert files_with_text(tmp_path / "copy", "MADEUP") == []
     assert cli("verify", tmp_path / "copy").exit_code == 0
     cli("rejudge", source, "--out", tmp_path / "rejudged")
     assert is_closed(tmp_path / "rejudged")
