@@ -14,7 +14,7 @@ from pathlib import Path
 from statistics import median
 
 from paircard.measure import RunOptions, run_pair
-from paircard.report import Progress
+from paircard.progress import unseen
 from paircard_loadgen import Fleet, Load, Sink, Timing
 
 ROUNDS, LOADS_A_ROUND = 60, 4
@@ -47,7 +47,7 @@ def main() -> None:
         (model / "config.json").write_text("{}")
         (plan := Path(scratch, "plan.toml")).write_text(PLAN)
         options = RunOptions(fleet=(fleet := _Watched()))
-        card = run_pair(plan, Path(scratch, "out"), Progress(quiet=True), options).card
+        card = run_pair(plan, Path(scratch, "out"), unseen, options).card
     if not card or {cell.rounds for cell in card.cells} != {ROUNDS}:
         raise RuntimeError("A cell ended early, as on a busy machine. Run it again.")
     spans = fleet.spans[-ROUNDS * LOADS_A_ROUND :]

@@ -16,7 +16,7 @@ from paircard_servers import engines
 ENGINES = "paircard_servers.engines"
 LIBRARIES = {"paircard_loadgen": "loadgen", "paircard_workloads": "workloads", "paircard_servers": "servers"}
 # A folder of paircard imports only those before it.
-STUDY = "plan evidence figures verdict report result comparison tuning preflight measure api cli"
+STUDY = "plan evidence figures verdict report result comparison tuning progress preflight measure api cli"
 # These check, start or load servers. All the others only read what was saved.
 MEET_SERVERS = {ENGINES, "paircard.preflight", "paircard.measure"}
 ENGINE_NAMES = re.compile(r"(?i)vllm|llama|sglang")

@@ -10,6 +10,7 @@ import sys
 import tomllib
 import typing
 
+import click
 import msgspec
 import pytest
 import tomli_w
@@ -38,9 +39,9 @@ def blocks(text, language="sh"):
 def flags_of(command):
     return {
         name
-        for option in command.params
+        for option in command.get_params(click.Context(command))
         for name in (*option.opts, *option.secondary_opts)
-        if name.startswith("--")
+        if name.startswith("--") and name not in ("--help", "--verbose")
     }
 
 

@@ -1,10 +1,14 @@
 """The Python API. `paircard/__init__.py` exports it."""
 
 from paircard.api.commands import bench, check, compare, load, rejudge, run, tune
+from paircard.api.comparing import compare_results
+from paircard.api.failures import INTERRUPTED_TEXT, explained_failures
 from paircard.api.results import CheckResult, CompareResult, Result, TuneResult
+from paircard.api.schema import json_schema
 from paircard_loadgen import InputError, MeasureError
 
 __all__ = [
-    "CheckResult", "CompareResult", "InputError", "MeasureError", "Result", "TuneResult", "bench", "check",
-    "compare", "load", "rejudge", "run", "tune",
+    "INTERRUPTED_TEXT", "CheckResult", "CompareResult", "InputError", "MeasureError", "Result", "TuneResult",
+    "bench", "check", "compare", "compare_results", "explained_failures", "json_schema", "load", "rejudge",
+    "run", "tune",
 ]  # fmt: skip

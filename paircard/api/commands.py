@@ -1,13 +1,17 @@
 """The commands as functions. Keywords are their flags, with underscores."""
 
-import json
-import tempfile
+import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from paircard.api.process import in_child
+import msgspec
+
+from paircard.api.child import in_child
 from paircard.api.results import CheckResult, CompareResult, Result, TuneResult, Where
+
+# Names with their values; or the text of the flag, or several such texts.
+_Pairs = Mapping[str, Any] | str | Iterable[str]
 
 
 def load(path: Where) -> Result:
@@ -17,54 +21,161 @@ def load(path: Where) -> Result:
 
 def check(plan: Where) -> CheckResult:
     """`paircard check`. A pair that cannot run is a result; a wrong plan raises InputError."""
-    import msgspec
-
     from paircard.measure import check_plan
+    from paircard.progress import unseen
 
-    checked, forecast = check_plan(Path(plan))
+    checked, forecast = check_plan(Path(plan), unseen)
     return CheckResult(forecast is not None, msgspec.to_builtins(checked.findings), forecast)
 
 
-def run(plan: Where, out: Where, **flags: Any) -> Result:
-    """`paircard run`, with `resume=True` or `time_budget=600`. Any verdict is returned."""
-    in_child("run", [plan], flags | {"out": out})
+def run(
+    plan: Where,
+    out: Where,
+    *,
+    resume: bool = False,
+    time_budget: float | None = None,
+    workers: int | None = None,
+    ray: str | None = None,
+    label: str | None = None,
+    gpus: int | None = None,
+    verbose: bool = False,
+) -> Result:
+    """`paircard run`. Any verdict is returned."""
+    from paircard import measure
+
+    in_child(
+        verbose,
+        measure.run,
+        Path(plan),
+        Path(out),
+        resume=resume,
+        time_budget=time_budget,
+        workers=workers,
+        ray=ray,
+        label=label,
+        gpus=gpus,
+    )
     return Result(out)
 
 
-def bench(url: str, out: Where, *, api_key: str | None = None, **flags: Any) -> Result:
-    """`paircard bench`, with `concurrency=[1, 8]` or `goodput={"ttft": 200}`. `api_key` is always sent."""
-    if api_key:
-        flags["header"] = _with_key(flags.get("header") or [], api_key)
-    in_child("bench", [url], flags | {"out": out})
-    return Result(out)
+def tune(
+    plan: Where,
+    out: Where,
+    *,
+    resume: bool = False,
+    time_budget: float | None = None,
+    workers: int | None = None,
+    ray: str | None = None,
+    verbose: bool = False,
+) -> TuneResult:
+    """`paircard tune`. Any outcome is returned."""
+    from paircard import measure
 
-
-def _with_key(headers: str | Mapping[str, str] | Iterable[str], api_key: str) -> list[str]:
-    """The headers as lines. One of them that is named Authorization replaces the key."""
-    if isinstance(headers, Mapping):
-        headers = [f"{name}: {value}" for name, value in headers.items()]
-    lines = [headers] if isinstance(headers, str) else list(headers)
-    if any(line.partition(":")[0].strip().lower() == "authorization" for line in lines):
-        return lines
-    return [*lines, f"Authorization: Bearer {api_key.strip()}"]
-
-
-def tune(plan: Where, out: Where, **flags: Any) -> TuneResult:
-    """`paircard tune`, with `resume=True` or `time_budget=3600`. Any outcome is returned."""
-    in_child("tune", [plan], flags | {"out": out})
+    in_child(
+        verbose,
+        measure.tune,
+        Path(plan),
+        Path(out),
+        resume=resume,
+        time_budget=time_budget,
+        workers=workers,
+        ray=ray,
+    )
     return TuneResult(out)
 
 
-def compare(*results: Where, out: Where | None = None, **flags: Any) -> CompareResult:
+def bench(
+    url: str,
+    out: Where,
+    *,
+    api_key: str | None = None,
+    model: str | None = None,
+    header: _Pairs | None = None,
+    ca_file: Where | None = None,
+    proxy: str | None = None,
+    tokenizer: Where | None = None,
+    no_server_metrics: bool = False,
+    no_row_temperature: bool = False,
+    fail_on_goodput: bool = False,
+    workers: int | None = None,
+    ray: str | None = None,
+    label: str | None = None,
+    gpus: int | None = None,
+    verbose: bool = False,
+    **traffic: object,
+) -> Result:
+    """`paircard bench`. `api_key` is always sent, unless a header is named Authorization.
+
+    The further keywords describe the traffic, as in `concurrency=[1, 8]` or `goodput={"ttft": 200}`. They
+    have the types of a plan's keys, and are checked against those before anything starts.
+    """
+    from paircard import measure
+    from paircard.plan import header_values, resolve_flags
+
+    headers = header_values(header or [])
+    if api_key and "authorization" not in map(str.lower, headers):
+        headers["Authorization"] = f"Bearer {api_key.strip()}"
+    if no_row_temperature:
+        traffic["row_temperature"] = False
+    if traffic.get("unseeded") is False:  # As a flag that is not given. In a plan it means "always send one".
+        del traffic["unseeded"]
+    in_child(
+        verbose,
+        measure.bench,
+        url,
+        Path(out),
+        resolve_flags(traffic, fail_on_goodput),
+        model=model,
+        api_key=os.environ.get("OPENAI_API_KEY"),
+        headers=headers,
+        ca_file=Path(ca_file) if ca_file else None,
+        proxy=proxy,
+        tokenizer=os.fspath(tokenizer) if tokenizer else None,
+        no_server_metrics=no_server_metrics,
+        fail_on_goodput=fail_on_goodput,
+        workers=workers,
+        ray=ray,
+        label=label,
+        gpus=gpus,
+    )
+    return Result(out)
+
+
+def compare(
+    *results: Where,
+    out: Where | None = None,
+    charts: Where | None = None,
+    price: float | Iterable[float] | None = None,
+    goodput: _Pairs | None = None,
+    attainment: float | None = None,
+    fail_on_regression: bool = False,
+    tolerance: float | str | None = None,
+    rehearse: bool = False,
+) -> CompareResult:
     """`paircard compare`, with `price=[2.5, 4]` or `fail_on_regression=True`. The first is the reference."""
-    with tempfile.TemporaryDirectory() as scratch:
-        in_child("compare", results, flags | {"out": out or scratch})
-        return CompareResult(json.loads(Path(out or scratch, "compare.json").read_bytes()))
+    from paircard.api.comparing import compare_results
+    from paircard.evidence import json_file
+
+    comparison, _ = compare_results(
+        [Path(result) for result in results],
+        out=Path(out) if out else None,
+        charts=Path(charts) if charts else None,
+        price=price,
+        goodput=goodput,
+        attainment=attainment,
+        fail_on_regression=fail_on_regression,
+        tolerance=tolerance,
+        rehearse=rehearse,
+    )
+    return CompareResult(msgspec.json.decode(json_file(comparison)))
 
 
-def rejudge(result: Where, out: Where, *, set: Mapping[str, Any] | Iterable[str] = ()) -> Result:
+def rejudge(result: Where, out: Where, *, set: _Pairs = ()) -> Result:
     """`paircard rejudge`, with `set={"criteria.ttft_slack_ms": 20, "workload.decisive": [1, 8]}`."""
+    from paircard.evidence import Folder
+    from paircard.result import rejudge
+
     if isinstance(set, Mapping):
         set = [f"{key}={list(value) if isinstance(value, tuple) else value}" for key, value in set.items()]
-    in_child("rejudge", [result], {"set": set, "out": out})
+    rejudge(Folder(Path(result)), [set] if isinstance(set, str) else list(set), Path(out))
     return Result(out)

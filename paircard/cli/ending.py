@@ -1,10 +1,10 @@
 """How a command ends: its result on the terminal, its exit code, and failures without tracebacks."""
 
+import contextlib
 import errno
 import io
 import re
 import sys
-import traceback
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,7 +13,20 @@ import click
 if TYPE_CHECKING:
     from paircard.result import Derived
 
-DONE, REJECTED, BAD_INPUT, INCONCLUSIVE, NOT_MEASURED, INTERRUPTED = 0, 1, 2, 3, 4, 130
+DONE = 0
+REJECTED = 1
+BAD_INPUT = 2
+INCONCLUSIVE = 3
+NOT_MEASURED = 4
+INTERRUPTED = 130
+# By the verdict on a pair, or the outcome of a tuning.
+EXIT_CODES = {
+    "accept": DONE,
+    "deploy": DONE,
+    "reject": REJECTED,
+    "off": REJECTED,
+    "inconclusive": INCONCLUSIVE,
+}
 
 
 class Failure(click.ClickException):
@@ -84,31 +97,37 @@ def _require_text(ctx: click.Context) -> None:
 
 
 class SafeCommand(click.Command):
-    """Whatever goes wrong in it becomes a Failure with the documented exit code."""
+    """It takes --verbose, and whatever goes wrong in it becomes a Failure with the documented exit code.
+
+    Python itself would exit 1 at an unexpected error, which a script takes for a rejected pair.
+    """
+
+    def __init__(self, *args: Any, **options: Any) -> None:
+        super().__init__(*args, **options)
+        self.params.append(click.Option(["--verbose"], is_flag=True, help="Log each step, for a bug report."))
 
     def invoke(self, ctx: click.Context) -> Any:
+        from paircard.api import INTERRUPTED_TEXT, explained_failures
         from paircard_loadgen import InputError, MeasureError, on_stop_signal, raise_if_stopped
 
         _require_text(ctx)
         try:
-            with on_stop_signal(raise_if_stopped):
+            with explained_failures(), _logging(ctx.params.pop("verbose")), on_stop_signal(raise_if_stopped):
                 return super().invoke(ctx)
         except InputError as error:
-            code, text = BAD_INPUT, str(error)
+            raise Failure(str(error), BAD_INPUT) from None
         except MeasureError as error:
-            code, text = NOT_MEASURED, f"Could not measure. {error}"
+            raise Failure(str(error), NOT_MEASURED) from None
         except KeyboardInterrupt:
-            code, text = INTERRUPTED, "Interrupted. What had finished is saved; a run goes on with --resume."
-        except (click.ClickException, click.exceptions.Exit):
-            raise
-        except OSError as error:
-            code, text = NOT_MEASURED, f"Could not go on: {error}. Check the free space and permissions."
-        except Exception:  # Python would exit 1, which a script takes for a rejected pair.
-            code, text = (
-                NOT_MEASURED,
-                f"{traceback.format_exc()}This is a fault in paircard. Please report it.",
-            )
-        raise Failure(text, code)
+            raise Failure(INTERRUPTED_TEXT, INTERRUPTED) from None
+
+
+def _logging(verbose: bool) -> contextlib.AbstractContextManager[None]:
+    if not verbose:
+        return contextlib.nullcontext()
+    from paircard.progress import verbose_logging
+
+    return verbose_logging()
 
 
 def show(result: "Derived", folder: Path) -> None:

@@ -1,14 +1,10 @@
 """Giving loads to servers and saving what happens: one harness under `bench`, `run` and `tune`."""
 
-from paircard.measure.bench import BenchOptions, run_bench
+from paircard.measure.commands import bench, run, tune
 from paircard.measure.calibration import calibrate
 from paircard.measure.checking import check_plan
 from paircard.measure.demonstration import demo
-from paircard.measure.launcher import Launcher
+from paircard.measure.launching.launcher import Launcher
 from paircard.measure.pair import RunOptions, run_pair
-from paircard.measure.trials.command import tune, tuning_around
 
-__all__ = [
-    "BenchOptions", "Launcher", "RunOptions", "calibrate", "check_plan", "demo", "run_bench", "run_pair",
-    "tune", "tuning_around",
-]  # fmt: skip
+__all__ = ["Launcher", "RunOptions", "bench", "calibrate", "check_plan", "demo", "run", "run_pair", "tune"]

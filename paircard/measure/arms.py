@@ -1,72 +1,57 @@
-"""A server as the study meets it: proven with a minimal request, then given loads."""
+"""An arm whose server is up, and what is observed of it during a load."""
 
 import contextlib
-import os
+import math
 import time
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
-from paircard.evidence import (
-    WITHHELD,
-    ConfigFile,
-    MinimalFile,
-    Ready,
-    Store,
-    arm_folder,
-    write_file,
-    write_json,
-)
-from paircard.measure.launcher import Launcher
-from paircard.measure.running import DYING_S, Running
-from paircard.plan import Address, Arm, PairStudy
-from paircard.preflight import Checked
+from paircard.evidence import WITHHELD, Place, Played
+from paircard.measure.launching.running import DYING_S, Running
 from paircard_loadgen import (
     DEFAULT_TIMEOUT_S,
     Endpoint,
-    InputError,
     Load,
     MeasureError,
     Record,
     Request,
     Settings,
-    negotiate,
-    only_model,
+    Timing,
     records_of,
-    served_models,
 )
-from paircard_servers import GpuWatch, Snapshot, minimal_exchanges, scrub
-from paircard_servers.engines import ServerWatch, final_metrics, identify, settings_in_metrics, snapshot
+from paircard_servers import GpuUse, GpuWatch, ServerState, Snapshot
+from paircard_servers.engines import ServerWatch, snapshot
 
 # The first request after a sleep finds the caches cold, and the first after an overload meets a long step.
 _UNMEASURED = Request(0, "", "", "Count from one to twenty.", 8)
-_IDLE_POLLS, _IDLE_POLL_S = 30, 0.03
+# After a load with failures, a server has so many tries at this request, and at least so long for each.
+_SIGN_OF_LIFE = Request(-1, "probe", "probe", "Name one colour.", 2)
+_TRIES = 3
+_PATIENCE_S = 60.0
+# How often, and how far apart, the counters are read until they stand still.
+_IDLE_POLLS = 30
+_IDLE_POLL_S = 0.03
 
 
-def attached_endpoints(study: PairStudy, base: Path) -> dict[str, Endpoint]:
-    """`base` is the plan's folder."""
-    return {name: _endpoint(name, arm.address, base) for name, arm in study.arms.items() if arm.address}
+@dataclass
+class Observed:
+    """What a server's counters, log and GPUs showed during a load."""
 
+    before: Snapshot | None = None
+    after: Snapshot | None = None
+    gpu: GpuUse | None = None
+    compilations: list[str] | None = None
+    # Their times are on the monotonic clock.
+    states: list[ServerState] = field(default_factory=list)
 
-def _endpoint(arm: str, server: Address, base: Path) -> Endpoint:
-    def variable(name: str) -> str:
-        if not (value := os.environ.get(name, "").strip()):
-            raise InputError(f"The environment variable {name} is empty or not set. Export it.")
-        return value
-
-    try:
-        return Endpoint(
-            server.url,
-            os.environ.get("OPENAI_API_KEY"),
-            {header: variable(name) for header, name in server.headers_env.items()},
-            base / Path(server.ca_file).expanduser() if server.ca_file else None,
-            variable(server.proxy_env) if server.proxy_env else server.proxy,
-        )
-    except InputError as error:
-        raise InputError(f"[{arm}]: {error}") from None
+    def as_played(self, place: Place, timing: Timing, began: float) -> Played:
+        """`began` is the load's start on the monotonic clock. It is infinite if no request ended."""
+        states = [
+            replace(state, at_s=round(state.at_s - began, 3)) for state in self.states if began < math.inf
+        ]
+        return Played(place, timing, self.before, self.after, self.gpu, self.compilations, states)
 
 
 @dataclass
@@ -83,7 +68,7 @@ class LiveArm:
 
     def take_turn(self) -> None:
         """Where the arms have the GPU in turn, it is this one's from now on."""
-        if _woken(self.running):
+        if self.running and self.running.take_turn():
             self.settle()
 
     def settle(self, timeout_s: float = DEFAULT_TIMEOUT_S) -> None:
@@ -91,24 +76,23 @@ class LiveArm:
         records_of(Load(self.endpoint, self.settings, [_UNMEASURED], timeout_s=timeout_s))
 
     @contextlib.contextmanager
-    def watching(self, hangs_up: bool = False) -> Iterator[dict[str, Any]]:
-        """Once the block has ended, the dict holds what counters, log and GPU showed, as fields of Played."""
-        seen: dict[str, Any] = {"before": snapshot(self.endpoint)} if self.watched else {}
+    def watching(self, hangs_up: bool) -> Iterator[Observed]:
+        """What it gives is complete once the block has ended. `hangs_up`: the load cuts its last replies."""
+        observed = Observed(before=snapshot(self.endpoint) if self.watched else None)
         if running := self.running:
             log_start = running.process.log_path.stat().st_size
-            with GpuWatch(running.gpus, running.own_pids, running.launch_pids) as watch:
-                yield seen
-            seen |= {
-                "gpu": watch.use,
-                "compilations": running.engine.compilations(running.process.log(log_start)),
-            }
+            with GpuWatch(running.gpus, running.own_pids, running.launch_pids) as gpus:
+                yield observed
+            observed.gpu = gpus.use
+            observed.compilations = running.engine.compilations(running.process.log(log_start))
         elif self.gauged:
             with ServerWatch(self.endpoint) as gauges:
-                yield seen
-            seen["server"] = gauges.states
+                yield observed
+            observed.states = gauges.states
         else:
-            yield seen
-        seen["after"] = (self._once_idle() if hangs_up else snapshot(self.endpoint)) if self.watched else None
+            yield observed
+        if self.watched:
+            observed.after = self._once_idle() if hangs_up else snapshot(self.endpoint)
 
     def _once_idle(self) -> Snapshot | None:
         """The counters when they stand still. A server takes a moment to notice that the client hung up."""
@@ -142,106 +126,16 @@ class LiveArm:
                 f"{WITHHELD if private else fatal.message}). Check its context length, and load.timeout."
             )
 
-
-@contextlib.contextmanager
-def serving(
-    study: PairStudy,
-    checked: Checked,
-    names: Sequence[str],
-    launcher: Launcher | None,
-    store: Store,
-    say: Callable[[str], None],
-    base: Path | None = None,
-) -> Iterator[dict[str, LiveArm]]:
-    with contextlib.ExitStack() as stack:
-        running = stack.enter_context(launcher.running(names, store, say)) if launcher else {}
-        endpoints = {arm: server.process.endpoint for arm, server in running.items()} or attached_endpoints(
-            study, base or Path()
+    def require_reply(self, timeout_s: float, private: bool) -> None:
+        """Failures are a measurement only if the server still serves. A gateway's /health would not tell."""
+        load = Load(self.endpoint, self.settings, [_SIGN_OF_LIFE], timeout_s=max(timeout_s, _PATIENCE_S))
+        for _ in range(_TRIES):
+            (record,) = records_of(load)
+            if record.error == "timeout":
+                break
+            if not record.server_failed:
+                return
+        raise MeasureError(
+            f"{self.endpoint.url} stopped serving: requests failed during the load, and still did after it "
+            f"({record.failure(private)}). See the server's log, and start it again."
         )
-        arms = {}
-        for name in reversed(names):  # The one that is awake at the end is then needed first.
-            _woken(running.get(name))
-            endpoints[name].announce_key(say)
-            with _blaming(name, running.get(name)):
-                settings = negotiate(
-                    endpoints[name], _settings(study, name, endpoints[name]), study.traffic.load.timeout
-                )
-            arms[name] = LiveArm(name, endpoints[name], settings, running.get(name))
-        arms = {name: arms[name] for name in names}
-        for arm in arms.values():
-            arm.settings = arm.settings.agreed_with(other.settings for other in arms.values())
-            _woken(arm.running)
-            with _blaming(arm.name, arm.running):
-                _prove(arm, study, checked, store)
-        if study.traffic.load.private:  # From here on, a log may quote a prompt in an error.
-            for server in running.values():
-                server.process.make_log_private(server.engine.compilation_pattern)
-        yield arms
-        for arm in arms.values():
-            if text := final_metrics(arm.endpoint):
-                write_file(
-                    store.folder.path / arm_folder(arm.name, store.launch) / "metrics.txt",
-                    scrub(text).encode(),
-                )
-
-
-def _woken(running: Running | None) -> bool:
-    return bool(running and running.take_turn())
-
-
-@contextlib.contextmanager
-def _blaming(name: str, running: Running | None) -> Iterator[None]:
-    try:
-        yield
-    except MeasureError as error:
-        if running:
-            running.process.check_alive("died on its first request", DYING_S)
-        raise MeasureError(f"The {name} does not serve. {error}") from None
-
-
-def _settings(study: PairStudy, name: str, endpoint: Endpoint) -> Settings:
-    arm = study.arms[name]
-    traffic = study.traffic
-    if arm.draft_of:  # Only its pace matters, and it may have no chat template.
-        return Settings(arm.model, "completions", replace(traffic.sampling, ignore_eos=True, stop=()))
-    model = _served_name(name, arm, endpoint)
-    return Settings(model, traffic.load.api, traffic.sampling, extra=traffic.load.body or None)
-
-
-def _served_name(name: str, arm: Arm, endpoint: Endpoint) -> str:
-    if arm.address is None:
-        return arm.model
-    served = served_models(endpoint, needed=not arm.address.model)
-    if arm.address.model:
-        return arm.address.model
-    if served and arm.model not in [entry.id for entry in served]:
-        return only_model(endpoint, served, f"set {name}.model in the plan").id
-    return arm.model
-
-
-def _prove(arm: LiveArm, study: PairStudy, checked: Checked, store: Store) -> None:
-    """Saves what the server shows of itself, and its answers to a minimal request."""
-    home = store.folder.path / arm_folder(arm.name, store.launch)
-    running = arm.running
-    server = identify(arm.endpoint)
-    facts = checked.engine_facts(study.arms[arm.name], running.engine if running else server.engine)
-    write_json(home / "config.json", ConfigFile(server.config, facts))
-    write_json(
-        home / "minimal.json",
-        MinimalFile(minimal_exchanges(arm.endpoint, arm.settings, study.traffic.load.timeout)),
-    )
-    counters = snapshot(arm.endpoint)
-    store.note(
-        Ready(
-            launch=store.launch,
-            arm=arm.name,
-            engine_version=server.version,
-            simulated=server.simulated,
-            settings=replace(arm.settings, model=scrub(arm.settings.model)),
-            kv_tokens=counters.kv_tokens if counters else None,
-            gpus=[gpu.label for gpu in running.gpus] if running else None,
-            log=running.startup_facts() if running else None,
-            proxy=arm.endpoint.proxy.url if arm.endpoint.proxy else None,
-            settings_in_metrics=settings_in_metrics(arm.endpoint),
-        )
-    )

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from paircard.evidence import require_unused
 from paircard.measure.pair import run_pair
-from paircard.report import Progress
+from paircard.progress import Progress
 from paircard.result import Analysis
 from paircard_servers import own_servers
 
@@ -22,5 +22,6 @@ def demo(out: Path, progress: Progress) -> Analysis:
     modules = {arm: ["paircard.cli", "simulate", *flags.split()] for arm, flags in _ARMS.items()}
     with tempfile.TemporaryDirectory() as scratch, own_servers(modules) as servers:
         plan = Path(scratch, "plan.toml")
-        plan.write_text(_PLAN.read_text().format_map({arm: one.endpoint.url for arm, one in servers.items()}))
+        urls = {arm: server.endpoint.url for arm, server in servers.items()}
+        plan.write_text(_PLAN.read_text().format_map(urls))
         return run_pair(plan, out, progress)

@@ -6,9 +6,9 @@ from typing import Any
 import msgspec
 
 from paircard.evidence import HEADER, MANIFEST, PLAN, Evidence, Folder, MoreRounds, locked, partial_name
-from paircard.measure.arms import attached_endpoints
-from paircard.measure.launcher import Launcher
+from paircard.measure.launching.launcher import Launcher
 from paircard.measure.sampling import as_served
+from paircard.measure.serving import attached_endpoints
 from paircard.plan import PairStudy, parse_tables
 from paircard.preflight import Checked, check
 from paircard.result import Analysis, first_difference, require_intact

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import msgspec
 from msgspec.structs import asdict
 
-from paircard.measure.arms import attached_endpoints
+from paircard.measure.serving import attached_endpoints
 from paircard.plan import PairStudy, parse_tables
 from paircard.preflight import Checked
 from paircard_loadgen import NEUTRAL_SAMPLING, InputError, Sampling
@@ -15,8 +15,8 @@ from paircard_servers import resolve
 from paircard_servers.engines import SamplingSources, identify
 
 
-class ServedPlan(NamedTuple):
-    """A plan whose sampling is fixed, with each field's source. `rows` is there if some set their own."""
+class ServedStudy(NamedTuple):
+    """A study whose sampling is fixed, with each field's source. `rows` is there if some set their own."""
 
     study: PairStudy
     sampling_from: dict[str, str]
@@ -24,7 +24,7 @@ class ServedPlan(NamedTuple):
 
 def as_served(
     study: PairStudy, source: bytes, checked: Checked, base: Path, ask_servers: bool = True
-) -> ServedPlan:
+) -> ServedStudy:
     """`source` is the plan's file, which tells a stated value from a default. `base` is its folder."""
     stated = {*parse_tables(source).get("sampling", {}), *study.traffic.load.body}
     sampling_from = {name: "plan" for name in NEUTRAL_SAMPLING if name in stated}
@@ -44,7 +44,7 @@ def as_served(
         ) from None
     if any(row.sampling for prompts in checked.prompts.values() for row in prompts.rows()):
         sampling_from["rows"] = "file"
-    return ServedPlan(study.with_traffic(sampling=sampling), sampling_from)
+    return ServedStudy(study.with_traffic(sampling=sampling), sampling_from)
 
 
 def _sources(study: PairStudy, checked: Checked, base: Path, ask_servers: bool) -> SamplingSources:

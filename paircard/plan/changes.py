@@ -36,7 +36,8 @@ def changed_study(study: PairStudy, settings: Sequence[str]) -> tuple[PairStudy,
             raise InputError(
                 f"--set '{setting}' has no value. Write KEY=VALUE, as in criteria.ttft_slack_ms=50."
             )
-        value, name = _value(key, text), key.removeprefix("criteria.")
+        value = _value(key, text)
+        name = key.removeprefix("criteria.")
         if place := _DECISIVE.fullmatch(key):
             listed = [value] if isinstance(value, int | float) else value
             for workload in _workloads(tables["workload"], *place.groups()[:2]):
@@ -63,12 +64,11 @@ def changed_study(study: PairStudy, settings: Sequence[str]) -> tuple[PairStudy,
 
 
 def _value(key: str, text: str) -> Any:
+    if text.lower() == "none":
+        return None
+    is_bare_list = "," in text and "[" not in text
     try:
-        return (
-            None
-            if text.lower() == "none"
-            else tomli.loads(f"value = {f'[{text}]' if ',' in text and '[' not in text else text}")["value"]
-        )
+        return tomli.loads(f"value = [{text}]" if is_bare_list else f"value = {text}")["value"]
     except (tomli.TOMLDecodeError, RecursionError):
         raise InputError(
             f"--set {key}: '{text}' is no value. Write a number, a list such as 1,8, or none."
@@ -77,9 +77,9 @@ def _value(key: str, text: str) -> Any:
 
 def _workloads(tables: list[dict[str, Any]], index: str | None, name: str | None) -> list[dict[str, Any]]:
     chosen = [
-        one
-        for at, one in enumerate(tables)
-        if index in (None, str(at)) and name in (None, one["name"], one["weight"] and MIX)
+        table
+        for position, table in enumerate(tables)
+        if index in (None, str(position)) and name in (None, table["name"], table["weight"] and MIX)
     ]
     if not chosen:
         raise InputError(

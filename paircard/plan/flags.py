@@ -1,93 +1,181 @@
-"""The flags of `bench` as a load specification, and back. A flag is named after its key in a plan."""
+"""The flags of `bench` that describe its traffic, and back. A flag is named after its key in a plan.
 
+A field of the tables below is a flag if its annotation holds `flag(...)`.
+"""
+
+import functools
 import itertools
 import os
 import re
 from collections.abc import Iterator, Mapping
 from decimal import Decimal
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
-from msgspec.structs import replace
+from msgspec import inspect
+from msgspec.structs import asdict, replace
 
 from paircard.plan.goodput import Limits
+from paircard.plan.notation import limits_in_ms, mix_weights, plain_value, spelt
 from paircard.plan.traffic import BenchTraffic, LoadTable
 from paircard.plan.validation import converted, traffic_problems, with_traces
 from paircard.plan.workload import Workload
-from paircard_loadgen import InputError, Sampling, SettingError
+from paircard_loadgen import InputError, Sampling, SettingError, nearest
 from paircard_workloads import DIALOGUES, WORKLOADS
 
 _TABLES: dict[str, type[msgspec.Struct]] = {
-    "sampling": Sampling,
-    "load": LoadTable,
     "workload": Workload,
+    "load": LoadTable,
     "goodput": Limits,
+    "sampling": Sampling,
 }
+# The keys whose flag has another name. The limits in ms are all given by --goodput.
+_FLAG_OF_KEY = {"name": "workload", "file": "workload", "weight": "mix"}
+_NEEDS_LIMITS = " needs limits. Add --goodput, as in ttft:200,tpot:20."
+
+
+class TrafficFlag(NamedTuple):
+    # With underscores.
+    name: str
+    kind: inspect.Type
+    help: str
+    # What applies if it is not given, where the help can show that.
+    default: object = None
+    # What stands for its value in the help.
+    metavar: str | None = None
+
+
+# These give several keys, or a key of the load generator's `Sampling`. Those with a tuple may be repeated.
+_FURTHER_FLAGS = (
+    TrafficFlag(
+        "workload",
+        inspect.StrType(),
+        "short (the default), long, document, chat, agent or a prompt file.",
+        metavar="NAME|FILE",
+    ),
+    TrafficFlag(
+        "mix",
+        inspect.VarTupleType(inspect.StrType()),
+        "Workloads, played together.",
+        metavar="NAME=WEIGHT,...",
+    ),
+    TrafficFlag(
+        "goodput", inspect.VarTupleType(inspect.StrType()), "In ms: ttft:200,tpot:20.", metavar="LIMITS"
+    ),
+    TrafficFlag("search", inspect.LiteralType(("concurrency", "rate")), "Find the highest within limits."),
+    TrafficFlag("seed", inspect.IntType(), "For prompts, arrivals and sampling.", default=Sampling().seed),
+    TrafficFlag("unseeded", inspect.BoolType(), "Send no seed to the server."),
+    TrafficFlag(
+        "temperature", inspect.FloatType(), "Sent with every request.", default=Sampling().temperature
+    ),
+    TrafficFlag("top_p", inspect.FloatType(), "Sent with every request.", default=Sampling().top_p),
+    TrafficFlag("row_temperature", inspect.BoolType(), "A file's row sets its own sampling.", default=True),
+    TrafficFlag("stop", inspect.VarTupleType(inspect.StrType()), "A stop string; may be repeated."),
+    TrafficFlag("ignore_eos", inspect.BoolType(), "Always generate --max-tokens."),
+)
+
+
+@functools.cache
+def traffic_flags() -> dict[str, TrafficFlag]:
+    flags = {}
+    for table in (*_TABLES.values(), BenchTraffic):
+        struct = inspect.type_info(table)
+        assert isinstance(struct, inspect.StructType)
+        for field in struct.fields:
+            described = field.type
+            if isinstance(described, inspect.Metadata) and described.extra_json_schema:
+                flags[field.name] = TrafficFlag(
+                    name=field.name,
+                    kind=described.type,
+                    help=described.extra_json_schema["description"],
+                    default=None if field.default is msgspec.NODEFAULT else field.default,
+                    metavar=described.extra_json_schema.get("title"),
+                )
+    return flags | {flag.name: flag for flag in _FURTHER_FLAGS}
 
 
 def flag_for(key: str) -> str:
+    """The flag that sets a plan's key, such as `workload[0].max_tokens`."""
     name = re.sub(r".*\.|\[\d+\]", "", key)
-    name = {"name": "workload", "file": "workload", "weight": "mix"}.get(
-        name, "goodput" if name.endswith("_ms") else name
-    )
-    return f"--{name.replace('_', '-')}"
+    is_limit = name.endswith("_ms") and name in Limits.__struct_fields__
+    return spelt("goodput" if is_limit else _FLAG_OF_KEY.get(name, name))
 
 
-def resolve_flags(flags: Mapping[str, Any]) -> BenchTraffic:
+def resolve_flags(flags: Mapping[str, Any], fail_on_goodput: bool = False) -> BenchTraffic:
     """`flags` are by their names with underscores. Those that are None were not given."""
-    given = {name: value for name, value in flags.items() if value is not None}
-    given.pop("model", None)  # That is the whole bench's, and no key of a workload.
-    search = given.get("search")
-    if isinstance(lengths := given.get("prompt_tokens"), list) and len(lengths) == 1:
-        given["prompt_tokens"] = lengths[0]
-    if "trace" in given:
-        given.setdefault("concurrency", [])
-        if "duration" in given:
-            given.setdefault("trace_seconds", given.pop("duration") * given.get("speed", 1))
-    if given.get("body", {}).get("seed", ...) is None:  # A null seed is the API's own way to say so.
-        given |= {"unseeded": True, "body": {name: v for name, v in given["body"].items() if name != "seed"}}
-    if "seed" in given:
-        given.setdefault("unseeded", False)
-    if "burstiness" in given:
-        given.setdefault("arrival", "bursty")
-    if search:  # It begins at 1 unless it is told where.
-        given.setdefault(search, [1])
-    given = {"search": "none"} | given | given.pop("goodput", {})
+    given = {name: _value(name, value) for name, value in flags.items() if value is not None}
+    settings = _with_implied(given)
     tables: dict[str, Any] = {
-        table: {key: given[key] for key in kind.__struct_fields__ if key in given}
-        for table, kind in _TABLES.items()
+        name: {key: settings[key] for key in table.__struct_fields__ if key in settings}
+        for name, table in _TABLES.items()
     }
-    tables["workload"], tables["goodput"] = (
-        list(_workloads(tables["workload"], given.get("workload"), given.get("mix"))),
-        tables["goodput"] if flags.get("goodput") else None,
-    )
+    tables["workload"] = list(_workloads(tables["workload"], given.get("workload"), given.get("mix", {})))
+    if not given.get("goodput"):
+        tables["goodput"] = None
+    tables |= {
+        key: settings[key] for key in BenchTraffic.__struct_fields__ - _TABLES.keys() if key in settings
+    }
     try:
-        traffic = converted(
-            tables | {key: given.get(key) for key in ("duration", "max_rate", "warmup")}, BenchTraffic
-        )
+        traffic = converted(tables, BenchTraffic)
         for problem in itertools.chain(
-            traffic_problems(traffic, flag_for), _flag_problems(flags, traffic.load)
+            traffic_problems(traffic, flag_for), _flag_problems(given, traffic.load)
         ):
             raise problem
+        if fail_on_goodput and not traffic.goodput:
+            raise SettingError("fail_on_goodput", _NEEDS_LIMITS)
     except SettingError as error:
         raise InputError(flag_for(error.key) + error.complaint) from None
     return with_traces(traffic, Path())
 
 
-def _workloads(
-    shared: dict[str, Any], chosen: str | None, mix: dict[str, float] | None
-) -> Iterator[dict[str, Any]]:
+def _value(name: str, given: Any) -> Any:
+    known = traffic_flags()
+    if name not in known:
+        raise InputError(f"There is no flag {spelt(name)}. The nearest is {spelt(nearest(name, known))}.")
+    if name == "goodput":
+        return limits_in_ms(given)
+    if name == "mix":
+        return mix_weights(given)
+    if name == "prompt_tokens":  # One length is a workload's own, and several make a workload each.
+        lengths = plain_value(name, given, inspect.ListType(inspect.IntType()))
+        return lengths[0] if len(lengths) == 1 else lengths
+    return plain_value(name, given, known[name].kind)
+
+
+def _with_implied(given: dict[str, Any]) -> dict[str, Any]:
+    """The given settings by their keys in a plan, with those that follow from them."""
+    settings = {"search": "none"} | given | given.get("goodput", {})
+    if "trace" in settings:
+        settings.setdefault("concurrency", [])
+        if "duration" in settings:
+            settings.setdefault("trace_seconds", settings.pop("duration") * settings.get("speed", 1))
+    body = settings.get("body", {})
+    if "seed" in body and body["seed"] is None:  # A null seed is the API's own way to send none.
+        settings["unseeded"] = True
+        settings["body"] = {name: value for name, value in body.items() if name != "seed"}
+    if "seed" in settings:
+        settings.setdefault("unseeded", False)
+    if "burstiness" in settings:
+        settings.setdefault("arrival", "bursty")
+    if "search" in given:  # It begins at 1 unless it is told where.
+        settings.setdefault(given["search"], [1])
+    return dict(settings)
+
+
+def _workloads(shared: dict[str, Any], chosen: str | None, mix: dict[str, float]) -> Iterator[dict[str, Any]]:
+    """The [[workload]] tables. `shared` holds the keys that flags give to each."""
+
     def named(word: str) -> dict[str, Any]:
         is_file = word not in WORKLOADS and os.path.exists(os.path.expanduser(word))
         return shared | {"file" if is_file else "name": word}
 
-    for word, weight in (mix or {}).items():
+    for word, weight in mix.items():
         part = named(word) | {"weight": weight}
-        # These flags are for the parts that can take them.
-        talks = part.get("name") in DIALOGUES or ("file" in part and part.get("sessions"))
-        unfit = [] if talks else ["sessions", "think_time"]
-        unfit += [] if "file" in part else ["public_kinds"]
+        # Some flags are only for the parts that can take them.
+        unfit = [] if "file" in part else ["public_kinds"]
+        if not (part.get("name") in DIALOGUES or ("file" in part and part.get("sessions"))):
+            unfit += ["sessions", "think_time"]
         yield {key: value for key, value in part.items() if key not in unfit}
     if chosen:
         yield named(chosen)
@@ -97,38 +185,38 @@ def _workloads(
         yield shared if names_itself else shared | {"name": "prose" if lengths else "short"}
 
 
-def _flag_problems(flags: Mapping[str, Any], load: LoadTable) -> Iterator[SettingError]:
-    search = flags.get("search")
-    if flags.get("mix") and flags.get("workload"):
+def _flag_problems(given: Mapping[str, Any], load: LoadTable) -> Iterator[SettingError]:
+    search = given.get("search")
+    if given.get("mix") and given.get("workload"):
         yield SettingError("mix", " names the workloads itself. Leave --workload out.")
-    if flags.get("trace") and (load.rate or (flags.get("duration") and flags.get("trace_seconds"))):
+    if given.get("trace") and (load.rate or (given.get("duration") and given.get("trace_seconds"))):
         yield SettingError("trace", " has its own times. Leave out --rate, or else --duration.")
-    if (flags.get("arrival") or flags.get("burstiness")) and not load.rate:
+    if (given.get("arrival") or given.get("burstiness")) and not load.rate:
         yield SettingError("arrival", " and --burstiness shape a rate. Add --rate.")
-    if flags.get("burstiness") and load.arrival != "bursty":
+    if given.get("burstiness") and load.arrival != "bursty":
         yield SettingError("burstiness", " is for --arrival bursty. Leave one out.")
-    if search and not flags.get("goodput"):
-        yield SettingError("search", " needs limits. Add --goodput, as in ttft:200,tpot:20.")
-    if flags.get("fail_on_goodput") and not flags.get("goodput"):
-        yield SettingError("fail_on_goodput", " needs limits. Add --goodput, as in ttft:200,tpot:20.")
+    if search and not given.get("goodput"):
+        yield SettingError("search", _NEEDS_LIMITS)
     if search == "concurrency" and load.rate:
         yield SettingError("search", " concurrency sends at no fixed rate. Leave --rate out.")
     if search and max(len(load.rate), len(load.concurrency)) > 1:
         yield SettingError("search", " begins at one load. Give one value to --concurrency and --rate.")
     if search and load.steady:
         yield SettingError("steady", " cannot go with --search, which leaves out each load's start itself.")
-    if search and flags.get("max_rate"):
+    if search and given.get("max_rate"):
         yield SettingError("max_rate", " would be what --search finds. Use --search-max instead.")
 
 
 def flags_of(traffic: BenchTraffic) -> Iterator[tuple[str, Any]]:
-    """Each flag that gives this specification, with its value. Those at their defaults are left out."""
-    workload = next((one for one in traffic.workload if one.sessions), traffic.workload[0])
-    is_free = workload.name not in WORKLOADS and (workload.prompt_tokens or workload.trace)
-    unnamed = replace(workload, name="" if workload.file or is_free else workload.name, trace_rate=None)
-    if parts := traffic.mixed:
-        yield "--mix", [f"{part.file or part.name}={part.weight:g}" for part in parts]
-        unnamed = replace(workload, name="", file=None, weight=None)
+    """Each flag that gives this traffic, with its value. Those at their defaults are left out."""
+    workload = next((each for each in traffic.workload if each.sessions), traffic.workload[0])
+    if traffic.mixed:
+        yield "--mix", [f"{part.file or part.name}={part.weight:g}" for part in traffic.mixed]
+        workload = replace(workload, name="", file=None, weight=None)
+    elif workload.file or (workload.name not in WORKLOADS and (workload.prompt_tokens or workload.trace)):
+        workload = replace(workload, name="", trace_rate=None)  # Its name follows from the other flags.
+    else:
+        workload = replace(workload, trace_rate=None)
     sampling = traffic.sampling
     if sampling.unseeded is False:  # A seed is sent with every request if it is stated.
         yield "--seed", sampling.seed
@@ -136,15 +224,20 @@ def flags_of(traffic: BenchTraffic) -> Iterator[tuple[str, Any]]:
     if not sampling.row_temperature:
         yield "--no-row-temperature", True
         sampling = replace(sampling, row_temperature=True)
-    for table in (unnamed, traffic.load, sampling, traffic.goodput, traffic):
-        for key, value in msgspec.structs.asdict(table).items() if table else ():
-            always = key == "concurrency" or (key == "search" and value != "none")
-            if (
-                key not in _TABLES
-                and value not in (None, [], "", "none")
-                and (always or value != getattr(type(table)(), key))
-            ):
-                yield (
-                    flag_for(key),
-                    f"{key.removesuffix('_ms')}:{Decimal(repr(value)):f}" if key.endswith("_ms") else value,
-                )
+    for table in (workload, traffic.load, sampling, traffic.goodput, traffic):
+        if table is not None:
+            yield from _flags_of_table(table)
+
+
+def _flags_of_table(table: msgspec.Struct) -> Iterator[tuple[str, Any]]:
+    defaults = asdict(type(table)())
+    for key, value in asdict(table).items():
+        if key in _TABLES or value in (None, [], "", "none"):
+            continue
+        # A bench's defaults for these two are not a plan's.
+        if value != defaults[key] or key in ("concurrency", "search"):
+            flag = flag_for(key)
+            yield (
+                flag,
+                f"{key.removesuffix('_ms')}:{Decimal(repr(value)):f}" if flag == "--goodput" else value,
+            )

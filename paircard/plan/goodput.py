@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 import msgspec
 
+from paircard.plan.notation import flag
 from paircard_loadgen import Record
 
 Axis = Literal["concurrency", "rate"]
@@ -16,10 +17,12 @@ class Limits(msgspec.Struct, frozen=True):
     tpot_ms: _Ms | None = None
     latency_ms: _Ms | None = None
     # A load meets the limits when this share of its requests does.
-    attainment: Annotated[float, msgspec.Meta(gt=0, le=1)] = 0.95
+    attainment: Annotated[float, msgspec.Meta(gt=0, le=1), flag("The share that must keep to --goodput.")] = (
+        0.95
+    )
     # Along which the highest load that meets them is sought, and how far.
     search: Literal[Axis, "none"] = "concurrency"
-    search_max: Annotated[float, msgspec.Meta(ge=1, le=10**6)] = 1024
+    search_max: Annotated[float, msgspec.Meta(ge=1, le=10**6), flag("The highest load to try.")] = 1024
 
     def __str__(self) -> str:
         named = {"TTFT": self.ttft_ms, "TPOT": self.tpot_ms, "latency": self.latency_ms}

@@ -11,8 +11,9 @@ from paircard.plan.workload import Workload
 _ONE_OF_EACH_KIND = 4
 # The concurrency at which answers are compared under load, for a plan that has only rates.
 _ANSWERS_UNDER_RATES = 16
-# Of each workload, for the test of sampling; and the least concurrency at which they are drawn.
-_SAMPLES, _SAMPLES_AT_ONCE = 32, 8
+# The test of sampling takes so many requests of each workload, and at least so many at once.
+_SAMPLES = 32
+_SAMPLES_AT_ONCE = 8
 # The lead-in and the tail of a steady load take about this many requests for each slot.
 _PADDING_PER_SLOT = 2.5
 
@@ -36,9 +37,13 @@ class PairTraffic(Traffic, frozen=True, kw_only=True):
         counts = self._answered if phase == "answers" else self._sampled
         return {
             Cell(name, level): count
-            for name, own in self.played.items()
-            for level, count in sorted(counts(self._highest_concurrency(own)).items())
+            for name, workload in self.played.items()
+            for level, count in sorted(counts(self._highest_concurrency(workload)).items())
         }
+
+    def sampled_requests(self) -> dict[Cell, int]:
+        """For the test of sampling, if the run's own sampling calls for one."""
+        return self.compared_requests("samples") if self.sampling.temperature > 0 else {}
 
     def _highest_concurrency(self, workload: Workload) -> int:
         return max([] if workload.trace else self.load.concurrency, default=_ANSWERS_UNDER_RATES)

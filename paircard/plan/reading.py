@@ -19,7 +19,8 @@ from paircard.plan.traffic import LoadTable
 from paircard.plan.validation import converted, traffic_problems, with_traces
 from paircard_loadgen import SettingError, nearest
 
-_DEFAULT_ROUNDS, _DEFAULT_MAX_ROUNDS = 3, 20
+_DEFAULT_ROUNDS = 3
+_DEFAULT_MAX_ROUNDS = 20
 # Each takes seconds in every round, so no run of more would end.
 _MOST_CELLS = 1000
 # The speculation methods that need each key.

@@ -46,8 +46,8 @@ def _settings(tables: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, d
         elif isinstance(value, dict) and (not prefix or key in ("engine.env", "load.body")):
             yield from _settings(value, f"{key}.")
         elif key == "workload" and isinstance(value, list) and all(isinstance(one, dict) for one in value):
-            for at, workload in enumerate(value):
-                yield from _settings(workload, f"workload[{at}].")
+            for index, workload in enumerate(value):
+                yield from _settings(workload, f"workload[{index}].")
         else:
             yield key, {name: value}
 

@@ -12,6 +12,7 @@ from msgspec import Meta
 
 from paircard.plan.cell import Cell
 from paircard.plan.goodput import Limits
+from paircard.plan.notation import flag
 from paircard.plan.workload import Count, Positive, Workload, played
 from paircard_loadgen import (
     DEFAULT_BURSTINESS,
@@ -31,25 +32,29 @@ from paircard_loadgen import (
 from paircard_workloads import Draw, Mix, OngoingSessions, Prompts, TraceSource, WholeSessions, cycle_of
 
 PerSecond = Annotated[float, Meta(ge=1e-3, le=1e7)]
+_Duration = Annotated[float, Meta(gt=0, le=1e7)]
+_Requests = Annotated[int, Meta(ge=0, le=10**12)]
 # The concurrency of a bench's warm-up when its rates have no cap.
 _WARM_UP_WITHOUT_CAP = 8
 
 
 class LoadTable(msgspec.Struct, frozen=True):
-    concurrency: list[Count] = msgspec.field(default_factory=lambda: [1, 8, 64])
+    concurrency: Annotated[list[Count], flag("A cell for each; with --rate, a cap.  [default: 1,8,64]")] = (
+        msgspec.field(default_factory=lambda: [1, 8, 64])
+    )
     # A plan with one launch that does not say gets fewer when it is read.
     rounds: Count = 6
     max_rounds: Count | None = None
     launches: Count = 1
-    api: Api = "chat"
-    timeout: Positive = DEFAULT_TIMEOUT_S
-    rate: list[PerSecond] = []
-    arrival: Arrival = "poisson"
-    burstiness: Annotated[float, Meta(ge=0.01, le=100)] = DEFAULT_BURSTINESS
-    body: dict[str, Any] = {}
-    private: bool = False
-    # A plan that does not say gets True when it is read. Results that were saved without it were not steady.
-    steady: bool | None = None
+    api: Annotated[Api, flag("The API to ask.")] = "chat"
+    timeout: Annotated[Positive, flag("For one whole request.", "SECONDS")] = DEFAULT_TIMEOUT_S
+    rate: Annotated[list[PerSecond], flag("Requests a second, whatever replies do. A cell for each.")] = []
+    arrival: Annotated[Arrival, flag("How the requests of a rate are spaced.")] = "poisson"
+    burstiness: Annotated[float, Meta(ge=0.01, le=100), flag("1 is Poisson.")] = DEFAULT_BURSTINESS
+    body: Annotated[dict[str, Any], flag("Further fields for every request.", "JSON")] = {}
+    private: Annotated[bool, flag("Keep prompts and replies out of the result.")] = False
+    # A plan that does not say gets True when it is read.
+    steady: Annotated[bool | None, flag("Keep the load on before and after the requests.")] = None
 
     @property
     def levels(self) -> list[tuple[int | None, float | None]]:
@@ -84,7 +89,9 @@ class Traffic(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def cells(self) -> list[Cell]:
-        return [Cell(name, *level) for name, own in self.played.items() for level in self.levels(own)]
+        return [
+            Cell(name, *level) for name, workload in self.played.items() for level in self.levels(workload)
+        ]
 
     @property
     def sought(self) -> Limits | None:
@@ -111,7 +118,7 @@ class Traffic(msgspec.Struct, frozen=True, kw_only=True):
             parts = [prompts(part.name, part) for part in self.mixed]
             return Prompts(name, self.sampling.seed, self.max_tokens(name), Mix(parts, self.cycle))
 
-        return {name: mix(name) if own.weight else prompts(name, own) for name, own in self.played.items()}
+        return {name: mix(name) if each.weight else prompts(name, each) for name, each in self.played.items()}
 
     def dealt(self, draw: Draw, cell: Cell, timed: bool) -> Draw:
         """A draw of conversations has to know the slots that will play it."""
@@ -130,8 +137,11 @@ class Traffic(msgspec.Struct, frozen=True, kw_only=True):
         draw: Draw | None = None,
     ) -> Schedule:
         """With `padding` it is steady. The arms of a round share its number, and so their arrival times."""
-        load, seed, slots = self.load, self.sampling.seed + round_number, cell.concurrency
-        period, source = (draw.period, draw.prompts.source) if draw else (1, None)
+        load = self.load
+        seed = self.sampling.seed + round_number
+        slots = cell.concurrency
+        period = draw.period if draw else 1
+        source = draw.prompts.source if draw else None
         if isinstance(draw, WholeSessions):
             return Sessions(concurrency=draw.slots, chains=draw.chains)
         if isinstance(draw, OngoingSessions):
@@ -157,7 +167,7 @@ class Traffic(msgspec.Struct, frozen=True, kw_only=True):
     def in_whole_cycles(self, cell: Cell, requests: int) -> int:
         """Rounded up, so that every load of a mix has the same shares."""
         size = len(self.cycle) if self.played[cell.workload].weight else 1
-        return -(-requests // size) * size
+        return (requests + size - 1) // size * size
 
     def usual_requests(self, cell: Cell, searching: bool = False) -> int:
         """Ten seconds of a rate. Four for each slot, or three where a lead-in and a tail come on top.
@@ -174,18 +184,21 @@ class Traffic(msgspec.Struct, frozen=True, kw_only=True):
 class BenchTraffic(Traffic, frozen=True, kw_only=True):
     """A bench plays each cell once. With a rate, each concurrency is a cap on it."""
 
-    duration: Annotated[float, Meta(gt=0, le=1e7)] | None = None
-    max_rate: PerSecond | None = None
-    warmup: Annotated[int, Meta(ge=0, le=10**12)] | None = None
+    duration: Annotated[_Duration | None, flag("Send for this long.", "SECONDS")] = None
+    max_rate: Annotated[PerSecond | None, flag("A ceiling on requests a second, for a shared endpoint.")] = (
+        None
+    )
+    warmup: Annotated[_Requests | None, flag("Untimed requests first.  [default: one for each slot]")] = None
 
     @property
     def cells(self) -> list[Cell]:
         caps: Sequence[int | None] = self.load.concurrency or [None]
+        rates: Sequence[float | None] = self.load.rate or [None]
         return [
             Cell(name, cap, rate)
-            for name, own in self.played.items()
+            for name, workload in self.played.items()
             for cap in caps
-            for rate in ([own.trace_rate] if own.trace else list[float | None](self.load.rate) or [None])
+            for rate in ([workload.trace_rate] if workload.trace else rates)
         ]
 
     @property

@@ -14,7 +14,7 @@ from msgspec.structs import asdict, replace
 from paircard.plan.tables import Plan
 from paircard.plan.traffic import Traffic
 from paircard.plan.workload import MIX, OF_THE_MIX, Workload
-from paircard_loadgen import InputError, SettingError, check_fields, nearest, unknown_choice
+from paircard_loadgen import CODECS, InputError, SettingError, check_fields, nearest, unknown_choice
 from paircard_workloads import DIALOGUES, WORKLOADS, name_of_file
 
 _T = TypeVar("_T", bound=Traffic)
@@ -45,7 +45,9 @@ def converted(tables: dict[str, Any], kind: type[_T]) -> _T:
     traffic = converted_table(tables, kind)
     if traffic.load.rate and "concurrency" not in tables["load"]:
         traffic = replace(traffic, load=replace(traffic.load, concurrency=[]))
-    return replace(traffic, workload=[replace(w, name=w.name or _default_name(w)) for w in traffic.workload])
+    return replace(
+        traffic, workload=[replace(each, name=each.name or _default_name(each)) for each in traffic.workload]
+    )
 
 
 def _default_name(workload: Workload) -> str:
@@ -56,9 +58,9 @@ def _default_name(workload: Workload) -> str:
 
 def with_traces(traffic: _T, base: Path) -> _T:
     """Each trace is read, since its cell is known by its mean rate."""
-    for at, workload in enumerate(traffic.workload):
+    for index, workload in enumerate(traffic.workload):
         if workload.trace_rate:
-            raise SettingError(f"workload[{at}].trace_rate", " follows from the trace. Set speed instead.")
+            raise SettingError(f"workload[{index}].trace_rate", " follows from the trace. Set speed instead.")
     return replace(traffic, workload=[workload.with_trace_read(base) for workload in traffic.workload])
 
 
@@ -76,8 +78,8 @@ def traffic_problems(traffic: Traffic, spell: Spelling = str) -> Iterator[Settin
         check_fields(load.body)
     except InputError as error:
         yield SettingError("load.body", f": {error}")
-    for at, workload in enumerate(traffic.workload):
-        key = f"workload[{at}]"
+    for index, workload in enumerate(traffic.workload):
+        key = f"workload[{index}]"
         if not workload.name:
             yield SettingError(f"{key}.name", " is missing. Add it, or a file.")
         yield from _clashes(traffic, workload, key, spell)
@@ -86,8 +88,10 @@ def traffic_problems(traffic: Traffic, spell: Spelling = str) -> Iterator[Settin
         built_in = [*WORKLOADS, *DIALOGUES]
         if workload.name not in built_in and not (workload.prompt_tokens or workload.file or workload.trace):
             yield unknown_choice(f"{key}.name", workload.name, built_in, " For your own, name a file.")
-        taken = {name for earlier in traffic.workload[:at] for name in (earlier.name, *earlier.played_as)}
-        joins_mix = {MIX} if workload.weight and any(w.weight for w in traffic.workload[:at]) else set()
+        taken = {name for earlier in traffic.workload[:index] for name in (earlier.name, *earlier.played_as)}
+        joins_mix = (
+            {MIX} if workload.weight and any(each.weight for each in traffic.workload[:index]) else set()
+        )
         for name in sorted({workload.name, *workload.played_as} & taken - joins_mix):
             yield SettingError(f"{key}.name", f": '{name}' is there twice. Remove or rename one.")
     yield from _mix_problems(traffic)
@@ -119,8 +123,9 @@ def _clashes(traffic: Traffic, workload: Workload, key: str, spell: Spelling) ->
         yield SettingError(
             "load.rate", " cannot pace conversations, whose turns wait for answers. Remove it."
         )
-    if workload.has_sessions and traffic.load.api != "chat":
-        yield SettingError("load.api", " must be chat for conversations. Change it.")
+    if workload.has_sessions and not CODECS[traffic.load.api].takes_conversations:
+        fitting = " or ".join(name for name, codec in CODECS.items() if codec.takes_conversations)
+        yield SettingError("load.api", f" must be {fitting} for conversations. Change it.")
 
 
 def _mix_problems(traffic: Traffic) -> Iterator[SettingError]:
@@ -155,12 +160,14 @@ def _check_names(value: Any, kind: inspect.Type, path: str) -> None:
     if isinstance(value, float) and not math.isfinite(value):
         raise SettingError(path, f": {value} is not a usable number. Give a finite one.")
     match kind, value:
+        case inspect.Metadata(type=described), _:
+            _check_names(value, described, path)
         case inspect.UnionType(types=members), _:
             for member in members:
                 _check_names(value, member, path)
         case inspect.ListType(item_type=item), list():
-            for at, member in enumerate(value):
-                _check_names(member, item, f"{path}[{at}]")
+            for index, member in enumerate(value):
+                _check_names(member, item, f"{path}[{index}]")
         case inspect.LiteralType(values=choices), str() if value not in choices:
             raise unknown_choice(path, value, list(map(str, choices)))
         case inspect.StructType(fields=fields), dict():

@@ -9,6 +9,7 @@ import msgspec
 from msgspec import Meta
 from msgspec.structs import replace
 
+from paircard.plan.notation import flag
 from paircard_loadgen import Api, Sampling
 from paircard_workloads import (
     DEFAULT_MAX_TOKENS,
@@ -36,6 +37,8 @@ Positive = Annotated[float, Meta(gt=0)]
 Name = Annotated[str, Meta(min_length=1)]
 _Length = Annotated[int, Meta(ge=SHORTEST, le=10**7)]
 _Seconds = Annotated[float, Meta(ge=0, le=1e9)]
+_Stretch = Annotated[float, Meta(gt=0, le=1e9)]
+_BlockTokens = Annotated[int, Meta(ge=1, le=10**6)]
 MIX = "mix"
 # The keys of a workload that shape its prompts.
 PROMPT_SHAPE = ("prompt_tokens", "length_spread", "prefix_tokens", "prefixes")
@@ -46,36 +49,46 @@ OF_THE_MIX = ("requests", "decisive", "decisive_rates")
 class Workload(msgspec.Struct, frozen=True):
     # By default the file's, or the trace's.
     name: str = ""
-    max_tokens: Count | None = None
-    requests: RequestCount | list[RequestCount] | None = None
+    max_tokens: Annotated[
+        Count | None, flag("The output limit.  [default: around 48 for short, else 256]")
+    ] = None
+    # A plan may give a number for each load.
+    requests: Annotated[
+        RequestCount | list[RequestCount] | None,
+        flag("In each cell.  [default: 4 for each slot, or 10 s of a rate]"),
+    ] = None
     decisive: list[Count] | None = None
     decisive_rates: list[Positive] | None = None
-    prompt_tokens: _Length | Annotated[list[_Length], Meta(min_length=1)] | None = None
-    length_spread: Annotated[float, Meta(ge=0, lt=1)] = 0.0
-    prefix_tokens: Annotated[int, Meta(ge=0, le=10**7)] = 0
-    prefixes: Count = 1
+    prompt_tokens: Annotated[
+        _Length | Annotated[list[_Length], Meta(min_length=1)] | None,
+        flag("Prompts of this length; a cell for each.", "N,N,..."),
+    ] = None
+    length_spread: Annotated[float, Meta(ge=0, lt=1), flag("Vary both lengths by this share.")] = 0.0
+    prefix_tokens: Annotated[int, Meta(ge=0, le=10**7), flag("Begin prompts with shared text.")] = 0
+    prefixes: Annotated[Count, flag("How many such texts take turns.")] = 1
     skip: Annotated[int, Meta(ge=0, le=10**9)] = 0
     file: Name | None = None
     # The LoRA adapter to ask, in place of the served model.
     model: Name | None = None
     weight: Annotated[float, Meta(ge=1e-9, le=1e12)] | None = None
-    sessions: bool = False
-    think_time: _Seconds | None = None
-    instruction: Name | None = None
-    public_kinds: bool = False
-    trace: Name | None = None
-    speed: Annotated[float, Meta(ge=1e-4, le=1e6)] = 1.0
-    trace_start: _Seconds = 0.0
-    trace_seconds: Annotated[float, Meta(gt=0, le=1e9)] | None = None
-    # Where the file cannot tell: the unit of its times, and the tokens in one of its blocks.
-    trace_unit: Literal["s", "ms"] | None = None
-    trace_block: Annotated[int, Meta(ge=1, le=10**6)] | None = None
+    sessions: Annotated[bool, flag("Play conversations turn by turn. Concurrency counts them.")] = False
+    think_time: Annotated[
+        _Seconds | None, flag("Before each later turn.  [default: recorded]", "SECONDS")
+    ] = None
+    instruction: Annotated[Name | None, flag("Follows a text that is cut from a file.", "TEXT")] = None
+    public_kinds: Annotated[bool, flag("With --private, keep the names of a file's kinds.")] = False
+    trace: Annotated[Name | None, flag("Play its arrival times, lengths and shared prefixes.", "FILE")] = None
+    speed: Annotated[float, Meta(ge=1e-4, le=1e6), flag("Of the trace: 2 is twice as fast.")] = 1.0
+    trace_start: Annotated[_Seconds, flag("Where its stretch begins.", "SECONDS")] = 0.0
+    trace_seconds: Annotated[_Stretch | None, flag("How long that is, in its own time.", "SECONDS")] = None
+    trace_unit: Annotated[Literal["s", "ms"] | None, flag("Of its times, if the file cannot tell.")] = None
+    trace_block: Annotated[_BlockTokens | None, flag("In one of its blocks, likewise.", "TOKENS")] = None
     # The trace's mean rate at that speed. It is filled in when the trace is read.
     trace_rate: Positive | None = None
 
     @property
     def length(self) -> int | None:
-        """Of its prompts, or of the longest."""
+        """The length of its prompts in tokens, or the longest of its lengths."""
         return max(self.prompt_tokens) if isinstance(self.prompt_tokens, list) else self.prompt_tokens
 
     @property
@@ -125,7 +138,8 @@ class Workload(msgspec.Struct, frozen=True):
 
     def prompts(self, name: str, base: Path, sampling: Sampling, api: Api, shuffled: bool) -> Prompts:
         """`base` is the folder in which relative paths begin."""
-        file, origins = None, list[Origin]()
+        file = None
+        origins: list[Origin] = []
         if self.file:
             path = base / Path(self.file).expanduser()
             file = FileSource.read(path, api, shuffled, self.sessions, sampling.row_temperature)
@@ -182,5 +196,6 @@ def played(written: Sequence[Workload]) -> Iterator[tuple[str, Workload]]:
                 key: next((value for part in parts if (value := getattr(part, key)) is not None), None)
                 for key in OF_THE_MIX
             }
-            longest, sessions = max(p.answer_tokens for p in parts), any(p.has_sessions for p in parts)
+            longest = max(part.answer_tokens for part in parts)
+            sessions = any(part.has_sessions for part in parts)
             yield MIX, Workload(MIX, longest, **shared, weight=1.0, sessions=sessions)

@@ -6,10 +6,13 @@ import pytest
 from helpers import PAIR, cli, lines, write
 from test_run import attach
 
-from paircard.measure.forecast import Timekeeper, plan_forecast
-from paircard.measure.running import Running
-from paircard.measure.starting import wait_until_ready
+from paircard.measure.forecast import plan_forecast
+from paircard.measure.timekeeper import Timekeeper
+from paircard.progress import events
+from paircard.measure.launching.running import Running
+from paircard.measure.launching.starting import wait_until_ready
 from paircard.plan import Cell, read_plan
+from paircard.progress.sentences import sentence
 from paircard.verdict import Looks
 from paircard_loadgen import Record
 from paircard_servers.engines import engine_named
@@ -22,13 +25,14 @@ def planned(tmp_path, more=""):
 @pytest.mark.parametrize(
     ("placement", "more", "starts"),
     [
-        ("swap", "", ["2", "2"]),
-        ("alternate", "", ["4", "12"]),
-        ("together", "[load]\nlaunches = 3\n[diagnosis]\ncontrol = true", ["9", "23"]),
+        ("swap", "", [2, 2]),
+        ("alternate", "", [4, 12]),
+        ("together", "[load]\nlaunches = 3\n[diagnosis]\ncontrol = true", [9, 23]),
     ],
 )
 def test_starts(tmp_path, placement, more, starts):
-    assert re.findall(r"(\d+) server starts", plan_forecast(planned(tmp_path, more), placement)) == starts
+    sizes = plan_forecast(planned(tmp_path, more), placement).sizes
+    assert [size.server_starts for size in sizes] == starts
 
 
 def test_the_requests_that_are_sent_are_about_those_announced(tmp_path, simulate):
@@ -80,14 +84,15 @@ class Starting:
 
 
 def test_each_stage_of_a_start_is_said_once_for_each_server(monkeypatch):
-    monkeypatch.setattr("paircard.measure.starting._require_closed", lambda _: None)
+    monkeypatch.setattr("paircard.measure.launching.starting._require_closed", lambda _: None)
     said, loading = [], "Loading model from scratch"
     servers = [
         Starting("a", "", loading),
         Starting("b", "", "", loading, loading, f"{loading}\nModel loading took"),
     ]
     wait_until_ready([Running(server, engine_named("vllm"), [], set()) for server in servers], 9, said.append)
-    assert [re.sub(r", \d+ s", "", line).strip() for line in said[1:]] == [
+    assert said[0] == events.ServerStarting("a", "a.log")
+    assert [re.sub(r", \d+ s", "", sentence(event)).strip() for event in said[1:]] == [
         "Starting the b. Its log: b.log", "a: loading weights.", "a: ready.", "b: loading weights.",
         "b: compiling.", "b: ready.",
     ]  # fmt: skip

@@ -5,10 +5,10 @@ from types import SimpleNamespace as Fields
 import pytest
 from helpers import checkpoint, write
 
-from paircard.measure.kv_demand import kv_demand
-from paircard.measure.launcher import _claim_pids
-from paircard.measure.placement import Footprint, lay_out
-from paircard.measure.running import Running
+from paircard.measure.launching.kv_demand import kv_demand
+from paircard.measure.launching.launcher import _claim_pids
+from paircard.measure.launching.placement import Footprint, lay_out
+from paircard.measure.launching.running import Running
 from paircard.plan import Criteria, Limits, LoadTable, Plan, Workload
 from paircard.plan.tables import EngineTable, Target
 from paircard_loadgen import InputError

@@ -120,7 +120,7 @@ def test_separate_gpus(tmp_path, fake_engine, monkeypatch):
     from test_gpu import FakeGpu
 
     monkeypatch.setattr(
-        "paircard.measure.launcher.visible_gpus", lambda: [FakeGpu(label, Name="G") for label in "47"]
+        "paircard.measure.launching.launcher.visible_gpus", lambda: [FakeGpu(label, Name="G") for label in "47"]
     )
     cli("run", plan(tmp_path, '[engine]\nplacement = "separate"'), "--out", out := tmp_path / "out")
     commands = [read(out / f"evidence/{arm}/launch-01/command.json") for arm in ("baseline", "candidate")]
@@ -226,7 +226,7 @@ def test_time_budget_and_what_resume_refuses(tmp_path, fake_engine, monkeypatch)
         patch.setenv("PYTHONPATH", f"{info.parent}{os.pathsep}{FAKE_ENGINE}")
         assert "engine version" in refusal()
     with monkeypatch.context() as patch:
-        patch.setattr("paircard.measure.launcher.local_hardware", lambda _: Hardware(["Other GPU"]))
+        patch.setattr("paircard.measure.launching.launcher.local_hardware", lambda _: Hardware(["Other GPU"]))
         assert "GPU model" in refusal()
     checkpoint(tmp_path / "draft", hidden_size=8)
     assert "draft.files.config.json" in refusal()

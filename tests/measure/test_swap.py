@@ -29,7 +29,7 @@ def test_the_further_arms_take_turns_too(tmp_path, fake_engine):
 
 def test_a_server_that_does_not_wake_is_not_loaded(tmp_path, fake_engine, monkeypatch):
     monkeypatch.setenv("FAKE_TROUBLE", "coma")
-    monkeypatch.setattr("paircard.measure.running.DYING_S", 0)
+    monkeypatch.setattr("paircard.measure.launching.running.DYING_S", 0)
     result = cli("run", plan(tmp_path, SWAP), "--out", tmp_path / "out")
     assert (result.exit_code, "candidate server did not wake" in result.stderr) == (4, True)
     assert survivors(fake_engine) == []

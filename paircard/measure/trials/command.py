@@ -23,8 +23,9 @@ from paircard.evidence import (
     write_file,
 )
 from paircard.measure.forecast import plan_forecast
-from paircard.measure.harness import Harness, conduct, new_result
-from paircard.measure.launcher import Launcher
+from paircard.measure.harness import Harness
+from paircard.measure.launching.launcher import Launcher
+from paircard.measure.lifecycle import new_result, work_and_seal
 from paircard.measure.pair import RunOptions, pair_header, run_pair
 from paircard.measure.resuming import require_same_setup
 from paircard.measure.sampling import as_served
@@ -32,7 +33,7 @@ from paircard.measure.trials.plan import TunePlan
 from paircard.measure.trials.search import CheckedPlan, Search
 from paircard.plan import located, parse_tables
 from paircard.preflight import check
-from paircard.report import Progress, sampling_sentence
+from paircard.progress import Progress, events
 from paircard.result import first_difference, require_intact, seal
 from paircard.tuning import (
     TRIALS,
@@ -72,7 +73,9 @@ class _Settings:
             if role != "draft" or pin.model == setting.get("model")
         }
         # The engine is slow to ask, and what it takes at one draft length it nearly always takes at another.
-        pinned, say = (siblings[0], None) if siblings else (pins, self._progress.say)
+        pinned, say = (
+            (siblings[0], None) if siblings else (pins, lambda text: self._progress(events.Notice(text)))
+        )
         prompts = self._known[0].checked.prompts if self._known else None
         self._known.append(CheckedPlan(study, check(study, self._base, False, pinned, prompts, say)))
         return self._known[-1]
@@ -84,7 +87,7 @@ def _faults(pair: CheckedPlan) -> str:
     )
 
 
-def tune(plan_path: Path, out: Path, progress: Progress, options: RunOptions) -> TuningResult:
+def run_tuning(plan_path: Path, out: Path, progress: Progress, options: RunOptions) -> TuningResult:
     deadline = time.monotonic() + (options.budget_s or math.inf)
     tuned, base = TunePlan.read(plan_path), plan_path.parent
     resuming = options.resume and Folder(out).is_tuning
@@ -93,7 +96,7 @@ def tune(plan_path: Path, out: Path, progress: Progress, options: RunOptions) ->
     if resuming:
         Folder(out).recorded.header().require_resumable(out)
     pair_of = _Settings(tuned, base, progress, Folder(out / SEARCH).header().pins if resuming else {})
-    progress.say(f"Checking {len(tuned.settings)} settings.")
+    progress(events.CheckingSettings(len(tuned.settings)))
     with located(plan_path, tuned.source):
         faults = [_faults(pair_of(setting)) for setting in tuned.settings]
     if all(faults):
@@ -110,16 +113,14 @@ def tune(plan_path: Path, out: Path, progress: Progress, options: RunOptions) ->
         search = Search(
             Harness(store, header.traffic, first.checked.prompts, options.fleet, progress), trials, pair_of
         )
-        progress.say(
-            f"The search starts the baseline, and then at most {faults.count('')} settings and a schedule. "
-            f"The confirmation follows. {plan_forecast(store.evidence().pair, header.placement)}"
-        )
-        progress.say(sampling_sentence(header.traffic.sampling, header.sampling_from))
+        confirmation = plan_forecast(store.evidence().pair, header.placement)
+        progress(events.SearchPlanned(faults.count(""), confirmation))
+        progress(events.SamplingFixed(header.traffic.sampling, header.sampling_from))
 
         def work() -> Outcome:
             # Once a confirmation has begun its winner stands, or the search would be a second chance.
             if not folder.has(WINNER) and (best := search.run(deadline)):
-                progress.say(f"Confirming on fresh prompts: {describe(best)}.")
+                progress(events.ConfirmationBegan(best))
                 write_file(out / WINNER, tuned.confirmation(best, search.used))
             if folder.has(WINNER):
                 left = None if deadline == math.inf else max(1e-3, deadline - time.monotonic())
@@ -132,7 +133,7 @@ def tune(plan_path: Path, out: Path, progress: Progress, options: RunOptions) ->
                 )
             return "finished"
 
-        return conduct(store, work, TuningResult, folder)
+        return work_and_seal(store, work, TuningResult, folder)
 
 
 @contextlib.contextmanager

@@ -7,11 +7,12 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from paircard.evidence import SEARCH, Phase, Played, write_json
-from paircard.measure.arms import serving
 from paircard.measure.harness import Harness
-from paircard.measure.launcher import Launcher
+from paircard.measure.launching.launcher import Launcher
+from paircard.measure.serving import serving
 from paircard.plan import Cell, PairStudy
 from paircard.preflight import Checked
+from paircard.progress import events
 from paircard.tuning import (
     TRIALS,
     Outlook,
@@ -19,7 +20,6 @@ from paircard.tuning import (
     Trial,
     Trials,
     choice,
-    describe,
     next_for_a_load,
     next_setting,
     outlooks,
@@ -96,13 +96,13 @@ class Search:
             best, setting = choice(found, self._trials.schedule), self._next(found)
             if setting is None or not self._has_time(deadline, best is not None):
                 return best.speculation if best else None
-            self._progress.say(f"Trying {describe(setting)}.")
+            self._progress(events.TrialBegan(setting))
             failure, trials = None, self._trials
             try:
                 self._play(setting, "candidate")
             except MeasureError as error:
                 failure = self._store.portable(str(error), f"{SEARCH}/")
-                self._progress.say(failure)
+                self._progress(events.Notice(failure))
             if setting not in trials.settings:
                 trials = replace(trials, settings=[*trials.settings, setting], schedule=setting)
             self._save(replace(trials, trials=[*trials.trials, Trial(setting, self._store.launch, failure)]))
@@ -123,7 +123,7 @@ class Search:
         self._starts = 1 if launcher.layout.start_together else 2
         store.begin_launch(launcher.hardware)
         study = pair.study.with_traffic(sampling=self._study.traffic.sampling)
-        with serving(study, pair.checked, [arm], launcher, store, self._progress.say) as arms:
+        with serving(study, pair.checked, [arm], launcher, store, self._progress) as arms:
             if arm == "baseline":
                 self._harness.require_fit(arms[arm])
             for phase, number, cell, draw in self._loads:

@@ -9,10 +9,11 @@ from msgspec.structs import replace
 
 from paircard.evidence import WITHHELD, BenchFacts, Declared, Outcome, RunHeader, require_unused
 from paircard.measure.arms import LiveArm
-from paircard.measure.harness import Harness, conduct, new_result
+from paircard.measure.harness import Harness
+from paircard.measure.lifecycle import new_result, work_and_seal
 from paircard.plan import ENDPOINT, Address, Arm, BenchStudy, BenchTraffic, Traffic, Workload
 from paircard.preflight import TokenCounter, require_fit
-from paircard.report import Progress
+from paircard.progress import Progress, events
 from paircard.result import Analysis
 from paircard_loadgen import (
     Endpoint,
@@ -43,7 +44,7 @@ def run_bench(
     progress: Progress,
     fleet: Fleet,
     options: BenchOptions,
-    on_failure: Callable[[Analysis], None] = lambda _: None,
+    on_failure: Callable[[Analysis], None] | None = None,
 ) -> Analysis:
     workloads = _prompts(traffic)
     prompts = next(iter(workloads.values()))  # Any others differ from it only in their length.
@@ -58,20 +59,17 @@ def run_bench(
     study = _saved_study(arm, traffic)
     facts = _facts(arm, study, server, prompts, options)
     arm.gauged = options.server_metrics and bool(server.version)
-    for origin in (origin for part in prompts.parts for origin in part.origins):
-        for note in origin.notes:
-            progress.say(f"{origin.name}: {note}")
-    if (file := prompts.file) and (
-        needed := traffic.warm_up[1] + sum(filter(None, facts.requests))
-    ) > file.distinct:
-        progress.say(
-            f"{file.name}: It has {file.distinct} prompts and the loads take {needed} with warm-up, so they "
-            "repeat."
-        )
+    for part in prompts.parts:
+        for origin in part.origins:
+            for note in origin.notes:
+                progress(events.Notice(f"{origin.name}: {note}"))
+    needed = traffic.warm_up[1] + sum(filter(None, facts.requests))
+    if prompts.file and needed > prompts.file.distinct:
+        progress(events.PromptsRepeat(prompts.file.name, prompts.file.distinct, needed))
     with new_result(out, RunHeader.new(study=study, bench=facts, declared=options.declared)) as store:
         store.begin_launch(Hardware(gpus=(server.config or {}).get("system.gpus", [])))
         harness = Harness(store, traffic, workloads, fleet, progress, options.counter)
-        return conduct(
+        return work_and_seal(
             store,
             lambda: _play(harness, arm, traffic, _kinds_cycle(prompts)),
             Analysis,
@@ -89,17 +87,15 @@ def _prompts(traffic: BenchTraffic) -> dict[str, Prompts]:
     return workloads
 
 
-def _play(harness: Harness, arm: LiveArm, traffic: BenchTraffic, cycle: int) -> Outcome:
+def _play(harness: Harness, arm: LiveArm, traffic: BenchTraffic, kinds_cycle: int) -> Outcome:
     cell, count = traffic.warm_up
     if count:
-        harness.progress.say(f"warm-up: {count} requests")
         harness.play_alone(arm, "warmup", cell, count)
     for cell in traffic.cells:
         if traffic.sought:
-            harness.search(arm, cell, lambda probe: traffic.requests(probe, kinds_cycle=cycle))
+            harness.search(arm, cell, lambda probe: traffic.requests(probe, kinds_cycle=kinds_cycle))
             continue
-        requests = traffic.requests(cell, harness.prompts[cell.workload].source.turns_each, cycle)
-        harness.progress.say(f"{cell}: {f'{requests} requests' if requests else f'{traffic.duration:g} s'}")
+        requests = traffic.requests(cell, harness.prompts[cell.workload].source.turns_each, kinds_cycle)
         harness.play_alone(arm, "timed", cell, requests)
     return "finished"
 
@@ -107,16 +103,14 @@ def _play(harness: Harness, arm: LiveArm, traffic: BenchTraffic, cycle: int) -> 
 def _first_contact(endpoint: Endpoint, traffic: Traffic, model: str | None, progress: Progress) -> Settings:
     load = traffic.load
     endpoint.keep_secret(secrets_in(load.body))
-    endpoint.announce_key(progress.say)
+    endpoint.announce_key(lambda text: progress(events.Notice(text)))
     served = served_models(endpoint, needed=not model)
     model = model or only_model(endpoint, served, "name one with --model").id
     settings = negotiate(
         endpoint, Settings(model, load.api, traffic.sampling, extra=load.body or None), load.timeout
     )
     if served and model not in [entry.id for entry in served]:
-        progress.say(
-            f"The server answers to '{model}' but does not list it. It may be running {served[0].id}."
-        )
+        progress(events.ModelNotListed(model, served[0].id))
     return settings
 
 

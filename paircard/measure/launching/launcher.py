@@ -1,17 +1,19 @@
 """Starting and stopping the servers of a pair's arms."""
 
 import contextlib
+import logging
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from paircard.evidence import Store, arm_folder, write_json
-from paircard.measure.kv_demand import kv_demand
-from paircard.measure.placement import Footprint, Layout, lay_out
-from paircard.measure.running import Running, Turns
-from paircard.measure.starting import wait_until_ready
+from paircard.measure.launching.kv_demand import kv_demand
+from paircard.measure.launching.placement import Footprint, Layout, lay_out
+from paircard.measure.launching.running import Running, Turns
+from paircard.measure.launching.starting import wait_until_ready
 from paircard.plan import PairStudy
 from paircard.preflight import Checked
+from paircard.progress import Progress, events
 from paircard_loadgen import InputError
 from paircard_servers import (
     Command,
@@ -23,6 +25,8 @@ from paircard_servers import (
     visible_gpus,
     wait_until_released,
 )
+
+_log = logging.getLogger(__name__)
 
 
 def _layout(study: PairStudy, checked: Checked, placement: str) -> Layout:
@@ -91,9 +95,7 @@ class Launcher:
         return Command(command.argv, env, command.lock)
 
     @contextlib.contextmanager
-    def running(
-        self, names: Sequence[str], store: Store, say: Callable[[str], None]
-    ) -> Iterator[dict[str, Running]]:
+    def running(self, names: Sequence[str], store: Store, progress: Progress) -> Iterator[dict[str, Running]]:
         """However the block is left, the servers are gone and their GPU memory is free."""
         started: dict[str, Running] = {}
         launch_pids: set[int] = set()
@@ -105,7 +107,7 @@ class Launcher:
                 pids_before = set(gpu_processes([gpu for name in group for gpu in self.layout.gpus[name]]))
                 for name in group:
                     started[name] = self._start(name, store, launch_pids, turns)
-                wait_until_ready([started[name] for name in group], timeout_s, say)
+                wait_until_ready([started[name] for name in group], timeout_s, progress)
                 for name in group:
                     server = started[name]
                     _claim_pids(
@@ -114,7 +116,7 @@ class Launcher:
                     if name in copied_arms:
                         self._modes[name] = server.engine.same_mode(server.process)
                     if turns:  # The last one too: what a first sleep changes must be over before the warm-up.
-                        say(f"  {name}: going to sleep.")
+                        progress(events.ServerFallsAsleep(name))
                         turns.put_to_sleep(server)
             yield started
         finally:
@@ -138,6 +140,7 @@ class Launcher:
         argv = [Path(command.argv[0]).name, *map(scrub, command.argv[1:])]
         env = {variable: scrub(value) for variable, value in command.env.items()}
         write_json(folder / "command.json", {"argv": argv, "env": env})
+        _log.debug("The %s gets %s, with %s.", name, argv, env)
         engine = self._checked.arms[name].engine
         return Running(
             ServerProcess(name, command, folder / "server.log", engine.cause_of_death),

@@ -1,22 +1,24 @@
 """Waiting for servers to start, and saying what they are doing meanwhile."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
-from paircard.measure.running import Running
+from paircard.measure.launching.running import Running
+from paircard.progress import Progress, events
 from paircard_loadgen import Endpoint, MeasureError
 
-# A stage that lasts is said again this often, with the log's last line.
-_REPEAT_S, _POLL_S = 30, 0.2
+# A stage that lasts is reported again this often, with the log's last line.
+_REPEAT_S = 30
+_POLL_S = 0.2
 
 
-def wait_until_ready(servers: Sequence[Running], timeout_s: float, say: Callable[[str], None]) -> None:
+def wait_until_ready(servers: Sequence[Running], timeout_s: float, progress: Progress) -> None:
     began = time.monotonic()
     waiting = {server.process.name for server in servers}
     # The stage that was last reported for each server, and when.
     reported = {server.process.name: (server.engine.stage(""), 0.0) for server in servers}
     for server in servers:
-        say(f"Starting the {server.process.name}. Its log: {server.process.log_path}")
+        progress(events.ServerStarting(server.process.name, server.process.log_path))
     while waiting:
         time.sleep(_POLL_S)
         # Every one is asked each time, so that a death is reported while its neighbour still starts.
@@ -32,11 +34,11 @@ def wait_until_ready(servers: Sequence[Running], timeout_s: float, say: Callable
             if is_ready:
                 _require_closed(server)
                 waiting.remove(name)
-                say(f"  {name}, {elapsed_s:.0f} s: ready.")
+                progress(events.ServerReady(name, elapsed_s))
             elif stage != last_stage or elapsed_s > reported_at_s + _REPEAT_S:
                 lines = log.strip().splitlines() if stage == last_stage else []
-                log_end = f' Its log ends with "{lines[-1].strip()[:160]}"' if lines else ""
-                say(f"  {name}, {elapsed_s:.0f} s: {stage}.{log_end}")
+                last_line = lines[-1].strip()[:160] if lines else None
+                progress(events.ServerStage(name, elapsed_s, stage, last_line))
                 reported[name] = stage, elapsed_s
 
 

@@ -1,0 +1,87 @@
+"""`compare` with its flags as typed keywords. The command line and the API call it."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from msgspec import Meta
+
+from paircard_loadgen import InputError
+
+if TYPE_CHECKING:
+    from paircard.comparison.answer import Comparison
+    from paircard.plan import Pairs
+
+_DEFAULT_TOLERANCE = 0.05
+_Prices = list[Annotated[float, Meta(ge=1e-9, le=1e12)]] | None
+_Attainment = Annotated[float, Meta(gt=0, le=1)] | None
+
+
+def compare_results(
+    paths: Sequence[Path],
+    *,
+    out: Path | None = None,
+    charts: Path | None = None,
+    price: float | str | Iterable[float] | None = None,
+    goodput: "Pairs | None" = None,
+    attainment: float | None = None,
+    fail_on_regression: bool = False,
+    tolerance: float | str | None = None,
+    rehearse: bool = False,
+) -> "tuple[Comparison, dict[str, bytes]]":
+    """Writes the folders `out` and `charts` if given. Gives the comparison, and the charts by file name."""
+    from paircard.comparison import compare, comparison_document, comparison_files, contenders
+    from paircard.evidence import require_apart, write_folder
+    from paircard.plan import Limits, flag_value, limits_in_ms
+    from paircard.report import chart_files
+
+    prices = flag_value("price", price, _Prices) or []
+    limits_ms = limits_in_ms(goodput or [])
+    attainment = flag_value("attainment", attainment, _Attainment)
+    if not paths:
+        raise InputError("There is nothing to compare. Name the reference, and then the other results.")
+    if len(prices) not in (0, 1, len(paths)):
+        raise InputError(
+            f"--price has {len(prices)} values for {len(paths)} results. Give one for all, or one for each."
+        )
+    if not fail_on_regression and (tolerance is not None or rehearse):
+        flag = "--rehearse" if tolerance is None else "--tolerance"
+        raise InputError(f"{flag} is for the gate. Add --fail-on-regression.")
+    if attainment and not limits_ms:
+        raise InputError("--attainment needs limits. Add --goodput, as in ttft:200,tpot:20.")
+    gate_tolerance = _share(tolerance) if fail_on_regression else None
+    for flag, folder in {"--out": out, "--charts": charts}.items():
+        if folder:
+            require_apart(folder, flag, paths)
+
+    limits = None
+    if limits_ms:
+        limits = Limits(**limits_ms, attainment=attainment or Limits().attainment, search="none")
+    results = contenders(paths, prices, limits)
+    real = [result.name for result in results if not result.source.setup.simulated]
+    if rehearse and real:
+        raise InputError(f"--rehearse is for simulated results, and {real[0]} is real. Leave it out.")
+    comparison = compare(results, gate_tolerance, rehearse)
+
+    document = comparison_document(comparison, charts=bool(out or charts))
+    pictures = chart_files(document.blocks) if charts else {}
+    folders = {charts.resolve(): pictures} if charts else {}
+    if out:
+        folders[out.resolve()] = folders.get(out.resolve(), {}) | comparison_files(comparison, document)
+    for folder in sorted(folders):  # If one lies in the other, the outer one comes first.
+        write_folder(folder, folders[folder])
+    return comparison, pictures
+
+
+def _share(tolerance: float | str | None) -> float:
+    """It may be written as a percentage."""
+    from paircard.plan import flag_value
+
+    if tolerance is None:
+        return _DEFAULT_TOLERANCE
+    text = str(tolerance)
+    number: float = flag_value("tolerance", text.removesuffix("%"), Annotated[float, Meta(ge=0)])
+    share = number / 100 if text.endswith("%") else number
+    if share >= 1:
+        raise InputError(f"--tolerance: '{text}' is 100% or more. Write a share or a percentage: 0.05 or 5%.")
+    return share

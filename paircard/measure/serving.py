@@ -1,0 +1,152 @@
+"""Bringing a pair's arms into service: started or attached, agreed on their requests, and proven."""
+
+import contextlib
+import logging
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from paircard.evidence import ConfigFile, MinimalFile, Ready, Store, arm_folder, write_file, write_json
+from paircard.measure.arms import LiveArm
+from paircard.measure.launching.launcher import Launcher
+from paircard.measure.launching.running import DYING_S, Running
+from paircard.plan import Address, Arm, PairStudy
+from paircard.preflight import Checked
+from paircard.progress import Progress, events
+from paircard_loadgen import (
+    Endpoint,
+    InputError,
+    MeasureError,
+    Settings,
+    negotiate,
+    only_model,
+    served_models,
+)
+from paircard_servers import minimal_exchanges, scrub
+from paircard_servers.engines import final_metrics, identify, settings_in_metrics, snapshot
+
+_log = logging.getLogger(__name__)
+
+
+def attached_endpoints(study: PairStudy, base: Path) -> dict[str, Endpoint]:
+    """`base` is the plan's folder."""
+    return {name: _endpoint(name, arm.address, base) for name, arm in study.arms.items() if arm.address}
+
+
+def _endpoint(arm: str, server: Address, base: Path) -> Endpoint:
+    def variable(name: str) -> str:
+        if not (value := os.environ.get(name, "").strip()):
+            raise InputError(f"The environment variable {name} is empty or not set. Export it.")
+        return value
+
+    try:
+        return Endpoint(
+            server.url,
+            os.environ.get("OPENAI_API_KEY"),
+            {header: variable(name) for header, name in server.headers_env.items()},
+            base / Path(server.ca_file).expanduser() if server.ca_file else None,
+            variable(server.proxy_env) if server.proxy_env else server.proxy,
+        )
+    except InputError as error:
+        raise InputError(f"[{arm}]: {error}") from None
+
+
+@contextlib.contextmanager
+def serving(
+    study: PairStudy,
+    checked: Checked,
+    names: Sequence[str],
+    launcher: Launcher | None,
+    store: Store,
+    progress: Progress,
+    base: Path = Path(),
+) -> Iterator[dict[str, LiveArm]]:
+    """The named arms serve within the block. Without a launcher they are attached to."""
+    with contextlib.ExitStack() as stack:
+        running = stack.enter_context(launcher.running(names, store, progress)) if launcher else {}
+        endpoints = {name: server.process.endpoint for name, server in running.items()}
+        endpoints = endpoints or attached_endpoints(study, base)
+        contacted = {}
+        for name in reversed(names):  # The one that is awake at the end is then needed first.
+            endpoints[name].announce_key(lambda text: progress(events.Notice(text)))
+            with _first_requests(name, running.get(name)):
+                wanted = _settings(study, name, endpoints[name])
+                contacted[name] = negotiate(endpoints[name], wanted, study.traffic.load.timeout)
+        arms = {}
+        for name in names:
+            settings = contacted[name].agreed_with(contacted.values())
+            arms[name] = LiveArm(name, endpoints[name], settings, running.get(name))
+            with _first_requests(name, running.get(name)):
+                _prove(arms[name], study, checked, store)
+        if study.traffic.load.private:  # From here on, a log may quote a prompt in an error.
+            for server in running.values():
+                server.process.make_log_private(server.engine.compilation_pattern)
+        yield arms
+        for arm in arms.values():
+            if metrics := final_metrics(arm.endpoint):
+                folder = store.folder.path / arm_folder(arm.name, store.launch)
+                write_file(folder / "metrics.txt", scrub(metrics).encode())
+
+
+@contextlib.contextmanager
+def _first_requests(name: str, running: Running | None) -> Iterator[None]:
+    """The server is awake within the block, and a failure there names its arm."""
+    if running:
+        running.take_turn()
+    try:
+        yield
+    except MeasureError as error:
+        if running:
+            running.process.check_alive("died on its first request", DYING_S)
+        raise MeasureError(f"The {name} does not serve. {error}") from None
+
+
+def _settings(study: PairStudy, name: str, endpoint: Endpoint) -> Settings:
+    arm = study.arms[name]
+    traffic = study.traffic
+    if arm.draft_of:  # Only its pace matters, and it may have no chat template.
+        return Settings(arm.model, "completions", replace(traffic.sampling, ignore_eos=True, stop=()))
+    model = _served_name(name, arm, endpoint)
+    return Settings(model, traffic.load.api, traffic.sampling, extra=traffic.load.body or None)
+
+
+def _served_name(name: str, arm: Arm, endpoint: Endpoint) -> str:
+    if arm.address is None:
+        return arm.model
+    served = served_models(endpoint, needed=not arm.address.model)
+    if arm.address.model:
+        return arm.address.model
+    if served and arm.model not in [entry.id for entry in served]:
+        return only_model(endpoint, served, f"set {name}.model in the plan").id
+    return arm.model
+
+
+def _prove(arm: LiveArm, study: PairStudy, checked: Checked, store: Store) -> None:
+    """Saves what the server shows of itself, and its answers to a minimal request."""
+    folder = store.folder.path / arm_folder(arm.name, store.launch)
+    running = arm.running
+    server = identify(arm.endpoint)
+    _log.debug("The %s is %s %s.", arm.name, server.engine.name, server.version)
+    facts = checked.engine_facts(study.arms[arm.name], running.engine if running else server.engine)
+    write_json(folder / "config.json", ConfigFile(server.config, facts))
+    write_json(
+        folder / "minimal.json",
+        MinimalFile(minimal_exchanges(arm.endpoint, arm.settings, study.traffic.load.timeout)),
+    )
+    counters = snapshot(arm.endpoint)
+    store.note(
+        Ready(
+            launch=store.launch,
+            arm=arm.name,
+            engine_version=server.version,
+            simulated=server.simulated,
+            settings=replace(arm.settings, model=scrub(arm.settings.model)),
+            kv_tokens=counters.kv_tokens if counters else None,
+            gpus=[gpu.label for gpu in running.gpus] if running else None,
+            log=running.startup_facts() if running else None,
+            proxy=arm.endpoint.proxy.url if arm.endpoint.proxy else None,
+            settings_in_metrics=settings_in_metrics(arm.endpoint),
+        )
+    )

@@ -1,0 +1,136 @@
+"""How the value of a flag is written. Each reader takes a command line's text, or the Python value itself."""
+
+import contextlib
+import math
+import os
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import msgspec
+from msgspec import inspect
+
+from paircard_loadgen import InputError, unknown_choice
+
+_LIMIT_KEYS = {"ttft": "ttft_ms", "tpot": "tpot_ms", "latency": "latency_ms", "e2el": "latency_ms"}
+_HOW_TO_WRITE_LIMITS = "Write ms, as in ttft:200,tpot:20,latency:2000."
+# One text, several of them as a repeated flag gives, or the names with their values.
+Pairs = str | Iterable[str] | Mapping[str, Any]
+
+
+def flag(help: str, metavar: str | None = None) -> msgspec.Meta:
+    """In the annotation of a plan's key, this makes the key a flag and a keyword of `bench` too."""
+    return msgspec.Meta(description=help, title=metavar)
+
+
+def spelt(name: str) -> str:
+    return f"--{name.replace('_', '-')}"
+
+
+def flag_value(name: str, given: object, kind: Any) -> Any:
+    """The value as that type, within the type's range."""
+    try:
+        return msgspec.convert(plain_value(name, given, inspect.type_info(kind)), kind)
+    except msgspec.ValidationError as error:
+        raise InputError(f"{spelt(name)}: {str(error).replace(' | null', '').lower()}.") from None
+
+
+def plain_value(name: str, given: Any, kind: inspect.Type) -> Any:
+    """Text becomes the number or the list that the type asks for. So do NumPy's values, ranges and paths."""
+    match kind:
+        case _ if given is None:
+            return None
+        case inspect.Metadata():
+            return plain_value(name, given, kind.type)
+        case inspect.UnionType(types=members):
+            return plain_value(name, given, members[0])
+        case inspect.ListType(item_type=item):
+            items = given.split(",") if isinstance(given, str) else _listed(given)
+            return [plain_value(name, member, item) for member in items]
+        case inspect.VarTupleType(item_type=item):  # Its flag is repeated, so a comma is a part of the text.
+            return [plain_value(name, member, item) for member in _listed(given)]
+        case inspect.IntType() | inspect.FloatType():
+            return _number(name, given, whole=isinstance(kind, inspect.IntType))
+        case inspect.DictType():
+            return _json_object(name, given)
+        case inspect.LiteralType(values=choices) if given not in choices:
+            raise InputError(str(unknown_choice(spelt(name), str(given), list(map(str, choices)))))
+        case inspect.StrType():
+            return _text(name, given)
+    return given
+
+
+def _listed(given: Any) -> list[Any]:
+    return list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+
+
+def _number(name: str, given: object, whole: bool) -> float:
+    with contextlib.suppress(ValueError):
+        if whole:
+            return int(str(given))
+        if math.isfinite(number := float(str(given))):
+            return number
+    raise InputError(f"{spelt(name)}: '{given}' is not a {'whole' if whole else 'finite'} number. Give one.")
+
+
+def _text(name: str, given: object) -> str:
+    text = os.fspath(given) if isinstance(given, os.PathLike) else str(given)
+    if re.search("[\ud800-\udfff]", text):  # Such bytes can name a file, but cannot be sent or saved.
+        raise InputError(f"{spelt(name)}: it is not UTF-8 text. Type it again, or rename it.")
+    return text
+
+
+def _json_object(name: str, given: object) -> dict[str, Any]:
+    try:
+        text = given if isinstance(given, str) else msgspec.json.encode(given)
+        return msgspec.json.decode(text, type=dict[str, Any])
+    except (ValueError, TypeError, RecursionError) as error:
+        raise InputError(
+            f"""{spelt(name)}: {error}. Write a JSON object, as in '{{"top_k": 20}}'."""
+        ) from None
+
+
+def _texts(name: str, given: Pairs) -> list[str]:
+    if isinstance(given, Mapping):
+        given = [f"{key}:{value}" for key, value in given.items()]
+    return [_text(name, member) for member in _listed(given)]
+
+
+def limits_in_ms(given: Pairs) -> dict[str, float]:
+    """From such as `ttft:200,tpot:20`, by the keys of a plan's [goodput]."""
+    texts = _texts("goodput", given)
+    limits = {}
+    for part in re.findall(r"[^,\s]+", " ".join(texts).lower()):
+        match = re.fullmatch(r"([a-z2]+)(?:_ms)?[:=](\d*\.?\d+)(?:ms)?", part)
+        if not match or match[1] not in _LIMIT_KEYS or not float(match[2]):
+            raise InputError(f"--goodput: '{part}' is no limit. {_HOW_TO_WRITE_LIMITS}")
+        limits[_LIMIT_KEYS[match[1]]] = float(match[2])
+    if texts and not limits:
+        raise InputError(f"--goodput is empty. {_HOW_TO_WRITE_LIMITS}")
+    return limits
+
+
+def mix_weights(given: Pairs) -> dict[str, float]:
+    """From such as `chat=7,support.jsonl=3`."""
+    weights = {}
+    for part in ",".join(_texts("mix", given)).split(",") if given else []:
+        match = re.fullmatch(r"(.+?) *[:=] *([0-9]*\.?[0-9]+)%?", part.strip())
+        if not match or match[1] in weights:
+            raise InputError(
+                f"--mix: '{part.strip()}' has no weight, or comes twice. Write chat=7,support.jsonl=3."
+            )
+        weights[match[1]] = float(match[2])
+    return weights
+
+
+def header_values(given: Pairs) -> dict[str, str]:
+    """From such as `Name: value`. A wrong one is not repeated in the refusal, since it may be all secret."""
+    headers: dict[str, str] = {}
+    for text in _texts("header", given):
+        name, colon, value = text.partition(":")
+        if not colon:
+            raise InputError("--header: One has no colon. Write 'Name: value', in quotes.")
+        if name.strip().lower() in map(str.lower, headers):
+            raise InputError("--header: One name is there twice. Join its values with a comma.")
+        headers[name.strip()] = value.strip()
+    return headers

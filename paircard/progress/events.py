@@ -1,0 +1,163 @@
+"""What happens during a command, as figures. A terminal and a log each render these in their own way."""
+
+from pathlib import Path
+
+import msgspec
+
+from paircard.evidence import Finding, Phase
+from paircard.plan import Cell
+from paircard.tuning import Setting
+from paircard_loadgen import Sampling
+
+
+class Event(msgspec.Struct, frozen=True):
+    pass
+
+
+class Notice(Event, frozen=True):
+    """A sentence that comes ready from elsewhere, such as a note on a prompt file or a server's failure."""
+
+    text: str
+
+
+class Found(Event, frozen=True):
+    """A finding that the user may want to act on before the run ends. It is in words already."""
+
+    finding: Finding
+    with_remedy: bool = False
+    cell: Cell | None = None
+
+
+class SamplingFixed(Event, frozen=True):
+    sampling: Sampling
+    # As `sampling_from` in run.json.
+    sources: dict[str, str]
+
+
+class RunSize(msgspec.Struct, frozen=True):
+    """What a pair takes if every cell plays so many rounds."""
+
+    rounds: int
+    server_starts: int
+    requests: int
+    output_tokens: int
+
+
+class Forecast(Event, frozen=True):
+    # With the fewest rounds, and then with the most if that is another number.
+    sizes: list[RunSize]
+    # None if it is chosen on another machine.
+    placement: str | None
+    # For an unknown placement: the fewest starts that `alternate` would take.
+    starts_if_alternating: int
+    searches: bool
+
+
+class BeginsAnew(Event, frozen=True):
+    """A run was to be resumed, and had measured nothing."""
+
+    out: Path
+
+
+class RoundsExtended(Event, frozen=True):
+    max_rounds: int
+    error_rate: float
+
+
+class GpuInUse(Event, frozen=True):
+    other_processes: int
+
+
+class PromptsRepeat(Event, frozen=True):
+    file: str
+    prompts: int
+    needed: int
+
+
+class ModelNotListed(Event, frozen=True):
+    model: str
+    first_listed: str
+
+
+class ServerStarting(Event, frozen=True):
+    arm: str
+    log: Path
+
+
+class ServerStage(Event, frozen=True):
+    arm: str
+    elapsed_s: float
+    # In its engine's words, such as "loading weights".
+    stage: str
+    # Given when the stage has lasted for a while.
+    last_log_line: str | None = None
+
+
+class ServerReady(Event, frozen=True):
+    arm: str
+    elapsed_s: float
+
+
+class ServerFallsAsleep(Event, frozen=True):
+    arm: str
+
+
+class WarmingUp(Event, frozen=True):
+    """A pair's servers are up, and its warm-up begins."""
+
+
+class LoadBegan(Event, frozen=True):
+    phase: Phase
+    arm: str
+    cell: Cell
+    # None if its duration ends it.
+    requests: int | None
+    duration_s: float | None
+    # Whether it is one of a round, whose progress is reported as a whole.
+    in_round: bool
+
+
+class LoadAdvanced(Event, frozen=True):
+    """This comes at most once a second, from within the timed loop."""
+
+    load: LoadBegan
+    done: int
+    elapsed_s: float
+    share: float
+
+
+class RoundsAdvanced(Event, frozen=True):
+    done: int
+    # The number of rounds that the run will probably have, or once that is passed the most that it may have.
+    expected: int
+    past_likely: bool
+    # The cells that need further rounds.
+    open_cells: list[Cell]
+    remaining_s: float
+    just_warmed_up: bool = False
+
+
+class StagesTimed(Event, frozen=True):
+    seconds: dict[str, float]
+
+
+class CheckingSettings(Event, frozen=True):
+    settings: int
+
+
+class SearchPlanned(Event, frozen=True):
+    settings: int
+    confirmation: Forecast
+
+
+class TrialBegan(Event, frozen=True):
+    setting: Setting
+
+
+class ConfirmationBegan(Event, frozen=True):
+    setting: Setting
+
+
+class Calibrating(Event, frozen=True):
+    # None for the search of the client's ceiling.
+    streams: int | None
