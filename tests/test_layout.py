@@ -2,6 +2,7 @@
 
 import ast
 import graphlib
+import importlib
 import re
 import subprocess
 import sys
@@ -63,12 +64,18 @@ def test_imports_point_one_way():
     assert ("paircard_servers", "paircard_workloads") not in edges
 
 
+def is_exported(module):
+    """A package, or one of its modules that stands in its __all__."""
+    package = package_of(module)
+    return module == package or module.removeprefix(f"{package}.") in importlib.import_module(package).__all__
+
+
 def test_a_package_is_used_through_its_exports():
     # The engines are a part of paircard_servers that its exports leave out.
     outside = [
         edge for edge in foreign_imports() if tuple(map(package_of, edge)) != (ENGINES, "paircard_servers")
     ]
-    assert [(module, target) for module, target in outside if target != package_of(target)] == []
+    assert [(module, target) for module, target in outside if not is_exported(target)] == []
 
 
 def test_there_is_no_import_cycle():

@@ -46,53 +46,54 @@ class TrafficFlag(NamedTuple):
     metavar: str | None = None
 
 
-# These give several keys, or a key of the load generator's `Sampling`. Those with a tuple may be repeated.
-_FURTHER_FLAGS = (
-    TrafficFlag(
-        "workload",
-        inspect.StrType(),
-        "short (the default), long, document, chat, agent or a prompt file.",
-        metavar="NAME|FILE",
-    ),
-    TrafficFlag(
-        "mix",
-        inspect.VarTupleType(inspect.StrType()),
-        "Workloads, played together.",
-        metavar="NAME=WEIGHT,...",
-    ),
-    TrafficFlag(
-        "goodput", inspect.VarTupleType(inspect.StrType()), "In ms: ttft:200,tpot:20.", metavar="LIMITS"
-    ),
-    TrafficFlag("search", inspect.LiteralType(("concurrency", "rate")), "Find the highest within limits."),
-    TrafficFlag("seed", inspect.IntType(), "For prompts, arrivals and sampling.", default=Sampling().seed),
-    TrafficFlag("unseeded", inspect.BoolType(), "Send no seed to the server."),
-    TrafficFlag(
-        "temperature", inspect.FloatType(), "Sent with every request.", default=Sampling().temperature
-    ),
-    TrafficFlag("top_p", inspect.FloatType(), "Sent with every request.", default=Sampling().top_p),
-    TrafficFlag("row_temperature", inspect.BoolType(), "A file's row sets its own sampling.", default=True),
-    TrafficFlag("stop", inspect.VarTupleType(inspect.StrType()), "A stop string; may be repeated."),
-    TrafficFlag("ignore_eos", inspect.BoolType(), "Always generate --max-tokens."),
-)
+_REPEATED_TEXT = inspect.VarTupleType(inspect.StrType())
+# By the table before whose flags they stand in the help: the flags that no field of their name declares.
+_FURTHER_FLAGS: dict[type[msgspec.Struct], list[TrafficFlag]] = {
+    Workload: [
+        TrafficFlag(
+            "workload",
+            inspect.StrType(),
+            "short (the default), long, document, chat, agent or a prompt file.",
+            metavar="NAME|FILE",
+        ),
+        TrafficFlag("mix", _REPEATED_TEXT, "Workloads, played together.", metavar="NAME=WEIGHT,..."),
+    ],
+    LoadTable: [],
+    BenchTraffic: [],
+    Limits: [
+        TrafficFlag("goodput", _REPEATED_TEXT, "Limits in ms: ttft:200,tpot:20.", metavar="LIMITS"),
+        TrafficFlag("search", inspect.LiteralType(("concurrency", "rate")), "Find the highest within them."),
+    ],
+    Sampling: [
+        TrafficFlag("seed", inspect.IntType(), "For prompts, arrivals and sampling.", Sampling().seed),
+        TrafficFlag("unseeded", inspect.BoolType(), "Send no seed to the server."),
+        TrafficFlag("temperature", inspect.FloatType(), "Sent with every request.", Sampling().temperature),
+        TrafficFlag("top_p", inspect.FloatType(), "Sent with every request.", Sampling().top_p),
+        TrafficFlag("row_temperature", inspect.BoolType(), "A file's row sets its own sampling.", True),
+        TrafficFlag("stop", _REPEATED_TEXT, "A stop string; may be repeated."),
+        TrafficFlag("ignore_eos", inspect.BoolType(), "Always generate --max-tokens."),
+    ],
+}
 
 
 @functools.cache
 def traffic_flags() -> dict[str, TrafficFlag]:
-    flags = {}
-    for table in (*_TABLES.values(), BenchTraffic):
-        struct = inspect.type_info(table)
-        assert isinstance(struct, inspect.StructType)
-        for field in struct.fields:
-            described = field.type
-            if isinstance(described, inspect.Metadata) and described.extra_json_schema:
-                flags[field.name] = TrafficFlag(
-                    name=field.name,
-                    kind=described.type,
-                    help=described.extra_json_schema["description"],
-                    default=None if field.default is msgspec.NODEFAULT else field.default,
-                    metavar=described.extra_json_schema.get("title"),
-                )
-    return flags | {flag.name: flag for flag in _FURTHER_FLAGS}
+    return {
+        flag.name: flag
+        for table, further in _FURTHER_FLAGS.items()
+        for flag in (*further, *_declared_flags(table))
+    }
+
+
+def _declared_flags(table: type[msgspec.Struct]) -> Iterator[TrafficFlag]:
+    struct = inspect.type_info(table)
+    assert isinstance(struct, inspect.StructType)
+    for field in struct.fields:
+        if isinstance(field.type, inspect.Metadata) and (declared := field.type.extra_json_schema):
+            default = None if field.default is msgspec.NODEFAULT else field.default
+            yield TrafficFlag(
+                field.name, field.type.type, declared["description"], default, declared.get("title")
+            )
 
 
 def flag_for(key: str) -> str:

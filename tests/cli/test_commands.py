@@ -100,7 +100,14 @@ def test_a_wrong_flag_or_keyword_is_named(flags, message):
 def test_verbose_logs_the_steps_and_no_secret_or_prompt(tmp_path, simulate, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", "sk-canary-in-the-environment")
     prompts = write(tmp_path / "prompts.txt", "A canary in a prompt.\n")
-    flags = ("--header", "X-Team: canary-in-a-header", "--body", '{"user": "canary-in-a-body"}', "--requests", 2)
+    flags = (
+        "--header",
+        "X-Team: canary-in-a-header",
+        "--body",
+        '{"user": "canary-in-a-body"}',
+        "--requests",
+        2,
+    )
     command = ("bench", simulate(), "--workload", prompts, "--concurrency", 1, "--max-tokens", 2, *flags)
     log = cli(*command, "--out", tmp_path / "verbose", "--verbose").stderr
     assert f"paircard {paircard.__version__}, Python 3." in log

@@ -56,7 +56,7 @@ def args(*words):
 )
 def test_the_plan_outranks_the_command_which_outranks_the_model(tmp_path, more, model, sent, source):
     plan, sampling_from = served(tmp_path, more, model)
-    body = Settings("m", sampling=plan.traffic.sampling, extra=plan.load.body).body(REQUEST)
+    body = Settings("m", sampling=plan.traffic.sampling, extra=plan.traffic.load.body).body(REQUEST)
     assert {name: body[name] for name in (*MODEL, "min_p") if name in body} == sent
     assert sampling_from["temperature"] == source
 

@@ -7,11 +7,11 @@ from helpers import PAIR, cli, lines, write
 from test_run import attach
 
 from paircard.measure.forecast import plan_forecast
-from paircard.measure.timekeeper import Timekeeper
-from paircard.progress import events
 from paircard.measure.launching.running import Running
 from paircard.measure.launching.starting import wait_until_ready
+from paircard.measure.timekeeper import Timekeeper
 from paircard.plan import Cell, read_plan
+from paircard.progress import events
 from paircard.progress.sentences import sentence
 from paircard.verdict import Looks
 from paircard_loadgen import Record

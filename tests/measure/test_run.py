@@ -120,7 +120,8 @@ def test_separate_gpus(tmp_path, fake_engine, monkeypatch):
     from test_gpu import FakeGpu
 
     monkeypatch.setattr(
-        "paircard.measure.launching.launcher.visible_gpus", lambda: [FakeGpu(label, Name="G") for label in "47"]
+        "paircard.measure.launching.launcher.visible_gpus",
+        lambda: [FakeGpu(label, Name="G") for label in "47"],
     )
     cli("run", plan(tmp_path, '[engine]\nplacement = "separate"'), "--out", out := tmp_path / "out")
     commands = [read(out / f"evidence/{arm}/launch-01/command.json") for arm in ("baseline", "candidate")]
