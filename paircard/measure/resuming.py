@@ -13,6 +13,7 @@ from paircard.plan import PairStudy, parse_tables
 from paircard.preflight import Checked, check
 from paircard.result import Analysis, first_difference, require_intact
 from paircard_loadgen import InputError
+from paircard_servers import Config
 from paircard_servers.engines import identify
 from paircard_workloads import Prompts
 
@@ -32,7 +33,7 @@ def never_began(out: Path, source: bytes) -> bool:
 
 
 def prompt_hashes(prompts: dict[str, Prompts]) -> dict[str, str]:
-    return {name: own.sha256 for name, own in prompts.items() if own.sha256}
+    return {name: workload.sha256 for name, workload in prompts.items() if workload.sha256}
 
 
 def reopen(
@@ -56,22 +57,22 @@ def reopen(
         raise InputError(
             f"The pair in {folder.path} failed its checks, so there is nothing to resume. Fix the plan."
         )
-    prompts, more = study.traffic.read_prompts(base), _more_rounds(evidence, wanted)
+    prompts = study.traffic.read_prompts(base)
+    more_rounds = _more_rounds(evidence, wanted)
     if header.placement == "attached":
         _require_same_prompts(evidence, prompts)
         _require_same_servers(study, evidence, base)
         checked = check(wanted, base, offline=True, prompts=prompts)
         served = as_served(wanted, source, checked, base)
-        if change := first_difference(
-            *(msgspec.to_builtins(each.traffic.sampling) for each in (study, served.study))
-        ):
+        if change := _change(study.traffic.sampling, served.study.traffic.sampling):
             raise InputError(
                 f"The service's sampling is not that with which this run began: {change}. {_AFRESH}"
             )
-        return checked, None, more
+        return checked, None, more_rounds
     checked = check(study, base, pinned=header.pins, prompts=prompts)
-    require_same_setup(evidence, checked, launcher := Launcher(study, checked, header.placement))
-    return checked, launcher, more
+    launcher = Launcher(study, checked, header.placement)
+    require_same_setup(evidence, checked, launcher)
+    return checked, launcher, more_rounds
 
 
 def _require_same_prompts(evidence: Evidence, prompts: dict[str, Prompts]) -> None:
@@ -85,20 +86,19 @@ def require_same_setup(evidence: Evidence, checked: Checked, launcher: Launcher)
     """The prompts, engine, GPU and models of launched servers."""
     header = evidence.header
     _require_same_prompts(evidence, checked.prompts)
-    gpus = [launch.hardware.gpus for launch in evidence.launches] or [launcher.hardware.gpus]
-    for what, then, today in (
-        ("engine version", header.installed_version, checked.installed_version),
-        ("GPU model", gpus[0], launcher.hardware.gpus),
-        (
-            "model",
-            *(
-                msgspec.to_builtins({r: own.get(r) for r in header.pins})
-                for own in (header.pins, checked.pins)
-            ),
-        ),
-    ):
-        if change := first_difference(then, today):
+    first_hardware = evidence.launches[0].hardware if evidence.launches else launcher.hardware
+    changes = {
+        "engine version": _change(header.installed_version, checked.installed_version),
+        "GPU model": _change(first_hardware.gpus, launcher.hardware.gpus),
+        "model": _change(header.pins, {role: checked.pins.get(role) for role in header.pins}),
+    }
+    for what, change in changes.items():
+        if change:
             raise InputError(f"The {what} has changed since this run began: {change}. {_AFRESH}")
+
+
+def _change(then: object, today: object) -> str | None:
+    return first_difference(msgspec.to_builtins(then), msgspec.to_builtins(today))
 
 
 def _without_rounds(source: bytes) -> dict[str, Any]:
@@ -111,7 +111,8 @@ def _without_rounds(source: bytes) -> dict[str, Any]:
 
 def _more_rounds(evidence: Evidence, wanted: PairStudy) -> MoreRounds | None:
     """The plan may differ in one way: it may allow more rounds."""
-    first, asked = evidence.pair.traffic.load, wanted.traffic.load.max_rounds or wanted.traffic.load.rounds
+    first = evidence.pair.traffic.load
+    asked = wanted.traffic.load.max_rounds or wanted.traffic.load.rounds
     allowed = [first.max_rounds or first.rounds, *(more.max_rounds for more in evidence.entries(MoreRounds))]
     if asked in allowed[1:] or (asked, wanted.traffic.load.rounds) == (allowed[0], first.rounds):
         return None
@@ -124,6 +125,7 @@ def _more_rounds(evidence: Evidence, wanted: PairStudy) -> MoreRounds | None:
 
 
 def _reach(study: PairStudy) -> tuple[object, ...]:
+    """What the study starts, reads and sends to."""
     files = [(workload.file, workload.trace) for workload in study.traffic.workload]
     return study.arms, study.placement, study.startup_timeout, files
 
@@ -133,10 +135,11 @@ def _require_same_servers(study: PairStudy, evidence: Evidence, base: Path) -> N
         endpoint.get("/health")  # One that is down is reported as that, and not as changed.
         for arm in evidence.launches_of(name)[:1]:
             server = identify(endpoint)
-            then, today = (
-                {key: value for key, value in (config or {}).items() if not key.startswith(_MEASURED)}
-                for config in (arm.config, server.config)
-            )
-            then["version"], today["version"] = arm.ready.engine_version, server.version
-            if change := first_difference(then, today):
+            then = _chosen_settings(arm.config, arm.ready.engine_version)
+            if change := first_difference(then, _chosen_settings(server.config, server.version)):
                 raise InputError(f"The {name}'s engine has changed since this run began: {change}. {_AFRESH}")
+
+
+def _chosen_settings(config: Config | None, version: str | None) -> Config:
+    chosen = {key: value for key, value in (config or {}).items() if not key.startswith(_MEASURED)}
+    return chosen | {"version": version}

@@ -3,7 +3,7 @@
 import pytest
 from helpers import cli, write
 
-from paircard.plan import read_plan
+from paircard.preflight import read_study
 from paircard.plan.lines import comments_of, line_of
 from paircard_loadgen import InputError
 
@@ -13,7 +13,7 @@ ATTACHED = 'baseline.url = "http://127.0.0.1:1"\ncandidate.url = "http://127.0.0
 
 def refusal(tmp_path, text):
     with pytest.raises(InputError) as error:
-        read_plan(write(tmp_path / "plan.toml", PAIR + text))
+        read_study(write(tmp_path / "plan.toml", PAIR + text))
     return str(error.value)
 
 
@@ -58,8 +58,8 @@ def test_tune_refuses_a_secret_too(tmp_path):
     ],
 )
 def test_what_only_resembles_a_secret_or_a_part_is_taken(tmp_path, text):
-    plan, *_ = read_plan(write(tmp_path / "plan.toml", PAIR + text))
-    assert plan.target.model == "m"
+    plan, *_ = read_study(write(tmp_path / "plan.toml", PAIR + text))
+    assert plan.candidate.model == "m"
 
 
 REFUSED = {

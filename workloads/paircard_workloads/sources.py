@@ -81,7 +81,7 @@ class FileSource:
     ) -> Self:
         content = read_prompt_file(path, sessions=sessions, row_sampling=own_sampling)
         for row, place in zip(content.rows, content.places, strict=True):
-            if api == "completions" and (row.messages or row.extra):
+            if not CODECS[api].takes_conversations and (row.messages or row.extra):
                 raise InputError(
                     f"{path}: {place} is a conversation or has tools, which the completions API cannot take. "
                     "Use the chat API."

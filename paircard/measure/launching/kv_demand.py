@@ -11,9 +11,11 @@ from paircard.plan import Cell, PairStudy
 from paircard_workloads import Prompts
 
 # Prose has about four bytes a token, and code about three. A chat template adds some tokens of its own.
-_BYTES_PER_TOKEN, _TEMPLATE_TOKENS = 3, 64
+_BYTES_PER_TOKEN = 3
+_TEMPLATE_TOKENS = 64
 # A server that is slower than this, to the first token and for each further one, is taken to be overloaded.
-_SLOW_START_S, _SLOW_TOKEN_S = 10, 0.1
+_SLOW_START_S = 10
+_SLOW_TOKEN_S = 0.1
 # Beside its judged requests a steady load has a lead-in and a tail, of about so many for each slot.
 _PADDING_PER_SLOT = 3
 

@@ -11,22 +11,25 @@ from paircard_loadgen import InputError
 from paircard_servers import Gpu
 from paircard_servers.engines import LaunchableEngine, Needs, Serving
 
-# Of the free memory; CUDA contexts and graphs live outside the engine's own budget.
+# The share of the free memory that servers get. CUDA contexts and graphs lie outside their own budget.
 _USABLE = 0.85
 # What a server needs on each GPU beside its weights and its KV cache.
 _HEADROOM_GIB = 3.0
 # What a sleeper keeps of each GPU, and what the server that is awake takes before it counts its budget.
-_SLEEPER_GIB, _CONTEXT_GIB = 3.0, 1.0
+_SLEEPER_GIB = 3.0
+_CONTEXT_GIB = 1.0
 # The most that servers get of a GPU that they share, unless the plan says more.
 _USUAL_SHARE = 0.92
-# In the host's memory: a sleeper's weights with their rounding, and a server's processes for each GPU.
-_PINNED, _PROCESSES_GIB = 1.25, 4.0
+# A sleeper's weights take this multiple of their size in the host's memory, since they are rounded up.
+_PINNED_FACTOR = 1.25
+# What a server's processes take of the host's memory, for each GPU.
+_PROCESSES_GIB = 4.0
 # A cache is roomy if it holds this multiple of the load's demand. Both sizes are estimates.
 _MARGIN = 1.25
 
 
 class Footprint(NamedTuple):
-    """The candidate's, over all its GPUs. No other arm's is larger."""
+    """The memory that the candidate needs, over all its GPUs. No other arm needs more."""
 
     weights_gib: float | None
     # The KV cache of one request of full length, without which a server does not start.
@@ -88,10 +91,13 @@ class _Room:
         host_gib: float,
         service_share: float | None,
     ) -> None:
-        self._arms, self._needs, self._size, self._host_gib = arms, needs, size, host_gib
+        self._arms = arms
+        self._needs = needs
+        self._size = size
+        self._host_gib = host_gib
         self._service_share = service_share
         memories = [memory for gpu in gpus if (memory := gpu.memory_gib())]
-        self._total = min((total for _, total in memories), default=0.0)
+        self._total_gib = min((total for _, total in memories), default=0.0)
         self._free_share = min((free / total for free, total in memories), default=1.0)
 
     @property
@@ -101,15 +107,16 @@ class _Room:
     @property
     def share_in_turn(self) -> float:
         """It leaves room for the sleepers in every arm alike, so none is charged for another's memory."""
-        kept = (_SLEEPER_GIB * (self._arms - 1) + _CONTEXT_GIB) / self._total if self._total else 0
+        kept = (_SLEEPER_GIB * (self._arms - 1) + _CONTEXT_GIB) / self._total_gib if self._total_gib else 0
         return min(
             self._needs.memory_share or _USUAL_SHARE, math.floor(100 * (self._free_share - kept)) / 100
         )
 
     def _holds(self, share: float, least_cache_gib: float) -> bool:
-        needs, weights = self._needs, self._size.weights_gib
+        needs = self._needs
+        weights = self._size.weights_gib
         cache = needs.cache_bytes / 2**30 if needs.cache_bytes else least_cache_gib / needs.gpus
-        return bool(weights and weights / needs.gpus + _HEADROOM_GIB + cache <= share * self._total)
+        return bool(weights and weights / needs.gpus + _HEADROOM_GIB + cache <= share * self._total_gib)
 
     def _withheld_share(self, share: float) -> float:
         """The share of its GPUs that an arm has for KV cache in service, and would not have here."""
@@ -120,7 +127,7 @@ class _Room:
     def withheld_kv_tokens(self, share: float) -> dict[str, int | None]:
         if not (withheld := self._withheld_share(share)):
             return {}
-        gib = withheld * self._total * self._needs.gpus
+        gib = withheld * self._total_gib * self._needs.gpus
         token_gib = {arm: self._size.token_gib(arm) for arm in ARMS}
         return {arm: round(gib / each) if gib and each else None for arm, each in token_gib.items()}
 
@@ -144,8 +151,8 @@ class _Room:
         return roomy and self._serves_as_in_service(self.equal_share)
 
     def fits_in_turn(self) -> bool:
-        each = _PINNED * (self._size.weights_gib or 0) + _PROCESSES_GIB * self._needs.gpus
-        return self._arms * each <= self._host_gib and self._serves_as_in_service(self.share_in_turn)
+        server_gib = _PINNED_FACTOR * (self._size.weights_gib or 0) + _PROCESSES_GIB * self._needs.gpus
+        return self._arms * server_gib <= self._host_gib and self._serves_as_in_service(self.share_in_turn)
 
     def require_turns(self) -> None:
         """Refuses only what cannot work."""
@@ -172,22 +179,24 @@ def lay_out(
     `gpus` are those that NVML shows. Without any, the engine may still run on a device of unknown size.
     """
     needs = engine.needs(study.candidate.args)
-    arms, each, given = study.arms, needs.gpus, needs.memory_share
-    if gpus and len(gpus) < each:
+    arms = list(study.arms)
+    gpus_per_arm = needs.gpus
+    stated_share = needs.memory_share
+    if gpus and len(gpus) < gpus_per_arm:
         raise InputError(
-            f"engine.args asks for {each} GPUs, but {len(gpus)} are visible. Lower the parallel sizes, "
+            f"engine.args asks for {gpus_per_arm} GPUs, but {len(gpus)} are visible. Lower the parallel sizes, "
             "or attach to servers that run on more."
         )
-    enough_apart = len(gpus) >= each * len(arms)
-    room = _Room(len(arms), needs, gpus[:each], size, host_gib, default_share and (given or default_share))
+    enough_apart = len(gpus) >= gpus_per_arm * len(arms)
+    room = _Room(len(arms), needs, gpus[:gpus_per_arm], size, host_gib, default_share and (stated_share or default_share))
     if wanted == "separate" and not enough_apart:
         raise InputError(
-            f"engine.placement 'separate' needs {each * len(arms)} GPUs, but NVML shows {len(gpus)}. "
+            f"engine.placement 'separate' needs {gpus_per_arm * len(arms)} GPUs, but NVML shows {len(gpus)}. "
             "Use 'auto'."
         )
-    if wanted == "together" and default_share and given and given * len(arms) > 1:
+    if wanted == "together" and default_share and stated_share and stated_share * len(arms) > 1:
         raise InputError(
-            f"engine.args: {len(arms)} servers with {engine.memory_share_flag} {given:g} cannot share "
+            f"engine.args: {len(arms)} servers with {engine.memory_share_flag} {stated_share:g} cannot share "
             "a GPU. Lower it, or set engine.placement = 'auto'."
         )
     if wanted == "auto":
@@ -197,20 +206,19 @@ def lay_out(
             "swap": room.fits_in_turn(),
         }
         wanted = next((name for name, works in possible.items() if works), "alternate")
-    shared = {arm: list(gpus[:each]) for arm in arms}
+    shared = {arm: list(gpus[:gpus_per_arm]) for arm in arms}
     if wanted == "separate":
-        return Layout(
-            "separate", {arm: list(gpus[at * each :][:each]) for at, arm in enumerate(arms)}, [], True
-        )
+        apart = {arm: list(gpus[index * gpus_per_arm : (index + 1) * gpus_per_arm]) for index, arm in enumerate(arms)}
+        return Layout("separate", apart, args=[], start_together=True)
     if wanted == "alternate":
-        return Layout("alternate", shared, [], False)
+        return Layout("alternate", shared, args=[], start_together=False)
     if wanted == "swap":
         room.require_turns()
-        share = [engine.memory_share_flag, str(room.share_in_turn)] if room.share_in_turn != given else []
+        share = [engine.memory_share_flag, str(room.share_in_turn)] if room.share_in_turn != stated_share else []
         withheld = room.withheld_kv_tokens(room.share_in_turn)
-        return Layout("swap", shared, [*share, engine.sleep_flag], False, withheld)
+        return Layout("swap", shared, [*share, engine.sleep_flag], start_together=False, withheld_kv_tokens=withheld)
     start_together = bool(gpus and needs.cache_bytes)
-    if given or default_share is None:
+    if stated_share or default_share is None:
         return Layout("together", shared, [], start_together)
     share = [engine.memory_share_flag, str(room.equal_share)]
     return Layout("together", shared, share, start_together, room.withheld_kv_tokens(room.equal_share))

@@ -29,13 +29,13 @@ class TunePlan:
         source = read_plan_bytes(path, refuse_forbidden_flags)
         with located(path, source, always=True):
             tables = parse_tables(source)
-            found = cls(source, tables, _settings(tables.get("speculation")), path.parent)
-            for setting in found.settings:
-                if found.study(setting).attached:
+            plan = cls(source, tables, _settings(tables.get("speculation")), path.parent)
+            for setting in plan.settings:
+                if plan.study(setting).attached:
                     raise InputError(
                         "tune launches a server for each setting. Remove [baseline] and [candidate]."
                     )
-        return found
+        return plan
 
     def study(self, setting: Setting) -> PairStudy:
         """For the search, which needs no further arms."""
@@ -63,14 +63,20 @@ class TunePlan:
 
     def confirms(self, source: bytes) -> bool:
         """Whether that is the plan of a confirmation that could have come from this one."""
-        if not self.offers((saved := resolve_plan(parse_tables(source))).candidate.speculation):
+        tables = parse_tables(source)
+        confirmed = resolve_plan(tables)
+        setting = confirmed.candidate.speculation
+        if not self.offers(setting):
             return False
-        own = self.study(saved.candidate.speculation).traffic.workload
-        pairs = zip(own, saved.traffic.workload, strict=False)
-        used = {name: later.skip - one.skip for one, later in pairs for name in one.played_as}
-        return len(saved.traffic.workload) == len(own) and parse_tables(
-            self.confirmation(saved.candidate.speculation, used)
-        ) == parse_tables(source)
+        searched_workloads = self.study(setting).traffic.workload
+        if len(confirmed.traffic.workload) != len(searched_workloads):
+            return False
+        used = {
+            name: later.skip - earlier.skip
+            for earlier, later in zip(searched_workloads, confirmed.traffic.workload, strict=True)
+            for name in earlier.played_as
+        }
+        return parse_tables(self.confirmation(setting, used)) == tables
 
 
 def _settings(written: Any) -> list[Setting]:
