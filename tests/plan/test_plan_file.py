@@ -3,8 +3,8 @@
 import pytest
 from helpers import cli, write
 
-from paircard.preflight import read_study
 from paircard.plan.lines import comments_of, line_of
+from paircard.preflight import read_study
 from paircard_loadgen import InputError
 
 PAIR = 'target.model = "m"\nspeculation.method = "mtp"\n'

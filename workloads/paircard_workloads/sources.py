@@ -9,7 +9,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Protocol, Self
 
-from paircard_loadgen import Api, InputError, Request
+from paircard_loadgen import CODECS, Api, InputError, Request
 from paircard_workloads.builtin.sized import sized_prompt
 from paircard_workloads.files.reader import PromptFile, read_prompt_file
 from paircard_workloads.mixes import cycle_of, interleaved

@@ -188,11 +188,18 @@ def lay_out(
             "or attach to servers that run on more."
         )
     enough_apart = len(gpus) >= gpus_per_arm * len(arms)
-    room = _Room(len(arms), needs, gpus[:gpus_per_arm], size, host_gib, default_share and (stated_share or default_share))
+    room = _Room(
+        len(arms),
+        needs,
+        gpus[:gpus_per_arm],
+        size,
+        host_gib,
+        default_share and (stated_share or default_share),
+    )
     if wanted == "separate" and not enough_apart:
         raise InputError(
-            f"engine.placement 'separate' needs {gpus_per_arm * len(arms)} GPUs, but NVML shows {len(gpus)}. "
-            "Use 'auto'."
+            f"engine.placement 'separate' needs {gpus_per_arm * len(arms)} GPUs, "
+            f"but NVML shows {len(gpus)}. Use 'auto'."
         )
     if wanted == "together" and default_share and stated_share and stated_share * len(arms) > 1:
         raise InputError(
@@ -208,15 +215,22 @@ def lay_out(
         wanted = next((name for name, works in possible.items() if works), "alternate")
     shared = {arm: list(gpus[:gpus_per_arm]) for arm in arms}
     if wanted == "separate":
-        apart = {arm: list(gpus[index * gpus_per_arm : (index + 1) * gpus_per_arm]) for index, arm in enumerate(arms)}
+        apart = {
+            arm: list(gpus[index * gpus_per_arm : (index + 1) * gpus_per_arm])
+            for index, arm in enumerate(arms)
+        }
         return Layout("separate", apart, args=[], start_together=True)
     if wanted == "alternate":
         return Layout("alternate", shared, args=[], start_together=False)
     if wanted == "swap":
         room.require_turns()
-        share = [engine.memory_share_flag, str(room.share_in_turn)] if room.share_in_turn != stated_share else []
+        share = (
+            [engine.memory_share_flag, str(room.share_in_turn)] if room.share_in_turn != stated_share else []
+        )
         withheld = room.withheld_kv_tokens(room.share_in_turn)
-        return Layout("swap", shared, [*share, engine.sleep_flag], start_together=False, withheld_kv_tokens=withheld)
+        return Layout(
+            "swap", shared, [*share, engine.sleep_flag], start_together=False, withheld_kv_tokens=withheld
+        )
     start_together = bool(gpus and needs.cache_bytes)
     if stated_share or default_share is None:
         return Layout("together", shared, [], start_together)

@@ -29,28 +29,14 @@ from paircard.measure.lifecycle import new_result, work_and_seal
 from paircard.measure.pair import RunOptions, pair_header, run_pair
 from paircard.measure.resuming import require_same_setup
 from paircard.measure.sampling import as_served
+from paircard.measure.trials.checking import CheckedSetting, SettingChecker
 from paircard.measure.trials.plan import TunePlan
 from paircard.measure.trials.search import Search
-from paircard.measure.trials.checking import CheckedSetting, SettingChecker
 from paircard.plan import located, parse_tables
-from paircard.preflight import check
 from paircard.progress import Progress, events
 from paircard.result import first_difference, require_intact, seal
-from paircard.tuning import (
-    TRIALS,
-    TUNING,
-    WINNER,
-    Setting,
-    Trial,
-    Trials,
-    TuningResult,
-    describe,
-    family,
-    unscheduled,
-)
+from paircard.tuning import TRIALS, TUNING, WINNER, Trial, Trials, TuningResult, describe
 from paircard_loadgen import InputError
-from paircard_servers import Pin
-
 
 _AFRESH = "Restore it, or tune again in another folder."
 
@@ -80,7 +66,9 @@ def run_tuning(plan_path: Path, out: Path, progress: Progress, options: RunOptio
 
     opened = _reopened(out, plan, first) if resuming else _begun(out, plan, first, options)
     with opened as (folder, store):
-        trials = store.folder.json(TRIALS, Trials) if store.folder.has(TRIALS) else Trials(plan.settings, refused)
+        trials = (
+            store.folder.json(TRIALS, Trials) if store.folder.has(TRIALS) else Trials(plan.settings, refused)
+        )
         header = store.folder.header()
         harness = Harness(store, header.traffic, first.checked.prompts, options.fleet, progress)
         search = Search(harness, trials, checker)
@@ -113,7 +101,10 @@ def _begun(
     served = as_served(first.study, plan.source, first.checked, plan.base)
     header = pair_header(served, plan.source, first.checked, launcher, options.declared)
     reuse = options.resume  # A tuning that was stopped before its header left nothing but empty folders.
-    with locked(out, create=True, reuse=reuse) as folder, new_result(out / SEARCH, header, reuse=reuse) as store:
+    with (
+        locked(out, create=True, reuse=reuse) as folder,
+        new_result(out / SEARCH, header, reuse=reuse) as store,
+    ):
         close_to_others(out, first.study.traffic)
         write_file(out / PLAN, plan.source)
         yield folder, store

@@ -13,7 +13,6 @@ from paircard.measure.launching.launcher import Launcher
 from paircard.measure.serving import serving
 from paircard.measure.trials.checking import SettingChecker
 from paircard.plan import Cell
-from paircard.preflight import Checked
 from paircard.progress import events
 from paircard.tuning import (
     TRIALS,
@@ -85,7 +84,9 @@ class Search:
     def _draw_loads(self) -> Iterator[_SharedLoad]:
         traffic = self._study.traffic
         for cell in traffic.cells:
-            yield _SharedLoad("warmup", 0, cell, self._draw(cell, traffic.warm_up_requests(cell), timed=False))
+            yield _SharedLoad(
+                "warmup", 0, cell, self._draw(cell, traffic.warm_up_requests(cell), timed=False)
+            )
         for rounds_done, cell in itertools.product(range(ROUNDS), traffic.cells):
             count = traffic.requests_per_round(cell)
             prompts = self._harness.prompts[cell.workload]
@@ -160,5 +161,7 @@ class Search:
         needed_s = times[-1].start_s + ROUNDS * times[-1].round_s
         if has_winner:
             rounds = self._study.traffic.load.rounds + _UNTIMED_ROUNDS
-            needed_s += self._starts_in_turn * min(each.start_s for each in times) + 2 * rounds * baseline_round_s
+            needed_s += (
+                self._starts_in_turn * min(each.start_s for each in times) + 2 * rounds * baseline_round_s
+            )
         return time.monotonic() + needed_s < deadline
