@@ -184,8 +184,8 @@ def lay_out(
     stated_share = needs.memory_share
     if gpus and len(gpus) < gpus_per_arm:
         raise InputError(
-            f"engine.args asks for {gpus_per_arm} GPUs, but {len(gpus)} are visible. Lower the parallel sizes, "
-            "or attach to servers that run on more."
+            f"engine.args asks for {gpus_per_arm} GPUs, but {len(gpus)} are visible. "
+            "Lower the parallel sizes, or attach to servers that run on more."
         )
     enough_apart = len(gpus) >= gpus_per_arm * len(arms)
     room = _Room(
