@@ -13,8 +13,8 @@ from paircard.evidence.types import Evidence, JournalEntry, Launched, MoreRounds
 from paircard.plan import Address, LoadTable, PairStudy, Workload
 from paircard.plan.reading import default_rounds
 from paircard.plan.tables import Plan, Target
+from paircard.verdict.analyses import analyses_of
 from paircard.verdict.card import Standing
-from paircard.verdict.statistics import Looks
 from paircard_loadgen.load import Timing
 from paircard_loadgen.record import Part, Record, ToolCall
 from paircard_loadgen.request import Request, Sampling
@@ -85,7 +85,7 @@ class Trial:
         self._compare()
         cells, number = self._study.traffic.cells, 0
         while True:
-            looks, number = Looks.of(self.evidence()), number + 1
+            looks, number = analyses_of(self.evidence()), number + 1
             launch = (number - 1) // (looks.per_launch or 20)
             for cell in cells:
                 self._play(

@@ -1,19 +1,41 @@
 """A card's opening: what to do and at which loads, the gain, and its price."""
 
-from collections.abc import Iterator, Mapping
-from typing import get_args
+from collections.abc import Iterator, Mapping, Sequence
 
 from msgspec.structs import replace
 
-from paircard.evidence import Verdict
-from paircard.figures import ARMS
+from paircard.evidence import Finding
 from paircard.plan import NO_SPECULATION, Cell
-from paircard.report.wording import PHRASES, is_clearly_faster
-from paircard.verdict import ALPHA, REASONS, Card, CellResult, SwitchPoint, is_about_speed
+from paircard.verdict import (
+    ALPHA,
+    CacheHitsLost,
+    Card,
+    CellResult,
+    ContextReduced,
+    LatencyJudged,
+    NotRecorded,
+    ScheduledOff,
+    StillReasoning,
+    SwitchPoint,
+    TraceTextSupplied,
+    TtftJudged,
+    interval_text,
+    is_about_speed,
+    is_ending,
+)
 from paircard_loadgen import NEUTRAL_SAMPLING, Sampling
 
 # So many losing parts are named.
 _MOST_PARTS = 5
+# A smaller fall in KV capacity would be shown as 0%.
+_LEAST_KV_FALL = 0.005
+_SAMPLING_SOURCES = {
+    "command": "the serving command",
+    "engine": "the engine's default",
+    "model": "the model's generation config",
+    "plan": "the plan",
+    "server": "the server's configuration",
+}
 
 
 def advised(card: Card) -> Card:
@@ -22,238 +44,316 @@ def advised(card: Card) -> Card:
 
 def sampling_sentence(sampling: Sampling, sampling_from: Mapping[str, str]) -> str:
     """How the requests sample, and what says so."""
+    subject = "Requests"
+    if "rows" in sampling_from:
+        subject = "Rows that state their own sampling keep it. Any other requests"
+    if not sampling.temperature and "temperature" not in sampling_from:
+        return (
+            f"{subject} are greedy, since nothing shows how the service samples. If it does, it gains less: "
+            "state sampling.temperature."
+        )
     in_effect = {
-        name: value
-        for name, value in sampling.fields().items()
-        if name == "temperature"
-        or (value not in (0, NEUTRAL_SAMPLING[name]) and (sampling.temperature or name.endswith("_penalty")))
+        name: value for name, value in sampling.fields().items() if _has_effect(sampling, name, value)
     }
     sources = dict.fromkeys(sampling_from[name] for name in in_effect if name in sampling_from)
-    facts = {
-        "case": "sampling"
-        if sampling.temperature
-        else "greedy"
-        if "temperature" in sampling_from
-        else "unknown",
-        "values": [f"{name} {value:g}" for name, value in in_effect.items()],
-        "why": {"case": "why", "sources": [{"case": source} for source in sources or ["plan"]]},
-    }
-    subject = {"case": "other_requests" if "rows" in sampling_from else "requests"}
-    return PHRASES.text("sampled", facts | {"requests": subject})
+    set_by = " and ".join(_SAMPLING_SOURCES[source] for source in sources or ["plan"])
+    if not sampling.temperature:
+        return f"{subject} are greedy, as set by {set_by}."
+    values = ", ".join(f"{name} {value:g}" for name, value in in_effect.items())
+    return f"{subject} sample at {values}, as set by {set_by}."
+
+
+def _has_effect(sampling: Sampling, name: str, value: float) -> bool:
+    """Under greedy decoding only the penalties change which token is chosen."""
+    if name == "temperature":
+        return True
+    return value not in (0, NEUTRAL_SAMPLING[name]) and bool(
+        sampling.temperature or name.endswith("_penalty")
+    )
 
 
 def load_in_words(point: SwitchPoint) -> str:
     if point.rate:
         return f"{point.rate:g} requests a second"
-    return f"{point.concurrency} concurrent request{'s' * (point.concurrency > 1)}"
+    return _concurrent_requests([point.concurrency])
 
 
-def _say(case: str, **facts: object) -> str:
-    return PHRASES.text("advice", {"case": case, **facts})
+def is_clearly_faster(card: Card, cell: CellResult) -> bool:
+    """Whether its latency passed and no gate puts that figure in doubt, whatever else is undecided."""
+    findings = (*card.findings, *cell.findings)
+    passed = any(finding.code == LatencyJudged.code and finding.status == "pass" for finding in findings)
+    return passed and all(is_about_speed(finding) for finding in findings if finding.blocks)
 
 
 def _sentences(card: Card) -> Iterator[str]:
-    ending = next((r for r in card.reasons if r.blocks and REASONS.get(r.code) == "ending"), None)
+    ending = next((reason for reason in card.reasons if reason.blocks and is_ending(reason)), None)
     fault = next((finding for finding in card.findings if finding.status == "reject"), None)
     if ending:
-        yield _say("unfinished", reason=ending.message, remedy=ending.remedy or "")
+        yield f"Do not decide on this run. {ending.message} {ending.remedy}"
+    elif fault and card.cells:
+        yield f"Do not deploy it. {fault.message}"
     elif fault:
-        yield _say("fault" if card.cells else "refused", reason=fault.message)
+        yield f"Fix the plan: this pair cannot run. {fault.message}"
     elif card.speculation["method"] == NO_SPECULATION:
-        yield _say("itself")
+        yield "There is nothing to turn on: this measures the baseline against itself."
     else:
         yield from _by_load(card)
         yield from _losing_parts(card)
         yield from _never_answered(card)
-        yield _sampling(card)
-        yield from (
-            f.message for f in card.findings if (f.code, f.facts.get("case")) == ("text_supplied", "trace")
-        )
+        yield _how_it_sampled(card)
+        yield from (finding.message for finding in card.findings if TraceTextSupplied.of(finding))
     if card.measured_by_method != card.method:
-        yield _say("measured_by", measured=card.measured_by_method, judged=card.method)
+        yield (
+            f"The evidence was measured by method {card.measured_by_method}, and is judged here by method "
+            f"{card.method}."
+        )
     if card.rejudged_with:
-        yield _say("rejudged", settings=card.rejudged_with)
+        yield (
+            "These criteria were chosen after the measurement, so the error rate is not assured: "
+            f"{', '.join(card.rejudged_with)}."
+        )
     if card.error_rate > ALPHA:
-        yield _say("extended", rate=card.error_rate)
+        yield f"The run went on past its planned rounds, so its error rate is {card.error_rate:.1%}."
 
 
-def _sampling(card: Card) -> str:
-    unasked = (
-        f.message
-        for f in card.findings
-        if (f.code, f.facts.get("case")) == ("not_recorded", "served_sampling")
-    )
-    return next(unasked, None) or sampling_sentence(card.sampling, card.sampling_from)
+def _how_it_sampled(card: Card) -> str:
+    for finding in card.findings:
+        if NotRecorded.of(finding) == NotRecorded("served_sampling"):
+            return finding.message
+    return sampling_sentence(card.sampling, card.sampling_from)
 
 
 def _by_load(card: Card) -> Iterator[str]:
     """It opens with what the verdict says of the pair as planned, since one server meets every load."""
     decisive = [cell for cell in card.cells if cell.decisive]
-    passed, lost, open_ = (
-        [cell for cell in decisive if cell.verdict == verdict] for verdict in get_args(Verdict)
-    )
-    undrafted = [cell for cell in passed if any(f.code == "speculation_off" for f in cell.findings)]
-    won = [cell for cell in passed if cell not in undrafted] or passed
+    accepted = [cell for cell in decisive if cell.verdict == "accept"]
+    rejected = [cell for cell in decisive if cell.verdict == "reject"]
+    undecided = [cell for cell in decisive if cell.verdict == "inconclusive"]
+    with_drafts = [cell for cell in accepted if not cell.has(ScheduledOff.code)]
+    without_drafts = [cell for cell in accepted if cell.has(ScheduledOff.code)]
+    won = with_drafts or without_drafts
     if card.verdict == "accept":
-        yield _say("on", where=_where(card, won))
+        yield f"Turn it on: it pays {_where(card, won)}."
         yield from _gains(card, won)
-        if undrafted and won is not passed:
-            yield _say("scheduled_off", where=_where(card, undrafted))
-    if lost:
-        case = "off_as_planned" if card.pays_up_to else "off_for_all" if _gaining_workloads(card) else "off"
-        yield _say(case, where=_where(card, lost))
-        yield _loss(card, worst := min(lost, key=_severity))
-        yield from (finding.message for finding in worst.findings if finding.code == "cache_hits_lost")
-    if open_:
-        yield _say("open_there" if lost else "open", where=_where(card, open_))
-        if clear := [cell for cell in open_ if is_clearly_faster(card, cell)]:
-            speedups = dict.fromkeys(
-                f"{f(c.latency_speedup.value or 0 for c in clear):.2f}" for f in (min, max)
-            )
-            yield _say("clear", where=_where(card, clear), speedups=list(speedups))
-        yield _first_reason(card, open_[0])
-        if open_[0] in clear and not any(f.code == "ttft" for f in open_[0].findings):
-            yield _say("first_token", first=_first_token(open_[0]))
-    if won and card.verdict != "accept" and not any(map(_has_fault, lost)):
+        if with_drafts and without_drafts:
+            yield f"Its schedule turns drafts off {_where(card, without_drafts)}, and does no harm there."
+    if rejected:
+        yield from _losses(card, rejected)
+    if undecided:
+        opening = "It is undecided" if rejected else "Do not switch yet: it is undecided"
+        yield f"{opening} {_where(card, undecided)}."
+        yield from _open_questions(card, undecided)
+    if won and card.verdict != "accept" and not any(map(_has_fault, rejected)):
         yield from _partial_gain(card, won)
-    if slower := [c for c in card.cells if not c.decisive and (c.latency_speedup.high or 1) < 1]:
-        yield _say("not_decisive", where=_where(card, slower))
+    slower = [cell for cell in card.cells if not cell.decisive and (cell.latency_speedup.high or 1) < 1]
+    if slower:
+        yield f"It is slower {_where(card, slower)}, which the plan does not count."
+
+
+def _losses(card: Card, rejected: list[CellResult]) -> Iterator[str]:
+    if card.pays_up_to:
+        advice = "Do not turn it on as planned"
+    elif _gaining_workloads(card):
+        advice = "Leave it off on a server that carries all this traffic"
+    else:
+        advice = "Leave it off"
+    yield f"{advice}: it does not pay {_where(card, rejected)}."
+    # A fault is named first, and otherwise the greatest loss.
+    worst = min(rejected, key=lambda cell: (not _has_fault(cell), cell.latency_speedup.value or 0))
+    yield _loss(card, worst)
+    yield from (finding.message for finding in worst.findings if finding.code == CacheHitsLost.code)
+
+
+def _loss(card: Card, cell: CellResult) -> str:
+    reason = next(finding for finding in cell.findings if finding.status == "reject")
+    if is_clearly_faster(card, cell):
+        return f"{_gain(cell)} But it misses a limit. {reason.message}"
+    if cell.latency_ms and reason.code == LatencyJudged.code:
+        return (
+            f"{_latencies(cell)}, a speed-up of {cell.latency_speedup.value:.2f} where the plan asks for "
+            f"{card.criteria.min_latency_speedup:g}."
+        )
+    return _first_reason(card, cell)
+
+
+def _open_questions(card: Card, undecided: list[CellResult]) -> Iterator[str]:
+    faster = [cell for cell in undecided if is_clearly_faster(card, cell)]
+    if faster:
+        speedups = [cell.latency_speedup.value or 0 for cell in faster]
+        ends = dict.fromkeys([f"{min(speedups):.2f}", f"{max(speedups):.2f}"])
+        yield f"Answers are clearly faster {_where(card, faster)}, by {' to '.join(ends)}x."
+    first = undecided[0]
+    yield _first_reason(card, first)
+    if first in faster and not first.has(TtftJudged.code):
+        yield f"There the first token comes {_first_token(first)}."
+
+
+def _first_reason(card: Card, cell: CellResult) -> str:
+    reason = next(finding for finding in (*card.findings, *cell.findings) if finding.status == cell.verdict)
+    return f"On {Cell.of(cell)}: {reason.message}" if reason.workload else reason.message
 
 
 def _has_fault(cell: CellResult) -> bool:
     return any(finding.status == "reject" and not is_about_speed(finding) for finding in cell.findings)
 
 
-def _severity(cell: CellResult) -> tuple[bool, float]:
-    """Lowest for a fault, and then for the greatest loss."""
-    return not _has_fault(cell), cell.latency_speedup.value or 0
-
-
 def _gaining_workloads(card: Card) -> list[str]:
-    """Those that are accepted at every decisive load."""
+    """The workloads that are accepted at every decisive load. A fault anywhere rules them all out."""
     decisive = [cell for cell in card.cells if cell.decisive]
-    others = {cell.workload for cell in decisive if cell.verdict != "accept"}
-    names = dict.fromkeys(cell.workload for cell in decisive if cell.workload not in others)
-    return [] if any(map(_has_fault, decisive)) else list(names)
+    if any(map(_has_fault, decisive)):
+        return []
+    not_gaining = {cell.workload for cell in decisive if cell.verdict != "accept"}
+    return list(dict.fromkeys(cell.workload for cell in decisive if cell.workload not in not_gaining))
 
 
 def _partial_gain(card: Card, won: list[CellResult]) -> Iterator[str]:
     if point := card.pays_up_to:
-        yield _say("pays_up_to", load=load_in_words(point))
-        within = [c for c in won if Cell.of(c).size <= ((point.rate or 0) if c.rate else point.concurrency)]
-        yield from _gains(card, within or won)
-        yield _say("schedule" if card.deploy_command else "stay_below")
+        yield f"It pays up to {load_in_words(point)}."
+        yield from _gains(card, [cell for cell in won if _is_within(cell, point)] or won)
+        if card.deploy_command:
+            yield (
+                "The schedule below drafts only up to there. It was not measured, so put it in the plan and "
+                "run that before you deploy it."
+            )
+        else:
+            yield "So turn it on only on servers that stay at or below that load."
     else:
-        yield _say("pays", where=_where(card, won))
+        yield f"It pays {_where(card, won)}."
         yield from _gains(card, won)
     if workloads := _gaining_workloads(card):
-        yield _say("only_for", workloads=_listed(list(map(repr, workloads))))
+        yield f"A server that carries only {_quoted(workloads)} can turn it on."
+
+
+def _is_within(cell: CellResult, point: SwitchPoint) -> bool:
+    limit = (point.rate or 0) if cell.rate else point.concurrency
+    return Cell.of(cell).size <= limit
 
 
 def _gains(card: Card, won: list[CellResult]) -> Iterator[str]:
-    """For each workload, at the heaviest load that it wins."""
-    heaviest = {cell.workload: cell for cell in sorted(won, key=lambda c: (bool(c.rate), Cell.of(c).size))}
-    for cell in heaviest.values():
-        if not cell.latency_ms:
-            yield _say("holds_rate", cell=str(Cell.of(cell)))
-            continue
-        yield _gain(card, cell)
-    stated_ms = max((_ttft_rise_ms(cell) for cell in heaviest.values() if cell.ttft_ms), default=0)
-    delayed = max((cell for cell in won if cell.ttft_ms), key=_ttft_rise_ms, default=None)
-    if delayed and _ttft_rise_ms(delayed) > max(0, stated_ms):
-        yield _say("most_later", cell=str(Cell.of(delayed)), ms=_ttft_rise_ms(delayed))
-    baseline, candidate = (
-        card.resources[arm].kv_tokens_in_service if arm in card.resources else None for arm in ARMS
+    """Each workload's gain at the heaviest load that it wins, and then the price."""
+    lightest_first = sorted(won, key=lambda cell: (bool(cell.rate), Cell.of(cell).size))
+    heaviest = {cell.workload: cell for cell in lightest_first}.values()
+    for cell in heaviest:
+        if cell.latency_ms:
+            yield _gain(cell)
+        else:
+            yield f"On {Cell.of(cell)}, the candidate keeps up and the baseline is overloaded."
+    stated_rise_ms = max((_ttft_rise_ms(cell) for cell in heaviest if cell.ttft_ms), default=0)
+    most_delayed = max((cell for cell in won if cell.ttft_ms), key=_ttft_rise_ms, default=None)
+    if most_delayed and _ttft_rise_ms(most_delayed) > max(0, stated_rise_ms):
+        rise_ms = _ttft_rise_ms(most_delayed)
+        yield f"The first token is delayed most on {Cell.of(most_delayed)}, by {rise_ms:,} ms."
+    yield from _capacity_lost(card)
+
+
+def _capacity_lost(card: Card) -> Iterator[str]:
+    kv_tokens = {arm: resources.kv_tokens_in_service for arm, resources in card.resources.items()}
+    baseline = kv_tokens.get("baseline")
+    candidate = kv_tokens.get("candidate")
+    if baseline and candidate and 1 - candidate / baseline >= _LEAST_KV_FALL:
+        yield f"KV capacity falls {1 - candidate / baseline:.0%}."
+    if reductions := ContextReduced.among(card.findings):
+        # The last is what the servers showed, and an earlier one what the checks expected.
+        context = reductions[-1]
+        yield f"The longest context falls from {context.baseline:,} to {context.candidate:,} tokens."
+
+
+def _gain(cell: CellResult) -> str:
+    return (
+        f"{_latencies(cell)} ({cell.latency_speedup.value:.2f}x faster), and the first token comes "
+        f"{_first_token(cell)}."
     )
-    if baseline and candidate and (fall := 1 - candidate / baseline) >= 0.005:
-        yield _say("kv", fall=fall)
-    if reduced := [finding for finding in card.findings if finding.code == "context_reduced"]:
-        yield _say("context", **reduced[-1].facts)
 
 
-def _gain(card: Card, cell: CellResult) -> str:
-    return _say("gain", **_times(card, cell), speedup=cell.latency_speedup.value, first=_first_token(cell))
+def _latencies(cell: CellResult) -> str:
+    answers = "answers of equal length" if cell.sampled else "answers"
+    return (
+        f"On {Cell.of(cell)}, {answers} take {cell.latency_ms['candidate']:,.0f} ms instead of "
+        f"{cell.latency_ms['baseline']:,.0f} ms"
+    )
 
 
 def _ttft_rise_ms(cell: CellResult) -> int:
     return round(cell.ttft_ms["candidate"] - cell.ttft_ms["baseline"])
 
 
-def _first_token(cell: CellResult) -> dict[str, object]:
-    later = _ttft_rise_ms(cell)
-    return {"case": "later" if later > 0 else "sooner" if later else "same", "ms": abs(later)}
+def _first_token(cell: CellResult) -> str:
+    rise_ms = _ttft_rise_ms(cell)
+    if not rise_ms:
+        return "as soon"
+    return f"{rise_ms:,} ms later" if rise_ms > 0 else f"{-rise_ms:,} ms sooner"
 
 
 def _losing_parts(card: Card) -> Iterator[str]:
-    """Each at its worst, in the cells that are not turned off anyway."""
-    cells = (cell for cell in card.cells if cell.decisive and cell.verdict != "reject" and cell.kinds[1:])
-    losses = [(kind, cell) for cell in cells for kind in cell.kinds if (kind.latency_speedup.high or 1) < 1]
-    worst: dict[str, str] = {}
-    for kind, cell in sorted(losses, key=lambda loss: loss[0].latency_speedup.value or 0):
-        worst.setdefault(
-            kind.kind, _say("part", kind=kind.kind, speedup=kind.latency_speedup, cell=str(Cell.of(cell)))
-        )
-    if parts := list(worst.values()):
-        count = f"{len(parts)} parts are" if parts[1:] else "one part is"
-        yield _say(
-            "parts_lose",
-            count=count,
-            parts=parts[:_MOST_PARTS],
-            more="; and more" * bool(parts[_MOST_PARTS:]),
-        )
+    """Names each part that is slower at its worst, in the cells that are not turned off anyway."""
+    cells = [
+        cell for cell in card.cells if cell.decisive and cell.verdict != "reject" and len(cell.kinds) > 1
+    ]
+    losses = [(part, cell) for cell in cells for part in cell.kinds if (part.latency_speedup.high or 1) < 1]
+    worst_by_kind: dict[str, str] = {}
+    for part, cell in sorted(losses, key=lambda loss: loss[0].latency_speedup.value or 0):
+        text = f"{part.kind!r} at {interval_text(part.latency_speedup)} on {Cell.of(cell)}"
+        worst_by_kind.setdefault(part.kind, text)
+    if not worst_by_kind:
+        return
+    subject = f"{len(worst_by_kind)} parts are" if len(worst_by_kind) > 1 else "one part is"
+    named = list(worst_by_kind.values())[:_MOST_PARTS]
+    if len(worst_by_kind) > _MOST_PARTS:
+        named.append("and more")
+    yield f"But {subject} slower with it: {'; '.join(named)}."
 
 
 def _never_answered(card: Card) -> Iterator[str]:
-    cut = [finding for cell in card.cells for finding in cell.findings if finding.code == "still_reasoning"]
-    if names := list(dict.fromkeys(repr(finding.workload) for finding in cut)):
-        yield _say("reasoning", workloads=_listed(names), remedy=cut[0].remedy)
-
-
-def _loss(card: Card, cell: CellResult) -> str:
-    reason = next(finding for finding in cell.findings if finding.status == "reject")
-    if is_clearly_faster(card, cell):
-        return _say("too_dear", gain=_gain(card, cell), reason=reason.message)
-    if cell.latency_ms and reason.code == "latency":
-        return _say(
-            "loss",
-            **_times(card, cell),
-            needed=card.criteria.min_latency_speedup,
-            speedup=cell.latency_speedup.value,
+    findings_by_workload: dict[str, Finding] = {
+        cell.workload: finding
+        for cell in card.cells
+        for finding in cell.findings
+        if finding.code == StillReasoning.code
+    }
+    if findings_by_workload:
+        remedy = next(iter(findings_by_workload.values())).remedy
+        yield (
+            f"But on {_quoted(list(findings_by_workload))} nearly every reply ended at max_tokens while "
+            f"still reasoning, so the answers were never measured. {remedy}"
         )
-    return _first_reason(card, cell)
-
-
-def _times(card: Card, cell: CellResult) -> dict[str, object]:
-    equal = " of equal length" if cell.sampled else ""
-    return {"cell": str(Cell.of(cell)), "equal": equal, **cell.latency_ms}
-
-
-def _first_reason(card: Card, cell: CellResult) -> str:
-    reason = next(finding for finding in (*card.findings, *cell.findings) if finding.status == cell.verdict)
-    return (
-        _say("reason", cell=str(Cell.of(cell)), reason=reason.message) if reason.workload else reason.message
-    )
 
 
 def _where(card: Card, cells: list[CellResult]) -> str:
     """Such as "at 1 and 8 concurrent requests". Workloads are named unless all share the same loads."""
-    by_loads: dict[str, list[str]] = {}
-    for workload in dict.fromkeys(cell.workload for cell in cells):
-        own = sorted(
-            (Cell.of(cell) for cell in cells if cell.workload == workload), key=lambda cell: cell.size
-        )
-        slots, rates = (
-            [f"{cell.size:g}" for cell in own if bool(cell.rate) == paced] for paced in (False, True)
-        )
-        loads = [f"at {_listed(slots)} concurrent request{'s' * (slots != ['1'])}"] if slots else []
-        loads += [f"at {_listed(rates)} requests a second"] if rates else []
-        by_loads.setdefault(" and ".join(loads), []).append(workload)
-    if len(by_loads) == 1 and {cell.workload for cell in cells} == {cell.workload for cell in card.cells}:
-        return next(iter(by_loads))
+    workloads = dict.fromkeys(cell.workload for cell in cells)
+    workloads_by_loads: dict[tuple[tuple[float, ...], tuple[float, ...]], list[str]] = {}
+    for workload in workloads:
+        loads = [Cell.of(cell) for cell in cells if cell.workload == workload]
+        concurrencies = tuple(sorted(load.size for load in loads if not load.rate))
+        rates = tuple(sorted(load.size for load in loads if load.rate))
+        workloads_by_loads.setdefault((concurrencies, rates), []).append(workload)
+    if len(workloads_by_loads) == 1 and workloads.keys() == {cell.workload for cell in card.cells}:
+        return _at_loads(*next(iter(workloads_by_loads)))
     return ", and ".join(
-        f"for {_listed([f'{name!r}' for name in names])} {loads}" for loads, names in by_loads.items()
+        f"for {_quoted(names)} {_at_loads(*loads)}" for loads, names in workloads_by_loads.items()
     )
 
 
-def _listed(words: list[str]) -> str:
-    return " and ".join(filter(None, [", ".join(words[:-1]), words[-1]]))
+def _at_loads(concurrencies: Sequence[float], rates: Sequence[float]) -> str:
+    phrases = []
+    if concurrencies:
+        phrases.append(f"at {_concurrent_requests(concurrencies)}")
+    if rates:
+        phrases.append(f"at {_listed([f'{rate:g}' for rate in rates])} requests a second")
+    return " and ".join(phrases)
+
+
+def _concurrent_requests(counts: Sequence[float]) -> str:
+    noun = "request" if list(counts) == [1] else "requests"
+    return f"{_listed([f'{count:g}' for count in counts])} concurrent {noun}"
+
+
+def _quoted(names: Sequence[str]) -> str:
+    return _listed(list(map(repr, names)))
+
+
+def _listed(words: Sequence[str]) -> str:
+    """Such as "a, b and c"."""
+    if len(words) == 1:
+        return words[0]
+    return f"{', '.join(words[:-1])} and {words[-1]}"

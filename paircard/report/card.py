@@ -2,7 +2,7 @@
 
 import json
 import shlex
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 import msgspec
 
@@ -27,12 +27,12 @@ from paircard.report.groups import (
 )
 from paircard.report.length_map import map_blocks
 from paircard.report.tables import figures_table, load_tables
-from paircard.report.wording import PHRASES, interval_text
-from paircard.verdict import Card, CellResult, Divergence
+from paircard.verdict import Card, Cause, CellResult, Divergence, interval_text, is_worth_knowing
 from paircard_loadgen import without_secrets
-from paircard_servers import Pin, scrub_arguments
+from paircard_servers import DRAFT_LENGTH, Pin, scrub_arguments
 
 TO_DEPLOY = "Add this to your own serving command, in place of any speculation that it has:"
+# The label and the format of each field of an arm's resources.
 _RESOURCES = {
     "weights_gib": ("Weights on a GPU, GiB", ".2f"),
     "kv_tokens": ("KV capacity, tokens", ","),
@@ -45,49 +45,67 @@ _RESOURCES = {
     "tensor_parallel": ("Tensor parallel size", "d"),
     "draft_tensor_parallel": ("Draft's tensor parallel size", "d"),
 }
-_IN_SIGHT = (
-    "acceptance_decays", "acceptance_untrusted", "acceptance_zero", "answers_not_tested", "context_reduced",
-    "few_requests", "misses_counted", "overloaded_rounds", "remembered", "replies_unusable", "round_replayed",
-    "fields_omitted", "reply_flaws", "silent_replies", "speculation_off", "stalls", "cache_hits_lost",
-    "text_supplied", "markers_shown", "not_recorded",
-)  # fmt: skip
+# A longer list in a setting is shown by its length and its ends.
+_MOST_VALUES = 6
 
 
 def card_document(card: Card, summary: Summary, brief: bool, boxes: Boxes | None = None) -> Document:
-    """With `boxes`, it has the grid and the charts."""
-    doubts = pair_doubts(card)
-    cells = [cell for cell in card.cells if cell.rounds]
-    blocks: list[Block] = [Paragraph(SIMULATED, strong=True)] if card.simulated else []
-    blocks.append(Paragraph(card.advice, strong=True))
-    blocks += [Paragraph(TO_DEPLOY), Code(card.deploy_command)] if card.deploy_command else []
-    if card.method != METHOD:
-        blocks.append(
-            Paragraph(
-                f"This card is shown as method {card.method} judged it. `paircard rejudge` judges it "
-                f"by today's method {METHOD}."
-            )
-        )
-    blocks += [Paragraph(card.headline)] if cells else []
-    blocks.append(Paragraph(_subject(card, summary)))
-    if boxes is not None:
-        blocks += [*verdict_grids(card), *speedup_charts(card, doubts)]
-    blocks += [_verdicts(cells, summary, doubts)] if cells else []
-    blocks += [*part_blocks(cells, summary), *map_blocks(card, summary), *turn_blocks(summary)]
-    blocks += [Heading("Why"), Bullets(_reasons(card.reasons))]
-    blocks += [Heading("Worth knowing"), Bullets(notes)] if (notes := _worth_knowing(card)) else []
-    if cells and card.speculation["method"] != NO_SPECULATION:
-        blocks += [Heading("Diagnosis"), _diagnosis(cells)]
-    blocks += _context(card, cells) if cells and not brief else []
-    blocks += capacity_blocks(summary)
-    if boxes is not None:
-        blocks += [*load_charts(summary, boxes, doubts), *acceptance_charts(card, doubts)]
-    if not brief:
-        blocks += [*_resources(card), *_details(card, cells, summary)] if cells else []
-        blocks += [*_gates(card), *_setup(card, summary)]
+    """With `boxes`, it has the grid and the charts. A brief one leaves out the evidence."""
     title = f"{'SIMULATED pair' if card.simulated else 'Pair'} card: {card.verdict}"
     if card.pays_up_to:
         title += f" as planned; it pays up to {load_in_words(card.pays_up_to)}"
-    return Document(title, blocks)
+    return Document(title, [*_opening(card, summary), *_body(card, summary, brief, boxes)])
+
+
+def _opening(card: Card, summary: Summary) -> Iterator[Block]:
+    if card.simulated:
+        yield Paragraph(SIMULATED, strong=True)
+    yield Paragraph(card.advice, strong=True)
+    if card.deploy_command:
+        yield Paragraph(TO_DEPLOY)
+        yield Code(card.deploy_command)
+    if card.method != METHOD:
+        yield Paragraph(
+            f"This card is shown as method {card.method} judged it. `paircard rejudge` judges it "
+            f"by today's method {METHOD}."
+        )
+    if any(cell.rounds for cell in card.cells):
+        yield Paragraph(card.headline)
+    yield Paragraph(_subject(card, summary))
+
+
+def _body(card: Card, summary: Summary, brief: bool, boxes: Boxes | None) -> Iterator[Block]:
+    doubts = pair_doubts(card)
+    cells = [cell for cell in card.cells if cell.rounds]
+    if boxes is not None:
+        yield from verdict_grids(card)
+        yield from speedup_charts(card, doubts)
+    if cells:
+        yield _verdicts(cells, summary, doubts)
+    yield from part_blocks(cells, summary)
+    yield from map_blocks(card, summary)
+    yield from turn_blocks(summary)
+    yield Heading("Why")
+    yield Bullets(_reasons(card.reasons))
+    if notes := _worth_knowing(card):
+        yield Heading("Worth knowing")
+        yield Bullets(notes)
+    if cells and card.speculation["method"] != NO_SPECULATION:
+        yield Heading("Diagnosis")
+        yield _diagnosis(cells)
+        if not brief:
+            yield from _caveats(card, cells)
+    yield from capacity_blocks(summary)
+    if boxes is not None:
+        yield from load_charts(summary, boxes, doubts)
+        yield from acceptance_charts(card, doubts)
+    if brief:
+        return
+    if cells:
+        yield from _resources(card)
+        yield from _details(card, cells, summary)
+    yield from _gates(card)
+    yield from _setup(card, summary)
 
 
 def _name(cell: CellResult) -> str:
@@ -95,12 +113,14 @@ def _name(cell: CellResult) -> str:
 
 
 def _subject(card: Card, summary: Summary) -> str:
-    method, tokens = card.speculation["method"], card.speculation.get("num_speculative_tokens")
-    how = "against itself" if method == NO_SPECULATION else f"with {method}"
-    how += f" ({card.draft.model})" if card.draft else ""
-    how += f", {tokens} draft tokens" if tokens else ""
+    method = card.speculation["method"]
+    change = "against itself" if method == NO_SPECULATION else f"with {method}"
+    if card.draft:
+        change += f" ({card.draft.model})"
+    if tokens := card.speculation.get(DRAFT_LENGTH):
+        change += f", {tokens} draft tokens"
     return (
-        f"{card.target.model} {how}, on {machine(summary)}, engine {card.engine_version or 'unknown'}. "
+        f"{card.target.model} {change}, on {machine(summary)}, engine {card.engine_version or 'unknown'}. "
         "This holds for the tested workloads, settings and hardware only."
     )
 
@@ -120,9 +140,7 @@ def _verdicts(cells: list[CellResult], summary: Summary, doubts: Doubts) -> Tabl
     rows = [
         [
             _name(cell),
-            cell.verdict
-            + (f" ({', '.join(gates)})" if (gates := doubts[Cell.of(cell)]) else "")
-            + ("" if cell.decisive else " (not decisive)"),
+            _verdict(cell, doubts[Cell.of(cell)]),
             interval_text(cell.latency_speedup),
             _change(cell.latency_ms),
             interval_text(cell.ttft_ratio),
@@ -136,132 +154,183 @@ def _verdicts(cells: list[CellResult], summary: Summary, doubts: Doubts) -> Tabl
     return Table(columns, rows)
 
 
+def _verdict(cell: CellResult, failed_gates: Sequence[str]) -> str:
+    text: str = cell.verdict
+    if failed_gates:
+        text += f" ({', '.join(failed_gates)})"
+    return text if cell.decisive else f"{text} (not decisive)"
+
+
 def _change(by_arm: dict[str, float]) -> str:
     return " to ".join(f"{ms:,.0f}" for ms in by_arm.values()) or "unknown"
 
 
 def _diagnosis(cells: list[CellResult]) -> Table:
     """A column that is empty for every cell is left out."""
+    rows = list(map(_diagnosis_row, cells))
+    columns = [column for column in rows[0] if any(row[column] for row in rows)]
+    return Table(columns, [[row[column] for column in columns] for row in rows])
 
-    def row(cell: CellResult) -> dict[str, str]:
-        step, split = cell.step, cell.mode_split
-        matched = split and split.mode_matched
-        return {
-            "Cell": _name(cell),
-            "Accepted": figure(cell.acceptance_rate, ".0%"),
-            "To break even": "out of reach"
-            if step and step.break_even_acceptance is None
-            else figure(step.break_even_acceptance if step else None, ".0%"),
-            "Tokens a step": figure(cell.tokens_per_step, ".2f"),
-            "Cost of a step": figure(step.cost if step else None, ".2f"),
-            "Of which drafting": f"{step.drafting:.2f}" if step and step.drafting is not None else "",
-            "Change of mode": interval_text(split.engine_mode)
-            if split and matched
-            else "not matched"
-            if split
-            else "",
-            "Speculation in that mode": interval_text(split.speculation) if split and matched else "",
-            "Why it misses": PHRASES.text("cause", msgspec.structs.asdict(cell) | {"case": cell.cause})
-            if cell.cause
-            else "",
-        }
 
-    rows = list(map(row, cells))
-    columns = [column for column in rows[0] if any(own[column] for own in rows)]
-    return Table(columns, [[own[column] for column in columns] for own in rows])
+def _diagnosis_row(cell: CellResult) -> dict[str, str]:
+    step = cell.step
+    break_even = figure(step.break_even_acceptance if step else None, ".0%")
+    if step and step.break_even_acceptance is None:
+        break_even = "out of reach"
+    from_mode = ""
+    from_speculation = ""
+    if cell.mode_split and cell.mode_split.mode_matched:
+        from_mode = interval_text(cell.mode_split.engine_mode)
+        from_speculation = interval_text(cell.mode_split.speculation)
+    elif cell.mode_split:
+        from_mode = "not matched"
+    return {
+        "Cell": _name(cell),
+        "Accepted": figure(cell.acceptance_rate, ".0%"),
+        "To break even": break_even,
+        "Tokens a step": figure(cell.tokens_per_step, ".2f"),
+        "Cost of a step": figure(step.cost if step else None, ".2f"),
+        "Of which drafting": f"{step.drafting:.2f}" if step and step.drafting is not None else "",
+        "Change of mode": from_mode,
+        "Speculation in that mode": from_speculation,
+        "Why it misses": _cause(cell.cause, cell.drafting_step_share) if cell.cause else "",
+    }
+
+
+def _cause(cause: Cause, drafting_step_share: float | None) -> str:
+    match cause:
+        case "cache_hits_lost":
+            return "The candidate finds less of each prompt in its prefix cache, and so reads more again."
+        case "cost":
+            return "The drafts are good; the cause is the cost of drafting and verifying."
+        case "cost_and_mode":
+            return (
+                "The drafts are good; the cause is the cost of drafting and verifying, with the engine's "
+                "change of mode."
+            )
+        case "few_drafts":
+            return f"The drafts are good, but only {figure(drafting_step_share, '.0%')} of steps have one."
+        case "few_uncounted_drafts":
+            return "The drafts are good, but fewer than half of the steps have one."
+        case "first_token":
+            return "The gain in decoding is lost before the first token."
+        case "none_accepted":
+            return "No draft is ever accepted, which points to a fault."
+        case "poor_and_costly":
+            return "The draft fits this task and target poorly, but the step's cost alone rules out a gain."
+        case "poor_fit":
+            return "The draft fits this task and target poorly."
+
+
+def _all_findings(card: Card) -> list[Finding]:
+    return [*card.findings, *(finding for cell in card.cells for finding in cell.findings)]
 
 
 def _worth_knowing(card: Card) -> list[str]:
     """What decides nothing, and should still be seen before deploying."""
-    findings = (*card.findings, *(finding for cell in card.cells for finding in cell.findings))
-    notes = [
-        f"{', '.join(places)}: {finding.message}" if 0 < len(places) < len(card.cells) else finding.message
-        for finding, places in _grouped(f for f in findings if f.status == "note" and f.code in _IN_SIGHT)
-    ]
-    return [*(f"Only the candidate warned: {text}" for text in card.warnings.get("candidate", [])), *notes]
+    items = [f"Only the candidate warned: {text}" for text in card.warnings.get("candidate", [])]
+    for finding, places in _grouped(filter(is_worth_knowing, _all_findings(card))):
+        is_of_some_cells = 0 < len(places) < len(card.cells)
+        items.append(f"{', '.join(places)}: {finding.message}" if is_of_some_cells else finding.message)
+    return items
 
 
-def _grouped(findings: Iterable[Finding]) -> Iterator[tuple[Finding, list[str]]]:
+def _grouped(findings: Iterable[Finding]) -> list[tuple[Finding, list[str]]]:
     """Findings that say the same, with the cells that they say it of."""
     groups: dict[tuple[object, ...], tuple[Finding, list[str]]] = {}
     for finding in findings:
-        _, places = groups.setdefault(
-            (finding.status, finding.code, finding.message, finding.remedy), (finding, [])
-        )
-        places += [str(Cell.of(finding))] if finding.workload else []
-    return iter(groups.values())
+        content = (finding.status, finding.code, finding.message, finding.remedy)
+        _, places = groups.setdefault(content, (finding, []))
+        if finding.workload:
+            places.append(str(Cell.of(finding)))
+    return list(groups.values())
 
 
 def _reasons(reasons: list[Finding]) -> list[str]:
     """One item for each cell, and each remedy once."""
-    said: dict[str, list[str]] = {}
-    remedies: set[str | None] = {None}
+    sentences_by_subject: dict[str, list[str]] = {}
+    remedies_given = set()
     for finding, places in _grouped(reasons):
-        sentences = said.setdefault(", ".join(places) or finding.code, [])
-        sentences += [finding.message, *([] if finding.remedy in remedies else [str(finding.remedy)])]
-        remedies.add(finding.remedy)
-    return [f"{where}: {' '.join(sentences)}" for where, sentences in said.items()]
+        sentences = sentences_by_subject.setdefault(", ".join(places) or finding.code, [])
+        sentences.append(finding.message)
+        if finding.remedy and finding.remedy not in remedies_given:
+            sentences.append(finding.remedy)
+            remedies_given.add(finding.remedy)
+    return [f"{subject}: {' '.join(sentences)}" for subject, sentences in sentences_by_subject.items()]
 
 
-def _context(card: Card, cells: list[CellResult]) -> Iterator[Block]:
-    if card.speculation["method"] == NO_SPECULATION:
-        return
+def _caveats(card: Card, cells: list[CellResult]) -> Iterator[Block]:
     if card.gain:
         yield Paragraph(" ".join(f"{workload}: {text}" for workload, text in card.gain.items()))
-    if missable := [
+    missable = [
         f"{cell.missable_stall_share:.1%} on {_name(cell)}" for cell in cells if cell.missable_stall_share
-    ]:
+    ]
+    if missable:
         yield Paragraph(f"A stall may have been missed if it hits fewer requests than {', '.join(missable)}.")
     if not any(cell.step and cell.step.drafting is not None for cell in cells):
         yield Paragraph("Drafting and verification are not separated in a step's cost.")
-    if any(d.setting in ("model runner", "scheduler.async_scheduling") for d in card.differences):
-        advice = (
-            "" if any(cell.mode_split for cell in cells) else " Set diagnosis.control to tell them apart."
-        )
-        yield Paragraph(
-            f"Speculation also changed the engine's mode, and a step's cost includes that.{advice}"
-        )
-    elif any(cell.mode_split for cell in cells):
+    has_control = any(cell.mode_split for cell in cells)
+    if any(difference.changes_mode for difference in card.differences):
+        text = "Speculation also changed the engine's mode, and a step's cost includes that."
+        yield Paragraph(text if has_control else f"{text} Set diagnosis.control to tell them apart.")
+    elif has_control:
         yield Paragraph("The engine's mode did not change, so the control was a copy of the baseline.")
 
 
 def _resources(card: Card) -> Iterator[Block]:
-    arms = card.resources
-    rows = [
-        [label, *("none" if key.startswith("draft") and v is None else figure(v, pattern) for v in values)]
-        for key, (label, pattern) in _RESOURCES.items()
-        if any(values := [getattr(arm, key) for arm in arms.values()])
-    ]
-    if any(arm.gpus for arm in arms.values()):
-        rows.append(["GPU numbers", *(", ".join(arm.gpus or ["unknown"]) for arm in arms.values())])
     yield Heading("Cost of the draft")
+    rows = list(_resource_rows(card))
     if not rows:
         yield Paragraph("Memory, KV capacity and energy were not observed.")
         return
-    yield Table(["", *arms], rows)
-    baseline, candidate = arms["baseline"], arms["candidate"]
-    notes = [f"Placement: {card.placement}."]
-    before, after = baseline.kv_tokens_in_service, candidate.kv_tokens_in_service
-    if before and after and (lost := before - after) > 0:
-        notes.append(f"The candidate has {lost:,} tokens ({lost / before:.0%}) less KV capacity")
-        full = (baseline.kv_full_requests or 0) - (candidate.kv_full_requests or 0)
-        notes[-1] += f", which is {full:,.0f} requests of full context." if full > 0 else "."
+    yield Table(["", *card.resources], rows)
+    baseline = card.resources["baseline"]
+    candidate = card.resources["candidate"]
+    sentences = [f"Placement: {card.placement}."]
+    before = baseline.kv_tokens_in_service
+    after = candidate.kv_tokens_in_service
+    if before and after and after < before:
+        loss = (
+            f"The candidate has {before - after:,} tokens ({(before - after) / before:.0%}) less KV capacity"
+        )
+        requests = (baseline.kv_full_requests or 0) - (candidate.kv_full_requests or 0)
+        if requests > 0:
+            loss += f", which is {requests:,.0f} requests of full context"
+        sentences.append(f"{loss}.")
     if baseline.joules_per_token:
-        notes.append("Energy is the whole GPU's during the timed loads, idle power included.")
-    yield Paragraph(" ".join(notes))
+        sentences.append("Energy is the whole GPU's during the timed loads, idle power included.")
+    yield Paragraph(" ".join(sentences))
 
 
-def _agreement(seen: Divergence) -> str:
-    text = f"{seen.identical} of {seen.compared} identical"
-    if seen.median_first_difference_chars is not None:
-        text += f"; the others part at character {seen.median_first_difference_chars:.0f} (median)"
-    return text + ("" if seen.largest_gap_nats is None else f", by at most {seen.largest_gap_nats:.2f} nats")
+def _resource_rows(card: Card) -> Iterator[list[str]]:
+    """A row for each figure that some arm has. An arm with no draft has "none" for a draft's figure."""
+    arms = card.resources.values()
+    for field, (label, pattern) in _RESOURCES.items():
+        values = [getattr(arm, field) for arm in arms]
+        if any(values):
+            is_of_draft = field.startswith("draft")
+            yield [
+                label,
+                *("none" if is_of_draft and value is None else figure(value, pattern) for value in values),
+            ]
+    if any(arm.gpus for arm in arms):
+        yield ["GPU numbers", *(", ".join(arm.gpus or ["unknown"]) for arm in arms)]
+
+
+def _agreement(answers: Divergence) -> str:
+    text = f"{answers.identical} of {answers.compared} identical"
+    if answers.median_first_difference_chars is not None:
+        text += f"; the others part at character {answers.median_first_difference_chars:.0f} (median)"
+    if answers.largest_gap_nats is not None:
+        text += f", by at most {answers.largest_gap_nats:.2f} nats"
+    return text
 
 
 def _details(card: Card, cells: list[CellResult], summary: Summary) -> Iterator[Block]:
     yield Heading("Speed by kind of task, and acceptance by position", folded=True)
     yield Paragraph("Above concurrency 1 the kinds share their batches, so their speeds are not independent.")
-    yield from [kinds_table(others, summary)] if (others := [c for c in cells if not c.mixed]) else []
+    if unmixed := [cell for cell in cells if not cell.mixed]:
+        yield kinds_table(unmixed, summary)
     yield Table(
         ["Cell", "Drafts accepted up to each position", "Steps with a draft", "Tokens per step"],
         [
@@ -291,21 +360,24 @@ def _details(card: Card, cells: list[CellResult], summary: Summary) -> Iterator[
         yield Table(["Load", "Candidate against baseline", "Baseline against itself"], rows)
     if card.differences or card.warnings.get("baseline"):
         yield Heading("Other differences between the arms", folded=True)
-        rows = [[d.setting, _setting(d.baseline), _setting(d.candidate)] for d in card.differences]
+        rows = [
+            [difference.label, _setting(difference.baseline), _setting(difference.candidate)]
+            for difference in card.differences
+        ]
         yield Table(["Setting", "Baseline", "Candidate"], rows)
         if warnings := [f"Only the baseline warned: {text}" for text in card.warnings.get("baseline", [])]:
             yield Bullets(warnings)
 
 
 def _setting(value: object) -> str:
-    if isinstance(value, list) and len(value) > 6:
+    if isinstance(value, list) and len(value) > _MOST_VALUES:
         return f"{len(value)} values, {value[0]} to {value[-1]}"
     return value if isinstance(value, str) else json.dumps(value)
 
 
 def _gates(card: Card) -> Iterator[Block]:
-    findings = [*card.findings, *(finding for cell in card.cells for finding in cell.findings)]
     order = ["reject", "inconclusive", "note", "pass"]
+    findings = sorted(_all_findings(card), key=lambda finding: order.index(finding.status))
     rows = [
         [
             finding.status,
@@ -313,26 +385,28 @@ def _gates(card: Card) -> Iterator[Block]:
             "all" if len(places) in (0, len(card.cells)) else ", ".join(places),
             f"{finding.message} {finding.remedy or ''}",
         ]
-        for finding, places in _grouped(sorted(findings, key=lambda finding: order.index(finding.status)))
+        for finding, places in _grouped(findings)
     ]
     yield Heading("Checks, gates and criteria", folded=True)
     yield Table(["Result", "Code", "Cells", "Evidence"], rows, keys=2)
 
 
 def _pin(pin: Pin) -> str:
-    return (
-        f"{pin.model} at {pin.revision}"
-        if pin.revision
-        else f"{pin.model} ({'a folder' if pin.files else 'as declared'})"
-    )
+    if pin.revision:
+        return f"{pin.model} at {pin.revision}"
+    return f"{pin.model} ({'a folder' if pin.files else 'as declared'})"
 
 
 def _setup(card: Card, summary: Summary) -> Iterator[Block]:
     hardware = card.hardware
     host = f", driver {hardware.driver}, host {hardware.cpu}" if hardware.driver else ""
-    criteria = {key: v for key, v in msgspec.structs.asdict(card.criteria).items() if v is not None}
+    criteria = {
+        key: value for key, value in msgspec.structs.asdict(card.criteria).items() if value is not None
+    }
     levels = sorted({f"{cell.confidence:.1%}" for cell in card.cells})
-    items = [f"Target: {_pin(card.target)}", *([f"Draft: {_pin(card.draft)}"] if card.draft else [])]
+    items = [f"Target: {_pin(card.target)}"]
+    if card.draft:
+        items.append(f"Draft: {_pin(card.draft)}")
     items += [
         f"Speculation: {json.dumps(without_secrets(card.speculation))}",
         f"Engine arguments: {shlex.join(scrub_arguments(card.engine_args)) or 'none'}",

@@ -9,34 +9,24 @@ from msgspec.structs import replace
 
 from paircard.evidence import Finding
 from paircard.plan import Cell
+from paircard.report.advice import is_clearly_faster
 from paircard.report.phrasebook import Phrasebook
-from paircard.verdict import REASONS, Card, CellResult, Interval, is_about_speed
+from paircard.verdict import Card, CellResult, is_about_speed, is_ending
+from paircard.verdict import interval_text as interval_text
 from paircard_servers import EngineFacts
 
 PHRASES = Phrasebook(Path(__file__).with_name("sentences"))
 
 
-def interval_text(interval: Interval) -> str:
-    return PHRASES.text("parts", {"case": "figure", "figure": interval})
-
-
 def in_words(finding: Finding, engine: EngineFacts | None = None) -> Finding:
     """The engine may have a remedy in its own terms."""
-    worded = PHRASES.worded(finding)
-    if engine and worded.remedy:
-        return replace(worded, remedy=engine.remedies.get(finding.code, worded.remedy))
-    return worded
+    worded = finding if finding.message else PHRASES.worded(finding)
+    return worded.with_remedy_from(engine.remedies) if engine else worded
 
 
 def worded_card(card: Card, engine: EngineFacts) -> Card:
-    rejected = {Cell.of(cell) for cell in card.cells if cell.verdict == "reject"}
-
     def word(finding: Finding) -> Finding:
-        if finding.message:  # The checks before the launch are saved in words.
-            return finding
-        worded = in_words(finding, engine)
-        moot = finding.code == "undecided" and Cell.of(finding) in rejected
-        return replace(worded, remedy=None) if moot else worded
+        return finding if finding.message else in_words(finding, engine)
 
     cells = [
         replace(cell, findings=list(map(word, cell.findings)), diagnosis=_diagnosis(cell))
@@ -45,7 +35,7 @@ def worded_card(card: Card, engine: EngineFacts) -> Card:
     card = replace(
         card, cells=cells, findings=list(map(word, card.findings)), reasons=list(map(word, card.reasons))
     )
-    if not cells or any(reason.blocks and REASONS[reason.code] == "ending" for reason in card.reasons):
+    if not cells or any(reason.blocks and is_ending(reason) for reason in card.reasons):
         return replace(
             card, headline=PHRASES.text("headline", {"case": "unfinished" if cells else "refused"})
         )
@@ -81,13 +71,6 @@ def _failed_gate(card: Card, cell: CellResult) -> str | None:
     """A gate that keeps the cell's speed from meaning anything."""
     findings = (*card.findings, *cell.findings)
     return next((f.code for f in findings if f.status == cell.verdict and not is_about_speed(f)), None)
-
-
-def is_clearly_faster(card: Card, cell: CellResult) -> bool:
-    """Its latency criterion passed, and nothing puts that figure in doubt, whatever else is undecided."""
-    findings = (*card.findings, *cell.findings)
-    passed = any((finding.code, finding.status) == ("latency", "pass") for finding in findings)
-    return passed and all(is_about_speed(finding) for finding in findings if finding.blocks)
 
 
 def _phrase(card: Card, cell: CellResult) -> dict[str, Any]:

@@ -2,25 +2,54 @@
 
 from collections.abc import Collection, Iterator
 
-from paircard.evidence import Accident, Evidence, Finding, Played, SetAside, finding_of
+import msgspec
+
+from paircard.evidence import Accident, Evidence, Facts, Finding, Played, SetAside, Status, Wording
 from paircard.figures import ARMS, CellData, client_was_bound
 from paircard.verdict.speed import Judge
 
 
+class ArmAccident(msgspec.Struct):
+    case: Accident
+    arm: str
+
+    def clause(self) -> str:
+        match self.case:
+            case "errors":
+                return f"requests to the {self.arm} failed"
+            case "worker_lost":
+                return f"the client lost a worker while it loaded the {self.arm}"
+            case "counters":
+                return f"the {self.arm}'s counters could not be read"
+            case "client_bound":
+                return f"the client held up the {self.arm}"
+
+
+class RoundReplayed(Facts):
+    code = "round_replayed"
+    worth_knowing = True
+    accident: ArmAccident
+
+    def wording(self, status: Status) -> Wording:
+        return Wording(f"In one round {self.accident.clause()}, so another takes its place.")
+
+
 def new_accidents(evidence: Evidence, rounds: Collection[int]) -> list[SetAside]:
-    """Those in the timed loads of these rounds, of a kind that the arm has not been forgiven yet."""
-    forgiven, found = {(entry.place.arm, entry.cause) for entry in evidence.entries(SetAside)}, []
+    """The accidents in the timed loads of these rounds, of a kind that the arm has not been forgiven yet."""
+    forgiven = {(entry.place.arm, entry.cause) for entry in evidence.entries(SetAside)}
+    accidents = []
     for played in evidence.entries(Played):
         place = played.place
-        if place.phase == "timed" and place.round in rounds and place.arm in ARMS:
-            for cause in _accidents(evidence, played):
-                if (place.arm, cause) not in forgiven:
-                    forgiven.add((place.arm, cause))
-                    found.append(SetAside(place, cause))
-    return found
+        if place.phase != "timed" or place.round not in rounds or place.arm not in ARMS:
+            continue
+        for cause in _accidents_in(evidence, played):
+            if (place.arm, cause) not in forgiven:
+                forgiven.add((place.arm, cause))
+                accidents.append(SetAside(place, cause))
+    return accidents
 
 
-def _accidents(evidence: Evidence, played: Played) -> Iterator[Accident]:
+def _accidents_in(evidence: Evidence, played: Played) -> Iterator[Accident]:
     load = evidence.load_at(played.place, played)
     if played.timing.lost_workers:
         yield "worker_lost"
@@ -28,8 +57,8 @@ def _accidents(evidence: Evidence, played: Played) -> Iterator[Accident]:
         yield "errors"
     if client_was_bound(load):
         yield "client_bound"
-    others = (other for other in evidence.entries(Played) if other.place.arm == played.place.arm)
-    if played.counter_rises is None and any(other.counter_rises is not None for other in others):
+    same_arm = (other for other in evidence.entries(Played) if other.place.arm == played.place.arm)
+    if played.counter_rises is None and any(other.counter_rises is not None for other in same_arm):
         yield "counters"
 
 
@@ -40,4 +69,4 @@ def accidents_gate(data: CellData, _: Judge) -> Iterator[Finding]:
 
 
 def accident_finding(entry: SetAside) -> Finding:
-    return finding_of("note", "round_replayed", accident={"case": entry.cause, "arm": entry.place.arm})
+    return RoundReplayed(ArmAccident(entry.cause, entry.place.arm)).finding("note")

@@ -1,20 +1,25 @@
 """card.json: the verdict on a pair, as a pure function of its evidence."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import astuple, dataclass
 from typing import Any, Self
 
 import msgspec
+from msgspec.structs import replace
 
-from paircard.evidence import METHOD, Evidence, Finding, Rejudged, Verdict, finding_of, verdict_of
+from paircard.evidence import METHOD, Evidence, Finding, Rejudged, Verdict, verdict_of
 from paircard.figures import Capacity, CellData, capacities
 from paircard.plan import Cell, Criteria
+from paircard.verdict.analyses import Looks, analyses_of
 from paircard.verdict.cell_result import CellResult, judge_cell
+from paircard.verdict.criteria import Undecided
 from paircard.verdict.differences import Difference, differences
 from paircard.verdict.gates.answers import AnswerCheck, answer_checks
 from paircard.verdict.gates.resources import ArmResources, arm_resources
 from paircard.verdict.gates.setup import lone_warnings
+from paircard.verdict.outcomes import Accepted, why_unfinished
 from paircard.verdict.rules import PAIR_GATES
-from paircard.verdict.statistics import Looks
+from paircard.verdict.statistics import InterimAnalyses
 from paircard.verdict.switching import SwitchPoint, deploy_command, switch_point
 from paircard_loadgen import Sampling, without_secrets
 from paircard_servers import Hardware, Pin
@@ -24,13 +29,14 @@ class Card(msgspec.Struct, frozen=True):
     verdict: Verdict
     simulated: bool
     complete: bool
-    # What to do, with the gain and its price; and what to add to one's own serving command.
+    # What to do, with the gain and its price.
     advice: str
+    # What to add to one's own serving command.
     deploy_command: str | None
     headline: str
     reasons: list[Finding]
     method: int
-    # An older one if this card came from `rejudge`.
+    # This is an older method if the card came from `rejudge`.
     measured_by_method: int
     created: str
     hardware: Hardware
@@ -42,7 +48,7 @@ class Card(msgspec.Struct, frozen=True):
     speculation: dict[str, Any]
     sampling: Sampling
     criteria: Criteria
-    # False after `rejudge`, whose KEY=VALUE settings follow.
+    # This is false after a `rejudge` that changed the criteria. Its KEY=VALUE settings follow.
     criteria_declared_first: bool
     rejudged_with: list[str]
     # The most that a pair on its threshold is accepted. It grows when a run goes on past its planned rounds.
@@ -62,7 +68,7 @@ class Card(msgspec.Struct, frozen=True):
     capacity: list[Capacity]
     # Where the light loads win and heavier ones do not. `deploy_command` then drafts only up to there.
     pays_up_to: SwitchPoint | None = None
-    # As in run.json.
+    # Where each field of the sampling came from, as in run.json.
     sampling_from: dict[str, str] = {}
 
 
@@ -70,45 +76,63 @@ class Card(msgspec.Struct, frozen=True):
 class Standing:
     """Where a study stands. The protocol asks this between rounds, and the card at the end."""
 
-    looks: Looks
+    analyses: InterimAnalyses
+    # The findings that hold for every cell.
     shared: list[Finding]
+    # There are no cells if the checks before the launch refused the pair.
     cells: list[CellResult]
 
     @classmethod
     def of(cls, evidence: Evidence) -> Self:
-        study, shared = evidence.pair, list(evidence.header.checks)
-        looks = Looks.of(evidence)
-        if verdict_of(shared) == "reject":
-            return cls(looks, shared, [])
-        shared += [finding for gate in PAIR_GATES for finding in gate(evidence)]
-        return cls(
-            looks,
-            shared,
-            [judge_cell(CellData(evidence, cell), looks, shared) for cell in study.traffic.cells],
-        )
+        analyses = analyses_of(evidence)
+        checks = list(evidence.header.checks)
+        if verdict_of(checks) == "reject":
+            return cls(analyses, checks, [])
+        remedies = evidence.engine_of("candidate").remedies
+        gates = [finding.with_remedy_from(remedies) for gate in PAIR_GATES for finding in gate(evidence)]
+        shared = checks + gates
+        cells = [
+            judge_cell(CellData(evidence, cell), analyses, shared) for cell in evidence.pair.traffic.cells
+        ]
+        return cls(analyses, shared, cells)
+
+    @property
+    def looks(self) -> Looks:
+        return Looks(*astuple(self.analyses))
 
     @property
     def open_cells(self) -> list[Cell]:
-        return [Cell.of(cell) for cell in self.cells if cell.wants_more(self.looks, self.shared)]
+        return [Cell.of(cell) for cell in self.cells if cell.wants_more(self.analyses, self.shared)]
 
 
 def make_card(evidence: Evidence, evidence_sha256: str) -> Card:
-    """Its sentences are left empty: they are made from its facts afterwards."""
-    header, study, standing = evidence.header, evidence.pair, Standing.of(evidence)
-    cells, unfinished = standing.cells, _unfinished(evidence, standing)
-    if unfinished and unfinished.blocks:
-        cells = [msgspec.structs.replace(cell, verdict="inconclusive") for cell in cells]
-        verdict: Verdict = "inconclusive"
-        reasons = [unfinished]
+    """The advice is left empty. report/advice.py makes it from the rest."""
+    header = evidence.header
+    study = evidence.pair
+    standing = Standing.of(evidence)
+    cells = standing.cells
+    ending = None
+    if standing.open_cells:
+        ending = why_unfinished(evidence, min(cell.rounds for cell in cells), standing.analyses.minimum)
+    if ending and ending.blocks:
+        cells = [replace(cell, verdict="inconclusive") for cell in cells]
+    cells = [_with_final_remedies(cell, evidence.engine_of("candidate").remedies) for cell in cells]
+    verdict: Verdict = "inconclusive" if ending and ending.blocks else _verdict_of_cells(cells)
+    if ending and ending.blocks:
+        reasons = [ending]
+    elif verdict == "accept":
+        reasons = [Accepted().finding("pass"), *filter(None, [ending])]
     else:
-        verdict, reasons = _decide(standing)
-        reasons += [unfinished] if unfinished else []
+        of_cells = [f for cell in cells if cell.decisive and cell.verdict == verdict for f in cell.findings]
+        reasons = [f for f in (*standing.shared, *of_cells) if f.status == verdict] + (
+            [ending] if ending else []
+        )
     point = switch_point(cells)
-    versions = [arm.ready.engine_version for arm in evidence.launches_of("candidate")]
+    versions = [launch.ready.engine_version for launch in evidence.launches_of("candidate")]
     return Card(
         verdict=verdict,
         simulated=evidence.simulated,
-        complete=unfinished is None,
+        complete=ending is None,
         advice="",
         deploy_command=deploy_command(evidence, verdict == "accept", point),
         pays_up_to=point,
@@ -129,7 +153,7 @@ def make_card(evidence: Evidence, evidence_sha256: str) -> Card:
         criteria=study.criteria,
         criteria_declared_first=not evidence.entries(Rejudged),
         rejudged_with=[setting for entry in evidence.entries(Rejudged) for setting in entry.settings],
-        error_rate=standing.looks.error_rate,
+        error_rate=standing.analyses.error_rate,
         plan_sha256=header.plan_sha256,
         evidence_sha256=evidence_sha256,
         cells=cells,
@@ -143,29 +167,19 @@ def make_card(evidence: Evidence, evidence_sha256: str) -> Card:
     )
 
 
-def _decide(standing: Standing) -> tuple[Verdict, list[Finding]]:
-    decisive = [cell for cell in standing.cells if cell.decisive]
-    verdicts = {cell.verdict for cell in decisive} or {"reject"}  # No cells: the checks stopped the run.
-    if verdicts == {"accept"}:
-        return "accept", [finding_of("pass", "accepted")]
-    verdict: Verdict = "reject" if "reject" in verdicts else "inconclusive"
-    own = [finding for cell in decisive if cell.verdict == verdict for finding in cell.findings]
-    return verdict, [finding for finding in (*standing.shared, *own) if finding.status == verdict]
+def _verdict_of_cells(cells: list[CellResult]) -> Verdict:
+    verdicts = {cell.verdict for cell in cells if cell.decisive}
+    if not verdicts or "reject" in verdicts:  # With no cells, the checks refused the pair.
+        return "reject"
+    return "accept" if verdicts == {"accept"} else "inconclusive"
 
 
-def _unfinished(evidence: Evidence, standing: Standing) -> Finding | None:
-    if not standing.open_cells:
-        return None
-    stopped, minimum = evidence.stopped, standing.looks.minimum
-    rounds = min(cell.rounds for cell in standing.cells)
-    if stopped and stopped.outcome == "finished":
-        return None  # The run did all that the criteria and the method of its time asked for.
-    if stopped and stopped.outcome == "budget":
-        return finding_of(
-            "note" if rounds >= minimum else "inconclusive", "time_budget", rounds=rounds, minimum=minimum
+def _with_final_remedies(cell: CellResult, engine_remedies: Mapping[str, str]) -> CellResult:
+    """A rejected cell needs no more evidence on its other criteria, so those lose their remedy."""
+    findings = []
+    for finding in cell.findings:
+        is_moot = cell.verdict == "reject" and finding.code == Undecided.code
+        findings.append(
+            replace(finding, remedy=None) if is_moot else finding.with_remedy_from(engine_remedies)
         )
-    if stopped and stopped.outcome == "failed":
-        return finding_of(
-            "inconclusive", "not_measured" if evidence.records else "not_started", error=stopped.message
-        )
-    return finding_of("inconclusive", "interrupted", rounds=rounds)
+    return replace(cell, findings=findings)

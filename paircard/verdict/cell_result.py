@@ -4,10 +4,11 @@ from collections.abc import Sequence
 
 import msgspec
 
-from paircard.evidence import Finding, Verdict, finding_of, verdict_of
+from paircard.evidence import Finding, Verdict, verdict_of
 from paircard.figures import (
     ARMS,
     CellData,
+    Paired,
     latency_speedup,
     length_ratio,
     pooled,
@@ -15,18 +16,19 @@ from paircard.figures import (
     ttft_ratio,
 )
 from paircard.verdict import diagnosis
+from paircard.verdict.criteria import Undecided
 from paircard.verdict.gates.answers import Divergence, divergence
+from paircard.verdict.gates.cache import CacheHitsLost
+from paircard.verdict.gates.drafts import NoneAccepted
+from paircard.verdict.gates.futility import TooNear
 from paircard.verdict.gates.resources import joules_per_token
-from paircard.verdict.gates.stalls import missable_stall_share
-from paircard.verdict.gates.steadiness import overload_finding
+from paircard.verdict.gates.stalls import FewRequests, missable_stall_share
+from paircard.verdict.gates.steadiness import ArmOverloaded, overload_finding
 from paircard.verdict.kinds import ByKind, KindResult
 from paircard.verdict.reasons import is_curable
 from paircard.verdict.rules import CELL_GATES
 from paircard.verdict.speed import Judge
-from paircard.verdict.statistics import Interval, Looks
-
-# Bounds this many times apart cannot show that a figure lies near its limit.
-_WIDE = 1.3
+from paircard.verdict.statistics import InterimAnalyses, Interval
 
 
 class CellResult(msgspec.Struct, frozen=True):
@@ -37,7 +39,7 @@ class CellResult(msgspec.Struct, frozen=True):
     verdict: Verdict
     rounds: int
     launches: int
-    # Of each bound of the intervals, one-sided.
+    # The one-sided confidence level of each bound of the intervals.
     confidence: float
     more_rounds: int | None
     latency_speedup: Interval
@@ -55,8 +57,8 @@ class CellResult(msgspec.Struct, frozen=True):
     drafting_step_share: float | None
     step: diagnosis.StepCost | None
     mode_split: diagnosis.ModeSplit | None
-    # Why it misses the planned speed-up, as a code; and the whole diagnosis in words.
-    cause: str | None
+    # Why it misses the planned speed-up.
+    cause: diagnosis.Cause | None
     diagnosis: str
     joules_per_token: dict[str, float | None]
     answers: Divergence
@@ -69,88 +71,94 @@ class CellResult(msgspec.Struct, frozen=True):
     # Whether its requests sampled. The candidate's latency is then scaled to the baseline's lengths.
     sampled: bool = False
 
-    def wants_more(self, looks: Looks, shared: Sequence[Finding]) -> bool:
-        found = {finding.code: finding.facts for finding in self.findings}
-        if (seen := found.get("overloaded")) and {seen[arm] for arm in ARMS} <= {0, self.rounds}:
-            return False  # Every round has said the same, and an overloaded one takes long.
-        if not looks.may_stop(self.rounds):
+    def has(self, code: str) -> bool:
+        """Whether one of the cell's own findings has this reason code."""
+        return any(finding.code == code for finding in self.findings)
+
+    def wants_more(self, analyses: InterimAnalyses, shared: Sequence[Finding]) -> bool:
+        """Whether the cell should play another round. `shared` are the findings that hold for every cell."""
+        if any(overloaded.every_round_agrees for overloaded in ArmOverloaded.among(self.findings)):
+            return False  # Another round would say the same, and an overloaded one takes long.
+        if not analyses.may_stop(self.rounds):
             return True
-        if self.verdict == "accept":
-            return self.rounds < looks.maximum and "few_requests" in found
-        blocking = [finding for finding in (*shared, *self.findings) if finding.blocks]
-        if "too_near" in found and all(finding.code == "undecided" for finding in blocking):
+        if self.rounds >= analyses.maximum or self.verdict == "reject":
             return False
-        curable = all(map(is_curable, blocking))
-        return self.rounds < looks.maximum and self.verdict == "inconclusive" and curable
+        if self.verdict == "accept":
+            return self.has(FewRequests.code)
+        blocking = [finding for finding in (*shared, *self.findings) if finding.blocks]
+        if self.has(TooNear.code) and all(finding.code == Undecided.code for finding in blocking):
+            return False
+        return all(map(is_curable, blocking))
 
 
-def judge_cell(data: CellData, looks: Looks, shared: Sequence[Finding]) -> CellResult:
+def judge_cell(data: CellData, analyses: InterimAnalyses, shared: Sequence[Finding]) -> CellResult:
     """`shared` are the findings that hold for every cell."""
-    evidence, rounds, played = data.evidence, data.rounds, len(data.plays("candidate"))
-    judge = Judge.of(data, looks, [one.place.round for one in data.plays("candidate")])
-    if overload := overload_finding(data):
-        rounds = []
-    gates = [finding for gate in CELL_GATES for finding in gate(data, judge)] if played else []
-    kinds, workload = ByKind(data), evidence.pair.traffic.workload_named(data.cell.workload)
-    speed = [overload] if overload else [*judge.findings(rounds), *kinds.floor_findings(judge)]
+    evidence = data.evidence
+    round_numbers = [played.place.round for played in data.plays("candidate")]
+    judge = Judge.of(data, analyses, round_numbers)
+    gates = [finding for gate in CELL_GATES for finding in gate(data, judge)] if round_numbers else []
+    kinds = ByKind(data)
+    overload = overload_finding(data)
+    rounds = [] if overload else data.rounds
+    speed, more_rounds = ([overload], None) if overload else _judge_speed(judge, rounds, kinds)
     verdict = verdict_of([*shared, *gates])
     if verdict == "accept":  # Gates come before speed: a spoiled measurement cannot reject either.
         verdict = verdict_of(speed)
-    more = judge.more_rounds(rounds) if len(rounds) > 1 and verdict_of(speed) == "inconclusive" else None
-    findings = [_located(finding, data, more) for finding in (*gates, *speed)]
-    seen = diagnosis.acceptance(data)
-    step, split = (
-        diagnosis.step_cost(data, seen) if seen and not overload else None,
-        diagnosis.mode_split(data, judge),
-    )
+
+    acceptance = diagnosis.acceptance(data)
+    step = diagnosis.step_cost(data, acceptance) if acceptance and not overload else None
     speedup = judge.interval(rounds, latency_speedup)
-    missed = speedup.value is not None and speedup.value < judge.criteria.min_latency_speedup
-    cause = diagnosis.cause_of_loss(evidence, seen, step) if seen and step and missed else None
-    codes = {finding.code for finding in gates}
-    if "cache_hits_lost" in codes and verdict == "reject" == verdict_of(speed):
+    misses_speedup = speedup.value is not None and speedup.value < judge.criteria.min_latency_speedup
+    cause: diagnosis.Cause | None = None
+    if NoneAccepted.among(gates):
+        cause = "none_accepted"
+    elif CacheHitsLost.among(gates) and verdict == verdict_of(speed) == "reject":
         cause = "cache_hits_lost"
-    sides = {arm: pooled([getattr(paired, arm) for paired in rounds]) for arm in ARMS if rounds}
+    elif acceptance and step and misses_speedup:
+        cause = diagnosis.cause_of_loss(evidence, acceptance, step)
+
+    by_arm = {arm: pooled([getattr(paired, arm) for paired in rounds]) for arm in ARMS if rounds}
+    workload = evidence.pair.traffic.workload_named(data.cell.workload)
+    place = data.cell._asdict()
     return CellResult(
-        **data.cell._asdict(),
+        **place,
         decisive=evidence.pair.traffic.is_decisive(data.cell),
         verdict=verdict,
-        rounds=played,
+        rounds=len(round_numbers),
         launches=len({paired.launch for paired in rounds}),
         confidence=1 - judge.alpha,
-        more_rounds=more,
+        more_rounds=more_rounds,
         latency_speedup=speedup,
         ttft_ratio=judge.interval(rounds, ttft_ratio),
         throughput_ratio=judge.interval(rounds, throughput_ratio),
         length_ratio=judge.interval(data.rounds_as_measured, length_ratio).value,
-        latency_ms={arm: figures.latency_ms for arm, figures in sides.items()},
-        ttft_ms={arm: figures.ttft_ms for arm, figures in sides.items()},
-        missable_stall_share=missable_stall_share(len(data.replies)),
-        acceptance_rate=seen.rate if seen else None,
-        acceptance_by_position=(seen.by_checked_position or seen.by_position) if seen else None,
-        tokens_per_step=seen.tokens_per_step if seen else None,
-        drafting_step_share=seen.drafting_share if seen else None,
+        latency_ms={arm: figures.latency_ms for arm, figures in by_arm.items()},
+        ttft_ms={arm: figures.ttft_ms for arm, figures in by_arm.items()},
+        missable_stall_share=missable_stall_share(len(data.replies)) if data.replies else None,
+        acceptance_rate=acceptance.rate if acceptance else None,
+        acceptance_by_position=(acceptance.by_checked_position or acceptance.by_position)
+        if acceptance
+        else None,
+        tokens_per_step=acceptance.tokens_per_step if acceptance else None,
+        drafting_step_share=acceptance.drafting_share if acceptance else None,
         step=step,
-        mode_split=split,
-        cause="none_accepted" if "acceptance_zero" in codes else cause,
+        mode_split=diagnosis.mode_split(data, judge),
+        cause=cause,
         diagnosis="",
         joules_per_token={arm: joules_per_token(evidence, data.plays(arm)) for arm in ARMS},
         answers=divergence(data.replies),
         kinds=kinds.results(judge),
-        findings=findings,
-        mixed=bool(workload.weight or workload.file) and len(kinds.replies) > 1,
+        findings=[msgspec.structs.replace(finding, **place) for finding in (*gates, *speed)],
+        mixed=bool(workload.weight or workload.file) and len(kinds.candidate_replies) > 1,
         prompt_tokens=workload.length if isinstance(workload.prompt_tokens, list) else None,
         sampled=data.lengths_vary,
     )
 
 
-def _located(finding: Finding, data: CellData, more: int | None) -> Finding:
-    if finding.code == "undecided" and "case" not in finding.facts:
-        seen = finding.facts["criterion"]
-        shown = seen["criterion"] if seen["case"] == "corrected" else seen
-        case = "more" if more else "noisy" if _is_wide(shown["figure"]) else "near"
-        finding = finding_of("inconclusive", "undecided", **finding.facts, case=case, more=more)
-    return msgspec.structs.replace(finding, **data.cell._asdict())
-
-
-def _is_wide(interval: Interval) -> bool:
-    return not (interval.low and interval.high) or interval.high > _WIDE * interval.low
+def _judge_speed(judge: Judge, rounds: Sequence[Paired], kinds: ByKind) -> tuple[list[Finding], int | None]:
+    """The findings on every criterion, and about how many more rounds would decide an undecided cell."""
+    floors = kinds.floor_findings(judge)
+    verdicts = {judge.verdict(rounds), verdict_of(floors)}
+    is_undecided = "inconclusive" in verdicts and "reject" not in verdicts
+    more_rounds = judge.more_rounds(rounds) if is_undecided and len(rounds) > 1 else None
+    return [*judge.findings(rounds, more_rounds), *floors], more_rounds

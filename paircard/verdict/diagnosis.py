@@ -3,11 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from statistics import fmean
+from typing import Literal
 
 import msgspec
 
 from paircard.evidence import ArmLaunch, Evidence
 from paircard.figures import CellData, latency_speedup, succeeded
+from paircard.verdict.differences import ASYNC_SCHEDULING
 from paircard.verdict.speed import Judge
 from paircard.verdict.statistics import ALPHA, Interval
 from paircard_loadgen import Record
@@ -15,9 +17,22 @@ from paircard_loadgen import Record
 # Drafts accepted at least this often are good ones, by the usual rule of thumb.
 _HIGH_ACCEPTANCE = 0.6
 
+# Why a cell misses the planned speed-up.
+Cause = Literal[
+    "cache_hits_lost",
+    "cost",
+    "cost_and_mode",
+    "few_drafts",
+    "few_uncounted_drafts",
+    "first_token",
+    "none_accepted",
+    "poor_and_costly",
+    "poor_fit",
+]
+
 
 class Acceptance(msgspec.Struct, frozen=True):
-    # Steps that had a draft. None here and in `by_position`: the replies only gave their totals.
+    # The steps that had a draft. This and `by_position` are None if the replies gave only their totals.
     drafts: int | None
     draft_tokens: int
     accepted: int
@@ -42,12 +57,12 @@ class Acceptance(msgspec.Struct, frozen=True):
 
 
 class StepCost(msgspec.Struct, frozen=True):
-    """In baseline steps. The speed-up after the first token is tokens per step over `cost`."""
+    """A candidate's step, in baseline steps. The speed-up after the first token is tokens_per_step / cost."""
 
     cost: float
-    # For equal latency. None: not even full acceptance would do.
+    # The acceptance at which the latencies would be equal. It is None if not even full acceptance would do.
     break_even_acceptance: float | None
-    # None unless the draft was also served alone.
+    # The two parts of the cost are known only if the draft was also served alone.
     drafting: float | None
     verification: float | None
 
@@ -65,76 +80,102 @@ def acceptance(data: CellData) -> Acceptance | None:
     counters = data.counters("candidate")
     if not counters or not counters["draft_tokens"]:
         return None
-    drafts, accepted = counters["drafts"], counters["accepted"]
-    decoded = counters["decoded"]
+    drafts = counters["drafts"]
+    accepted = counters["accepted"]
+    # A step yields one token of its own beside those accepted, and n-gram methods draft on only some steps.
+    steps = counters["decoded"] - accepted
     if not drafts:
-        if "drafts" in counters or decoded <= accepted:
+        if "drafts" in counters or steps <= 0:
             return None
-        return Acceptance(None, counters["draft_tokens"], accepted, decoded - accepted, None)
-    positions = sum(name.startswith("accepted_at/") for name in counters)
-    by_position = [counters[f"accepted_at/{at}"] / drafts for at in range(positions)]
-    checked = [counters[f"checked_at/{at}"] for at in range(positions)]
-    by_checked = [counters[f"accepted_at/{at}"] / count for at, count in enumerate(checked) if count]
-    # A step yields one token of its own, and n-gram methods draft on only some steps.
-    steps = max(drafts, decoded - accepted)
-    return Acceptance(drafts, counters["draft_tokens"], accepted, steps, by_position, by_checked)
+        return Acceptance(None, counters["draft_tokens"], accepted, steps, by_position=None)
+    positions = range(sum(name.startswith("accepted_at/") for name in counters))
+    accepted_at = [counters[f"accepted_at/{position}"] for position in positions]
+    checked_at = [counters[f"checked_at/{position}"] for position in positions]
+    return Acceptance(
+        drafts=drafts,
+        draft_tokens=counters["draft_tokens"],
+        accepted=accepted,
+        steps=max(drafts, steps),
+        by_position=[count / drafts for count in accepted_at],
+        by_checked_position=[
+            count / checked for count, checked in zip(accepted_at, checked_at, strict=True) if checked
+        ],
+    )
 
 
 def _decode_ms_per_token(records: Sequence[Record]) -> float | None:
-    timed = [(r.tpot_ms, r.tokens_after_first_chunk or 0) for r in records if r.tpot_ms]
-    return fmean([tpot for tpot, _ in timed], [tokens for _, tokens in timed]) if timed else None
-
-
-def step_cost(data: CellData, seen: Acceptance) -> StepCost | None:
-    both = [m for m in data.replies if all(r.latency_ms for r in m)]
-    baseline, candidate = ([match[side] for match in both] for side in (0, 1))
-    ours, theirs = _decode_ms_per_token(baseline), _decode_ms_per_token(candidate)
-    if not ours or not theirs:
+    """The mean TPOT, in which each reply counts by its tokens."""
+    timed = [record for record in records if record.tpot_ms]
+    if not timed:
         return None
-    cost = seen.tokens_per_step * theirs / ours
-    # With the step's cost and the drafts' number held, decoding time falls as tokens per step rise.
-    ttft = fmean(record.ttft_ms or 0 for record in candidate)
-    decoding = fmean(record.latency_ms or 0 for record in candidate) - ttft
-    available = fmean(record.latency_ms or 0 for record in baseline) - ttft
-    break_even = None
-    if available > 0:
-        needed = max(0.0, (seen.tokens_per_step * decoding / available - 1) * seen.steps / seen.draft_tokens)
-        break_even = needed if needed <= 1 else None
-    alone = _decode_ms_per_token(succeeded(data.records("draft")))
-    drafting = alone * seen.draft_tokens / seen.steps / ours if alone else None
-    if drafting is None or drafting >= cost:  # Dearer alone than inside the engine: no usable estimate.
-        return StepCost(cost, break_even, None, None)
-    return StepCost(cost, break_even, drafting, cost - drafting)
+    tokens = [record.tokens_after_first_chunk or 0 for record in timed]
+    return fmean([record.tpot_ms or 0 for record in timed], weights=tokens)
+
+
+def step_cost(data: CellData, drafts: Acceptance) -> StepCost | None:
+    """cost = tokens_per_step * the candidate's TPOT / the baseline's TPOT"""
+    pairs = [pair for pair in data.replies if all(reply.latency_ms for reply in pair)]
+    baseline = [pair[0] for pair in pairs]
+    candidate = [pair[1] for pair in pairs]
+    baseline_tpot_ms = _decode_ms_per_token(baseline)
+    candidate_tpot_ms = _decode_ms_per_token(candidate)
+    if not baseline_tpot_ms or not candidate_tpot_ms:
+        return None
+    cost = drafts.tokens_per_step * candidate_tpot_ms / baseline_tpot_ms
+    break_even = _break_even_acceptance(baseline, candidate, drafts)
+    if draft_tpot_ms := _decode_ms_per_token(succeeded(data.records("draft"))):
+        drafting = draft_tpot_ms * drafts.draft_tokens / drafts.steps / baseline_tpot_ms
+        if drafting < cost:  # A draft that is dearer alone than inside the engine gives no usable estimate.
+            return StepCost(cost, break_even, drafting, verification=cost - drafting)
+    return StepCost(cost, break_even, drafting=None, verification=None)
+
+
+def _break_even_acceptance(
+    baseline: Sequence[Record], candidate: Sequence[Record], drafts: Acceptance
+) -> float | None:
+    """With a step's cost and its number of drafts held, decoding time is inverse to the tokens per step."""
+    ttft_ms = fmean(record.ttft_ms or 0 for record in candidate)
+    decoding_ms = fmean(record.latency_ms or 0 for record in candidate) - ttft_ms
+    available_ms = fmean(record.latency_ms or 0 for record in baseline) - ttft_ms
+    if available_ms <= 0:
+        return None
+    needed_per_step = drafts.tokens_per_step * decoding_ms / available_ms
+    needed_rate = max(0.0, (needed_per_step - 1) * drafts.steps / drafts.draft_tokens)
+    return needed_rate if needed_rate <= 1 else None
 
 
 def engine_mode(arm: ArmLaunch) -> tuple[str | None, bool | None]:
     """The model runner, and whether scheduling is asynchronous."""
     runner = arm.ready.log.runner if arm.ready.log else None
-    return runner, (arm.config or {}).get("scheduler.async_scheduling")
+    return runner, (arm.config or {}).get(ASYNC_SCHEDULING)
 
 
-def _modes(evidence: Evidence, name: str) -> set[tuple[str | None, bool | None]]:
-    return set(map(engine_mode, evidence.launches_of(name)))
+def _in_same_mode(evidence: Evidence, arm: str, other_arm: str) -> bool:
+    modes = set(map(engine_mode, evidence.launches_of(arm)))
+    return modes == set(map(engine_mode, evidence.launches_of(other_arm)))
 
 
 def mode_split(data: CellData, judge: Judge) -> ModeSplit | None:
-    first, second = data.paired("baseline", "control"), data.paired("control", "candidate")
-    if not first or not second:
+    to_control = data.paired("baseline", "control")
+    from_control = data.paired("control", "candidate")
+    if not to_control or not from_control:
         return None
-    plain = replace(judge, alpha=ALPHA)  # Nothing stops on these, so they are looked at once.
-    matched = _modes(data.evidence, "control") == _modes(data.evidence, "candidate")
-    return ModeSplit(plain.interval(first, latency_speedup), plain.interval(second, latency_speedup), matched)
+    single_look = replace(judge, alpha=ALPHA)  # Nothing stops on these intervals.
+    return ModeSplit(
+        engine_mode=single_look.interval(to_control, latency_speedup),
+        speculation=single_look.interval(from_control, latency_speedup),
+        mode_matched=_in_same_mode(data.evidence, "control", "candidate"),
+    )
 
 
-def cause_of_loss(evidence: Evidence, seen: Acceptance, step: StepCost) -> str:
-    """A code, which the entry `cause` of report/sentences/card.toml puts in words."""
-    if step.cost < seen.tokens_per_step and step.break_even_acceptance is None:
+def cause_of_loss(evidence: Evidence, drafts: Acceptance, step: StepCost) -> Cause:
+    if step.cost < drafts.tokens_per_step and step.break_even_acceptance is None:
         return "first_token"
-    if seen.rate < _HIGH_ACCEPTANCE:
+    if drafts.rate < _HIGH_ACCEPTANCE:
         return "poor_and_costly" if step.break_even_acceptance is None else "poor_fit"
     # A draft has a token at least, which bounds the share where it was not counted.
-    if seen.drafting_share is None and seen.draft_tokens < seen.steps / 2:
+    if drafts.drafting_share is None and drafts.draft_tokens < drafts.steps / 2:
         return "few_uncounted_drafts"
-    if seen.drafting_share is not None and seen.drafting_share < 0.5:
+    if drafts.drafting_share is not None and drafts.drafting_share < 0.5:
         return "few_drafts"
-    return "cost" if _modes(evidence, "baseline") == _modes(evidence, "candidate") else "cost_and_mode"
+    return "cost" if _in_same_mode(evidence, "baseline", "candidate") else "cost_and_mode"

@@ -9,9 +9,14 @@ import msgspec
 from paircard.evidence import ArmLaunch, Evidence
 from paircard_servers import DRAFT_LENGTH, Config, SettingRules, model_identity, same_model
 
+# These two are no part of a server's configuration, and are compared beside it.
+ENGINE_VERSION = "engine version"
+MODEL_RUNNER = "model runner"
+ASYNC_SCHEDULING = "scheduler.async_scheduling"
+_LABELS = {ENGINE_VERSION: "engine version", MODEL_RUNNER: "model runner"}
 # One server may name these where the other does not.
 _MAY_BE_HIDDEN = (
-    "engine version", "model.revision", "model.tokenizer_revision", "model.code_revision", "system.gpus",
+    ENGINE_VERSION, "model.revision", "model.tokenizer_revision", "model.code_revision", "system.gpus",
 )  # fmt: skip
 # Two servers may keep one model in different places.
 _MODEL_NAMES = ("model.model", "model.tokenizer")
@@ -21,6 +26,15 @@ class Difference(msgspec.Struct, frozen=True):
     setting: str
     baseline: Any
     candidate: Any
+
+    @property
+    def label(self) -> str:
+        return _LABELS.get(self.setting, self.setting)
+
+    @property
+    def changes_mode(self) -> bool:
+        """Whether the engine runs its steps in another way."""
+        return self.setting in (MODEL_RUNNER, ASYNC_SCHEDULING)
 
 
 def differences(evidence: Evidence) -> list[Difference]:
@@ -58,9 +72,9 @@ def is_incidental(setting: str, rules: SettingRules, baseline: Config, candidate
 
 def _shown_differences(baseline: ArmLaunch, candidate: ArmLaunch) -> Iterator[Difference]:
     def shown(arm: ArmLaunch) -> Config:
-        settings: Config = {"engine version": arm.ready.engine_version}
+        settings: Config = {ENGINE_VERSION: arm.ready.engine_version}
         if arm.ready.log:
-            settings["model runner"] = arm.ready.log.runner
+            settings[MODEL_RUNNER] = arm.ready.log.runner
         if baseline.config and candidate.config and arm.config:
             settings |= {
                 key: value for key, value in arm.config.items() if not key.startswith("speculative.")

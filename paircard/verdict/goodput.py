@@ -1,6 +1,6 @@
 """Whether a bench kept to its goodput limits: the answer of `--fail-on-goodput`."""
 
-from paircard.figures import CellSummary, Summary
+from paircard.figures import Capacity, CellSummary, Summary
 from paircard.plan import Limits
 
 
@@ -22,10 +22,15 @@ def goodput_met(summary: Summary) -> bool | None:
     if summary.limits is None:
         return None
     if summary.capacity:
-        found = [
-            one.level is not None or (False if one.limited_by == "limits" else None)
-            for one in summary.capacity
-        ]
+        results = list(map(_search_met_limits, summary.capacity))
     else:
-        found = [load_meets(cell, summary.limits) for cell in summary.cells]
-    return False if False in found else True if summary.complete and found and all(found) else None
+        results = [load_meets(cell, summary.limits) for cell in summary.cells]
+    if False in results:
+        return False
+    return True if summary.complete and results and all(results) else None
+
+
+def _search_met_limits(search: Capacity) -> bool | None:
+    if search.level is not None:
+        return True
+    return False if search.limited_by == "limits" else None

@@ -1,12 +1,13 @@
 """A cell by kind of request. In a mix the kinds are its parts, and a plan may set a floor for them."""
 
-from collections.abc import Iterator
 from dataclasses import replace
+from typing import Literal
 
 import msgspec
 
-from paircard.evidence import Finding, finding_of
+from paircard.evidence import Facts, Finding, Status, Wording
 from paircard.figures import CellData, ReplyPair, latency_speedup
+from paircard.verdict.criteria import CorrectedReading, Criterion, LatencyJudged, Reading, Undecided
 from paircard.verdict.speed import Judge
 from paircard.verdict.statistics import ALPHA, Interval
 from paircard_loadgen import Record
@@ -21,42 +22,92 @@ class KindResult(msgspec.Struct, frozen=True):
     acceptance_rate: float | None
 
 
+class PartsAboveFloor(Facts):
+    code = "part_speedup"
+    category = "speed"
+    parts: int
+    limit: float
+
+    def wording(self, status: Status) -> Wording:
+        return Wording(f"Each of the {self.parts} parts has a latency speed-up of at least {self.limit:g}.")
+
+
+class PartBelowFloor(Facts):
+    code = "part_speedup"
+    category = "speed"
+    kind: str
+    criterion: Reading | CorrectedReading
+
+    def wording(self, status: Status) -> Wording:
+        return Wording(
+            f"The part {self.kind!r} is below its floor. {self.criterion.sentence()}",
+            "Leave speculation off here, or serve that part apart.",
+        )
+
+
+class NoReading(msgspec.Struct):
+    case: Literal["few_rounds"] = "few_rounds"
+
+    def sentence(self) -> str:
+        return "It came in fewer than two rounds."
+
+
+class PartUndecided(Undecided):
+    kind: str
+    criterion: Reading | CorrectedReading | NoReading
+    case: Literal["part"] = "part"
+
+    def wording(self, status: Status) -> Wording:
+        return Wording(
+            f"The part {self.kind!r} has not cleared its floor. {self.criterion.sentence()}",
+            "Raise workload.requests, or load.max_rounds.",
+        )
+
+
 class ByKind:
     def __init__(self, data: CellData) -> None:
-        def kind_of(match: ReplyPair) -> str:
-            return data.evidence.requests[match[0].request].kind
+        def kind_of(pair: ReplyPair) -> str:
+            return data.evidence.requests[pair[0].request].kind
 
         self._rounds = data.paired_by(kind_of)
-        # The candidate's.
-        self.replies: dict[str, list[Record]] = {}
-        for match in sorted(data.replies, key=kind_of):
-            self.replies.setdefault(kind_of(match), []).append(match[1])
+        self.candidate_replies: dict[str, list[Record]] = {}
+        for pair in sorted(data.replies, key=kind_of):
+            self.candidate_replies.setdefault(kind_of(pair), []).append(pair[1])
 
     def results(self, judge: Judge) -> list[KindResult]:
-        return [self._result(kind, replace(judge, alpha=ALPHA)) for kind in self.replies]
+        single_look = replace(judge, alpha=ALPHA)  # Nothing stops on these intervals.
+        return [self._result(kind, single_look) for kind in self.candidate_replies]
 
     def _result(self, kind: str, judge: Judge) -> KindResult:
-        replies = self.replies[kind]
-        counted = [r for r in replies if r.first_chunk_tokens is not None and r.later_chunks]
-        chunks = sum(record.later_chunks for record in counted)
-        tokens = sum(record.tokens_after_first_chunk or 0 for record in counted)
-        drafted = sum(record.draft_tokens or 0 for record in replies)
-        accepted = sum(record.accepted_tokens or 0 for record in replies) / drafted if drafted else None
-        speedup = judge.interval(self._rounds.get(kind, []), latency_speedup)
-        return KindResult(kind, len(replies), speedup, tokens / chunks if chunks else None, accepted)
+        replies = self.candidate_replies[kind]
+        counted = [reply for reply in replies if reply.first_chunk_tokens is not None and reply.later_chunks]
+        chunks = sum(reply.later_chunks for reply in counted)
+        tokens = sum(reply.tokens_after_first_chunk or 0 for reply in counted)
+        drafted = sum(reply.draft_tokens or 0 for reply in replies)
+        accepted = sum(reply.accepted_tokens or 0 for reply in replies)
+        return KindResult(
+            kind=kind,
+            requests=len(replies),
+            latency_speedup=judge.interval(self._rounds.get(kind, []), latency_speedup),
+            tokens_per_chunk=tokens / chunks if chunks else None,
+            acceptance_rate=accepted / drafted if drafted else None,
+        )
 
-    def floor_findings(self, judge: Judge) -> Iterator[Finding]:
+    def floor_findings(self, judge: Judge) -> list[Finding]:
         """Each kind is judged as the cell's latency is. Any can reject, so that takes wider bounds."""
-        if (floor := judge.criteria.min_part_speedup) is None or not self.replies:
-            return
-        criteria = msgspec.structs.replace(judge.criteria, min_latency_speedup=floor)
-        own = replace(judge, criteria=criteria, decisive_cells=judge.decisive_cells * len(self.replies))
-        missed = []
-        for kind in self.replies:
-            found = own.findings(self._rounds.get(kind, []))[0]
-            facts = {"kind": kind, "criterion": found.facts.get("criterion", {"case": "few_rounds"})}
-            if found.status == "reject":
-                missed.append(finding_of("reject", "part_speedup", **facts))
-            elif found.status != "pass":
-                missed.append(finding_of("inconclusive", "undecided", **facts, case="part"))
-        yield from missed or [finding_of("pass", "part_speedup", parts=len(self.replies), limit=floor)]
+        floor = judge.criteria.min_part_speedup
+        parts = len(self.candidate_replies)
+        if floor is None or not parts:
+            return []
+        criterion = Criterion(LatencyJudged, floor)
+        part_judge = replace(judge, decisive_cells=judge.decisive_cells * parts)
+        misses = []
+        for kind in self.candidate_replies:
+            rounds = self._rounds.get(kind, [])
+            status = part_judge.status(rounds, criterion)
+            if status == "reject":
+                misses.append(PartBelowFloor(kind, part_judge.reading(rounds, criterion)).finding(status))
+            elif status == "inconclusive":
+                reading = part_judge.reading(rounds, criterion) if len(rounds) > 1 else NoReading()
+                misses.append(PartUndecided(kind, reading).finding(status))
+        return misses or [PartsAboveFloor(parts, floor).finding("pass")]

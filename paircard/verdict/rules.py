@@ -1,4 +1,4 @@
-"""The gates through which a pair must pass."""
+"""The gates through which a pair must pass, in the order in which a card lists their findings."""
 
 from collections.abc import Callable, Iterable, Sequence
 
@@ -9,6 +9,7 @@ from paircard.verdict.gates import (
     answers,
     bias,
     cache,
+    disturbances,
     drafts,
     endings,
     flaws,
@@ -25,19 +26,47 @@ from paircard.verdict.gates import (
 )
 from paircard.verdict.speed import Judge
 
-# Their findings hold for every cell.
+# The findings of these gates hold for every cell.
 PAIR_GATES: Sequence[Callable[[Evidence], Iterable[Finding]]] = (
-    setup.setup_gate, setup.hidden_baseline_gate, resources.resource_gate, answers.near_ties_gate,
-    sampling.sampling_gate, parts.replies_gate, setup.engine_changes_gate, flaws.omitted_fields_gate,
-    endings.endings_gate, older.not_recorded_gate,
-)  # fmt: skip
+    setup.setup_gate,
+    setup.hidden_baseline_gate,
+    resources.resource_gate,
+    answers.near_ties_gate,
+    sampling.sampling_gate,
+    parts.replies_gate,
+    setup.engine_changes_gate,
+    flaws.omitted_fields_gate,
+    endings.endings_gate,
+    older.not_recorded_gate,
+)
 CELL_GATES: Sequence[Callable[[CellData, Judge], Iterable[Finding]]] = (
-    measurement.baseline_gate, drafts.speculation_gate, drafts.acceptance_gate, measurement.errors_gate,
-    measurement.lengths_gate, measurement.stop_rules_gate, measurement.client_gate,
-    measurement.silence_gate, accidents_gate, answers.timed_answers_gate, parts.drift_gate,
-    steadiness.overloaded_rounds_gate, steadiness.littles_law_gate, stalls.stalls_gate,
-    bias.self_comparison_gate, bias.shorter_answers_gate, bias.pooled_tails_gate, bias.looping_gate,
-    cache.prefix_cache_gate, bias.disturbance_gate, cache.stale_cache_gate, drafts.lookup_gate,
-    drafts.memory_gate, reasoning.reasoning_gate, flaws.flaws_gate, cache.lost_hits_gate,
-    cache.repeats_gate, resources.withheld_cache_gate, futility.futility_gate,
-)  # fmt: skip
+    drafts.baseline_gate,
+    drafts.speculation_gate,
+    drafts.acceptance_gate,
+    measurement.errors_gate,
+    measurement.lengths_gate,
+    measurement.stop_rules_gate,
+    measurement.client_gate,
+    flaws.silence_gate,
+    accidents_gate,
+    answers.timed_answers_gate,
+    parts.drift_gate,
+    steadiness.overloaded_rounds_gate,
+    steadiness.littles_law_gate,
+    stalls.stalls_gate,
+    bias.self_comparison_gate,
+    bias.shorter_answers_gate,
+    bias.pooled_tails_gate,
+    bias.looping_gate,
+    cache.prefix_cache_gate,
+    disturbances.disturbance_gate,
+    cache.stale_cache_gate,
+    drafts.lookup_gate,
+    drafts.memory_gate,
+    reasoning.reasoning_gate,
+    flaws.flaws_gate,
+    cache.lost_hits_gate,
+    cache.repeats_gate,
+    resources.withheld_cache_gate,
+    futility.futility_gate,
+)

@@ -26,9 +26,9 @@ class SwitchPoint(msgspec.Struct, frozen=True):
 def switch_point(cells: Sequence[CellResult]) -> SwitchPoint | None:
     """None unless the light loads win and heavier ones do not. A fault at any load rules it out."""
     decisive = [cell for cell in cells if cell.decisive]
-    others = [cell for cell in decisive if cell.verdict != "accept"]
-    rejections = [finding for cell in others for finding in cell.findings if finding.status == "reject"]
-    if not others or not all(map(is_about_speed, rejections)):
+    not_accepted = [cell for cell in decisive if cell.verdict != "accept"]
+    rejections = [finding for cell in not_accepted for finding in cell.findings if finding.status == "reject"]
+    if not not_accepted or not all(map(is_about_speed, rejections)):
         return None
 
     def is_lighter(cell: CellResult, other: CellResult) -> bool:
@@ -36,7 +36,7 @@ def switch_point(cells: Sequence[CellResult]) -> SwitchPoint | None:
             return False
         return _in_flight(cell) < _in_flight(other)
 
-    below = [cell for cell in decisive if all(is_lighter(cell, other) for other in others)]
+    below = [cell for cell in decisive if all(is_lighter(cell, other) for other in not_accepted)]
     if {cell.workload for cell in below} != {cell.workload for cell in decisive}:
         return None
     heaviest = max(below, key=_in_flight)
@@ -44,10 +44,12 @@ def switch_point(cells: Sequence[CellResult]) -> SwitchPoint | None:
 
 
 def _in_flight(cell: CellResult) -> float:
-    """Under a rate this is Little's law. An overloaded arm has no latency, and its queue has no bound."""
+    """Under a rate, Little's law gives rate * latency. An overloaded arm's queue has no bound."""
     if cell.concurrency:
         return cell.concurrency
-    return math.ceil((cell.rate or 0) * cell.latency_ms["candidate"] / 1e3) if cell.latency_ms else math.inf
+    if not cell.latency_ms:
+        return math.inf
+    return math.ceil((cell.rate or 0) * cell.latency_ms["candidate"] / 1e3)
 
 
 def deploy_command(evidence: Evidence, accepted: bool, point: SwitchPoint | None) -> str | None:
@@ -56,17 +58,19 @@ def deploy_command(evidence: Evidence, accepted: bool, point: SwitchPoint | None
     words: list[str] = []
     if accepted and not evidence.pair.attached:
         words = engine.deploy_words
-    elif not accepted and point and (schedule := _schedule(evidence.pair.candidate.speculation, point)):
-        words = [
-            word.replace(SCHEDULE_PLACEHOLDER, json.dumps(schedule)) for word in engine.scheduled_deploy_words
-        ]
+    elif not accepted and point:
+        schedule = _schedule(evidence.pair.candidate.speculation, point)
+        if schedule:
+            ranges = json.dumps(schedule)
+            words = [word.replace(SCHEDULE_PLACEHOLDER, ranges) for word in engine.scheduled_deploy_words]
     return shlex.join(without_secrets(words)) or None
 
 
 def _schedule(speculation: Speculation, point: SwitchPoint) -> list[list[int]] | None:
     """The draft lengths by batch size that were measured, with no drafts above that load."""
     last = point.concurrency
-    if not (length := draft_length(speculation, 1)):
+    length = draft_length(speculation, 1)
+    if not length:
         return None
     planned = sorted(speculation.get(SCHEDULE) or [[1, last, length]])
     kept = [[first, min(end, last), tokens] for first, end, tokens in planned if first <= last]

@@ -121,7 +121,7 @@ def attached_differences(baseline, candidate):
     study = Study(**ATTACHED)
     study.baseline.config, study.candidate.config = parse_config(baseline), parse_config(candidate)
     findings = [finding for finding in study.card().findings if finding.code == "arms_differ"]
-    return [text.split()[0] for finding in findings for text in finding.facts["settings"]]
+    return [difference["setting"] for finding in findings for difference in finding.facts["settings"]]
 
 
 @pytest.mark.parametrize(

@@ -53,7 +53,7 @@ def accepted():
 
 def rejected():
     def fail_some(record, place):
-        if place.workload == "long" and place.phase == "timed" and record.request % 16 == 0:
+        if place.workload == "long" and place.phase == "timed" and record.request % 32 == 8:
             record.error = "http_500"
             record.message = "boom"
 

@@ -1,16 +1,17 @@
 """Did both arms give the same answers, up to the rounding that separates any two kernels?"""
 
 from bisect import bisect_left
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from math import sqrt
 from statistics import median
+from typing import Literal
 
 import msgspec
 
-from paircard.evidence import Evidence, Finding, Phase, finding_of
-from paircard.figures import ARMS, CellData, ReplyPair, reply_pairs
+from paircard.evidence import Evidence, Facts, Finding, Phase, Status, Wording
+from paircard.figures import CellData, ReplyPair, reply_pairs
 from paircard.plan import Cell
+from paircard.verdict.gates.older import NotRecorded
 from paircard.verdict.speed import Judge
 from paircard_loadgen import Record
 
@@ -19,21 +20,31 @@ from paircard_loadgen import Record
 _NEAR_TIE = 0.5
 # The more replies part at ties, the further rounding reaches in some: one in so many may go twice as far.
 _TIES_FOR_A_STRAY = 16
-# Without logprobs: rounding flips a token in some hundreds, so it seldom strikes in the first few.
+# Rounding flips one token in some hundreds, so it seldom strikes within this many characters.
 _EARLY_CHARS = 32
-_GROSS_SHARE, _GROSS_COUNT = 0.25, 3
-# Finish reasons differ by chance under sampling; four standard errors do not.
+# Without log-probabilities, early differences are gross from this count, and this share above the usual.
+_GROSS_COUNT = 3
+_GROSS_SHARE = 0.25
+# Finish reasons differ by chance under sampling, but not by four standard errors and this share of replies.
 _FINISH_Z = 4
+_FINISH_SHARE = 0.05
+_DO_NOT_DEPLOY = "Do not deploy it. Look for a lossy sampler, another model or an engine bug."
 
 
 class Divergence(msgspec.Struct, frozen=True):
+    """How one side's answers differ from the baseline's."""
+
     compared: int
     identical: int
     early: int
     median_first_difference_chars: float | None
-    # Where the baseline gave logprobs: its own token's lead over the one that the other side chose.
+    # Where the baseline gave log-probabilities: its own token's lead over the one that the other side chose.
     with_logprobs: int
     largest_gap_nats: float | None
+
+    @property
+    def differing(self) -> int:
+        return self.compared - self.identical
 
     @property
     def early_share(self) -> float:
@@ -48,53 +59,186 @@ class AnswerCheck(msgspec.Struct, frozen=True):
     control: Divergence
 
 
-def _first_difference(one: Sequence[object], other: Sequence[object]) -> int:
-    return bisect_left(
-        range(min(len(one), len(other))), True, key=lambda at: one[: at + 1] != other[: at + 1]
-    )
+class CheckedLoad(msgspec.Struct):
+    """The load under which answers were compared."""
+
+    workload: str
+    concurrency: int
+
+    def __str__(self) -> str:
+        return str(Cell(self.workload, self.concurrency))
 
 
-def _gap(reference: Record, other: Record) -> float | None:
-    """At the first differing token. One that is not listed lies at least as low as the last listed."""
-    at = _first_difference(reference.token_ids, other.token_ids)
+class AnswersAgree(Facts):
+    code = "answers"
+    identical: int
+    compared: int
+    case: Literal["identical", "ties", "late"]
+
+    def wording(self, status: Status) -> Wording:
+        count = f"{self.identical} of {self.compared} greedy answers were identical"
+        match self.case:
+            case "identical":
+                return Wording(f"{count}.")
+            case "ties":
+                return Wording(f"{count}; the rest part at near-ties.")
+            case "late":
+                return Wording(f"{count}; no gross, early difference shows in the rest.")
+
+
+class TokenFarBelowBest(Facts):
+    code = "answers_differ"
+    cell: CheckedLoad
+    gap: float
+    tie: float
+    case: Literal["gap"] = "gap"
+
+    def wording(self, status: Status) -> Wording:
+        return Wording(
+            f"In {self.cell} the candidate chose a token {self.gap:.2f} nats or more below the baseline's; "
+            f"rounding explains {self.tie:.2f}.",
+            _DO_NOT_DEPLOY,
+        )
+
+
+class AnswersDifferEarly(Facts):
+    code = "answers_differ"
+    cell: CheckedLoad
+    early: int
+    compared: int
+    characters: int = _EARLY_CHARS
+    case: Literal["early"] = "early"
+
+    def wording(self, status: Status) -> Wording:
+        return Wording(
+            f"{self.early} of {self.compared} answers in {self.cell} differ in their first "
+            f"{self.characters} characters.",
+            _DO_NOT_DEPLOY,
+        )
+
+
+class TimedAnswersDifferEarly(Facts):
+    code = "answers_differ"
+    early: int
+    compared: int
+    characters: int = _EARLY_CHARS
+    case: Literal["timed"] = "timed"
+
+    def wording(self, status: Status) -> Wording:
+        return Wording(
+            f"{self.early} of {self.compared} answers of the timed rounds differ in their first "
+            f"{self.characters} characters.",
+            _DO_NOT_DEPLOY,
+        )
+
+
+class AnswerRequestsFailed(Facts):
+    code = "answers_unchecked"
+    case: Literal["failed"] = "failed"
+
+    def wording(self, status: Status) -> Wording:
+        return Wording(
+            "The answers could not be compared: too many of those requests failed.",
+            "See the records of the phase 'answers'.",
+        )
+
+
+class BaselineErratic(Facts):
+    code = "answers_unchecked"
+    cell: CheckedLoad
+    case: Literal["erratic"] = "erratic"
+
+    def wording(self, status: Status) -> Wording:
+        return Wording(
+            f"In {self.cell} the baseline disagrees with itself from the start, even at temperature 0.",
+            "Make it honour temperature = 0.",
+        )
+
+
+class FinishReasonsDiffer(Facts):
+    code = "finish_reasons_differ"
+    baseline: int
+    candidate: int
+
+    def wording(self, status: Status) -> Wording:
+        return Wording(
+            f"{self.baseline} replies reached max_tokens in the baseline only, and {self.candidate} in the "
+            "candidate only.",
+            _DO_NOT_DEPLOY,
+        )
+
+
+def _first_difference(left: Sequence[object], right: Sequence[object]) -> int:
+    """The length of their common prefix, found by bisection."""
+    positions = range(min(len(left), len(right)))
+    return bisect_left(positions, True, key=lambda last: left[: last + 1] != right[: last + 1])
+
+
+def _gap_nats(reference: Record, other: Record) -> float | None:
+    """How far the other reply's first differing token lies below the reference's best choice."""
     if not other.token_ids or not reference.logprobs or len(reference.logprobs) != len(reference.token_ids):
         return None
-    if at >= min(len(reference.token_ids), len(other.token_ids)) or not reference.logprobs[at]:
+    position = _first_difference(reference.token_ids, other.token_ids)
+    if position >= min(len(reference.token_ids), len(other.token_ids)) or not reference.logprobs[position]:
         return None
-    top = reference.logprobs[at]
-    return max(top.values()) - top.get(other.token_ids[at], min(top.values()))
+    listed = reference.logprobs[position]
+    # A token that is not listed lies at least as low as the last one that is.
+    return max(listed.values()) - listed.get(other.token_ids[position], min(listed.values()))
 
 
-def divergence(both: Sequence[ReplyPair]) -> Divergence:
-    differing = [(one, other) for one, other in both if one.text != other.text]
-    firsts = [_first_difference(one.text, other.text) for one, other in differing]
-    gaps = [gap for match in differing if (gap := _gap(*match)) is not None]
-    early = sum(first < _EARLY_CHARS for first in firsts)
-    middle = float(median(firsts)) if firsts else None
+def divergence(pairs: Sequence[ReplyPair]) -> Divergence:
+    differing = [(reference, other) for reference, other in pairs if reference.text != other.text]
+    positions = [_first_difference(reference.text, other.text) for reference, other in differing]
+    gaps = [_gap_nats(reference, other) for reference, other in differing]
+    known_gaps = [gap for gap in gaps if gap is not None]
     return Divergence(
-        len(both), len(both) - len(differing), early, middle, len(gaps), max(gaps, default=None)
+        compared=len(pairs),
+        identical=len(pairs) - len(differing),
+        early=sum(position < _EARLY_CHARS for position in positions),
+        median_first_difference_chars=float(median(positions)) if positions else None,
+        with_logprobs=len(known_gaps),
+        largest_gap_nats=max(known_gaps, default=None),
     )
 
 
-def untimed(evidence: Evidence, phase: Phase, arm: str, cell: Cell | None = None) -> list[Record]:
-    """In one cell, or in all."""
-    plays = (
-        p for p in evidence.completed_loads(phase) if p.place.arm == arm and cell in (None, p.place.cell)
-    )
-    return [record for played in plays for record in evidence.records_of(played)]
+def _untimed_records(evidence: Evidence, phase: Phase, arm: str, cell: Cell | None) -> list[Record]:
+    return [
+        record
+        for played in evidence.completed_loads(phase)
+        if played.place.arm == arm and cell in (None, played.place.cell)
+        for record in evidence.records_of(played)
+    ]
+
+
+def untimed_pairs(evidence: Evidence, phase: Phase, cell: Cell | None = None) -> list[ReplyPair]:
+    """The baseline's and the candidate's replies of an untimed phase, in one cell or in all."""
+    baseline = _untimed_records(evidence, phase, "baseline", cell)
+    return reply_pairs(baseline, _untimed_records(evidence, phase, "candidate", cell))
+
+
+def control_pairs(evidence: Evidence, cell: Cell | None = None) -> list[ReplyPair]:
+    """The baseline's greedy answers beside its own second go at them."""
+    first = _untimed_records(evidence, "answers", "baseline", cell)
+    return reply_pairs(first, _untimed_records(evidence, "repeat", "baseline", cell))
 
 
 def answer_checks(evidence: Evidence) -> list[AnswerCheck]:
-    checks = []
-    for cell in dict.fromkeys(played.place.cell for played in evidence.completed_loads("answers")):
-        reference = untimed(evidence, "answers", "baseline", cell)
-        others = (
-            untimed(evidence, "answers", "candidate", cell),
-            untimed(evidence, "repeat", "baseline", cell),
+    cells = dict.fromkeys(played.place.cell for played in evidence.completed_loads("answers"))
+    return [
+        AnswerCheck(
+            workload=cell.workload,
+            concurrency=int(cell.size),
+            candidate=divergence(untimed_pairs(evidence, "answers", cell)),
+            control=divergence(control_pairs(evidence, cell)),
         )
-        seen = (divergence(reply_pairs(reference, other)) for other in others)
-        checks.append(AnswerCheck(cell.workload, int(cell.size), *seen))
-    return checks
+        for cell in cells
+    ]
+
+
+def untimed_divergences(data: CellData) -> list[Divergence]:
+    """The candidate's and the control's, for this cell's workload."""
+    checks = [check for check in answer_checks(data.evidence) if check.workload == data.cell.workload]
+    return [side for check in checks for side in (check.candidate, check.control)]
 
 
 def _is_gross(seen: Divergence, usual_share: float) -> bool:
@@ -102,54 +246,54 @@ def _is_gross(seen: Divergence, usual_share: float) -> bool:
 
 
 def near_ties_gate(evidence: Evidence) -> Iterator[Finding]:
-    """On the untimed replays. It holds for every cell: wrong answers anywhere rule a pair out."""
+    """Judges the untimed greedy answers. Wrong answers under any load rule a pair out."""
     if not evidence.completed_loads("timed"):
         return
     if evidence.pair.traffic.sampling.temperature and not evidence.completed_loads("answers"):
-        yield finding_of("note", "not_recorded", case="greedy_answers")
+        yield NotRecorded("greedy_answers").finding("note")
         return
-    pairs = reply_pairs(*(untimed(evidence, "answers", arm) for arm in ARMS))
-    gaps = [_gap(ours, theirs) or 0 for ours, theirs in pairs if ours.text != theirs.text]
-    few = sum(gap > _NEAR_TIE for gap in gaps) <= len(gaps) // _TIES_FOR_A_STRAY
-    yield _judge_answers(answer_checks(evidence), 2 * _NEAR_TIE if few else _NEAR_TIE)
+    gaps = [
+        _gap_nats(baseline, candidate) or 0
+        for baseline, candidate in untimed_pairs(evidence, "answers")
+        if baseline.text != candidate.text
+    ]
+    strays_are_few = sum(gap > _NEAR_TIE for gap in gaps) <= len(gaps) // _TIES_FOR_A_STRAY
+    yield _judge_answers(answer_checks(evidence), least_tie=2 * _NEAR_TIE if strays_are_few else _NEAR_TIE)
 
 
 def _judge_answers(checks: Sequence[AnswerCheck], least_tie: float) -> Finding:
     if not checks or not all(check.candidate.compared and check.control.compared for check in checks):
-        return finding_of("inconclusive", "answers_unchecked", case="failed")
+        return AnswerRequestsFailed().finding("inconclusive")
     tie = max(least_tie, *(2 * (check.control.largest_gap_nats or 0) for check in checks))
     for check in checks:
-        seen, cell = check.candidate, str(Cell(check.workload, check.concurrency))
-        if (seen.largest_gap_nats or 0) > tie:
-            return finding_of(
-                "reject", "answers_differ", case="gap", cell=cell, gap=seen.largest_gap_nats, tie=tie
-            )
-        if seen.with_logprobs < seen.compared - seen.identical:
+        candidate = check.candidate
+        load = CheckedLoad(check.workload, check.concurrency)
+        if candidate.largest_gap_nats and candidate.largest_gap_nats > tie:
+            return TokenFarBelowBest(load, gap=candidate.largest_gap_nats, tie=tie).finding("reject")
+        if candidate.with_logprobs < candidate.differing:
             if check.control.early_share > 1 - 2 * _GROSS_SHARE:
-                return finding_of("inconclusive", "answers_unchecked", case="erratic", cell=cell)
-            if _is_gross(seen, check.control.early_share):
-                return _gross(seen, case="early", cell=cell)
-    same, compared = (sum(getattr(c.candidate, name) for c in checks) for name in ("identical", "compared"))
+                return BaselineErratic(load).finding("inconclusive")
+            if _is_gross(candidate, check.control.early_share):
+                return AnswersDifferEarly(load, candidate.early, candidate.compared).finding("reject")
+    identical = sum(check.candidate.identical for check in checks)
+    compared = sum(check.candidate.compared for check in checks)
     tied = sum(check.candidate.with_logprobs for check in checks)
-    case = "identical" if same == compared else "ties" if same + tied == compared else "late"
-    return finding_of("pass", "answers", case=case, identical=same, compared=compared)
-
-
-def _gross(seen: Divergence, **facts: str) -> Finding:
-    return finding_of(
-        "reject", "answers_differ", **facts, early=seen.early, compared=seen.compared, characters=_EARLY_CHARS
+    if identical == compared:
+        return AnswersAgree(identical, compared, case="identical").finding("pass")
+    return AnswersAgree(identical, compared, "ties" if identical + tied == compared else "late").finding(
+        "pass"
     )
 
 
 def timed_answers_gate(data: CellData, _: Judge) -> Iterator[Finding]:
     if data.greedy_replies:
-        own = [check for check in answer_checks(data.evidence) if check.workload == data.cell.workload]
-        usual = max((side.early_share for c in own for side in (c.candidate, c.control)), default=0)
-        if _is_gross(seen := divergence(data.greedy_replies), usual):
-            yield _gross(seen, case="timed")
-    cut = Counter(
-        (one.finish_reason == "length", other.finish_reason == "length") for one, other in data.replies
-    )
-    ours, theirs = cut[True, False], cut[False, True]
-    if abs(ours - theirs) > max(_FINISH_Z * sqrt(ours + theirs), 0.05 * len(data.replies)):
-        yield finding_of("reject", "finish_reasons_differ", baseline=ours, candidate=theirs)
+        usual_share = max((side.early_share for side in untimed_divergences(data)), default=0)
+        timed = divergence(data.greedy_replies)
+        if _is_gross(timed, usual_share):
+            yield TimedAnswersDifferEarly(timed.early, timed.compared).finding("reject")
+    finishes = [(baseline.finish_reason, candidate.finish_reason) for baseline, candidate in data.replies]
+    baseline_only = sum(baseline == "length" != candidate for baseline, candidate in finishes)
+    candidate_only = sum(candidate == "length" != baseline for baseline, candidate in finishes)
+    by_chance = _FINISH_Z * sqrt(baseline_only + candidate_only)  # This is McNemar's test.
+    if abs(baseline_only - candidate_only) > max(by_chance, _FINISH_SHARE * len(finishes)):
+        yield FinishReasonsDiffer(baseline_only, candidate_only).finding("reject")

@@ -1,91 +1,125 @@
 """Things other than speculation that move a cell's speed. They block only a verdict that leans on them."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Literal
 
-from paircard.evidence import CountedLoad, Finding, Status, ends_in_loop, finding_of
-from paircard.figures import (
-    CellData,
-    Paired,
-    counted_less,
-    counted_more,
-    latency_of,
-    latency_speedup,
-    length_ratio,
-    ttft_of,
-)
-from paircard.verdict.speed import Judge
+from paircard.evidence import Facts, Finding, Status, Wording, ends_in_loop
+from paircard.figures import CellData, latency_of, latency_speedup, length_ratio, ttft_of
+from paircard.verdict.phrases import interval_text
+from paircard.verdict.speed import Judge, with_candidate
+from paircard.verdict.statistics import Interval
+
+
+class NeitherArmSpeculates(Facts):
+    code = "no_speculation"
+    case: Literal["any"] = "any"
+
+    def wording(self, status: Status) -> Wording:
+        return Wording(
+            "Neither arm speculates: this measures the baseline against itself.", "Any gain here is noise."
+        )
 
 
 def self_comparison_gate(data: CellData, judge: Judge) -> Iterator[Finding]:
     if not data.evidence.pair.candidate.speculates:
-        yield finding_of("inconclusive" if judge.wins(data.rounds) else "note", "no_speculation", case="any")
+        yield NeitherArmSpeculates().finding("inconclusive" if judge.wins(data.rounds) else "note")
+
+
+class LengthAdvantage(Facts):
+    code = "length_advantage"
+    category = "curable"
+    speedup: Interval
+
+    def wording(self, status: Status) -> Wording:
+        return Wording(
+            f"Per output token the speed-up is only {interval_text(self.speedup)}.",
+            "Set ignore_eos to compare equal lengths.",
+        )
 
 
 def shorter_answers_gate(data: CellData, judge: Judge) -> Iterator[Finding]:
     """Answers within the allowed difference can still be shorter by as much as the gain."""
+    if not judge.wins(data.rounds):
+        return
+    per_token = []
+    for paired in data.rounds:
+        latency_ms = paired.candidate.latency_ms / length_ratio(paired.baseline, paired.candidate)
+        per_token.append(with_candidate(paired, latency_ms=latency_ms))
+    if judge.leans_on(data.rounds, per_token):
+        yield LengthAdvantage(judge.interval(per_token, latency_speedup)).finding("inconclusive")
 
-    def per_token(paired: Paired) -> Paired:
-        latency = paired.candidate.latency_ms / length_ratio(paired.baseline, paired.candidate)
-        return paired._replace(candidate=paired.candidate._replace(latency_ms=latency))
 
-    if judge.wins(data.rounds) and judge.leans_on(data.rounds, scaled := list(map(per_token, data.rounds))):
-        yield finding_of("inconclusive", "length_advantage", speedup=judge.interval(scaled, latency_speedup))
+class TailAboveLimit(Facts):
+    code = "tail_undecided"
+    category = "curable"
+    measure: Literal["latency", "ttft"]
+    p99: float
+    limit: float
+
+    def wording(self, status: Status) -> Wording:
+        return Wording(
+            f"Over all rounds the candidate's p99 {self.measure} is {self.p99:.0f} ms; "
+            f"the plan allows {self.limit:g}.",
+            "Send more requests in each round.",
+        )
+
+
+def tails_above_limits(data: CellData) -> Iterator[TailAboveLimit]:
+    """The candidate's p99 over all of its requests, where that breaks a limit of the plan."""
+    criteria = data.evidence.pair.criteria
+    records = data.records("candidate")
+    latency = latency_of(records).p99
+    if latency and criteria.max_p99_latency_ms and latency > criteria.max_p99_latency_ms:
+        yield TailAboveLimit("latency", p99=latency, limit=criteria.max_p99_latency_ms)
+    ttft = ttft_of(records).p99
+    if ttft and criteria.max_p99_ttft_ms and ttft > criteria.max_p99_ttft_ms:
+        yield TailAboveLimit("ttft", p99=ttft, limit=criteria.max_p99_ttft_ms)
 
 
 def pooled_tails_gate(data: CellData, judge: Judge) -> Iterator[Finding]:
     """A small round's p99 is only its maximum, and a rare slow request barely moves the mean of those."""
-    records, criteria = data.records("candidate"), judge.criteria
-    for measure, p99, limit in (
-        ("latency", latency_of(records).p99, criteria.max_p99_latency_ms),
-        ("ttft", ttft_of(records).p99, criteria.max_p99_ttft_ms),
-    ):
-        if limit and p99 and p99 > limit and judge.wins(data.rounds):
-            yield finding_of("inconclusive", "tail_undecided", measure=measure, p99=p99, limit=limit)
+    for tail in tails_above_limits(data):
+        if judge.wins(data.rounds):
+            yield tail.finding("inconclusive")
+
+
+class LoopingReplies(Facts):
+    code = "looping"
+    looping: int
+    replies: int
+
+    @property
+    def observation(self) -> str:
+        return f"{self.looping} of {self.replies} replies ended in a loop, which any draft predicts well."
+
+    def wording(self, status: Status) -> Wording:
+        if status == "pass":
+            return Wording("No reply ended in a loop.")
+        return Wording(f"{self.observation} The verdict does not rest on them.")
+
+
+class GainMadeOnLoops(LoopingReplies):
+    # The speed-up without those replies.
+    speedup: Interval
+    curable: bool
+
+    def wording(self, status: Status) -> Wording:
+        return Wording(
+            f"{self.observation} Without them the speed-up is {interval_text(self.speedup)}.",
+            "Turn ignore_eos off, or sample as you do in service.",
+        )
 
 
 def looping_gate(data: CellData, judge: Judge) -> Iterator[Finding]:
     looping = {pair[0].request for pair in data.replies if any(map(ends_in_loop, pair))}
-    facts = {"looping": len(looping), "replies": len(data.replies)}
-    clean = data.paired(keep=lambda pair: pair[0].request not in looping)
-    if looping and judge.wins(data.rounds) and judge.leans_on(data.rounds, clean):
-        facts["curable"] = len(clean) > 1 and judge.verdict(clean) == "inconclusive"
-        yield finding_of("inconclusive", "looping", **facts, speedup=judge.interval(clean, latency_speedup))
-    else:
-        yield finding_of("note" if looping else "pass", "looping", **facts)
-
-
-def _troubles(data: CellData, load: CountedLoad) -> Iterator[tuple[str, dict[str, Any]]]:
-    """The code of each thing that disturbed a load, and what it was."""
-    assert load.played is not None
-    arm, played, rises = load.place.arm, load.played, load.played.counter_rises or {}
-    if played.compilations:
-        yield "compilation", {"arm": arm, "kernel": played.compilations[0]}
-    if played.gpu and played.gpu.strangers:
-        yield "gpu_shared", {}
-    if arm == "baseline" and rises.get("preemptions"):
-        yield "preemptions", {}
-    # Counters that lag count too little in one load, and too much in the next.
-    if counted_more(load) and not any(
-        counted_less(one) for one in data.evidence.counted_loads() if one.place.arm == arm
-    ):
-        yield "other_traffic", {"arm": arm}
-
-
-def disturbance_gate(data: CellData, judge: Judge) -> Iterator[Finding]:
-    hit: dict[str, set[int]] = {}
-    first: dict[str, dict[str, Any]] = {}
-    for load in (*data.loads("baseline"), *data.loads("candidate")):
-        for code, facts in _troubles(data, load):
-            hit.setdefault(code, set()).add(load.place.round)
-            first.setdefault(code, facts)
-    calm = [paired for paired in data.rounds if not any(paired.round in rounds for rounds in hit.values())]
-    status: Status = "inconclusive" if hit and judge.leans_on(data.rounds, calm) else "note"
-    for code, facts in first.items():
-        counts = {"hit": len(hit[code]), "rounds": len(data.plays("baseline"))}
-        yield finding_of(status, code, **facts, **counts, curable=len(calm) > 1)
-    # The candidate's own preemptions are a real cost of the cache that the draft took.
-    if count := sum((played.counter_rises or {}).get("preemptions", 0) for played in data.plays("candidate")):
-        yield finding_of("note", "candidate_preemptions", count=count)
-    elif not hit:
-        yield finding_of("pass", "undisturbed")
+    if looping and judge.wins(data.rounds):
+        without_loops = data.paired(keep=lambda pair: pair[0].request not in looping)
+        if judge.leans_on(data.rounds, without_loops):
+            yield GainMadeOnLoops(
+                looping=len(looping),
+                replies=len(data.replies),
+                speedup=judge.interval(without_loops, latency_speedup),
+                curable=len(without_loops) > 1 and judge.verdict(without_loops) == "inconclusive",
+            ).finding("inconclusive")
+            return
+    yield LoopingReplies(len(looping), len(data.replies)).finding("note" if looping else "pass")

@@ -1,76 +1,186 @@
-"""Gates on the candidate's drafts: that it makes them, and that their acceptance is sound and lasts."""
+"""Gates on drafts: that only the candidate makes them, and that their acceptance is sound and lasts."""
 
-import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from statistics import linear_regression, pvariance
+from statistics import linear_regression
 from typing import Literal
 
-from paircard.evidence import Finding, Status, finding_of
+from paircard.evidence import CountedLoad, Facts, Finding, Status, Wording
 from paircard.figures import CellData, reported_counters, succeeded
 from paircard.verdict.diagnosis import acceptance
+from paircard.verdict.phrases import NO_SPECULATION_IN_BASELINE, REACH_METRICS
 from paircard.verdict.speed import Judge
+from paircard.verdict.statistics import slopes_down
 from paircard_servers import LOOKUP_METHODS
 
 # So many drafted tokens with none accepted is no chance.
 _ENOUGH_DRAFTED = 100
+# A method that drafts in this share of steps is taken to draft in every step.
 _EVERY_STEP = 0.97
-# A fall counts if it is by this share and these points, and this unlikely under a level acceptance.
-_FALL_SHARE, _FALL_POINTS, _FALL_ALPHA = 0.3, 0.1, 0.001
-# Single replies can make a fall sure. With more than a few rounds, these must hint at it too, since one
+# A fall in acceptance counts if it is by this share and these points, and this unlikely under a level one.
+_FALL_SHARE = 0.3
+_FALL_POINTS = 0.1
+_FALL_ALPHA = 0.001
+# Single replies can make a fall sure. With more than a few rounds, the rounds must hint at it too, since one
 # lucky round is no fall.
-_FEW_ROUNDS, _HINT_ALPHA = 5, 0.02
+_FEW_ROUNDS = 5
+_HINT_ALPHA = 0.02
+
+
+class BaselinePlain(Facts):
+    code = "baseline_plain"
+
+    def wording(self, status: Status) -> Wording:
+        return Wording("The baseline made no drafts.")
+
+
+class BaselineDrafted(Facts):
+    code = "baseline_speculated"
+    drafted: int
+
+    def wording(self, status: Status) -> Wording:
+        message = f"The baseline speculated too: it drafted {self.drafted} tokens."
+        return Wording(message, NO_SPECULATION_IN_BASELINE)
+
+
+class BaselineUnobserved(Facts):
+    code = "baseline_unobserved"
+
+    def wording(self, status: Status) -> Wording:
+        message = "The baseline's counters were unreadable or reset, so it may have speculated."
+        return Wording(message, REACH_METRICS)
+
+
+def baseline_gate(data: CellData, _: Judge) -> Iterator[Finding]:
+    """Counters that lag would still show drafts sooner or later, so those of half of the rounds will do."""
+    rises = [played.counter_rises for played in data.plays("baseline")]
+    readable = [Counter(rise) for rise in rises if rise is not None]
+    counters = data.counters("baseline")
+    if 2 * len(readable) >= len(rises):
+        counters = (counters or Counter()) | sum(readable, Counter())
+    if counters is None or not data.shows_drafts("baseline"):
+        yield BaselineUnobserved().finding("inconclusive")
+    elif drafted := counters["draft_tokens"] or counters["drafts"]:
+        yield BaselineDrafted(drafted).finding("inconclusive")
+    else:
+        yield BaselinePlain().finding("pass")
+
+
+class CandidateDrafted(Facts):
+    code = "speculated"
+
+    def wording(self, status: Status) -> Wording:
+        return Wording("The candidate made drafts.")
+
+
+class AcceptanceUntrusted(Facts):
+    code = "acceptance_untrusted"
+    worth_knowing = True
+
+    def wording(self, status: Status) -> Wording:
+        return Wording(
+            "The candidate's counters do not agree with its replies, so its acceptance is unknown. "
+            "Its speed does not rest on them.",
+            "Read /metrics from one replica, with no cache in between.",
+        )
+
+
+class SpeculationUnobserved(Facts):
+    code = "speculation_unobserved"
+
+    def wording(self, status: Status) -> Wording:
+        message = "The candidate's counters were unreadable or reset, so nothing shows that it speculated."
+        return Wording(message, REACH_METRICS)
+
+
+class ScheduledOff(Facts):
+    code = "speculation_off"
+    worth_knowing = True
+
+    def wording(self, status: Status) -> Wording:
+        return Wording("The schedule turns drafts off at this load, so it only has to do no harm here.")
+
+
+class NoDraftsMade(Facts):
+    code = "speculation_inactive"
+    # What showed it.
+    case: Literal["counters", "replies"]
+
+    def wording(self, status: Status) -> Wording:
+        match self.case:
+            case "counters":
+                remedy = "Check its draft settings, and that the requests fit the draft's length limit."
+            case "replies":
+                remedy = "Check its draft settings, and its start-up log."
+        return Wording("The candidate made no drafts.", remedy)
 
 
 def speculation_gate(data: CellData, _: Judge) -> Iterator[Finding]:
     if not data.evidence.pair.candidate.speculates:
         return
     counters = data.counters("candidate")
-    if counters is None and any((p.counter_rises or {}).get("draft_tokens") for p in data.plays("candidate")):
-        yield finding_of("pass", "speculated")
-        yield finding_of("note", "acceptance_untrusted")
+    rises = (played.counter_rises or {} for played in data.plays("candidate"))
+    if counters is None and any(rise.get("draft_tokens") for rise in rises):
+        yield CandidateDrafted().finding("pass")
+        yield AcceptanceUntrusted().finding("note")
     elif counters is None or not data.shows_drafts("candidate"):
-        yield finding_of("inconclusive", "speculation_unobserved")
+        yield SpeculationUnobserved().finding("inconclusive")
     elif data.scheduled_off and not (data.cell.rate and counters["draft_tokens"]):
-        yield finding_of("note", "speculation_off")  # A batch that shrinks for a moment may still get drafts.
+        yield ScheduledOff().finding("note")  # A batch that shrinks for a moment may still get drafts.
     elif counters["draft_tokens"]:
-        yield finding_of("pass", "speculated")
+        yield CandidateDrafted().finding("pass")
+    elif "drafts" not in counters and any(reply.draft_tokens == 0 for reply in data.records("candidate")):
+        yield NoDraftsMade("replies").finding("reject")
     else:
-        told = "drafts" not in counters and any(r.draft_tokens == 0 for r in data.records("candidate"))
-        yield finding_of("reject", "speculation_inactive", case="replies" if told else "counters")
+        yield NoDraftsMade("counters").finding("reject")
+
+
+class NoneAccepted(Facts):
+    code = "acceptance_zero"
+    worth_knowing = True
+    drafted: int
+
+    def wording(self, status: Status) -> Wording:
+        return Wording(
+            f"Not one of {self.drafted} drafted tokens was accepted. That is a fault, not a poor fit.",
+            "Check the draft's weights, and that the prompts fit its context.",
+        )
+
+
+class AcceptanceDecays(Facts):
+    code = "acceptance_decays"
+    worth_knowing = True
+    first: float
+    last: float
+    rounds: int
+    curable: bool
+
+    def wording(self, status: Status) -> Wording:
+        return Wording(
+            f"Acceptance fell from {self.first:.0%} to {self.last:.0%} over {self.rounds} rounds, "
+            "so the speed that was measured will not last.",
+            "Look for an engine bug that builds up as the server runs.",
+        )
 
 
 def acceptance_gate(data: CellData, judge: Judge) -> Iterator[Finding]:
     """A win is not one of speculation if nothing was accepted, and will not last if acceptance does not."""
-    counters, rates = data.counters("candidate") or Counter(), _rates(data)
+    counters = data.counters("candidate") or Counter()
+    rates = _acceptance_by_round(data)
+    facts: Facts
     if counters["draft_tokens"] >= _ENOUGH_DRAFTED and not counters["accepted"]:
-        status: Status = "inconclusive" if judge.wins(data.rounds) else "note"
-        yield finding_of(status, "acceptance_zero", drafted=counters["draft_tokens"])
+        facts = NoneAccepted(counters["draft_tokens"])
     elif shown_by := _decay_shown_by(data, rates):
-        status = "inconclusive" if judge.wins(data.rounds) else "note"
-        facts = {"first": rates[0], "last": rates[-1], "rounds": len(rates)}
         # The replies of a round may share its luck, so only further rounds can confirm what they show.
-        yield finding_of(status, "acceptance_decays", **facts, curable=shown_by == "replies")
+        facts = AcceptanceDecays(rates[0], rates[-1], rounds=len(rates), curable=shown_by == "replies")
+    else:
+        return
+    yield facts.finding("inconclusive" if judge.wins(data.rounds) else "note")
 
 
-def lookup_gate(data: CellData, _: Judge) -> Iterator[Finding]:
-    """No lookup finds something in every step, so one that always drafts counts its misses as drafts."""
-    if data.evidence.pair.candidate.speculation_method in LOOKUP_METHODS:
-        seen = acceptance(data)
-        if seen and (seen.drafting_share or 0) >= _EVERY_STEP:
-            yield finding_of("note", "misses_counted")
-
-
-def memory_gate(data: CellData, _: Judge) -> Iterator[Finding]:
-    """A method that remembers has a perfect draft for a prompt that it meets again, so those do not count."""
-    if repeated := sum(pair[0].request in data.remembered for pair in data.replies):
-        status: Status = "inconclusive" if 2 * repeated > len(data.replies) else "note"
-        yield finding_of(status, "remembered", repeated=repeated, replies=len(data.replies))
-
-
-def _rates(data: CellData) -> list[float]:
-    """Of each round in turn."""
-    trusted, rates = {load.place for load in data.trusted_loads("candidate") or []}, []
+def _acceptance_by_round(data: CellData) -> list[float]:
+    trusted = {load.place for load in data.trusted_loads("candidate") or []}
+    rates = []
     for load in data.loads("candidate"):
         rises = load.played.counter_rises if load.played and load.place in trusted else None
         counted = rises if rises and "draft_tokens" in rises else reported_counters(succeeded(load.records))
@@ -84,24 +194,20 @@ def _decay_shown_by(data: CellData, rates: Sequence[float]) -> Literal["rounds",
     count = len(rates)
     if count < 3:
         return None
-    # It may fall along a line, or in one step after which it stays low.
-    shapes = [list(range(count)), *([int(at >= step) for at in range(count)] for step in range(1, count - 1))]
+    # Acceptance may fall along a line, or in one step after which it stays low. Each shape is a regressor.
+    line = list(range(count))
+    steps = [[int(index >= step) for index in line] for step in range(1, count - 1)]
+    shapes = [line, *steps]
     alpha = _FALL_ALPHA / len(shapes)
     falling = [shape for shape in shapes if _is_large_fall(shape, rates)]
-    if any(_slopes_down(list(zip(shape, rates, strict=True)), alpha) for shape in falling):
+    if any(slopes_down(shape, rates, alpha) for shape in falling):
         return "rounds"
     loads = data.loads("candidate")
-    for shape in falling if count == len(loads) else []:
-        is_hinted = _slopes_down(list(zip(shape, rates, strict=True)), _HINT_ALPHA / len(shapes))
-        if count > _FEW_ROUNDS and not is_hinted:
-            continue
-        tokens_a_chunk = [
-            (x, tokens / record.later_chunks)
-            for x, load in zip(shape, loads, strict=True)
-            for record in succeeded(load.records)
-            if record.later_chunks and (tokens := record.tokens_after_first_chunk)
-        ]
-        if _slopes_down(tokens_a_chunk, alpha):
+    if count != len(loads):
+        return None
+    for shape in falling:
+        is_hinted = count <= _FEW_ROUNDS or slopes_down(shape, rates, _HINT_ALPHA / len(shapes))
+        if is_hinted and _chunks_shrink(shape, loads, alpha):
             return "replies"
     return None
 
@@ -111,14 +217,58 @@ def _is_large_fall(shape: Sequence[int], rates: Sequence[float]) -> bool:
     return -slope * shape[-1] > max(_FALL_SHARE * start, _FALL_POINTS)
 
 
-def _slopes_down(points: Sequence[tuple[int, float]], alpha: float) -> bool:
-    """A one-sided t test on the slope of the least-squares line."""
-    from scipy import special
+def _chunks_shrink(shape: Sequence[int], loads: Sequence[CountedLoad], alpha: float) -> bool:
+    """Whether single replies have fewer tokens in a chunk as the shape rises."""
+    positions = []
+    tokens_per_chunk = []
+    for position, load in zip(shape, loads, strict=True):
+        for reply in succeeded(load.records):
+            if reply.later_chunks and reply.tokens_after_first_chunk:
+                positions.append(position)
+                tokens_per_chunk.append(reply.tokens_after_first_chunk / reply.later_chunks)
+    return slopes_down(positions, tokens_per_chunk, alpha)
 
-    xs, ys = [x for x, _ in points], [y for _, y in points]
-    if len(points) < 4 or len(set(xs)) < 2:
-        return False
-    slope, start = linear_regression(xs, ys)
-    squares = math.fsum((y - start - slope * x) ** 2 for x, y in points)
-    error = math.sqrt(squares / (len(points) - 2) / (len(points) * pvariance(xs)))
-    return bool(slope < special.stdtrit(len(points) - 2, alpha) * error - 1e-9)
+
+class MissesCounted(Facts):
+    code = "misses_counted"
+    worth_knowing = True
+
+    def wording(self, status: Status) -> Wording:
+        return Wording(
+            "This engine counts a step in which the lookup finds nothing as a rejected draft, so the "
+            "acceptance is lower than that of the matches. The speed does not rest on it."
+        )
+
+
+def lookup_gate(data: CellData, _: Judge) -> Iterator[Finding]:
+    """No lookup finds something in every step, so one that always drafts counts its misses as drafts."""
+    if data.evidence.pair.candidate.speculation_method in LOOKUP_METHODS:
+        drafts = acceptance(data)
+        if drafts and (drafts.drafting_share or 0) >= _EVERY_STEP:
+            yield MissesCounted().finding("note")
+
+
+class PromptsRemembered(Facts):
+    code = "remembered"
+    worth_knowing = True
+    repeated: int
+    replies: int
+
+    def wording(self, status: Status) -> Wording:
+        observation = (
+            f"{self.repeated} of {self.replies} prompts had been sent before, and the candidate drafts from "
+            "its earlier answers."
+        )
+        if status == "note":
+            return Wording(f"{observation} They are left out of the latencies.")
+        return Wording(
+            f"{observation} Too few others are left to judge.", "Add prompts, so that none repeats."
+        )
+
+
+def memory_gate(data: CellData, _: Judge) -> Iterator[Finding]:
+    """A method that remembers has a perfect draft for a prompt that it meets again, so those do not count."""
+    repeated = sum(pair[0].request in data.remembered for pair in data.replies)
+    if repeated:
+        status: Status = "inconclusive" if 2 * repeated > len(data.replies) else "note"
+        yield PromptsRemembered(repeated, len(data.replies)).finding(status)

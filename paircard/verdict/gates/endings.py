@@ -1,66 +1,113 @@
 """Do the arms' replies end alike? Rounding moves an ending either way, and a fault moves it one way."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import Literal
 
-from paircard.evidence import Evidence, Finding, Phase, finding_of
-from paircard.figures import ARMS, CellData, ReplyPair, reply_pairs
-from paircard.verdict.gates.answers import untimed
+from paircard.evidence import Evidence, Facts, Finding, Status, Wording
+from paircard.figures import CellData, ReplyPair
+from paircard.verdict.gates.answers import control_pairs, untimed_pairs
 from paircard.verdict.statistics import sign_test
 from paircard_loadgen import Record
 
-# The one-sided chances below which endings have moved, and may have. They take 14 and 10 replies against
+# The one-sided p-values below which endings have moved, and may have. They take 14 and 10 replies against
 # none. A run looks many times, so chance alone reaches the second in about one run of 150.
-_MOVED, _SUSPECT = 1e-4, 1e-3
+_MOVED = 1e-4
+_SUSPECT = 1e-3
+# A private run hashes each text in blocks of this many characters.
+_MASKED_BLOCK = 8
+_DO_NOT_DEPLOY = "Do not deploy it. Look for a stop rule that fails under speculation."
+_WhoGoesOn = Literal["baseline_goes_on", "candidate_goes_on"]
 
 
-def endings_gate(evidence: Evidence) -> Iterator[Finding]:
-    """On greedy replies, timed or not. It holds for every cell."""
-    if not evidence.completed_loads("timed"):
-        return
-    by_tokens = _past_end_token(evidence, "answers", "candidate")
-    if by_tokens and not _past_end_token(evidence, "repeat", "baseline"):
-        ((arm, count),) = by_tokens.most_common(1)
-        yield finding_of("reject", "endings_differ", case=f"{arm}_goes_on", count=count)
-        return
-    pairs = reply_pairs(*(untimed(evidence, "answers", arm) for arm in ARMS))
-    pairs += [
-        pair for cell in evidence.pair.traffic.cells for pair in CellData(evidence, cell).greedy_replies
-    ]
-    baseline = sum(_continues(theirs, ours) for ours, theirs in pairs)
-    candidate = sum(_continues(ours, theirs) for ours, theirs in pairs)
-    chance = sign_test(*sorted((baseline, candidate)))
-    if chance < _MOVED:
-        yield finding_of("reject", "endings_differ", baseline=baseline, candidate=candidate)
-    elif chance < _SUSPECT:
-        yield finding_of(
-            "inconclusive", "endings_differ", baseline=baseline, candidate=candidate, curable=True
+class WentPastEndToken(Facts):
+    code = "endings_differ"
+    case: _WhoGoesOn
+    count: int
+
+    def wording(self, status: Status) -> Wording:
+        match self.case:
+            case "baseline_goes_on":
+                event = "stopped with no end token, where the baseline went on from the very same tokens"
+            case "candidate_goes_on":
+                event = "went on after the baseline's end token"
+        return Wording(f"In {self.count} replies the candidate {event}.", _DO_NOT_DEPLOY)
+
+
+class EndingsMoved(Facts):
+    code = "endings_differ"
+    # In how many replies each arm went on where the other stopped.
+    baseline: int
+    candidate: int
+
+    @property
+    def observation(self) -> str:
+        return (
+            f"The candidate went on where the baseline stopped in {self.candidate} replies, and the other "
+            f"way round in {self.baseline}."
+        )
+
+    def wording(self, status: Status) -> Wording:
+        return Wording(f"{self.observation} Rounding would favour neither.", _DO_NOT_DEPLOY)
+
+
+class EndingsMayHaveMoved(EndingsMoved):
+    curable: bool = True
+
+    def wording(self, status: Status) -> Wording:
+        return Wording(
+            f"{self.observation} That is too few to tell a fault from chance.",
+            "Raise max_rounds and run again with --resume.",
         )
 
 
-def _continues(ended: Record, other: Record) -> bool:
-    """Whether the other reply says all that this one does, and goes on where this one stopped."""
-    if ended.finish_reason != "stop" or len(other.text) <= len(ended.text):
+def endings_gate(evidence: Evidence) -> Iterator[Finding]:
+    """Judges all greedy replies, timed or not."""
+    if not evidence.completed_loads("timed"):
+        return
+    pairs = untimed_pairs(evidence, "answers")
+    overruns = _past_end_token(evidence, pairs)
+    if overruns and not _past_end_token(evidence, control_pairs(evidence)):
+        case, count = overruns.most_common(1)[0]
+        yield WentPastEndToken(case, count).finding("reject")
+        return
+    for cell in evidence.pair.traffic.cells:
+        pairs += CellData(evidence, cell).greedy_replies
+    in_baseline = sum(_continues(baseline, ended=candidate) for baseline, candidate in pairs)
+    in_candidate = sum(_continues(candidate, ended=baseline) for baseline, candidate in pairs)
+    p_value = sign_test(min(in_baseline, in_candidate), max(in_baseline, in_candidate))
+    if p_value < _MOVED:
+        yield EndingsMoved(in_baseline, in_candidate).finding("reject")
+    elif p_value < _SUSPECT:
+        yield EndingsMayHaveMoved(in_baseline, in_candidate).finding("inconclusive")
+
+
+def _continues(reply: Record, ended: Record) -> bool:
+    """Whether the reply says all that the ended one does, and goes on where that one stopped."""
+    if ended.finish_reason != "stop" or len(reply.text) <= len(ended.text):
         return False
-    # A masked text is hashed in blocks, so a last block that is not full differs in any case.
-    shared = len(ended.text) // 8 * 8 if ended.part_hashes else len(ended.text)
-    return bool(shared) and other.text.startswith(ended.text[:shared])
+    shared = len(ended.text)
+    if ended.part_hashes:  # The text is masked, so a last block that is not full differs in any case.
+        shared -= shared % _MASKED_BLOCK
+    return bool(shared) and reply.text.startswith(ended.text[:shared])
 
 
-def _past_end_token(evidence: Evidence, phase: Phase, arm: str) -> Counter[str]:
-    """By the arm that went on: replies whose tokens are the same up to and including the other's last."""
+def _past_end_token(evidence: Evidence, pairs: Sequence[ReplyPair]) -> Counter[_WhoGoesOn]:
+    """Counts the replies that have all of the other side's tokens, its last included, and then more."""
+    counts: Counter[_WhoGoesOn] = Counter()
+    for baseline, candidate in pairs:
+        if evidence.requests[baseline.request].stops(evidence.pair.traffic.sampling):
+            continue  # A stop string ends a reply within a step, whose later tokens may still be listed.
+        if any(len(reply.token_ids) != reply.output_tokens for reply in (baseline, candidate)):
+            continue
+        if _has_further_tokens(candidate, ended=baseline):
+            counts["candidate_goes_on"] += 1
+        elif _has_further_tokens(baseline, ended=candidate):
+            counts["baseline_goes_on"] += 1
+    return counts
 
-    def is_exact(pair: ReplyPair) -> bool:
-        """A stop string ends a reply within a step, whose later tokens may still be listed."""
-        stops = evidence.requests[pair[0].request].stops(evidence.pair.traffic.sampling)
-        return not stops and all(len(r.token_ids) == r.output_tokens for r in pair)
 
-    found = Counter[str]()
-    pairs = reply_pairs(untimed(evidence, "answers", "baseline"), untimed(evidence, phase, arm))
-    for ours, theirs in filter(is_exact, pairs):
-        for longer, ended, other in (("candidate", ours, theirs), ("baseline", theirs, ours)):
-            count = len(ended.token_ids)
-            goes_on = len(other.token_ids) > count and other.token_ids[:count] == ended.token_ids
-            if goes_on and ended.finish_reason == "stop":
-                found[longer] += 1
-    return found
+def _has_further_tokens(reply: Record, ended: Record) -> bool:
+    count = len(ended.token_ids)
+    goes_on = len(reply.token_ids) > count and reply.token_ids[:count] == ended.token_ids
+    return goes_on and ended.finish_reason == "stop"

@@ -2,23 +2,108 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from typing import Literal
 
-from paircard.evidence import Evidence, Finding, Status, finding_of
-from paircard.figures import ARMS, CellData
+import msgspec
+
+from paircard.evidence import Evidence, Facts, Finding, Status, Wording
+from paircard.figures import CellData
 from paircard.verdict.speed import Judge
+
+_Flaw = Literal["burst", "empty", "ended_early", "miscounted", "prompt_cut", "unshown"]
+
+
+class ReplyFlaw(msgspec.Struct):
+    case: _Flaw
+
+    def predicate(self) -> str:
+        """What the replies with this flaw did."""
+        match self.case:
+            case "burst":
+                return "came in one burst, as from a gateway that buffers, so their TPOT is unknown"
+            case "empty":
+                return "were empty, so they have no times and only add to the requests/s"
+            case "ended_early":
+                return (
+                    "stopped before max_tokens in spite of ignore_eos, so they are shorter and quicker than "
+                    "was asked"
+                )
+            case "miscounted":
+                return (
+                    "had more chunks than the server counted tokens, so one of the two is off; a count that "
+                    "cannot be right is dropped"
+                )
+            case "prompt_cut":
+                return (
+                    "counted fewer prompt tokens than the prompt has words, so the server may have cut it "
+                    "short"
+                )
+            case "unshown":
+                return (
+                    "counted far more tokens than their text can hold, so their TPOT is unknown and their "
+                    "tokens/s unproven"
+                )
+
+
+class FlawedReplies(Facts):
+    code = "reply_flaws"
+    worth_knowing = True
+    flaw: ReplyFlaw
+    baseline: int
+    candidate: int
+
+    def wording(self, status: Status) -> Wording:
+        return Wording(
+            f"{self.baseline} replies of the baseline and {self.candidate} of the candidate "
+            f"{self.flaw.predicate()}.",
+            None if status == "note" else "Give both servers the same context length.",
+        )
 
 
 def flaws_gate(data: CellData, judge: Judge) -> Iterator[Finding]:
-    """A candidate that reads less of the prompts than the baseline has less to do."""
-    ours, theirs = (Counter(flaw for record in data.records(arm) for flaw in record.flaws) for arm in ARMS)
-    for flaw in sorted(ours | theirs):
-        unfair = flaw == "prompt_cut" and theirs[flaw] > ours[flaw] and judge.wins(data.rounds)
-        status: Status = "inconclusive" if unfair else "note"
-        yield finding_of(
-            status, "reply_flaws", flaw={"case": flaw}, baseline=ours[flaw], candidate=theirs[flaw]
+    baseline = Counter(flaw for record in data.records("baseline") for flaw in record.flaws)
+    candidate = Counter(flaw for record in data.records("candidate") for flaw in record.flaws)
+    for flaw in sorted(baseline | candidate):
+        # A candidate that reads less of the prompts than the baseline has less to do.
+        is_unfair = flaw == "prompt_cut" and candidate[flaw] > baseline[flaw] and judge.wins(data.rounds)
+        facts = FlawedReplies(ReplyFlaw(flaw), baseline[flaw], candidate[flaw])
+        yield facts.finding("inconclusive" if is_unfair else "note")
+
+
+class SilentReplies(Facts):
+    code = "silent_replies"
+    worth_knowing = True
+    baseline: int
+    candidate: int
+
+    def wording(self, status: Status) -> Wording:
+        return Wording(
+            f"{self.baseline} replies of the baseline and {self.candidate} of the candidate had tokens and "
+            "no text. They count to their end, and have no TTFT.",
+            "A parser may hold back a tool call that max_tokens cut short.",
+        )
+
+
+def silence_gate(data: CellData, _: Judge) -> Iterator[Finding]:
+    baseline = sum(record.silent for record in data.records("baseline"))
+    candidate = sum(record.silent for record in data.records("candidate"))
+    if baseline or candidate:
+        yield SilentReplies(baseline, candidate).finding("note")
+
+
+class FieldsOmitted(Facts):
+    code = "fields_omitted"
+    worth_knowing = True
+    fields: list[str]
+
+    def wording(self, status: Status) -> Wording:
+        return Wording(
+            f"A server refuses requests that hold {' or '.join(self.fields)}, so none did, and its own "
+            "default applies."
         )
 
 
 def omitted_fields_gate(evidence: Evidence) -> Iterator[Finding]:
-    if fields := sorted({name for arm in evidence.arms for name in arm.ready.settings.omitted}):
-        yield finding_of("note", "fields_omitted", fields=fields)
+    fields = {name for arm in evidence.arms for name in arm.ready.settings.omitted}
+    if fields:
+        yield FieldsOmitted(sorted(fields)).finding("note")

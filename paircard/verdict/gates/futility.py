@@ -2,13 +2,23 @@
 
 from collections.abc import Iterator
 
-from paircard.evidence import Finding, finding_of
+from paircard.evidence import Facts, Finding, Status, Wording
 from paircard.figures import CellData
+from paircard.verdict.analyses import analyses_of
 from paircard.verdict.speed import Judge
-from paircard.verdict.statistics import Looks
+
+
+class TooNear(Facts):
+    code = "too_near"
+    left: int
+
+    def wording(self, status: Status) -> Wording:
+        return Wording(
+            f"It ended early: the {self.left} further rounds which the plan allows are unlikely to decide it."
+        )
 
 
 def futility_gate(data: CellData, judge: Judge) -> Iterator[Finding]:
-    looks = Looks.of(data.evidence)
-    if judge.is_too_near(data.rounds, looks):
-        yield finding_of("note", "too_near", left=looks.maximum - len(data.rounds))
+    analyses = analyses_of(data.evidence)
+    if judge.is_too_near(data.rounds, analyses):
+        yield TooNear(left=analyses.maximum - len(data.rounds)).finding("note")

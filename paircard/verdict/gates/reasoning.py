@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from paircard.evidence import Finding, finding_of
+from paircard.evidence import Facts, Finding, Status, Wording
 from paircard.figures import CellData, succeeded
 from paircard.verdict.speed import Judge
 from paircard_loadgen import Record
@@ -10,14 +10,29 @@ from paircard_loadgen import Record
 _NEARLY_ALL = 0.8
 
 
-def _ended_while_reasoning(record: Record) -> bool:
-    """A server with no reasoning parser leaves the tags in the content."""
-    in_tags = record.text.lstrip().startswith("<think>") and "</think>" not in record.text
-    only_reasoning = record.reasoning_chars > 0 and not record.text[record.reasoning_chars :].strip()
-    return record.finish_reason == "length" and (only_reasoning or in_tags)
+class StillReasoning(Facts):
+    code = "still_reasoning"
+    cut: int
+    replies: int
+
+    def wording(self, status: Status) -> Wording:
+        return Wording(
+            f"{self.cut} of {self.replies} replies ended at max_tokens while still reasoning, so the answers "
+            "were never measured.",
+            "Raise workload.max_tokens until they finish, or turn thinking off in load.body, as with "
+            "chat_template_kwargs = { enable_thinking = false }.",
+        )
 
 
 def reasoning_gate(data: CellData, _: Judge) -> Iterator[Finding]:
     replies = succeeded(data.records("baseline"))
-    if replies and (cut := sum(map(_ended_while_reasoning, replies))) >= _NEARLY_ALL * len(replies):
-        yield finding_of("note", "still_reasoning", cut=cut, replies=len(replies))
+    cut = sum(map(_ended_while_reasoning, replies))
+    if replies and cut >= _NEARLY_ALL * len(replies):
+        yield StillReasoning(cut, len(replies)).finding("note")
+
+
+def _ended_while_reasoning(reply: Record) -> bool:
+    # A server with no reasoning parser leaves the tags in the content.
+    in_tags = reply.text.lstrip().startswith("<think>") and "</think>" not in reply.text
+    only_reasoning = reply.reasoning_chars > 0 and not reply.text[reply.reasoning_chars :].strip()
+    return reply.finish_reason == "length" and (only_reasoning or in_tags)

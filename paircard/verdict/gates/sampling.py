@@ -5,20 +5,77 @@ do to the draw, they do in both arms, so it is the arms' difference that is test
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from statistics import fmean, median
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
-from paircard.evidence import Evidence, Finding, finding_of
-from paircard.figures import ARMS, CellData, reply_pairs
-from paircard.verdict.gates.answers import untimed
+from paircard.evidence import Evidence, Facts, Finding, Status, Wording
+from paircard.figures import CellData
+from paircard.verdict.gates.answers import untimed_pairs
 from paircard_loadgen import Record
 
-# Under equal sampling each statistic passes this about once in 2,000 runs.
+# Under equal sampling each statistic passes this many standard errors about once in 2,000 runs.
 _Z = 3.3
 # The mean distance between the arms' distributions, on a shared text, that rounding stays well below.
 _ROUNDING = 0.15
-_FEWEST_REPLIES, _LISTED = 16, 5
+_FEWEST_REPLIES = 16
+# A reply lists the log-probabilities of this many of the likeliest tokens at each position.
+_LISTED = 5
+
+
+class SamplingNotTested(Facts):
+    code = "answers_not_tested"
+    worth_knowing = True
+
+    def wording(self, status: Status) -> Wording:
+        return Wording(
+            "The servers gave no log-probabilities, so the candidate's sampling was not tested. Its greedy "
+            "answers, lengths, parts and finish reasons were compared.",
+            "Use an engine that returns token ids and log-probabilities.",
+        )
+
+
+class _SamplingTest(Facts):
+    tokens: int
+    distance: float
+    sharpness_z: float
+    strays_z: float
+
+
+class SamplingAgrees(_SamplingTest):
+    code = "sampling"
+
+    def wording(self, status: Status) -> Wording:
+        return Wording(
+            f"The candidate drew {self.tokens:,} tokens as the target's log-probabilities say, as closely as "
+            "the baseline did."
+        )
+
+
+class DistributionsDiffer(_SamplingTest):
+    code = "sampling_differs"
+    case: Literal["distribution"] = "distribution"
+
+    def wording(self, status: Status) -> Wording:
+        return Wording(
+            "On the same text, the candidate's token probabilities differ from the baseline's by "
+            f"{self.distance:.2f}.",
+            "Do not deploy it. Look for another model or an engine bug.",
+        )
+
+
+class DrawsDiffer(_SamplingTest):
+    code = "sampling_differs"
+    z: float
+    case: Literal["sharper", "flatter"]
+
+    def wording(self, status: Status) -> Wording:
+        favoured = "the likeliest tokens" if self.case == "sharper" else "unlikely tokens"
+        return Wording(
+            f"The candidate draws {favoured} more often than the baseline does ({self.z:.1f} standard "
+            f"errors, in {self.tokens:,} tokens).",
+            "Do not deploy it. Look for a lossy sampler or an engine bug.",
+        )
 
 
 class _Draws(NamedTuple):
@@ -32,73 +89,89 @@ class _Draws(NamedTuple):
 
 
 def sampling_gate(evidence: Evidence) -> Iterator[Finding]:
-    sampling, requests = evidence.pair.traffic.sampling, evidence.requests
     if not any(CellData(evidence, cell).lengths_vary for cell in evidence.pair.traffic.cells):
         return
-    drawn = reply_pairs(*(untimed(evidence, "samples", arm) for arm in ARMS))
-    both = [pair for pair in drawn if sampling.samples(requests[pair[0].request])]
-    pairs = [pair for pair in both if all(r.token_ids and len(r.logprobs) == len(r.token_ids) for r in pair)]
+    sampling = evidence.pair.traffic.sampling
+    pairs = [
+        pair
+        for pair in untimed_pairs(evidence, "samples")
+        if sampling.samples(evidence.requests[pair[0].request]) and all(map(_has_logprobs, pair))
+    ]
     if len(pairs) < _FEWEST_REPLIES:
-        yield finding_of("note", "answers_not_tested")
+        yield SamplingNotTested().finding("note")
         return
     draws = []
-    for ours, theirs in pairs:
-        temperature = sampling.fields(requests[ours.request])["temperature"]
-        draws.append((_draws(ours, temperature), _draws(theirs, temperature)))
-    sharpness, strays = (_z(draws, name) for name in ("sharpness", "strays"))
-    distance = median(_distance(*pair) for pair in pairs)
-    facts = {"tokens": sum(theirs.tokens for _, theirs in draws), "distance": distance}
-    facts |= {"sharpness_z": sharpness, "strays_z": strays}
+    for baseline, candidate in pairs:
+        temperature = sampling.fields(evidence.requests[baseline.request])["temperature"]
+        draws.append((_draws(baseline, temperature), _draws(candidate, temperature)))
+    tokens = sum(candidate.tokens for _, candidate in draws)
+    distance = median(_distance(baseline, candidate) for baseline, candidate in pairs)
+    sharpness_z = _z_score(draws, lambda reply: reply.sharpness)
+    strays_z = _z_score(draws, lambda reply: reply.strays)
+    figures = (tokens, distance, sharpness_z, strays_z)
+    sharper_z = max(sharpness_z, -strays_z, key=abs)
     if distance > _ROUNDING:
-        yield finding_of("reject", "sampling_differs", case="distribution", **facts)
-    elif abs(z := max(sharpness, -strays, key=abs)) > _Z:
-        yield finding_of(
-            "reject", "sampling_differs", case="sharper" if z > 0 else "flatter", z=abs(z), **facts
-        )
+        yield DistributionsDiffer(*figures).finding("reject")
+    elif abs(sharper_z) > _Z:
+        facts = DrawsDiffer(*figures, z=abs(sharper_z), case="sharper" if sharper_z > 0 else "flatter")
+        yield facts.finding("reject")
     else:
-        yield finding_of("pass", "sampling", **facts)
+        yield SamplingAgrees(*figures).finding("pass")
 
 
-def _draws(record: Record, temperature: float) -> _Draws:
-    sharpness = strays = 0.0
-    for token, top in zip(record.token_ids, record.logprobs, strict=True):
+def _has_logprobs(reply: Record) -> bool:
+    return bool(reply.token_ids) and len(reply.logprobs) == len(reply.token_ids)
+
+
+def _probability(logprob: float) -> float:
+    return math.exp(min(0, logprob))
+
+
+def _draws(reply: Record, temperature: float) -> _Draws:
+    """sharpness = sum(drawn log-probability - its expectation); strays = sum(is unlisted - its chance)."""
+    sharpness = 0.0
+    strays = 0.0
+    for token, top in zip(reply.token_ids, reply.logprobs, strict=True):
         # The last of a list may be there only because it was drawn.
         listed = dict(sorted(top.items(), key=lambda item: -item[1])[:_LISTED])
         if not listed:
             continue
-        best, last = max(listed.values()), min(listed.values())
-        weights = {value: math.exp((value - best) / temperature) for value in listed.values()}
-        total = math.fsum(weights[value] for value in listed.values())
+        logprobs = list(listed.values())
+        weights = [math.exp((logprob - logprobs[0]) / temperature) for logprob in logprobs]
+        listed_weight = math.fsum(weights)
         if token in listed:
-            sharpness += listed[token] - math.fsum(weights[v] * v for v in listed.values()) / total
+            weighted = math.fsum(weight * logprob for weight, logprob in zip(weights, logprobs, strict=True))
+            sharpness += listed[token] - weighted / listed_weight
         # The rest is taken to be tokens as likely as the last listed. That errs alike in both arms.
-        rest = (
-            max(0.0, 1 - math.fsum(math.exp(min(0, v)) for v in listed.values()))
-            * weights[last]
-            / math.exp(max(last, -50))
-        )
-        strays += (token not in listed) - rest / (rest + total)
-    return _Draws(len(record.token_ids), sharpness, strays)
+        unlisted_probability = max(0.0, 1 - math.fsum(map(_probability, logprobs)))
+        unlisted_weight = unlisted_probability * weights[-1] / math.exp(max(logprobs[-1], -50))
+        strays += (token not in listed) - unlisted_weight / (unlisted_weight + listed_weight)
+    return _Draws(len(reply.token_ids), sharpness, strays)
 
 
-def _z(draws: Sequence[tuple[_Draws, _Draws]], name: str) -> float:
-    """The arms' difference over its standard error. Tokens of a reply hang together, so it is the unit."""
-    rate = sum(getattr(one, name) for pair in draws for one in pair) / sum(
-        one.tokens for pair in draws for one in pair
-    )
-    gaps = [
-        getattr(theirs, name) - getattr(ours, name) - rate * (theirs.tokens - ours.tokens)
-        for ours, theirs in draws
+def _z_score(draws: Sequence[tuple[_Draws, _Draws]], statistic: Callable[[_Draws], float]) -> float:
+    """The arms' difference over its standard error. A reply's tokens are correlated, so it is the unit."""
+    replies = [reply for pair in draws for reply in pair]
+    per_token = sum(map(statistic, replies)) / sum(reply.tokens for reply in replies)
+    differences = [
+        statistic(candidate) - statistic(baseline) - per_token * (candidate.tokens - baseline.tokens)
+        for baseline, candidate in draws
     ]
-    return math.fsum(gaps) / math.hypot(*gaps, 0.01)
+    return math.fsum(differences) / math.hypot(*differences, 0.01)
 
 
-def _distance(ours: Record, theirs: Record) -> float:
-    """Up to their first differing token both arms saw the same text, and should give the same chances."""
-    gaps = []
-    for at, (one, other) in enumerate(zip(ours.logprobs, theirs.logprobs, strict=False)):
-        chances = [{token: math.exp(min(0, value)) for token, value in top.items()} for top in (one, other)]
-        gaps.append(max((abs(chances[0].get(t, 0) - chances[1].get(t, 0)) for t in one | other), default=0))
-        if ours.token_ids[at] != theirs.token_ids[at]:
+def _distance(baseline: Record, candidate: Record) -> float:
+    """The mean, over positions, of the largest difference in a token's probability.
+
+    Up to their first differing token both arms saw the same text, and should give the same probabilities.
+    """
+    largest = []
+    for position, (left, right) in enumerate(zip(baseline.logprobs, candidate.logprobs, strict=False)):
+        differences = (
+            abs(_probability(left.get(token, -math.inf)) - _probability(right.get(token, -math.inf)))
+            for token in left | right
+        )
+        largest.append(max(differences, default=0))
+        if baseline.token_ids[position] != candidate.token_ids[position]:
             break
-    return fmean(gaps)
+    return fmean(largest)

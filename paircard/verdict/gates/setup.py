@@ -1,144 +1,222 @@
-"""Gates on how the arms were set up: as planned, alike in all else, and answering in the usual format."""
+"""Gates on how the arms were set up: as planned, and alike in all else."""
 
 import itertools
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Literal
 
-from paircard.evidence import ArmLaunch, Evidence, Finding, finding_of
-from paircard.verdict.differences import unstated_differences
-from paircard_servers import SCHEDULE, Config, Exchange, Pin, model_identity, same_model
+import msgspec
 
-# The facts of one fault among several in a finding.
-_Fault = dict[str, Any]
+from paircard.evidence import ArmLaunch, Evidence, Facts, Finding, Status, Wording
+from paircard.verdict.checks import ContextReduced
+from paircard.verdict.differences import Difference, unstated_differences
+from paircard.verdict.gates.formats import format_finding
+from paircard.verdict.phrases import NO_SPECULATION_IN_BASELINE
+from paircard_servers import DRAFT_LENGTH, SCHEDULE, Config, model_identity, same_model
+
+
+class KeyMismatch(msgspec.Struct):
+    key: str
+    actual: Any
+    planned: Any
+    case: Literal["key"] = "key"
+
+    def clause(self) -> str:
+        return f"{self.key} is {self.actual}, not {self.planned}"
+
+
+class CheckpointMismatch(msgspec.Struct):
+    case: Literal["model", "revision"]
+    role: str
+    actual: str
+    planned: str
+
+    def clause(self) -> str:
+        subject = self.role if self.case == "model" else f"{self.role}'s revision"
+        return f"the {subject} is {self.actual}, not {self.planned}"
+
+
+class LossySampler(msgspec.Struct):
+    way: str
+    case: Literal["lossy"] = "lossy"
+
+    def clause(self) -> str:
+        return f"rejection_sample_method '{self.way}' does not preserve the target's output"
+
+
+_Mismatch = KeyMismatch | CheckpointMismatch | LossySampler
+
+
+class ConfigMismatch(Facts):
+    code = "config_mismatch"
+    faults: list[_Mismatch]
+
+    def wording(self, status: Status) -> Wording:
+        faults = "; ".join(fault.clause() for fault in self.faults)
+        return Wording(
+            f"The candidate does not run what was planned: {faults}.", "Correct the plan or the server."
+        )
+
+
+class ConfigAsPlanned(Facts):
+    code = "config"
+
+    def wording(self, status: Status) -> Wording:
+        return Wording("The candidate's models, method and draft length are those planned.")
+
+
+class ConfigUnobserved(Facts):
+    code = "config_unobserved"
+
+    def wording(self, status: Status) -> Wording:
+        return Wording(
+            "The candidate does not show its configuration.", "Use a version of the engine that shows it."
+        )
+
+
+class CandidateAsDeclared(Facts):
+    code = "as_declared"
+
+    def wording(self, status: Status) -> Wording:
+        return Wording(
+            "The candidate does not show its configuration: model, method and draft length are as declared."
+        )
+
+
+class DraftAsDeclared(Facts):
+    code = "as_declared"
+    model: str | None
+    case: Literal["draft"] = "draft"
+
+    def wording(self, status: Status) -> Wording:
+        return Wording(
+            f"The candidate serves {self.model}. Which model that is, and the draft, method and draft "
+            "length, are as declared."
+        )
+
+
+class BaselineAsDeclared(Facts):
+    code = "as_declared"
+    case: Literal["baseline"] = "baseline"
+
+    def wording(self, status: Status) -> Wording:
+        return Wording(
+            "The baseline does not show its configuration: that it serves the same model in the same way is "
+            "as declared."
+        )
+
+
+class BaselineConfiguredToSpeculate(Facts):
+    code = "baseline_speculated"
+    method: str
+    case: Literal["configured"] = "configured"
+
+    def wording(self, status: Status) -> Wording:
+        message = f"The baseline is configured to speculate, with {self.method}."
+        return Wording(message, NO_SPECULATION_IN_BASELINE)
+
+
+class ArmsDiffer(Facts):
+    code = "arms_differ"
+    settings: list[Difference]
+    # Whether the candidate's configuration shows its speculation.
+    case: Literal["shown", "hidden"]
+
+    def wording(self, status: Status) -> Wording:
+        settings = "; ".join(f"{each.label} {each.baseline} / {each.candidate}" for each in self.settings)
+        return Wording(
+            f"The servers differ in more than speculation (baseline / candidate): {settings}.",
+            "Start both alike but for the draft.",
+        )
 
 
 def setup_gate(evidence: Evidence) -> list[Finding]:
+    """Judges each launch. What several launches show alike is said once."""
     findings: list[Finding] = []
     for baseline, candidate in evidence.paired_launches():
-        findings += _as_planned(evidence, baseline, candidate)
-        findings += _alike(evidence, baseline, candidate)
-        findings += _formats(baseline, candidate)
-    return [finding for at, finding in enumerate(findings) if finding not in findings[:at]]
+        if baseline.config and (method := baseline.config.get("speculative.method")):
+            findings.append(BaselineConfiguredToSpeculate(method).finding("inconclusive"))
+        findings.append(_config_finding(evidence, candidate))
+        if unstated := unstated_differences(evidence, baseline, candidate):
+            facts = ArmsDiffer(unstated, case="shown" if candidate.engine.shows_speculation else "hidden")
+            findings.append(facts.finding("inconclusive"))
+        findings.append(format_finding(baseline, candidate))
+    return [finding for index, finding in enumerate(findings) if finding not in findings[:index]]
 
 
 def hidden_baseline_gate(evidence: Evidence) -> Iterator[Finding]:
     if evidence.pair.attached and any(arm.config is None for arm in evidence.launches_of("baseline")):
-        yield finding_of("note", "as_declared", case="baseline")
+        yield BaselineAsDeclared().finding("note")
 
 
 def engine_changes_gate(evidence: Evidence) -> Iterator[Finding]:
     """What an engine changes by itself when it is to speculate, with no more than a line in its log."""
-    key, speculation = SCHEDULE, evidence.pair.candidate.speculation
+    speculation = evidence.pair.candidate.speculation
     for baseline, candidate in itertools.islice(evidence.paired_launches(), 1):
-        ours, theirs = ((arm.config or {}).get("model.max_model_len") for arm in (baseline, candidate))
-        if isinstance(ours, int) and isinstance(theirs, int) and theirs < ours:
-            yield finding_of("note", "context_reduced", baseline=ours, candidate=theirs)
-        actual = (candidate.config or {}).get(f"speculative.{key}", speculation.get(key))
-        if key in speculation and actual != speculation[key]:
-            fault = {"case": "key", "key": key, "actual": actual, "planned": speculation[key]}
-            yield finding_of("reject", "config_mismatch", faults=[fault])
+        config = candidate.config or {}
+        context_before = (baseline.config or {}).get("model.max_model_len")
+        context = config.get("model.max_model_len")
+        if isinstance(context_before, int) and isinstance(context, int) and context < context_before:
+            yield ContextReduced(baseline=context_before, candidate=context).finding("note")
+        if SCHEDULE in speculation:
+            planned = speculation[SCHEDULE]
+            actual = config.get(f"speculative.{SCHEDULE}", planned)
+            if actual != planned:
+                yield ConfigMismatch([KeyMismatch(SCHEDULE, actual, planned)]).finding("reject")
 
 
 def lone_warnings(evidence: Evidence) -> dict[str, list[str]]:
     """Start-up warnings that only one arm logged."""
     for baseline, candidate in evidence.paired_launches():
-        if (ours := baseline.ready.log) and (theirs := candidate.ready.log):
+        if baseline.ready.log and candidate.ready.log:
+            of_baseline = baseline.ready.log.warnings
+            of_candidate = candidate.ready.log.warnings
             return {
-                "baseline": [text for text in ours.warnings if text not in theirs.warnings],
-                "candidate": [text for text in theirs.warnings if text not in ours.warnings],
+                "baseline": [text for text in of_baseline if text not in of_candidate],
+                "candidate": [text for text in of_candidate if text not in of_baseline],
             }
     return {}
 
 
-def _model_faults(role: str, pin: Pin, planned: str | None, config: Config, prefix: str) -> Iterator[_Fault]:
-    name, commit = model_identity(str(config.get(f"{prefix}.model")))
-    revision = commit or config.get(f"{prefix}.revision")
-    if not same_model(name, pin.model):
-        yield {"case": "model", "role": role, "actual": name, "planned": pin.model}
-    elif planned and revision and revision not in (planned, pin.revision):
-        yield {"case": "revision", "role": role, "actual": revision, "planned": planned}
-
-
-def _as_planned(evidence: Evidence, baseline: ArmLaunch, candidate: ArmLaunch) -> Iterator[Finding]:
-    study, pins, config = evidence.pair, evidence.header.pins, candidate.config
-    if baseline.config and (method := baseline.config.get("speculative.method")):
-        yield finding_of("inconclusive", "baseline_speculated", case="configured", method=method)
+def _config_finding(evidence: Evidence, candidate: ArmLaunch) -> Finding:
+    config = candidate.config
     if config is None:
-        yield (
-            finding_of("note", "as_declared")
-            if study.attached
-            else finding_of("inconclusive", "config_unobserved")
-        )
-        return
-    engine = candidate.engine
-    if not engine.shows_speculation:
-        yield finding_of("note", "as_declared", case="draft", model=config.get("model.model"))
-        return
-    faults: list[_Fault] = []
-    wanted = {"method": study.candidate.speculation_method if study.candidate.speculates else None}
-    wanted |= {
-        key: study.candidate.speculation[key]
-        for key in ("num_speculative_tokens",)
-        if key in study.candidate.speculation
-    }
-    for key, value in wanted.items():
+        if evidence.pair.attached:
+            return CandidateAsDeclared().finding("note")
+        return ConfigUnobserved().finding("inconclusive")
+    if not candidate.engine.shows_speculation:
+        return DraftAsDeclared(config.get("model.model")).finding("note")
+    faults: list[_Mismatch] = list(_key_mismatches(evidence, config))
+    sampler = config.get("speculative.rejection_sample_method")
+    if sampler in candidate.engine.lossy_samplers:
+        faults.append(LossySampler(str(sampler)))
+    faults += _checkpoint_mismatches(evidence, config)
+    return ConfigMismatch(faults).finding("reject") if faults else ConfigAsPlanned().finding("pass")
+
+
+def _key_mismatches(evidence: Evidence, config: Config) -> Iterator[KeyMismatch]:
+    arm = evidence.pair.candidate
+    planned_by_key = {"method": arm.speculation_method if arm.speculates else None}
+    if DRAFT_LENGTH in arm.speculation:
+        planned_by_key[DRAFT_LENGTH] = arm.speculation[DRAFT_LENGTH]
+    for key, planned in planned_by_key.items():
         actual = config.get(f"speculative.{key}")
-        if actual != value and not (actual == "mtp" and str(value).endswith("_mtp")):
-            faults.append({"case": "key", "key": key, "actual": actual, "planned": value})
-    if (way := config.get("speculative.rejection_sample_method")) in engine.lossy_samplers:
-        faults.append({"case": "lossy", "way": way})
-    declared = {"target": study.candidate.revision, "draft": study.candidate.speculation.get("revision")}
+        is_family_name = actual == "mtp" and str(planned).endswith("_mtp")
+        if actual != planned and not is_family_name:
+            yield KeyMismatch(key, actual, planned)
+
+
+def _checkpoint_mismatches(evidence: Evidence, config: Config) -> Iterator[CheckpointMismatch]:
+    arm = evidence.pair.candidate
+    stated_revisions = {"target": arm.revision, "draft": arm.speculation.get("revision")}
     for role, prefix in (("target", "model"), ("draft", "speculative.draft")):
-        if role in pins and f"{prefix}.model" in config:
-            # What the hub calls main today says nothing about a server that someone else started.
-            planned = declared[role] if study.attached else pins[role].revision
-            faults += _model_faults(role, pins[role], planned, config, prefix)
-    yield finding_of("reject", "config_mismatch", faults=faults) if faults else finding_of("pass", "config")
-
-
-def _alike(evidence: Evidence, baseline: ArmLaunch, candidate: ArmLaunch) -> Iterator[Finding]:
-    unstated = unstated_differences(evidence, baseline, candidate)
-    if unstated:
-        settings = [f"{each.setting} {each.baseline} / {each.candidate}" for each in unstated]
-        case = "shown" if candidate.engine.shows_speculation else "hidden"
-        yield finding_of("inconclusive", "arms_differ", case=case, settings=settings)
-
-
-def _format_faults(exchange: Exchange) -> Iterator[_Fault]:
-    if exchange.error:
-        yield {"case": "failed", "error": exchange.error}
-        return
-    finishes = [choice["finish_reason"] for choice in exchange.choices() if choice.get("finish_reason")]
-    usages = [reply["usage"] for reply in exchange.replies if isinstance(reply.get("usage"), dict)]
-    tokens = usages[-1].get("completion_tokens") if usages else None
-    stops = exchange.request.get("stop", [])
-    if any(stop in exchange.text() for stop in stops):
-        yield {"case": "past_stop"}
-    if stops:
-        return
-    for name in ("id", "object", "model"):
-        if not all(name in reply for reply in exchange.replies):
-            yield {"case": "field", "field": name}
-    if not exchange.text(("content", "reasoning", "reasoning_content")):
-        yield {"case": "no_text"}
-    if finishes not in (["stop"], ["length"]):
-        yield {"case": "finishes", "finishes": finishes}
-    if not isinstance(tokens, int):
-        yield {"case": "no_usage"}
-    elif tokens > (exchange.request.get("max_tokens") or exchange.request["max_completion_tokens"]):
-        yield {"case": "past_max_tokens"}
-
-
-def _formats(baseline: ArmLaunch, candidate: ArmLaunch) -> Iterator[Finding]:
-    def faults(arm: ArmLaunch) -> list[_Fault]:
-        named = ((name.removesuffix("_stop"), exchange) for name, exchange in arm.exchanges.items())
-        return [fault | {"reply": name} for name, exchange in named for fault in _format_faults(exchange)]
-
-    ours, theirs = faults(baseline), faults(candidate)
-    if own := [fault for fault in theirs if fault not in ours]:
-        yield finding_of("reject", "reply_format", faults=own)
-    elif ours:
-        # A quirk that both share is the engine's, and the timed replies are checked on their own.
-        yield finding_of("note" if ours == theirs else "inconclusive", "reply_format", faults=ours)
-    else:
-        yield finding_of("pass", "reply_format")
+        pin = evidence.header.pins.get(role)
+        if pin is None or f"{prefix}.model" not in config:
+            continue
+        name, commit = model_identity(str(config[f"{prefix}.model"]))
+        revision = commit or config.get(f"{prefix}.revision")
+        # What the hub calls main today says nothing about a server that someone else started.
+        planned = stated_revisions[role] if evidence.pair.attached else pin.revision
+        if not same_model(name, pin.model):
+            yield CheckpointMismatch("model", role, actual=name, planned=pin.model)
+        elif planned and revision and revision not in (planned, pin.revision):
+            yield CheckpointMismatch("revision", role, actual=revision, planned=planned)

@@ -1,0 +1,63 @@
+"""Which cells need another round, found at a cost that does not grow with the rounds played."""
+
+from dataclasses import replace
+
+from paircard.evidence import Evidence, Played, RoundDone
+from paircard.figures import CellData, Paired
+from paircard.plan import Cell
+from paircard.verdict.card import Standing
+from paircard.verdict.speed import Judge
+
+# A cell's timed loads, by the number of their round.
+_LoadsByRound = dict[int, list[Played]]
+
+
+class StoppingRule:
+    """The gates read all the evidence, and an undecided cell goes on unless one of them finds a fault.
+
+    So they run when a cell may have been decided, and otherwise only as often as its rounds double.
+    """
+
+    def __init__(self, evidence: Evidence) -> None:
+        # The figures of each cell's rounds, by the round's number. Each is computed once.
+        self._paired: dict[tuple[Cell, int], list[Paired]] = {}
+        self._run_gates(evidence)
+
+    def _run_gates(self, evidence: Evidence) -> None:
+        # Where the study stood when the gates last ran.
+        self.standing = Standing.of(evidence)
+        # How many rounds count in each cell.
+        self.rounds = {Cell.of(cell): cell.rounds for cell in self.standing.cells}
+        self.open_cells = self.standing.open_cells
+        self._rounds_at_gates = dict(self.rounds)
+
+    def update(self, evidence: Evidence) -> None:
+        loads_by_cell: dict[Cell, _LoadsByRound] = {cell: {} for cell in self.open_cells}
+        for played in evidence.completed_loads("timed"):
+            if played.place.cell in loads_by_cell:
+                loads_by_cell[played.place.cell].setdefault(played.place.round, []).append(played)
+        for cell, loads in loads_by_cell.items():
+            self.rounds[cell] = len(loads)
+            self._pair_new_rounds(evidence, cell, loads)
+        if any(self._may_end(evidence, cell, loads) for cell, loads in loads_by_cell.items()):
+            self._run_gates(evidence)
+
+    def _pair_new_rounds(self, evidence: Evidence, cell: Cell, loads: _LoadsByRound) -> None:
+        for number, loads_of_round in loads.items():
+            if (cell, number) not in self._paired:
+                one_round = replace(evidence, journal=[*loads_of_round, RoundDone(number)])
+                self._paired[cell, number] = CellData(one_round, cell).rounds
+
+    def _may_end(self, evidence: Evidence, cell: Cell, loads: _LoadsByRound) -> bool:
+        analyses = self.standing.analyses
+        count = len(loads)
+        if count <= 1 or any(played.timing.overloaded for played in loads[max(loads)]):
+            return True
+        if not analyses.may_stop(count):
+            return False
+        count_at_gates = self._rounds_at_gates[cell]
+        if count >= min(analyses.maximum, 2 * count_at_gates) or count_at_gates < analyses.minimum:
+            return True
+        rounds = [paired for number in loads for paired in self._paired[cell, number]]
+        judge = Judge.of(CellData(evidence, cell), analyses, list(loads))
+        return judge.verdict(rounds) != "inconclusive" or judge.is_too_near(rounds, analyses)
