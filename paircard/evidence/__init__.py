@@ -40,27 +40,15 @@ from paircard.evidence.upgrades import upgraded_request
 from paircard.evidence.versions import FORMAT, LAST_RELEASES, METHOD
 
 __all__ = [
-<<<<<<< HEAD
     "CARD", "CONFIRM", "FORMAT", "HEADER", "JOURNALS", "LAST_RELEASES", "MANIFEST", "METHOD", "PARTS", "PLAN",
-    "RECORDS", "RENDERED", "REQUESTS", "SEARCH", "SUMMARY", "WITHHELD", "Accident", "ArmLaunch", "BenchFacts",
-    "ConfigFile", "CountedLoad", "DamagedError", "Declared", "Evidence", "Finding", "Folder", "Mask",
-    "MinimalFile", "MoreRounds", "Outcome", "Phase", "Place", "Played", "PublicView", "Ready", "Rejudged",
-    "RoundDone", "RunHeader", "SetAside", "Status", "Stopped", "Store", "TokensCounted", "Verdict",
-    "arm_folder", "bytes_on_disk", "close_to_others", "defect_of", "ends_in_loop", "finding_of", "grouped",
-    "joined", "json_file", "locked", "most_unpacked", "ordered", "partial_name", "ran_past_stop",
-    "reply_parts", "require_apart", "require_unused", "shows_marker", "staged", "succeeded", "upgraded_card",
-    "upgraded_request", "upgraded_summary", "upgraded_tuning", "verdict_of", "where", "write_file",
+    "REASONS", "RECORDS", "RENDERED", "REQUESTS", "SEARCH", "SUMMARY", "WITHHELD", "WORTH_KNOWING",
+    "Accident", "ArmLaunch", "BenchFacts", "ConfigFile", "CountedLoad", "DamagedError", "Declared",
+    "Evidence", "Facts", "Finding", "Folder", "Mask", "MinimalFile", "MoreRounds", "Outcome", "Phase",
+    "Place", "Played", "PublicView", "Ready", "Rejudged", "RoundDone", "RunHeader", "SetAside", "Status",
+    "Stopped", "Store", "TokensCounted", "Verdict", "Wording", "arm_folder", "bytes_on_disk",
+    "close_to_others", "defect_of", "ends_in_loop", "finding_of", "grouped", "joined", "json_file", "locked",
+    "most_unpacked", "ordered", "partial_name", "ran_past_stop", "reply_parts", "require_apart",
+    "require_unused", "shows_marker", "staged", "succeeded", "upgraded_card", "upgraded_request",
+    "upgraded_summary", "upgraded_tuning", "verdict_of", "verdict_of_statuses", "where", "write_file",
     "write_folder", "write_json",
-=======
-    "CARD", "CONFIRM", "FORMAT", "HEADER", "LAST_RELEASES", "MANIFEST", "METHOD", "PARTS", "PLAN", "REASONS",
-    "RENDERED", "REQUESTS", "SEARCH", "SUMMARY", "WITHHELD", "WORTH_KNOWING", "Accident", "ArmLaunch",
-    "BenchFacts", "ConfigFile", "CountedLoad", "DamagedError", "Declared", "Evidence", "Facts", "Finding",
-    "Folder", "Mask", "MinimalFile", "MoreRounds", "Outcome", "Phase", "Place", "Played", "PublicView",
-    "Ready", "Rejudged", "RoundDone", "RunHeader", "SetAside", "Status", "Stopped", "Store", "TokensCounted",
-    "Verdict", "Wording", "arm_folder", "bytes_on_disk", "close_to_others", "defect_of", "ends_in_loop",
-    "finding_of", "grouped", "joined", "json_file", "locked", "most_unpacked", "ordered", "partial_name",
-    "ran_past_stop", "reply_parts", "require_apart", "require_unused", "shows_marker", "staged", "succeeded",
-    "upgraded_card", "upgraded_request", "upgraded_summary", "upgraded_tuning", "verdict_of",
-    "verdict_of_statuses", "where", "write_file", "write_folder", "write_json",
->>>>>>> 57e9a19 (Type the facts of every gate, and word each beside its gate)
 ]  # fmt: skip
