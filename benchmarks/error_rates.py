@@ -6,16 +6,16 @@ python benchmarks/error_rates.py --false-alarms
 
 import argparse
 import random
-from collections import Counter, defaultdict
+from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass, field
 from functools import partial
 
 from worlds import Trial, World
 
-from paircard.figures.cell_data import ARMS, CellData
-from paircard.figures.measures import latency_of
-from paircard.plan.cell import Cell
-from paircard.verdict.reasons import is_about_speed
+from paircard.figures import ARMS, CellData, latency_of
+from paircard.plan import Cell
+from paircard.verdict import is_about_speed
 
 WORLDS = (
     World("attached"),
@@ -53,42 +53,56 @@ SOUND = (
 )
 
 
-def rates(world: World, speedup: float, trials: int, seed: int = 0) -> dict[str, float]:
-    """The shares of cards by verdict, and by the code of a gate that blocked them; and the mean rounds."""
-    draw, counts = random.Random(f"{seed}/{world.name}/{speedup}"), Counter[str]()
+@dataclass
+class Tally:
+    """What came of a number of trials. Rounds, gates and means are those of the first cell."""
+
+    trials: int
+    verdicts: Counter[str] = field(default_factory=Counter)
+    # By reason code: the trials that this gate blocked.
+    gates: Counter[str] = field(default_factory=Counter)
+    rounds: int = 0
+    accepted_though_worse: int = 0
+
+    def share(self, verdict: str) -> float:
+        return self.verdicts[verdict] / self.trials
+
+
+def run_trials(world: World, speedup: float, trials: int, seed: int = 0) -> Tally:
+    draw = random.Random(f"{seed}/{world.name}/{speedup}")
+    tally = Tally(trials)
     for _ in range(trials):
-        standing = (trial := Trial(world, speedup, draw)).run()
-        verdicts, first = {cell.verdict for cell in standing.cells}, standing.cells[0]
-        counts[
-            "reject" if "reject" in verdicts else "accept" if verdicts == {"accept"} else "inconclusive"
-        ] += 1
-        counts["rounds"] += first.rounds
-        counts.update(
-            {
-                f"gate {f.code}"
-                for f in (*standing.shared, *first.findings)
-                if f.blocks and not is_about_speed(f)
-            }
-        )
+        trial = Trial(world, speedup, draw)
+        standing = trial.run()
+        verdicts = {cell.verdict for cell in standing.cells}
+        worst = next(verdict for verdict in ("reject", "inconclusive", "accept") if verdict in verdicts)
+        tally.verdicts[worst] += 1
+        first = standing.cells[0]
+        tally.rounds += first.rounds
+        blocking = [finding for finding in (*standing.shared, *first.findings) if finding.blocks]
+        tally.gates.update({finding.code for finding in blocking if not is_about_speed(finding)})
         data = CellData(trial.evidence(), Cell.of(first))
-        baseline, candidate = (latency_of(data.records(arm)).mean or 0 for arm in ARMS)
-        counts["accepted_though_worse"] += first.verdict == "accept" and candidate > baseline
-    return defaultdict(float, {name: count / trials for name, count in counts.items()})
+        baseline_ms, candidate_ms = (latency_of(data.records(arm)).mean or 0 for arm in ARMS)
+        if first.verdict == "accept" and candidate_ms > baseline_ms:
+            tally.accepted_though_worse += 1
+    return tally
 
 
 def _error_row(world: World, trials: int, seed: int) -> str:
-    edge, gain, slow = (rates(world, speedup, trials, seed) for speedup in (1.05, 1.15, 0.7))
-    worse = round(trials * sum(one["accepted_though_worse"] for one in (edge, gain, slow)))
+    on_threshold = run_trials(world, 1.05, trials, seed)
+    gain = run_trials(world, 1.15, trials, seed)
+    loss = run_trials(world, 0.7, trials, seed)
+    worse = sum(tally.accepted_though_worse for tally in (on_threshold, gain, loss))
     return (
-        f"| {world.name} | {edge['accept']:.1%} | {edge['reject']:.1%} | {gain['accept']:.1%} "
-        f"({gain['rounds']:.1f}) | {slow['reject']:.1%} | {worse} |"
+        f"| {world.name} | {on_threshold.share('accept'):.1%} | {on_threshold.share('reject'):.1%} | "
+        f"{gain.share('accept'):.1%} ({gain.rounds / trials:.1f}) | {loss.share('reject'):.1%} | {worse} |"
     )
 
 
 def _alarm_row(world: World, trials: int, seed: int) -> str:
-    found = rates(world, 1.4, trials, seed)
-    gates = [f"{name.split()[1]} {share:.1%}" for name, share in found.items() if name.startswith("gate ")]
-    return f"| {world.name} | {found['accept']:.1%} | {', '.join(gates) or 'none'} |"
+    tally = run_trials(world, 1.4, trials, seed)
+    gates = [f"{code} {count / trials:.1%}" for code, count in tally.gates.items()]
+    return f"| {world.name} | {tally.share('accept'):.1%} | {', '.join(gates) or 'none'} |"
 
 
 def main() -> None:
@@ -100,10 +114,24 @@ def main() -> None:
         "--false-alarms", action="store_true", help="how often a gate stops a sound 1.4x gain"
     )
     options = parser.parse_args()
-    columns = "On the threshold: accepted | Rejected | 15% gain: accepted (mean rounds) | 0.7x: rejected"
-    columns = "Accepted | Stopped by" if options.false_alarms else f"{columns} | Accepted with a worse mean"
-    print(f"| Case | {columns} |\n|" + " --- |" * (columns.count("|") + 2), flush=True)
-    worlds, row = (SOUND, _alarm_row) if options.false_alarms else (WORLDS, _error_row)
+    worlds: tuple[World, ...]
+    if options.false_alarms:
+        worlds = SOUND
+        row = _alarm_row
+        columns = ["Case", "Accepted", "Stopped by"]
+    else:
+        worlds = WORLDS
+        row = _error_row
+        columns = [
+            "Case",
+            "On the threshold: accepted",
+            "Rejected",
+            "15% gain: accepted (mean rounds)",
+            "0.7x: rejected",
+            "Accepted with a worse mean",
+        ]
+    print(f"| {' | '.join(columns)} |")
+    print("|" + " --- |" * len(columns), flush=True)
     with ProcessPoolExecutor() as pool:
         chosen = [world for world in worlds if options.only in world.name]
         for line in pool.map(partial(row, trials=options.trials, seed=options.seed), chosen):

@@ -26,15 +26,17 @@ def main() -> None:
         for paired in CellData(evidence, cell).rounds:
             launches[paired.launch].append(math.log(latency_speedup(paired.baseline, paired.candidate)))
         groups = list(launches.values())
-        seen = fmean(fmean(group) ** 2 for group in groups)
-        noise = fmean(variance(group) for group in groups if len(group) > 1)
-        spreads = map(_deviation, (seen, noise, seen - noise * fmean(1 / len(group) for group in groups)))
-        each = ", ".join(f"{math.exp(fmean(group)):.3f}" for group in groups)
-        print(f"| {cell} | {len(groups)} | {each} | {' | '.join(spreads)} |")
+        # The true mean is zero, so the variance of the launches' means is their mean square.
+        of_launches = fmean(fmean(group) ** 2 for group in groups)
+        of_rounds = fmean(variance(group) for group in groups if len(group) > 1)
+        of_offsets = of_launches - of_rounds * fmean(1 / len(group) for group in groups)
+        deviations = " | ".join(map(_deviation, (of_launches, of_rounds, of_offsets)))
+        speedups = ", ".join(f"{math.exp(fmean(group)):.3f}" for group in groups)
+        print(f"| {cell} | {len(groups)} | {speedups} | {deviations} |")
 
 
-def _deviation(spread: float) -> str:
-    return f"{math.sqrt(max(0.0, spread)):.1%}"
+def _deviation(log_variance: float) -> str:
+    return f"{math.sqrt(max(0.0, log_variance)):.1%}"
 
 
 if __name__ == "__main__":

@@ -4,29 +4,38 @@ import heapq
 import math
 import random
 from dataclasses import dataclass
-from typing import Any, cast
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from paircard.evidence import FORMAT, METHOD, RunHeader
 from paircard.evidence.types import Evidence, JournalEntry, Launched, MoreRounds, Place, Played, RoundDone
+from paircard.figures import ARMS
 from paircard.plan import Address, LoadTable, PairStudy, Workload
 from paircard.plan.reading import default_rounds
 from paircard.plan.tables import Plan, Target
-from paircard.verdict.analyses import analyses_of
-from paircard.verdict.card import Standing
+from paircard.verdict import Standing, analyses_of
 from paircard_loadgen.load import Timing
 from paircard_loadgen.record import Part, Record, ToolCall
 from paircard_loadgen.request import Request, Sampling
 from paircard_servers import Snapshot
 from paircard_servers.gpu import Hardware
 
-# Each arm's noise in a round, the drift a round, and what a slowed round takes.
-NOISE, DRIFT, SLOWDOWN = 0.04, 0.01, 1.3
+# The standard deviation of each arm's logarithmic time in a round.
+NOISE = 0.04
+# Both arms get slower by this share with every round.
+DRIFT = 0.01
+# A slowed round takes this many times as long.
+SLOWDOWN = 1.3
 # The baseline's mean latency, its mean length, and its share of the time before the first token.
-LATENCY_MS, TOKENS, FIRST_SHARE = 1000.0, 100, 0.05
+LATENCY_MS = 1000.0
+TOKENS = 100
+TTFT_SHARE = 0.05
+MAX_ROUNDS = 20
+# The candidate's drafts in each load, of three tokens each, and how many of those tokens it usually accepts.
+_DRAFTS = 400
+_ACCEPTED = 600
 _TOOLS = {"tools": [{"type": "function", "function": {"name": "find"}}]}
-_ARMS = ("baseline", "candidate")
 
 
 @dataclass(frozen=True)
@@ -47,7 +56,7 @@ class World:
     # The share of the candidate's requests that stall, and for how many of the baseline's latencies.
     stalls: float = 0.0
     stall_size: float = 10.0
-    # If it ends undecided, it is resumed with so many.
+    # A run that ends undecided is resumed with this maximum of rounds.
     resumed_to: int | None = None
     # The shares of replies that rounding changes, and of each arm's tool calls that are broken by chance.
     rounding: float = 0.0
@@ -55,146 +64,202 @@ class World:
 
     def study(self) -> PairStudy:
         rounds = default_rounds(self.launches)
-        load = LoadTable([self.concurrency], rounds, max_rounds=20, launches=self.launches, steady=True)
         server = Address("http://server") if self.attached else None
-        return Plan(
-            Target("model"), {"method": "ngram"}, baseline=server, candidate=server, load=load,
-            workload=[Workload(f"cell {at}") for at in range(self.cells)],
-            sampling=Sampling(0.7 * self.sampled),
-        ).study()  # fmt: skip
+        plan = Plan(
+            target=Target("model"),
+            speculation={"method": "ngram"},
+            baseline=server,
+            candidate=server,
+            load=LoadTable([self.concurrency], rounds, MAX_ROUNDS, launches=self.launches, steady=True),
+            workload=[Workload(f"cell {number}") for number in range(self.cells)],
+            sampling=Sampling(temperature=0.7 if self.sampled else 0.0),
+        )
+        return plan.study()
+
+
+class _Conditions(NamedTuple):
+    """What holds for all of one arm's requests in one load."""
+
+    # How many times as long as usual everything takes, from noise, drift, the launch and a slowed round.
+    slowness: float
+    # A request's time against the baseline's usual one, stalls aside.
+    pace: float
+    accepted: int
+    tokens_per_step: float
 
 
 class Trial:
     """One run, judged as `run` judges. `speedup` is the true ratio of means."""
 
     def __init__(self, world: World, speedup: float, draw: random.Random) -> None:
-        self._world, self._speedup, self._draw, self._study = world, speedup, draw, world.study()
+        self._world = world
+        self._speedup = speedup
+        self._draw = draw
+        self._study = world.study()
         self._requests: dict[int, Request] = {}
         self._records: dict[Place, list[Record]] = {}
         self._journal: list[JournalEntry] = [Launched(1, "", Hardware())]
-        self._offsets = [{arm: draw.gauss(0, world.offset) for arm in _ARMS} for _ in range(22)]
+        self._offsets_by_launch = [
+            {arm: draw.gauss(0, world.offset) for arm in ARMS} for _ in range(MAX_ROUNDS + 2)
+        ]
 
     def evidence(self) -> Evidence:
-        placement: Any = "attached" if self._world.attached else "together"
         header = RunHeader(
-            format=FORMAT, method=METHOD, paircard="", created="", study=self._study, placement=placement
+            format=FORMAT,
+            method=METHOD,
+            paircard="",
+            created="",
+            study=self._study,
+            placement="attached" if self._world.attached else "together",
         )
         return Evidence(header, self._requests, self._journal, self._records, [])
 
     def run(self) -> Standing:
-        self._compare()
-        cells, number = self._study.traffic.cells, 0
+        self._compare_answers()
+        cells = self._study.traffic.cells
+        number = 0
         while True:
-            looks, number = analyses_of(self.evidence()), number + 1
-            launch = (number - 1) // (looks.per_launch or 20)
+            number += 1
+            analyses = analyses_of(self.evidence())
+            launch = (number - 1) // (analyses.per_launch or MAX_ROUNDS)
             for cell in cells:
-                self._play(
-                    Place("", launch, "timed", number, *cell), self._study.traffic.requests_per_round(cell)
-                )
+                requests = self._study.traffic.requests_per_round(cell)
+                self._play(Place("", launch, "timed", number, *cell), requests)
             self._journal.append(RoundDone(number))
-            if looks.may_stop(number):
-                standing = Standing.of(self.evidence())
-                undecided = not standing.open_cells and standing.cells[0].verdict == "inconclusive"
-                if undecided and self._world.resumed_to and not looks.earlier:
-                    self._journal.append(MoreRounds(self._world.resumed_to))
-                elif not (cells := standing.open_cells):
-                    return standing
+            if not analyses.may_stop(number):
+                continue
+            standing = Standing.of(self.evidence())
+            if standing.open_cells:
+                cells = standing.open_cells
+            elif (
+                standing.cells[0].verdict == "inconclusive"
+                and self._world.resumed_to
+                and not analyses.earlier
+            ):
+                self._journal.append(MoreRounds(self._world.resumed_to))
+            else:
+                return standing
 
-    def _compare(self) -> None:
+    def _compare_answers(self) -> None:
         for cell in self._study.traffic.cells:
-            self._play(Place("", 0, "answers", 0, *cell), 8)
+            self._play(Place("", 0, "answers", 0, *cell), requests=8)
             if self._world.sampled:
-                self._play(Place("", 0, "samples", 0, *cell), 32)
+                self._play(Place("", 0, "samples", 0, *cell), requests=32)
         self._journal.append(RoundDone(0))
 
-    def _play(self, place: Place, count: int) -> None:
-        world, slots = self._world, self._world.concurrency
-        padded = slots * (place.phase == "timed" and slots > 1)
-        parts: list[Part] = []
-        for part, size in (("lead-in", padded), ("judged", count), ("tail", padded)):
-            parts += [cast(Part, part)] * size
-        ids = range(len(self._requests), len(self._requests) + len(parts))
-        self._requests |= {
-            at: Request(at, place.workload, "", "", 10**6, extra=_TOOLS if world.broken else None)
-            for at in ids
-        }
-        lengths = [self._length() for _ in ids]
-        places = [replace(place, arm=arm) for arm in _ARMS]
-        places += [replace(place, arm="baseline", phase="repeat")] if place.phase == "answers" else []
-        for own in places:
-            pace, free = self._pace(own), [0.0] * slots
-            accepted = round(600 * math.exp(self._draw.gauss(0, 0.15)))
-            self._yield = 1 + accepted / 400 if own.arm == "candidate" else 2.5
-            for index, (at, part, length) in enumerate(zip(ids, parts, lengths, strict=True)):
-                length = self._length() if world.sampled and place.phase != "answers" else length
-                length = math.ceil(length * (index + 1) / slots) if part == "lead-in" else length
-                record = self._reply(own, at, length, pace, free[0])
-                record.part = part
-                heapq.heapreplace(free, record.ended_s)
-                self._records.setdefault(own if part == "judged" else replace(own, phase=part), []).append(
-                    record
-                )
-            counts = (
-                {"drafts": 400, "draft_tokens": 1200, "accepted": accepted} if own.arm == "candidate" else {}
-            )
-            after = Snapshot(True, {name: {"0": value} for name, value in counts.items()})
-            self._journal.append(Played(own, Timing(max(free), 0, 0, 0), Snapshot(True, {}), after))
+    def _play(self, place: Place, requests: int) -> None:
+        """Plays the same new requests on each arm."""
+        slots = self._world.concurrency
+        padding = slots if place.phase == "timed" and slots > 1 else 0
+        sizes: dict[Part, int] = {"lead-in": padding, "judged": requests, "tail": padding}
+        planned = []
+        for part, size in sizes.items():
+            for _ in range(size):
+                request = len(self._requests)
+                extra = _TOOLS if self._world.broken else None
+                self._requests[request] = Request(request, place.workload, "", "", 10**6, extra=extra)
+                planned.append((request, part, self._length()))
+        for arm in ARMS:
+            self._play_on_arm(replace(place, arm=arm), planned)
+        if place.phase == "answers":
+            self._play_on_arm(replace(place, arm="baseline", phase="repeat"), planned)
+
+    def _play_on_arm(self, place: Place, planned: list[tuple[int, Part, int]]) -> None:
+        """`planned` has each request's number, its part of the load, and its greedy length."""
+        slots = self._world.concurrency
+        conditions = self._conditions(place)
+        slots_free_at_s = [0.0] * slots
+        for index, (request, part, length) in enumerate(planned):
+            if self._world.sampled and place.phase in ("timed", "samples"):
+                length = self._length()
+            if part == "lead-in":  # These are cut to uneven lengths, which spreads the slots.
+                length = math.ceil(length * (index + 1) / slots)
+            record = self._reply(place, request, length, conditions, sent_s=slots_free_at_s[0])
+            record.part = part
+            heapq.heapreplace(slots_free_at_s, record.ended_s)
+            saved_at = place if part == "judged" else replace(place, phase=part)
+            self._records.setdefault(saved_at, []).append(record)
+        counts = {}
+        if place.arm == "candidate":
+            counts = {"drafts": _DRAFTS, "draft_tokens": 3 * _DRAFTS, "accepted": conditions.accepted}
+        after = Snapshot(True, {name: {"0": value} for name, value in counts.items()})
+        self._journal.append(Played(place, Timing(max(slots_free_at_s), 0, 0, 0), Snapshot(True, {}), after))
 
     def _length(self) -> int:
         sigma = self._world.uneven
         return max(2, round(TOKENS * self._draw.lognormvariate(-(sigma**2) / 2, sigma)))
 
-    def _pace(self, place: Place) -> float:
-        """The arm's time for a request in this round, against the baseline's usual one."""
-        world, second = self._world, place.arm == "candidate"
+    def _conditions(self, place: Place) -> _Conditions:
+        world = self._world
+        is_candidate = place.arm == "candidate"
         speedup = self._speedup if place.workload == "cell 0" else 2.0
-        usual = 1 / speedup - world.stalls * world.stall_size if second else 1.0
-        moment = place.round + (second + place.round) % 2 / 2  # The order flips every round.
-        noise = math.exp(self._draw.gauss(0, NOISE) + self._offsets[place.launch][place.arm])
-        slowed = SLOWDOWN if self._draw.random() < world.slowed else 1
-        self._weather = noise * math.pow(1 + DRIFT, moment) * slowed
-        return usual * self._weather
-
-    def _reply(self, place: Place, request: int, length: int, pace: float, sent_s: float) -> Record:
-        world, draw = self._world, self._draw
-        first = LATENCY_MS * FIRST_SHARE * pace
-        latency = first + LATENCY_MS * (1 - FIRST_SHARE) * pace * length / TOKENS
-        if place.arm == "candidate" and draw.random() < world.stalls:
-            latency += world.stall_size * LATENCY_MS * self._weather
+        usual_pace = 1 / speedup - world.stalls * world.stall_size if is_candidate else 1.0
+        goes_second = (is_candidate + place.round) % 2  # The order flips every round.
+        noise = math.exp(self._draw.gauss(0, NOISE) + self._offsets_by_launch[place.launch][place.arm])
+        slowdown = SLOWDOWN if self._draw.random() < world.slowed else 1
+        slowness = noise * math.pow(1 + DRIFT, place.round + goes_second / 2) * slowdown
         # A step of the candidate yields more tokens in a round whose prompts happen to be easy.
-        steps = max(1, round(length / (self._yield * math.exp(draw.gauss(0, 0.15)))))
-        gaps = [round((latency - first) * 1e3 / steps)] * steps
+        accepted = round(_ACCEPTED * math.exp(self._draw.gauss(0, 0.15)))
+        tokens_per_step = 1 + accepted / _DRAFTS if is_candidate else 2.5
+        return _Conditions(slowness, usual_pace * slowness, accepted, tokens_per_step)
+
+    def _reply(
+        self, place: Place, request: int, length: int, conditions: _Conditions, sent_s: float
+    ) -> Record:
+        world = self._world
+        draw = self._draw
+        ttft_ms = LATENCY_MS * TTFT_SHARE * conditions.pace
+        latency_ms = ttft_ms + LATENCY_MS * (1 - TTFT_SHARE) * conditions.pace * length / TOKENS
+        if place.arm == "candidate" and draw.random() < world.stalls:
+            latency_ms += world.stall_size * LATENCY_MS * conditions.slowness
+        steps = max(1, round(length / (conditions.tokens_per_step * math.exp(draw.gauss(0, 0.15)))))
         record = Record(
-            request, sent_s, sent_s + latency / 1e3, None, None, first, latency, 9, length, 1, gaps, "stop"
+            request=request,
+            sent_s=sent_s,
+            ended_s=sent_s + latency_ms / 1e3,
+            ttft_ms=ttft_ms,
+            latency_ms=latency_ms,
+            prompt_tokens=9,
+            output_tokens=length,
+            first_chunk_tokens=1,
+            gaps_us=[round((latency_ms - ttft_ms) * 1e3 / steps)] * steps,
+            finish_reason="stop",
+            text=f"The words with which every answer opens.{self._ending(place)}",
+            looping=False,
         )
-        is_reference = (place.arm, place.phase) in (("baseline", "timed"), ("baseline", "answers"))
-        # Rounding changes a word in some answers, and in one of ten it moves the end, either way.
-        endings = [" It goes on.", " It went on.", "", " It goes on. And on."]
-        ending = endings[0]
-        if not is_reference and draw.random() < world.rounding:
-            (ending,) = draw.choices(endings[1:], [18, 1, 1])
-        record.text, record.looping = f"The words with which every answer opens.{ending}", False
         if world.broken:
-            record.tool_calls = [call := ToolCall("find", "{" if draw.random() < world.broken else "{}")]
+            call = ToolCall("find", "{" if draw.random() < world.broken else "{}")
+            record.tool_calls = [call]
             record.text += call.name + call.arguments
         if place.phase == "samples":
-            record.token_ids, record.logprobs = sampled_tokens(
-                draw, request, length, self._study.traffic.sampling.temperature
-            )
+            temperature = self._study.traffic.sampling.temperature
+            record.token_ids, record.logprobs = sampled_tokens(draw, request, length, temperature)
         return record
+
+    def _ending(self, place: Place) -> str:
+        """Rounding changes a word in some answers, and in one of ten it moves the end, either way."""
+        is_reference = place.arm == "baseline" and place.phase in ("timed", "answers")
+        if is_reference or self._draw.random() >= self._world.rounding:
+            return " It goes on."
+        return self._draw.choices([" It went on.", "", " It goes on. And on."], weights=[18, 1, 1])[0]
 
 
 def sampled_tokens(
     draw: random.Random, prompt: int, length: int, temperature: float
 ) -> tuple[list[int], list[dict[int, float]]]:
-    """From a model of 30 tokens whose odds follow from the text so far, with rounding in what it reports."""
-    tokens, logprobs, state = list[int](), list[dict[int, float]](), prompt
+    """Token ids and their listed log-probabilities, from a model of 30 tokens.
+
+    Its odds follow from a hash of the text so far, and its likeliest logits have a little rounding noise.
+    """
+    tokens: list[int] = []
+    logprobs: list[dict[int, float]] = []
+    state = prompt
     for _ in range(length):
         steepness = 0.3 + state * 2654435761 % 1000 / 300
         logits = [-steepness * rank + (draw.gauss(0, 0.03) if rank < 6 else 0) for rank in range(30)]
         (token,) = draw.choices(range(30), [math.exp(logit / temperature) for logit in logits])
-        total = math.log(math.fsum(map(math.exp, logits)))
+        log_total = math.log(math.fsum(map(math.exp, logits)))
         tokens.append(token)
-        logprobs.append({rank: logits[rank] - total for rank in (*range(5), max(5, token))})
+        logprobs.append({rank: logits[rank] - log_total for rank in (*range(5), max(5, token))})
         state = (state * 31 + token + 1) % 1000003
     return tokens, logprobs

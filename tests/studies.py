@@ -1,7 +1,9 @@
 """Evidence with figures that a test sets. Untouched, it is an honest candidate that is twice as fast."""
 
+import functools
 import itertools
 import random
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from msgspec.structs import replace
@@ -21,160 +23,220 @@ from paircard.evidence import (
 from paircard.evidence.types import Launched
 from paircard.plan import Address, LoadTable, Plan, Workload
 from paircard.plan.tables import Target
-from paircard.report import worded_card
-from paircard.report.advice import advised
+from paircard.report import advised, worded_card
 from paircard.verdict import make_card
 from paircard_loadgen import Record, Request, Settings, Timing
 from paircard_servers import Exchange, GpuUse, Hardware, Pin, Snapshot, StartupFacts
 from paircard_servers.engines import engine_named
 
-TOKENS, REQUESTS, TTFT = 41, 8, 20.0
+# The tokens of a reply, the requests of a load, and the TTFT in ms.
+TOKENS = 41
+REQUESTS = 8
+TTFT = 20.0
+SAMPLED_REQUESTS = 32
 SPECULATION = {"method": "draft_model", "model": "org/draft", "num_speculative_tokens": 3}
 PLAN = Plan(Target("org/target"), SPECULATION, load=LoadTable([1], 6, 6), workload=[Workload("short", 48)])
+PINS = {"target": Pin("org/target", "a" * 40), "draft": Pin("org/draft", "b" * 40)}
 ATTACHED = {"baseline": Address("http://a"), "candidate": Address("http://b")}
 
 
-def outcome(study):
-    card = study.card()
-    assert card.verdict == "accept" or all(
-        reason.remedy or reason.code == "undecided" for reason in card.reasons
-    )
+def outcome_of(card):
+    """The verdict, followed by the codes that block the card. Each of those must name a remedy."""
+    if card.verdict != "accept":
+        assert [
+            reason.code for reason in card.reasons if not reason.remedy and reason.code != "undecided"
+        ] == []
     return card.verdict, *sorted({reason.code for reason in card.reasons if reason.blocks})
 
 
+def codes_of(card, status):
+    """The codes with this status, for the pair and its first cell."""
+    codes = {
+        finding.code for finding in (*card.findings, *card.cells[0].findings) if finding.status == status
+    }
+    return codes - {"few_requests"}  # Every made-up pair is that small.
+
+
+def outcome(study):
+    return outcome_of(study.card())
+
+
 def said(study, status):
-    card = study.card()
-    codes = {f.code for f in (*card.findings, *card.cells[0].findings) if f.status == status}
-    return codes - {"few_requests"}  # Every study here is that small.
+    return codes_of(study.card(), status)
+
+
+def setting(when=lambda record, place: True, **fields):
+    """A hook that sets these fields of each record for which `when` holds."""
+
+    def change(record, place):
+        if when(record, place):
+            for name, value in fields.items():
+                setattr(record, name, value)
+
+    return change
 
 
 def exchange(text="The sea is wide.", stop=None, finish="length", **fields):
-    reply = {
-        "id": "x",
-        "object": "chat.completion",
-        "model": "m",
-        "usage": {"completion_tokens": 16},
-    } | fields
-    reply["choices"] = [{"message": {"content": text}, "finish_reason": finish}]
-    return Exchange({"max_tokens": 16} | ({"stop": [stop]} if stop else {}), [reply])
+    """A minimal request and its reply. `fields` replace those of the reply."""
+    request = {"max_tokens": 16}
+    if stop:
+        request["stop"] = [stop]
+    reply = {"id": "x", "object": "chat.completion", "model": "m", "usage": {"completion_tokens": 16}}
+    choice = {"message": {"content": text}, "finish_reason": finish}
+    return Exchange(request, [reply | fields | {"choices": [choice]}])
 
 
 def words(request, count=TOKENS):
+    """The token ids with which both arms answer this request."""
+    return list(_drawn_tokens(request, count))
+
+
+@functools.cache
+def _drawn_tokens(request, count):
     draw = random.Random(request)
-    return [draw.randrange(1000) for _ in range(count)]
+    return tuple(draw.randrange(1000) for _ in range(count))
 
 
-def answer(record, ids):
-    record.text, record.token_ids = "".join(f" w{token:03}" for token in ids), ids
+@functools.cache
+def _text_of(token_ids):
+    return "".join(f" w{token:03}" for token in token_ids)
+
+
+def answer(record, token_ids):
+    record.token_ids = token_ids
+    record.text = _text_of(tuple(token_ids))
+
+
+def _usual_exchanges():
+    return {"whole": exchange(), "whole_stop": exchange("The", " sea")}
 
 
 @dataclass
-class Side:
-    # Latency in ms by place.
-    latency: object
+class MadeUpArm:
+    # It gives the latency in ms at a place.
+    latency: Callable[[Place], float]
     config: dict | None
+    # How far each counter rises in a load.
     counters: dict | None
     kv_tokens: int | None = 1000
     weights_gib: float = 1.0
     runner: str = "V2"
-    exchanges: dict = field(
-        default_factory=lambda: {"whole": exchange(), "whole_stop": exchange("The", " sea")}
-    )
-    # Hooks: (record, place) changes the record; (played) returns another.
-    on_record: object = None
-    on_play: object = None
+    exchanges: dict = field(default_factory=_usual_exchanges)
+    # These hooks change each record in place, and replace each load's entry in the journal.
+    on_record: Callable[[Record, Place], object] | None = None
+    on_play: Callable[[Played], Played] | None = None
 
 
 class Study:
-    def __init__(self, **plan):
-        self.plan, self.launch_of, self.rounds = replace(PLAN, **plan), lambda _: 1, None
-        shared = {"model.model": "org/target", "model.revision": "a" * 40, "model.max_model_len": 100}
-        config = {f"speculative.{key}": value for key, value in SPECULATION.items()}
-        config |= {"speculative.draft.model": "org/draft", "speculative.draft.revision": "b" * 40}
+    """The keywords replace tables of the plan."""
+
+    def __init__(self, **tables):
+        self.plan = replace(PLAN, **tables)
+        # How many rounds were played, if not the plan's maximum.
+        self.rounds = None
+        self.stopped = Stopped("finished")
+        self.engine = engine_named(None)
+        config = {"model.model": "org/target", "model.revision": "a" * 40, "model.max_model_len": 100}
         counters = {
             "cache_queries": 1000,
             "cache_hits": 100,
             "preemptions": 0,
             "generated": TOKENS * REQUESTS,
         }
+        self.baseline = MadeUpArm(lambda _: 1000.0, config, counters)
+        self.control = MadeUpArm(lambda _: 1000.0, dict(config), counters)
+        self.draft = MadeUpArm(lambda _: 1000.0, dict(config), counters)
+        speculation = {f"speculative.{key}": value for key, value in SPECULATION.items()}
+        speculation |= {"speculative.draft.model": "org/draft", "speculative.draft.revision": "b" * 40}
         drafts = {"drafts": 128, "draft_tokens": 384, "accepted": 192}
         drafts |= {"accepted_at/0": 96, "accepted_at/1": 64, "accepted_at/2": 32}
-        self.baseline = Side(lambda _: 1000.0, shared, counters)
-        self.candidate = Side(lambda _: 500.0, shared | config, counters | drafts)
-        self.control, self.draft = (Side(lambda _: 1000.0, dict(shared), counters) for _ in range(2))
-        self.stopped = Stopped("finished")
-        self.engine = engine_named(None)
+        self.candidate = MadeUpArm(lambda _: 500.0, config | speculation, counters | drafts)
 
     def card(self):
         evidence = self.evidence()
         return advised(worded_card(make_card(evidence, ""), evidence.engine_of("candidate")))
 
     def evidence(self):
-        pins = {"target": Pin("org/target", "a" * 40), "draft": Pin("org/draft", "b" * 40)}
         study = self.plan.study()
-        placement = "attached" if study.attached else "together"
         header = RunHeader(
-            format=FORMAT, method=METHOD, paircard="", created="", study=study, pins=pins, placement=placement
+            format=FORMAT,
+            method=METHOD,
+            paircard="",
+            created="",
+            study=study,
+            pins=dict(PINS),
+            placement="attached" if study.attached else "together",
+            sampling_from={"temperature": "plan"},
         )
-        header = replace(header, sampling_from={"temperature": "plan"})
-        journal, arms, records, requests = [Launched(1, "", Hardware(["GPU"]))], [], {}, {}
-        for name, arm in study.arms.items():
-            side = getattr(self, name)
-            log = StartupFacts(side.runner, side.weights_gib, [])
-            arms.append(
-                ArmLaunch(
-                    Ready(1, name, "1", False, Settings("m"), side.kv_tokens, ["0"], log),
-                    side.config,
-                    side.exchanges,
-                    self._engine_facts(arm, pins),
-                )
-            )
+        journal = [Launched(1, "", Hardware(["GPU"]))]
+        requests = {}
+        records = {}
         for number in range(1 + (self.rounds or self.plan.load.max_rounds)):
-            for (loads, count), cell in itertools.product(self._loads(number), self.plan.cells):
+            for (loads, count), cell in itertools.product(self._loads(number, study), self.plan.cells):
                 ids = range(len(requests), len(requests) + count)
-                requests |= {at: Request(at, cell.workload, ("copy", "code")[at % 2], "", 48) for at in ids}
-                for phase, name in loads:
-                    place = Place(name, self.launch_of(number), phase, number, *cell)
-                    records[place] = [self._record(place, at) for at in ids]
-                    journal.append(played := self._play(place, records[place]))
+                for request in ids:
+                    kind = "code" if request % 2 else "copy"
+                    requests[request] = Request(request, cell.workload, kind, "", 48)
+                for phase, arm in loads:
+                    place = Place(arm, 1, phase, number, *cell)
+                    replies = [self._record(place, request) for request in ids]
+                    played = self._played(place, replies)
+                    journal.append(played)
                     if played.timing.overloaded:  # It never gets past its lead-in.
-                        lead_in = [replace(record, part="lead-in") for record in records.pop(place)]
-                        records[replace(place, phase="lead-in")] = lead_in
+                        place = replace(place, phase="lead-in")
+                        replies = [replace(reply, part="lead-in") for reply in replies]
+                    records[place] = replies
             journal.append(RoundDone(number))
-        return Evidence(header, requests, [*journal, self.stopped], records, arms)
+        launches = [self._launch(name, arm) for name, arm in study.arms.items()]
+        return Evidence(header, requests, [*journal, self.stopped], records, launches)
 
-    def _engine_facts(self, arm, pins):
-        pinned = {"revision": pins["draft"].revision} if arm.launch and "model" in arm.speculation else {}
-        return self.engine.facts(arm.speculation | pinned, pins["target"])
+    def _launch(self, name, planned):
+        arm = getattr(self, name)
+        log = StartupFacts(arm.runner, arm.weights_gib, [])
+        ready = Ready(1, name, "1", False, Settings("m"), arm.kv_tokens, ["0"], log)
+        speculation = dict(planned.speculation)
+        if planned.launch and "model" in speculation:
+            speculation["revision"] = PINS["draft"].revision
+        return ArmLaunch(ready, arm.config, arm.exchanges, self.engine.facts(speculation, PINS["target"]))
 
-    def _loads(self, number):
-        """Those that share their requests, and how many these are."""
+    def _loads(self, number, study):
+        """A round's groups of loads that share their requests, each with the number of those requests."""
         if number:
-            return [([("timed", name) for name in self.plan.study().arms], REQUESTS)]
-        samples = [([("samples", "baseline"), ("samples", "candidate")], 32)]
-        answers = [([("answers", "baseline"), ("repeat", "baseline"), ("answers", "candidate")], REQUESTS)]
-        return samples + answers if self.plan.sampling.temperature else answers
+            return [([("timed", arm) for arm in study.arms], REQUESTS)]
+        samples = ([("samples", "baseline"), ("samples", "candidate")], SAMPLED_REQUESTS)
+        answers = ([("answers", "baseline"), ("repeat", "baseline"), ("answers", "candidate")], REQUESTS)
+        return [samples, answers] if self.plan.sampling.temperature else [answers]
 
     def _record(self, place, request):
-        side = getattr(self, place.arm)
+        arm = getattr(self, place.arm)
         record = Record(
-            request, 0, 1, None, None, TTFT, side.latency(place), 9, TOKENS, 1, [1] * 16, "length"
+            request=request,
+            sent_s=0,
+            ended_s=1,
+            ttft_ms=TTFT,
+            latency_ms=arm.latency(place),
+            prompt_tokens=9,
+            output_tokens=TOKENS,
+            first_chunk_tokens=1,
+            gaps_us=[1] * 16,
+            finish_reason="length",
         )
         answer(record, words(request))
-        if (place.arm, place.phase) == ("baseline", "answers"):
+        if place.arm == "baseline" and place.phase == "answers":
             # The token after each is a near-tie, and the one after that is not.
             record.logprobs = [{token: -0.9, token + 1: -1.0, token + 2: -4.0} for token in record.token_ids]
-        if side.on_record:
-            side.on_record(record, place)
+        if arm.on_record:
+            arm.on_record(record, place)
         return record
 
-    def _play(self, place, records):
-        side, wall = getattr(self, place.arm), sum(record.latency_ms for record in records) / 1e3
-        before = after = None
-        if side.counters is not None:
-            before, after = (
-                Snapshot(True, {name: {"0": 7 + share * count} for name, count in side.counters.items()})
-                for share in (0, 1)
-            )
-        played = Played(place, Timing(wall, 0.01, 0.1, 1), before, after, GpuUse(10, 0.5, 100 * wall, 0), [])
-        return side.on_play(played) if side.on_play else played
+    def _played(self, place, records):
+        arm = getattr(self, place.arm)
+        before = None
+        after = None
+        if arm.counters is not None:
+            before = Snapshot(True, {name: {"0": 7} for name in arm.counters})
+            after = Snapshot(True, {name: {"0": 7 + rise} for name, rise in arm.counters.items()})
+        seconds = sum(record.latency_ms for record in records) / 1e3
+        gpu = GpuUse(10, 0.5, 100 * seconds, 0)
+        played = Played(place, Timing(seconds, 0.01, 0.1, 1), before, after, gpu, compilations=[])
+        return arm.on_play(played) if arm.on_play else played

@@ -5,7 +5,7 @@ from paircard.verdict.accidents import accident_finding, new_accidents
 from paircard.verdict.analyses import Looks, analyses_of, planned_analyses
 from paircard.verdict.card import Card, Standing, make_card
 from paircard.verdict.cell_result import CellResult
-from paircard.verdict.checks import ADD_PROMPTS, ContextReduced, PromptsRepeat, TraceTextSupplied
+from paircard.verdict.checks import ADD_PROMPTS, ContextReduced, TooFewPrompts, TraceTextSupplied
 from paircard.verdict.criteria import LatencyJudged, TtftJudged
 from paircard.verdict.diagnosis import Cause, acceptance, step_cost
 from paircard.verdict.gates.answers import Divergence
@@ -28,8 +28,8 @@ from paircard.verdict.switching import SwitchPoint
 __all__ = [
     "ADD_PROMPTS", "ALPHA", "FEWEST_REQUESTS_TO_WIN", "REASONS", "CacheHitsLost", "Card", "Cause",
     "CellResult", "ClientEffort", "ContextReduced", "Divergence", "Estimate", "FieldsOmitted",
-    "InterimAnalyses", "Interval", "Judge", "LatencyJudged", "Lookout", "Looks", "NotRecorded",
-    "PromptsRepeat", "ReplyFlaw", "ScheduledOff", "Standing", "StillReasoning", "StoppingRule", "SwitchPoint",
+    "InterimAnalyses", "Interval", "Judge", "LatencyJudged", "Lookout", "Looks", "NotRecorded", "ReplyFlaw",
+    "ScheduledOff", "Standing", "StillReasoning", "StoppingRule", "SwitchPoint", "TooFewPrompts",
     "TraceTextSupplied", "TtftJudged", "acceptance", "accident_finding", "analyses_of", "client_facts",
     "fisher_test", "goodput_met", "interval_text", "is_about_speed", "is_ending", "is_worth_knowing",
     "load_meets", "make_card", "new_accidents", "planned_analyses", "step_cost",

@@ -21,7 +21,7 @@ class ContextReduced(Facts):
         )
 
 
-class PromptsRepeat(Facts):
+class TooFewPrompts(Facts):
     code = "prompts_repeat"
     file: str
     prompts: int

@@ -6,13 +6,17 @@ import shlex
 
 import pytest
 from msgspec.structs import replace
-from studies import ATTACHED, SPECULATION, Study
-from test_report import result_of
+from studies import ATTACHED, SPECULATION, Study, setting
 
 from paircard.plan import Criteria, LoadTable, Workload
 from paircard.report import to_markdown
+from paircard.result import Analysis
 
 SCHEDULE = "num_speculative_tokens_per_batch_size"
+
+
+def result_of(evidence):
+    return Analysis.of_evidence(evidence, digest="")
 
 
 def later_first_token(study, ms):
@@ -36,7 +40,9 @@ def test_a_win_gives_its_loads_its_gain_its_price_and_the_command():
 
 def test_the_largest_delay_of_the_first_token_is_stated():
     study = Study(load=LoadTable([1, 8], 6, 6))
-    study.candidate.on_record = lambda r, place: setattr(r, "ttft_ms", 108 if place.concurrency == 1 else 25)
+    study.candidate.on_record = lambda record, place: setattr(
+        record, "ttft_ms", 108 if place.concurrency == 1 else 25
+    )
     assert "The first token is delayed most on short at 1, by 88 ms." in study.card().advice
 
 
@@ -88,7 +94,8 @@ def test_workloads_that_disagree_are_named_and_get_no_command():
         "Leave it off on a server that carries all this traffic: it does not pay for 'long'"
     )
     assert "A server that carries only 'short' can turn it on." in card.advice
-    assert (card.deploy_command, card.pays_up_to) == (None, None)
+    assert (card.deploy_command) is None
+    assert (card.pays_up_to) is None
 
 
 def test_a_gain_only_above_a_loss_is_no_advice_to_switch():
@@ -99,9 +106,10 @@ def test_a_gain_only_above_a_loss_is_no_advice_to_switch():
 
 def test_a_fault_under_load_rules_out_the_lighter_loads_too():
     study = Study(load=LoadTable([1, 64], 6, 6))
-    study.candidate.on_record = lambda r, place: place.concurrency == 64 and setattr(r, "output_tokens", 99)
+    study.candidate.on_record = setting(output_tokens=99, when=lambda _, place: place.concurrency == 64)
     card = study.card()
-    assert (card.verdict, card.pays_up_to) == ("reject", None)
+    assert card.verdict == "reject"
+    assert (card.pays_up_to) is None
     assert "It pays" not in card.advice
 
 
@@ -116,7 +124,8 @@ def test_a_clear_gain_is_stated_while_something_else_is_undecided():
     study = Study(criteria=Criteria(ttft_slack_ms=10), **ATTACHED)
     study.candidate.on_record = lambda record, place: setattr(record, "ttft_ms", (25, 35)[place.round % 2])
     card = study.card()
-    assert (card.verdict, card.deploy_command) == ("inconclusive", None)
+    assert card.verdict == "inconclusive"
+    assert (card.deploy_command) is None
     assert "Answers are clearly faster at 1 concurrent request, by 2.00x." in card.advice
     assert "There the first token comes 10 ms later." in card.advice
     assert "No gain" not in card.gain["short"]
@@ -143,7 +152,8 @@ def test_a_fault_comes_before_any_gain():
     study = Study()
     study.candidate.config["speculative.num_speculative_tokens"] = 5
     card = study.card()
-    assert (card.advice.startswith("Do not deploy it."), "faster" in card.advice) == (True, False)
+    assert card.advice.startswith("Do not deploy it.")
+    assert "faster" not in card.advice
     assert card.deploy_command is None
 
 
@@ -152,5 +162,6 @@ def test_a_warning_that_only_the_candidate_logged_comes_before_the_details():
     for arm in evidence.arms:
         arm.ready.log.warnings.extend(["Both say this.", f"The {arm.ready.arm} says this."])
     opening, details = to_markdown(result_of(evidence).document()).split("Diagnosis", 1)
-    assert ("The candidate says this." in opening, "The baseline says this." in details) == (True, True)
+    assert "The candidate says this." in opening
+    assert "The baseline says this." in details
     assert "Both say this." not in opening + details

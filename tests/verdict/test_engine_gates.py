@@ -1,12 +1,13 @@
 """What newer engines and thinking models bring to a card."""
 
+import dataclasses
 import gzip
 import json
 
 import pytest
 from helpers import CAPTURES, read
 from msgspec.structs import replace
-from studies import ATTACHED, SPECULATION, Study, outcome, said
+from studies import ATTACHED, SPECULATION, Study, codes_of, outcome_of
 
 from paircard.plan import Criteria, Workload
 from paircard.verdict import make_card
@@ -39,11 +40,9 @@ def answered(record, _):
 def test_replies_that_never_get_past_their_reasoning(change, warned):
     study = Study()
     study.baseline.on_record = study.candidate.on_record = change
-    advice = study.card().advice
-    assert (outcome(study), "answers were never measured. Raise workload.max_tokens" in advice) == (
-        ("accept",),
-        warned,
-    )
+    card = study.card()
+    assert outcome_of(card) == ("accept",)
+    assert ("answers were never measured. Raise workload.max_tokens" in card.advice) == warned
 
 
 def test_a_lost_context_is_part_of_the_price():
@@ -56,22 +55,23 @@ def test_a_lost_context_is_part_of_the_price():
 @pytest.mark.parametrize(("length", "codes"), [(0, []), (2, ["speculation_inactive"])])
 def test_no_drafts_are_no_fault_where_the_schedule_has_none(length, codes):
     study = speculating(**{SCHEDULE: [[1, 4, length], [5, 8, 3]]})
-    study.candidate.counters, study.candidate.latency = study.baseline.counters, lambda _: 1100.0
-    assert outcome(study) == ("reject", "latency", *codes)
+    study.candidate.counters = study.baseline.counters
+    study.candidate.latency = lambda _: 1100.0
+    assert outcome_of(study.card()) == ("reject", "latency", *codes)
 
 
 def test_a_schedule_that_the_engine_dropped():
     study = speculating(**{SCHEDULE: [[1, 4, 3]]})
-    assert outcome(study) == ("accept",)
+    assert outcome_of(study.card()) == ("accept",)
     study.candidate.config[f"speculative.{SCHEDULE}"] = None
-    assert outcome(study) == ("reject", "config_mismatch")
+    assert outcome_of(study.card()) == ("reject", "config_mismatch")
 
 
 @pytest.mark.parametrize(("drafts", "noted"), [(128, True), (40, False)])
 def test_a_lookup_that_drafts_in_every_step_counts_its_misses(drafts, noted):
     study = speculating(method="ngram")
     study.candidate.counters["drafts"] = drafts
-    assert ("misses_counted" in said(study, "note")) == noted
+    assert ("misses_counted" in codes_of(study.card(), "note")) == noted
 
 
 @pytest.mark.parametrize(
@@ -86,14 +86,18 @@ def test_a_lookup_that_drafts_in_every_step_counts_its_misses(drafts, noted):
 def test_a_method_that_remembers_does_not_win_on_repeated_prompts(table, prompts, verdict):
     evidence = speculating(**table).evidence()
     evidence.requests.update(
-        {at: replace(one, prompt=str(at % prompts)) for at, one in evidence.requests.items()}
+        {
+            number: replace(request, prompt=str(number % prompts))
+            for number, request in evidence.requests.items()
+        }
     )
     assert make_card(evidence, "").verdict == verdict
 
 
 def test_acceptance_by_kind_is_exact_where_replies_tell_it():
     def tell(record, _):
-        record.draft_tokens, record.accepted_tokens = 48, (36, 12)[record.request % 2]
+        record.draft_tokens = 48
+        record.accepted_tokens = (36, 12)[record.request % 2]
 
     study = Study()
     assert [kind.acceptance_rate for kind in study.card().cells[0].kinds] == [None, None]
@@ -119,7 +123,8 @@ def captured(name):
 def attached_differences(baseline, candidate):
     """The settings for which the card of these two replies to /server_info says arms_differ."""
     study = Study(**ATTACHED)
-    study.baseline.config, study.candidate.config = parse_config(baseline), parse_config(candidate)
+    study.baseline.config = parse_config(baseline)
+    study.candidate.config = parse_config(candidate)
     findings = [finding for finding in study.card().findings if finding.code == "arms_differ"]
     return [difference["setting"] for finding in findings for difference in finding.facts["settings"]]
 
@@ -162,7 +167,8 @@ def test_what_speculation_itself_changes_does_not_block(baseline, candidate):
 )
 def test_an_attached_baseline_that_differs(section, change, setting):
     baseline = captured("0.35.0/baseline")
-    sections, name = baseline["vllm_config"], f"{section}_config"
+    sections = baseline["vllm_config"]
+    name = f"{section}_config"
     sections[name] = (sections[name] or {}) | change
     assert attached_differences(baseline, captured("0.35.0/draft")) == ([setting] if setting else [])
 
@@ -175,15 +181,16 @@ def test_a_switch_in_one_servers_environment(name, blocks):
 
 def card_with_withheld_cache(study, baseline, candidate):
     evidence = study.evidence()
-    for at, withheld in enumerate((baseline, candidate)):
-        arm = evidence.arms[at]
+    for index, withheld in enumerate((baseline, candidate)):
+        arm = evidence.arms[index]
         ready = replace(arm.ready, log=StartupFacts("V2", 1.0, [], withheld))
-        evidence.arms[at] = type(arm)(ready, arm.config, arm.exchanges, arm.engine)
+        evidence.arms[index] = dataclasses.replace(arm, ready=ready)
     return make_card(evidence, "")
 
 
 def one_after_another(record, _):
-    record.sent_s, record.ended_s = record.request, record.request + 1
+    record.sent_s = record.request
+    record.ended_s = record.request + 1
 
 
 @pytest.mark.parametrize(
@@ -207,14 +214,16 @@ def test_an_arm_that_its_placement_starved(kv_tokens, preemptions, withheld, cod
 
 def test_a_starved_candidate_is_not_rejected():
     study = Study()
-    study.candidate.kv_tokens, study.candidate.latency = 100, lambda _: 2000.0
+    study.candidate.kv_tokens = 100
+    study.candidate.latency = lambda _: 2000.0
     assert card_with_withheld_cache(study, 500, 500).verdict == "inconclusive"
 
 
 @pytest.mark.parametrize(("prefix_tokens", "verdict"), [(0, "accept"), (5, "inconclusive")])
 def test_shared_prefixes_that_did_not_fit_the_smaller_cache(prefix_tokens, verdict):
     study = Study(workload=[Workload("short", 48, prefix_tokens=prefix_tokens)])
-    study.candidate.kv_tokens, study.candidate.on_record = 100, one_after_another
+    study.candidate.kv_tokens = 100
+    study.candidate.on_record = one_after_another
     assert card_with_withheld_cache(study, 500, 500).verdict == verdict
 
 

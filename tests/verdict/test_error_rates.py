@@ -1,7 +1,7 @@
 """Small editions of the seeded studies in benchmarks/error_rates.py."""
 
 import pytest
-from error_rates import SOUND, WORLDS, rates
+from error_rates import SOUND, WORLDS, run_trials
 
 pytestmark = pytest.mark.study
 BY_NAME = {world.name: world for world in WORLDS}
@@ -9,15 +9,16 @@ BY_NAME = {world.name: world for world in WORLDS}
 
 @pytest.mark.parametrize("name", ["attached", "2.5% stall for 10 latencies, at 8"])
 def test_a_pair_on_its_threshold_is_seldom_accepted(name):
-    edge = rates(BY_NAME[name], 1.05, 40)
-    assert (edge["accept"] <= 0.05, edge["accepted_though_worse"]) == (True, 0)
+    on_threshold = run_trials(BY_NAME[name], 1.05, 40)
+    assert on_threshold.share("accept") <= 0.05
+    assert on_threshold.accepted_though_worse == 0
 
 
 @pytest.mark.parametrize("name", ["launched", "sampled lengths"])
 def test_a_gain_of_15_percent_is_accepted(name):
-    assert rates(BY_NAME[name], 1.15, 20)["accept"] >= 0.9
+    assert run_trials(BY_NAME[name], 1.15, 20).share("accept") >= 0.9
 
 
 @pytest.mark.parametrize("world", SOUND, ids=lambda world: world.name)
 def test_the_gates_let_a_sound_candidate_through(world):
-    assert rates(world, 1.4, 8)["accept"] == 1
+    assert run_trials(world, 1.4, 8).share("accept") == 1

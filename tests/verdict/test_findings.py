@@ -12,7 +12,7 @@ from helpers import ROOT
 
 import paircard.preflight  # noqa: F401 (It defines the facts of the checks.)
 from paircard.evidence import REASONS, Facts, Finding
-from paircard.verdict import ContextReduced, Interval, PromptsRepeat, statistics
+from paircard.verdict import ContextReduced, Interval, TooFewPrompts, statistics
 from paircard.verdict.criteria import Reading
 from paircard.verdict.gates.cache import HitsAlike, HitsUnobserved
 
@@ -81,7 +81,7 @@ def test_facts_are_read_back_from_a_finding():
 @pytest.mark.parametrize(
     ("situation", "finding"),
     [
-        (PromptsRepeat, ContextReduced(100, 50).finding("note")),
+        (TooFewPrompts, ContextReduced(100, 50).finding("note")),
         (HitsUnobserved, HitsAlike().finding("pass")),
         (HitsAlike, HitsUnobserved().finding("note")),
         (ContextReduced, Finding("note", "context_reduced", message="An older release saved no facts.")),

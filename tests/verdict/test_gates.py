@@ -1,41 +1,31 @@
 """In each case the candidate looks twice as fast, for a reason that is wrong or harmless."""
 
 import pytest
-from msgspec.structs import replace
-from studies import ATTACHED, TOKENS, Study, answer, exchange, outcome, said, words
+from msgspec.structs import astuple, replace
+from studies import ATTACHED, TOKENS, Study, answer, codes_of, exchange, outcome_of, setting, words
 
 from paircard.evidence.replies import is_looping
 from paircard.plan import Criteria, LoadTable, Workload
 from paircard_loadgen import Sampling
 from paircard_servers import Snapshot
 
-
-def timed(change):
-    return lambda record, place: change(record) if place.phase == "timed" else None
+FAILURE = {"error": "http_500", "message": "boom"}
 
 
-def fail(record):
-    record.error, record.message = "http_500", "boom"
+def is_timed(_, place):
+    return place.phase == "timed"
 
 
 def test_an_honest_candidate_passes_every_gate():
     study = Study(criteria=Criteria(min_kv_capacity_ratio=0.5, max_extra_gpu_gib=1, max_p99_latency_ms=900))
-    assert outcome(study) == ("accept",)
-    assert said(study, "note") == set()
-    assert said(study, "pass") == {
-        *(
-            "config",
-            "reply_format",
-            "replies",
-            "answers",
-            "kv_capacity",
-            "gpu_memory",
-            "baseline_plain",
-            "speculated",
-        ),
-        *("errors", "length", "stop_rules", "client", "looping", "prefix_cache", "undisturbed"),
-        *("latency", "ttft", "throughput", "p99_latency"),
-    }
+    card = study.card()
+    assert outcome_of(card) == ("accept",)
+    assert codes_of(card, "note") == set()
+    assert codes_of(card, "pass") == {
+        "config", "reply_format", "replies", "answers", "kv_capacity", "gpu_memory", "baseline_plain",
+        "speculated", "errors", "length", "stop_rules", "client", "looping", "prefix_cache", "undisturbed",
+        "latency", "ttft", "throughput", "p99_latency",
+    }  # fmt: skip
 
 
 @pytest.mark.parametrize(
@@ -53,22 +43,26 @@ def test_an_honest_candidate_passes_every_gate():
 def test_another_configuration_than_planned(key, value):
     study = Study()
     study.candidate.config[key] = value
-    assert outcome(study) == ("reject", "config_mismatch")
+    assert outcome_of(study.card()) == ("reject", "config_mismatch")
 
 
 def test_a_hidden_configuration_is_as_declared_only_when_attached():
-    launched, attached = Study(), Study(**ATTACHED)
+    launched = Study()
+    attached = Study(**ATTACHED)
     for study in (launched, attached):
         study.baseline.config = study.candidate.config = None
-    assert outcome(launched) == ("inconclusive", "config_unobserved")
-    assert (outcome(attached), said(attached, "note")) == (("accept",), {"as_declared"})
+    assert outcome_of(launched.card()) == ("inconclusive", "config_unobserved")
+    assert outcome_of(attached.card()) == ("accept",)
+    assert codes_of(attached.card(), "note") == {"as_declared"}
     assert attached.card().hardware.gpus == []
 
 
 def test_a_baseline_alone_that_hides_its_configuration_is_as_declared():
     study = Study(**ATTACHED)
     study.baseline.config = None
-    assert (outcome(study), said(study, "note")) == (("accept",), {"as_declared"})
+    card = study.card()
+    assert outcome_of(card) == ("accept",)
+    assert codes_of(card, "note") == {"as_declared"}
 
 
 @pytest.mark.parametrize(
@@ -78,13 +72,13 @@ def test_folders_of_one_name_can_hold_different_models(size, expected):
     study = Study(**ATTACHED)
     study.baseline.config["model.model"] = f"/ckpt/{size}/target"
     study.candidate.config["model.model"] = "/ckpt/70b/target"
-    assert outcome(study) == expected
+    assert outcome_of(study.card()) == expected
 
 
 def test_attached_servers_that_differ_in_more():
     study = Study(**ATTACHED)
     study.candidate.config["model.quantization"] = "fp8"
-    assert outcome(study) == ("inconclusive", "arms_differ")
+    assert outcome_of(study.card()) == ("inconclusive", "arms_differ")
 
 
 def test_other_differences_are_listed():
@@ -93,7 +87,7 @@ def test_other_differences_are_listed():
     study.candidate.config |= {"scheduler.async_scheduling": False, "model.max_model_len": 90}
     card = study.card()
     assert card.verdict == "accept"
-    assert [(d.setting, d.baseline, d.candidate) for d in card.differences] == [
+    assert [astuple(difference) for difference in card.differences] == [
         ("model runner", "V2", "V1"),
         ("model.max_model_len", 100, 90),
         ("scheduler.async_scheduling", None, False),
@@ -108,44 +102,63 @@ def test_speculation_that_goes_quiet_in_one_cell():
         return replace(played, after=Snapshot(True, counters)) if played.place.concurrency == 8 else played
 
     study.candidate.on_play = quiet
-    assert outcome(study) == ("reject", "speculation_inactive")
-    assert [cell.verdict for cell in study.card().cells] == ["accept", "reject"]
-    assert "rejected at 8 (speculation_inactive)" in study.card().headline
+    card = study.card()
+    assert outcome_of(card) == ("reject", "speculation_inactive")
+    assert [cell.verdict for cell in card.cells] == ["accept", "reject"]
+    assert "rejected at 8 (speculation_inactive)" in card.headline
 
 
 @pytest.mark.parametrize(
     ("arm", "change", "code"),
     [
-        ("candidate", lambda p: replace(p, after=None), "speculation_unobserved"),
-        ("candidate", lambda p: replace(p, before=p.after, after=p.before), "speculation_unobserved"),
+        ("candidate", lambda played: replace(played, after=None), "speculation_unobserved"),
         (
             "candidate",
-            lambda p: replace(p, before=Snapshot(False, {}), after=Snapshot(False, {})),
+            lambda played: replace(played, before=played.after, after=played.before),
             "speculation_unobserved",
         ),
-        ("baseline", lambda p: replace(p, before=None), "baseline_unobserved"),
-        ("baseline", lambda p: replace(p, timing=replace(p.timing, cpu_s=p.timing.wall_s)), "client_bound"),
-        ("baseline", lambda p: replace(p, timing=replace(p.timing, lag_mean_ms=50)), "client_bound"),
-        ("candidate", lambda p: replace(p, timing=replace(p.timing, lag_max_ms=200)), "client_bound"),
+        (
+            "candidate",
+            lambda played: replace(played, before=Snapshot(False, {}), after=Snapshot(False, {})),
+            "speculation_unobserved",
+        ),
+        ("baseline", lambda played: replace(played, before=None), "baseline_unobserved"),
+        (
+            "baseline",
+            lambda played: replace(played, timing=replace(played.timing, cpu_s=played.timing.wall_s)),
+            "client_bound",
+        ),
+        (
+            "baseline",
+            lambda played: replace(played, timing=replace(played.timing, lag_mean_ms=50)),
+            "client_bound",
+        ),
+        (
+            "candidate",
+            lambda played: replace(played, timing=replace(played.timing, lag_max_ms=200)),
+            "client_bound",
+        ),
     ],
 )
 def test_unobserved_or_spoiled_is_inconclusive_whatever_the_speed(arm, change, code):
     for latency in (500.0, 3000.0) if arm == "baseline" or code != "client_bound" else (500.0,):
         study = Study()
-        getattr(study, arm).on_play, study.candidate.latency = change, lambda _, ms=latency: ms
-        assert outcome(study) == ("inconclusive", code)
+        getattr(study, arm).on_play = change
+        study.candidate.latency = lambda _, ms=latency: ms
+        assert outcome_of(study.card()) == ("inconclusive", code)
 
 
 def test_a_baseline_that_speculates():
     study = Study()
     study.baseline.counters = study.candidate.counters
-    assert outcome(study) == ("inconclusive", "baseline_speculated")
+    assert outcome_of(study.card()) == ("inconclusive", "baseline_speculated")
 
 
 def test_a_baseline_against_itself_is_never_accepted():
     study = Study(speculation={"method": "none"})
-    study.candidate.config, study.candidate.counters = study.baseline.config, study.baseline.counters
-    assert outcome(study) == ("inconclusive", "no_speculation")
+    study.candidate.config = study.baseline.config
+    study.candidate.counters = study.baseline.counters
+    assert outcome_of(study.card()) == ("inconclusive", "no_speculation")
 
 
 @pytest.mark.parametrize(
@@ -158,15 +171,17 @@ def test_a_baseline_against_itself_is_never_accepted():
 )
 def test_errors(arm, limit, expected):
     study = Study(criteria=Criteria(max_error_rate=limit))
-    getattr(study, arm).on_record = timed(lambda record: record.request % 8 or fail(record))
-    assert outcome(study) == expected
+    getattr(study, arm).on_record = setting(
+        **FAILURE, when=lambda record, place: place.phase == "timed" and record.request % 8 == 0
+    )
+    assert outcome_of(study.card()) == expected
 
 
 def test_failing_the_slow_requests_is_no_speed_up():
     def slow_first(record, place):
         record.latency_ms = 1000.0 if record.request % 8 else 9000.0
         if place.arm == "candidate" and record.request % 8 == 0:
-            fail(record)
+            setting(**FAILURE)(record, place)
 
     study = Study(criteria=Criteria(max_error_rate=0.5))
     study.baseline.on_record = study.candidate.on_record = slow_first
@@ -187,10 +202,11 @@ def test_failing_the_slow_requests_is_no_speed_up():
 def test_reply_format(faulty):
     study = Study()
     study.candidate.exchanges |= faulty
-    assert outcome(study) == ("reject", "reply_format")
-    study.baseline, study.candidate.exchanges = study.control, Study().candidate.exchanges
+    assert outcome_of(study.card()) == ("reject", "reply_format")
+    study.baseline = study.control
+    study.candidate.exchanges = Study().candidate.exchanges
     study.baseline.exchanges |= faulty
-    assert outcome(study) == ("inconclusive", "reply_format")
+    assert outcome_of(study.card()) == ("inconclusive", "reply_format")
 
 
 @pytest.mark.parametrize(
@@ -204,23 +220,26 @@ def test_reply_format(faulty):
 )
 def test_stop_rules(sampling, field, value):
     study = Study(sampling=sampling)
-    study.candidate.on_record = lambda r, p: (
-        setattr(r, field, value) if p.round == 1 and r.request % 8 == 1 else None
+    study.candidate.on_record = setting(
+        **{field: value}, when=lambda record, place: place.round == 1 and record.request % 8 == 1
     )
-    assert outcome(study) == ("reject", "stop_rules")
+    assert outcome_of(study.card()) == ("reject", "stop_rules")
 
 
-def diverge(at, by, phases=("answers", "timed")):
+def diverge(position, by, phases=("answers", "timed")):
     def change(record, place):
         if place.phase in phases:
             ids = words(record.request)
-            answer(record, [*ids[:at], ids[at] + by, *words(-record.request - 1, TOKENS - at - 1)])
+            answer(
+                record,
+                [*ids[:position], ids[position] + by, *words(-record.request - 1, TOKENS - position - 1)],
+            )
 
     return change
 
 
 @pytest.mark.parametrize(
-    ("at", "by", "logprobs", "verdict"),
+    ("position", "by", "logprobs", "verdict"),
     [
         (30, 1, True, "accept"),
         (1, 1, True, "accept"),
@@ -230,25 +249,28 @@ def diverge(at, by, phases=("answers", "timed")):
         (1, 500, False, "reject"),
     ],
 )
-def test_same_answers(at, by, logprobs, verdict):
+def test_same_answers(position, by, logprobs, verdict):
     study = Study()
-    study.candidate.on_record = diverge(at, by)
+    study.candidate.on_record = diverge(position, by)
     if not logprobs:
-        study.baseline.on_record = lambda record, _: setattr(record, "logprobs", [])
-    assert outcome(study) == (("accept",) if verdict == "accept" else ("reject", "answers_differ"))
-    assert (study.card().answers[0].candidate.identical, study.card().answers[0].control.identical) == (0, 8)
+        study.baseline.on_record = setting(logprobs=[])
+    card = study.card()
+    assert outcome_of(card) == (("accept",) if verdict == "accept" else ("reject", "answers_differ"))
+    assert card.answers[0].candidate.identical == 0
+    assert card.answers[0].control.identical == 8
 
 
 def test_wrong_answers_in_the_timed_rounds_only():
     study = Study()
     study.candidate.on_record = diverge(1, 500, ["timed"])
-    assert outcome(study) == ("reject", "answers_differ")
+    assert outcome_of(study.card()) == ("reject", "answers_differ")
 
 
 def test_the_control_sets_what_rounding_explains():
     study = Study()
-    study.candidate.on_record, study.baseline.on_record = diverge(30, 2), diverge(20, 2, ["repeat"])
-    assert outcome(study) == ("accept",)
+    study.candidate.on_record = diverge(30, 2)
+    study.baseline.on_record = diverge(20, 2, ["repeat"])
+    assert outcome_of(study.card()) == ("accept",)
 
 
 def test_a_baseline_that_is_not_greedy_proves_nothing():
@@ -257,18 +279,21 @@ def test_a_baseline_that_is_not_greedy_proves_nothing():
         diverge(0, 7, ["repeat"])(record, place)
 
     study = Study()
-    study.candidate.on_record, study.baseline.on_record = diverge(0, 500), erratic
-    assert outcome(study) == ("inconclusive", "answers_unchecked")
+    study.candidate.on_record = diverge(0, 500)
+    study.baseline.on_record = erratic
+    assert outcome_of(study.card()) == ("inconclusive", "answers_unchecked")
 
 
 def test_with_temperature_only_the_greedy_replays_must_be_equal():
     study = Study(sampling=Sampling(temperature=0.8))
     study.candidate.on_record = diverge(0, 500)
-    assert outcome(study) == ("reject", "answers_differ")
+    assert outcome_of(study.card()) == ("reject", "answers_differ")
     study.candidate.on_record = diverge(0, 500, ["timed"])
-    assert (outcome(study), said(study, "note")) == (("accept",), {"answers_not_tested"})
-    study.candidate.on_record = timed(lambda record: setattr(record, "finish_reason", "stop"))
-    assert outcome(study) == ("reject", "finish_reasons_differ", "parts_differ")
+    card = study.card()
+    assert outcome_of(card) == ("accept",)
+    assert codes_of(card, "note") == {"answers_not_tested"}
+    study.candidate.on_record = setting(finish_reason="stop", when=is_timed)
+    assert outcome_of(study.card()) == ("reject", "finish_reasons_differ", "parts_differ")
 
 
 @pytest.mark.parametrize(
@@ -284,8 +309,8 @@ def test_with_temperature_only_the_greedy_replays_must_be_equal():
 def test_shorter_answers_cannot_win(tokens, latency, expected):
     study = Study(**ATTACHED)
     study.candidate.latency = lambda _: latency
-    study.candidate.on_record = timed(lambda record: setattr(record, "output_tokens", tokens))
-    assert outcome(study) == expected
+    study.candidate.on_record = setting(output_tokens=tokens, when=is_timed)
+    assert outcome_of(study.card()) == expected
 
 
 def test_lengths_that_differ_by_chance_do_not_reject():
@@ -293,9 +318,11 @@ def test_lengths_that_differ_by_chance_do_not_reject():
     study.candidate.on_record = lambda record, place: setattr(
         record, "output_tokens", (28, 46)[place.round % 2]
     )
-    assert (outcome(study), "length_undecided" in said(study, "note")) == (("accept",), True)
+    card = study.card()
+    assert outcome_of(card) == ("accept",)
+    assert "length_undecided" in codes_of(card, "note")
     # The candidate wrote 37 tokens for 41, and that part of its gain is not counted.
-    assert study.card().cells[0].latency_speedup.value < 2 * 37 / 41
+    assert card.cells[0].latency_speedup.value < 2 * 37 / 41
 
 
 @pytest.mark.parametrize(
@@ -310,8 +337,9 @@ def test_a_gain_made_on_loops(clean_latency, expected):
 
     study = Study()
     study.baseline.on_record = study.candidate.on_record = loop
-    assert outcome(study) == expected
-    assert "looping" not in said(study, "pass")
+    card = study.card()
+    assert outcome_of(card) == expected
+    assert "looping" not in codes_of(card, "pass")
 
 
 @pytest.mark.parametrize(
@@ -334,8 +362,9 @@ def test_what_counts_as_a_loop(text, looping):
 def test_a_warmer_prefix_cache(arm, expected):
     study = Study()
     getattr(study, arm).counters = getattr(study, arm).counters | {"cache_hits": 900}
-    assert outcome(study) == expected
-    assert "prefix_cache" not in said(study, "pass")
+    card = study.card()
+    assert outcome_of(card) == expected
+    assert "prefix_cache" not in codes_of(card, "pass")
 
 
 def raised(played, name, by):
@@ -345,24 +374,29 @@ def raised(played, name, by):
 @pytest.mark.parametrize(
     ("code", "change"),
     [
-        ("compilation", lambda p: replace(p, compilations=["kernel"])),
-        ("gpu_shared", lambda p: replace(p, gpu=replace(p.gpu, strangers=1))),
-        ("preemptions", lambda p: raised(p, "preemptions", 3)),
-        ("other_traffic", lambda p: raised(p, "generated", 5000)),
+        ("compilation", lambda played: replace(played, compilations=["kernel"])),
+        ("gpu_shared", lambda played: replace(played, gpu=replace(played.gpu, strangers=1))),
+        ("preemptions", lambda played: raised(played, "preemptions", 3)),
+        ("other_traffic", lambda played: raised(played, "generated", 5000)),
     ],
 )
 def test_a_disturbed_baseline(code, change):
     study = Study()
     study.baseline.on_play = change
-    assert outcome(study) == ("inconclusive", code)
+    assert outcome_of(study.card()) == ("inconclusive", code)
     study.baseline.on_play = lambda played: change(played) if played.place.round == 1 else played
-    assert (outcome(study), said(study, "note")) == (("accept",), {code})
+    card = study.card()
+    assert outcome_of(card) == ("accept",)
+    assert codes_of(card, "note") == {code}
 
 
 def test_the_candidates_preemptions_are_its_own_cost():
     study = Study()
-    study.candidate.counters["preemptions"], study.candidate.latency = 3, lambda _: 2000
-    assert (study.card().verdict, said(study, "note")) == ("reject", {"candidate_preemptions"})
+    study.candidate.counters["preemptions"] = 3
+    study.candidate.latency = lambda _: 2000
+    card = study.card()
+    assert card.verdict == "reject"
+    assert codes_of(card, "note") == {"candidate_preemptions"}
 
 
 @pytest.mark.parametrize(
@@ -374,12 +408,12 @@ def test_the_candidates_preemptions_are_its_own_cost():
         ({"max_extra_gpu_gib": 1}, {"weights_gib": 3}, ("reject", "gpu_memory")),
         (
             {"max_extra_gpu_gib": 1},
-            {"on_play": lambda p: replace(p, gpu=replace(p.gpu, peak_memory_gib=12))},
+            {"on_play": lambda played: replace(played, gpu=replace(played.gpu, peak_memory_gib=12))},
             ("reject", "gpu_memory"),
         ),
         (
             {"max_extra_gpu_gib": 1},
-            {"on_play": lambda p: replace(p, gpu=None)},
+            {"on_play": lambda played: replace(played, gpu=None)},
             ("inconclusive", "resources_unobserved"),
         ),
         ({"max_p99_latency_ms": 400}, {}, ("reject", "p99_latency")),
@@ -389,21 +423,20 @@ def test_the_candidates_preemptions_are_its_own_cost():
 def test_limits(limit, change, expected):
     study = Study(criteria=Criteria(**limit))
     vars(study.candidate).update(change)
-    assert outcome(study) == expected
+    assert outcome_of(study.card()) == expected
 
 
 def test_a_rare_slow_request_keeps_a_tail_limit_open():
     study = Study(criteria=Criteria(max_p99_latency_ms=900), load=LoadTable([1], 20, 20))
-    study.candidate.on_record = lambda r, _: (
-        setattr(r, "latency_ms", 1500) if r.request in (9, 20, 30) else None
-    )
-    assert outcome(study) == ("inconclusive", "tail_undecided")
+    study.candidate.on_record = setting(latency_ms=1500, when=lambda record, _: record.request in (9, 20, 30))
+    assert outcome_of(study.card()) == ("inconclusive", "tail_undecided")
 
 
 def test_only_decisive_cells_decide():
     study = Study(load=LoadTable([1, 8, 64], 6, 6), workload=[Workload("short", 48, decisive=[1, 8])])
     study.candidate.latency = lambda place: 2000 if place.concurrency == 64 else 500
     card = study.card()
-    assert (card.verdict, [cell.verdict for cell in card.cells]) == ("accept", ["accept", "accept", "reject"])
+    assert card.verdict == "accept"
+    assert [cell.verdict for cell in card.cells] == ["accept", "accept", "reject"]
     assert card.headline == "short: 2.00x faster at 1, 2.00x faster at 8, 2.00x slower at 64."
     assert card.gain == {"short": "The gain holds at 1, 8 and ends between 8 and 64."}

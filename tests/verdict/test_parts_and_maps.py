@@ -4,7 +4,7 @@ import random
 
 import pytest
 from msgspec.structs import replace
-from studies import Study, outcome
+from studies import Study, outcome_of, setting
 
 from paircard.figures import make_summary
 from paircard.plan import Criteria, LoadTable, Workload
@@ -14,7 +14,8 @@ from paircard.verdict import make_card
 
 def with_code_at(speedup, seed=None, **criteria):
     """Half of the requests are four times as fast."""
-    study, draw = Study(criteria=Criteria(min_throughput_ratio=0.5, **criteria)), random.Random(seed)
+    study = Study(criteria=Criteria(min_throughput_ratio=0.5, **criteria))
+    draw = random.Random(seed)
 
     def pace(record, _):
         noise = 1 if seed is None else draw.lognormvariate(0, 0.08)
@@ -26,7 +27,8 @@ def with_code_at(speedup, seed=None, **criteria):
 
 def test_a_part_that_loses_is_named_in_the_opening():
     card = with_code_at(0.7).card()
-    assert (card.verdict, "one part is slower with it: 'code' at 0.70" in card.advice) == ("accept", True)
+    assert card.verdict == "accept"
+    assert "one part is slower with it: 'code' at 0.70" in card.advice
     assert "slower" not in with_code_at(1.2).card().advice
 
 
@@ -36,13 +38,16 @@ def test_a_part_that_loses_is_named_in_the_opening():
 )
 def test_a_floor_for_the_parts(speedup, expected):
     study = with_code_at(speedup, min_part_speedup=0.9)
-    assert (outcome(study), "The part 'code'" in study.card().advice) == (expected, speedup < 1)
+    card = study.card()
+    assert outcome_of(card) == expected
+    assert ("The part 'code'" in card.advice) == (speedup < 1)
 
 
 @pytest.mark.study
 def test_a_part_on_its_floor_is_seldom_decided():
     verdicts = [with_code_at(0.9, seed, min_part_speedup=0.9).card().verdict for seed in range(200)]
-    assert (verdicts.count("accept") <= 10, verdicts.count("reject") <= 10) == (True, True)
+    assert verdicts.count("accept") <= 10
+    assert verdicts.count("reject") <= 10
 
 
 @pytest.mark.parametrize("counted_by", ["counters", "replies"])
@@ -51,27 +56,31 @@ def test_lost_cache_hits_are_given_as_the_cause(counted_by):
     study.candidate.latency = lambda _: 1300.0
     for side, hits in ((study.baseline, 6), (study.candidate, 3)):
         side.counters = side.counters | {
-            "cache_queries": 900 * (counted_by == "counters"),
+            "cache_queries": 900 if counted_by == "counters" else 0,
             "cache_hits": 100 * hits,
         }
-        side.on_record = lambda record, _, hits=hits: setattr(record, "cached_tokens", hits)
+        side.on_record = setting(cached_tokens=hits)
     card = study.card()
-    assert (card.verdict, card.cells[0].cause) == ("reject", "cache_hits_lost")
+    assert card.verdict == "reject"
+    assert card.cells[0].cause == "cache_hits_lost"
     assert "took 33% of prompt tokens from its prefix cache, and the baseline 67%" in card.advice
 
 
 def test_timed_answers_may_differ_when_rows_set_their_temperature():
     def differ(record, place):
-        record.text += "x" * (place.phase == "timed")
-        record.text = record.text[:: -1 if place.phase == "timed" else 1]
+        if place.phase == "timed":
+            record.text = f"x{record.text[::-1]}"
 
-    for own, verdict in ((False, "reject"), (True, "accept")):
+    for rows_sample, verdict in ((False, "reject"), (True, "accept")):
         study = Study()
         study.candidate.on_record = differ
         evidence = study.evidence()
-        if own:
+        if rows_sample:
             evidence.requests.update(
-                {at: replace(one, sampling={"temperature": 0.7}) for at, one in evidence.requests.items()}
+                {
+                    number: replace(request, sampling={"temperature": 0.7})
+                    for number, request in evidence.requests.items()
+                }
             )
         assert make_card(evidence, "").verdict == verdict
 
@@ -81,9 +90,9 @@ def test_the_map_says_where_the_gain_ends_and_returns():
         workload=[Workload("long", 48, prompt_tokens=[8000, 500, 2000])], load=LoadTable([1, 8], 6, 6)
     )
     study.candidate.latency = lambda place: 1500.0 if place.cell[:2] == ("long-2000", 8) else 500.0
-    _, table, said = map_blocks(study.card(), make_summary(study.evidence(), "", True))
+    _, table, sentences = map_blocks(study.card(), make_summary(study.evidence(), "", True))
     assert table.rows[1] == ["2,000", "9 / 41", "2.00, accept", "0.67, reject"]
-    assert said.items[1] == (
+    assert sentences.items[1] == (
         "At 8: the gain holds at 500 tokens; it has ended by 2,000 tokens; the gain returns at 8,000 tokens."
     )
-    assert said.items[3] == "With 2,000 tokens, by concurrency: the gain holds at 1; it has ended by 8."
+    assert sentences.items[3] == "With 2,000 tokens, by concurrency: the gain holds at 1; it has ended by 8."

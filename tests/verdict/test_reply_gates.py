@@ -7,7 +7,7 @@ import random
 import pytest
 from helpers import CAPTURES
 from msgspec.structs import replace
-from studies import Study, answer, outcome, said, words
+from studies import Study, answer, codes_of, outcome_of, setting, words
 from worlds import sampled_tokens
 
 from paircard.plan import LoadTable
@@ -28,7 +28,8 @@ def asking(body, temperature):
 
 def calls(arguments, name="weather"):
     def change(record, _):
-        record.tool_calls, record.text = [ToolCall(name, arguments)], name + arguments
+        record.tool_calls = [ToolCall(name, arguments)]
+        record.text = name + arguments
         record.finish_reason = "tool_calls"
 
     return change
@@ -36,18 +37,20 @@ def calls(arguments, name="weather"):
 
 def says(text, reasoning=0):
     def change(record, _):
-        record.text, record.reasoning_chars, record.finish_reason = text, reasoning, "stop"
+        record.text = text
+        record.reasoning_chars = reasoning
+        record.finish_reason = "stop"
 
     return change
 
 
 def test_a_choice_of_tool_is_only_for_requests_with_tools():
     settings = Settings("model", extra={"tool_choice": "required"})
-    bodies = [settings.body(Request(0, "", "", "Hi", 8, extra=own)) for own in (None, TOOLS)]
+    bodies = [settings.body(Request(0, "", "", "Hi", 8, extra=fields)) for fields in (None, TOOLS)]
     assert [body.get("tool_choice") for body in bodies] == [None, "required"]
     study = asking(settings.extra, 0)
     study.baseline.on_record = study.candidate.on_record = says("Hello.")
-    assert "replies" in said(study, "pass")
+    assert "replies" in codes_of(study.card(), "pass")
 
 
 @pytest.mark.parametrize("temperature", [0, 0.7])
@@ -67,12 +70,17 @@ def test_a_choice_of_tool_is_only_for_requests_with_tools():
 def test_replies_that_no_program_could_use(temperature, body, sound, faulty, words):
     study = asking(body, temperature)
     study.baseline.on_record = study.candidate.on_record = sound
-    assert (outcome(study), "replies" in said(study, "pass")) == (("accept",), True)
+    card = study.card()
+    assert outcome_of(card) == ("accept",)
+    assert "replies" in codes_of(card, "pass")
     study.candidate.on_record = faulty
-    (found,) = (reason for reason in study.card().reasons if reason.code == "replies_unusable")
-    assert (found.status, words in found.message) == ("reject", True)
+    (reason,) = (reason for reason in study.card().reasons if reason.code == "replies_unusable")
+    assert reason.status == "reject"
+    assert words in reason.message
     study.baseline.on_record = faulty  # A model that cannot do it is no fault of the draft's.
-    assert (outcome(study), "replies_unusable" in said(study, "note")) == (("accept",), True)
+    card = study.card()
+    assert outcome_of(card) == ("accept",)
+    assert "replies_unusable" in codes_of(card, "note")
 
 
 def test_a_few_broken_calls_are_suspect_only_under_greedy_decoding():
@@ -80,16 +88,18 @@ def test_a_few_broken_calls_are_suspect_only_under_greedy_decoding():
         study = asking(TOOLS, temperature)
         study.baseline.on_record = calls(GOOD)
         study.candidate.on_record = lambda r, p: calls(GOOD[:-1] if r.request % 16 == 9 else GOOD)(r, p)
-        assert outcome(study) == expected
+        assert outcome_of(study.card()) == expected
 
 
 def test_spacing_in_a_tool_call_and_a_reply_cut_by_max_tokens_are_no_faults():
     study = asking(TOOLS, 0)
     study.baseline.on_record = calls(f'{{"note": "{"x" * 40}", "city": "Oslo"}}')
     study.candidate.on_record = calls(f'{{"note": "{"x" * 40}","city":"Oslo"}}')
-    assert "parts_differ" not in outcome(study)
+    assert "parts_differ" not in outcome_of(study.card())
     study = asking(FORMAT, 0)  # Its replies end at max_tokens, in no JSON.
-    assert (outcome(study), said(study, "note")) == (("accept",), set())
+    card = study.card()
+    assert outcome_of(card) == ("accept",)
+    assert codes_of(card, "note") == set()
 
 
 @pytest.mark.parametrize(
@@ -97,28 +107,29 @@ def test_spacing_in_a_tool_call_and_a_reply_cut_by_max_tokens_are_no_faults():
 )
 def test_the_same_text_in_other_parts(temperature, reasoning, words):
     study = asking({}, temperature)
-    study.baseline.on_record, study.candidate.on_record = (
-        says("Hm. Yes. No.", 3),
-        says("Hm. Yes. No.", reasoning),
-    )
-    assert (outcome(study), words in study.card().advice) == (("reject", "parts_differ"), True)
+    study.baseline.on_record = says("Hm. Yes. No.", 3)
+    study.candidate.on_record = says("Hm. Yes. No.", reasoning)
+    card = study.card()
+    assert outcome_of(card) == ("reject", "parts_differ")
+    assert words in card.advice
 
 
 @pytest.mark.parametrize("phase", ["answers", "timed"])
 def test_reasoning_that_leaks_into_an_answer_which_max_tokens_cut_short(phase):
     study = Study()
-    study.baseline.on_record = lambda record, _: setattr(record, "reasoning_chars", 100)
+    study.baseline.on_record = setting(reasoning_chars=100)
     study.candidate.on_record = lambda r, place: setattr(
         r, "reasoning_chars", 85 if place.phase == phase else 100
     )
-    assert outcome(study) == ("reject", "parts_differ")
+    assert outcome_of(study.card()) == ("reject", "parts_differ")
 
 
 def ending_after(count, extra=lambda record, place: 0):
     def change(record, place):
         answer(record, words(record.request, count + extra(record, place)))
         record.logprobs = record.logprobs and [{token: -0.1} for token in record.token_ids]
-        record.output_tokens, record.finish_reason = len(record.token_ids), "stop"
+        record.output_tokens = len(record.token_ids)
+        record.finish_reason = "stop"
 
     return change
 
@@ -133,18 +144,24 @@ def ending_after(count, extra=lambda record, place: 0):
 )
 def test_replies_that_end_elsewhere(extra, words):
     study = Study()
-    study.baseline.on_record, study.candidate.on_record = ending_after(40), ending_after(40, extra)
-    assert outcome(study) == ("reject", "endings_differ")
-    assert words in study.card().advice
+    study.baseline.on_record = ending_after(40)
+    study.candidate.on_record = ending_after(40, extra)
+    card = study.card()
+    assert outcome_of(card) == ("reject", "endings_differ")
+    assert words in card.advice
 
 
 def test_a_few_endings_that_moved_one_way_take_more_rounds():
     study = Study()
     study.baseline.on_record = ending_after(40)
-    study.candidate.on_record = ending_after(40, lambda r, at: at.phase == "timed" and r.request % 4 == 0)
-    assert outcome(study) == ("inconclusive", "endings_differ")
-    (found,) = study.card().reasons
-    assert ("in 12 replies" in found.message, is_curable(found)) == (True, True)
+    study.candidate.on_record = ending_after(
+        40, lambda record, place: place.phase == "timed" and record.request % 4 == 0
+    )
+    card = study.card()
+    assert outcome_of(card) == ("inconclusive", "endings_differ")
+    (reason,) = card.reasons
+    assert "in 12 replies" in reason.message
+    assert is_curable(reason)
 
 
 def test_endings_that_rounding_moves_either_way_are_no_fault():
@@ -155,7 +172,7 @@ def test_endings_that_rounding_moves_either_way_are_no_fault():
     study.candidate.on_record = ending_after(
         40, lambda r, place: place.phase == "timed" and r.request % 8 == 1
     )
-    assert outcome(study) == ("accept",)
+    assert outcome_of(study.card()) == ("accept",)
 
 
 @pytest.mark.parametrize("temperature", [0, 0.7])
@@ -169,9 +186,9 @@ def test_a_special_token_that_only_the_candidate_shows(temperature, marker):
 
     study = Study(sampling=Sampling(temperature))
     study.candidate.on_record = leak
-    assert outcome(study) == ("inconclusive", "markers_shown")
+    assert outcome_of(study.card()) == ("inconclusive", "markers_shown")
     study.baseline.on_record = leak  # The prompt may ask for it.
-    assert outcome(study) == ("accept",)
+    assert outcome_of(study.card()) == ("accept",)
 
 
 @pytest.mark.parametrize(
@@ -190,7 +207,7 @@ def test_steps_that_yield_less_from_round_to_round(steps, decays):
     study = Study(load=LoadTable([1], len(steps), len(steps)))
     study.candidate.on_record = chunked
     study.candidate.on_play = accepting(lambda number: 128 * (steps[number - 1] - 1))
-    assert outcome(study) == (("inconclusive", "acceptance_decays") if decays else ("accept",))
+    assert outcome_of(study.card()) == (("inconclusive", "acceptance_decays") if decays else ("accept",))
 
 
 @pytest.mark.parametrize("first_bad_round", [1, 5])
@@ -201,7 +218,7 @@ def test_answers_that_go_wrong_only_after_a_while(first_bad_round):
 
     study = Study()
     study.candidate.on_record = noise
-    assert outcome(study) == ("inconclusive", "answers_drift")
+    assert outcome_of(study.card()) == ("inconclusive", "answers_drift")
 
 
 def drawing(temperature, seed, model=0):
@@ -224,11 +241,16 @@ def drawing(temperature, seed, model=0):
 )
 def test_sampling_from_another_distribution(temperature, model, words):
     study = Study(sampling=Sampling(0.7))
-    study.baseline.on_record, study.candidate.on_record = drawing(0.7, 1), drawing(temperature, 2, model)
+    study.baseline.on_record = drawing(0.7, 1)
+    study.candidate.on_record = drawing(temperature, 2, model)
     if words:
-        assert (outcome(study), words in study.card().advice) == (("reject", "sampling_differs"), True)
+        card = study.card()
+        assert outcome_of(card) == ("reject", "sampling_differs")
+        assert words in card.advice
     else:
-        assert (outcome(study), "sampling" in said(study, "pass")) == (("accept",), True)
+        card = study.card()
+        assert outcome_of(card) == ("accept",)
+        assert "sampling" in codes_of(card, "pass")
 
 
 def accepting(count):
@@ -250,18 +272,22 @@ def accepting(count):
 def test_acceptance_that_is_zero_or_falls(count, code):
     study = Study()
     study.candidate.on_play = accepting(count)
-    assert outcome(study) == ("inconclusive", code)
+    assert outcome_of(study.card()) == ("inconclusive", code)
     study.candidate.latency = lambda _: 2000.0
-    assert (study.card().verdict, code in said(study, "note")) == ("reject", True)
-    assert ("a fault" in study.card().cells[0].diagnosis) == (code == "acceptance_zero")
+    card = study.card()
+    assert card.verdict == "reject"
+    assert code in codes_of(card, "note")
+    assert ("a fault" in card.cells[0].diagnosis) == (code == "acceptance_zero")
 
 
 @pytest.mark.parametrize("counters", [{"accepted": 12_000}, {"generated": 100}])
 def test_counters_that_cannot_be_true_give_no_acceptance(counters):
     study = Study()
     study.candidate.counters |= counters
-    assert (outcome(study), "acceptance_untrusted" in said(study, "note")) == (("accept",), True)
-    assert study.card().cells[0].acceptance_rate is None
+    card = study.card()
+    assert outcome_of(card) == ("accept",)
+    assert "acceptance_untrusted" in codes_of(card, "note")
+    assert card.cells[0].acceptance_rate is None
 
 
 @pytest.mark.parametrize(
@@ -273,10 +299,11 @@ def test_among_many_ties_one_may_be_wide(strays, nats, verdict):
             record.logprobs[30][record.token_ids[30] + 1] = -0.9 - nats
 
     def part(record, _):
-        answer(record, [token + (at == 30) for at, token in enumerate(record.token_ids)])
+        answer(record, [token + (position == 30) for position, token in enumerate(record.token_ids)])
 
     study = Study(load=LoadTable([1, 8, 64], 6, 6))
-    study.baseline.on_record, study.candidate.on_record = widen, part
+    study.baseline.on_record = widen
+    study.candidate.on_record = part
     assert study.card().verdict == verdict
 
 

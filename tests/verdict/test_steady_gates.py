@@ -1,10 +1,11 @@
 """Stalls, overload and loads that are not steady, and which looks may decide."""
 
+import dataclasses
 import random
 
 import pytest
 from msgspec.structs import replace
-from studies import ATTACHED, Study, outcome, said
+from studies import ATTACHED, Study, codes_of, outcome_of, setting
 from worlds import Trial, World
 
 from paircard.evidence import Stopped
@@ -16,7 +17,9 @@ from paircard_loadgen import Sampling
 def stalling(every, usual_ms, stall_ms, rounds):
     study = Study(load=LoadTable([1], rounds, rounds), **ATTACHED)
     study.candidate.latency = lambda _: usual_ms
-    study.candidate.on_record = lambda r, _: r.request % every == 9 and setattr(r, "latency_ms", stall_ms)
+    study.candidate.on_record = setting(
+        latency_ms=stall_ms, when=lambda record, _: record.request % every == 9
+    )
     return study
 
 
@@ -25,7 +28,8 @@ def test_rare_stalls_count_in_full():
     study.baseline.latency = lambda _: 309.0
     cell = study.card().cells[0]
     assert cell.latency_ms == pytest.approx({"baseline": 309, "candidate": 478})
-    assert (cell.latency_speedup.value, cell.verdict) == (pytest.approx(309 / 478), "inconclusive")
+    assert cell.latency_speedup.value == pytest.approx(309 / 478)
+    assert cell.verdict == "inconclusive"
 
 
 @pytest.mark.parametrize(
@@ -33,7 +37,9 @@ def test_rare_stalls_count_in_full():
 )
 def test_one_stall_blocks_a_win_that_a_few_more_would_undo(stall_ms, expected):
     study = stalling(1000, 600.0, stall_ms, rounds=12)
-    assert (outcome(study), "stalls" in said(study, "note")) == (expected, expected == ("accept",))
+    card = study.card()
+    assert outcome_of(card) == expected
+    assert ("stalls" in codes_of(card, "note")) == (expected == ("accept",))
 
 
 def test_a_card_says_how_rare_a_stall_it_could_have_missed():
@@ -48,11 +54,13 @@ def test_a_worse_mean_is_never_accepted_even_if_chance_made_the_answers_longer()
     )
     study.baseline.latency = lambda place: (420.0, 1000.0)[place.round % 2]
     study.candidate.latency = lambda _: 720.0
-    assert outcome(study) == ("inconclusive", "mean_worse")
+    assert outcome_of(study.card()) == ("inconclusive", "mean_worse")
 
 
 def overloaded_in(rounds):
-    return lambda p: replace(p, timing=replace(p.timing, overloaded=p.place.round in rounds))
+    return lambda played: replace(
+        played, timing=replace(played.timing, overloaded=played.place.round in rounds)
+    )
 
 
 @pytest.mark.parametrize(
@@ -66,42 +74,58 @@ def overloaded_in(rounds):
 )
 def test_an_overloaded_arm(baseline, candidate, expected, words):
     study = Study(load=LoadTable([], 6, 6, rate=[5]))
-    study.baseline.on_play, study.candidate.on_play = overloaded_in(baseline), overloaded_in(candidate)
+    study.baseline.on_play = overloaded_in(baseline)
+    study.candidate.on_play = overloaded_in(candidate)
     card = study.card()
-    assert (outcome(study), words in card.advice) == (expected, True)
+    assert outcome_of(card) == expected
+    assert words in card.advice
     assert (card.cells[0].latency_speedup.value is None) == ("overloaded_rounds" not in expected)
 
 
 def test_a_budget_that_ends_between_looks_decides_nothing_new():
-    def verdict(rounds):
+    def card_after(rounds):
         study = Study(load=LoadTable([1], 6, 20), **ATTACHED)
-        study.rounds, study.stopped = rounds, Stopped("budget")
+        study.rounds = rounds
+        study.stopped = Stopped("budget")
         study.candidate.latency = lambda place: (856.0, 896.0, 936.0)[min(place.round, 7) % 3]
         return study.card()
 
-    assert [verdict(rounds).verdict for rounds in (6, 7, 8)] == ["inconclusive", "inconclusive", "accept"]
-    assert "only planned looks decide" in verdict(7).advice
+    between_looks = card_after(7)
+    assert card_after(6).verdict == "inconclusive"
+    assert between_looks.verdict == "inconclusive"
+    assert "only planned looks decide" in between_looks.advice
+    assert card_after(8).verdict == "accept"
 
 
 def test_the_bound_that_a_rejection_needs_is_shown():
     study = Study(load=LoadTable([1, 8, 64], 6, 6), **ATTACHED)
     study.candidate.latency = lambda place: (1000.0, 3000.0)[place.round % 2]
     card = study.card()
-    assert (card.verdict, card.cells[0].latency_speedup.high < 1.05) == ("inconclusive", True)
+    assert card.verdict == "inconclusive"
+    assert card.cells[0].latency_speedup.high < 1.05
     assert "needs the wider interval" in card.advice
 
 
-@pytest.mark.parametrize(("idle", "status"), [(0, "pass"), (0.2, "note"), (1, "inconclusive")])
-def test_slots_that_stand_idle_between_requests(idle, status):
-    """The candidate's requests are 1.5x faster, and its slots then wait for that share of a request."""
+@pytest.fixture(scope="module")
+def steady_run():
     trial = Trial(World("steady"), 1.5, random.Random(0))
     trial.run()
-    evidence = trial.evidence()
-    for place, records in evidence.records.items():
-        for record in records if place.arm == "candidate" else []:
-            wait = record.sent_s * idle
-            record.sent_s, record.ended_s = record.sent_s + wait, record.ended_s + wait
-    (cell,) = Standing.of(evidence).cells
+    return trial.evidence()
+
+
+@pytest.mark.parametrize(("idle", "status"), [(0, "pass"), (0.2, "note"), (1, "inconclusive")])
+def test_slots_that_stand_idle_between_requests(steady_run, idle, status):
+    """The candidate's requests are 1.5x faster, and its slots then wait for that share of a request."""
+
+    def delayed(record):
+        wait_s = record.sent_s * idle
+        return replace(record, sent_s=record.sent_s + wait_s, ended_s=record.ended_s + wait_s)
+
+    records = {
+        place: list(map(delayed, records)) if place.arm == "candidate" else records
+        for place, records in steady_run.records.items()
+    }
+    (cell,) = Standing.of(dataclasses.replace(steady_run, records=records)).cells
     assert [finding.status for finding in cell.findings if finding.code.endswith("steady")] == [status]
 
 
@@ -111,8 +135,11 @@ def test_slots_that_stand_idle_between_requests(idle, status):
 def test_an_arm_is_forgiven_an_accident_once(monkeypatch, trouble, cause):
     monkeypatch.undo()
     study = Study()
-    study.candidate.on_play = lambda p: replace(p, timing=replace(p.timing, **trouble))
-    (aside,) = new_accidents(evidence := study.evidence(), [2])
-    assert (aside.place.arm, aside.place.round, aside.cause) == ("candidate", 2, cause)
+    study.candidate.on_play = lambda played: replace(played, timing=replace(played.timing, **trouble))
+    evidence = study.evidence()
+    (aside,) = new_accidents(evidence, [2])
+    assert aside.place.arm == "candidate"
+    assert aside.place.round == 2
+    assert aside.cause == cause
     evidence.journal.append(aside)
     assert new_accidents(evidence, [3]) == []

@@ -1,19 +1,22 @@
 """Between rounds the gates run seldom, and the same cells go on as if they always ran."""
 
+import dataclasses
 import random
 
 import pytest
 from studies import Study
 
+from paircard.evidence import RoundDone
 from paircard.plan import Criteria, LoadTable
-from paircard.verdict import Lookout
-from paircard.verdict.card import Standing
+from paircard.verdict import Standing, StoppingRule
 
 
 def growing(study):
-    for rounds in range(1, study.plan.load.max_rounds + 1):
-        study.rounds = rounds
-        yield study.evidence()
+    """The evidence as it was after each timed round."""
+    whole = study.evidence()
+    for number in range(1, study.plan.load.max_rounds + 1):
+        end = whole.journal.index(RoundDone(number))
+        yield dataclasses.replace(whole, journal=whole.journal[: end + 1])
 
 
 def noisy(latency_ms, max_rounds, **more):
@@ -25,17 +28,19 @@ def noisy(latency_ms, max_rounds, **more):
 @pytest.mark.parametrize("latency_ms", [500, 860, 890, 952, 1050])
 def test_a_cell_ends_in_the_same_round(latency_ms):
     rounds = growing(noisy(latency_ms, 16))
-    lookout = Lookout(next(rounds))
-    while lookout.open_cells:
-        lookout.update(evidence := next(rounds))
-        assert lookout.open_cells == Standing.of(evidence).open_cells
+    rule = StoppingRule(next(rounds))
+    while rule.open_cells:
+        evidence = next(rounds)
+        rule.update(evidence)
+        assert rule.open_cells == Standing.of(evidence).open_cells
 
 
 def test_an_undecided_cell_is_judged_whole_as_its_rounds_double():
     floor = Criteria(min_part_speedup=0.5)  # With one, a cell on its limit does not end early.
-    rounds, judged = growing(noisy(952, 40, criteria=floor)), []
-    lookout = Lookout(next(rounds))
+    rounds = growing(noisy(952, 40, criteria=floor))
+    judged = []
+    rule = StoppingRule(next(rounds))
     for evidence in rounds:
-        lookout.update(evidence)
-        judged.append(lookout.standing.cells[0].rounds)
+        rule.update(evidence)
+        judged.append(rule.standing.cells[0].rounds)
     assert sorted(set(judged)) == [1, 4, 8, 16, 32, 40]

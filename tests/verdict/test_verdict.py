@@ -7,12 +7,12 @@ import pytest
 from helpers import ROOT
 from msgspec.structs import replace
 from scipy import stats
-from studies import ATTACHED, TTFT, Study
+from studies import ATTACHED, TTFT, Study, setting
 
 from paircard.evidence import Folder, MoreRounds, RoundDone, Stopped
 from paircard.plan import Criteria, Limits, LoadTable, criteria_from
 from paircard.plan.tables import DiagnosisTable
-from paircard.verdict import Estimate, Looks, Standing
+from paircard.verdict import Estimate, InterimAnalyses, Standing
 
 NOISE = [0, 1.03, 0.96, 1.05, 0.98, 1.01, 0.97] + [1.04, 0.96] * 40
 
@@ -33,12 +33,15 @@ def test_with_little_noise_one_look_is_close_to_the_paired_t_interval():
 
 def test_one_launch_is_widened_by_the_allowance():
     narrow, wide = (noisy(1.1, criteria=Criteria(launch_allowance=share)).card() for share in (0, 0.05))
-    assert (narrow.verdict, wide.verdict, wide.cells[0].more_rounds) == ("accept", "inconclusive", None)
+    assert narrow.verdict == "accept"
+    assert wide.verdict == "inconclusive"
+    assert (wide.cells[0].more_rounds) is None
     assert "launches" in wide.reasons[0].remedy
 
 
 def test_many_rounds_do_not_hide_launches_that_disagree():
-    values, launches = [0.5] * 50 + [0.0] * 50, [1] * 50 + [2] * 50
+    values = [0.5] * 50 + [0.0] * 50
+    launches = [1] * 50 + [2] * 50
     estimate = Estimate.of(values, launches, 0.03)
     assert estimate.mean == 0.25 < estimate.margin(0.05)
 
@@ -61,20 +64,27 @@ def test_many_rounds_do_not_hide_launches_that_disagree():
 def test_a_stated_limit_on_ttft_replaces_the_default(stated, goodput_ms, rise_ms, verdict):
     goodput = Limits(ttft_ms=goodput_ms, search="none") if goodput_ms else None
     study = Study(criteria=criteria_from(stated, bool(goodput)), goodput=goodput, **ATTACHED)
-    study.candidate.on_record = lambda record, _: setattr(record, "ttft_ms", TTFT + rise_ms)
+    study.candidate.on_record = setting(ttft_ms=TTFT + rise_ms)
     assert study.card().verdict == verdict
 
 
 @pytest.mark.parametrize(
-    "schedule", [Looks(6, 20, None), Looks(6, 6, None), Looks(3, 8, None), Looks(6, 18, 3)]
+    "schedule",
+    [
+        InterimAnalyses(6, 20, None),
+        InterimAnalyses(6, 6, None),
+        InterimAnalyses(3, 8, None),
+        InterimAnalyses(6, 18, 3),
+    ],
 )
 def test_the_looks_spend_five_percent_in_all(schedule):
     looks = [rounds for rounds in range(1, schedule.maximum + 1) if schedule.may_stop(rounds)]
-    assert (looks[0], sum(map(schedule.alpha, looks))) == (schedule.minimum, pytest.approx(0.05))
+    assert looks[0] == schedule.minimum
+    assert sum(map(schedule.alpha, looks)) == pytest.approx(0.05)
 
 
 def test_early_looks_get_falling_shares():
-    looks = Looks(3, 7, None)
+    looks = InterimAnalyses(3, 7, None)
     assert [looks.alpha(look) for look in (3, 5, 7)] == pytest.approx([0.0125 * 2 / 3, 0.0125 / 3, 0.0375])
 
 
@@ -98,11 +108,14 @@ def test_a_cell_on_its_limit_ends_early_unless_more_rounds_were_asked_for(speedu
     study.rounds = rounds
     study.candidate.latency = lambda place: (0.96, 1.04)[place.round % 2] * 1000 / speedup
     evidence = study.evidence()
-    evidence.journal.extend([MoreRounds(more)] if more else [])
+    if more:
+        evidence.journal.append(MoreRounds(more))
     standing = Standing.of(evidence)
     (cell,) = standing.cells
-    said = "too_near" in {finding.code for finding in cell.findings}
-    assert (cell.verdict, said, standing.open_cells == []) == ("inconclusive", ends, ends)
+    is_too_near = "too_near" in {finding.code for finding in cell.findings}
+    assert cell.verdict == "inconclusive"
+    assert is_too_near == ends
+    assert (standing.open_cells == []) == ends
 
 
 @pytest.mark.parametrize(("swing", "remedy"), [(0.04, "too near the limit"), (0.4, "differ too much")])
@@ -123,7 +136,8 @@ def test_the_stand_in_s_cell_on_its_ttft_limit_would_end_after_nine_rounds():
         end = whole.journal.index(RoundDone(2 + rounds))  # After the warm-up and the answers.
         return Standing.of(dataclasses.replace(whole, journal=whole.journal[: end + 1])).open_cells
 
-    assert (list(map(str, still_open(7))), still_open(9)) == (["short at 64"], [])
+    assert list(map(str, still_open(7))) == ["short at 64"]
+    assert still_open(9) == []
 
 
 def test_the_estimate_of_more_rounds_is_about_right():
@@ -138,21 +152,23 @@ def test_the_estimate_of_more_rounds_is_about_right():
 )
 def test_half_a_run_gives_no_verdict(stopped):
     study = Study()
-    study.rounds, study.stopped = 5, stopped
+    study.rounds = 5
+    study.stopped = stopped
     card = study.card()
-    assert (card.verdict, card.cells[0].verdict, card.complete) == ("inconclusive", "inconclusive", False)
+    assert card.verdict == "inconclusive"
+    assert card.cells[0].verdict == "inconclusive"
+    assert not (card.complete)
 
 
 def test_acceptance_and_the_split_into_tokens_and_cost():
     cell = Study().card().cells[0]
-    assert (cell.acceptance_rate, cell.acceptance_by_position, cell.tokens_per_step) == (
-        0.5,
-        [0.75, 0.5, 0.25],
-        2.5,
-    )
+    assert cell.acceptance_rate == 0.5
+    assert cell.acceptance_by_position == [0.75, 0.5, 0.25]
+    assert cell.tokens_per_step == 2.5
     assert cell.step.cost == pytest.approx(2.5 * 480 / 980)
     assert cell.step.break_even_acceptance == pytest.approx((cell.step.cost - 1) / 3)
-    assert (cell.step.drafting, cell.step.verification) == (None, None)
+    assert (cell.step.drafting) is None
+    assert (cell.step.verification) is None
 
 
 def test_steps_without_a_draft_count():
@@ -178,12 +194,14 @@ def test_the_cause_of_a_loss(counters, latency, words, breaks_even):
     study.candidate.counters |= counters
     study.candidate.latency = lambda _: latency
     cell = study.card().cells[0]
-    assert (words in cell.diagnosis, cell.step.break_even_acceptance is not None) == (True, breaks_even)
+    assert words in cell.diagnosis
+    assert (cell.step.break_even_acceptance is not None) == breaks_even
 
 
 def test_the_further_arms_split_the_cost():
     study = Study(diagnosis=DiagnosisTable(control=True, draft_alone=True))
-    study.control.latency, study.draft.latency = lambda _: 1500.0, lambda _: TTFT + 98
+    study.control.latency = lambda _: 1500.0
+    study.draft.latency = lambda _: TTFT + 98
     cell = study.card().cells[0]
     assert (cell.mode_split.engine_mode.value, cell.mode_split.speculation.value) == pytest.approx((2 / 3, 3))
     assert (cell.step.drafting, cell.step.verification) == pytest.approx((0.3, cell.step.cost - 0.3))
@@ -206,9 +224,7 @@ def test_resources():
     study = Study()
     study.candidate.kv_tokens = 600
     baseline, candidate = study.card().resources.values()
-    assert (candidate.kv_full_requests, candidate.kv_workload_requests, candidate.gpu_utilisation) == (
-        6,
-        12,
-        0.5,
-    )
+    assert candidate.kv_full_requests == 6
+    assert candidate.kv_workload_requests == 12
+    assert candidate.gpu_utilisation == 0.5
     assert (baseline.joules_per_token, candidate.joules_per_token) == pytest.approx((100 / 41, 50 / 41))

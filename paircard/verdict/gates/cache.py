@@ -7,7 +7,7 @@ from typing import Literal
 
 from paircard.evidence import Facts, Finding, Status, Wording
 from paircard.figures import ARMS, CellData, cached_share, succeeded
-from paircard.verdict.checks import PromptsRepeat
+from paircard.verdict.checks import TooFewPrompts
 from paircard.verdict.phrases import RUN_AGAIN
 from paircard.verdict.speed import Judge
 
@@ -123,7 +123,7 @@ def repeats_gate(data: CellData, _: Judge) -> Iterator[Finding]:
     """If one cache salt has more requests than the file has rows, some found themselves in the cache."""
     workload = data.evidence.pair.traffic.workload_named(data.cell.workload)
     file = Path(workload.file or "").name
-    rows = [check.prompts for check in PromptsRepeat.among(data.evidence.header.checks) if check.file == file]
+    rows = [check.prompts for check in TooFewPrompts.among(data.evidence.header.checks) if check.file == file]
     if not rows or workload.has_sessions:
         return
     for load in data.loads("baseline"):
