@@ -13,10 +13,12 @@ from paircard_servers import Checkpoint, Pin, resolve
 from paircard_servers.engines import Installation, LaunchableEngine, Needs, Serving, engine_named
 
 # The plan's key that names the checkpoint of each role.
-_KEYS = {"target": "target.model", "draft": "speculation.model", "tokenizer": "engine.args"}
+_PLAN_KEYS = {"target": "target.model", "draft": "speculation.model", "tokenizer": "engine.args"}
 
 
 class CheckedArm(NamedTuple):
+    """An arm's engine, and what it is to serve."""
+
     engine: LaunchableEngine
     # None for an attached arm, and where the engine is not installed.
     installation: Installation | None
@@ -38,7 +40,7 @@ class ArmResolver:
         self._pinned = pinned
         self._find = functools.cache(lambda engine, python: engine.find(python))
         self._resolve = functools.cache(lambda model, revision: resolve(model, revision, base, offline))
-        # Of the checkpoints and the further files, by role.
+        # The commits and hashes of the checkpoints and of the further files, by role.
         self.pins: dict[str, Pin] = {}
         # The models of attached arms that were not found, by role. They are taken to be as declared.
         self.missing: dict[str, str] = {}
@@ -50,7 +52,7 @@ class ArmResolver:
             python = Path(arm.launch.python).expanduser() if arm.launch.python else sys.executable
             installation = self._find(engine, str(python))
         speculation = arm.speculation if arm.speculates else None
-        engine.check_keys(speculation or {}, installation)  # A typo is named before any model is fetched.
+        engine.check_speculation(speculation or {})  # A malformed value is named before a model is fetched.
         checkpoints = self._checkpoints(arm, engine)
         args, files = engine.locate_files(arm.args, self._base)
         for role, file in files.items():
@@ -66,10 +68,11 @@ class ArmResolver:
                 checkpoints[role] = self._resolve(model, revision)
             except InputError as error:
                 if arm.launch:
-                    raise SettingError(_KEYS[role], f": {error}") from None
+                    raise SettingError(_PLAN_KEYS[role], f": {error}") from None
                 self.missing[role] = model
             self.pins[role] = checkpoints[role].pin if role in checkpoints else Pin(model)
-        if "target" in checkpoints and (head := self._head(arm, engine, checkpoints["target"])):
+        head = self._head(arm, engine, checkpoints["target"]) if "target" in checkpoints else None
+        if head:
             checkpoints["head"] = head
             self.pins["head"] = head.pin
         return checkpoints

@@ -34,15 +34,16 @@ class TokenCounter:
             # The name is saved, so it is no local path.
             self.name = (file.absolute().parent if file.name == "tokenizer.json" else file).name
         else:
-            file, self.name = resolve(source, None, Path()).folder / "tokenizer.json", source
+            file = resolve(source, None, Path()).folder / "tokenizer.json"
+            self.name = source
         try:
             self._tokenizer = _whole_text_encoder(Tokenizer.from_file(str(file)))
         except Exception as error:  # The library raises nothing narrower.
             raise InputError(f"'{source}' has no usable tokenizer.json ({error}). Name another.") from None
 
     def count(self, texts: Sequence[str]) -> list[int]:
-        return [
-            len(encoding.ids)
-            for at in range(0, len(texts), _BATCH)
-            for encoding in self._tokenizer.encode_batch(texts[at : at + _BATCH], add_special_tokens=False)
-        ]
+        counts = []
+        for start in range(0, len(texts), _BATCH):
+            encodings = self._tokenizer.encode_batch(texts[start : start + _BATCH], add_special_tokens=False)
+            counts += [len(encoding.ids) for encoding in encodings]
+        return counts

@@ -38,24 +38,28 @@ def plan_from(source: Path) -> tuple[str, list[str]]:
 
 def _plan_and_notes(source: Path) -> tuple[str, list[str]]:
     base = source.parent.absolute()
-    found = engine_named(None).read_deployment(_read(source), lambda name: _read(base / name), base)
-    head = {
-        "target": {"model": found.model} | ({"revision": found.revision} if found.revision else {}),
-        "speculation": found.speculation or _FIRST_TRY,
-        "engine": {"args": found.args} | ({"env": found.env} if found.env else {}),
+    deployment = engine_named(None).read_deployment(_read(source), lambda name: _read(base / name), base)
+    head: dict[str, dict[str, Any]] = {
+        "target": {"model": deployment.model},
+        "speculation": deployment.speculation or _FIRST_TRY,
+        "engine": {"args": deployment.args},
     }
+    if deployment.revision:
+        head["target"]["revision"] = deployment.revision
+    if deployment.env:
+        head["engine"]["env"] = deployment.env
     opening, _, rest = template().partition("\n\n")
     text = f"{opening}\n\n{_as_toml(head)}\n{rest[rest.index(_AFTER_THE_ENGINE) :]}"
     tables = parse_tables(text.encode())
     refuse_secrets(tables, text, refuse_forbidden_flags)
     check_arguments(resolve_plan(tables))
     first_try = "It has no flag for speculation, so the plan tries n-gram. Its comments show others."
-    return text, found.notes if found.speculation else [*found.notes, first_try]
+    return text, deployment.notes if deployment.speculation else [*deployment.notes, first_try]
 
 
 def _as_toml(tables: dict[str, Any]) -> str:
     try:
-        return tomli_w.dumps(tables).encode().decode()
+        return tomli_w.dumps(tables).encode().decode()  # Encoding fails on half a surrogate pair.
     except (TypeError, ValueError):
         raise InputError("it holds a null or a broken character, which a plan cannot. Remove that.") from None
 

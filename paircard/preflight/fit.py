@@ -9,16 +9,21 @@ from paircard_loadgen import Endpoint, InputError, Load, Request, Settings, reco
 from paircard_servers.engines import count_tokens
 from paircard_workloads import Prompts
 
-# What a chat template may add: to the whole, and to each message.
-_TEMPLATE_TOKENS, _TURN_TOKENS = 512, 16
+# What a chat template may add to the whole prompt, and to each message.
+_TEMPLATE_TOKENS = 512
+_TURN_TOKENS = 16
 _BYTES_PER_TOKEN = 4
-# So many of the longest are counted by the server, or else sent to it.
-_COUNTED, _TRIED = 256, 3
+# The server counts so many of the longest rows. If it cannot count, it is sent a few of them instead.
+_MOST_COUNTED = 256
+_MOST_SENT = 3
 _REMEDY = "Shorten or remove it, lower max_tokens, or raise the server's context length."
 
 
-def at_risk(prompts: Prompts, limit: float | None) -> list[tuple[str, Request]]:
-    """Places and requests, longest first. No token is shorter than a byte, so most rows need no count."""
+def rows_at_risk(prompts: Prompts, limit: float | None) -> list[tuple[str, Request]]:
+    """The place and request of each row that may exceed the limit, longest first.
+
+    No token is shorter than a byte, so most rows are safe without a count.
+    """
     sized = []
     for place, request in prompts.longest_rows():
         size = len(msgspec.json.encode([request.prompt, request.messages, request.extra]))
@@ -31,22 +36,34 @@ def at_risk(prompts: Prompts, limit: float | None) -> list[tuple[str, Request]]:
 def require_fit(
     endpoint: Endpoint, settings: Settings, prompts: Prompts, timeout_s: float, private: bool
 ) -> None:
+    """Raises InputError if one of the longest rows does not fit the context of a running server."""
     if not prompts.file or "truncate_prompt_tokens" in (settings.extra or {}):
         return
-    listed = (model for model in served_models(endpoint, needed=False) if model.id == settings.model)
-    limit = next((model.max_model_len for model in listed), None)
-    risky = at_risk(prompts, limit)
-    asked = (count_tokens(endpoint, settings.body(request)) for _, request in risky[:_COUNTED] if limit)
-    counts = list(iter(lambda: next(asked, None), None))  # up to the first that the server does not count
-    for (place, request), count in zip(risky, counts, strict=False):
-        if limit and count + request.max_tokens > limit:
+    models = served_models(endpoint, needed=False)
+    limit = next((model.max_model_len for model in models if model.id == settings.model), None)
+    rows = rows_at_risk(prompts, limit)
+    counted = _require_counts_fit(endpoint, settings, rows[:_MOST_COUNTED], limit) if limit else 0
+    if counted == _MOST_COUNTED:
+        return
+    salted = replace(settings, cache_salt=secrets.token_hex(8))
+    for place, request in rows[counted : counted + _MOST_SENT]:
+        (record,) = records_of(Load(endpoint, salted, [request], timeout_s=timeout_s))
+        if record.error in ("http_400", "http_413", "http_422"):
+            cause = record.error if private else record.message
+            raise InputError(f"The server refuses {place}, one of the longest prompts ({cause}). {_REMEDY}")
+
+
+def _require_counts_fit(
+    endpoint: Endpoint, settings: Settings, rows: list[tuple[str, Request]], limit: int
+) -> int:
+    """Has the server count the rows' tokens, up to the first that it does not count. Gives their number."""
+    for index, (place, request) in enumerate(rows):
+        count = count_tokens(endpoint, settings.body(request))
+        if count is None:
+            return index
+        if count + request.max_tokens > limit:
             raise InputError(
                 f"{place} has {count} tokens and asks for {request.max_tokens} more; "
                 f"the context of {settings.model} holds {limit}. {_REMEDY}"
             )
-    salted = replace(settings, cache_salt=secrets.token_hex(8))
-    for place, request in risky[len(counts) :][:_TRIED] if len(counts) < _COUNTED else []:
-        (record,) = records_of(Load(endpoint, salted, [request], timeout_s=timeout_s))
-        if record.error in ("http_400", "http_413", "http_422"):
-            said = record.error if private else record.message
-            raise InputError(f"The server refuses {place}, one of the longest prompts ({said}). {_REMEDY}")
+    return len(rows)

@@ -1,6 +1,5 @@
 """Everything that can be known about a pair with no GPU and no weights."""
 
-import itertools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,13 +18,18 @@ from paircard_servers import EngineFacts, Pin
 from paircard_servers.engines import Abilities, Engine, engine_named
 from paircard_workloads import WORKLOADS, Prompts
 
+# The warm-up and the comparison of answers take at most so many rounds' worth of further prompts.
+_UNTIMED_ROUNDS = 3
+
 
 @dataclass(frozen=True)
 class Checked:
+    """The outcome of `check`: the findings, and all that was looked up for them."""
+
     arms: dict[str, CheckedArm]
     # What the candidate's engine does with its speculation.
     abilities: Abilities
-    # Of the checkpoints and of the files that the arguments name, by role.
+    # The commits and hashes of the checkpoints and of the files that the arguments name, by role.
     pins: dict[str, Pin]
     findings: list[Finding]
     prompts: dict[str, Prompts]
@@ -58,83 +62,103 @@ def check(
 ) -> Checked:
     """`base` is the plan's folder. `pinned` holds a resumed run to the commits that it began with.
 
-    `prompts` are the plan's, if they have been read already. With `say`, the installed engine is asked too.
+    `prompts` are the plan's, if they have been read already. With `say`, the installed engine judges this
+    very plan. Without it, the plan is held against what the engine has told this process about itself.
     """
     _require_adapters_named(study)
     prompts = prompts or study.traffic.read_prompts(base)
     resolver = ArmResolver(base, offline, pinned or {})
-    # The candidate comes first, so that a typo in its speculation is named before any model is fetched.
-    arms = {"candidate": resolver.resolved(study.candidate)}
-    arms |= {name: resolver.resolved(arm) for name, arm in study.arms.items() if name != "candidate"}
-    for name, arm in study.arms.items():
-        if arm.draft_of and arms[arm.draft_of].serving.drafter:
-            arms[name] = serving_draft_of(arms[name], arms[arm.draft_of])
+    arms = _resolved_arms(study, resolver)
     candidate = arms["candidate"]
     engine, installation, serving = candidate
+    if installation and say:
+        say(f"Asking {engine.name} whether it takes the plan. It needs up to a minute to load.")
+    abilities, observations = engine.assess(
+        serving, installation, study.candidate.env, consult=say is not None
+    )
+    facts = engine.facts(study.candidate.speculation, resolver.pins["target"])
     findings = [
         finding_of("note", "as_declared", case="missing", role=role, model=model)
         for role, model in resolver.missing.items()
     ]
-    abilities = engine.abilities(serving, installation)
-    if installation and say:
-        say(f"Asking {engine.name} whether it takes the plan. It needs up to a minute to load.")
-    findings += itertools.starmap(
-        Finding, engine.check(serving, installation, study.candidate.env if say else None)
-    )
-    if target := serving.checkpoints.get("target"):
-        findings += check_context(study, prompts, candidate, abilities)
-        if serving.drafter and study.candidate.speculation_method == "draft_model":
-            tokenizer = serving.checkpoints.get("tokenizer", target)
-            findings += check_vocabulary(
-                study, target, tokenizer, serving.drafter, abilities.vocabulary_bridge
-            )
+    findings += [Finding(*observation) for observation in observations]
+    findings += _check_models(study, prompts, candidate, abilities)
     if installation and "control" in study.arms and not abilities.changes_mode:
         findings.append(finding_of("note", "control_is_copy"))
-    facts = engine.facts(study.candidate.speculation, resolver.pins["target"])
     if facts.remembers:
         findings.append(
             finding_of("note", "remembered", case="method", method=study.candidate.speculation_method)
         )
     for workload in prompts.values():
-        for finding in _supply(study, workload):
-            if finding not in findings:
+        for finding in [*_check_files(study, workload), *_check_supply(study, workload)]:
+            if finding not in findings:  # Several workloads may read one file.
                 findings.append(finding)
-    return Checked(
-        arms, abilities, resolver.pins, [in_words(finding, facts) for finding in findings], prompts
-    )
+    worded = [in_words(finding, facts) for finding in findings]
+    return Checked(arms, abilities, resolver.pins, worded, prompts)
+
+
+def _resolved_arms(study: PairStudy, resolver: ArmResolver) -> dict[str, CheckedArm]:
+    # The candidate comes first, so that a malformed speculation is named before any model is fetched.
+    arms = {"candidate": resolver.resolved(study.candidate)}
+    arms |= {name: resolver.resolved(arm) for name, arm in study.arms.items() if name != "candidate"}
+    for name, arm in study.arms.items():
+        if arm.draft_of and arms[arm.draft_of].serving.drafter:
+            arms[name] = serving_draft_of(arms[name], arms[arm.draft_of])
+    return arms
+
+
+def _check_models(
+    study: PairStudy, prompts: dict[str, Prompts], candidate: CheckedArm, abilities: Abilities
+) -> Iterator[Finding]:
+    """The contexts and vocabularies of the models, if the target was found."""
+    serving = candidate.serving
+    target = serving.checkpoints.get("target")
+    if not target:
+        return
+    yield from check_context(study, prompts, candidate, abilities)
+    if serving.drafter and study.candidate.speculation_method == "draft_model":
+        tokenizer = serving.checkpoints.get("tokenizer", target)
+        yield from check_vocabulary(study, target, tokenizer, serving.drafter, abilities.vocabulary_bridge)
 
 
 def _require_adapters_named(study: PairStudy) -> None:
     """A draft that suits the base model may not suit an adapter, so the plan has to say which is served."""
+    if study.attached:
+        return
     adapters = engine_named(study.candidate.engine).needs(study.candidate.args).adapters
     names = [*adapters, study.candidate.model]
-    for at, workload in enumerate([] if study.attached else study.traffic.workload):
+    for index, workload in enumerate(study.traffic.workload):
         if workload.model not in names and (workload.model or adapters):
             problem = f": the server will have no '{workload.model}'" if workload.model else " is missing"
             raise SettingError(
-                f"workload[{at}].model",
+                f"workload[{index}].model",
                 f"{problem}. Say which of {', '.join(map(repr, names))} its requests ask.",
             )
 
 
-def _supply(study: PairStudy, prompts: Prompts) -> Iterator[Finding]:
-    """What a workload's file holds, and whether its prompts last for the run."""
-    file, distinct = prompts.file, prompts.source.distinct
+def _check_files(study: PairStudy, prompts: Prompts) -> Iterator[Finding]:
+    """What a workload's files hold, and which text paircard supplies in their place."""
     for part in prompts.parts:
         for name, sha256, notes, rows in part.origins:
             yield finding_of("pass", "prompt_file", file=name, prompts=rows, sha256=sha256)
             yield from (finding_of("note", "prompt_file", file=name, note=note) for note in notes)
         if part.file and part.file.content.has_stand_ins:
             yield finding_of("note", "text_supplied", case="answers", file=part.file.name)
-    if (workload := study.traffic.workload_named(prompts.name)).trace:
+    workload = study.traffic.workload_named(prompts.name)
+    if workload.trace:
         built_in = workload.name if workload.name in WORKLOADS else "long"
         filler = prompts.origins[0].name if workload.file else built_in
         yield finding_of("note", "text_supplied", case="trace", file=prompts.origins[-1].name, filler=filler)
-    if file and (needed := study.traffic.prompts_needed(prompts.name, study.traffic.load.rounds)) > distinct:
-        yield finding_of("note", "prompts_repeat", file=file.name, prompts=distinct, needed=needed)
-    # Warm-up and the comparison of answers take at most three rounds' worth more.
-    elif (
-        study.traffic.prompts_needed(prompts.name, Looks.planned(study, study.placement).maximum + 3)
-        > distinct
-    ):
+
+
+def _check_supply(study: PairStudy, prompts: Prompts) -> Iterator[Finding]:
+    """Whether a workload's distinct prompts last for the run."""
+    distinct = prompts.source.distinct
+    least_needed = study.traffic.prompts_needed(prompts.name, study.traffic.load.rounds)
+    most_rounds = Looks.planned(study, study.placement).maximum + _UNTIMED_ROUNDS
+    if prompts.file and least_needed > distinct:
+        yield finding_of(
+            "note", "prompts_repeat", file=prompts.file.name, prompts=distinct, needed=least_needed
+        )
+    elif study.traffic.prompts_needed(prompts.name, most_rounds) > distinct:
         yield finding_of("note", "prompts_repeat", case="late", workload=prompts.name, prompts=distinct)

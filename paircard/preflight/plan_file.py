@@ -20,5 +20,5 @@ def check_arguments(study: PairStudy) -> None:
 
 
 def refuse_forbidden_flags(args: list[str]) -> None:
-    """For the arguments of a plan that holds a secret, and of which no study has been made yet."""
+    """Checks the arguments of a plan that holds a secret, and of which no study has been made yet."""
     engine_named(None).check_arguments(args, private=False, attached=True)

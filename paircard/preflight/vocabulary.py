@@ -7,7 +7,7 @@ from paircard.evidence import Finding, Status, finding_of
 from paircard.plan import PairStudy
 from paircard_servers import Checkpoint, Vocabulary, read_vocabulary, same_opaque_tokenizer
 
-_SHOWN = 5
+_MOST_SHOWN = 5
 
 
 def check_vocabulary(
@@ -15,40 +15,56 @@ def check_vocabulary(
 ) -> Iterator[Finding]:
     """`bridge` is the key with which the engine would take another vocabulary."""
     status: Status = "note" if study.candidate.speculation.get("use_heterogeneous_vocab") else "reject"
-    way = {"way": {"case": "bridge", "key": bridge} if bridge else ""}
-    ours, theirs = read_vocabulary(tokenizer), read_vocabulary(draft)
-    same = True
-    if ours and theirs:
-        ids = sorted(ours.tokens.keys() | theirs.tokens.keys())
-        if differing := [at for at in ids if ours.tokens.get(at) != theirs.tokens.get(at)]:
-            first = [
-                {"case": "id", "id": at, "target": ours.tokens.get(at), "draft": theirs.tokens.get(at)}
-                for at in differing[:_SHOWN]
-            ]
-            yield finding_of(
-                status, "vocab_mismatch", differing=len(differing), ids=len(ids), first=first, **way
-            )
+    advice = {"way": {"case": "bridge", "key": bridge} if bridge else ""}
+    target_vocabulary = read_vocabulary(tokenizer)
+    draft_vocabulary = read_vocabulary(draft)
+    if target_vocabulary and draft_vocabulary:
+        if mismatch := _mismatch(target_vocabulary, draft_vocabulary):
+            yield finding_of(status, "vocab_mismatch", **mismatch, **advice)
             return
-        yield finding_of("pass", "vocab", ids=len(ids))
-        yield from _special_tokens(ours, theirs)
-    elif same := same_opaque_tokenizer(tokenizer, draft):
-        yield finding_of("pass", "vocab", case="file")
+        tokens_match = True
+        yield finding_of("pass", "vocab", ids=len(target_vocabulary.tokens))
+        yield from _check_special_tokens(target_vocabulary, draft_vocabulary)
     else:
-        yield finding_of("note", "vocab_unchecked")
+        tokens_match = same_opaque_tokenizer(tokenizer, draft)
+        yield (
+            finding_of("pass", "vocab", case="file")
+            if tokens_match
+            else finding_of("note", "vocab_unchecked")
+        )
     rows = {"target": target.config().get("vocab_size"), "draft": draft.config().get("vocab_size")}
     if None not in rows.values() and rows["target"] != rows["draft"]:
-        yield finding_of(
-            status, "vocab_padding" if same else "vocab_mismatch", case=f"sizes_{status}", **rows, **way
-        )
+        code = "vocab_padding" if tokens_match else "vocab_mismatch"
+        yield finding_of(status, code, case=f"sizes_{status}", **rows, **advice)
 
 
-def _special_tokens(ours: Vocabulary, theirs: Vocabulary) -> Iterator[Finding]:
-    """The target's tokenizer reads and writes all text, so these lower acceptance at worst."""
-    unequal: list[dict[str, Any]] = [
-        {"case": "role", "role": role, "target": ours.roles.get(role), "draft": theirs.roles.get(role)}
-        for role in sorted(ours.roles.keys() | theirs.roles.keys())
-        if ours.roles.get(role) != theirs.roles.get(role)
+def _mismatch(target: Vocabulary, draft: Vocabulary) -> dict[str, Any] | None:
+    """The facts about the token ids that differ, if any do."""
+    ids = sorted(target.tokens.keys() | draft.tokens.keys())
+    differing = [token_id for token_id in ids if target.tokens.get(token_id) != draft.tokens.get(token_id)]
+    if not differing:
+        return None
+    first = [
+        {
+            "case": "id",
+            "id": token_id,
+            "target": target.tokens.get(token_id),
+            "draft": draft.tokens.get(token_id),
+        }
+        for token_id in differing[:_MOST_SHOWN]
     ]
-    unequal += [{"case": "id", "id": at} for at in sorted(ours.special_ids ^ theirs.special_ids)]
-    if unequal:
-        yield finding_of("note", "special_tokens_differ", differences=unequal[:_SHOWN])
+    return {"differing": len(differing), "ids": len(ids), "first": first}
+
+
+def _check_special_tokens(target: Vocabulary, draft: Vocabulary) -> Iterator[Finding]:
+    """The target's tokenizer reads and writes all text, so these lower acceptance at worst."""
+    differences: list[dict[str, Any]] = [
+        {"case": "role", "role": role, "target": target.roles.get(role), "draft": draft.roles.get(role)}
+        for role in sorted(target.roles.keys() | draft.roles.keys())
+        if target.roles.get(role) != draft.roles.get(role)
+    ]
+    differences += [
+        {"case": "id", "id": token_id} for token_id in sorted(target.special_ids ^ draft.special_ids)
+    ]
+    if differences:
+        yield finding_of("note", "special_tokens_differ", differences=differences[:_MOST_SHOWN])

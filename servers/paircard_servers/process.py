@@ -30,6 +30,8 @@ class Lock:
     variables: Sequence[str]
     # A folder for its import path, with the code that asks.
     import_path: Path
+    # The variables that it must not inherit, because it would take another secret from them.
+    removed_variables: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -69,8 +71,8 @@ class ServerProcess:
         filled_argv = fill_variables(self.argv)
         self._started_at = time.monotonic()
         env = {**os.environ, **command.env, "PYTHONUNBUFFERED": "1"}
-        env.pop("VLLM_API_KEY", None)
         if command.lock:
+            env = {name: value for name, value in env.items() if name not in command.lock.removed_variables}
             # Any user can read a process's arguments, but only its owner can read its environment.
             secret = secrets.token_hex(32)
             env |= dict.fromkeys(command.lock.variables, secret)

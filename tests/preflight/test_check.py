@@ -7,12 +7,12 @@ import sys
 
 import pytest
 from helpers import PAIR, checkpoint, cli, read, write
+from paircard_servers.engines.vllm.schema import recorded_schemas
 
 from paircard.plan import read_plan
 from paircard.preflight import check
 from paircard_servers import resolve
 from paircard_servers.engines import engine_named
-from paircard_servers.engines.vllm.schema import recorded_schemas
 
 HEAD = {"tokens": None, "num_hidden_layers": 1}
 BRIDGED = PAIR + "use_heterogeneous_vocab = true\n"

@@ -8,13 +8,13 @@ from types import SimpleNamespace
 import pytest
 from helpers import PAIR, checkpoint, cli, read, write
 from msgspec.structs import replace
+from paircard_servers.engines.vllm.opinion import ask, recorded_opinion
+from paircard_servers.engines.vllm.schema import Schema, recorded_schemas
+from paircard_servers.engines.vllm.traits import Traits
 from test_run import plan as small_plan
 
 from paircard_servers.engines import Installation, engine_named
 from paircard_servers.engines.vllm import probe
-from paircard_servers.engines.vllm.opinion import ask, recorded_opinion
-from paircard_servers.engines.vllm.schema import Schema, recorded_schemas
-from paircard_servers.engines.vllm.traits import Traits
 
 OLD = Traits(False, False, False, False, True, True, True)
 HEAD = {"tokens": None, "num_hidden_layers": 1, "draft_vocab_size": 2, "max_position_embeddings": 2048}

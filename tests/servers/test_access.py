@@ -7,6 +7,7 @@ import sys
 import psutil
 import pytest
 from helpers import PAIR, cli, read, snapshot, wait_for, write
+from paircard_servers.engines.vllm.traits import Traits
 from test_run import places, plan, start, survivors
 
 from paircard.measure.harness import Harness
@@ -15,7 +16,6 @@ from paircard_servers import Command, ServerProcess
 from paircard_servers.engines.interface import Installation
 from paircard_servers.engines.vllm import access
 from paircard_servers.engines.vllm.importable.paircard_secret import RequireSecret
-from paircard_servers.engines.vllm.traits import Traits
 
 
 def through_middleware(monkeypatch, kind, headers):

@@ -4,11 +4,11 @@ import json
 import sys
 
 import pytest
+from paircard_servers.engines.vllm.opinion import ask
 
 from paircard_loadgen import InputError, MeasureError
 from paircard_servers import Command, Installation, ServerProcess, scrub, scrub_arguments
 from paircard_servers.engines.vllm.config import parse_config
-from paircard_servers.engines.vllm.opinion import ask
 from paircard_servers.scrubbing import scrub_reply
 from paircard_servers.variables import fill_variables
 

@@ -1,37 +1,54 @@
 """The engine's Prometheus counters, and the settings that its metrics show."""
 
+from collections.abc import Collection, Iterator
+
 from paircard_loadgen import Endpoint, MeasureError
 from paircard_servers.engines.known import ENGINES
 from paircard_servers.facts import Config, Snapshot
 
-_NAMES = {name: neutral for engine in ENGINES for name, neutral in engine.counters.items()}
-_COUNTING = tuple(filter(None, (engine.draft_counting_prefix for engine in ENGINES)))
-# Beyond it a float no longer counts by ones.
-_LARGEST = 2**53
+_NEUTRAL_NAMES = {name: neutral for engine in ENGINES for name, neutral in engine.counters.items()}
+_DRAFT_COUNTING_PREFIXES = tuple(filter(None, (engine.draft_counting_prefix for engine in ENGINES)))
+# Beyond this a float does not count by ones.
+_LARGEST_COUNT = 2**53
+
+
+def samples_of(text: str, names: Collection[str]) -> Iterator[tuple[str, dict[str, str], float]]:
+    """The name, labels and value of each sample of these metrics in the text of /metrics."""
+    from prometheus_client.parser import text_string_to_metric_families
+
+    # Most lines are of other metrics, and parsing them would be slow.
+    prefixes = tuple(names)
+    wanted = "".join(f"{line}\n" for line in text.splitlines() if line.startswith(prefixes))
+    for family in text_string_to_metric_families(wanted):
+        for sample in family.samples:
+            if sample.name in names:
+                yield sample.name, sample.labels, sample.value
+
+
+def is_plausible(value: float) -> bool:
+    return 0 <= value < _LARGEST_COUNT
 
 
 def parse_snapshot(text: str) -> Snapshot:
-    """From the text of /metrics."""
-    from prometheus_client.parser import text_string_to_metric_families
-
-    lines = text.splitlines()
+    """The counters in the text of /metrics."""
     counters: dict[str, dict[str, float]] = {}
-    absurd = False
-    wanted = "".join(f"{line}\n" for line in lines if line.startswith(tuple(_NAMES)))
-    for family in text_string_to_metric_families(wanted):
-        for name, labels, value, *_ in family.samples:
-            if name in _NAMES and not 0 <= value < _LARGEST:
-                absurd = True
-            elif name in _NAMES:
-                key = _NAMES[name] + (f"/{int(labels['position'])}" if "position" in labels else "")
-                series = counters.setdefault(key, {})
-                process = labels.get("engine", "0")
-                series[process] = series.get(process, 0) + value
+    has_absurd_value = False
+    for name, labels, value in samples_of(text, _NEUTRAL_NAMES):
+        if not is_plausible(value):
+            has_absurd_value = True
+            continue
+        key = _NEUTRAL_NAMES[name]
+        if "position" in labels:
+            key += f"/{int(labels['position'])}"
+        by_process = counters.setdefault(key, {})
+        process = labels.get("engine", "0")
+        by_process[process] = by_process.get(process, 0) + value
     if "checked" in counters:
         # Adaptive verification drops some drafted tokens unchecked. They were not rejected.
         counters["draft_tokens"] = counters.pop("checked")
+    counts_drafts = any(line.startswith(_DRAFT_COUNTING_PREFIXES) for line in text.splitlines())
     kv_tokens = next(filter(None, (engine.kv_tokens(text) for engine in ENGINES)), None)
-    return Snapshot(any(line.startswith(_COUNTING) for line in lines), counters, kv_tokens, absurd)
+    return Snapshot(counts_drafts, counters, kv_tokens, has_absurd_value)
 
 
 def metrics_text(endpoint: Endpoint, timeout_s: float = 10) -> str | None:
@@ -45,7 +62,8 @@ def metrics_text(endpoint: Endpoint, timeout_s: float = 10) -> str | None:
 def final_metrics(endpoint: Endpoint) -> str:
     """The engine's own lines of /metrics, without the histograms' buckets."""
     lines = (metrics_text(endpoint) or "").splitlines()
-    return "".join(f"{line}\n" for line in lines if line.startswith(_COUNTING) and "_bucket{" not in line)
+    engine_lines = (line for line in lines if line.startswith(_DRAFT_COUNTING_PREFIXES))
+    return "".join(f"{line}\n" for line in engine_lines if "_bucket{" not in line)
 
 
 def settings_in_metrics(endpoint: Endpoint) -> Config:

@@ -1,7 +1,7 @@
 """What paircard asks of an engine. To support another, subclass one of these and list it in known.py."""
 
 import abc
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -15,11 +15,14 @@ from paircard_servers.speculation import Speculation
 
 # Sampling fields by their source, such as "command" or "model". An earlier source outranks a later one.
 SamplingSources = dict[str, dict[str, Any]]
+Severity = Literal["pass", "note", "reject"]
 # What a check found: the status, reason code and facts of a finding.
-Observation = tuple[Literal["pass", "note", "reject"], str, dict[str, Any]]
+Observation = tuple[Severity, str, dict[str, Any]]
 
 
 class Installation(NamedTuple):
+    """An engine's Python package, and the interpreter that has it."""
+
     python: str
     package: Path
     version: str | None
@@ -40,10 +43,19 @@ class Abilities(NamedTuple):
     schedules: bool
     # What lets a draft's vocabulary differ from the target's, if anything does.
     vocabulary_bridge: str | None
+    # No installed engine answered, so all of the above is that of the recorded version.
+    is_guessed: bool = False
+
+
+class Assessment(NamedTuple):
+    """What an engine makes of one server's flags, speculation and checkpoints."""
+
+    abilities: Abilities
+    observations: list[Observation]
 
 
 class Needs(NamedTuple):
-    """What a server's arguments ask for. None: they leave it to the engine."""
+    """What a server's arguments ask for. A field is None if they leave it to the engine."""
 
     gpus: int
     memory_share: float | None
@@ -59,11 +71,12 @@ class Needs(NamedTuple):
 
 
 class Serving(NamedTuple):
-    """What one server is to serve. `checkpoints` are by role: target, and perhaps tokenizer, and
-    draft or head. A head is a draft that lies in a subfolder of the target.
-    """
+    """What one server is to serve."""
 
+    # The model's name in requests.
     name: str
+    # By role: "target", and perhaps "tokenizer", and "draft" or "head". A head is a draft that lies in a
+    # subfolder of the target.
     checkpoints: Mapping[str, Checkpoint]
     args: Sequence[str]
     speculation: Speculation | None
@@ -106,7 +119,7 @@ class Engine:
         return EngineFacts(self.name, remembers=speculation["method"] == "suffix")
 
     def version(self, endpoint: Endpoint) -> tuple[str, bool] | None:
-        """Its version, and whether the server is paircard's simulator."""
+        """The engine's version, and whether the server is paircard's simulator."""
         return None
 
     def configuration(self, endpoint: Endpoint) -> Config | None:
@@ -146,7 +159,7 @@ class LaunchableEngine(Engine, abc.ABC):
 
     @abc.abstractmethod
     def read_deployment(self, text: str, read_file: Callable[[str], str], base: Path) -> Deployment:
-        """From a command, a script or a file of settings. `read_file` gives a further file that it names."""
+        """Reads a command, a script or a file of settings. `read_file` gives a file that it names."""
 
     @abc.abstractmethod
     def draft_of(self, speculation: Speculation) -> str | None:
@@ -157,39 +170,42 @@ class LaunchableEngine(Engine, abc.ABC):
         """The target's subfolder in which a draft is looked for, and whether it must be there."""
 
     @abc.abstractmethod
-    def needs(self, args: Sequence[str]) -> Needs: ...
+    def needs(self, args: Sequence[str]) -> Needs:
+        """What these arguments ask of the machine and of the checkpoints."""
 
     @abc.abstractmethod
     def locate_files(self, args: Sequence[str], base: Path) -> tuple[list[str], dict[str, Path]]:
         """The arguments with the full path of each file that they name, and those files by their role."""
 
     @abc.abstractmethod
-    def find(self, python: str) -> Installation | None: ...
+    def find(self, python: str) -> Installation | None:
+        """The engine as that interpreter has it, or None if it lacks it."""
 
     @abc.abstractmethod
-    def abilities(self, serving: Serving, installation: Installation | None) -> Abilities:
-        """With no installation, those of the newest version known."""
+    def check_speculation(self, table: Speculation) -> None:
+        """Raises SettingError for a value that is wrong in every version. It starts no engine."""
 
     @abc.abstractmethod
-    def check_keys(self, speculation: Speculation, installation: Installation | None) -> None:
-        """Raises SettingError for a key or a value that no version takes."""
+    def assess(
+        self, serving: Serving, installation: Installation | None, env: Mapping[str, str], consult: bool
+    ) -> Assessment:
+        """Whether the engine takes this, as far as the checkpoints are known. A wrong flag or key raises.
 
-    @abc.abstractmethod
-    def check(
-        self, serving: Serving, installation: Installation | None, env: Mapping[str, str] | None
-    ) -> Iterator[Observation]:
-        """Whether the engine takes this, as far as the checkpoints are known. A wrong flag raises.
-
-        With `env`, the server's own variables, the installed engine is asked. That takes some seconds.
+        `env` has the server's own variables. An installation is asked what it takes once in a process, and
+        with `consult` it judges this very server too. Either takes many seconds. If no engine answers, a
+        recording stands in, which warns and refuses nothing.
         """
 
     @abc.abstractmethod
     def default_memory_share(self, installation: Installation | None, env: Mapping[str, str]) -> float | None:
-        """Of its device, unless an argument sets one. None: with these variables it takes what it needs."""
+        """The share of its device that a server takes unless an argument sets one.
+
+        None means that with these variables it takes only what it needs.
+        """
 
     @abc.abstractmethod
     def command(self, serving: Serving, installation: Installation) -> Command:
-        """It has a lock: the server is to answer no caller who lacks the secret."""
+        """The command that starts the server. Its lock shuts out every caller who lacks the secret."""
 
     @abc.abstractmethod
     def open_route(self, anonymous: Endpoint) -> str | None:
@@ -205,7 +221,7 @@ class LaunchableEngine(Engine, abc.ABC):
 
     @abc.abstractmethod
     def set_asleep(self, endpoint: Endpoint, asleep: bool, timeout_s: float) -> None:
-        """A sleeper holds its weights in the host's memory, and next to nothing on the GPU."""
+        """A sleeping server holds its weights in the host's memory, and next to nothing on the GPU."""
 
     @abc.abstractmethod
     def stage(self, log: str) -> str:
@@ -224,7 +240,7 @@ class LaunchableEngine(Engine, abc.ABC):
 
 
 def get_object(endpoint: Endpoint, route: str, timeout: float = 10) -> dict[str, Any]:
-    """A route's JSON object. Empty however the server lacks it: some gateways just drop the connection."""
+    """A route's JSON object, or an empty one on any failure: some gateways just drop the connection."""
     try:
         status, body = endpoint.get(route, timeout)
         return msgspec.json.decode(body, type=dict[str, Any]) if status == 200 else {}

@@ -56,13 +56,15 @@ def _props(props: dict[str, Any]) -> _Props | None:
 
 
 def llama_version(props: dict[str, Any]) -> str | None:
-    """From the reply to /props. None for any other server."""
-    return f"{Llama.name} {shown.build_info}" if (shown := _props(props)) else None
+    """The version in the reply to /props, or None for any other server."""
+    shown = _props(props)
+    return f"{Llama.name} {shown.build_info}" if shown else None
 
 
 def llama_config(props: dict[str, Any], models: dict[str, Any]) -> dict[str, Any] | None:
-    """From the replies to /props and /v1/models. Neither names the draft."""
-    if (shown := _props(props)) is None:
+    """The configuration in the replies to /props and /v1/models. Neither names the draft."""
+    shown = _props(props)
+    if shown is None:
         return None
     try:
         meta = msgspec.convert(models, _Listing).data[0].meta
@@ -74,7 +76,7 @@ def llama_config(props: dict[str, Any], models: dict[str, Any]) -> dict[str, Any
         # The Windows flavour splits at both kinds of slash.
         "model.model": scrub(PureWindowsPath(shown.model_path).name),
         "model.parameters": meta.n_params,
-        # The only sign of the quantization.
+        # This is the only sign of the quantization.
         "model.weights_bytes": meta.size,
         "model.max_model_len": defaults.n_ctx,
         "scheduler.max_num_seqs": shown.total_slots,
@@ -93,10 +95,14 @@ class Llama(Engine):
     def attached_sampling(self, config: Config | None, target: Checkpoint | None) -> SamplingSources:
         defaults = (config or {}).get("sampling.defaults", {})
         # It shows them as 32-bit floats, so 0.8 comes as 0.800000011920929.
-        return {"server": {name: round(v, 6) for name, v in defaults.items() if isinstance(v, int | float)}}
+        rounded = {
+            name: round(value, 6) for name, value in defaults.items() if isinstance(value, int | float)
+        }
+        return {"server": rounded}
 
     def version(self, endpoint: Endpoint) -> tuple[str, bool] | None:
-        return (version, False) if (version := llama_version(get_object(endpoint, "/props"))) else None
+        version = llama_version(get_object(endpoint, "/props"))
+        return (version, False) if version else None
 
     def configuration(self, endpoint: Endpoint) -> Config | None:
         props = get_object(endpoint, "/props")

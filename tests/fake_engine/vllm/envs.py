@@ -1,1 +1,5 @@
-VLLM_USE_V2_MODEL_RUNNER: bool | None = None
+environment_variables = {"VLLM_USE_V2_MODEL_RUNNER": None}
+
+
+def compile_factors():
+    return {}

@@ -5,11 +5,12 @@ vLLM's own key guards only the API's routes, so a middleware guards them all.
 """
 
 from collections.abc import Mapping, Sequence
+from http import HTTPStatus
 from pathlib import Path
 
 from paircard_loadgen import Endpoint, SettingError
 from paircard_servers.engines.vllm.flags import flag_name
-from paircard_servers.engines.vllm.traits import Traits
+from paircard_servers.engines.vllm.profile import Profile
 from paircard_servers.process import Lock
 
 ARGUMENTS = ("--middleware", "paircard_secret.RequireSecret")
@@ -25,14 +26,15 @@ ENVIRONMENT = {
 # Each serves or publishes on a port that the middleware does not see.
 _OPEN_A_PORT = ("--grpc", "--grpc-port", "--data-parallel-multi-port-external-lb", "--kv-events-config")
 _ATTACH = "Remove it, or start the servers yourself and attach to them."
-_REFUSED, _NO_SUCH_ROUTE = 401, 404
+_API_KEY = "VLLM_API_KEY"
 
 
-def lock(traits: Traits) -> Lock:
+def lock(profile: Profile | None) -> Lock:
+    """The secret is vLLM's own key too, but only if the installation is known not to save that key."""
     variables = ["PAIRCARD_SERVER_SECRET"]
-    if not traits.saves_api_key:
-        variables.append("VLLM_API_KEY")
-    return Lock(variables, Path(__file__).with_name("importable"))
+    if profile and not profile.traits.saves_api_key:
+        variables.append(_API_KEY)
+    return Lock(variables, Path(__file__).with_name("importable"), removed_variables=[_API_KEY])
 
 
 def refuse_open_ports(args: Sequence[str]) -> None:
@@ -51,8 +53,8 @@ def refuse_rust_front_end(env: Mapping[str, str]) -> None:
 
 def open_route(anonymous: Endpoint) -> str | None:
     """Neither request does anything on a server that is open: one has no prompt, and one the wrong method."""
-    if anonymous.post("/v1/completions", {})[0] != _REFUSED:
+    if anonymous.post("/v1/completions", {})[0] != HTTPStatus.UNAUTHORIZED:
         return "/v1/completions"
-    if anonymous.get("/collective_rpc")[0] not in (_REFUSED, _NO_SUCH_ROUTE):
+    if anonymous.get("/collective_rpc")[0] not in (HTTPStatus.UNAUTHORIZED, HTTPStatus.NOT_FOUND):
         return "/collective_rpc"
     return None

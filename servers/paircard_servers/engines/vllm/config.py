@@ -10,8 +10,10 @@ from paircard_servers.facts import Config
 from paircard_servers.scrubbing import scrub
 
 # The reply also holds the environment, tokens and free-form settings, so only these parts are kept.
-_SECTIONS = """model cache parallel scheduler speculative compilation attention kernel device mamba offload
-    lora load kv_transfer structured_outputs additional"""
+_SECTIONS = (
+    "model", "cache", "parallel", "scheduler", "speculative", "compilation", "attention", "kernel", "device",
+    "mamba", "offload", "lora", "load", "kv_transfer", "structured_outputs", "additional",
+)  # fmt: skip
 _TOP_LEVEL = ("optimization_level", "performance_mode")
 # A user may write anything into these, so their numbers and switches are kept, and their text is not.
 _FREE_FORM = re.compile(r"^additional\.|overrides|extra_config")
@@ -20,6 +22,7 @@ _LEFT_OUT = re.compile(
     r"|^(target|draft)_\w+_config$|compilation_time$|served_model_name|assigned_physical_gpu_ids"
 )
 _DRAFT_FIELDS = ("model", "revision", "max_model_len", "dtype")
+# /server_info gives the mode of CUDA graphs by its value, and not by its name.
 _GRAPH_MODES = {
     "0": "NONE",
     "1": "PIECEWISE",
@@ -30,27 +33,32 @@ _GRAPH_MODES = {
 
 
 def parse_config(info: dict[str, Any]) -> Config | None:
-    """Flat, with keys such as `scheduler.async_scheduling`."""
-    whole = info.get("vllm_config")
-    if not isinstance(whole, dict):
+    """A flat configuration, with keys such as `scheduler.async_scheduling`."""
+    vllm_config = info.get("vllm_config")
+    if not isinstance(vllm_config, dict):
         return None
     config: Config = {}
-    for section in _SECTIONS.split():
-        if isinstance(values := whole.get(f"{section}_config"), dict):
-            config.update(_flatten(section, without_secrets(values)))
-    config.update(_flatten("overall", {name: whole[name] for name in _TOP_LEVEL if name in whole}))
-    if isinstance(variables := info.get("vllm_env"), dict):
-        config.update({f"env.{name}": True for name, value in variables.items() if value is True})
-    speculation = whole.get("speculative_config")
-    if isinstance(speculation, dict) and isinstance(draft := speculation.get("draft_model_config"), dict):
+    for section in _SECTIONS:
+        config.update(_flatten(section, without_secrets(_table(vllm_config, f"{section}_config"))))
+    config.update(
+        _flatten("overall", {name: vllm_config[name] for name in _TOP_LEVEL if name in vllm_config})
+    )
+    config.update({f"env.{name}": True for name, value in _table(info, "vllm_env").items() if value is True})
+    draft = _table(vllm_config, "speculative_config").get("draft_model_config")
+    if isinstance(draft, dict):
         config.update(_flatten("speculative.draft", {name: draft.get(name) for name in _DRAFT_FIELDS}))
-    if (mode := str(config.get("compilation.cudagraph_mode"))) in _GRAPH_MODES:
-        config["compilation.cudagraph_mode"] = _GRAPH_MODES[mode]
-    if isinstance(system := info.get("system_env"), dict) and system.get("nvidia_gpu_models"):
-        config["system.gpus"] = re.findall(r"GPU \d+: *(.*\S)", str(system["nvidia_gpu_models"])) or [
-            str(system["nvidia_gpu_models"])
-        ]
+    graph_mode = str(config.get("compilation.cudagraph_mode"))
+    if graph_mode in _GRAPH_MODES:
+        config["compilation.cudagraph_mode"] = _GRAPH_MODES[graph_mode]
+    if gpu_listing := _table(info, "system_env").get("nvidia_gpu_models"):
+        config["system.gpus"] = re.findall(r"GPU \d+: *(.*\S)", str(gpu_listing)) or [str(gpu_listing)]
     return config
+
+
+def _table(parent: dict[str, Any], key: str) -> dict[str, Any]:
+    """The JSON object under a key. It is empty if the server has put anything else there."""
+    value = parent.get(key)
+    return value if isinstance(value, dict) else {}
 
 
 def _flatten(prefix: str, values: dict[str, Any]) -> Iterator[tuple[str, Any]]:

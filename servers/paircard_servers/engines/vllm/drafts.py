@@ -1,16 +1,12 @@
 """Which checkpoint drafts, whether it was made for the method and the target, and how far it reaches."""
 
-from collections.abc import Iterator, Sequence
 from typing import Any
 
 from paircard_servers.checkpoint import Checkpoint
 from paircard_servers.engines.interface import Observation
-from paircard_servers.engines.vllm.flags import flag_name, grouped
-from paircard_servers.engines.vllm.traits import Traits
+from paircard_servers.engines.vllm.profile import Traits
 from paircard_servers.speculation import LOOKUP_METHODS, Speculation
 
-# vLLM refuses this flag on a server that does not speculate.
-PER_REQUEST = "--per-request-spec-decode-metrics"
 # For these methods the key `model` holds something other than a checkpoint.
 WEIGHTLESS = (*LOOKUP_METHODS, "custom_class")
 # These need a checkpoint apart from the target's.
@@ -18,21 +14,21 @@ SEPARATE = ("draft_model", "eagle", "eagle3", "medusa", "mlp_speculator", "dflas
 _HEADS = ("peagle", "eagle3", "eagle", "medusa", "mlp_speculator", "dflash", "dspark")
 # These draft a whole block at once, and some of their checkpoints serve under either name.
 _BLOCK_HEADS = ("dflash", "dspark")
+# Some versions take these parts of a draft's name for its method.
+_METHOD_HINTS = ("eagle-", "eagle3", "dflash", "dspark")
+# The keys by which a head's config gives its target's hidden size. An earlier one outranks a later one.
+_WIDTH_KEYS = ("backbone_hidden_size", "target_hidden_size", "emb_dim", "hidden_size")
 # Embeddings are padded, so two models with one tokenizer differ in their rows by up to this share.
 _PADDING = 0.01
 # With any other kind of rope, a head's number of positions also sets its frequencies.
 _STRETCHABLE_ROPES = ("default", "linear", "llama3", "ntk", "proportional")
 
 
-def without_speculation(args: Sequence[str]) -> list[str]:
-    """The shared arguments, for an arm that does not speculate."""
-    return [word for group in grouped(args) if flag_name(group[0]) != PER_REQUEST for word in group]
-
-
-def is_stretched(method: str, config: dict[str, Any], traits: Traits) -> bool:
+def is_stretchable(method: str, config: dict[str, Any]) -> bool:
+    """Whether a vLLM that stretches heads raises this one's positions to the target's."""
     rope = config.get("rope_scaling") or config.get("rope_parameters")
     kind = rope.get("rope_type", rope.get("type", "default")) if isinstance(rope, dict) else "default"
-    return traits.stretches_heads and method != "draft_model" and kind in _STRETCHABLE_ROPES
+    return method != "draft_model" and kind in _STRETCHABLE_ROPES
 
 
 def _declared_kind(config: dict[str, Any]) -> str | None:
@@ -40,10 +36,11 @@ def _declared_kind(config: dict[str, Any]) -> str | None:
     speculators = config.get("speculators_config")
     names = [config.get(key) for key in ("architectures", "model_type", "speculators_model_type")]
     names.append(speculators.get("algorithm") if isinstance(speculators, dict) else None)
-    said = str(names).lower().replace("_", "")
-    if head := next((head for head in _HEADS if head.replace("_", "") in said), None):
-        return head
-    return "dflash" if "dflash_config" in config or "dspine" in said else None
+    declared = str(names).lower().replace("_", "")
+    for head in _HEADS:
+        if head.replace("_", "") in declared:
+            return head
+    return "dflash" if "dflash_config" in config or "dspine" in declared else None
 
 
 def _guessed_kind(draft: Checkpoint, method: str) -> str | None:
@@ -63,61 +60,74 @@ def _guessed_kind(draft: Checkpoint, method: str) -> str | None:
     return "draft_model" if is_whole and (has_tokenizer or method == "draft_model") else None
 
 
-def draft_fit(
-    table: Speculation, target: Checkpoint, draft: Checkpoint, traits: Traits, engine_takes_it: bool
-) -> Observation:
-    """vLLM builds its configuration without the weights, so it takes a head that was made for another target.
+def _kind(draft: Checkpoint, method: str, engine_approves: bool) -> str | None:
+    """The method that a checkpoint was made for, if that can be told.
 
-    Its word therefore overrules what is guessed here, but not what the checkpoint states.
+    vLLM builds its configuration without the weights, so it approves a head that does not fit. Its approval
+    therefore overrules what is guessed here, but not what the checkpoint states.
     """
-    method, name, config = table["method"], draft.pin.model, draft.config()
-    facts = {"model": name, "method": method}
-    kind = _declared_kind(config)
-    if kind is None:
-        guess = _guessed_kind(draft, method)
-        kind = None if engine_takes_it and guess != method else guess
-    elif engine_takes_it and kind != method and {kind, method} <= {*_BLOCK_HEADS}:
-        kind = None
+    declared = _declared_kind(draft.config())
+    kind = declared or _guessed_kind(draft, method)
+    is_doubtful = declared is None or {kind, method} <= set(_BLOCK_HEADS)
+    return None if engine_approves and is_doubtful and kind != method else kind
+
+
+def draft_fit(
+    table: Speculation, target: Checkpoint, draft: Checkpoint, traits: Traits, engine_approves: bool
+) -> Observation:
+    """Whether the checkpoint was made for this method and for this target."""
+    method = table["method"]
+    facts = {"model": draft.pin.model, "method": method}
+    kind = _kind(draft, method, engine_approves)
     if kind == "peagle":
         if method != "eagle3" or not table.get("parallel_drafting"):
             return "reject", "method_mismatch", facts | {"case": "parallel"}
         kind = method
     if kind and kind != method and method in SEPARATE:
         return "reject", "method_mismatch", facts | {"made_for": kind}
-    hint = next((part for part in ("eagle-", "eagle3", "dflash", "dspark") if part in name.lower()), None)
-    if method == "draft_model" and hint and traits.reads_method_from_name:
-        return "reject", "method_mismatch", facts | {"case": "name", "hint": hint}
-    is_head = kind == method != "draft_model" or (method in SEPARATE and method != "draft_model")
-    if is_head and (misfit := _misfit(method, config, target.config())):
+    if method == "draft_model" and traits.reads_method_from_name:
+        for hint in _METHOD_HINTS:
+            if hint in draft.pin.model.lower():
+                return "reject", "method_mismatch", facts | {"case": "name", "hint": hint}
+    is_head = method != "draft_model" and (kind == method or method in SEPARATE)
+    misfit = _misfit(method, draft.config(), target.config()) if is_head else None
+    if misfit:
         return "reject", "hidden_size_mismatch", facts | misfit
     return ("pass", "method_fits", facts) if kind == method else ("note", "method_unchecked", facts)
 
 
 def _misfit(method: str, head: dict[str, Any], target: dict[str, Any]) -> dict[str, Any] | None:
     """The facts by which a head was made for another target."""
-    sizes = ("backbone_hidden_size", "target_hidden_size", "emb_dim", "hidden_size")
-    width, actual = next(filter(None, map(head.get, sizes)), None), target.get("hidden_size")
+    head_width = next(filter(None, map(head.get, _WIDTH_KEYS)), None)
+    target_width = target.get("hidden_size")
     # A DSpark head may be of any width.
-    if method != "dspark" and width and actual and width != actual:
-        return {"built_for": width, "actual": actual}
-    if method != "dflash":
+    if method != "dspark" and head_width and target_width and head_width != target_width:
+        return {"built_for": head_width, "actual": target_width}
+    return _dflash_misfit(head, target) if method == "dflash" else None
+
+
+def _dflash_misfit(head: dict[str, Any], target: dict[str, Any]) -> dict[str, Any] | None:
+    target_layers = target.get("num_hidden_layers")
+    if isinstance(target_layers, int):
+        expected_layers = head.get("num_target_layers")
+        if expected_layers and expected_layers != target_layers:
+            return {"case": "layers", "built_for": expected_layers, "actual": target_layers}
+        deepest_layer = _deepest_layer_read(head)
+        if deepest_layer > target_layers:
+            return {"case": "layer", "built_for": deepest_layer, "actual": target_layers}
+    head_rows = head.get("vocab_size")
+    target_rows = target.get("vocab_size")
+    if not isinstance(head_rows, int) or not isinstance(target_rows, int):
         return None
-    layers = target.get("num_hidden_layers")
-    if isinstance(layers, int):
-        if (stated := head.get("num_target_layers")) and stated != layers:
-            return {"case": "layers", "built_for": stated, "actual": layers}
-        if (deepest := _deepest_layer_read(head)) > layers:
-            return {"case": "layer", "built_for": deepest, "actual": layers}
-    rows, actual = head.get("vocab_size"), target.get("vocab_size")
-    if isinstance(rows, int) and isinstance(actual, int) and abs(rows - actual) > _PADDING * actual:
-        return {"case": "vocabulary", "built_for": rows, "actual": actual}
+    if abs(head_rows - target_rows) > _PADDING * target_rows:
+        return {"case": "vocabulary", "built_for": head_rows, "actual": target_rows}
     return None
 
 
 def _deepest_layer_read(head: dict[str, Any]) -> int:
-    """Counted from 1, as the speculators format does. DFlash's own format counts from 0."""
-    own = head.get("dflash_config")
-    from_zero = own.get("target_layer_ids") if isinstance(own, dict) else None
+    """Layers are counted from 1, as the speculators format does. DFlash's own format counts from 0."""
+    dflash_config = head.get("dflash_config")
+    from_zero = dflash_config.get("target_layer_ids") if isinstance(dflash_config, dict) else None
     for ids, offset in ((from_zero, 1), (head.get("aux_hidden_state_layer_ids"), 0)):
         if isinstance(ids, list) and ids and all(isinstance(layer, int) for layer in ids):
             return int(max(ids)) + offset
@@ -126,18 +136,3 @@ def _deepest_layer_read(head: dict[str, Any]) -> int:
 
 def is_parallel_head(draft: Checkpoint) -> bool:
     return _declared_kind(draft.config()) == "peagle"
-
-
-def mtp_fit(target: Checkpoint, families: Sequence[str], found: bool | None) -> Iterator[Observation]:
-    """`found`: whether the engine has a drafter for it, if it was asked. Else `families` tell."""
-    config, facts = target.config(), {"model": target.pin.model}
-    layers = [value for key, value in config.items() if "mtp" in key or "nextn" in key]
-    names = [name for name in (config.get("model_type"), *(config.get("architectures") or [])) if name]
-    if found is None and config.get("model_type"):
-        found = any(name in families for name in names) or "num_mtp_layers" in config
-    if not any(layers) and (layers or not found):
-        yield "reject", "mtp_missing", facts
-    elif found is False:
-        yield "reject", "mtp_missing", facts | {"case": "family", "family": names[0]}
-    elif not layers:
-        yield "note", "method_unchecked", facts | {"case": "mtp"}

@@ -1,9 +1,9 @@
 """vLLM's flags: reading their values, and refusing those that may not stand in a plan."""
 
 import bisect
-import functools
 import itertools
 import json
+import math
 import os
 import re
 from collections.abc import Iterator, Sequence
@@ -11,6 +11,7 @@ from pathlib import Path
 
 from paircard_loadgen import MOST_NESTING, SettingError
 from paircard_servers.engines.interface import Installation
+from paircard_servers.engines.vllm.profile import recorded_profile
 from paircard_servers.variables import REFERENCE
 
 # Separate flags of older and newer vLLM, and the [speculation] key that each stands for.
@@ -28,9 +29,12 @@ SPECULATION_FLAGS = {
     "--spec-model": "model",
     "--spec-tokens": "num_speculative_tokens",
 }
+# vLLM refuses this flag on a server that does not speculate.
+ACCEPTANCE_PER_REQUEST = "--per-request-spec-decode-metrics"
 # Flags whose value may be a file.
 _FILE_FLAGS = ("--chat-template", "--tool-parser-plugin", "--reasoning-parser-plugin")
 _SAVED = "the plan is saved with the result"
+# The flags that may not stand in a plan, each with the reason and the remedy.
 REFUSED = {
     ("--speculative-config", "-sc"): "it would reach the baseline too. Write its keys under [speculation]",
     ("--model", "--revision", "--served-model-name"): "[target] names the model. Remove it",
@@ -54,6 +58,13 @@ _READ_FROM_THE_PLAN = re.compile(
     r"-(tp|pp|dp|dpl|pcp|n)|--(.*-parallel-size.*|.*-memory-utilization|kv-cache-(memory.*|dtype)|nnodes"
     r"|max-model-len|tokenizer(-revision)?|(override-)?generation-config|lora-modules|chat-template|.*-plugin)"
 )
+# Decode context parallelism is not among these: it reuses the tensor-parallel GPUs.
+_PARALLEL_SIZES = (
+    ("--tensor-parallel-size", "-tp"),
+    ("--pipeline-parallel-size", "-pp"),
+    ("--data-parallel-size", "-dp"),
+    ("--prefill-context-parallel-size", "-pcp"),
+)
 # With any of these, the command starts only a part of a service.
 _ONE_PART = (
     *("--headless", "--data-parallel-rank", "-dpn", "--data-parallel-start-rank", "-dpr"),
@@ -74,23 +85,17 @@ def flag_name(arg: str) -> str:
     return re.split(r"[=.]", arg)[0].replace("_", "-")
 
 
-@functools.cache
-def recorded_flags() -> list[str]:
-    """Those of the newest version that was recorded, in order."""
-    _, opinion = json.loads(Path(__file__).with_name("flags.json").read_bytes())
-    return sorted(opinion["flags"])
-
-
 def full_name(arg: str) -> str:
     """vLLM also takes the beginning of a flag, if only one flag begins so."""
     name = flag_name(arg)
-    at = bisect.bisect_left(recorded_flags(), name)
-    longer = [flag for flag in recorded_flags()[at : at + 2] if flag.startswith(name)]
-    return longer[0] if name.startswith("--") and len(longer) == 1 else name
+    sorted_flags = recorded_profile().flags
+    index = bisect.bisect_left(sorted_flags, name)
+    completions = [flag for flag in sorted_flags[index : index + 2] if flag.startswith(name)]
+    return completions[0] if name.startswith("--") and len(completions) == 1 else name
 
 
 def option(args: Sequence[str], *names: str) -> str | None:
-    """The last value given for any of these flags; empty if the flag has none."""
+    """The last value given for any of these flags. It is empty if the flag has none."""
     value = None
     for arg, following in zip(args, [*args[1:], "--"], strict=False):
         if flag_name(arg) in names or full_name(arg) in names:
@@ -108,46 +113,73 @@ def grouped(args: Sequence[str]) -> list[list[str]]:
     return groups
 
 
+def without_speculation(args: Sequence[str]) -> list[str]:
+    """The shared arguments, for an arm that does not speculate."""
+    groups = (group for group in grouped(args) if flag_name(group[0]) != ACCEPTANCE_PER_REQUEST)
+    return [word for group in groups for word in group]
+
+
 def locate_files(args: Sequence[str], base: Path) -> tuple[list[str], dict[str, Path]]:
     """The arguments with each file's full path, and those files by flag. `base` is the plan's folder."""
-    located, files = list[str](), {}
+    located: list[str] = []
+    files = {}
     for group in grouped(args):
         name = flag_name(group[0])
-        value = option(group, name) if name in _FILE_FLAGS and "\n" not in "".join(group) else None
-        places = (base / os.path.expanduser(value), Path(value)) if value else ()
-        if file := next((place for place in places if os.path.isfile(place)), None):
-            files[name.lstrip("-")], group = file.absolute(), [name, str(file.absolute())]
-        located += group
+        if file := _named_file(group, base):
+            files[name.lstrip("-")] = file
+            located += [name, str(file)]
+        else:
+            located += group
     return located, files
 
 
+def _named_file(group: list[str], base: Path) -> Path | None:
+    """The file that a flag names. It is looked for beside the plan, and then in the working folder."""
+    name = flag_name(group[0])
+    if name not in _FILE_FLAGS or "\n" in "".join(group):
+        return None
+    value = option(group, name)
+    if not value:
+        return None
+    places = (base / os.path.expanduser(value), Path(value))
+    return next((place.absolute() for place in places if os.path.isfile(place)), None)
+
+
 def missing_files(args: Sequence[str], installation: Installation | None) -> Iterator[str]:
-    """A chat template may also be given as its text, or be one of vLLM's own; a plug-in may be a module."""
+    """A complaint for each flag that names a file which does not exist."""
     for flag in _FILE_FLAGS:
-        if not (value := option(args, flag)) or re.search(r"[{}\n]", value) or os.path.isfile(value):
+        value = option(args, flag)
+        is_template_text = re.search(r"[{}\n]", value or "")
+        if not value or is_template_text or os.path.isfile(value):
             continue
-        if flag != "--chat-template" and not value.endswith(".py"):
-            continue
-        own = installation and installation.package / "transformers_utils" / "chat_templates" / value
-        if not (os.path.isfile(own) if own else value.startswith("template_")):
+        is_module_name = flag != "--chat-template" and not value.endswith(".py")
+        if not is_module_name and not _is_built_in_template(value, installation):
             yield f"the file {value} of {flag} is neither beside the plan nor in the working folder"
+
+
+def _is_built_in_template(name: str, installation: Installation | None) -> bool:
+    if installation is None:
+        return name.startswith("template_")
+    return os.path.isfile(installation.package / "transformers_utils" / "chat_templates" / name)
 
 
 def number(args: Sequence[str], *names: str) -> float | None:
     """A flag's positive value, with vLLM's suffixes: 2k is 2,000 and 2K is 2,048."""
-    found = re.fullmatch(r"(\d{0,20}\.?\d{1,20})([kmgtKMGT]?)", option(args, *names) or "")
-    if not found:
+    match = re.fullmatch(r"(\d{0,20}\.?\d{1,20})([kmgtKMGT]?)", option(args, *names) or "")
+    if not match:
         return None
-    power = " kmgt".index(found[2].lower() or " ")
-    return float(found[1]) * float((1024 if found[2].isupper() else 1000) ** power) or None
+    digits, suffix = match.groups()
+    base = 1024 if suffix.isupper() else 1000
+    power = ["", "k", "m", "g", "t"].index(suffix.lower())
+    return float(digits) * float(base**power) or None
+
+
+def replica_count(args: Sequence[str]) -> float:
+    return number(args, "--data-parallel-size", "-dp") or 1
 
 
 def gpus_needed(args: Sequence[str]) -> int:
-    count = 1
-    # Decode context parallelism is not among these: it reuses the tensor-parallel GPUs.
-    for way, short in (("tensor", "t"), ("pipeline", "p"), ("data", "d"), ("prefill-context", "pc")):
-        count *= int(number(args, f"--{way}-parallel-size", f"-{short}p") or 1)
-    return count
+    return math.prod(int(number(args, *spellings) or 1) for spellings in _PARALLEL_SIZES)
 
 
 def lora_adapters(args: Sequence[str]) -> list[str]:
@@ -169,7 +201,7 @@ def lora_adapters(args: Sequence[str]) -> list[str]:
 
 
 def _adapter_name(module: str) -> str | None:
-    """From `name=path`, or from a JSON object. None if vLLM would refuse it."""
+    """The name in `name=path` or in a JSON object, or None if vLLM would refuse the module."""
     if "=" in module and "," not in module:
         return module.partition("=")[0]
     try:
@@ -184,39 +216,44 @@ def flag_of_several_machines(args: Sequence[str]) -> str | None:
         return "--nnodes"
     if number(args, "--node-rank", "-r"):
         return "--node-rank"
-    local = ("--data-parallel-size-local", "-dpl")
-    replicas = number(args, "--data-parallel-size", "-dp") or 1
-    if option(args, *local) is not None and (number(args, *local) or 0) < replicas:
-        return local[0]
+    local_flags = ("--data-parallel-size-local", "-dpl")
+    if option(args, *local_flags) is not None and (number(args, *local_flags) or 0) < replica_count(args):
+        return local_flags[0]
     return next((name for name in map(full_name, args) if name in _ONE_PART), None)
 
 
 def check_flags(args: Sequence[str], private: bool, attached: bool = False) -> None:
+    """Raises one SettingError that names every argument which may not stand in a plan."""
     if len(args) > _MOST_ARGUMENTS:
         raise SettingError("engine.args", f" has more than {_MOST_ARGUMENTS:,} items. Shorten it.")
-    flags = [full_name(arg) for arg in args]
-    faults = [
-        f'{arg.split()[0]} and its value are one item. Write ["--flag", "value"].'
-        for arg in args
-        if re.match(r"--[\w-]+\s", arg)
-    ]
-    for names, reason in (REFUSED | (_REFUSED_IN_PRIVATE if private else {})).items():
-        if found := [flag for flag in dict.fromkeys(flags) if flag in names]:
-            faults.append(f"{' and '.join(found)} cannot be used: {reason}.")
-    if not attached and (flag := flag_of_several_machines(args)):
-        faults.append(f"{flag} makes this one part of a larger service, and {ATTACH}.")
-    faults += filter(None, map(_value_fault, grouped(args)))
-    if old := [flag for flag in dict.fromkeys(flags) if flag in SPECULATION_FLAGS]:
-        modern = "\n".join(_modern_line(flag, option(args, flag) or "") for flag in old)
-        faults.append(
-            f"speculation is not set by {', '.join(old)}. Remove that and write:\n[speculation]\n{modern}"
-        )
+    faults = list(_faults(args, private, attached))
+    if len(faults) > 1:
+        faults.insert(0, "correct these.")
     if faults:
-        raise SettingError("engine.args", ": " + "\n- ".join(["correct these."] * (len(faults) > 1) + faults))
+        raise SettingError("engine.args", ": " + "\n- ".join(faults))
+
+
+def _faults(args: Sequence[str], private: bool, attached: bool) -> Iterator[str]:
+    for arg in args:
+        if re.match(r"--[\w-]+\s", arg):
+            yield f'{arg.split()[0]} and its value are one item. Write ["--flag", "value"].'
+    flags = list(dict.fromkeys(map(full_name, args)))
+    refusals = REFUSED | _REFUSED_IN_PRIVATE if private else REFUSED
+    for names, reason in refusals.items():
+        if refused := [flag for flag in flags if flag in names]:
+            yield f"{' and '.join(refused)} cannot be used: {reason}."
+    partial_flag = None if attached else flag_of_several_machines(args)
+    if partial_flag:
+        yield f"{partial_flag} makes this one part of a larger service, and {ATTACH}."
+    yield from filter(None, map(_value_fault, grouped(args)))
+    if speculating := [flag for flag in flags if flag in SPECULATION_FLAGS]:
+        lines = "\n".join(_plan_line(flag, option(args, flag) or "") for flag in speculating)
+        remedy = f"Remove that and write:\n[speculation]\n{lines}"
+        yield f"speculation is not set by {', '.join(speculating)}. {remedy}"
 
 
 def _value_fault(group: list[str]) -> str | None:
-    """Of one flag and its values."""
+    """What is wrong with the values of one flag, if anything is."""
     name = full_name(group[0])[:80]
     if any(len(word.encode()) > _LONGEST_ARGUMENT or "\0" in word for word in group):
         return f"{name} has a value that no program can be given: over 128 KiB, or with a NUL. Correct it."
@@ -228,12 +265,13 @@ def _value_fault(group: list[str]) -> str | None:
 
 
 def _nesting(word: str) -> int:
-    """Of the brackets outside of its strings."""
+    """The depth of a word's brackets, outside of its strings."""
     pieces = re.findall(r'"(?:\\.|[^"\\])*+"?|([\[{])|([\]}])', word)
     return max(itertools.accumulate(len(opens) - len(closes) for opens, closes in pieces), default=0)
 
 
-def _modern_line(flag: str, value: str) -> str:
+def _plan_line(flag: str, value: str) -> str:
+    """The line under [speculation] that stands for a flag."""
     key = SPECULATION_FLAGS[flag]
     if value == "[ngram]":
         return 'method = "ngram"'

@@ -9,8 +9,8 @@ COMPILATION = re.compile(r"during inference: <?(\w+)")
 _EXCEPTION = re.compile(r"^[\w.]*(Error|Exception)\b|: error: |No module named")
 # The API process ends with one of these, whatever killed its engine.
 _WRAPPER = re.compile(r"Engine core initialization failed|EngineDeadError|See (root cause|stack trace) above")
-
-# It follows from paircard's own share of the memory, and differs between the arms only in its figures.
+_LONGEST_QUOTE = 600
+# This warning follows from the share of memory that paircard sets. Between arms only its figures differ.
 _CAPPED = "caps this instance at"
 # What the log says when each stage of a start begins.
 _STAGES = {
@@ -24,7 +24,7 @@ _STAGES = {
     "init engine (profile": "opening its port",
 }
 
-# The first that matches wins, so the specific causes come first.
+# Each has a pattern, a cause and a remedy. The first that matches wins, so the specific causes come first.
 _CAUSES = (
     (
         r"out of memory|OutOfMemory|less than desired (GPU|CPU) memory|No available memory for the cache"
@@ -52,16 +52,20 @@ _CAUSES = (
 )
 
 
+def _without_prefix(line: str) -> str:
+    return _PREFIX.sub("", line).strip()
+
+
 def startup_facts(log: str) -> StartupFacts:
     runner = None
     if "Using V2 Model Runner" in log:
         runner = "V2"
     elif re.search(r"using the V1 model runner|\[[gc]pu_model_runner\.py", log):
         runner = "V1"
-    # One line for each worker that logs; the figure is for one GPU.
+    # Each worker that logs has one such line, whose figure is for one GPU.
     weights = [float(size) for size in re.findall(r"Model loading took (\d{1,9}(?:\.\d*)?) ?GiB", log)]
     warnings = [
-        _PREFIX.sub("", line).strip()
+        _without_prefix(line)
         for line in log.splitlines()
         if re.match(r"(\([^)]*\) *)?WARNING ", line) and not COMPILATION.search(line) and _CAPPED not in line
     ]
@@ -73,25 +77,26 @@ def compilations(log: str) -> list[str]:
 
 
 def stage(log: str) -> str:
-    found = [(log.rfind(sign), name) for sign, name in _STAGES.items() if sign in log]
-    return max(found)[1] if found else "loading vLLM"
+    """The stage that began last."""
+    beginnings = [(log.rfind(sign), name) for sign, name in _STAGES.items() if sign in log]
+    return max(beginnings)[1] if beginnings else "loading vLLM"
 
 
-def _validation(lines: list[str]) -> str:
-    """It names its subject, perhaps a field, and then its reason, which ends where the input is repeated."""
+def _validation_error(lines: list[str]) -> str:
+    """Pydantic names a subject, perhaps a field, and a reason. Then it repeats the input, which is cut."""
     text = " ".join(lines[:12])
     return text.partition(" [type=")[0] if " [type=" in text else " ".join(lines[:3])
 
 
 def cause_of_death(log: str) -> str | None:
-    lines = [text for line in log.splitlines() if (text := _PREFIX.sub("", line).strip())]
+    lines = list(filter(None, map(_without_prefix, log.splitlines())))
     errors = [
-        _validation(lines[at:]) if "validation error" in line else line
-        for at, line in enumerate(lines)
+        _validation_error(lines[index:]) if "validation error" in line else line
+        for index, line in enumerate(lines)
         if _EXCEPTION.search(line) and not _WRAPPER.search(line)
     ]
     for pattern, cause, remedy in _CAUSES:
         for line in reversed(errors):
             if re.search(pattern, line):
-                return f'{cause}: "{line[:600]}" {remedy}'
-    return f'"{errors[-1][:600]}"' if errors else None
+                return f'{cause}: "{line[:_LONGEST_QUOTE]}" {remedy}'
+    return f'"{errors[-1][:_LONGEST_QUOTE]}"' if errors else None

@@ -12,16 +12,16 @@ from paircard_servers.engines.vllm.flags import flag_name, grouped, option
 from paircard_servers.facts import Config
 
 _OVERRIDE = "--override-generation-config"
-_OWN_DEFAULTS = {"temperature": 1.0}
+_ENGINE_DEFAULTS = {"temperature": 1.0}
 
 
 def launched_sampling(args: Sequence[str], target: Checkpoint) -> SamplingSources:
     overrides = dict(_overrides(args))
     source = option(args, "--generation-config") or "auto"
     if source == "auto":
-        return {"command": overrides, "model": target.generation_config(), "engine": _OWN_DEFAULTS}
+        return {"command": overrides, "model": target.generation_config(), "engine": _ENGINE_DEFAULTS}
     named = {} if source == "vllm" else _named_config(source)
-    return {"command": named | overrides, "engine": _OWN_DEFAULTS}
+    return {"command": named | overrides, "engine": _ENGINE_DEFAULTS}
 
 
 def attached_sampling(config: Config | None, target: Checkpoint | None) -> SamplingSources:
@@ -30,9 +30,9 @@ def attached_sampling(config: Config | None, target: Checkpoint | None) -> Sampl
     overrides = {name: shown.get(f"model.override_generation_config.{name}") for name in NEUTRAL_SAMPLING}
     source = shown.get("model.generation_config", "auto")
     if source == "vllm":
-        return {"server": overrides, "engine": _OWN_DEFAULTS}
+        return {"server": overrides, "engine": _ENGINE_DEFAULTS}
     if source == "auto" and target:
-        return {"server": overrides, "model": target.generation_config(), "engine": _OWN_DEFAULTS}
+        return {"server": overrides, "model": target.generation_config(), "engine": _ENGINE_DEFAULTS}
     return {"server": overrides}
 
 
@@ -45,7 +45,10 @@ def _overrides(args: Sequence[str]) -> Iterator[tuple[str, Any]]:
                 continue
             try:
                 value = json.loads(option(group, _OVERRIDE) or "")
-                yield from [(key, value)] if key else value.items()
+                if key:
+                    yield key, value
+                else:
+                    yield from value.items()
             except (ValueError, AttributeError, RecursionError):
                 complaint = f": the value of {_OVERRIDE} is not a JSON object or a number. Check its quotes."
                 raise SettingError("engine.args", complaint) from None

@@ -5,7 +5,8 @@ import re
 from typing import Any, NamedTuple
 
 from paircard_loadgen import MOST_NESTING, InputError
-from paircard_servers.engines.vllm.flags import flag_name, recorded_flags
+from paircard_servers.engines.vllm.flags import flag_name
+from paircard_servers.engines.vllm.profile import recorded_profile
 
 # These limit the file with its aliases written out. A few hundred bytes of aliases can stand for gigabytes.
 _MOST_VALUES = 20_000
@@ -85,7 +86,9 @@ def _is_table_of_names(document: Any) -> bool:
 def _is_of_another_program(key: str, value: Any) -> bool:
     """Other programs' files have tables under keys that are no flags."""
     has_table = any(isinstance(member, dict) for member in (value if isinstance(value, list) else [value]))
-    is_flag = flag_name(f"--{key}") in recorded_flags() or re.search(r"[-_](config|kwargs|scaling)$", key)
+    is_flag = flag_name(f"--{key}") in recorded_profile().flags or re.search(
+        r"[-_](config|kwargs|scaling)$", key
+    )
     return key == "apiVersion" or (has_table and (key == "model" or not is_flag))
 
 
@@ -94,9 +97,9 @@ def _as_flag(key: str, value: Any, notes: list[str]) -> Flag | None:
     if value is True:
         return Flag(f"--{key}", [])
     if value is False:  # Only some flags have a negation, which vLLM looks for as the key is spelt.
-        if f"--no-{key}" in recorded_flags():
+        if f"--no-{key}" in recorded_profile().flags:
             return Flag(f"--no-{key}", [])
-        if flag_name(f"--no-{key}") in recorded_flags():
+        if flag_name(f"--no-{key}") in recorded_profile().flags:
             notes.append(f"Left out `{key}: false`: vLLM ignores it too, unless the key has dashes.")
         return None
     if value in (None, []):

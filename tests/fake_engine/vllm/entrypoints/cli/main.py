@@ -1,6 +1,6 @@
-import runpy
+import importlib
 import sys
 
 assert sys.argv[1] == "serve"
 sys.argv[1] = "--model"
-runpy.run_module("vllm.entrypoints.openai.api_server")
+importlib.import_module("vllm.entrypoints.openai.api_server")

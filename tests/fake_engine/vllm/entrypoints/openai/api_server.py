@@ -7,16 +7,37 @@ and for a candidate that is "scheduled".
 import argparse
 import asyncio
 import importlib
+import importlib.util
 import json
 import os
+import signal
 import subprocess
 import sys
 import time
 from pathlib import Path
 
-from paircard_servers import Behaviour, SimulatedEngine, Simulator, listen
-from paircard_servers.simulated import http_server
-from paircard_servers.simulated.http_server import Response
+
+def import_bare(name):
+    """Makes a package's modules importable without its __init__.py, until an export is needed."""
+    spec = importlib.util.find_spec(name)
+    package = sys.modules[name] = importlib.util.module_from_spec(spec)
+
+    def import_all(export):
+        del package.__getattr__
+        spec.loader.exec_module(package)
+        return getattr(package, export)
+
+    package.__getattr__ = import_all
+    return package
+
+
+import_bare("paircard_servers")
+loadgen = import_bare("paircard_loadgen")
+loadgen.CODECS = importlib.import_module("paircard_loadgen.apis").CODECS
+from paircard_servers.simulated import http_server  # noqa: E402
+from paircard_servers.simulated.http_server import Response, listen  # noqa: E402
+from paircard_servers.simulated.model import Behaviour, SimulatedEngine  # noqa: E402
+from paircard_servers.simulated.simulator import Simulator  # noqa: E402
 
 parser = argparse.ArgumentParser()
 for flag in ("--model", "--served-model-name", "--host", "--port", "--revision", "--speculative-config"):
@@ -33,13 +54,9 @@ if args.per_request_spec_decode_metrics and not speculation:
     sys.exit("ValueError: --per-request-spec-decode-metrics requires speculative decoding")
 
 # Like EngineCore at its worst: in a session of its own, and deaf to SIGTERM when asked to be.
-deaf = "signal.signal(signal.SIGTERM, signal.SIG_IGN);" if trouble in ("stubborn", "hang") else ""
-child = subprocess.Popen(
-    [sys.executable, "-c", f"import signal, time; {deaf} print(flush=True); time.sleep(300)"],
-    start_new_session=True,
-    stdout=subprocess.PIPE,
-)
-child.stdout.readline()
+signal.signal(signal.SIGTERM, signal.SIG_IGN if trouble in ("stubborn", "hang") else signal.SIG_DFL)
+child = subprocess.Popen(["sleep", "300"], start_new_session=True, stdout=subprocess.DEVNULL)
+signal.signal(signal.SIGTERM, signal.SIG_DFL)
 with open(os.environ["FAKE_PIDS"], "a") as pids:
     pids.write(f"{os.getpid()}\n{child.pid}\n")
 
@@ -47,8 +64,10 @@ with open(os.environ["FAKE_PIDS"], "a") as pids:
 def hold_the_gpu(holding):
     """With sleep mode, a file stands for a GPU that only one server fits in."""
     gpu = Path(f"{os.environ['FAKE_PIDS']}.gpu")
-    if args.enable_sleep_mode:
-        gpu.touch(exist_ok=False) if holding else gpu.unlink()
+    if args.enable_sleep_mode and holding:
+        gpu.touch(exist_ok=False)
+    elif args.enable_sleep_mode:
+        gpu.unlink()
     state["asleep"] = not holding
 
 

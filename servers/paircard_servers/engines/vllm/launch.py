@@ -1,0 +1,98 @@
+"""The command that starts one vLLM server, and the same server as a plan for vLLM to judge."""
+
+import json
+
+from paircard_servers.engines.interface import Installation, Serving
+from paircard_servers.engines.vllm import access
+from paircard_servers.engines.vllm.asking import ServerPlan
+from paircard_servers.engines.vllm.drafts import SEPARATE, WEIGHTLESS
+from paircard_servers.engines.vllm.flags import (
+    ACCEPTANCE_PER_REQUEST,
+    grouped,
+    missing_files,
+    option,
+    without_speculation,
+)
+from paircard_servers.engines.vllm.profile import Profile
+from paircard_servers.process import Command
+from paircard_servers.speculation import Speculation
+
+ENVIRONMENT = {
+    "VLLM_SERVER_DEV_MODE": "1",  # It opens /server_info and /sleep.
+    "VLLM_NO_USAGE_STATS": "1",
+    "VLLM_LOGGING_COLOR": "0",
+    "VLLM_LOGGING_LEVEL": "INFO",
+    **access.ENVIRONMENT,
+}
+_COUNT_CACHED_TOKENS = "--enable-prompt-tokens-details"
+
+
+def launch_command(serving: Serving, installation: Installation, profile: Profile | None) -> Command:
+    """`profile` is the installation's own. Without one, the command holds only what every version takes."""
+    args = list(serving.args)
+    if not serving.speculation:
+        args = without_speculation(args)
+    elif profile and ACCEPTANCE_PER_REQUEST in profile.flags and option(args, ACCEPTANCE_PER_REQUEST) is None:
+        args += [ACCEPTANCE_PER_REQUEST, "summary"]
+    is_decided = any(_COUNT_CACHED_TOKENS.lstrip("-") in word.replace("_", "-") for word in args)
+    if serving.counts_cached and not is_decided:  # The plan may have the flag, or its negation.
+        args.append(_COUNT_CACHED_TOKENS)
+    args += access.ARGUMENTS  # The last middleware is the first to see a request.
+    plan = _pinned_plan(serving._replace(args=args))
+    argv = [installation.python, "-m", *_entry_point(installation), plan.model, *plan.args]
+    if plan.speculation:
+        argv += speculation_words(plan.speculation)
+    return Command(argv, ENVIRONMENT, access.lock(profile))
+
+
+def _entry_point(installation: Installation) -> list[str]:
+    """The module, and the word before the model. `vllm serve` fails in a build under another name."""
+    if installation.official:
+        return ["vllm.entrypoints.cli.main", "serve"]
+    return ["vllm.entrypoints.openai.api_server", "--model"]
+
+
+def plan_to_judge(serving: Serving, installation: Installation) -> ServerPlan:
+    # A file that is missing is named by paircard, which knows where it was looked for.
+    groups = [group for group in grouped(serving.args) if not any(missing_files(group, installation))]
+    table = serving.speculation
+    head = serving.checkpoints.get("head")
+    if table and head and "subfolder" in table:  # vLLM would fetch the head's weights to find it.
+        table = {key: value for key, value in table.items() if key != "subfolder"}
+        table |= {"model": str(head.folder)}
+    return _pinned_plan(
+        serving._replace(args=[word for group in groups for word in group], speculation=table)
+    )
+
+
+def _pinned_plan(serving: Serving) -> ServerPlan:
+    """The server, with each checkpoint held to its commit."""
+    target = serving.checkpoints["target"]
+    tokenizer = serving.checkpoints.get("tokenizer")
+    args = ["--served-model-name", serving.name, *serving.args]
+    if target.pin.revision:
+        args = ["--revision", target.pin.revision, *args]
+    if tokenizer:
+        args += ["--tokenizer", tokenizer.source]
+    if tokenizer_revision := (tokenizer or target).pin.revision:
+        args += ["--tokenizer-revision", tokenizer_revision]
+    if not serving.speculation:
+        return ServerPlan(target.source, args, None)
+    speculation = dict(serving.speculation)
+    if draft := serving.checkpoints.get("draft"):
+        speculation["model"] = draft.source
+        if draft.pin.revision:
+            speculation["revision"] = draft.pin.revision
+    return ServerPlan(target.source, args, with_target_revision(speculation, target.pin.revision))
+
+
+def with_target_revision(speculation: Speculation, revision: str | None) -> Speculation:
+    """vLLM would load a drafter that lies in the target's checkpoint from the main branch."""
+    lies_in_target = speculation["method"] not in (*WEIGHTLESS, *SEPARATE) and "model" not in speculation
+    if revision and lies_in_target and "revision" not in speculation:
+        return {**speculation, "revision": revision}
+    return speculation
+
+
+def speculation_words(speculation: Speculation) -> list[str]:
+    return ["--speculative-config", json.dumps(speculation)]

@@ -1,0 +1,3 @@
+from types import SimpleNamespace
+
+ReasoningParserManager = SimpleNamespace(list_registered=lambda: ["qwen3"])

@@ -1,0 +1,3 @@
+from types import SimpleNamespace
+
+ToolParserManager = SimpleNamespace(list_registered=lambda: ["hermes"])
