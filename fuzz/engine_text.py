@@ -35,7 +35,8 @@ def survives(value: msgspec.Struct) -> bool:
 
 
 def log(text: str) -> None:
-    assert survives(startup_facts(text)) and all(compilations(text))
+    assert survives(startup_facts(text))
+    assert all(compilations(text))
     assert cause_of_death(text) != ""
 
 
@@ -44,7 +45,8 @@ def metrics(text: str) -> None:
         snapshot = parse_snapshot(text)
     except (ValueError, OverflowError):  # `snapshot` turns these into "unknown".
         return
-    assert survives(snapshot) and snapshot.since(Snapshot(True, {})) is not None
+    assert survives(snapshot)
+    assert snapshot.since(Snapshot(True, {})) is not None
     assert set((snapshot.since(snapshot) or {}).values()) <= {0}
 
 
@@ -54,9 +56,9 @@ def config(text: str) -> None:
     except (ValueError, RecursionError):
         return
     llama_version(info)
-    for found in filter(None, (parse_config(info), llama_config(info, info))):
-        model_identity(str(found.get("model.model")))
-        assert msgspec.json.decode(msgspec.json.encode(found)) == found
+    for configuration in filter(None, (parse_config(info), llama_config(info, info))):
+        model_identity(str(configuration.get("model.model")))
+        assert msgspec.json.decode(msgspec.json.encode(configuration)) == configuration
 
 
 def check(data: bytes) -> None:
@@ -66,7 +68,7 @@ def check(data: bytes) -> None:
 
 def seeds() -> Iterator[bytes]:
     logged = (CAPTURES / "draft.log").read_bytes().splitlines(keepends=True)
-    yield from (b"\0" + b"".join(logged[at : at + 3])[:2000] for at in range(0, len(logged), 3))
+    yield from (b"\0" + b"".join(logged[start : start + 3])[:2000] for start in range(0, len(logged), 3))
     yield b"\0ERROR 01-01 00:00:00 [a.py:1] x.ValidationError: 1 validation error\n out of memory\n"
     for line in gzip.decompress((CAPTURES / "draft.metrics.txt.gz").read_bytes()).splitlines(keepends=True):
         if line.startswith((b"vllm:spec_decode", b"vllm:cache_config")):

@@ -1,13 +1,9 @@
 import hashlib
 import json
-import os
 import shutil
-import subprocess
-import sys
 
 import pytest
 from helpers import PAIR, checkpoint, cli, read, write
-from paircard_servers.engines.vllm.schema import recorded_schemas
 
 from paircard.plan import read_plan
 from paircard.preflight import check
@@ -49,7 +45,6 @@ def findings(tmp_path, monkeypatch):
             "heterogeneous_vocab_sampling",
         ),
         (EAGLE + "use_heterogeneous_vocab = true", {}, HEAD, "heterogeneous_vocab_unsupported"),
-        (MEDUSA + "fly_window_size = 2", {}, {"medusa_num_heads": 4}, "speculation_unsupported"),
         (PAIR + 'rejection_sample_method = "synthetic"', {}, {}, "lossy_sampling"),
         (PAIR, {}, HEAD, "method_mismatch"),
         (PAIR, {}, {"architectures": ["Eagle3LlamaForCausalLM"]}, "method_mismatch"),
@@ -82,8 +77,9 @@ def test_the_first_differing_ids_are_shown(findings):
 
 
 def test_a_missing_tokenizer_is_not_taken_for_a_match(findings):
-    found = findings(draft={"tokens": None})
-    assert "vocab_unchecked" in found and "vocab" not in found
+    by_code = findings(draft={"tokens": None})
+    assert "vocab_unchecked" in by_code
+    assert "vocab" not in by_code
 
 
 def test_other_tokenizer_formats(findings, tmp_path):
@@ -91,29 +87,23 @@ def test_other_tokenizer_formats(findings, tmp_path):
     write(tmp_path / "draft" / "vocab.json", '{"a": 0, "b": 1, "c": 2}')
     settings = {"added_tokens_decoder": {"3": {"content": "<eos>", "special": True}}, "eos_token": "c"}
     write(tmp_path / "draft" / "tokenizer_config.json", json.dumps(settings))
-    found = findings(draft={"tokens": None})
-    assert found["vocab"].status == "pass"
-    assert "eos_token None / 'c'" in found["special_tokens_differ"].message
+    by_code = findings(draft={"tokens": None})
+    assert by_code["vocab"].status == "pass"
+    assert "eos_token None / 'c'" in by_code["special_tokens_differ"].message
 
 
-def test_the_installed_schema_comes_first(findings, fake_engine):
+def test_the_installed_version_comes_before_the_recording(findings, fake_engine):
     assert "installed vLLM 0.26.0" in findings(installed=True)["schema"].message
-    refusal = findings(BRIDGED, installed=True)["heterogeneous_vocab_unsupported"]
-    assert "0.33.0" in refusal.remedy and "0.35.0" not in refusal.remedy
-
-
-def test_recorded_schemas():
-    having = [
-        version for version, schema in recorded_schemas().items() if "use_heterogeneous_vocab" in schema.keys
-    ]
-    assert having == ["0.26.0", "0.32.0", "0.33.0"]
+    assert findings(BRIDGED, installed=True)["heterogeneous_vocab_unsupported"].blocks
+    assert findings(PAIR + "fly_window_size = 2", installed=True)["speculation_unsupported"].blocks
 
 
 def test_check_exits_1_and_run_rejects_without_launching(tmp_path, fake_engine):
     plan = write(tmp_path / "plan.toml", PAIR)
     assert cli("check", plan).exit_code == 0
     checkpoint(tmp_path / "draft", tokens="acb")
-    assert cli("check", plan).exit_code == cli("run", plan, "--out", tmp_path / "out").exit_code == 1
+    assert cli("check", plan).exit_code == 1
+    assert cli("run", plan, "--out", tmp_path / "out").exit_code == 1
     assert [reason["code"] for reason in read(tmp_path / "out" / "card.json")["reasons"]] == [
         "vocab_mismatch"
     ]
@@ -122,40 +112,37 @@ def test_check_exits_1_and_run_rejects_without_launching(tmp_path, fake_engine):
 
 
 @pytest.mark.parametrize("damage", ["{", "[]", '{"model": 3}'])
-def test_a_damaged_tokenizer_is_named(tmp_path, fake_engine, damage):
-    write(tmp_path / "draft" / "tokenizer.json", damage)
+def test_a_damaged_tokenizer_is_named(tmp_path, monkeypatch, damage):
+    monkeypatch.setattr(engine_named("vllm"), "find", lambda _: None)
+    checkpoint(tmp_path / "target")
+    write(checkpoint(tmp_path / "draft") / "tokenizer.json", damage)
     result = cli("check", write(tmp_path / "plan.toml", PAIR))
-    assert (result.exit_code, "tokenizer" in result.stderr, "draft" in result.stderr) == (2, True, True)
+    assert result.exit_code == 2
+    assert "tokenizer" in result.stderr
+    assert "draft" in result.stderr
 
 
-def test_models_in_the_offline_cache_are_pinned_to_commits(tmp_path, fake_engine):
+def test_models_in_the_offline_cache_are_pinned_to_commits(tmp_path, fake_engine, monkeypatch):
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path / "hub"))
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
     commits = {"target": "a" * 40, "draft": "b" * 40}
     for name, commit in commits.items():
-        shutil.copytree(
-            tmp_path / name, (repo := tmp_path / "hub" / f"models--org--{name}") / "snapshots" / commit
-        )
+        repo = tmp_path / "hub" / f"models--org--{name}"
+        shutil.copytree(tmp_path / name, repo / "snapshots" / commit)
         (repo / "refs").mkdir()
         write(repo / "refs" / "main", commit)
     text = PAIR.replace('"target"', '"org/target"').replace('"draft"', '"org/draft"')
     text += (
         '[load]\nconcurrency = [1]\nrounds = 1\nmax_rounds = 1\n[[workload]]\nname = "short"\nmax_tokens = 4'
     )
-    command = [
-        sys.executable,
-        "-m",
-        "paircard",
-        "run",
-        write(tmp_path / "plan.toml", text),
-        "--out",
-        tmp_path / "out",
-    ]
-    assert subprocess.run(command, env=os.environ | {"HF_HUB_CACHE": str(tmp_path / "hub")}).returncode == 3
+    assert cli("run", write(tmp_path / "plan.toml", text), "--out", tmp_path / "out").exit_code == 3
     card = read(tmp_path / "out" / "card.json")
     assert {name: card[name]["revision"] for name in commits} == commits
     digest = hashlib.sha256((tmp_path / "draft" / "tokenizer.json").read_bytes()).hexdigest()
     assert card["draft"]["files"]["tokenizer.json"] == digest
     argv = read(tmp_path / "out" / "evidence/candidate/launch-01/command.json")["argv"]
-    assert (argv[argv.index("--revision") + 1], json.loads(argv[-1])["revision"]) == tuple(commits.values())
+    assert argv[argv.index("--revision") + 1] == commits["target"]
+    assert json.loads(argv[-1])["revision"] == commits["draft"]
 
 
 def test_a_pinned_commit_is_found_in_the_cache_without_the_hub(tmp_path, monkeypatch):

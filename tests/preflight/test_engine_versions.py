@@ -2,21 +2,36 @@
 
 import hashlib
 import json
-import sys
-from types import SimpleNamespace
 
 import pytest
 from helpers import PAIR, checkpoint, cli, read, write
 from msgspec.structs import replace
-from paircard_servers.engines.vllm.opinion import ask, recorded_opinion
-from paircard_servers.engines.vllm.schema import Schema, recorded_schemas
-from paircard_servers.engines.vllm.traits import Traits
-from test_run import plan as small_plan
 
 from paircard_servers.engines import Installation, engine_named
-from paircard_servers.engines.vllm import probe
+from paircard_servers.engines.vllm import asking
+from paircard_servers.engines.vllm.asking import Opinion
+from paircard_servers.engines.vllm.profile import SpeculationKey, Traits, recorded_profile
 
-OLD = Traits(False, False, False, False, True, True, True)
+NEWEST = recorded_profile()
+OLDEST = replace(
+    NEWEST,
+    version="0.26.0",
+    speculation_keys={
+        **{key: values for key, values in NEWEST.speculation_keys.items() if key != "subfolder"},
+        "method": SpeculationKey(choices=[*NEWEST.speculation_keys["method"].choices, "medusa"]),
+        "use_heterogeneous_vocab": SpeculationKey(types=["bool"]),
+    },
+    traits=Traits(
+        stretches_heads=False,
+        cuts_context=False,
+        limits_parallel_drafting=False,
+        reads_method_from_name=True,
+        refuses_min_p=True,
+        has_two_runners=True,
+        fills_the_gpu=False,
+        saves_api_key=True,
+    ),
+)
 HEAD = {"tokens": None, "num_hidden_layers": 1, "draft_vocab_size": 2, "max_position_embeddings": 2048}
 PARALLEL = {"tokens": None, "speculators_model_type": "peagle"}
 RAG = '[[workload]]\nname = "rag"\nprompt_tokens = 3000\n'
@@ -32,18 +47,16 @@ MTP = table("mtp", model="")
 
 @pytest.fixture
 def checked(tmp_path, monkeypatch):
-    def run(text, target=None, draft=None, version="0.35.0", **said):
-        opinion = replace(recorded_opinion()[1], **said) if said else None
-        monkeypatch.setattr(
-            engine_named("vllm"), "find", lambda _: version and Installation("python", tmp_path, version)
-        )
-        monkeypatch.setattr(Schema, "of_package", lambda _: recorded_schemas()[version])
-        monkeypatch.setattr(Traits, "of", lambda _: OLD if version == "0.26.0" else Traits())
-        monkeypatch.setattr("paircard_servers.engines.vllm.engine.ask", lambda *_: opinion)
+    """Runs `check` with a vLLM of that profile and that opinion. With no profile, none is installed."""
+
+    def run(text, target=None, draft=None, profile=NEWEST, **opinion):
+        installation = profile and Installation("python", tmp_path, profile.version)
+        monkeypatch.setattr(engine_named("vllm"), "find", lambda _: installation)
+        monkeypatch.setattr(asking, "ask", lambda *_: (profile, Opinion(**opinion)))
         checkpoint(tmp_path / "target", **target or {})
         checkpoint(tmp_path / "draft", **draft or {})
         result = cli("check", write(tmp_path / "plan.toml", text))
-        return result.exit_code, result.output
+        return result.exit_code, " ".join(result.output.split())
 
     return run
 
@@ -51,11 +64,11 @@ def checked(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("text", "target", "draft", "exits", "words"),
     [
-        # The exit codes are those with 0.35.0, with 0.26.0, and with none installed. The words are 0.35.0's.
+        # The exit codes are with the newest vLLM, with the oldest and with none. The words are the newest's.
         (MTP, {"model_type": "qwen3_next"}, {}, "000", "expects them"),
-        (MTP, {"model_type": "qwen3"}, {}, "111", "no multi-token"),
+        (MTP, {"model_type": "qwen3"}, {}, "110", "no multi-token"),
         (MTP, {"model_type": "deepseek_v3", "num_nextn_predict_layers": 1}, {}, "000", "No fault"),
-        (MTP, {"model_type": "minimax_m2", "num_mtp_modules": 3}, {}, "111", "no drafter for minimax_m2"),
+        (MTP, {"model_type": "minimax_m2", "num_mtp_modules": 3}, {}, "110", "no drafter for minimax_m2"),
         (table("eagle3", RAG), {}, HEAD, "010", "stretches the head's 2048"),
         (
             table("eagle3", RAG),
@@ -65,7 +78,7 @@ def checked(tmp_path, monkeypatch):
             "draft has 2048",
         ),
         (table("eagle3"), {}, {"tokens": None, "num_hidden_layers": 1}, "000", "does not show"),
-        (table("eagel3"), {}, HEAD, "222", "nearest valid value is 'eagle3'"),
+        (table("eagel3"), {}, HEAD, "220", "nearest valid value is 'eagle3'"),
         (table("medusa"), {}, {"medusa_num_heads": 3}, "100", 'does not take method = "medusa"'),
         (PAIR + "parallel_drafting = true", {}, {}, "100", "parallel_drafting with draft_model"),
         (table("eagle3", "parallel_drafting = true"), {}, PARALLEL, "100", "does not take P-EAGLE"),
@@ -75,22 +88,54 @@ def checked(tmp_path, monkeypatch):
         (PAIR, {}, {"backbone_hidden_size": 64}, "111", 'Set method = "mtp"'),
         (table("mtp"), {}, {"backbone_hidden_size": 64, "hidden_size": 8}, "000", "checkpoint for mtp"),
         (PAIR, {}, {"max_position_embeddings": 1024}, "000", "from 4,096 to 1,024 tokens"),
-        (PAIR, {}, {"vocab_size": 64}, "111", "Resize the draft's embeddings.\n"),
+        (PAIR, {}, {"vocab_size": 64}, "111", "Resize the draft's embeddings."),
         (PAIR + MIN_P, {}, {}, "010", "No fault"),
         (PAIR + "[diagnosis]\ncontrol = true", {}, {}, "000", "copy of the baseline"),
         (table("suffix", model=""), {}, {}, "000", "earlier answers"),
         (PAIR + "num_speculative_tokens_per_batch_size = [[2, 8, 3]]", {}, {}, "222", "from 1 on"),
+        (PAIR + "num_speculative_tokens_per_batch_size = 3", {}, {}, "222", "from 1 on"),
+        (PAIR + 'rejection_sample_method = "fly"', {}, {}, "111", "does not preserve"),
+        (PAIR + "use_heterogeneous_vocab = true", {}, {}, "100", "does not take use_heterogeneous_vocab"),
+        (PAIR + "prompt_lookup_mx = 3", {}, {}, "220", "line 8: speculation.prompt_lookup_mx is not a key"),
+        (PAIR + 'enforce_eager = "yes"', {}, {}, "220", "expected bool"),
+        (PAIR + 'quantization = "of_a_plugin"', {}, {}, "000", "No fault"),
         (PAIR + 'subfolder = "x"', {}, {}, "222", "Remove it, or the model"),
         (table("eagle3", 'subfolder = "x"', model=""), {}, {}, "222", "has no x/config.json"),
     ],
 )
 def test_by_version(checked, text, target, draft, exits, words):
-    results = [checked(text, target, draft, version) for version in ("0.35.0", "0.26.0", None)]
-    assert ("".join(str(code) for code, _ in results), words in results[0][1]) == (exits, True), results
+    results = [checked(text, target, draft, profile) for profile in (NEWEST, OLDEST, None)]
+    assert "".join(str(code) for code, _ in results) == exits, results
+    assert words in results[0][1]
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        (PAIR + "prompt_lookup_mx = 3", "nearest valid one is speculation.prompt_lookup_max"),
+        (table("eagel3"), "nearest valid value is 'eagle3'"),
+        (PAIR + '[engine]\nargs = ["--enforce-eagre"]', "the nearest is --enforce-eager"),
+        (MTP, "drafter for qwen3"),
+    ],
+)
+def test_the_recording_warns_and_names_its_version(checked, text, words):
+    code, output = checked(text, target={"model_type": "qwen3"}, profile=None)
+    assert code == 0
+    assert words in output
+    assert f"vLLM {NEWEST.version}, the recorded version" in output
+
+
+def test_a_key_of_a_later_version_is_a_finding_and_no_typo(checked, tmp_path):
+    checkpoint(checkpoint(tmp_path / "target") / "heads", **HEAD)
+    code, output = checked(table("eagle3", 'subfolder = "heads"', model=""), profile=OLDEST)
+    assert code == 1
+    assert "vLLM 0.26.0 does not take subfolder" in output
 
 
 def test_advice_is_for_the_installed_version(checked):
-    assert "or set use_heterogeneous_vocab = true" in checked(PAIR, {}, {"vocab_size": 64}, "0.26.0")[1]
+    advice = "or set use_heterogeneous_vocab = true"
+    assert advice in checked(PAIR, {}, {"vocab_size": 64}, OLDEST)[1]
+    assert advice not in checked(PAIR, {}, {"vocab_size": 64}, NEWEST)[1]
 
 
 @pytest.mark.parametrize(("folder", "key"), [("eagle3", ""), ("heads", 'subfolder = "heads"')])
@@ -101,15 +146,17 @@ def test_a_head_in_a_subfolder_is_checked_like_any_other(checked, tmp_path, fold
         assert checked(table("eagle3", key, model=""))[0] == code
 
 
-def test_the_engines_word_comes_before_its_source(checked):
+def test_the_engines_word_comes_before_its_profile(checked):
     assert checked(table("my_plugin"), takes_speculation=True)[0] == 0
     assert (
         checked(MTP, {"model_type": "new", "mtp_layers": 1}, takes_speculation=True, finds_mtp=True)[0] == 0
     )
-    code, said = checked(PAIR, refusal="must be divisible by 2")
-    assert (code, 'refuses this speculation: "must be divisible by 2"' in said) == (1, True)
-    code, said = checked(PAIR, doubt="no such device")
-    assert (code, "could not finish checking" in said) == (0, True)
+    code, output = checked(PAIR, refusal="must be divisible by 2")
+    assert code == 1
+    assert 'refuses this speculation: "must be divisible by 2"' in output
+    code, output = checked(PAIR, doubt="no such device")
+    assert code == 0
+    assert "could not finish checking" in output
 
 
 DFLASH = {"tokens": None, "num_hidden_layers": 5, "architectures": ["DFlashDraftModel"]}
@@ -132,9 +179,9 @@ SPECULATORS = {"tokens": None, "architectures": [], "draft_vocab_size": 2}
         (SPECULATORS | {"speculators_model_type": "eagle3"}, 1, "a checkpoint for eagle3"),
     ],
 )
-@pytest.mark.parametrize("said", [{}, {"takes_speculation": True}])
-def test_a_dflash_head(checked, head, code, words, said):
-    exit_code, output = checked(table("dflash"), {}, head, **said)
+@pytest.mark.parametrize("opinion", [{}, {"takes_speculation": True}])
+def test_a_dflash_head(checked, head, code, words, opinion):
+    exit_code, output = checked(table("dflash"), {}, head, **opinion)
     assert words in output
     assert exit_code == code
 
@@ -145,55 +192,41 @@ def test_the_engines_answer_outranks_a_guess_from_the_heads_shape(checked):
     assert "its own reason" in checked(table("eagle"), {}, HEAD, refusal="its own reason")[1]
 
 
-def test_a_flag_that_needs_speculation_reaches_only_the_candidate(tmp_path, fake_engine):
-    flag = "--per-request-spec-decode-metrics"
-    path, out = small_plan(tmp_path, f'[engine]\nargs = ["{flag}", "detailed"]'), tmp_path / "out"
-    assert cli("run", path, "--out", out, "--time-budget", 0.01).exit_code == 3
-    assert flag not in read(out / "evidence/baseline/launch-01/command.json")["argv"]
-    assert "detailed" in read(out / "evidence/candidate/launch-01/command.json")["argv"]
+@pytest.mark.parametrize(
+    ("flags", "engine", "expected_code"),
+    [
+        (
+            "--max-modle-len 8192 --tool-call-parser nope --chat-template missing.jinja --dtype x",
+            {"faults": {"--dtype": "--dtype: no"}},
+            2,
+        ),
+        ("--max-modle-len 8192 --tool-call-parser nope", {"profile": None}, 0),
+        ("--host x --port 1 --api-key y --spec-model z", {}, 2),
+    ],
+)
+def test_every_wrong_flag_is_named_at_once(checked, flags, engine, expected_code):
+    code, output = checked(f"{PAIR}[engine]\nargs = {json.dumps(flags.split())}", **engine)
+    assert code == expected_code
+    assert [word for word in flags.split() if word.startswith("--") and word not in output] == []
 
 
-def test_the_probe_judges_the_baseline_too(monkeypatch):
-    def build(words):
-        if "--speculative-config" in words:
-            return SimpleNamespace(method="ngram"), None
-        return None, ValueError("--flag requires speculation")
-
-    monkeypatch.setattr(probe, "_parse", lambda _, words: words)
-    monkeypatch.setattr(probe, "_build", build)
-    opinion = probe._judge(None, ["m", "--flag"], ["m", "--flag"], {"method": "ngram"})
-    assert "baseline" in opinion["faults"][""]
+def test_other_spellings_of_a_flag_are_taken(checked):
+    flags = ["--kv-cache-memory", "1G", "--no-enable-prefix-caching", "-O3"]
+    assert checked(f"{PAIR}[engine]\nargs = {json.dumps(flags)}", takes_speculation=True)[0] == 0
 
 
-def test_an_error_about_the_machine_refuses_nothing(tmp_path):
-    answer = json.dumps({"flags": [], "parsers": {}, "refusal": "fp8 is not supported in cpu."})
-    write(python := tmp_path / "python", f"#!{sys.executable}\nprint('noise')\nprint({answer!r})").chmod(
-        0o755
-    )
-    opinion = ask(Installation(str(python), tmp_path, "1"), "m", [], None, {})
-    assert (opinion.refusal, opinion.doubt) == (None, "fp8 is not supported in cpu.")
-
-
-def test_every_wrong_flag_is_named_at_once(checked):
-    def faults(flags, **said):
-        code, text = checked(f"{PAIR}[engine]\nargs = {json.dumps(flags.split())}", **said)
-        return code, [word for word in flags.split() if word.startswith("--") and word not in text]
-
-    wrong = "--max-modle-len 8192 --tool-call-parser nope"
-    assert faults(f"{wrong} --chat-template missing.jinja --dtype x", faults={"--dtype": "--dtype: no"}) == (
-        2,
-        [],
-    )
-    assert faults(wrong) == (0, [])  # With no answer from the engine, it is a warning.
-    assert faults("--host x --port 1 --api-key y --speculative-model z") == (2, [])
-    assert faults("--kv-cache-memory 1G --no-enable-prefix-caching -O3", takes_speculation=True)[0] == 0
-
-
-def test_a_chat_template_is_found_beside_the_plan_and_hashed(tmp_path, fake_engine):
+def test_the_arguments_that_each_arm_is_launched_with(tmp_path, fake_engine):
+    """A chat template is found beside the plan and hashed. A flag that needs speculation reaches one arm."""
     template = write(tmp_path / "chat.jinja", "{{ messages }}")
-    path, out = small_plan(tmp_path, '[engine]\nargs = ["--chat-template=chat.jinja"]'), tmp_path / "out"
+    flag = "--per-request-spec-decode-metrics"
+    engine = f'[engine]\nargs = ["--chat-template=chat.jinja", "{flag}", "detailed"]\n'
+    load = '[load]\nconcurrency = [1]\n[[workload]]\nname = "short"\nmax_tokens = 4\nrequests = 2\n'
+    path = write(tmp_path / "plan.toml", PAIR + engine + load)
+    out = tmp_path / "out"
     assert cli("run", path, "--out", out, "--time-budget", 0.01).exit_code == 3
     argv = read(out / "evidence/baseline/launch-01/command.json")["argv"]
+    assert flag not in argv
+    assert "detailed" in read(out / "evidence/candidate/launch-01/command.json")["argv"]
     assert argv[argv.index("--chat-template") + 1].endswith(f"{tmp_path.name}/chat.jinja")
     digest = hashlib.sha256(template.read_bytes()).hexdigest()
     assert read(out / "run.json")["pins"]["chat-template"]["files"] == {"chat.jinja": digest}

@@ -2,20 +2,42 @@
 
 import asyncio
 import socket
+import subprocess
 import sys
 
 import psutil
 import pytest
-from helpers import PAIR, cli, read, snapshot, wait_for, write
-from paircard_servers.engines.vllm.traits import Traits
-from test_run import places, plan, start, survivors
+from helpers import PAIR, cli, lines, read, snapshot, wait_for, write
+from msgspec.structs import replace
 
 from paircard.measure.harness import Harness
 from paircard_loadgen import Endpoint
 from paircard_servers import Command, ServerProcess
-from paircard_servers.engines.interface import Installation
-from paircard_servers.engines.vllm import access
+from paircard_servers.engines.vllm import access, asking
 from paircard_servers.engines.vllm.importable.paircard_secret import RequireSecret
+from paircard_servers.engines.vllm.profile import recorded_profile
+
+ONE_ROUND = """
+[load]
+concurrency = [1]
+rounds = 1
+max_rounds = 1
+[[workload]]
+name = "short"
+max_tokens = 4
+requests = 2
+"""
+
+
+def timed_loads(out):
+    journal = lines(out, "evidence/journal-*.jsonl")
+    return [entry for entry in journal if entry["type"] == "played" and entry["place"]["phase"] == "timed"]
+
+
+def survivors(pid_file):
+    pids = [int(pid) for pid in pid_file.read_text().split()]
+    assert pids
+    return list(filter(psutil.pid_exists, pids))
 
 
 def through_middleware(monkeypatch, kind, headers):
@@ -52,7 +74,10 @@ def test_the_middleware_hands_on_the_stream_untouched(monkeypatch):
 
 
 def test_the_secret_is_needed_and_is_shown_nowhere(tmp_path, fake_engine, monkeypatch):
-    secrets, statuses, command_lines = set(), set(), []
+    secrets = set()
+    statuses = set()
+    command_lines = []
+    out = tmp_path / "out"
 
     def looking(harness, arm, *args, play=Harness.play):
         secrets.add(arm.endpoint.headers["Authorization"].removeprefix("Bearer "))
@@ -62,7 +87,7 @@ def test_the_secret_is_needed_and_is_shown_nowhere(tmp_path, fake_engine, monkey
         return play(harness, arm, *args)
 
     monkeypatch.setattr(Harness, "play", looking)
-    result = cli("run", plan(tmp_path), "--out", out := tmp_path / "out")
+    result = cli("run", write(tmp_path / "plan.toml", PAIR + ONE_ROUND), "--out", out)
     assert read(out / "card.json")["complete"]
     assert statuses == {401}
     assert len(secrets) == 2
@@ -71,17 +96,20 @@ def test_the_secret_is_needed_and_is_shown_nowhere(tmp_path, fake_engine, monkey
     assert "the key <secret>" in (out / "evidence/baseline/launch-01/server.log").read_text()
 
 
-def test_a_server_that_stays_open_gets_no_load(tmp_path, fake_engine, monkeypatch):
+@pytest.mark.parametrize("probe", ["answers", "fails"])
+def test_a_server_that_stays_open_gets_no_load(tmp_path, fake_engine, monkeypatch, probe):
+    monkeypatch.setattr(asking, "_profiles", {})
+    monkeypatch.setenv("FAKE_PROBE", probe)
     monkeypatch.setenv("FAKE_TROUBLE", "open")
-    result = cli("run", plan(tmp_path), "--out", tmp_path / "out")
+    result = cli("run", write(tmp_path / "plan.toml", PAIR + ONE_ROUND), "--out", tmp_path / "out")
     assert result.exit_code == 4
     assert "does not refuse /collective_rpc" in result.stderr
-    assert places(tmp_path / "out") == []
+    assert timed_loads(tmp_path / "out") == []
     assert survivors(fake_engine) == []
 
 
 def test_another_listener_on_the_port_is_not_sent_the_secret(tmp_path):
-    command = Command([sys.executable, "-c", "import time; time.sleep(60)"], lock=access.lock(Traits()))
+    command = Command([sys.executable, "-c", "import time; time.sleep(60)"], lock=access.lock(None))
     server = ServerProcess("baseline", command, tmp_path / "server.log")
     try:
         with socket.create_server(("127.0.0.1", server.endpoint.port)) as other:
@@ -108,26 +136,37 @@ def test_ways_round_the_middleware_are_refused(tmp_path, fake_engine, table, nam
     assert named in result.stderr
 
 
-@pytest.mark.parametrize(("ignored", "is_set"), [("", False), ('        "VLLM_API_KEY",\n', True)])
-def test_a_version_that_saves_its_own_key_is_not_given_the_secret_as_that(tmp_path, ignored, is_set):
-    write(tmp_path / "envs.py", f'os.environ.get("VLLM_API_KEY", None)\ndef compile_factors():\n{ignored}')
-    variables = access.lock(Traits.of(Installation("python", tmp_path, "1"))).variables
-    assert ("VLLM_API_KEY" in variables) == is_set
+@pytest.mark.parametrize(("saves_api_key", "output"), [(True, "None"), (False, "<secret>")])
+def test_vllms_own_key_is_the_secret_unless_it_would_be_saved(tmp_path, monkeypatch, saves_api_key, output):
+    monkeypatch.setenv("VLLM_API_KEY", "inherited")
+    profile = replace(
+        recorded_profile(), traits=replace(recorded_profile().traits, saves_api_key=saves_api_key)
+    )
+    script = "import os; print(str(os.environ.get('VLLM_API_KEY')).replace('inherited', 'kept'))"
+    command = Command([sys.executable, "-S", "-c", script], lock=access.lock(profile))
+    server = ServerProcess("baseline", command, tmp_path / "server.log")
+    try:
+        wait_for(server.log)
+    finally:
+        server.stop()
+    assert server.log().strip() == output
 
 
 def test_a_killed_private_run_leaves_no_text_in_a_log(tmp_path, fake_engine):
-    write(tmp_path / "rows.txt", "".join(f"A quotable prompt, number {at}.\n" for at in range(500)))
+    write(tmp_path / "rows.txt", "".join(f"A quotable prompt, number {index}.\n" for index in range(500)))
     load = "[load]\nconcurrency = [1]\nrounds = 50\nprivate = true\n"
-    write(tmp_path / "plan.toml", f'{PAIR}{load}[[workload]]\nfile = "rows.txt"\nmax_tokens = 8\n')
+    plan = write(tmp_path / "plan.toml", f'{PAIR}{load}[[workload]]\nfile = "rows.txt"\nmax_tokens = 8\n')
     out = tmp_path / "out"
 
     def logs():
         return "".join(path.read_text() for path in out.glob("evidence/*/launch-*/server.log"))
 
-    with start(tmp_path) as process:
-        wait_for(lambda: len(places(out)) >= 2)
-        while_running = logs()
-        process.kill()
+    with subprocess.Popen([sys.executable, "-m", "paircard", "run", plan, "--out", out]) as process:
+        try:
+            wait_for(lambda: len(timed_loads(out)) >= 2, seconds=150)
+            while_running = logs()
+        finally:
+            process.kill()
     wait_for(lambda: not survivors(fake_engine))
     assert "quotable" not in while_running
     assert "quotable" not in logs()

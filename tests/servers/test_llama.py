@@ -44,7 +44,8 @@ def test_timings_are_kept_from_a_run_of_chunks(timings, counts):
     reply.put_off([event("b"), b'data: {"choices": [{"text": "c"}], "timings": %b}\n\n' % timings], [2, 3])
     reply.feed(DONE, 4)
     record = reply.finish(0, 5)
-    assert (record.error, record.text) == (None, "abc")
+    assert record.error is None
+    assert record.text == "abc"
     assert (record.draft_tokens, record.accepted_tokens, record.cached_tokens) == counts
 
 
@@ -52,8 +53,11 @@ def test_timings_are_kept_from_a_run_of_chunks(timings, counts):
 def test_acceptance_from_replies(metrics):
     card = pair(metrics=metrics).card()
     cell = card.cells[0]
-    assert (card.verdict, cell.acceptance_rate, cell.tokens_per_step) == ("accept", 0.5, 2.5)
-    assert (cell.acceptance_by_position, cell.drafting_step_share) == (None, None)
+    assert card.verdict == "accept"
+    assert cell.acceptance_rate == 0.5
+    assert cell.tokens_per_step == 2.5
+    assert cell.acceptance_by_position is None
+    assert cell.drafting_step_share is None
 
 
 @pytest.mark.parametrize(
@@ -68,7 +72,8 @@ def test_acceptance_from_replies(metrics):
 )
 def test_gates_from_replies(counts, verdict, code):
     card = pair(**counts).card()
-    assert (card.verdict, {reason.code for reason in card.reasons if reason.blocks}) == (verdict, {code})
+    assert card.verdict == verdict
+    assert {reason.code for reason in card.reasons if reason.blocks} == {code}
 
 
 @pytest.mark.parametrize(("cached", "verdict"), [(0, "reject"), (4, "inconclusive")])
@@ -86,9 +91,15 @@ def test_real_streams(api, prompt, drafted, text):
     reply = Reply(Record(0, 0, 0), 0.0)
     reply.feed((CAPTURES / f"llama.{api}.sse").read_bytes(), 1)
     record = reply.finish(0, 2)
-    assert (record.error, record.finish_reason, record.text[: len(text)]) == (None, "length", text)
-    assert (record.prompt_tokens, record.output_tokens, len(record.gaps_us) + 1) == (prompt, 12, 12)
-    assert (record.draft_tokens, record.accepted_tokens, record.cached_tokens) == (drafted, 8, 0)
+    assert record.error is None
+    assert record.finish_reason == "length"
+    assert record.text[: len(text)] == text
+    assert record.prompt_tokens == prompt
+    assert record.output_tokens == 12
+    assert len(record.gaps_us) + 1 == 12
+    assert record.draft_tokens == drafted
+    assert record.accepted_tokens == 8
+    assert record.cached_tokens == 0
 
 
 def real_config():
@@ -97,8 +108,10 @@ def real_config():
 
 def test_real_properties():
     config = real_config()
-    assert (config["model.model"], config["model.parameters"]) == ("target.gguf", 361_821_120)
-    assert (config["scheduler.max_num_seqs"], config["sampling.defaults"]["top_k"]) == (2, 40)
+    assert config["model.model"] == "target.gguf"
+    assert config["model.parameters"] == 361_821_120
+    assert config["scheduler.max_num_seqs"] == 2
+    assert config["sampling.defaults"]["top_k"] == 40
     assert llama_version(read(CAPTURES / "llama.props.json")) == "llama.cpp b1-3c585b3"
     assert llama_version({"status": "ok"}) is llama_config({"status": "ok"}, {}) is None
 
@@ -122,4 +135,5 @@ def test_a_candidate_that_is_lighter_in_other_ways(change, code):
 
 def test_its_token_counter_shows_other_traffic():
     before, after = (parse_snapshot(f"llamacpp:tokens_predicted_total {n}\n") for n in (28, 90))
-    assert (after.counts_drafts, after.since(before)) == (False, {"generated": 62})
+    assert not after.counts_drafts
+    assert after.since(before) == {"generated": 62}

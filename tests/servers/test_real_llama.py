@@ -58,7 +58,8 @@ def urls(tmp_path_factory):
 def bench(url, out, *args):
     size = ("--prompt-tokens", 24, "--max-tokens", 6, "--concurrency", 2, "--requests", 2, "--warmup", 0)
     result = cli("bench", url, "--out", out, "--ignore-eos", *size, *args)
-    assert (result.exit_code, cli("verify", out).exit_code) == (0, 0), result.output
+    assert result.exit_code == 0, result.output
+    assert cli("verify", out).exit_code == 0, result.output
     return read(out / "summary.json")
 
 
@@ -66,7 +67,9 @@ def bench(url, out, *args):
 def test_bench(urls, tmp_path, api, seed):
     summary = bench(urls["candidate"], tmp_path / "out", "--api", api, "--seed", seed)
     (cell,) = summary["cells"]
-    assert (cell["succeeded"], cell["output_tokens"], cell["cached_prompts"]) == (2, 12, 0)
+    assert cell["succeeded"] == 2
+    assert cell["output_tokens"] == 12
+    assert cell["cached_prompts"] == 0
     assert summary["bench"]["engine_version"].startswith("llama.cpp b")
     for record in lines(tmp_path / "out", "records/*"):
         assert record["finish_reason"] == "length" and record["draft_tokens"] > 0
@@ -84,7 +87,9 @@ def test_an_attached_pair_with_a_draft_model(urls, tmp_path):
     card = read(tmp_path / "out" / "card.json")
     assert result.exit_code == {"accept": 0, "reject": 1, "inconclusive": 3}[card["verdict"]], result.output
     assert cli("verify", tmp_path / "out").exit_code == 0
-    assert (card["complete"], card["simulated"], card["differences"]) == (True, False, [])
+    assert card["complete"]
+    assert not card["simulated"]
+    assert card["differences"] == []
     (cell,) = card["cells"]
     status = {finding["code"]: finding["status"] for finding in (*card["findings"], *cell["findings"])}
     for code in ("reply_format", "answers", "speculated", "baseline_plain", "errors", "stop_rules"):
@@ -95,4 +100,5 @@ def test_an_attached_pair_with_a_draft_model(urls, tmp_path):
     drafted, accepted = (sum(r[key] for r in timed) for key in ("draft_tokens", "accepted_tokens"))
     assert accepted > 0 and cell["acceptance_rate"] == pytest.approx(accepted / drafted, rel=1e-3)
     assert cell["tokens_per_step"] > 1
-    assert (cell["acceptance_by_position"], cell["drafting_step_share"]) == (None, None)
+    assert cell["acceptance_by_position"] is None
+    assert cell["drafting_step_share"] is None

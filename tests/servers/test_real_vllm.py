@@ -3,6 +3,7 @@
 import ipaddress
 import os
 
+import msgspec
 import psutil
 import pytest
 from helpers import cli, lines, read, snapshot, write
@@ -10,6 +11,8 @@ from helpers import cli, lines, read, snapshot, write
 from paircard.measure.harness import Harness
 from paircard.verdict.differences import is_incidental
 from paircard_loadgen import Endpoint
+from paircard_servers.engines.vllm.asking import ask
+from paircard_servers.engines.vllm.installation import find_installation
 from paircard_servers.engines.vllm.setting_rules import SETTING_RULES
 
 pytestmark = [pytest.mark.engine, pytest.mark.timeout(1800)]
@@ -69,8 +72,10 @@ def outsider(monkeypatch):
         for route in ("/server_info", "/metrics", "/health"):
             seen["statuses"][arm.name, route] = anonymous.get(route)[0]
         for process in map(psutil.Process, arm.running.process.pids()):
-            listening = (one for one in process.net_connections("tcp") if one.status == psutil.CONN_LISTEN)
-            seen["addresses"].update(one.laddr.ip for one in listening)
+            listening = (
+                socket for socket in process.net_connections("tcp") if socket.status == psutil.CONN_LISTEN
+            )
+            seen["addresses"].update(socket.laddr.ip for socket in listening)
             seen["command_lines"].append(process.cmdline())
 
     def looking(harness, arm, *args, play=Harness.play):
@@ -106,14 +111,17 @@ def test_a_draft_model_pair(tmp_path, outsider):
     assert_closed_to_others(outsider, tmp_path / "out")
     assert_sound_if_attached(card, tmp_path / "out")
     assert result.exit_code == {"accept": 0, "reject": 1, "inconclusive": 3}[card["verdict"]], result.output
-    assert (card["complete"], card["simulated"], card["draft"]["revision"][:7]) == (True, False, "12fd25f")
+    assert card["complete"]
+    assert not card["simulated"]
+    assert card["draft"]["revision"][:7] == "12fd25f"
     assert {"vocab", "config", "reply_format", "answers"} <= {
         f["code"] for f in card["findings"] if f["status"] == "pass"
     }
     for cell in card["cells"]:
         passed = {finding["code"] for finding in cell["findings"] if finding["status"] == "pass"}
         assert {"speculated", "baseline_plain", "errors", "length", "stop_rules", "prefix_cache"} <= passed
-        assert 0 < cell["acceptance_rate"] <= 1 and len(cell["acceptance_by_position"]) == 3
+        assert 0 < cell["acceptance_rate"] <= 1
+        assert len(cell["acceptance_by_position"]) == 3
         assert all(0 <= kind["acceptance_rate"] <= 1 for kind in cell["kinds"])
     assert any(f["facts"].get("case") == "asked" for f in card["findings"] if f["code"] == "schema")
     assert card["resources"]["candidate"]["kv_tokens"] < card["resources"]["baseline"]["kv_tokens"]
@@ -138,15 +146,31 @@ def test_a_draft_model_pair(tmp_path, outsider):
             1,
             ["refuses this"],
         ),
+        (
+            "num_speculative_tokens = 3",
+            "num_speculative_tokens = 3\nenforce_eagre = true",
+            2,
+            ["enforce_eager"],
+        ),
     ],
 )
 def test_check_asks_the_engine(tmp_path, old, new, code, words):
     text = PLAN.format(python=os.environ["PAIRCARD_TEST_VLLM_PYTHON"], context=512).replace(old, new)
     result = cli("check", write(tmp_path / "plan.toml", text))
-    assert (result.exit_code, [one for one in words if one not in result.output]) == (code, []), result.output
+    assert result.exit_code == code, result.output
+    assert [word for word in words if word not in result.output] == [], result.output
+
+
+def test_the_traits_of_this_build():
+    profile, _ = ask(find_installation(os.environ["PAIRCARD_TEST_VLLM_PYTHON"]), env={}, plan=None)
+    traits = {name for name, holds in msgspec.structs.asdict(profile.traits).items() if holds}
+    assert traits == {"stretches_heads", "reads_method_from_name", "refuses_min_p", "has_two_runners"}
+    assert "qwen3_next" in profile.mtp_families
+    assert "qwen3" not in profile.mtp_families
 
 
 def test_a_bad_configuration_gives_the_engines_words(tmp_path):
     result, card = run(tmp_path, 999_999)
-    assert (result.exit_code, card["reasons"][0]["code"]) == (4, "not_started")
+    assert result.exit_code == 4
+    assert card["reasons"][0]["code"] == "not_started"
     assert "bad configuration" in result.stderr and "max_model_len" in result.stderr

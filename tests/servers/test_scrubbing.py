@@ -4,10 +4,9 @@ import json
 import sys
 
 import pytest
-from paircard_servers.engines.vllm.opinion import ask
 
 from paircard_loadgen import InputError, MeasureError
-from paircard_servers import Command, Installation, ServerProcess, scrub, scrub_arguments
+from paircard_servers import Command, ServerProcess, scrub, scrub_arguments
 from paircard_servers.engines.vllm.config import parse_config
 from paircard_servers.scrubbing import scrub_reply
 from paircard_servers.variables import fill_variables
@@ -70,15 +69,3 @@ def test_a_server_gets_the_value_and_its_log_does_not(tmp_path, monkeypatch):
         server.check_alive("ended", patience_s=60)
     server.stop()
     assert server.log() == "MARKER-WORD <secret> {'password': '<secret>'}\n"
-
-
-def test_the_probe_gets_the_value_and_its_complaint_does_not(tmp_path, monkeypatch):
-    monkeypatch.setenv("WORD", "marker-word")
-    python = tmp_path / "python"
-    python.write_text(
-        f"#!{sys.executable}\nimport json, sys\nflag, value = json.load(sys.stdin)['flags'][0]\n"
-        "print(json.dumps({'flags': [], 'parsers': {}, 'faults': {flag: f'{value.upper()} {value}'}}))"
-    )
-    python.chmod(0o755)
-    opinion = ask(Installation(str(python), tmp_path, None, True), "m", ["--a", "${WORD}"], None, {})
-    assert opinion.faults == {"--a": "MARKER-WORD <secret>"}

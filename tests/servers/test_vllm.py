@@ -5,7 +5,8 @@ import json
 from itertools import accumulate, groupby
 
 import pytest
-from helpers import CAPTURES, DONE, event, read, write
+from helpers import CAPTURES, DONE, event, read
+from msgspec.structs import replace
 
 from paircard_loadgen import Record
 from paircard_loadgen.wire.reply import Reply
@@ -13,16 +14,18 @@ from paircard_servers import Checkpoint, Pin, Snapshot, model_identity, scrub
 from paircard_servers.engines import Installation, Serving, engine_named
 from paircard_servers.engines.counters import parse_snapshot
 from paircard_servers.engines.vllm.config import parse_config
+from paircard_servers.engines.vllm.launch import launch_command
 from paircard_servers.engines.vllm.log import cause_of_death, compilations, stage, startup_facts
+from paircard_servers.engines.vllm.profile import recorded_profile
 
 
 def counters(*engines):
     return parse_snapshot(
         "".join(
-            f'vllm:spec_decode_num_accepted_tokens_total{{engine="{at}"}} {accepted}\n'
-            f'vllm:spec_decode_num_accepted_tokens_created{{engine="{at}"}} 1.79e9\n'
-            f'vllm:spec_decode_num_draft_tokens_total{{engine="{at}"}} {drafted}\n'
-            for at, (accepted, drafted) in enumerate(engines)
+            f'vllm:spec_decode_num_accepted_tokens_total{{engine="{index}"}} {accepted}\n'
+            f'vllm:spec_decode_num_accepted_tokens_created{{engine="{index}"}} 1.79e9\n'
+            f'vllm:spec_decode_num_draft_tokens_total{{engine="{index}"}} {drafted}\n'
+            for index, (accepted, drafted) in enumerate(engines)
         )
     )
 
@@ -56,7 +59,9 @@ def test_one_engines_reset_makes_them_unknown():
 def test_real_metrics(arm, kv_tokens, drafts, drafted, accepted, positions):
     snapshot = parse_snapshot(gzip.decompress((CAPTURES / f"{arm}.metrics.txt.gz").read_bytes()).decode())
     rise = snapshot.since(Snapshot(True, {}))
-    assert (snapshot.counts_drafts, snapshot.kv_tokens, rise["preemptions"]) == (True, kv_tokens, 0)
+    assert snapshot.counts_drafts
+    assert snapshot.kv_tokens == kv_tokens
+    assert rise["preemptions"] == 0
     assert [rise.get(name) for name in ("drafts", "draft_tokens", "accepted")] == [drafts, drafted, accepted]
     assert [count for name, count in rise.items() if name.startswith("accepted_at/")] == positions
 
@@ -68,7 +73,9 @@ def test_real_metrics(arm, kv_tokens, drafts, drafted, accepted, positions):
 def test_real_logs(arm, runner, weights, kernels):
     log = (CAPTURES / f"{arm}.log").read_text()
     facts = startup_facts(log)
-    assert (facts.runner, facts.weights_gib, len(compilations(log))) == (runner, weights, kernels)
+    assert facts.runner == runner
+    assert facts.weights_gib == weights
+    assert len(compilations(log)) == kernels
     assert any(text.startswith("Async scheduling not supported") for text in facts.warnings) == (
         runner == "V1"
     )
@@ -83,11 +90,10 @@ def test_real_configurations(arm, method, length):
     info = read(CAPTURES / f"{arm}.server_info.json")
     info["vllm_config"]["model_config"]["hf_token"] = info["vllm_env"]["ANY"] = "marker"
     config = parse_config(info)
-    assert (config.get("speculative.method"), config.get("speculative.num_speculative_tokens")) == (
-        method,
-        length,
-    )
-    assert (config["scheduler.async_scheduling"], config["system.gpus"]) == (method is None, ["NVIDIA H200"])
+    assert config.get("speculative.method") == method
+    assert config.get("speculative.num_speculative_tokens") == length
+    assert config["scheduler.async_scheduling"] == (method is None)
+    assert config["system.gpus"] == ["NVIDIA H200"]
     assert model_identity(config["model.model"]) == (
         "HuggingFaceTB/SmolLM2-360M-Instruct",
         "a10cc1512eabd3dde888204e902eca88bddb4951",
@@ -142,15 +148,17 @@ def test_the_start_of_0_35_0(arm, weights, kv_tokens, method):
         "loading vLLM", "starting its engine", "loading weights", "compiling", "warming up kernels",
         "capturing graphs", "opening its port",
     ]  # fmt: skip
-    assert (startup_facts(log).runner, startup_facts(log).weights_gib) == (None, weights)
-    assert (config.get("speculative.method"), config["model.max_model_len"]) == (method, 2048)
+    assert startup_facts(log).runner is None
+    assert startup_facts(log).weights_gib == weights
+    assert config.get("speculative.method") == method
+    assert config["model.max_model_len"] == 2048
     assert parse_snapshot(newest(f"{arm}.metrics.txt")).kv_tokens == kv_tokens
 
 
 def test_the_counters_of_0_35_0():
     rise = parse_snapshot(newest("draft.metrics.txt")).since(Snapshot(True, {}))
     assert rise["draft_tokens"] == 3 * rise["drafts"] > 0
-    assert rise["accepted"] == sum(rise[f"accepted_at/{at}"] for at in range(3)) > 0
+    assert rise["accepted"] == sum(rise[f"accepted_at/{index}"] for index in range(3)) > 0
     assert compilations(newest("draft.log")) == ["_prepare_prefill_inputs_kernel"]
 
 
@@ -174,28 +182,30 @@ def test_a_reply_may_tell_its_own_acceptance(metrics, counts):
     assert (record.error, record.draft_tokens, record.accepted_tokens) == (None, *counts)
 
 
-def test_what_the_command_adds_for_the_installed_version(tmp_path):
-    def words(speculation, official=True):
-        serving = Serving("m", {"target": Checkpoint(Pin("org/m", "a" * 40), tmp_path)}, [], speculation)
-        return engine_named("vllm").command(serving, Installation("python", tmp_path, "1", official)).argv
+def argv_of(tmp_path, speculation, profile=None, official=True):
+    serving = Serving("m", {"target": Checkpoint(Pin("org/m", "a" * 40), tmp_path)}, [], speculation)
+    return launch_command(serving, Installation("python", tmp_path, "1", official), profile).argv
 
+
+def test_a_drafter_within_the_target_is_held_to_its_commit(tmp_path):
+    assert json.loads(argv_of(tmp_path, {"method": "mtp"})[-1]) == {"method": "mtp", "revision": "a" * 40}
+    assert json.loads(argv_of(tmp_path, {"method": "ngram"})[-1]) == {"method": "ngram"}
+
+
+def test_acceptance_per_request_is_asked_of_a_candidate_that_has_the_flag(tmp_path):
     flag = "--per-request-spec-decode-metrics"
-    assert json.loads(words({"method": "mtp"})[-1]) == {"method": "mtp", "revision": "a" * 40}
-    assert json.loads(words({"method": "ngram"})[-1]) == {"method": "ngram"}
-    assert flag not in words({"method": "mtp"})
-    for name in ("engine/arg_utils.py", "entrypoints/cli/main.py"):
-        (tmp_path / name).parent.mkdir(parents=True)
-        write(tmp_path / name, flag)
-    assert (flag in words({"method": "mtp"}), flag in words(None)) == (True, False)
-    assert [words(None, official)[3] for official in (True, False)] == ["serve", "--model"]
+    assert flag in argv_of(tmp_path, {"method": "mtp"}, recorded_profile())
+    assert flag not in argv_of(tmp_path, None, recorded_profile())
+    assert flag not in argv_of(tmp_path, {"method": "mtp"}, replace(recorded_profile(), flags=[]))
+
+
+@pytest.mark.parametrize(("official", "word"), [(True, "serve"), (False, "--model")])
+def test_a_third_partys_build_starts_by_its_module(tmp_path, official, word):
+    assert argv_of(tmp_path, None, official=official)[3] == word
 
 
 def test_a_launched_server_keeps_the_models_own_sampling(tmp_path):
-    serving = Serving("m", {"target": Checkpoint(Pin("m"), tmp_path)}, [], None)
-    assert (
-        "--generation-config"
-        not in engine_named("vllm").command(serving, Installation("python", tmp_path, "1")).argv
-    )
+    assert "--generation-config" not in argv_of(tmp_path, None, recorded_profile())
 
 
 def test_the_words_to_deploy_are_only_the_speculation():
