@@ -215,8 +215,10 @@ def test_other_spellings_of_a_flag_are_taken(checked):
     assert checked(f"{PAIR}[engine]\nargs = {json.dumps(flags)}", takes_speculation=True)[0] == 0
 
 
-def test_the_arguments_that_each_arm_is_launched_with(tmp_path, fake_engine):
+def test_the_arguments_that_each_arm_is_launched_with(tmp_path, fake_engine, monkeypatch):
     """A chat template is found beside the plan and hashed. A flag that needs speculation reaches one arm."""
+    monkeypatch.setenv("FAKE_PROBE", "all_flags")
+    monkeypatch.setattr(asking, "_profiles", {})
     template = write(tmp_path / "chat.jinja", "{{ messages }}")
     flag = "--per-request-spec-decode-metrics"
     engine = f'[engine]\nargs = ["--chat-template=chat.jinja", "{flag}", "detailed"]\n'
