@@ -1,29 +1,32 @@
-"""The peak memory of each command on pairs with very long prompts, and with very long answers. Linux only.
+"""The peak memory of each command on very long prompts, very long answers and very many requests. Linux only.
 
-python benchmarks/memory.py [--tokens 32000] [--rounds 2] [--only prompts|answers]
+python benchmarks/memory.py [--only prompts|answers|requests] [--tokens 32000] [--rounds 2]
+                            [--requests 1000000] [--checkout DIR]
 
-Both arms are this script's own server. To write so much at all, it sends many one-token events at once.
+Both arms of a pair are this script's own server. To write so much at all, it sends many one-token events at
+once. The many requests are a bench of replies with two tokens. --checkout measures another version's source.
 """
 
 import argparse
 import asyncio
+import contextlib
 import os
 import subprocess
 import sys
 import tempfile
-import time
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Iterator
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
 from paircard_loadgen import run_async
-from paircard_servers import Behaviour, SimulatedEngine, Simulator, listen
+from paircard_servers import Behaviour, Pace, SimulatedEngine, Simulator, listen, metronome
 from paircard_servers.simulated.http_server import Response
 
-_EVENTS_AT_ONCE, _PAUSE_S = 100, 0.03
-_TOPS = [{"token": f"token_id:{5000 + at}", "logprob": -0.1 - at} for at in range(5)]
+_EVENTS_AT_ONCE = 100
+_PAUSE_S = 0.03
+_TOP_LOGPROBS = [{"token": f"token_id:{5000 + rank}", "logprob": -0.1 - rank} for rank in range(5)]
 _PLAN = """
 target.model = "simulated"
 speculation = {{ method = "ngram", num_speculative_tokens = 3 }}
@@ -32,21 +35,31 @@ candidate.url = "{url}"
 load = {{ concurrency = [{slots}], rounds = {rounds}, max_rounds = {rounds} }}
 workload = [{{ {workload} }}]
 """
-_LOAD = "import paircard; r = paircard.load('out').records; print(len(r), len(r.text[5]), len(r.gaps_us[5]))"
+_LOAD_RECORDS = """
+import paircard
+records = paircard.load("out").records
+print(len(records), len(records.text[5]), len(records.gaps_us[5]))
+"""
+_READING_COMMANDS = ("verify", "report", "compare", "pack")
+# These exit codes of `run` are verdicts.
+_VERDICT_CODES = (0, 1, 3)
 
 
-def _event(choice: dict[str, Any], **more: Any) -> bytes:
-    return b"data: %b\n\n" % msgspec.json.encode({"choices": [choice], **more})
+def _event(choice: dict[str, Any], **fields: Any) -> bytes:
+    return b"data: %b\n\n" % msgspec.json.encode({"choices": [choice], **fields})
 
 
-async def _long_answer(asked: dict[str, Any]) -> AsyncGenerator[bytes]:
-    extra: dict[str, Any] = {"token_ids": [5000]} if asked.get("return_token_ids") else {}
-    extra |= {"logprobs": {"content": [{"top_logprobs": _TOPS}]}} if asked.get("logprobs") else {}
-    events = [_event({"delta": {"content": f" w{at:03}"}, **extra}) for at in range(_EVENTS_AT_ONCE)]
-    for left in range(asked["max_tokens"], 0, -_EVENTS_AT_ONCE):
+async def _long_answer(request: dict[str, Any]) -> AsyncGenerator[bytes]:
+    extra: dict[str, Any] = {}
+    if request.get("return_token_ids"):
+        extra["token_ids"] = [5000]
+    if request.get("logprobs"):
+        extra["logprobs"] = {"content": [{"top_logprobs": _TOP_LOGPROBS}]}
+    events = [_event({"delta": {"content": f" w{number:03}"}, **extra}) for number in range(_EVENTS_AT_ONCE)]
+    for tokens_left in range(request["max_tokens"], 0, -_EVENTS_AT_ONCE):
         await asyncio.sleep(_PAUSE_S * (1 + len(extra)))
-        yield b"".join(events[:left])
-    usage = {"prompt_tokens": 50, "completion_tokens": asked["max_tokens"]}
+        yield b"".join(events[:tokens_left])
+    usage = {"prompt_tokens": 50, "completion_tokens": request["max_tokens"]}
     yield _event({"delta": {}, "finish_reason": "length"}, usage=usage) + b"data: [DONE]\n\n"
 
 
@@ -54,8 +67,9 @@ async def _serve() -> None:
     simulator = Simulator(SimulatedEngine(Behaviour(ttft_ms=300)))
 
     async def respond(route: str, body: bytes) -> Response:
-        if body and (asked := msgspec.json.decode(body)).get("max_tokens", 0) > _EVENTS_AT_ONCE:
-            return Response(200, "text/event-stream", _long_answer(asked))
+        request = msgspec.json.decode(body) if body else {}
+        if request.get("max_tokens", 0) > _EVENTS_AT_ONCE:
+            return Response(200, "text/event-stream", _long_answer(request))
         return await simulator.respond(route, body)
 
     server = await listen(respond, "127.0.0.1", 0)
@@ -63,54 +77,71 @@ async def _serve() -> None:
     await server.serve_forever()
 
 
-def _peak(words: list[str], home: str) -> str:
-    began = time.monotonic()
-    child = subprocess.Popen([sys.executable, *words], cwd=home, stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(child.pid, 0)
-    if os.waitstatus_to_exitcode(status) not in ((0, 1, 3) if "run" in words else (0,)):
-        raise RuntimeError(f"{words} failed.")
-    return f"{usage.ru_maxrss * 1024 / 1e6:.0f} ({time.monotonic() - began:.0f} s)"
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--tokens", type=int, default=32_000)
-    parser.add_argument("--rounds", type=int, default=2)
-    parser.add_argument("--only", default="")
-    options = parser.parse_args()
-    cases = {
-        "prompts": (256, f'name = "prose", prompt_tokens = {options.tokens}, max_tokens = 16'),
-        "answers": (64, f'name = "long", max_tokens = {options.tokens}, requests = 64'),
-    }
-    commands = {
-        "run": "plan.toml --out out",
-        "verify": "out",
-        "report": "out",
-        "compare": "out",
-        "pack": "out",
-    }
-    print(
-        f"| Long | Folder, MB | {' | '.join(commands)} | load().records |\n|{' --- |' * (len(commands) + 3)}"
-    )
+@contextlib.contextmanager
+def _long_text_server() -> Iterator[str]:
+    """Runs `_serve` in another process, and gives its URL."""
     with subprocess.Popen([sys.executable, __file__, "serve"], stdout=subprocess.PIPE, text=True) as server:
         try:
             assert server.stdout
-            url = server.stdout.readline().strip()
-            for name, (slots, workload) in cases.items():
-                if options.only not in name:
-                    continue
-                with tempfile.TemporaryDirectory() as home:
-                    plan = _PLAN.format(url=url, slots=slots, rounds=options.rounds, workload=workload)
-                    Path(home, "plan.toml").write_text(plan)
-                    peaks, size = [], 0
-                    for command, words in commands.items():
-                        peaks.append(_peak(["-m", "paircard", command, *words.split()], home))
-                        size = size or sum(file.stat().st_size for file in Path(home).rglob("*"))
-                    peaks.append(_peak(["-c", _LOAD], home))
-                print(f"| {name} at {slots} | {size / 1e6:,.0f} | {' | '.join(peaks)} |", flush=True)
+            yield server.stdout.readline().strip()
         finally:
             server.kill()
 
 
+def _peak_mb(arguments: list[str], home: Path, checkout: Path | None) -> float:
+    """The peak resident memory of Python with those arguments."""
+    env = dict(os.environ)
+    if checkout:
+        folders = (checkout.resolve() / name for name in ("", "loadgen", "servers", "workloads"))
+        env["PYTHONPATH"] = os.pathsep.join(map(str, folders))
+    child = subprocess.Popen([sys.executable, *arguments], cwd=home, env=env, stdout=subprocess.DEVNULL)
+    _, status, usage = os.wait4(child.pid, 0)
+    if os.waitstatus_to_exitcode(status) not in (_VERDICT_CODES if "run" in arguments else (0,)):
+        raise RuntimeError(f"{arguments} failed.")
+    return usage.ru_maxrss * 1024 / 1e6
+
+
+def _print_row(title: str, command: list[str], checkout: Path | None, plan: str = "") -> None:
+    """Makes a result with that command, and then reads it in every way."""
+    with tempfile.TemporaryDirectory() as temporary:
+        home = Path(temporary)
+        (home / "plan.toml").write_text(plan)
+        peaks = [_peak_mb(["-m", "paircard", *command, "--out", "out"], home, checkout)]
+        folder_mb = sum(file.stat().st_size for file in home.rglob("*")) / 1e6
+        peaks += [_peak_mb(["-m", "paircard", name, "out"], home, checkout) for name in _READING_COMMANDS]
+        peaks.append(_peak_mb(["-c", _LOAD_RECORDS], home, checkout))
+    print(f"| {title} | {' | '.join(f'{megabytes:,.0f}' for megabytes in (folder_mb, *peaks))} |", flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", choices=["prompts", "answers", "requests"])
+    parser.add_argument("--tokens", type=int, default=32_000)
+    parser.add_argument("--rounds", type=int, default=2)
+    parser.add_argument("--requests", type=int, default=1_000_000)
+    parser.add_argument("--checkout", type=Path)
+    options = parser.parse_args()
+    headings = ["Result, MB", "Its folder", "run or bench", *_READING_COMMANDS, "load(...).records"]
+    print(f"| {' | '.join(headings)} |\n|{' --- |' * len(headings)}")
+    pairs = {
+        "prompts": (256, f'name = "prose", prompt_tokens = {options.tokens}, max_tokens = 16'),
+        "answers": (64, f'name = "long", max_tokens = {options.tokens}, requests = 64'),
+    }
+    for name, (slots, workload) in pairs.items():
+        if options.only in (None, name):
+            with _long_text_server() as url:
+                plan = _PLAN.format(url=url, slots=slots, rounds=options.rounds, workload=workload)
+                _print_row(f"Long {name} at {slots}", ["run", "plan.toml"], options.checkout, plan)
+    if options.only in (None, "requests"):
+        with metronome() as server:
+            server.set(Pace(tokens=2))
+            load = f"--concurrency 64 --requests {options.requests} --max-tokens 2 --workers 1".split()
+            command = ["bench", server.process.endpoint.url, *load]
+            _print_row(f"{options.requests:,} requests", command, options.checkout)
+
+
 if __name__ == "__main__":
-    run_async(_serve()) if sys.argv[1:] == ["serve"] else main()
+    if sys.argv[1:] == ["serve"]:
+        run_async(_serve())
+    else:
+        main()

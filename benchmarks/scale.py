@@ -15,16 +15,16 @@ def main() -> None:
     parser.add_argument("--streams", type=int, default=10_000)
     parser.add_argument("--requests", type=int, nargs="*", default=[100_000, 1_000_000])
     options = parser.parse_args()
-    cases = [Case(options.streams, options.streams, Pace(500, 1000, 10))]
-    cases += [Case(64, requests, Pace(0, 0, 2)) for requests in options.requests]
+    cases = [Case(options.streams, requests=options.streams, pace=Pace(ttft_ms=500, gap_ms=1000, tokens=10))]
+    cases += [Case(streams=64, requests=requests, pace=Pace(tokens=2)) for requests in options.requests]
     print("| Requests | Most open | Loading, s | In all, s | MB while loading | TTFT error, ms |")
     print("|" + " --- |" * 6)
     with own_core() as server:
         for case in cases:
-            seen = watch(server, "paircard", None, case)
+            observed = watch(server, "paircard", None, case)
             print(
-                f"| {case.requests:,} | {seen.truth.most_open_streams:,} | {seen.loading_s:.1f} "
-                f"| {seen.seconds:.1f} | {seen.loading_mb:.0f} | {seen.ttft_error_ms:+.2f} |",
+                f"| {case.requests:,} | {observed.truth.most_open_streams:,} | {observed.loading_s:.1f} "
+                f"| {observed.seconds:.1f} | {observed.loading_mb:.0f} | {observed.ttft_error_ms:+.2f} |",
                 flush=True,
             )
 
