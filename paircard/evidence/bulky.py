@@ -26,12 +26,13 @@ class _InFile(NamedTuple):
     """Takes the place of a bulky field's value, and names the line that holds it."""
 
     lines: JsonLines
-    number: int
+    offset: int
+    size: int
 
 
 @functools.lru_cache(maxsize=4)  # A comparison of two replies asks for the same few fields again and again.
 def _read_field(source: _InFile, name: str, decoder: msgspec.json.Decoder[Any]) -> Any:
-    return decoder.decode(_split_into_fields(source.lines.read(source.number))[name])
+    return decoder.decode(_split_into_fields(source.lines.bytes_at(source.offset, source.size))[name])
 
 
 def _read_on_use(row_type: type[msgspec.Struct], name: str) -> Any:
@@ -61,22 +62,22 @@ class _BulkyRecord(Record):
         return self.gap_count
 
 
-def request_at(lines: JsonLines, number: int) -> Request:
-    line = lines.read(number)
+def request_at(lines: JsonLines, offset: int) -> Request:
+    line = lines.line_at(offset)
     if len(line) <= _SHORT_LINE_BYTES:
         return upgraded_request(_decode_request(line), line)
     request = upgraded_request(msgspec.json.decode(line, type=_BulkyRequest), line)
-    source = _InFile(lines, number)
+    source = _InFile(lines, offset, len(line))
     in_file = {name: source for name in _BULKY_IN_REQUEST if getattr(request, name)}
     return replace(request, line_bytes=len(line), **in_file)
 
 
-def record_at(lines: JsonLines, number: int) -> Record:
-    line = lines.read(number)
+def record_at(lines: JsonLines, offset: int) -> Record:
+    line = lines.line_at(offset)
     if len(line) <= _SHORT_LINE_BYTES:
         return _decode_record(line)
     record = msgspec.json.decode(line, type=_BulkyRecord)
-    source = _InFile(lines, number)
+    source = _InFile(lines, offset, len(line))
     in_file = {name: source for name in _BULKY_IN_RECORD if getattr(record, name)}
     return replace(record, line_bytes=len(line), gap_count=len(record.gaps_us), **in_file)
 

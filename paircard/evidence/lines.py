@@ -1,8 +1,7 @@
-"""A file of JSON lines that only grows, and where each of its lines begins."""
+"""A file of JSON lines that only grows, whose lines are known by the offsets at which they begin."""
 
 import os
 import weakref
-from array import array
 from collections.abc import Iterator
 from typing import TypeVar
 
@@ -12,34 +11,36 @@ _T = TypeVar("_T")
 
 
 class JsonLines:
-    """The file stays open for as long as this object lives. Its lines are numbered from 0."""
+    """The file stays open for as long as this object lives."""
 
     def __init__(self, files: Files, name: str) -> None:
         self._files = files
         self._name = name
         self._file = files.seekable(name)
-        self._descriptor = self._file.fileno()
         weakref.finalize(self, self._file.close)
-        # Line n reaches from offset n to offset n + 1.
-        self._offsets = array("q", [0])
-
-    def __len__(self) -> int:
-        return len(self._offsets) - 1
+        # How many lines `read_new` has given, and the offset at which they end.
+        self.count = 0
+        self._end = 0
 
     def read_new(self) -> Iterator[tuple[int, bytes]]:
-        """The lines that were appended since the last call, with their numbers."""
-        self._file.seek(self._offsets[-1])
+        """The lines that were appended since the last call, each with its offset."""
+        self._file.seek(self._end)
         for line in self._file:
             if not line.endswith(b"\n"):
                 return  # It is still being written, or a kill cut it short.
-            yield len(self), line
-            self._offsets.append(self._offsets[-1] + len(line))
+            yield self._end, line
+            self.count += 1
+            self._end += len(line)
 
-    def read(self, number: int) -> bytes:
-        """A line that `read_new` has given."""
-        start = self._offsets[number]
-        return os.pread(self._descriptor, self._offsets[number + 1] - start, start)
+    def decode_new(self, line: bytes, kind: type[_T]) -> _T:
+        """Decodes the line that `read_new` has just given. If it is damaged, the error names it."""
+        return self._files.decode(line, kind, f"{self._name}, line {self.count + 1},")
 
-    def decode(self, number: int, line: bytes, kind: type[_T]) -> _T:
-        """If the line is damaged, the error names it."""
-        return self._files.decode(line, kind, f"{self._name}, line {number + 1},")
+    def line_at(self, offset: int) -> bytes:
+        """This is buffered, so that a pass over many short lines takes few system calls."""
+        self._file.seek(offset)
+        return self._file.readline()
+
+    def bytes_at(self, offset: int, size: int) -> bytes:
+        """This moves no position, so a user's threads and forked processes may share the file."""
+        return os.pread(self._file.fileno(), size, offset)

@@ -44,9 +44,8 @@ class EvidenceReader:
         new_loads = [load for name in self._files.names(RECORDS) for load in self._read_records(name)]
         self._read_requests()
         for place, new_records in new_loads:
-            self._require_requests(new_records)
             records = joined([self._records.get(place, []), new_records])
-            self._records[place] = ordered(records, lambda record: record.request)
+            self._records[place] = ordered(records, self._checked_request_id)
         return Evidence(
             self._header, self._requests or {}, list(self._journal), self._records, list(self._arms)
         )
@@ -57,9 +56,9 @@ class EvidenceReader:
             if name not in self._journal_files:
                 self._journal_files[name] = JsonLines(self._files, name)
             lines = self._journal_files[name]
-            for number, line in lines.read_new():
+            for _, line in lines.read_new():
                 entry_type = cast(type[JournalEntry], JournalEntry)
-                self._add_entry(lines.decode(number, upgraded_journal_line(line), entry_type))
+                self._add_entry(lines.decode_new(upgraded_journal_line(line), entry_type))
 
     def _add_entry(self, entry: JournalEntry) -> None:
         self._journal.append(entry)
@@ -92,9 +91,7 @@ class EvidenceReader:
         if self._requests is not None:
             self._requests.read_new()
 
-    def _require_requests(self, records: Sequence[Record]) -> None:
-        for record in records:
-            if self._requests is None or record.request not in self._requests:
-                raise DamagedError(
-                    f"{self._files.path / REQUESTS} lacks request {record.request}. Restore it."
-                )
+    def _checked_request_id(self, record: Record) -> int:
+        if self._requests is None or record.request not in self._requests:
+            raise DamagedError(f"{self._files.path / REQUESTS} lacks request {record.request}. Restore it.")
+        return record.request

@@ -28,35 +28,36 @@ class RequestFile(Mapping[int, Request]):
     def __init__(self, lines: JsonLines) -> None:
         self._lines = lines
         self._cache: dict[int, Request] = {}
-        # The ids in ascending order, and the line of each. A dict would take ten times the memory.
+        # The ids in ascending order, and the offsets of their lines. A dict would take far more memory.
         self._ids = np.empty(0, np.int64).data
-        self._line_numbers = np.empty(0, np.uint32).data
+        self._offsets = np.empty(0, np.int64).data
 
     def read_new(self) -> None:
         """Indexes the lines that were appended since the last call."""
-        first_new = len(self._lines)
-        new_requests = (self._lines.decode(number, line, Request) for number, line in self._lines.read_new())
-        ids = np.append(self._ids, np.fromiter((request.id for request in new_requests), np.int64))
-        line_numbers = np.append(self._line_numbers, np.arange(first_new, len(self._lines), dtype=np.uint32))
-        order = ids.argsort(kind="stable")
-        self._ids = ids[order].data
-        self._line_numbers = line_numbers[order].data
+        ids = array("q", self._ids.tobytes())
+        offsets = array("q", self._offsets.tobytes())
+        for offset, line in self._lines.read_new():
+            ids.append(self._lines.decode_new(line, Request).id)
+            offsets.append(offset)
+        order = np.argsort(ids, kind="stable")
+        self._ids = np.take(ids, order).data
+        self._offsets = np.take(offsets, order).data
 
-    def _line_number(self, request_id: int) -> int | None:
+    def _offset(self, request_id: int) -> int | None:
         position = bisect_right(self._ids, request_id) - 1
-        return self._line_numbers[position] if position >= 0 and self._ids[position] == request_id else None
+        return self._offsets[position] if position >= 0 and self._ids[position] == request_id else None
 
     def __contains__(self, request_id: object) -> bool:
-        return isinstance(request_id, int) and self._line_number(request_id) is not None
+        return isinstance(request_id, int) and self._offset(request_id) is not None
 
     def __getitem__(self, request_id: int) -> Request:
         if request_id in self._cache:
             return self._cache[request_id]
-        line_number = self._line_number(request_id)
-        if line_number is None:
+        offset = self._offset(request_id)
+        if offset is None:
             raise KeyError(request_id)
-        request = request_at(self._lines, line_number)
-        if len(self._ids) <= _MOST_CACHED_LINES:
+        request = request_at(self._lines, offset)
+        if self._lines.count <= _MOST_CACHED_LINES:
             self._cache[request.id] = request
         return request
 
@@ -68,24 +69,24 @@ class RequestFile(Mapping[int, Request]):
 
 
 class RecordFile:
-    """The records of one arm in one launch, by their line numbers."""
+    """The records of one arm in one launch, by the offsets of their lines."""
 
     def __init__(self, lines: JsonLines) -> None:
         self._lines = lines
         self._cache: dict[int, Record] = {}
-        # For each line, whether its request failed.
-        self._failed = bytearray()
+        self._failure_offsets = array("q")
         self._counted_tokens: dict[Place, Mapping[int, int]] = {}
 
     def read_new(self) -> dict[Place, SavedRecords]:
         """The records that were appended since the last call, by their load."""
-        line_numbers = defaultdict[Place, "array[int]"](lambda: array("I"))
-        for number, line in self._lines.read_new():
-            line_numbers[self._lines.decode(number, line, Place)].append(number)
-            self._failed.append(self._lines.decode(number, line, Record).error is not None)
+        offsets_by_place = defaultdict[Place, "array[int]"](lambda: array("q"))
+        for offset, line in self._lines.read_new():
+            offsets_by_place[self._lines.decode_new(line, Place)].append(offset)
+            if self._lines.decode_new(line, Record).error is not None:
+                self._failure_offsets.append(offset)
         return {
-            place: SavedRecords(self._record, np.asarray(numbers), self._failed)
-            for place, numbers in line_numbers.items()
+            place: SavedRecords(self._record_at, np.asarray(offsets), self._failure_offsets)
+            for place, offsets in offsets_by_place.items()
         }
 
     def use_counted_tokens(self, tokens: Mapping[Place, Mapping[int, int]]) -> None:
@@ -94,13 +95,15 @@ class RecordFile:
             self._counted_tokens = dict(tokens)
             self._cache.clear()
 
-    def _record(self, number: int) -> Record:
-        if number in self._cache:
-            return self._cache[number]
-        record = record_at(self._lines, number)
+    def _record_at(self, offset: int) -> Record:
+        if offset in self._cache:
+            return self._cache[offset]
+        record = record_at(self._lines, offset)
         if self._counted_tokens:
-            tokens = self._counted_tokens.get(msgspec.json.decode(self._lines.read(number), type=Place), {})
+            tokens = self._counted_tokens.get(
+                msgspec.json.decode(self._lines.line_at(offset), type=Place), {}
+            )
             record.output_tokens = tokens.get(record.request, record.output_tokens)
-        if len(self._failed) <= _MOST_CACHED_LINES:
-            self._cache[number] = record
+        if self._lines.count <= _MOST_CACHED_LINES:
+            self._cache[offset] = record
         return record

@@ -23,9 +23,9 @@ class SavedRecords(Sequence[Record]):
     """Some lines of one file of records. A change to a record may not be kept."""
 
     record_at: Callable[[int], Record]
-    line_numbers: NDArray[np.uint32]
-    # For every line of the file, whether its request failed.
-    failed: bytearray
+    offsets: NDArray[np.int64]
+    # The offsets of all the file's failures, which saves decoding every record to find them.
+    failure_offsets: "array[int]"
 
     @overload
     def __getitem__(self, position: int) -> Record: ...
@@ -33,14 +33,14 @@ class SavedRecords(Sequence[Record]):
     def __getitem__(self, position: slice) -> Sequence[Record]: ...
     def __getitem__(self, position: int | slice) -> Record | Sequence[Record]:
         if isinstance(position, slice):
-            return replace(self, line_numbers=self.line_numbers[position])
-        return self.record_at(int(self.line_numbers[position]))
+            return replace(self, offsets=self.offsets[position])
+        return self.record_at(int(self.offsets[position]))
 
     def __iter__(self) -> Iterator[Record]:
-        return map(self.record_at, self.line_numbers.data)
+        return map(self.record_at, self.offsets.data)
 
     def __len__(self) -> int:
-        return len(self.line_numbers)
+        return len(self.offsets)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Sequence) and list(self) == list(other)
@@ -48,8 +48,10 @@ class SavedRecords(Sequence[Record]):
 
 def succeeded(records: Iterable[Record]) -> Sequence[Record]:
     if isinstance(records, SavedRecords):
-        failed = np.frombuffer(records.failed, bool)[records.line_numbers]
-        return replace(records, line_numbers=records.line_numbers[~failed])
+        if not records.failure_offsets:
+            return records
+        failed = np.isin(records.offsets, records.failure_offsets)
+        return replace(records, offsets=records.offsets[~failed])
     return [record for record in records if record.error is None]
 
 
@@ -78,11 +80,11 @@ def joined(parts: Iterable[Sequence[Record]]) -> Sequence[Record]:
         return filled[0]
     saved = [part for part in filled if isinstance(part, SavedRecords)]
     if len(saved) == len(filled) and len({part.record_at for part in saved}) == 1:
-        return replace(saved[0], line_numbers=np.concatenate([part.line_numbers for part in saved]))
+        return replace(saved[0], offsets=np.concatenate([part.offsets for part in saved]))
     return [record for part in filled for record in part]
 
 
 def _taken(records: Sequence[Record], positions: NDArray[np.intp]) -> Sequence[Record]:
     if isinstance(records, SavedRecords):
-        return replace(records, line_numbers=records.line_numbers[positions])
+        return replace(records, offsets=records.offsets[positions])
     return [records[position] for position in positions.tolist()]

@@ -2,6 +2,8 @@
 
 import itertools
 import json
+import subprocess
+import sys
 import tracemalloc
 
 import pytest
@@ -101,3 +103,16 @@ def test_a_summary_takes_little_memory_for_each_request(tmp_path, simulate, monk
         tracemalloc.stop()
     assert summary.cells[0].succeeded == 2000
     assert peak_bytes / 2000 < 250  # Held in memory, each takes well over 1,000 bytes.
+
+
+def test_a_small_bench_does_not_pay_for_columns_or_frames(tmp_path, simulate):
+    command = ["bench", simulate(), "--out", tmp_path, "--concurrency", "1", "--requests", "4"]
+    run = subprocess.run(
+        [sys.executable, "-X", "importtime", "-m", "paircard", *command, "--max-tokens", "2"],
+        capture_output=True,
+        text=True,
+        check=True,
+    )
+    imported = {line.rpartition("|")[2].strip() for line in run.stderr.splitlines()}
+    assert "paircard.evidence.rows" in imported
+    assert imported & {"pyarrow", "pandas"} == set()
