@@ -53,16 +53,7 @@ class ArmResolver:
             installation = self._find(engine, str(python))
         speculation = arm.speculation if arm.speculates else None
         engine.check_speculation(speculation or {})  # A malformed value is named before a model is fetched.
-        try:
-            checkpoints = self._checkpoints(arm, engine)
-        except SettingError:
-            if installation is None:  # The plan is refused anyway, so a likely typo is named first.
-                alone = Serving(arm.model, {}, [], speculation)
-                for _, _, facts in engine.assess(alone, None, {}, consult=False).observations:
-                    if "fault" in facts:
-                        key = f"speculation.{facts['key']}"
-                        raise SettingError(key, facts["fault"].removeprefix(key)) from None
-            raise
+        checkpoints = self._checkpoints(arm, engine)
         args, files = engine.locate_files(arm.args, self._base)
         for role, file in files.items():
             self.pins[role] = Pin(file.name, files={file.name: hashlib.sha256(file.read_bytes()).hexdigest()})

@@ -36,7 +36,7 @@ _KEPT_VARIABLE = re.compile(
 )
 _SPECULATIVE_CONFIG = ("--speculative-config", "-sc")
 # The flags that are left out and take no value. A variable after one of them holds other flags.
-_REFUSED_SWITCHES = ("--disable-log-stats", "--use-v2-block-manager", "--speculative-disable-mqa-scorer")
+_REFUSED_SWITCHES = ("--disable-log-stats",)
 # While the rule for secrets is asked about a flag, this stands for each of its unknown variables.
 _STAND_IN = "Unknown0123456789"
 

@@ -14,17 +14,8 @@ from paircard_servers.engines.interface import Installation
 from paircard_servers.engines.vllm.profile import recorded_profile
 from paircard_servers.variables import REFERENCE
 
-# Separate flags of older and newer vLLM, and the [speculation] key that each stands for.
+# The flags that set one key of the speculation, and the [speculation] key that each stands for.
 SPECULATION_FLAGS = {
-    "--speculative-model": "model",
-    "--num-speculative-tokens": "num_speculative_tokens",
-    "--speculative-draft-tensor-parallel-size": "draft_tensor_parallel_size",
-    "-spec-draft-tp": "draft_tensor_parallel_size",
-    "--speculative-model-quantization": "quantization",
-    "--speculative-max-model-len": "max_model_len",
-    "--speculative-disable-by-batch-size": "disable_by_batch_size",
-    "--ngram-prompt-lookup-max": "prompt_lookup_max",
-    "--ngram-prompt-lookup-min": "prompt_lookup_min",
     "--spec-method": "method",
     "--spec-model": "model",
     "--spec-tokens": "num_speculative_tokens",
@@ -43,12 +34,6 @@ REFUSED = {
     ("--hf-token",): f"{_SAVED}. Set HF_TOKEN in your shell",
     ("--disable-log-stats",): "it turns off the counters that prove speculation. Remove it",
     ("--config",): "the card could not show what the file holds. List its flags here",
-    (
-        "--use-v2-block-manager",
-        "--speculative-disable-mqa-scorer",
-        "--spec-decoding-acceptance-method",
-        "--disable-logprobs-during-spec-decoding",
-    ): "vLLM dropped it with its old engine. Remove it",
 }
 _REFUSED_IN_PRIVATE: dict[tuple[str, ...], str] = {
     ("--enable-log-requests", "--enable-log-outputs"): "it would write private text to the log. Remove it"
@@ -273,7 +258,4 @@ def _nesting(word: str) -> int:
 def _plan_line(flag: str, value: str) -> str:
     """The line under [speculation] that stands for a flag."""
     key = SPECULATION_FLAGS[flag]
-    if value == "[ngram]":
-        return 'method = "ngram"'
-    line = f"{key} = {value}" if value.isdecimal() else f'{key} = "{value}"'
-    return f'method = "draft_model"\n{line}' if flag == "--speculative-model" else line
+    return f"{key} = {value}" if value.isdecimal() else f'{key} = "{value}"'
