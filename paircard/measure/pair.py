@@ -26,8 +26,8 @@ from paircard_servers import gpu_processes
 
 # Notes for which a user may want to stop the run before it takes the GPU.
 _SAID_AT_ONCE = (
-    "context_reduced", "control_is_copy", "engine_doubt", "flags_unknown", "prompt_file", "prompts_repeat",
-    "text_supplied",
+    "context_reduced", "control_is_copy", "engine_doubt", "flags_unknown", "heterogeneous_vocab_unsupported",
+    "mtp_missing", "prompt_file", "prompts_repeat", "speculation_unsupported", "text_supplied",
 )  # fmt: skip
 
 

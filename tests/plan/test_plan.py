@@ -48,16 +48,16 @@ URLS = '[baseline]\nurl = "http://127.0.0.1:1"\n[candidate]\nurl = "http://127.0
         (PAIR + '[engine]\nargs = ["--speculative_config.method", "ngram"]', ["[speculation]"]),
         (PAIR + '[engine]\nargs = ["--max-model-len 2048"]', ["one item"]),
         (
-            PAIR + '[engine]\nargs = ["--speculative-model", "x/y", "--num-speculative-tokens=5"]',
-            ['[speculation]\nmethod = "draft_model"\nmodel = "x/y"\nnum_speculative_tokens = 5'],
+            PAIR + '[engine]\nargs = ["--spec-model", "x/y", "--spec-tokens=5"]',
+            ['[speculation]\nmodel = "x/y"\nnum_speculative_tokens = 5'],
         ),
-        (PAIR + '[engine]\nargs = ["--speculative-model", "[ngram]"]', ['method = "ngram"']),
+        (PAIR + '[engine]\nargs = ["--spec-method", "ngram"]', ['method = "ngram"']),
         (PAIR + '[engine]\npython = "/no/such/python"', ["engine.python"]),
         (PAIR.replace('"target"', '"./nowhere"'), ["target.model", "./nowhere"]),
         ("[target\n", ["TOML", "line 1"]),
     ],
 )
-def test_a_wrong_plan_is_refused_before_anything_starts(tmp_path, text, words):
+def test_a_wrong_plan_is_refused_before_anything_starts(tmp_path, fake_engine, text, words):
     result = cli("run", write(tmp_path / "plan.toml", text), "--out", tmp_path / "out")
     assert result.exit_code == 2
     assert [word for word in words if word not in result.stderr] == []
@@ -77,7 +77,7 @@ def test_a_wrong_plan_is_refused_before_anything_starts(tmp_path, text, words):
         ("[load]\n[critera] # here", "utf-8"),
     ],
 )
-def test_a_wrong_key_is_named_by_its_line(tmp_path, command, tail, encoding):
+def test_a_wrong_key_is_named_by_its_line(tmp_path, fake_engine, command, tail, encoding):
     (tmp_path / "plan.toml").write_bytes((PAIR + tail).encode(encoding))
     line = (PAIR + tail).partition("# here")[0].count("\n") + 1
     result = cli(command, tmp_path / "plan.toml", *(["--out", tmp_path / "out"] if command == "run" else []))
