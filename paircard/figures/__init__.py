@@ -11,7 +11,7 @@ from paircard.figures.groups import GroupFigures
 from paircard.figures.intervals import FEWEST_BLOCKS, MainFigures, blocks, judged_figures
 from paircard.figures.measures import CACHED_SHARE, COMPARED, JUDGED, LATENCY, MEASURES, OUTPUT_LENGTH
 from paircard.figures.measures import PROMPT_LENGTH, REQUEST_RATE, THROUGHPUT, TPOT, TTFT, WAITS, Measure
-from paircard.figures.measures import latency_of, ttft_of
+from paircard.figures.measures import STEADY_THROUGHPUT, latency_of, ttft_of
 from paircard.figures.rounds import Paired, PairFigure, Ratio, RoundFigures, latency_speedup, latency_tail
 from paircard.figures.rounds import length_ratio, pooled, pooled_without_each, throughput_ratio, ttft_ratio
 from paircard.figures.rounds import ttft_tail
@@ -23,12 +23,12 @@ from paircard.figures.timeline import Timeline
 
 __all__ = [
     "ARMS", "CACHED_SHARE", "COMPARED", "FEWEST_BLOCKS", "JUDGED", "LATENCY", "MEASURES", "OUTPUT_LENGTH",
-    "PROMPT_LENGTH", "REQUEST_RATE", "THROUGHPUT", "TPOT", "TTFT", "WAITS", "Capacity", "CellData",
-    "CellSummary", "ClientLoad", "GroupFigures", "MainFigures", "Measure", "Output", "PairFigure", "Paired",
-    "PerReply", "Probe", "Ratio", "ReplyPair", "RoundFigures", "Sample", "Spread", "Summary", "Timeline",
-    "blocks", "cached_share", "capacities", "client_load", "client_was_bound", "counted_less", "counted_more",
-    "judged_figures", "kept_to", "latency_of", "latency_speedup", "latency_tail", "length_ratio",
-    "make_summary", "next_level", "output_of", "peak_in_flight", "pooled", "pooled_without_each",
-    "reply_pairs", "reported_counters", "succeeded", "throughput_of", "throughput_ratio", "tokens_seen",
-    "total_tokens", "ttft_of", "ttft_ratio", "ttft_tail",
+    "PROMPT_LENGTH", "REQUEST_RATE", "STEADY_THROUGHPUT", "THROUGHPUT", "TPOT", "TTFT", "WAITS", "Capacity",
+    "CellData", "CellSummary", "ClientLoad", "GroupFigures", "MainFigures", "Measure", "Output", "PairFigure",
+    "Paired", "PerReply", "Probe", "Ratio", "ReplyPair", "RoundFigures", "Sample", "Spread", "Summary",
+    "Timeline", "blocks", "cached_share", "capacities", "client_load", "client_was_bound", "counted_less",
+    "counted_more", "judged_figures", "kept_to", "latency_of", "latency_speedup", "latency_tail",
+    "length_ratio", "make_summary", "next_level", "output_of", "peak_in_flight", "pooled",
+    "pooled_without_each", "reply_pairs", "reported_counters", "succeeded", "throughput_of",
+    "throughput_ratio", "tokens_seen", "total_tokens", "ttft_of", "ttft_ratio", "ttft_tail",
 ]  # fmt: skip

@@ -20,8 +20,10 @@ _Limit = Literal["limits", "search_max", "not_judged", "unfinished"]
 
 
 class Probe(msgspec.Struct, frozen=True):
+    """One load of a search."""
+
     level: float
-    # Of the requests after the first quarter, which met an empty server all at once or met no queue yet.
+    # The first quarter is left out of these two: it met an empty server all at once, or no queue yet.
     requests: int
     attainment: float | None
     # None: the client was the limit, or TPOT is unknown, so the load says nothing about the server.
@@ -31,18 +33,19 @@ class Probe(msgspec.Struct, frozen=True):
     @classmethod
     def of(cls, limits: Limits, cell: Cell, timing: Timing, records: Sequence[Record]) -> Self:
         judged = ordered(records, lambda record: record.request)[len(records) // 4 :]
-        kept, client = kept_to(limits, judged), client_load([timing], records)
+        kept = kept_to(limits, judged)
+        client = client_load([timing], records)
         share = len(kept) / len(judged) if judged and kept is not None else None
         usable = client is not None and not client.bound and not client.lost_workers
         meets = None if share is None else share >= limits.attainment
         if timing.overloaded:  # Any limit would be missed if the load went on.
             meets = False
         return cls(
-            cell.size,
-            len(judged),
-            share,
-            meets if usable else None,
-            throughput_of(records, timing.wall_s) or None,
+            level=cell.size,
+            requests=len(judged),
+            attainment=share,
+            meets=meets if usable else None,
+            output_tokens_per_s=throughput_of(records, timing.wall_s) or None,
         )
 
 
@@ -52,7 +55,7 @@ class Capacity(msgspec.Struct, frozen=True):
     axis: Axis
     # The highest load that met the limits twice, with none below it that failed. None: there is none.
     level: float | None
-    # The lowest that did not meet them, or could not be judged.
+    # The lowest load that did not meet them, or could not be judged.
     above: float | None
     limited_by: _Limit
     output_tokens_per_s: float | None
@@ -88,6 +91,29 @@ def next_level(limits: Limits, probes: Sequence[Probe], first: float = 1) -> flo
     return level if level > low or len(best) < 2 else None
 
 
+def _capacity(arm: str, workload: str, axis: Axis, limits: Limits, probes: list[Probe]) -> Capacity:
+    best, failed = _bracket(probes)
+    limited_by: _Limit
+    if next_level(limits, probes) is not None:
+        limited_by = "unfinished"
+        best = []
+        failed = None
+    elif failed is None:
+        limited_by = "search_max"
+    else:
+        limited_by = "not_judged" if failed.meets is None else "limits"
+    return Capacity(
+        arm=arm,
+        workload=workload,
+        axis=axis,
+        level=best[-1].level if best else None,
+        above=failed.level if failed else None,
+        limited_by=limited_by,
+        output_tokens_per_s=best[-1].output_tokens_per_s if best else None,
+        probes=probes,
+    )
+
+
 def capacities(evidence: Evidence) -> list[Capacity]:
     limits = evidence.header.traffic.sought
     if limits is None or limits.search == "none":
@@ -95,20 +121,11 @@ def capacities(evidence: Evidence) -> list[Capacity]:
     searches: dict[tuple[str, str], list[Probe]] = {}
     plays = [entry for entry in evidence.journal if isinstance(entry, Played)]
     for played in evidence.completed_loads("search") if evidence.header.pair else plays:
-        if (place := played.place).phase == "search":
+        place = played.place
+        if place.phase == "search":
             probe = Probe.of(limits, place.cell, played.timing, evidence.records_of(played))
             searches.setdefault((place.arm, place.workload), []).append(probe)
-    found = []
-    for (arm, workload), probes in searches.items():
-        best, failed = _bracket(probes)
-        if next_level(limits, probes) is not None:
-            found.append(Capacity(arm, workload, limits.search, None, None, "unfinished", None, probes))
-            continue
-        level, speed = (best[-1].level, best[-1].output_tokens_per_s) if best else (None, None)
-        why: _Limit = "search_max" if failed is None else "not_judged" if failed.meets is None else "limits"
-        found.append(
-            Capacity(
-                arm, workload, limits.search, level, failed.level if failed else None, why, speed, probes
-            )
-        )
-    return found
+    return [
+        _capacity(arm, workload, limits.search, limits, probes)
+        for (arm, workload), probes in searches.items()
+    ]

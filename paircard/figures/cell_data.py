@@ -10,7 +10,7 @@ from msgspec import json
 from msgspec.structs import replace
 
 from paircard.evidence import CountedLoad, Evidence, Place, Played, succeeded
-from paircard.figures.counters import counters_fit, decoded_tokens, reported_counters
+from paircard.figures.counters import counter_rises, counters_fit, decoded_tokens, reported_counters
 from paircard.figures.flow import Output, output_of
 from paircard.figures.measures import ttft_of
 from paircard.figures.rounds import Paired, RoundFigures, round_figures
@@ -26,10 +26,10 @@ ReplyPair = tuple[Record, Record]
 _Group = TypeVar("_Group")
 
 
-def reply_pairs(one: Iterable[Record], other: Iterable[Record]) -> list[ReplyPair]:
+def reply_pairs(first: Iterable[Record], second: Iterable[Record]) -> list[ReplyPair]:
     """The requests that succeeded in both arms, so that a failure cannot flatter a mean."""
-    others = {record.request: record for record in succeeded(other)}
-    return [(record, others[record.request]) for record in succeeded(one) if record.request in others]
+    others = {record.request: record for record in succeeded(second)}
+    return [(record, others[record.request]) for record in succeeded(first) if record.request in others]
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ class CellData:
         return [load.played for load in self.loads(arm) if load.played]
 
     def records(self, arm: str) -> list[Record]:
-        """The judged ones."""
+        """The judged records, without any lead-in or tail."""
         return [record for load in self.loads(arm) for record in load.records]
 
     @cached_property
@@ -57,31 +57,36 @@ class CellData:
 
     @cached_property
     def all_replies(self) -> list[ReplyPair]:
-        """With those of the lead-in and the tail that both arms got whole."""
+        """The judged replies, and those of the lead-in and the tail that both arms got whole."""
         return reply_pairs(
-            *([r for load in self.loads(arm) for r in load.all_records if not r.cut] for arm in ARMS)
+            *(
+                [record for load in self.loads(arm) for record in load.all_records if not record.cut]
+                for arm in ARMS
+            )
         )
 
     def trusted_loads(self, arm: str) -> list[CountedLoad] | None:
-        """Those whose counters agree with the replies, if at least half do."""
+        """The loads whose counters agree with the replies, if at least half do."""
         trusted = list(filter(counters_fit, self.loads(arm)))
         return trusted if 2 * len(trusted) >= len(self.loads(arm)) else None
 
     def counters(self, arm: str) -> Counter[str] | None:
-        """Summed over the rounds. `decoded` are the tokens that came after each reply's first."""
+        """The server's counters, summed over the rounds. `decoded` leaves out the replies' first tokens."""
         records = succeeded(self.records(arm))
-        if not self._counts_drafts(arm) and (reported := reported_counters(records)):
+        reported = None if self._counts_drafts(arm) else reported_counters(records)
+        if reported:
             reported["decoded"] = decoded_tokens(records)
             return reported
-        if (loads := self.trusted_loads(arm)) is None:
+        loads = self.trusted_loads(arm)
+        if loads is None:
             return None
         total: Counter[str] = Counter()
         for load in loads:
-            total.update(rises := (load.played and load.played.counter_rises) or {})
+            rises = counter_rises(load)
+            total.update(rises)
             if load.padding and "generated" in rises:  # The server went on for a moment with the cut replies.
-                total["decoded"] += rises["generated"] - sum(
-                    r.latency_ms is not None for r in load.all_records
-                )
+                first_tokens = sum(record.latency_ms is not None for record in load.all_records)
+                total["decoded"] += rises["generated"] - first_tokens
             else:
                 total["decoded"] += decoded_tokens(succeeded(load.all_records))
         return total
@@ -96,7 +101,8 @@ class CellData:
     @property
     def scheduled_off(self) -> bool:
         """Whether the plan turns drafts off at this load. Under a rate, at any batch that it may bring."""
-        speculation, slots = self.evidence.pair.candidate.speculation, self.cell.concurrency
+        speculation = self.evidence.pair.candidate.speculation
+        slots = self.cell.concurrency
         batches = [slots] if slots else [first for first, *_ in speculation.get(SCHEDULE, [])]
         return any(draft_length(speculation, batch) == 0 for batch in batches)
 
@@ -124,10 +130,12 @@ class CellData:
     @cached_property
     def remembered(self) -> set[int]:
         """The requests for which the candidate could draft from its own earlier answer to the same prompt."""
-        evidence, sent, again = self.evidence, set[tuple[int, bytes]](), set[int]()
+        evidence = self.evidence
+        sent: set[tuple[int, bytes]] = set()
+        again: set[int] = set()
         if not evidence.engine_of("candidate").remembers:
             return again
-        for played in (one for one in evidence.entries(Played) if one.place.arm == "candidate"):
+        for played in (entry for entry in evidence.entries(Played) if entry.place.arm == "candidate"):
             for phase in ("lead-in", played.place.phase, "tail"):
                 for record in evidence.records.get(replace(played.place, phase=phase), []):
                     request = evidence.requests[record.request]
@@ -157,31 +165,38 @@ class CellData:
         self, group_of: Callable[[ReplyPair], _Group], first: str = "baseline", second: str = "candidate",
         as_measured: bool = False,
     ) -> dict[_Group, list[Paired]]:  # fmt: skip
-        """The same for each group of replies."""
-        seconds, rounds = (
-            {load.place.round: load for load in self.loads(second)},
-            dict[_Group, list[Paired]](),
-        )
-        for one in self.loads(first):
-            if (other := seconds.get(one.place.round)) is None:
+        """Rounds with usable figures, for each group of replies."""
+        second_loads = {load.place.round: load for load in self.loads(second)}
+        rounds: dict[_Group, list[Paired]] = {}
+        for load in self.loads(first):
+            second_load = second_loads.get(load.place.round)
+            if second_load is None:
                 continue
             groups: dict[_Group, list[ReplyPair]] = {}
-            for match in reply_pairs(one.records, other.records):
-                if match[0].request not in self.remembered:
-                    groups.setdefault(group_of(match), []).append(match)
-            for group, kept in groups.items():
-                ours, theirs = [match[0] for match in kept], [match[1] for match in kept]
-                if (left := self._figures(one, ours)) and (right := self._figures(other, theirs)):
-                    if self.lengths_vary and not as_measured:
-                        right = self._at_length(right, left.tokens, theirs)
-                    rounds.setdefault(group, []).append(
-                        Paired(one.place.round, one.place.launch, left, right)
-                    )
+            for pair in reply_pairs(load.records, second_load.records):
+                if pair[0].request not in self.remembered:
+                    groups.setdefault(group_of(pair), []).append(pair)
+            for group, pairs in groups.items():
+                if paired := self._round(load, second_load, pairs, as_measured):
+                    rounds.setdefault(group, []).append(paired)
         return rounds
 
+    def _round(
+        self, first: CountedLoad, second: CountedLoad, pairs: list[ReplyPair], as_measured: bool
+    ) -> Paired | None:
+        second_replies = [reply for _, reply in pairs]
+        first_figures = self._figures(first, [reply for reply, _ in pairs])
+        second_figures = self._figures(second, second_replies)
+        if not (first_figures and second_figures):
+            return None
+        if self.lengths_vary and not as_measured:
+            second_figures = self._at_length(second_figures, first_figures.tokens, second_replies)
+        return Paired(first.place.round, first.place.launch, first_figures, second_figures)
+
     def _at_length(self, figures: RoundFigures, tokens: int, records: list[Record]) -> RoundFigures:
-        """As if the arm had written that many tokens, at the pace at which it did write."""
-        waiting, factor = ttft_of(records).mean or 0, tokens / figures.tokens
+        """The figures as if the arm had written that many tokens, at the pace at which it did write."""
+        waiting = ttft_of(records).mean or 0
+        factor = tokens / figures.tokens
         return figures._replace(
             latency_ms=waiting + (figures.latency_ms - waiting) * factor,
             throughput=figures.throughput * (factor if self.cell.rate else 1),

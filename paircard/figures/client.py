@@ -37,23 +37,23 @@ def client_load(timings: Sequence[Timing], records: Sequence[Record]) -> ClientL
     if wall <= 0:
         return None
     cpu = sum(timing.cpu_s for timing in timings) / wall
-    mean = sum(timing.lag_mean_ms * timing.wall_s for timing in timings) / wall
-    worst = max(timing.lag_max_ms for timing in timings)
-    lates = [timing.late_mean_ms for timing in timings if timing.late_mean_ms is not None]
-    late = fmean(lates) if lates else None
+    mean_lag = sum(timing.lag_mean_ms * timing.wall_s for timing in timings) / wall
+    max_lag = max(timing.lag_max_ms for timing in timings)
+    late_means = [timing.late_mean_ms for timing in timings if timing.late_mean_ms is not None]
+    mean_late = fmean(late_means) if late_means else None
     latency = latency_of(records).mean
-    delays = ((mean, _MEAN_LAG), (worst, _MAX_LAG), (late or 0, _MEAN_LATE))
+    delays = ((mean_lag, _MEAN_LAG), (max_lag, _MAX_LAG), (mean_late or 0, _MEAN_LATE))
     bound = latency is not None and (
         cpu > _MAX_CPU or any(delay > max(share * latency, floor) for delay, (share, floor) in delays)
     )
     return ClientLoad(
         cpu_share=cpu,
-        lag_mean_ms=mean,
-        lag_max_ms=worst,
+        lag_mean_ms=mean_lag,
+        lag_max_ms=max_lag,
         bound=bound,
-        late_mean_ms=late,
-        late_max_ms=max(timing.late_max_ms or 0 for timing in timings) if lates else None,
-        kernel_timestamps=all(timing.kernel_timestamps for timing in timings) if lates else None,
+        late_mean_ms=mean_late,
+        late_max_ms=max(timing.late_max_ms or 0 for timing in timings) if late_means else None,
+        kernel_timestamps=all(timing.kernel_timestamps for timing in timings) if late_means else None,
         workers=max(timing.workers for timing in timings),
         lost_workers=sum(timing.lost_workers for timing in timings),
         clock_error_ms=max(filter(None, (timing.clock_error_ms for timing in timings)), default=None),

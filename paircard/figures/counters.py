@@ -2,14 +2,15 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from paircard.evidence import CountedLoad
 from paircard.figures.tokens import tokens_seen, total_tokens
 from paircard_loadgen import Record
 
-# A server may generate a few tokens past a stop. Beyond this, its counters tell of more than our load.
-_TRAFFIC_RATIO, _TRAFFIC_PER_REQUEST = 1.2, 16
+# A server may generate a few tokens past a stop. Beyond this, its counters tell of more than the load.
+_TRAFFIC_RATIO = 1.2
+_TRAFFIC_PER_REQUEST = 16
 # Below this share of the tokens that arrived, its counters are behind.
 _COUNTED_SHARE = 0.9
 
@@ -28,24 +29,29 @@ def reported_counters(records: Sequence[Record]) -> Counter[str] | None:
     return total
 
 
+def counter_rises(load: CountedLoad) -> Mapping[str, int]:
+    return (load.played.counter_rises if load.played else None) or {}
+
+
 def counted_more(load: CountedLoad) -> bool:
-    rises, ours = (load.played and load.played.counter_rises) or {}, tokens_seen(load.all_records)
-    known = total_tokens(load.records) is not None
-    return known and rises.get("generated", 0) > ours * _TRAFFIC_RATIO + _TRAFFIC_PER_REQUEST * len(
-        load.all_records
-    )
+    """Whether the server generated clearly more tokens than the client saw."""
+    if total_tokens(load.records) is None:
+        return False
+    most = tokens_seen(load.all_records) * _TRAFFIC_RATIO + _TRAFFIC_PER_REQUEST * len(load.all_records)
+    return counter_rises(load).get("generated", 0) > most
 
 
 def counted_less(load: CountedLoad) -> bool:
-    rises = (load.played and load.played.counter_rises) or {}
-    return rises.get("generated", math.inf) < tokens_seen(load.all_records) * _COUNTED_SHARE
+    """Whether the server counted clearly fewer tokens than the client saw."""
+    return counter_rises(load).get("generated", math.inf) < tokens_seen(load.all_records) * _COUNTED_SHARE
 
 
 def counters_fit(load: CountedLoad) -> bool:
-    """Whether they tell of this load. They may lag, or come from another replica."""
+    """Whether the server's counters tell of this load. They may lag, or come from another replica."""
     played = load.played
-    if not (played and played.before and played.after) or (rises := played.counter_rises) is None:
+    if not (played and played.before and played.after) or played.counter_rises is None:
         return False
+    rises = counter_rises(load)
     absurd = (
         played.before.absurd or played.after.absurd or rises.get("accepted", 0) > rises.get("draft_tokens", 0)
     )
@@ -53,4 +59,5 @@ def counters_fit(load: CountedLoad) -> bool:
 
 
 def decoded_tokens(records: Iterable[Record]) -> int:
+    """The tokens that came after each reply's first."""
     return sum(max(0, (record.output_tokens or 0) - 1) for record in records)

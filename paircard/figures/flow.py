@@ -15,10 +15,11 @@ from paircard_loadgen import Record, Request
 
 def peak_in_flight(records: Sequence[Record], requests: Mapping[int, Request] | None = None) -> int:
     """With `requests`, a conversation also counts while its user thinks."""
-    begun = (r.sent_s - (requests[r.request].think_s if requests else 0) for r in records)
-    sent = np.sort(np.fromiter(begun, float))
-    ended = np.sort(np.fromiter((record.ended_s for record in records), float)).searchsorted(sent, "right")
-    return int((np.arange(1, len(sent) + 1) - ended).max(initial=0))
+    begun = (record.sent_s - (requests[record.request].think_s if requests else 0) for record in records)
+    starts = np.sort(np.fromiter(begun, float))
+    ends = np.sort(np.fromiter((record.ended_s for record in records), float))
+    ended_by_each_start = ends.searchsorted(starts, "right")
+    return int((np.arange(1, len(starts) + 1) - ended_by_each_start).max(initial=0))
 
 
 def steady_window(records: Sequence[Record]) -> tuple[float, float] | None:
@@ -33,15 +34,19 @@ def steady_window(records: Sequence[Record]) -> tuple[float, float] | None:
     last_sends: dict[int, float] = {}
     for record in records:
         last_sends[record.worker] = max(last_sends.get(record.worker, 0), record.sent_s)
-    start, end = median(opening or [first_end]), min(last_sends.values())
-    return (start, end) if end - start > fmean(r.ended_s - r.sent_s for r in records) else None
+    start = median(opening or [first_end])
+    end = min(last_sends.values())
+    return (start, end) if end - start > fmean(record.ended_s - record.sent_s for record in records) else None
 
 
 def tokens_within(records: Sequence[Record], starts: Sequence[float], ends: Sequence[float]) -> float:
     """The mean of the tokens that arrived in each window. The starts and the ends are sorted."""
-    tokens, opening, closing = 0.0, np.array(starts), np.array(ends)
+    tokens = 0.0
+    opening = np.array(starts)
+    closing = np.array(ends)
     for record in with_token_counts(records):
-        if (first := _first_output_s(record)) is None or not record.output_tokens:
+        first = _first_output_s(record)
+        if first is None or not record.output_tokens:
             continue
         if starts[-1] < first and record.ended_s <= ends[0]:
             tokens += record.output_tokens * len(starts)
@@ -54,11 +59,14 @@ def tokens_within(records: Sequence[Record], starts: Sequence[float], ends: Sequ
 
 def tokens_between(records: Sequence[Record], edges: Sequence[float]) -> list[float]:
     """The tokens that arrived between each of the sorted times and the next."""
-    tokens, times = np.zeros(len(edges) + 1), np.array(edges)
+    tokens = np.zeros(len(edges) + 1)
+    times = np.array(edges)
     for record in with_token_counts(records):
-        if (first := _first_output_s(record)) is None or not record.output_tokens:
+        first = _first_output_s(record)
+        if first is None or not record.output_tokens:
             continue
-        if (span := bisect_left(edges, first)) == bisect_left(edges, record.ended_s):
+        span = bisect_left(edges, first)
+        if span == bisect_left(edges, record.ended_s):
             tokens[span] += record.output_tokens
         else:
             moments, in_first, in_each_later = _chunks(record, first)
@@ -73,7 +81,7 @@ def _first_output_s(record: Record) -> float | None:
 
 
 def _chunks(record: Record, first_s: float) -> tuple[NDArray[np.float64], float, float]:
-    """When each arrived, the tokens of the first, and those of each later one, which are taken as equal."""
+    """When each chunk arrived, the first one's tokens, and each later one's, which are taken as equal."""
     later = (record.tokens_after_first_chunk or 0) if record.later_chunks else 0
     moments = first_s + np.array([0, *record.gaps_us], float).cumsum() / 1e6
     return moments, (record.output_tokens or 0) - later, later / max(1, record.later_chunks)
@@ -94,12 +102,12 @@ def output_of(load: CountedLoad) -> Output:
     """A steady load's is that of its window. Any other's runs from its first send to its last reply."""
     tokens = total_tokens(succeeded(load.records))
     if not load.padding:
-        return Output(
-            tokens, load.played.timing.wall_s if load.played else max(r.ended_s for r in load.records)
-        )
+        seconds = load.played.timing.wall_s if load.played else max(record.ended_s for record in load.records)
+        return Output(tokens, seconds)
     if load.overloaded and load.records:
         # It did not deliver what was offered. The seconds are what the judged tokens took at its own pace.
-        start, end = min(r.sent_s for r in load.records), max(r.ended_s for r in load.records)
+        start = min(record.sent_s for record in load.records)
+        end = max(record.ended_s for record in load.records)
         arrived = tokens_within(succeeded(load.all_records), [start], [end])
         return Output(tokens, (end - start) * (tokens / arrived if tokens and arrived else 1))
     if load.place.rate:
@@ -116,8 +124,13 @@ def _window(load: CountedLoad, worker: int) -> Output:
 
     A busy server can gather its slots into convoys. A single window would end in the middle of one.
     """
-    own = ordered(where(load.all_records, lambda r: r.worker == worker), lambda record: record.sent_s)
-    judged, slots = where(own, lambda r: r.part == "judged"), peak_in_flight(own)
-    starts, last = [record.sent_s for record in judged[:slots]], max(r.ended_s for r in judged)
-    ends = [*(min(r.sent_s, last) for r in own if r.part == "tail"), *[last] * slots][: len(starts)]
-    return Output(tokens_within(succeeded(own), starts, ends), fmean(ends) - fmean(starts))
+    records = where(load.all_records, lambda record: record.worker == worker)
+    records = ordered(records, lambda record: record.sent_s)
+    judged = where(records, lambda record: record.part == "judged")
+    slots = peak_in_flight(records)
+    starts = [record.sent_s for record in judged[:slots]]
+    last_end = max(record.ended_s for record in judged)
+    tail_sends = (min(record.sent_s, last_end) for record in records if record.part == "tail")
+    # A slot that sent no request of the tail has its window end with the last judged reply.
+    ends = [*tail_sends, *[last_end] * slots][: len(starts)]
+    return Output(tokens_within(succeeded(records), starts, ends), fmean(ends) - fmean(starts))

@@ -65,6 +65,11 @@ class Measure:
         return _capitalised(self.main_name) if self.is_spread else self.heading
 
     @property
+    def main_heading_and_unit(self) -> str:
+        """Such as "Median TTFT, ms". A heading that is the unit does not repeat it."""
+        return self.main_heading if self.heading.lower() == self.unit else f"{self.main_heading}, {self.unit}"
+
+    @property
     def from_due_key(self) -> str | None:
         return self.formula.from_due_key if isinstance(self.formula, PerReply) else None
 
@@ -84,8 +89,8 @@ class Measure:
 class Figures(msgspec.Struct, frozen=True, kw_only=True):
     """The measures of one arm in one cell.
 
-    Each annotated field is a row of the table. Its name is the measure's key, and its default is the unknown value that
-    a result has which was saved before the measure existed. New rows go last.
+    Each annotated field is a row of the table. Its name is the measure's key. Its default is what a
+    result gets that was saved before the measure existed, and means unknown. New rows go last.
     """
 
     output_tokens_per_s: Annotated[
@@ -233,6 +238,7 @@ MEASURES = {
 }
 # The rows that some rule or sentence is about.
 THROUGHPUT = MEASURES["output_tokens_per_s"]
+STEADY_THROUGHPUT = MEASURES["steady_tokens_per_s"]
 REQUEST_RATE = MEASURES["requests_per_s"]
 TTFT = MEASURES["ttft_ms"]
 LATENCY = MEASURES["latency_ms"]

@@ -32,14 +32,21 @@ class Timeline(NamedTuple):
         edges = np.linspace(0, max(ended.max(), 1e-6), _SPANS + 1)
         busy_s = [(ended.clip(max=edge) - sent.clip(max=edge)).sum() for edge in edges]
         counted = total_tokens(succeeded(load.records)) is not None
-        judged = load.records if load.padding else []
+        judged = None
+        if load.padding and load.records:
+            judged = (
+                min(record.sent_s for record in load.records),
+                max(record.ended_s for record in load.records),
+            )
         return cls(
-            load.place.cell,
-            edges.tolist(),
-            (np.diff(busy_s) / edges[1]).tolist(),
-            [tokens / edges[1] for tokens in tokens_between(records, edges.tolist())] if counted else None,
-            load.played.server if load.played else [],
-            (min(r.sent_s for r in judged), max(r.ended_s for r in judged)) if judged else None,
+            cell=load.place.cell,
+            edges=edges.tolist(),
+            in_flight=(np.diff(busy_s) / edges[1]).tolist(),
+            tokens_per_s=np.divide(tokens_between(records, edges.tolist()), edges[1]).tolist()
+            if counted
+            else None,
+            server=load.played.server if load.played else [],
+            judged=judged,
         )
 
     @property
@@ -47,4 +54,6 @@ class Timeline(NamedTuple):
         """The time of each reading, and how many there had been in this load by then."""
         counts = [(state.at_s, state.preemptions) for state in self.server if state.preemptions is not None]
         rises = (max(0, later - earlier) for (_, earlier), (_, later) in itertools.pairwise(counts))
-        return list(zip((at for at, _ in counts), itertools.accumulate(rises, initial=0.0), strict=False))
+        return list(
+            zip((seconds for seconds, _ in counts), itertools.accumulate(rises, initial=0.0), strict=False)
+        )

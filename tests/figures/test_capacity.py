@@ -1,14 +1,17 @@
 """The search for the operating point."""
 
-import asyncio
+import dataclasses
 
 import pytest
 from helpers import GOOD_STREAM, PAIR, cli, read, write
 from msgspec.structs import replace
+from studies import Study
 
-from paircard.figures import Probe, client_load, next_level
+from paircard.evidence import Place, Played
+from paircard.figures import Probe, capacities, client_load, next_level
 from paircard.figures.capacity import _bracket
 from paircard.plan import Limits
+from paircard_loadgen import Record, Timing
 from paircard_servers.simulated.http_server import Response
 
 
@@ -35,45 +38,69 @@ def test_the_ends_of_the_range():
 
 
 def test_a_lucky_pass_is_not_the_answer():
-    luck = [16]
-    assert search(Limits(1), lambda n: n <= 12 or (n in luck and not luck.clear()))[0] == [12, 12]
+    played = []
+
+    def meets(level):
+        played.append(level)
+        return level <= 12 or (level == 16 and played.count(16) == 1)
+
+    best, _ = search(Limits(1), meets)
+    assert best == [12, 12]
 
 
 @pytest.mark.parametrize(
-    ("bound", "expected", "words"),
+    ("bound", "levels", "expected", "words"),
     [
-        (False, (3, 4, "limits"), "Concurrency 3 meets"),
-        (True, (None, 1, "not_judged"), "the client was the limit"),
+        (False, [1, 2, 4, 3, 3], {"level": 3, "above": 4, "limited_by": "limits"}, "Concurrency 3 meets"),
+        (True, [1], {"level": None, "above": 1, "limited_by": "not_judged"}, "the client was the limit"),
     ],
 )
-def test_bench_finds_where_a_server_fills_up(tmp_path, serve, monkeypatch, bound, expected, words):
-    # How busy this machine is must not decide which case is tested.
-    monkeypatch.setattr(
-        "paircard.figures.capacity.client_load", lambda *args: replace(client_load(*args), bound=bound)
-    )
-    running = []
+def test_bench_finds_where_a_server_fills_up(tmp_path, serve, monkeypatch, bound, levels, expected, words):
+    """Nothing here depends on the machine's speed: the server refuses the search's third load."""
+    finished_loads = []
 
-    async def three_at_once(route, _body):
-        running.append(route)
-        await asyncio.sleep(0.1 if route.endswith("completions") else 0)
-        full = len(running) > 3
-        running.pop()
-        return Response(429 if full else 200, "text/event-stream", GOOD_STREAM)
+    def judge_the_client(timings, records):
+        finished_loads.append(timings)
+        return replace(client_load(timings, records), bound=bound)
 
+    async def respond(_route, _body):
+        return Response(429 if len(finished_loads) == 2 else 200, "text/event-stream", GOOD_STREAM)
+
+    monkeypatch.setattr("paircard.figures.capacity.client_load", judge_the_client)
     flags = ("--model", "m", "--goodput", "ttft:60000", "--search", "concurrency", "--requests", 8)
-    result = cli("bench", serve(three_at_once), "--out", tmp_path, *flags)
-    (found,) = read(tmp_path / "summary.json")["capacity"]
-    assert ((found["level"], found["above"], found["limited_by"]), words in result.stdout) == (expected, True)
+    result = cli("bench", serve(respond), "--out", tmp_path, *flags)
+    (capacity,) = read(tmp_path / "summary.json")["capacity"]
+    assert [probe["level"] for probe in capacity["probes"]] == levels
+    assert {key: capacity[key] for key in expected} == expected
+    assert words in result.stdout
+    assert result.stdout.count("meets the limits") + result.stdout.count("No load met the limits") == 1
     assert cli("verify", tmp_path).exit_code == 0
 
 
 def test_a_card_gives_the_capacity_of_both_arms(tmp_path, simulate):
-    urls = simulate(step_ms=30), simulate(step_ms=30, draft_tokens=3, acceptance=1, draft_cost=0)
-    text = '{}[baseline]\nurl = "{}"\n[candidate]\nurl = "{}"\n'.format(PAIR, *urls)
-    text += '[load]\nconcurrency = [1]\nrounds = 2\nmax_rounds = 2\n[[workload]]\nname = "short"\n'
-    text += "max_tokens = 5\nrequests = 2\n[goodput]\ntpot_ms = 20\nattainment = 0.5\nsearch_max = 2\n"
-    cli("run", write(tmp_path / "plan.toml", text), "--out", tmp_path / "out")
-    baseline, candidate = read(tmp_path / "out" / "card.json")["capacity"]
-    assert (baseline["arm"], baseline["level"], baseline["probes"][0]["attainment"]) == ("baseline", None, 0)
-    assert (candidate["arm"], candidate["probes"][0]["attainment"] >= 0.5) == ("candidate", True)
+    servers = f'[baseline]\nurl = "{simulate()}"\n[candidate]\nurl = "{simulate(draft_tokens=3)}"\n'
+    load = "[load]\nconcurrency = [1]\nrounds = 2\nmax_rounds = 2\n"
+    workload = '[[workload]]\nname = "short"\nmax_tokens = 5\nrequests = 2\n'
+    limits = "[goodput]\nlatency_ms = 60000\nattainment = 0.5\nsearch_max = 1\n"
+    plan = write(tmp_path / "plan.toml", PAIR + servers + load + workload + limits)
+    cli("run", plan, "--out", tmp_path / "out")
+    searches = read(tmp_path / "out" / "card.json")["capacity"]
+    assert [search["arm"] for search in searches] == ["baseline", "candidate"]
+    assert [search["probes"][0]["attainment"] for search in searches] == [1, 1]
     assert cli("verify", tmp_path / "out").exit_code == 0
+
+
+def test_each_arm_is_held_to_the_limits_by_its_own_requests():
+    evidence = Study(goodput=Limits(tpot_ms=20, search_max=1)).evidence()
+    journal = list(evidence.journal)
+    records = dict(evidence.records)
+    for arm, number, tpot_ms in (("baseline", 1, 30), ("candidate", 1, 10), ("candidate", 2, 10)):
+        place = Place(arm, 1, "search", number, "short", 1)
+        reply = {"ttft_ms": 5, "latency_ms": 5 + tpot_ms, "output_tokens": 2, "gaps_us": [tpot_ms * 1000]}
+        records[place] = [Record(index, index, index + 1, **reply) for index in range(8)]
+        journal.insert(-1, Played(place, Timing(8, 0, 0, 0)))
+    baseline, candidate = capacities(dataclasses.replace(evidence, journal=journal, records=records))
+    assert baseline.probes[0].attainment == 0
+    assert baseline.level is None
+    assert candidate.probes[0].attainment == 1
+    assert candidate.level == 1
