@@ -2,14 +2,17 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
+from operator import methodcaller
+from typing import NamedTuple, TypeGuard
 
 from paircard.comparison.answer import Comparison
-from paircard.comparison.data import SHOWN_ARMS, SIMULATED_MARK
+from paircard.comparison.data import ENERGY, SHOWN_ARMS, UNNAMED_WORKLOAD
 from paircard.comparison.ratios import Row
+from paircard.figures import ARMS, JUDGED, THROUGHPUT, TPOT, WAITS
 from paircard.plan import Cell
 from paircard.report import (
     DOUBTFUL,
+    NO_CHANGE,
     SERIES,
     Block,
     Canvas,
@@ -18,25 +21,25 @@ from paircard.report import (
     Heading,
     Paragraph,
     Style,
-    canvas,
     load_axis,
     scale,
+    scale_with_bounds,
     steps,
     sweeps,
 )
 
-_FRONTIER = Style("#d0d0d0", "", "-", width=6)
+_FRONTIER = Style("#d0d0d0", line="-", width=6)
 _ARM_STYLES = {
-    "no speculation": Style("#000000", "o", "-", size=5),
-    "speculation": Style("#000000", "o", "--", filled=False, size=5),
+    "no speculation": Style("#000000", marker="o", line="-", size=5),
+    "speculation": Style("#000000", marker="o", line="--", filled=False, size=5),
 }
-_EQUAL = Style("#999999", "", "-")
 _LONGEST_NAME = 40
-Figure = Callable[[Row], float | None]
+_TRADE_OFF_HEIGHT = 165
+_FigureOfRow = Callable[[Row], float | None]
 
 
-class _Dot(NamedTuple):
-    # The number of its result.
+class _Point(NamedTuple):
+    # The index of its result.
     result: int
     arm: str
     workload: str
@@ -45,11 +48,13 @@ class _Dot(NamedTuple):
     x: float
     y: float
     doubts: list[str]
-    bounds: tuple[float | None, float | None] = (None, None)
+    # The bounds of y.
+    low: float | None = None
+    high: float | None = None
 
 
 def frontier(points: Sequence[tuple[float, float]]) -> list[tuple[float, float]]:
-    """Those that no other point beats in both figures, from left to right."""
+    """The points that no other beats in both figures, from left to right."""
     kept: list[tuple[float, float]] = []
     for point in sorted(points, reverse=True):
         if not kept or point[1] > kept[-1][1]:
@@ -57,152 +62,195 @@ def frontier(points: Sequence[tuple[float, float]]) -> list[tuple[float, float]]
     return kept[::-1]
 
 
-class Painter:
+def _is_drawable(value: float | None) -> TypeGuard[float]:
+    """An edited compare.json can hold any number, and an axis cannot."""
+    return value is not None and 1e-100 < value < 1e100
+
+
+def _style(result: int, arm: str = "") -> Style:
+    """Beyond the colours that there are, each takes other markers."""
+    speculates = arm == "candidate"
+    return Style(
+        colour=SERIES[result % len(SERIES)].colour,
+        marker=SERIES[(result + result // len(SERIES)) % len(SERIES)].marker,
+        line="--" if speculates else "-",
+        filled=not speculates,
+        size=5,
+    )
+
+
+def _draw_curves(canvas: Canvas, points: list[_Point]) -> None:
+    """A curve leaves out the points that are in doubt, which get a marker of their own."""
+    curves: dict[tuple[int, str, bool, int | None], list[_Point]] = {}
+    for point in sorted(points, key=lambda point: Cell.of(point).size):
+        cap = point.concurrency if point.rate else None
+        curves.setdefault((point.result, point.arm, bool(point.rate), cap), []).append(point)
+    for (result, arm, *_), curve in curves.items():
+        style = _style(result, arm)
+        canvas.points([(point.x, math.nan if point.doubts else point.y) for point in curve], style)
+        doubtful = [(point.x, point.y) for point in curve if point.doubts]
+        canvas.points(doubtful, DOUBTFUL._replace(colour=style.colour))
+
+
+def _tokens_per_s_of_a_user(row: Row) -> float | None:
+    tpot_ms = row.figure(TPOT)
+    return 1e3 / tpot_ms if tpot_ms else None
+
+
+def _watt_hours_per_million_tokens(row: Row) -> float:
+    return (row.figures.get(ENERGY) or 0) * 1e6 / 3600
+
+
+class ComparisonCharts:
     def __init__(self, comparison: Comparison) -> None:
         self._results = comparison.results
         self._simulated = any(result.setup.simulated for result in self._results)
-        self._unlike = [result.name for result in self._results if result.comparable == "no"]
+        self._not_comparable = [result.name for result in self._results if result.comparable == "no"]
         # A cell has a row for each cell of the reference that it is held against.
         self._rows = list({(row.result, row.load, row.arm): row for row in comparison.rows}.values())
-        named = {row.workload for row in self._rows if row.workload}
-        # Another program's file names no workload.
-        self._unnamed = named.pop() if len(named) == 1 else "own prompts"
+        # Another program's file names no workload. If the others have just one, it is drawn with that.
+        workloads = {row.workload for row in self._rows if row.workload}
+        self._default_workload = workloads.pop() if len(workloads) == 1 else UNNAMED_WORKLOAD
 
-    def _dots(self, y: Figure, x: Figure = lambda row: row.rate or row.concurrency) -> list[_Dot]:
-        return [
-            _Dot(
-                at, row.arm, row.workload or self._unnamed, row.concurrency, row.rate, across, up, row.doubts
-            )
-            for at, result in enumerate(self._results)
-            for row in self._rows
-            if row.result == result.name and row.arm in SHOWN_ARMS and (across := x(row)) and (up := y(row))
-        ]
+    def _points(
+        self, y_of: _FigureOfRow, x_of: _FigureOfRow = lambda row: row.rate or row.concurrency
+    ) -> list[_Point]:
+        points = []
+        for index, result in enumerate(self._results):
+            for row in self._rows:
+                x = x_of(row)
+                y = y_of(row)
+                if (
+                    row.result == result.name
+                    and row.arm in SHOWN_ARMS
+                    and _is_drawable(x)
+                    and _is_drawable(y)
+                ):
+                    cell = Cell(row.workload or self._default_workload, row.concurrency, row.rate)
+                    points.append(_Point(index, row.arm, *cell, x=x, y=y, doubts=row.doubts))
+        return points
 
-    def _style(self, result: int, arm: str) -> Style:
-        plain = arm != "candidate"
-        marker = SERIES[(result + result // len(SERIES)) % len(SERIES)].marker
-        return Style(SERIES[result % len(SERIES)].colour, marker, "-" if plain else "--", plain, 5)
+    def _name(self, point: _Point) -> str:
+        arm = f" {point.arm}" if point.arm in ARMS else ""
+        return f"{self._results[point.result].name}{arm} at {Cell.of(point).level}"
 
-    def _name(self, dot: _Dot) -> str:
-        return self._results[dot.result].name + (f" {dot.arm}" if dot.arm in SHOWN_ARMS[1:] else "")
+    def _legend(self, points: list[_Point]) -> dict[str, Style]:
+        def short_name(index: int) -> str:
+            name = self._results[index].name
+            return name if len(name) <= _LONGEST_NAME else f"{index + 1}: {name[:17]}…{name[-17:]}"
 
-    def _legend(self, dots: list[_Dot]) -> dict[str, Style]:
-        def short(at: int) -> str:
-            name = self._results[at].name
-            return name if len(name) <= _LONGEST_NAME else f"{at + 1}: {name[:17]}…{name[-17:]}"
+        legend = {short_name(index): _style(index) for index in sorted({point.result for point in points})}
+        if any(point.arm == "candidate" for point in points):
+            legend |= _ARM_STYLES
+        if any(point.doubts for point in points):
+            legend["in doubt"] = DOUBTFUL
+        return legend
 
-        legend = {short(dot.result): self._style(dot.result, "") for dot in sorted(dots, key=lambda d: d[0])}
-        legend |= _ARM_STYLES if any(dot.arm == "candidate" for dot in dots) else {}
-        return legend | ({"in doubt": DOUBTFUL} if any(dot.doubts for dot in dots) else {})
+    def _note(self, points: list[_Point]) -> str:
+        doubts = [f"{self._name(point)} ({', '.join(point.doubts)})" for point in points if point.doubts]
+        drawn = {point.result for point in points}
+        missing = [result.name for index, result in enumerate(self._results) if index not in drawn]
+        sentences = []
+        if doubts:
+            sentences.append(f"In doubt: {'; '.join(doubts)}.")
+        if missing:
+            sentences.append(f"Not known of {', '.join(missing)}.")
+        if self._not_comparable:
+            sentences.append(f"NOT comparable with the reference: {', '.join(self._not_comparable)}.")
+        return " ".join(sentences)
 
-    def _note(self, dots: list[_Dot]) -> str:
-        doubts = (f"{self._name(d)} at {Cell.of(d).level} ({', '.join(d.doubts)})" for d in dots if d.doubts)
-        note = f"In doubt: {said}." if (said := "; ".join(doubts)) else ""
-        drawn = {dot.result for dot in dots}
-        missing = [result.name for at, result in enumerate(self._results) if at not in drawn]
-        note += f" Not known of {', '.join(missing)}." if missing else ""
-        return note + (f" NOT comparable with the reference: {', '.join(self._unlike)}." * bool(self._unlike))
-
-    def _draw(self, drawing: Canvas, dots: list[_Dot]) -> None:
-        curves: dict[tuple[int, str, bool, int | None], list[_Dot]] = {}
-        for dot in sorted(dots, key=lambda dot: Cell.of(dot).size):
-            cap = dot.concurrency if dot.rate else None
-            curves.setdefault((dot.result, dot.arm, bool(dot.rate), cap), []).append(dot)
-        for (result, arm, *_), own in curves.items():
-            style = self._style(result, arm)
-            drawing.points([dot.x for dot in own], [math.nan if d.doubts else d.y for d in own], style)
-            for dot in own:
-                if dot.doubts:
-                    drawing.points([dot.x], [dot.y], DOUBTFUL._replace(colour=style.colour))
-
-    def _said(self, dots: list[_Dot], both: bool = False) -> str:
-        return "; ".join(
-            f"{self._name(d)} at {Cell.of(d).level}: {d.y:.4g}{f' at {d.x:.4g}' * both}" for d in dots
-        )
+    def _trade_off_chart(self, workload: str, points: list[_Point], y_name: str) -> Chart:
+        x = scale("Per user", THROUGHPUT.unit, [point.x for point in points])
+        y = scale(y_name, THROUGHPUT.unit, [point.y for point in points])
+        sound = [(point.x, point.y) for point in points if not point.doubts]
+        best = [] if self._not_comparable else frontier(sound)
+        legend = self._legend(points)
+        if len(best) > 1:
+            legend["frontier"] = _FRONTIER
+        canvas = Canvas(x, [y], legend, self._simulated, height=_TRADE_OFF_HEIGHT)
+        canvas.points(best, _FRONTIER)
+        _draw_curves(canvas, points)
+        # The frontier's points are labelled first, while there is room.
+        for point in sorted(points, key=lambda point: (point.x, point.y) not in best):
+            load = f"{Cell.of(point).size:g}{'/s' if point.rate else ''}"
+            canvas.label(point.x, point.y, load, preferred="right")
+        values = "; ".join(f"{self._name(point)}: {point.y:.4g} at {point.x:.4g}" for point in points)
+        return canvas.chart(workload, f"{y.label} against {x.label}. {values}.", self._note(points))
 
     def trade_off(self) -> Iterator[Block]:
-        """Per GPU only if every result's number of GPUs is known."""
-        counted = all(result.setup.gpu_count for result in self._results)
-        dots = self._dots(
-            lambda row: row.tokens_per_s_per_gpu if counted else row.figures.tokens_per_s,
-            lambda row: row.figures.tpot_mean_ms and 1e3 / row.figures.tpot_mean_ms,
+        """It is per GPU only if every result's number of GPUs is known."""
+        per_gpu = all(result.setup.gpu_count for result in self._results)
+        points = self._points(
+            y_of=lambda row: row.tokens_per_s_per_gpu if per_gpu else row.figure(THROUGHPUT),
+            x_of=_tokens_per_s_of_a_user,
         )
-        unit, charts = "Per GPU" if counted else "Per server", []
-        for workload in dict.fromkeys(dot.workload for dot in dots):
-            own = [dot for dot in dots if dot.workload == workload]
-            best = [] if self._unlike else frontier([(dot.x, dot.y) for dot in own if not dot.doubts])
-            x, y = (
-                scale("Per user", "tokens/s", [d.x for d in own]),
-                scale(unit, "tokens/s", [d.y for d in own]),
-            )
-            legend = self._legend(own) | ({"frontier": _FRONTIER} if best[1:] else {})
-            with canvas(x, y, legend, self._simulated, 165) as drawing:
-                drawing.points([x for x, _ in best], [y for _, y in best], _FRONTIER)
-                self._draw(drawing, own)
-                for dot in sorted(own, key=lambda dot: (dot.x, dot.y) not in best):
-                    drawing.label(dot.x, dot.y, f"{Cell.of(dot).size:g}" + "/s" * bool(dot.rate), "right")
-                said = f"{y.label} against {x.label}. {self._said(own, both=True)}."
-                charts.append(drawing.chart(workload, said, self._note(own)))
-        if charts:
-            yield Heading(f"Tokens/s per {'GPU' if counted else 'server'} against tokens/s per user")
-            yield Paragraph(
-                "Higher and further right is better. A point's number is its load. Tokens/s per user is the "
-                "pace after the first token, 1000 / mean TPOT. The frontier joins the points that no other "
-                "beats in both; it has no interval."
-                + ("" if counted else " For figures per GPU, measure every server with --gpus.")
-            )
-            yield Charts(charts)
+        if not points:
+            return
+        machine = "GPU" if per_gpu else "server"
+        advice = "" if per_gpu else " For figures per GPU, measure every server with --gpus."
+        yield Heading(f"Tokens/s per {machine} against tokens/s per user")
+        yield Paragraph(
+            "Higher and further right is better. A point's number is its load. Tokens/s per user is the "
+            "pace after the first token, 1000 / mean TPOT. The frontier joins the points that no other "
+            f"beats in both; it has no interval.{advice}"
+        )
+        workloads: dict[str, list[_Point]] = {}
+        for point in points:
+            workloads.setdefault(point.workload, []).append(point)
+        yield Charts(
+            [self._trade_off_chart(name, group, f"Per {machine}") for name, group in workloads.items()]
+        )
 
-    def _by_load(self, name: str, unit: str, dots: list[_Dot], ratio: bool = False) -> Iterator[Chart]:
-        for title, own in sweeps(dots).items():
-            sizes = sorted({dot.x for dot in own})
-            x = steps(load_axis(own[0]), [f"{size:g}" for size in sizes])
-            values = [dot.y for dot in own] + [1] * ratio
-            ends = [min(max(b, min(values) / 2), 2 * max(values)) for dot in own for b in dot.bounds if b]
-            y = scale(name, unit, values + ends)
+    def _by_load(self, name: str, unit: str, points: list[_Point], is_ratio: bool = False) -> Iterator[Chart]:
+        for title, sweep in sweeps(points).items():
+            sizes = sorted({point.x for point in sweep})
+            x = steps(load_axis(sweep[0]), [f"{size:g}" for size in sizes])
+            values = [point.y for point in sweep]
+            bounds = [bound for point in sweep for bound in (point.low, point.high) if bound]
+            y = scale_with_bounds(name, unit, [*values, 1] if is_ratio else values, bounds)
             # Intervals stand side by side, so that none hides another.
-            apart = 0.2 / len(self._results) * ratio
+            apart = 0.2 / len(self._results) if is_ratio else 0
+            middle = (len(self._results) - 1) / 2
             placed = [
-                d._replace(x=sizes.index(d.x) + apart * (d.result - (len(self._results) - 1) / 2))
-                for d in own
+                point._replace(x=sizes.index(point.x) + apart * (point.result - middle)) for point in sweep
             ]
-            with canvas(x, y, self._legend(own), self._simulated) as drawing:
-                if ratio:
-                    drawing.rule(1, _EQUAL)
-                for dot in placed:
-                    if (low := dot.bounds[0]) and (high := dot.bounds[1]):
-                        colour = self._style(dot.result, "").colour
-                        drawing.span([dot.x] * 2, [max(low, y.low), min(high, y.high)], colour)
-                self._draw(drawing, placed)
-                chart = drawing.chart(f"{title}: {name}", f"{y.label}. {self._said(own)}.", self._note(own))
-            yield chart
+            canvas = Canvas(x, [y], self._legend(sweep), self._simulated)
+            if is_ratio:
+                canvas.rule(1, NO_CHANGE)
+            for point in placed:
+                if _is_drawable(point.low) and _is_drawable(point.high):
+                    canvas.interval(point.x, point.low, point.high, _style(point.result).colour)
+            _draw_curves(canvas, placed)
+            listed = "; ".join(f"{self._name(point)}: {point.y:.4g}" for point in sweep)
+            yield canvas.chart(f"{title}: {name}", f"{y.label}. {listed}.", self._note(sweep))
 
     def times(self) -> Iterator[Block]:
-        latency = self._dots(lambda row: row.figures.latency_mean_ms)
-        ttft = self._dots(lambda row: row.figures.ttft_p50_ms)
-        charts = [*self._by_load("Mean latency", "ms", latency), *self._by_load("Median TTFT", "ms", ttft)]
+        charts: list[Chart] = []
+        for measure in JUDGED:
+            if measure in WAITS:
+                points = self._points(methodcaller("figure", measure))
+                charts += self._by_load(measure.main_heading, measure.unit, points)
         if charts:
-            yield from (Heading("Latency and TTFT against load"), Charts(charts))
+            yield Heading("Latency and TTFT against load")
+            yield Charts(charts)
 
     def costs(self) -> Iterator[Block]:
-        energy = self._dots(lambda row: (row.figures.joules_per_token or 0) * 1e6 / 3600)
-        charts = [
-            *self._by_load(
-                "Cost", "your currency", self._dots(lambda row: row.cost_per_million_output_tokens)
-            ),
-            *self._by_load("Energy", "Wh", energy),
-        ]
+        costs = self._points(lambda row: row.cost_per_million_output_tokens)
+        energies = self._points(_watt_hours_per_million_tokens)
+        charts = [*self._by_load("Cost", "your currency", costs), *self._by_load("Energy", "Wh", energies)]
         if charts:
-            yield from (Heading("Cost and energy of a million output tokens"), Charts(charts))
+            yield Heading("Cost and energy of a million output tokens")
+            yield Charts(charts)
 
     def gains(self) -> Iterator[Block]:
         cells = {row.load: Cell.of(row) for row in self._rows}
-        dots = [
-            _Dot(at, "", *cell, cell.size, speedup.value, doubts, (speedup.low, speedup.high))
-            for at, result in enumerate(self._results)
-            for own in result.setup.verdicts
-            for doubts in [[mark for mark in own.marks if mark != SIMULATED_MARK]]
-            if (speedup := own.latency_speedup).value and (cell := cells.get(own.load))
-        ]
-        if charts := list(self._by_load("Speed-up", "ratio", dots, ratio=True)):
-            yield Charts(charts)
+        points = []
+        for index, result in enumerate(self._results):
+            for verdict in result.setup.verdicts:
+                speedup = verdict.latency_speedup
+                cell = cells.get(verdict.load)
+                if cell and _is_drawable(speedup.value):
+                    point = _Point(index, "", *cell, x=cell.size, y=speedup.value, doubts=verdict.doubts)
+                    points.append(point._replace(low=speedup.low, high=speedup.high))
+        if points:
+            yield Charts(list(self._by_load("Speed-up", "ratio", points, is_ratio=True)))

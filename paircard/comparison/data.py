@@ -1,5 +1,6 @@
 """What `compare` keeps of a result, whichever program wrote it."""
 
+import enum
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
@@ -7,31 +8,73 @@ from typing import Literal, NamedTuple
 import msgspec
 
 from paircard.evidence import Verdict
+from paircard.figures import COMPARED, Measure
 from paircard.plan import ENDPOINT, Cell, Limits
 from paircard.verdict import Estimate, Interval
 from paircard_servers import Hardware
 
-# The figures that get a ratio and can regress, with their names in reports.
-JUDGED = {"latency_mean_ms": "mean latency", "ttft_p50_ms": "median TTFT", "tokens_per_s": "throughput"}
-# Every cell is asked for these, so that one that is not recorded is reported and never taken as equal.
-CONDITIONS = ("max_tokens", "sampling", "api", "model", "model revision", "tokenizer")
-SIMULATED_MARK = "SIMULATED"
 # A control or a lone draft is in the tables only.
 SHOWN_ARMS = (ENDPOINT, "baseline", "candidate")
+# What reports call the workload of another program's file, which names none.
+UNNAMED_WORKLOAD = "own prompts"
+# The key of the one compared figure that is read from the GPUs, and so is no measure of records.
+ENERGY = "joules_per_token"
+FIGURE_KEYS = [*(measure.main_key for measure in COMPARED), ENERGY]
 
 
-class ComparedFigures(msgspec.Struct, frozen=True):
-    # Under a rate, paircard's latency and TTFT count from the due time.
-    latency_mean_ms: float | None = None
-    ttft_p50_ms: float | None = None
-    tokens_per_s: float | None = None
-    tpot_mean_ms: float | None = None
-    mean_prompt_tokens: float | None = None
-    mean_output_tokens: float | None = None
-    joules_per_token: float | None = None
+class Mark(enum.StrEnum):
+    """Why no verdict may rest on a cell, as compare.json has it. A card's failed gates are marks too."""
+
+    SIMULATED = "SIMULATED"
+    PARTIAL = "partial"
+    INVALID = "invalid"
+    OVERLOADED = "overloaded"
+    SOMETIMES_OVERLOADED = "overloaded in some rounds"
+    CLIENT_BOUND = "client-bound"
+    NOT_COMPARABLE = "not comparable"
+    UNMATCHED = "not in the reference"
 
 
-class OwnVerdict(msgspec.Struct, frozen=True):
+class Condition(enum.StrEnum):
+    """What must be equal for a fair comparison, as compare.json has it. Other settings go by their keys."""
+
+    CLIENT = "client"
+    SEED = "seed"
+    MAX_TOKENS = "max_tokens"
+    SAMPLING = "sampling"
+    API = "api"
+    MODEL = "model"
+    REVISION = "model revision"
+    TOKENIZER = "tokenizer"
+    MODEL_FILES = "hash of the tokenizer and config files"
+    ARRIVALS = "arrivals"
+    LOAD_LENGTH = "length of a load"
+    WARM_UP = "warm-up"
+    STEADY = "lead-in and tail"
+    BODY = "extra body fields"
+    TRAFFIC = "traffic"
+    PROXY = "proxy"
+    TOKEN_COUNTER = "tokens counted by"
+    CELLS = "workload and load"
+    PROMPTS = "prompts"
+    PROMPTS_SENT = "prompts sent"
+    PROMPTS_DRAWN = "prompts drawn from the same workload and seed"
+
+
+# Each condition's value in words. None: it is not recorded.
+Conditions = dict[str, str | None]
+# The value of Condition.ARRIVALS for a load with no rate.
+CLOSED_LOOP = "closed loop"
+
+
+def compared_figures(
+    values: Mapping[Measure, float | None], joules_per_token: float | None = None
+) -> dict[str, float | None]:
+    """By FIGURE_KEYS. A measure that `values` lacks is unknown."""
+    return {measure.main_key: values.get(measure) for measure in COMPARED} | {ENERGY: joules_per_token}
+
+
+class CellVerdict(msgspec.Struct, frozen=True):
     """What a pair's card says of one cell."""
 
     load: str
@@ -41,6 +84,10 @@ class OwnVerdict(msgspec.Struct, frozen=True):
     workload: str = ""
     concurrency: int | None = None
     rate: float | None = None
+
+    @property
+    def doubts(self) -> list[str]:
+        return [mark for mark in self.marks if mark != Mark.SIMULATED]
 
 
 class Setup(msgspec.Struct, frozen=True):
@@ -55,45 +102,45 @@ class Setup(msgspec.Struct, frozen=True):
     evidence_sha256: str | None = None
     hardware: Hardware = Hardware()
     gpu_count: int | None = None
-    # A pair's baseline's, as a share. A low one says that the GPU did not set the pace.
+    # The share of the time that a pair's baseline kept its GPUs busy.
     gpu_utilisation: float | None = None
     engine_version: str | None = None
     engine_settings: str | None = None
     speculation: str | None = None
     placement: str | None = None
     verdict: Verdict | None = None
-    verdicts: list[OwnVerdict] = []
+    verdicts: list[CellVerdict] = []
     notes: list[str] = []
 
 
 @dataclass(frozen=True)
-class Measured:
+class MeasuredCell:
     """One arm in one cell. Another program's cell has the workload ''."""
 
     cell: Cell
     arm: str
     requests: int
     errors: Mapping[str, int]
-    figures: ComparedFigures
-    # What must be equal for a fair comparison. None: not recorded.
-    conditions: Mapping[str, str | None]
-    # Why no verdict may rest on it.
+    # By FIGURE_KEYS. Under a rate, paircard's latency and TTFT count from the due time.
+    figures: dict[str, float | None]
+    conditions: Conditions
     marks: tuple[str, ...] = ()
-    # By the keys of JUDGED, where there is enough for an interval.
+    # The spread of each judged figure that has enough units for an interval, by its `main_key`.
     noise: Mapping[str, Estimate] = field(default_factory=dict)
-    # Hashes of the prompts that were sent, and whether `conditions` say all about how they were drawn.
+    # The hashes of the prompts that were sent.
     prompts: frozenset[bytes] | None = None
+    # Whether `conditions` say all about how the prompts were drawn.
     seeded: bool = False
     # The share of its requests that kept to the comparison's limits, where that can be told.
     within_limits: float | None = None
 
-    def marked(self, mark: str) -> bool:
-        return mark in self.marks
+    def figure(self, measure: Measure) -> float | None:
+        return self.figures[measure.main_key]
 
     @property
     def doubts(self) -> list[str]:
         """Why its figures may not be the server's at that load. A simulated result says so elsewhere."""
-        return [mark for mark in self.marks if mark != SIMULATED_MARK]
+        return [mark for mark in self.marks if mark != Mark.SIMULATED]
 
     @property
     def failed(self) -> int:
@@ -102,10 +149,10 @@ class Measured:
     @property
     def load(self) -> str:
         level = self.cell.level if self.cell.size else "no fixed load"
-        return f"{self.cell.workload or 'own prompts'} at {level}"
+        return f"{self.cell.workload or UNNAMED_WORKLOAD} at {level}"
 
 
-class Tried(NamedTuple):
+class JudgedLoad(NamedTuple):
     """A load, held against the comparison's limits."""
 
     cell: Cell
@@ -119,7 +166,7 @@ class SearchedLoads(NamedTuple):
 
     arm: str
     workload: str
-    loads: list[Tried]
+    loads: list[JudgedLoad]
     # Whether it found the capacity within these very limits. No other load then counts.
     is_capacity: bool = False
 
@@ -127,18 +174,21 @@ class SearchedLoads(NamedTuple):
 @dataclass(frozen=True)
 class Measurements:
     setup: Setup
-    cells: list[Measured]
+    cells: list[MeasuredCell]
     # The servers' effective settings, by arm and key.
     config: Mapping[str, str] = field(default_factory=dict)
-    # Those that its cells were held against.
+    # The limits that its cells were held against.
     limits: Limits | None = None
     searches: list[SearchedLoads] = field(default_factory=list)
 
 
 class Contender(msgspec.Struct, frozen=True):
+    """One of the results that are compared."""
+
     name: str
     file: str
     source: Measurements
+    # The price of an hour of the whole server.
     price: float | None = None
 
     def per_gpu(self, tokens_per_s: float | None) -> float | None:
@@ -146,7 +196,7 @@ class Contender(msgspec.Struct, frozen=True):
         return tokens_per_s / gpus if tokens_per_s and gpus else None
 
     def cost(self, tokens_per_s: float | None) -> float | None:
-        """Of a million output tokens."""
+        """The cost of a million output tokens."""
         return self.price / (tokens_per_s * 3600) * 1e6 if tokens_per_s and self.price else None
 
 

@@ -5,8 +5,8 @@ from pathlib import Path
 import msgspec
 
 from paircard.comparison.answer import Comparison
-from paircard.comparison.data import JUDGED
-from paircard.comparison.report import comparison_csv, comparison_document
+from paircard.comparison.report import comparison_document
+from paircard.comparison.spreadsheet import comparison_csv
 from paircard.evidence import FORMAT, HEADER, json_file, locked, write_file
 from paircard.report import Document, to_html, to_markdown
 from paircard_loadgen import InputError
@@ -25,7 +25,7 @@ def is_comparison(path: Path) -> bool:
 
 
 def comparison_files(comparison: Comparison, charted: Document) -> dict[str, bytes]:
-    """By their names. `charted` is its document with the charts."""
+    """The folder's files, by name. `charted` is its document with the charts."""
     return _renderings(comparison, charted) | {_SAVED: json_file(comparison)}
 
 
@@ -58,6 +58,6 @@ def _read(path: Path) -> Comparison:
     except (msgspec.MsgspecError, UnicodeError, RecursionError) as error:
         raise InputError(f"{path} is damaged ({error}). {_REMEDY}") from None
     names = {result.name for result in comparison.results}
-    if not names or any(row.result not in names or JUDGED.keys() - row.ratios for row in comparison.rows):
+    if not names or any(row.result not in names or not row.ratios for row in comparison.rows):
         raise InputError(f"{path} is damaged: it lacks a result or a ratio. {_REMEDY}")
     return comparison

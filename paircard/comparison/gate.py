@@ -5,11 +5,14 @@ from typing import Literal
 
 import msgspec
 
-from paircard.comparison.data import JUDGED, SIMULATED_MARK, Contender, Measured
-from paircard.comparison.matching import CellMatch, cell_matches
-from paircard.comparison.ratios import marks_of, ratio_of
+from paircard.comparison.data import Contender, Mark
+from paircard.comparison.matching import CellMatch
+from paircard.comparison.ratios import matches_with_reference, ratio_of
+from paircard.figures import JUDGED
 from paircard.plan import ENDPOINT
 from paircard.verdict import ALPHA, fisher_test
+
+_Kind = Literal["regression", "obstacle", "doubt"]
 
 
 class RegressionGate(msgspec.Struct, frozen=True):
@@ -17,68 +20,91 @@ class RegressionGate(msgspec.Struct, frozen=True):
     tolerance: float
     regressions: list[str]
     obstacles: list[str]
-    # Worse by more than the tolerance, but within the noise.
+    # Figures that are worse by more than the tolerance, but within the noise.
     doubts: list[str]
 
 
 def regression_gate(entries: Sequence[Contender], tolerance: float, rehearsal: bool) -> RegressionGate:
     """Only a rehearsal judges simulated cells."""
-    found = ((entry, m) for entry in entries[1:] for m in cell_matches(entries[0].source, entry.source))
-    gated = [(entry, match) for entry, match in found if match.gated]
-    # Bonferroni over every test: each cell's figures, and its failures.
+    gated = [(entry, match) for entry, match in matches_with_reference(entries) if match.gated]
+    # Bonferroni's correction, over every test: each cell's figures, and its failures.
     alpha = ALPHA / max(1, len(gated) * (len(JUDGED) + 1))
-    regressions, doubts = list[str](), list[str]()
-    obstacles = list(_gaps(entries, gated))
+    sentences: dict[_Kind, list[str]] = {
+        "regression": [],
+        "obstacle": list(_missing_cells(entries, gated)),
+        "doubt": [],
+    }
     for entry, match in gated:
-        where = f"{entry.name}, {match.reference.load}, {match.other.arm}"
-        marks = [mark for mark in marks_of(match) if not (rehearsal and mark == SIMULATED_MARK)]
-        if marks == ["overloaded"] and not match.reference.marked("overloaded"):
-            regressions.append(f"{where}: its queue kept growing, at a rate that the reference holds.")
-            continue
-        if marks:
-            obstacles.append(f"{where}: {', '.join(marks)}.")
-            continue
-        if _new_errors(*match, alpha):
-            ours, theirs = (f"{side.failed} of {side.requests}" for side in match)
-            kinds = ", ".join(match.other.errors)
-            regressions.append(f"{where}: {theirs} requests failed ({kinds}); in the reference {ours}.")
-        unbounded = []
-        for name, title in JUDGED.items():
-            ratio = ratio_of(match, name, alpha)
-            if ratio.value is None or ratio.low is None or ratio.high is None:
-                unbounded.append(title)
-                continue
-            more_is_better = name == "tokens_per_s"
-            if (1 - ratio.value if more_is_better else ratio.value - 1) > tolerance:
-                clear = ratio.high < 1 if more_is_better else ratio.low > 1
-                (regressions if clear else doubts).append(
-                    f"{where}: {title} is {ratio.value:.2f}x the reference's "
-                    f"(corrected interval {ratio.low:.2f} to {ratio.high:.2f})."
-                )
-        if unbounded:
-            obstacles.append(f"{where}: no interval for {', '.join(unbounded)}.")
-    if regressions:
-        return RegressionGate("regression", tolerance, regressions, obstacles, doubts)
-    return RegressionGate("cannot tell" if obstacles else "pass", tolerance, [], obstacles, doubts)
+        for kind, text in _judge(match, tolerance, alpha, rehearsal):
+            sentences[kind].append(f"{entry.name}, {match.reference.load}, {match.other.arm}: {text}.")
+    return RegressionGate(
+        outcome="regression"
+        if sentences["regression"]
+        else "cannot tell"
+        if sentences["obstacle"]
+        else "pass",
+        tolerance=tolerance,
+        regressions=sentences["regression"],
+        obstacles=sentences["obstacle"],
+        doubts=sentences["doubt"],
+    )
 
 
-def _gaps(entries: Sequence[Contender], gated: Sequence[tuple[Contender, CellMatch]]) -> Iterator[str]:
-    first, *others = entries
+def _judge(match: CellMatch, tolerance: float, alpha: float, rehearsal: bool) -> Iterator[tuple[_Kind, str]]:
+    reference, other = match
+    marks = [mark for mark in match.marks if not (rehearsal and mark == Mark.SIMULATED)]
+    if marks == [Mark.OVERLOADED] and Mark.OVERLOADED not in reference.marks:
+        yield "regression", "its queue kept growing, at a rate that the reference holds"
+        return
+    if marks:
+        yield "obstacle", ", ".join(marks)
+        return
+    if _fails_more(match, alpha):
+        failures = f"{other.failed} of {other.requests} requests failed ({', '.join(other.errors)})"
+        yield "regression", f"{failures}; in the reference {reference.failed} of {reference.requests}"
+    unbounded = []
+    for measure in JUDGED:
+        ratio = ratio_of(match, measure, alpha)
+        if ratio.value is None or ratio.low is None or ratio.high is None:
+            unbounded.append(measure.main_name)
+            continue
+        worse_by = ratio.value - 1 if measure.lower_is_better else 1 - ratio.value
+        is_clear = ratio.low > 1 if measure.lower_is_better else ratio.high < 1
+        if worse_by > tolerance:
+            interval = f"corrected interval {ratio.low:.2f} to {ratio.high:.2f}"
+            text = f"{measure.main_name} is {ratio.value:.2f}x the reference's ({interval})"
+            yield "regression" if is_clear else "doubt", text
+    if unbounded:
+        yield "obstacle", f"no interval for {', '.join(unbounded)}"
+
+
+def _missing_cells(
+    entries: Sequence[Contender], gated: Sequence[tuple[Contender, CellMatch]]
+) -> Iterator[str]:
+    reference, *others = entries
     if not others:
         yield "There is only the reference. Name a result to hold against it."
     for entry in others:
-        covered = {(match.reference.cell, match.reference.arm) for own, match in gated if own is entry}
-        arms = ("baseline", ENDPOINT, *(["candidate"] if entry.source.setup.kind == "pair" else []))
-        missing = [m.load for m in first.source.cells if m.arm in arms and (m.cell, m.arm) not in covered]
+        covered = {(match.reference.cell, match.reference.arm) for owner, match in gated if owner is entry}
+        arms = {"baseline", ENDPOINT}
+        if entry.source.setup.kind == "pair":
+            arms.add("candidate")
+        missing = [
+            measured.load
+            for measured in reference.source.cells
+            if measured.arm in arms and (measured.cell, measured.arm) not in covered
+        ]
         if not covered:
             yield f"{entry.name} has no cell in common with the reference."
         elif missing:
             yield f"{entry.name} lacks {', '.join(dict.fromkeys(missing))}."
 
 
-def _new_errors(ours: Measured, theirs: Measured, alpha: float) -> bool:
-    if not theirs.failed:
+def _fails_more(match: CellMatch, alpha: float) -> bool:
+    """Whether it has a kind of error that the reference lacks, or more errors than chance explains."""
+    reference, other = match
+    if not other.failed:
         return False
-    if theirs.errors.keys() - ours.errors.keys():
+    if other.errors.keys() - reference.errors.keys():
         return True
-    return fisher_test(theirs.failed, theirs.requests, ours.failed, ours.requests) < alpha
+    return fisher_test(other.failed, other.requests, reference.failed, reference.requests) < alpha

@@ -5,29 +5,31 @@ from typing import Literal, NamedTuple
 
 import msgspec
 
-from paircard.comparison.data import CONDITIONS, Measured, Measurements
+from paircard.comparison.data import Condition, Mark, MeasuredCell, Measurements
+from paircard.figures import OUTPUT_LENGTH, PROMPT_LENGTH
 from paircard.plan import ENDPOINT
 
+# A mark of the reference's cell stands in the other result's row after this.
+OF_REFERENCE = "reference "
 # Mean lengths further apart than this share are not the same work.
 _LENGTH_GAP = 0.05
-# Reported as not recorded if one side lacks them. Other conditions apply only where both sides have them.
-_ASKED = ("seed", *CONDITIONS, "arrivals", "length of a load", "warm-up")
+# These do not depend on the load, so they are compared even if two results have no cell in common.
+_OF_ANY_LOAD = (
+    Condition.SEED,
+    Condition.MAX_TOKENS,
+    Condition.SAMPLING,
+    Condition.API,
+    Condition.MODEL,
+    Condition.REVISION,
+    Condition.TOKENIZER,
+)
+# These are reported as not recorded if one side lacks them. The others apply only where both sides have them.
+_REQUIRED = (*_OF_ANY_LOAD, Condition.ARRIVALS, Condition.LOAD_LENGTH, Condition.WARM_UP)
 
 GapStatus = Literal["differs", "unrecorded", "note"]
 
 
-class CellMatch(NamedTuple):
-    reference: Measured
-    other: Measured
-
-    @property
-    def gated(self) -> bool:
-        """An endpoint does not say whether it speculates, so only a pair's baseline is held against it."""
-        arms = {self.reference.arm, self.other.arm}
-        return arms == {"candidate"} or arms <= {"baseline", ENDPOINT}
-
-
-class Condition(NamedTuple):
+class _Gap(NamedTuple):
     status: GapStatus
     field: str
     reference: str | None
@@ -35,87 +37,120 @@ class Condition(NamedTuple):
 
 
 class ConditionGap(msgspec.Struct, frozen=True):
+    """A condition that is not known to be equal in two results, with the value in each."""
+
     status: GapStatus
     field: str
     reference: str | None
     other: str | None
-    # Empty if it holds for every cell compared.
+    # The loads that it holds for. Empty if it holds for every cell compared.
     cells: list[str]
 
 
-def cell_matches(reference: Measurements, other: Measurements) -> list[CellMatch]:
-    def together(ours: Measured, theirs: Measured) -> bool:
-        arms, workloads = {ours.arm, theirs.arm}, {ours.cell.workload, theirs.cell.workload}
-        return (
-            ours.cell[1:] == theirs.cell[1:]
-            and ours.cell.size > 0
-            and len(workloads - {""}) <= 1
-            and (len(arms) == 1 or arms - {"baseline", "candidate"} == {ENDPOINT})
-        )
+class CellMatch(NamedTuple):
+    reference: MeasuredCell
+    other: MeasuredCell
 
+    @property
+    def gated(self) -> bool:
+        """An endpoint does not say whether it speculates, so only a pair's baseline is held against it."""
+        arms = {self.reference.arm, self.other.arm}
+        return arms == {"candidate"} or arms <= {"baseline", ENDPOINT}
+
+    @property
+    def marks(self) -> list[str]:
+        """Why no verdict may rest on the ratios of these two cells."""
+        marks: list[str] = []
+        if any(gap.status == "differs" for gap in _gaps(self)):
+            marks.append(Mark.NOT_COMPARABLE)
+        marks += self.other.marks
+        marks += [OF_REFERENCE + mark for mark in self.reference.marks if mark not in self.other.marks]
+        return marks
+
+
+def _belong_together(reference: MeasuredCell, other: MeasuredCell) -> bool:
+    arms = {reference.arm, other.arm}
+    named_workloads = {reference.cell.workload, other.cell.workload} - {""}
+    return (
+        reference.cell.concurrency == other.cell.concurrency
+        and reference.cell.rate == other.cell.rate
+        and reference.cell.size > 0
+        and len(named_workloads) <= 1
+        and (len(arms) == 1 or arms - {"baseline", "candidate"} == {ENDPOINT})
+    )
+
+
+def cell_matches(reference: Measurements, other: Measurements) -> list[CellMatch]:
     return [
-        CellMatch(ours, theirs)
-        for ours in reference.cells
-        for theirs in other.cells
-        if together(ours, theirs)
+        CellMatch(reference_cell, other_cell)
+        for reference_cell in reference.cells
+        for other_cell in other.cells
+        if _belong_together(reference_cell, other_cell)
     ]
 
 
-def conditions(match: CellMatch) -> list[Condition]:
+def _gaps(match: CellMatch) -> list[_Gap]:
     """Whatever is not known to be equal."""
-    ours, theirs = match.reference.conditions, match.other.conditions
-    found = []
-    for field in dict.fromkeys([*(key for key in ours if key in theirs), *_ASKED]):
-        one, other = ours.get(field), theirs.get(field)
-        if one is None or other is None:
-            found.append(Condition("unrecorded", field, one, other))
-        elif one != other:
-            found.append(Condition("differs", field, one, other))
-    differs = any(condition.status == "differs" for condition in found)
-    return [*found, *_prompts(*match, explained=differs), *_lengths(*match)]
+    in_both = [field for field in match.reference.conditions if field in match.other.conditions]
+    gaps = []
+    for field in dict.fromkeys([*in_both, *_REQUIRED]):
+        reference = match.reference.conditions.get(field)
+        other = match.other.conditions.get(field)
+        if reference is None or other is None:
+            gaps.append(_Gap("unrecorded", field, reference, other))
+        elif reference != other:
+            gaps.append(_Gap("differs", field, reference, other))
+    differs = any(gap.status == "differs" for gap in gaps)
+    return [*gaps, *_prompt_gaps(*match, is_explained=differs), *_length_gaps(*match)]
 
 
-def _prompts(ours: Measured, theirs: Measured, explained: bool) -> Iterator[Condition]:
-    if ours.prompts is None or theirs.prompts is None:
-        sent = (None if side.prompts is None else "recorded" for side in (ours, theirs))
-        yield Condition("unrecorded", "prompts", *sent)
-    elif ours.prompts != theirs.prompts:
-        one, other = f"{len(ours.prompts)}", f"{len(theirs.prompts)}"
-        other += f" with {len(ours.prompts & theirs.prompts)} in common"
-        if not (ours.seeded and theirs.seeded):
-            yield Condition("differs", "prompts sent", one, other)
-        elif not explained:
+def _prompt_gaps(reference: MeasuredCell, other: MeasuredCell, is_explained: bool) -> Iterator[_Gap]:
+    if reference.prompts is None or other.prompts is None:
+        recorded = (None if side.prompts is None else "recorded" for side in (reference, other))
+        yield _Gap("unrecorded", Condition.PROMPTS, *recorded)
+    elif reference.prompts != other.prompts:
+        common = reference.prompts & other.prompts
+        counts = (str(len(reference.prompts)), f"{len(other.prompts)} with {len(common)} in common")
+        if not (reference.seeded and other.seeded):
+            yield _Gap("differs", Condition.PROMPTS_SENT, *counts)
+        elif not is_explained:
             # Which prompts of a seed a cell gets depends on what was played before it.
-            yield Condition("note", "prompts drawn from the same workload and seed", one, other)
+            yield _Gap("note", Condition.PROMPTS_DRAWN, *counts)
 
 
-def _lengths(ours: Measured, theirs: Measured) -> Iterator[Condition]:
+def _length_gaps(reference: MeasuredCell, other: MeasuredCell) -> Iterator[_Gap]:
     """Where the requests are not recorded, their lengths are the only sign of other work."""
-    status: GapStatus = "differs" if ours.prompts is None or theirs.prompts is None else "note"
-    for field in ("mean_prompt_tokens", "mean_output_tokens"):
-        one, other = getattr(ours.figures, field), getattr(theirs.figures, field)
-        if one and other and abs(other / one - 1) > _LENGTH_GAP:
-            yield Condition(status, field.replace("_", " "), f"{one:.1f}", f"{other:.1f}")
+    status: GapStatus = "differs" if reference.prompts is None or other.prompts is None else "note"
+    for measure in (PROMPT_LENGTH, OUTPUT_LENGTH):
+        reference_mean = reference.figure(measure)
+        other_mean = other.figure(measure)
+        if reference_mean and other_mean and abs(other_mean / reference_mean - 1) > _LENGTH_GAP:
+            yield _Gap(status, measure.key.replace("_", " "), f"{reference_mean:.1f}", f"{other_mean:.1f}")
 
 
 def condition_gaps(reference: Measurements, other: Measurements) -> list[ConditionGap]:
-    found = cell_matches(reference, other)
-    if not found:
+    matches = cell_matches(reference, other)
+    if not matches:
         return list(_without_common_cell(reference, other))
-    cells: dict[Condition, dict[str, None]] = {}
-    for match in found:
-        for condition in conditions(match):
-            cells.setdefault(condition, {})[match.reference.load] = None
-    everywhere = len({match.reference.load for match in found})
+    loads_by_gap: dict[_Gap, list[str]] = {}
+    for match in matches:
+        for gap in _gaps(match):
+            loads = loads_by_gap.setdefault(gap, [])
+            if match.reference.load not in loads:
+                loads.append(match.reference.load)
+    all_loads = {match.reference.load for match in matches}
     return [
-        ConditionGap(*one, [] if len(loads) == everywhere else list(loads)) for one, loads in cells.items()
+        ConditionGap(*gap, cells=[] if set(loads) == all_loads else loads)
+        for gap, loads in loads_by_gap.items()
     ]
 
 
 def _without_common_cell(reference: Measurements, other: Measurements) -> Iterator[ConditionGap]:
-    ours, theirs = (", ".join(dict.fromkeys(m.load for m in s.cells)) or "none" for s in (reference, other))
-    yield ConditionGap("differs", "workload and load", ours, theirs, [])
+    def loads(source: Measurements) -> str:
+        return ", ".join(dict.fromkeys(cell.load for cell in source.cells)) or "none"
+
+    yield ConditionGap("differs", Condition.CELLS, loads(reference), loads(other), cells=[])
     if reference.cells and other.cells:
-        for condition in conditions(CellMatch(reference.cells[0], other.cells[0])):
-            if condition.field in ("client", "seed", *CONDITIONS):
-                yield ConditionGap(*condition, [])
+        for gap in _gaps(CellMatch(reference.cells[0], other.cells[0])):
+            if gap.field in (Condition.CLIENT, *_OF_ANY_LOAD):
+                yield ConditionGap(*gap, cells=[])

@@ -1,4 +1,4 @@
-"""Results side by side, and their ratios to the first."""
+"""Results side by side, and their ratios to the reference."""
 
 import math
 from collections.abc import Sequence
@@ -6,17 +6,19 @@ from typing import Literal
 
 import msgspec
 
-from paircard.comparison.data import JUDGED, SIMULATED_MARK, ComparedFigures, Contender, Measured, Setup
-from paircard.comparison.matching import CellMatch, ConditionGap, cell_matches, condition_gaps, conditions
+from paircard.comparison.data import Contender, Mark, MeasuredCell, Setup
+from paircard.comparison.matching import OF_REFERENCE, CellMatch, ConditionGap, cell_matches, condition_gaps
 from paircard.comparison.statistics import margin
+from paircard.figures import JUDGED, THROUGHPUT, Measure
 from paircard.verdict import ALPHA, Interval
 
 # Beyond a factor of e to this power, a bound says nothing.
 _WIDEST_MARGIN = 50
-NOT_COMPARABLE, _LONE, _OF_REFERENCE = "not comparable", "not in the reference", "reference "
 
 
 class Compared(msgspec.Struct, frozen=True):
+    """One result, and how it differs from the reference."""
+
     name: str
     source: str
     setup: Setup
@@ -29,6 +31,8 @@ class Compared(msgspec.Struct, frozen=True):
 
 
 class Row(msgspec.Struct, frozen=True):
+    """One arm of one result at one load."""
+
     result: str
     load: str
     workload: str | None
@@ -39,54 +43,54 @@ class Row(msgspec.Struct, frozen=True):
     against: str | None
     requests: int
     failed: int
-    figures: ComparedFigures
+    # By FIGURE_KEYS. A comparison that was saved before a measure existed lacks its figure and its ratio.
+    figures: dict[str, float | None]
     # This result over the reference, with two-sided 95% intervals.
     ratios: dict[str, Interval]
     tokens_per_s_per_gpu: float | None
     cost_per_million_output_tokens: float | None
     marks: list[str]
 
+    def figure(self, measure: Measure) -> float | None:
+        return self.figures.get(measure.main_key)
+
+    def ratio(self, measure: Measure) -> Interval:
+        return self.ratios.get(measure.main_key, Interval())
+
     @property
     def doubts(self) -> list[str]:
         """Why its own figures may not be the server's at that load, whatever the reference is like."""
-        others = (SIMULATED_MARK, NOT_COMPARABLE, _LONE, _OF_REFERENCE)
-        own = [mark for mark in self.marks if not mark.startswith(others)]
-        return [*own, f"{self.failed} failed"] if self.failed else own
+        harmless = (Mark.SIMULATED, Mark.NOT_COMPARABLE, Mark.UNMATCHED)
+        doubts = [mark for mark in self.marks if mark not in harmless and not mark.startswith(OF_REFERENCE)]
+        return [*doubts, f"{self.failed} failed"] if self.failed else doubts
+
+
+def matches_with_reference(entries: Sequence[Contender]) -> list[tuple[Contender, CellMatch]]:
+    """The first entry is the reference."""
+    reference, *others = entries
+    return [(entry, match) for entry in others for match in cell_matches(reference.source, entry.source)]
 
 
 def rows_of(entries: Sequence[Contender]) -> list[Row]:
-    """The first entry is the reference."""
-    first, *others = entries
-    found = [(entry, match) for entry in others for match in cell_matches(first.source, entry.source)]
+    """Each of the reference's cells is followed by its matches. Cells with no match come last."""
+    reference, *others = entries
+    matches = matches_with_reference(entries)
     rows = []
-    for ours in first.source.cells:
-        rows.append(_row(first, ours))
-        rows += [_row(entry, match.other, match) for entry, match in found if match.reference is ours]
+    for cell in reference.source.cells:
+        rows.append(_row(reference, cell, list(cell.marks)))
+        rows += [
+            _row(entry, match.other, match.marks, match)
+            for entry, match in matches
+            if match.reference is cell
+        ]
+    matched = {id(match.other) for _, match in matches}
     for entry in others:
-        matched = {id(match.other) for own, match in found if own is entry}
-        rows += [_row(entry, cell, lone=True) for cell in entry.source.cells if id(cell) not in matched]
+        unmatched = (cell for cell in entry.source.cells if id(cell) not in matched)
+        rows += [_row(entry, cell, [*cell.marks, Mark.UNMATCHED]) for cell in unmatched]
     return rows
 
 
-def compared(first: Contender, entry: Contender) -> Compared:
-    if entry is first:
-        return Compared(entry.name, entry.file, entry.source.setup, entry.price, None, [], {})
-    found, ours, theirs = condition_gaps(first.source, entry.source), first.source.config, entry.source.config
-    statuses = {difference.status for difference in found}
-    return Compared(
-        name=entry.name,
-        source=entry.file,
-        setup=entry.source.setup,
-        price_per_hour=entry.price,
-        comparable="no" if "differs" in statuses else "unconfirmed" if "unrecorded" in statuses else "yes",
-        differences=found,
-        settings={
-            key: (value, theirs[key]) for key, value in ours.items() if theirs.get(key, value) != value
-        },
-    )
-
-
-def _row(entry: Contender, measured: Measured, match: CellMatch | None = None, lone: bool = False) -> Row:
+def _row(entry: Contender, measured: MeasuredCell, marks: list[str], match: CellMatch | None = None) -> Row:
     return Row(
         result=entry.name,
         load=measured.load,
@@ -98,24 +102,47 @@ def _row(entry: Contender, measured: Measured, match: CellMatch | None = None, l
         requests=measured.requests,
         failed=measured.failed,
         figures=measured.figures,
-        ratios={name: ratio_of(match, name, ALPHA / 2) if match else Interval() for name in JUDGED},
-        tokens_per_s_per_gpu=entry.per_gpu(measured.figures.tokens_per_s),
-        cost_per_million_output_tokens=entry.cost(measured.figures.tokens_per_s),
-        marks=marks_of(match) if match else [*measured.marks, *([_LONE] if lone else [])],
+        ratios={
+            measure.main_key: ratio_of(match, measure, ALPHA / 2) if match else Interval()
+            for measure in JUDGED
+        },
+        tokens_per_s_per_gpu=entry.per_gpu(measured.figure(THROUGHPUT)),
+        cost_per_million_output_tokens=entry.cost(measured.figure(THROUGHPUT)),
+        marks=marks,
     )
 
 
-def marks_of(match: CellMatch) -> list[str]:
-    differs = any(condition.status == "differs" for condition in conditions(match))
-    theirs = [_OF_REFERENCE + mark for mark in match.reference.marks if mark not in match.other.marks]
-    return [*([NOT_COMPARABLE] if differs else []), *match.other.marks, *theirs]
+def compared(reference: Contender, entry: Contender) -> Compared:
+    result = Compared(
+        entry.name, entry.file, entry.source.setup, entry.price, comparable=None, differences=[], settings={}
+    )
+    if entry is reference:
+        return result
+    gaps = condition_gaps(reference.source, entry.source)
+    statuses = {gap.status for gap in gaps}
+    config = entry.source.config
+    return msgspec.structs.replace(
+        result,
+        comparable="no" if "differs" in statuses else "unconfirmed" if "unrecorded" in statuses else "yes",
+        differences=gaps,
+        settings={
+            key: (value, config[key])
+            for key, value in reference.source.config.items()
+            if key in config and config[key] != value
+        },
+    )
 
 
-def ratio_of(match: CellMatch, name: str, alpha: float) -> Interval:
-    ours, theirs = (getattr(side.figures, name) for side in match)
-    if not ours or not theirs:
+def ratio_of(match: CellMatch, measure: Measure, alpha: float) -> Interval:
+    """The other's main figure over the reference's. `alpha` is the error rate of each bound."""
+    reference = match.reference.figure(measure)
+    other = match.other.figure(measure)
+    if not reference or not other:
         return Interval()
-    ratio, (one, other) = theirs / ours, (side.noise.get(name) for side in match)
-    if one is None or other is None or not (width := margin(one, other, alpha)) < _WIDEST_MARGIN:
-        return Interval(ratio)
-    return Interval(ratio, ratio * math.exp(-width), ratio * math.exp(width))
+    ratio = other / reference
+    reference_noise = match.reference.noise.get(measure.main_key)
+    other_noise = match.other.noise.get(measure.main_key)
+    width = margin(reference_noise, other_noise, alpha) if reference_noise and other_noise else math.inf
+    if width < _WIDEST_MARGIN:
+        return Interval(ratio, low=ratio * math.exp(-width), high=ratio * math.exp(width))
+    return Interval(ratio)

@@ -4,39 +4,63 @@ import hashlib
 import json
 import os
 import shlex
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 import msgspec
 
+from paircard.comparison.conditions import bench_conditions, pair_conditions
 from paircard.comparison.data import (
-    SIMULATED_MARK,
-    ComparedFigures,
+    CellVerdict,
+    Condition,
+    Conditions,
     Contender,
-    Measured,
+    Mark,
+    MeasuredCell,
     Measurements,
-    OwnVerdict,
     Setup,
+    compared_figures,
     encodable,
 )
 from paircard.comparison.foreign.reading import read_foreign
 from paircard.comparison.sampling import listed, sampling_sent
 from paircard.comparison.searches import searches
 from paircard.comparison.statistics import noise
-from paircard.evidence import HEADER, BenchFacts, Evidence, Folder, joined
-from paircard.figures import JUDGED, CellSummary, Summary, blocks, judged_figures, kept_to, output_of
-from paircard.plan import DEFAULT_LAUNCH_ALLOWANCE, PROMPT_SHAPE, BenchStudy, Cell, Limits, Traffic, Workload
+from paircard.evidence import HEADER, CountedLoad, Evidence, Folder, joined
+from paircard.figures import COMPARED, CellSummary, Summary, blocks, judged_figures, kept_to, output_of
+from paircard.plan import DEFAULT_LAUNCH_ALLOWANCE, Cell, Limits
 from paircard.report import failed_gates, plain
 from paircard.result import Analysis, require_intact
-from paircard.verdict import REASONS, CellResult
-from paircard_loadgen import InputError, Settings, without_secrets
-from paircard_servers import model_identity
+from paircard.verdict import REASONS, Card, CellResult, Estimate
+from paircard_loadgen import InputError, Request, Settings, without_secrets
 from paircard_workloads import WORKLOADS
 
-# Reported elsewhere, by what they mean and not by their paths.
+# These keys of a server's configuration are reported elsewhere, by what they mean and not by their paths.
 _LISTED_APART = ("system.gpus", "model.model", "model.tokenizer", "model.revision")
+
+
+def contenders(paths: Sequence[Path], prices: Sequence[float], limits: Limits | None) -> list[Contender]:
+    """With no limits given, all are held against the reference's, if it has any."""
+    reference = read_source(paths[0], limits)
+    sources = [reference, *(read_source(path, reference.limits) for path in paths[1:])]
+    files = _short_names(paths)
+    labels = (source.setup.label or file for source, file in zip(sources, files, strict=True))
+    names = [" ".join(plain(label).split()) for label in labels]
+    if len(set(names)) < len(names):
+        names = [f"{name} ({number})" for number, name in enumerate(names, 1)]
+    return [
+        Contender(names[index], files[index], source, price=prices[index % len(prices)] if prices else None)
+        for index, source in enumerate(sources)
+    ]
+
+
+def _short_names(paths: Sequence[Path]) -> list[str]:
+    """No more of each path than tells the results apart, since a comparison is made to be passed on."""
+    absolute = [Path(encodable(os.path.abspath(path))) for path in paths]
+    names = [path.name for path in set(absolute)]
+    return [
+        f"{path.parent.name}/{path.name}" if names.count(path.name) > 1 else path.name for path in absolute
+    ]
 
 
 def read_source(path: Path, limits: Limits | None = None) -> Measurements:
@@ -56,15 +80,31 @@ def read_source(path: Path, limits: Limits | None = None) -> Measurements:
 
 def source_of(evidence: Evidence, result: Analysis, limits: Limits | None = None) -> Measurements:
     """With no limits given, it takes the result's own."""
-    summary, card, limits = result.summary, result.card, limits or result.summary.limits
-    judged = {Cell.of(cell): cell for cell in card.cells} if card else {}
-    cells = [_measured(evidence, summary, cell, judged.get(Cell.of(cell)), limits) for cell in summary.cells]
-    launched = card is not None and not evidence.pair.attached
+    summary = result.summary
+    limits = limits or summary.limits
+    verdicts = {Cell.of(cell): cell for cell in result.card.cells} if result.card else {}
+    cells = [
+        _measured(evidence, summary, cell, verdicts.get(Cell.of(cell)), limits) for cell in summary.cells
+    ]
+    setup = _setup(evidence, summary)
+    if result.card:
+        setup = _with_card(setup, evidence, result.card, cells)
+    config = {
+        f"{launch.ready.arm} {key}": json.dumps(value)
+        for launch in reversed(evidence.arms)
+        for key, value in without_secrets(launch.config or {}).items()
+        if key not in _LISTED_APART
+    }
+    return Measurements(setup, cells, config, limits, list(searches(evidence, summary, limits)))
+
+
+def _setup(evidence: Evidence, summary: Summary) -> Setup:
     notes = []
-    if summary.gpu_count is None and (gpus := len(summary.hardware.gpus)):
+    if summary.gpu_count is None and summary.hardware.gpus:
+        gpus = len(summary.hardware.gpus)
         notes.append(f"Its machine has {gpus} GPUs; how many the server used was not given with --gpus.")
-    setup = Setup(
-        kind="pair" if card else "bench",
+    return Setup(
+        kind="bench" if summary.bench else "pair",
         client=f"paircard {evidence.header.paircard}",
         created=evidence.header.created,
         label=summary.label,
@@ -76,197 +116,136 @@ def source_of(evidence: Evidence, result: Analysis, limits: Limits | None = None
         engine_version=summary.bench.engine_version if summary.bench else None,
         notes=notes,
     )
-    if card:
-        # A comparison is passed on, and an earlier release may have saved a password with the plan.
-        engine = without_secrets(
-            {"env": evidence.pair.candidate.env, "args": list(evidence.pair.candidate.args)}
-        )
-        words = [*(f"{key}={value}" for key, value in engine["env"].items()), *engine["args"]]
-        marks = {cell: [mark for m in cells if m.cell == cell for mark in m.marks] for cell in judged}
-        for cell, own in judged.items():
-            marks[cell] += map(_in_words, failed_gates(card, own))
-        setup = msgspec.structs.replace(
-            setup,
-            gpu_utilisation=baseline.gpu_utilisation
-            if (baseline := card.resources.get("baseline"))
-            else None,
-            engine_version=card.engine_version,
-            engine_settings=(shlex.join(words) or "defaults") if launched else None,
-            speculation=listed(card.speculation),
-            placement=card.placement,
-            verdict=card.verdict,
-            verdicts=[
-                OwnVerdict(
-                    str(cell), own.latency_speedup, own.verdict, list(dict.fromkeys(marks[cell])), *cell
-                )
-                for cell, own in judged.items()
-            ],
-        )
-    config = {
-        f"{arm.ready.arm} {key}": json.dumps(value)
-        for arm in reversed(evidence.arms)
-        for key, value in without_secrets(arm.config or {}).items()
-        if key not in _LISTED_APART
-    }
-    return Measurements(setup, cells, config, limits, list(searches(evidence, summary, limits)))
+
+
+def _with_card(setup: Setup, evidence: Evidence, card: Card, cells: list[MeasuredCell]) -> Setup:
+    # A comparison is passed on, and an earlier release may have saved a password with the plan.
+    candidate = evidence.pair.candidate
+    engine = without_secrets({"env": candidate.env, "args": list(candidate.args)})
+    words = [*(f"{key}={value}" for key, value in engine["env"].items()), *engine["args"]]
+    baseline = card.resources.get("baseline")
+    return msgspec.structs.replace(
+        setup,
+        gpu_utilisation=baseline.gpu_utilisation if baseline else None,
+        engine_version=card.engine_version,
+        engine_settings=None if evidence.pair.attached else shlex.join(words) or "defaults",
+        speculation=listed(card.speculation),
+        placement=card.placement,
+        verdict=card.verdict,
+        verdicts=[_verdict(card, result, cells) for result in card.cells],
+    )
+
+
+def _verdict(card: Card, result: CellResult, cells: list[MeasuredCell]) -> CellVerdict:
+    cell = Cell.of(result)
+    marks = [mark for measured in cells if measured.cell == cell for mark in measured.marks]
+    marks += map(_mark_of_gate, failed_gates(card, result))
+    return CellVerdict(str(cell), result.latency_speedup, result.verdict, list(dict.fromkeys(marks)), *cell)
 
 
 def _measured(
-    evidence: Evidence, summary: Summary, own: CellSummary, judged: CellResult | None, limits: Limits | None
-) -> Measured:
-    cell, allowance, traffic = Cell.of(own), DEFAULT_LAUNCH_ALLOWANCE, evidence.header.traffic
-    counted = [
-        load for load in evidence.counted_loads() if (load.place.arm, load.place.cell) == (own.arm, cell)
+    evidence: Evidence,
+    summary: Summary,
+    figures: CellSummary,
+    result: CellResult | None,
+    limits: Limits | None,
+) -> MeasuredCell:
+    """`result` is the card's for the cell, and None in a bench."""
+    cell = Cell.of(figures)
+    loads = [
+        load for load in evidence.counted_loads() if load.place.arm == figures.arm and load.place.cell == cell
     ]
-    loads, shape = [load.records for load in counted], traffic.workload_named(cell.workload)
-    if summary.bench and summary.study:
-        units = [block for load in counted for block in blocks(load.records, load.padding)]
-        launches = [1] * len(units)
-        # An overloaded load ends before its judged requests.
-        planned = dict(zip(traffic.cells, summary.bench.requests, strict=False)).get(cell) or 0
-        conditions = _bench_conditions(
-            summary.study, summary.bench, cell, max(map(len, loads), default=0) or planned
-        )
-    else:
-        units = [judged_figures(load.records, output_of(load)) for load in counted]
-        launches = [load.place.launch for load in counted]
-        allowance = max(allowance, evidence.pair.criteria.launch_allowance)
-        conditions = _pair_conditions(evidence, cell)
-    conditions["tokens counted by"] = "a tokenizer" if own.counted_by_tokenizer else "the server"
-    sent = [evidence.requests[record.request] for load in loads for record in load]
-    settings = summary.bench.settings if summary.bench else Settings("", sampling=traffic.sampling)
-    # Where no request was kept, how a file's rows would have sampled is not known.
-    conditions["sampling"] = (
-        sampling_sent(settings, sent) if sent or not (shape.file or shape.weight) else None
-    )
-    # A user's file may bear a built-in workload's name, so the kinds of its requests are asked too.
-    tasks = WORKLOADS[cell.workload].tasks if cell.workload in WORKLOADS else ()
-    built_in = {"prose"} if shape.prompt_tokens else {task.kind for task in tasks}
-    files = evidence.header.prompts_sha256 or (summary.bench and summary.bench.prompts_sha256)
-    texts = (msgspec.json.encode([r.prompt, r.messages, r.extra, r.stop, r.max_tokens]) for r in sent)
-    tokens, records = own.output_tokens, joined(loads)
+    records = joined(load.records for load in loads)
+    requests = [evidence.requests[record.request] for record in records]
     kept = kept_to(limits, records) if limits and records else None
-    return Measured(
+    return MeasuredCell(
         cell=cell,
-        arm=own.arm,
-        requests=own.requests,
-        errors=own.errors,
-        figures=ComparedFigures(
-            **{measure.main_key: own.main(measure) for measure in JUDGED},
-            tpot_mean_ms=own.tpot_ms.mean,
-            mean_prompt_tokens=own.mean_prompt_tokens,
-            mean_output_tokens=tokens / own.succeeded if tokens and own.succeeded else None,
-            joules_per_token=judged.joules_per_token.get(own.arm) if judged and own.valid else None,
+        arm=figures.arm,
+        requests=figures.requests,
+        errors=figures.errors,
+        figures=compared_figures(
+            {measure: figures.main(measure) for measure in COMPARED},
+            joules_per_token=result.joules_per_token.get(figures.arm) if result and figures.valid else None,
         ),
-        conditions={"client": "paircard", **conditions},
-        marks=tuple(_marks(summary, own, judged, len(counted))),
-        noise=noise(units, launches, allowance),
-        prompts=frozenset(hashlib.sha256(text).digest() for text in texts) or None,
-        seeded={request.kind for request in sent} <= built_in or not (shape.is_plain or files),
+        conditions=_conditions(evidence, summary, figures, loads, requests),
+        marks=tuple(_marks(summary, figures, result, len(loads))),
+        noise=_noise(evidence, loads),
+        prompts=frozenset(map(_prompt_hash, requests)) or None,
+        seeded=_is_seeded(evidence, cell, requests),
         within_limits=None if kept is None else len(kept) / len(records),
     )
 
 
-def _marks(summary: Summary, own: CellSummary, judged: CellResult | None, loads: int) -> Iterator[str]:
-    marks = {
-        SIMULATED_MARK: summary.simulated,
-        "partial": not summary.complete,
-        "invalid": not own.valid,
-        "overloaded": 0 < own.overloaded == loads,
-        "overloaded in some rounds": 0 < own.overloaded < loads,
-        "client-bound": own.client is not None and own.client.bound,
-    }
-    yield from (mark for mark, applies in marks.items() if applies)
-    disturbed = (f.code for f in (judged.findings if judged else []) if REASONS.get(f.code) == "disturbance")
-    yield from map(_in_words, disturbed)
-
-
-def _in_words(code: str) -> str:
-    return code.replace("gpu", "GPU").replace("client_", "client-").replace("_", " ")
-
-
-def _traffic_conditions(traffic: Traffic, cell: Cell, ceiling: float | None = None) -> dict[str, str | None]:
-    load = traffic.load
-    paced = f"bursty {load.burstiness:g}" if load.arrival == "bursty" else load.arrival
-    return {
-        "seed": str(traffic.sampling.seed),
-        "max_tokens": traffic.workload_named(cell.workload).output_limit,
-        "api": load.api,
-        "lead-in and tail": "yes" if load.steady and (cell.rate or cell.size > 1) else "no",
-        "extra body fields": listed(load.body) or "none",
-        "arrivals": (paced if cell.rate else "closed loop") + (f", at most {ceiling:g}/s" if ceiling else ""),
-        **{key: str(getattr(traffic.workload_named(cell.workload), key) or "none") for key in PROMPT_SHAPE},
-        "traffic": listed(_traffic_shape(traffic, traffic.workload_named(cell.workload))) or "single prompts",
-    }
-
-
-def _traffic_shape(traffic: Traffic, workload: Workload) -> dict[str, Any]:
-    if workload.weight:
-        shares = Counter(traffic.mixed[at].name for at in traffic.cycle)
-        return {one.name: [shares[one.name], one.output_limit, one.think_time] for one in traffic.mixed}
-    keys = ("model", "think_time", "instruction", "speed", "trace_start", "trace_seconds")
-    changed = {key: value for key in keys if (value := getattr(workload, key)) != getattr(Workload(), key)}
-    return changed | {key: True for key in ("has_sessions", "trace") if getattr(workload, key)}
-
-
-def _bench_conditions(
-    study: BenchStudy, bench: BenchFacts, cell: Cell, requests: int
-) -> dict[str, str | None]:
-    model, commit = model_identity(bench.settings.model)
-    traffic = study.traffic
-    return _traffic_conditions(traffic, cell, traffic.max_rate) | {
-        "proxy": "yes" if study.address.proxy else "no",
-        "length of a load": f"{traffic.duration:g} s" if traffic.duration else f"{requests} requests",
-        "warm-up": "yes" if traffic.warm_up[1] else "no",
-        "model": model,
-        "model revision": _revision(commit or bench.revision),
-        "tokenizer": model_identity(bench.tokenizer)[0] if bench.tokenizer else None,
-    }
-
-
-def _pair_conditions(evidence: Evidence, cell: Cell) -> dict[str, str | None]:
-    study, pin = evidence.pair, evidence.header.pins.get("target")
-    config = next((arm.config for arm in evidence.launches_of("baseline") if arm.config), {})
-    revision = model_identity(str(config.get("model.model")))[1] or config.get("model.revision")
-    tokenizer = config.get("model.tokenizer")
-    proxied = any(arm.address and (arm.address.proxy or arm.address.proxy_env) for arm in study.arms.values())
-    conditions = _traffic_conditions(study.traffic, cell) | {
-        "proxy": "yes" if proxied else "no",
-        "length of a load": f"{study.traffic.requests_per_round(cell)} requests",
-        "warm-up": "yes",
-        "model": model_identity(study.candidate.model)[0],
-        "model revision": _revision(revision),
-        "tokenizer": model_identity(str(tokenizer))[0] if tokenizer else None,
-    }
-    # The pin says what an attached server should have loaded, not what it did.
-    if pin and not study.attached:
-        conditions["model revision"] = _revision(pin.revision or revision)
-        if pin.files:
-            digest = hashlib.sha256(json.dumps(pin.files, sort_keys=True).encode()).hexdigest()
-            conditions["hash of the tokenizer and config files"] = digest[:16]
+def _conditions(
+    evidence: Evidence,
+    summary: Summary,
+    figures: CellSummary,
+    loads: list[CountedLoad],
+    requests: list[Request],
+) -> Conditions:
+    cell = Cell.of(figures)
+    traffic = evidence.header.traffic
+    if summary.bench and summary.study:
+        # An overloaded load ends before its judged requests, and is taken to have the planned length.
+        planned = dict(zip(traffic.cells, summary.bench.requests, strict=False)).get(cell) or 0
+        length = max((len(load.records) for load in loads), default=0) or planned
+        conditions = bench_conditions(summary.study, summary.bench, cell, requests=length)
+        settings = summary.bench.settings
+    else:
+        conditions = pair_conditions(evidence, cell)
+        settings = Settings(model="", sampling=traffic.sampling)
+    conditions[Condition.TOKEN_COUNTER] = "a tokenizer" if figures.counted_by_tokenizer else "the server"
+    # Where no request was kept, how a file's rows would have sampled is not known.
+    workload = traffic.workload_named(cell.workload)
+    is_known = requests or not (workload.file or workload.weight)
+    conditions[Condition.SAMPLING] = sampling_sent(settings, requests) if is_known else None
     return conditions
 
 
-def _revision(revision: object) -> str | None:
-    """`main` names another commit from one day to the next."""
-    return None if revision in (None, "", "main") else str(revision)
+def _noise(evidence: Evidence, loads: list[CountedLoad]) -> dict[str, Estimate]:
+    """A bench's units are the blocks of its load, and a pair's are its rounds."""
+    if evidence.header.bench:
+        units = [block for load in loads for block in blocks(load.records, load.padding)]
+        return noise(units, launches=[1] * len(units), allowance=DEFAULT_LAUNCH_ALLOWANCE)
+    return noise(
+        units=[judged_figures(load.records, output_of(load)) for load in loads],
+        launches=[load.place.launch for load in loads],
+        allowance=max(DEFAULT_LAUNCH_ALLOWANCE, evidence.pair.criteria.launch_allowance),
+    )
 
 
-def contenders(paths: Sequence[Path], prices: Sequence[float], limits: Limits | None) -> list[Contender]:
-    """With no limits given, all are held against the reference's, if it has any."""
-    first = read_source(paths[0], limits)
-    sources = [first, *(read_source(path, first.limits) for path in paths[1:])]
-    # No more of a path than tells the results apart, since a comparison is made to be passed on.
-    whole = [Path(encodable(os.path.abspath(path))) for path in paths]
-    shared = [path.name for path in set(whole)]
-    files = [f"{p.parent.name}/{p.name}" if shared.count(p.name) > 1 else p.name for p in whole]
-    names = [
-        " ".join(plain(source.setup.label or file).split())
-        for source, file in zip(sources, files, strict=True)
-    ]
-    if len(set(names)) < len(names):
-        names = [f"{name} ({at})" for at, name in enumerate(names, 1)]
-    return [
-        Contender(names[at], files[at], source, prices[at % len(prices)] if prices else None)
-        for at, source in enumerate(sources)
-    ]
+def _prompt_hash(request: Request) -> bytes:
+    sent = [request.prompt, request.messages, request.extra, request.stop, request.max_tokens]
+    return hashlib.sha256(msgspec.json.encode(sent)).digest()
+
+
+def _is_seeded(evidence: Evidence, cell: Cell, requests: list[Request]) -> bool:
+    """Whether the prompts were generated from the seed, and not read from a user's file."""
+    header = evidence.header
+    workload = header.traffic.workload_named(cell.workload)
+    has_files = header.prompts_sha256 or (header.bench and header.bench.prompts_sha256)
+    if not (workload.is_plain or has_files):
+        return True
+    # A user's file may bear a built-in workload's name, so the kinds of its requests decide.
+    tasks = WORKLOADS[cell.workload].tasks if cell.workload in WORKLOADS else ()
+    built_in = {"prose"} if workload.prompt_tokens else {task.kind for task in tasks}
+    return {request.kind for request in requests} <= built_in
+
+
+def _marks(summary: Summary, figures: CellSummary, result: CellResult | None, loads: int) -> Iterator[str]:
+    marks = {
+        Mark.SIMULATED: summary.simulated,
+        Mark.PARTIAL: not summary.complete,
+        Mark.INVALID: not figures.valid,
+        Mark.OVERLOADED: 0 < figures.overloaded == loads,
+        Mark.SOMETIMES_OVERLOADED: 0 < figures.overloaded < loads,
+        Mark.CLIENT_BOUND: figures.client is not None and figures.client.bound,
+    }
+    yield from (mark for mark, applies in marks.items() if applies)
+    for finding in result.findings if result else []:
+        if REASONS.get(finding.code) == "disturbance":
+            yield _mark_of_gate(finding.code)
+
+
+def _mark_of_gate(code: str) -> str:
+    return code.replace("gpu", "GPU").replace("client_", "client-").replace("_", " ")

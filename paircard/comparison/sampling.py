@@ -9,7 +9,8 @@ from msgspec.structs import replace
 
 from paircard_loadgen import NEUTRAL_SAMPLING, Request, Settings
 
-_PLAIN = Request(0, "", "", "", 1)
+# A request that sets no sampling of its own.
+_PLAIN = Request(0, "", "", "", max_tokens=1)
 
 
 def listed(settings: dict[str, Any]) -> str:
@@ -17,7 +18,10 @@ def listed(settings: dict[str, Any]) -> str:
 
 
 def sampling_sent(settings: Settings, requests: Sequence[Request]) -> str:
-    """Equal for two cells just if each prompt went with the same fields. With no request, the run's own."""
+    """Two cells have the same text just if each prompt went with the same fields.
+
+    With no request, it is the run's own sampling.
+    """
     by_row: dict[str, str] = {}
     ways = []
     for request in requests or [_PLAIN]:
@@ -36,7 +40,7 @@ def sampling_sent(settings: Settings, requests: Sequence[Request]) -> str:
 
 
 def _fields(settings: Settings, request: Request) -> str:
-    """A row's own stop strings are compared with its prompt."""
+    """The sampling fields of a request's body. A row's own stop strings are compared with its prompt."""
     body = settings.body(request)
     fields = {name: body[name] for name in NEUTRAL_SAMPLING if name in body}
     # A file's 1 and a plan's 1.0 are one value.

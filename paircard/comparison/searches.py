@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from paircard.comparison.data import SearchedLoads, Tried
+from paircard.comparison.data import JudgedLoad, SearchedLoads
 from paircard.evidence import Evidence
 from paircard.figures import Capacity, Probe, Summary
 from paircard.plan import Cell, Limits
@@ -27,22 +27,24 @@ def _cell(capacity: Capacity, level: float) -> Cell:
     return Cell(capacity.workload, int(level))
 
 
-def _bracket(capacity: Capacity) -> Iterator[Tried]:
+def _bracket(capacity: Capacity) -> Iterator[JudgedLoad]:
     if capacity.level is not None:
-        yield Tried(_cell(capacity, capacity.level), True, capacity.output_tokens_per_s)
+        yield JudgedLoad(
+            _cell(capacity, capacity.level), meets=True, tokens_per_s=capacity.output_tokens_per_s
+        )
     if capacity.above is not None:
         meets = False if capacity.limited_by == "limits" else None
-        yield Tried(_cell(capacity, capacity.above), meets, None)
+        yield JudgedLoad(_cell(capacity, capacity.above), meets, tokens_per_s=None)
 
 
-def _judged_again(evidence: Evidence, capacity: Capacity, limits: Limits) -> list[Tried]:
+def _judged_again(evidence: Evidence, capacity: Capacity, limits: Limits) -> list[JudgedLoad]:
     """A load that was played twice must meet the limits both times."""
-    tried: dict[Cell, Tried] = {}
+    tried: dict[Cell, JudgedLoad] = {}
     for played in evidence.completed_loads("search"):
         place = played.place
         if (place.arm, place.workload) != (capacity.arm, capacity.workload):
             continue
         probe = Probe.of(limits, place.cell, played.timing, evidence.records_of(played))
         if place.cell not in tried or tried[place.cell].meets:
-            tried[place.cell] = Tried(place.cell, probe.meets, probe.output_tokens_per_s)
+            tried[place.cell] = JudgedLoad(place.cell, probe.meets, probe.output_tokens_per_s)
     return list(tried.values())

@@ -3,8 +3,10 @@
 from paircard.report.advice import advised, load_in_words, sampling_sentence
 from paircard.report.bench import SIMULATED, bench_document
 from paircard.report.card import TO_DEPLOY, card_document
-from paircard.report.charts.canvas import DOUBTFUL, SERIES, Canvas, Style, canvas, scale, steps
+from paircard.report.charts.canvas import DOUBTFUL, NO_CHANGE, SERIES, Canvas
 from paircard.report.charts.data import Boxes, boxes, failed_gates, load_axis, sweeps, timelines
+from paircard.report.charts.drawing import Style
+from paircard.report.charts.scales import scale, scale_with_bounds, steps
 from paircard.report.document import Block, Bullets, Code, Document, Heading, Paragraph, Table, figure, plain
 from paircard.report.document import Chart, Charts, chart_files, to_csv, to_html, to_markdown
 from paircard.report.progress import Progress
@@ -13,9 +15,10 @@ from paircard.report.terminal import fitted, to_terminal
 from paircard.report.wording import in_words, interval_text, worded_card
 
 __all__ = [
-    "DOUBTFUL", "SERIES", "SIMULATED", "TO_DEPLOY", "Block", "Boxes", "Bullets", "Canvas", "Chart", "Charts",
-    "Code", "Document", "Heading", "Paragraph", "Progress", "Style", "Table", "advised", "bench_document",
-    "boxes", "canvas", "card_document", "chart_files", "failed_gates", "figure", "fitted", "in_words",
-    "interval_text", "load_axis", "load_in_words", "plain", "sampling_sentence", "scale", "steps",
-    "summary_csv", "sweeps", "timelines", "to_csv", "to_html", "to_markdown", "to_terminal", "worded_card",
+    "DOUBTFUL", "NO_CHANGE", "SERIES", "SIMULATED", "TO_DEPLOY", "Block", "Boxes", "Bullets", "Canvas",
+    "Chart", "Charts", "Code", "Document", "Heading", "Paragraph", "Progress", "Style", "Table", "advised",
+    "bench_document", "boxes", "card_document", "chart_files", "failed_gates", "figure", "fitted", "in_words",
+    "interval_text", "load_axis", "load_in_words", "plain", "sampling_sentence", "scale", "scale_with_bounds",
+    "steps", "summary_csv", "sweeps", "timelines", "to_csv", "to_html", "to_markdown", "to_terminal",
+    "worded_card",
 ]  # fmt: skip

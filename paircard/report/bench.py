@@ -22,31 +22,34 @@ _MOSTLY_CACHED = 0.5
 
 def machine(summary: Summary) -> str:
     """The servers' hardware: what the user declared, and what was observed."""
-    gpus, cpu, count = summary.hardware.gpus, summary.hardware.cpu, summary.gpu_count
-    seen = f"{len(gpus)} x {gpus[0]}" if gpus else f"CPU ({cpu})" if cpu else None
-    if gpus and not count:
-        seen = f"a machine with {seen}"
-    said = [summary.label, f"{count} GPU(s)" if count and count != len(gpus) else None]
-    if declared := ", ".join(filter(None, said)):
-        return f"{declared} (as declared{f'; observed: {seen}' if seen else ''})"
-    return seen or "hardware that was not observed"
+    gpus = summary.hardware.gpus
+    observed = None
+    if gpus:
+        observed = f"{'' if summary.gpu_count else 'a machine with '}{len(gpus)} x {gpus[0]}"
+    elif summary.hardware.cpu:
+        observed = f"CPU ({summary.hardware.cpu})"
+    count = f"{summary.gpu_count} GPU(s)" if summary.gpu_count and summary.gpu_count != len(gpus) else None
+    declared = ", ".join(filter(None, [summary.label, count]))
+    if declared and observed:
+        return f"{declared} (as declared; observed: {observed})"
+    return f"{declared} (as declared)" if declared else observed or "hardware that was not observed"
 
 
 def _operating_point(capacity: Capacity) -> str:
-    def say(level: float | None) -> str:
+    def load(level: float | None) -> str:
         return f"{level:g} requests/s" if capacity.axis == "rate" else f"concurrency {level:g}"
 
     if capacity.limited_by == "unfinished":
         return "The search did not finish."
-    found = "No load met the limits"
+    best = "No load met the limits"
     if capacity.level is not None:
         rate = f" ({capacity.output_tokens_per_s:,.0f} tokens/s)" if capacity.output_tokens_per_s else ""
-        found = f"{say(capacity.level).capitalize()} meets the limits{rate}"
+        best = f"{load(capacity.level).capitalize()} meets the limits{rate}"
     if capacity.limited_by == "search_max":
-        return f"{found}; nothing higher was tried."
+        return f"{best}; nothing higher was tried."
     if capacity.limited_by == "not_judged":
-        return f"{found}; at {say(capacity.above)} the client was the limit, or TPOT could not be told."
-    return f"{found}; {say(capacity.above)} does not."
+        return f"{best}; at {load(capacity.above)} the client was the limit, or TPOT could not be told."
+    return f"{best}; {load(capacity.above)} does not."
 
 
 def capacity_blocks(summary: Summary) -> Iterator[Block]:
@@ -57,12 +60,13 @@ def capacity_blocks(summary: Summary) -> Iterator[Block]:
             f"{summary.limits}, after each load's first quarter. It is one search, in steps of up to 10%. "
             "The best load is played twice, and its tokens/s here are the second play's."
         )
-        yield Bullets(
-            [
-                f"{c.workload}{'' if summary.bench else f', {c.arm}'}: {_operating_point(c)}"
-                for c in summary.capacity
-            ]
-        )
+        if summary.bench and len(summary.capacity) == 1 and any(cell.succeeded for cell in summary.cells):
+            return  # The bench's answer has given it.
+        items = []
+        for capacity in summary.capacity:
+            name = capacity.workload if summary.bench else f"{capacity.workload}, {capacity.arm}"
+            items.append(f"{name}: {_operating_point(capacity)}")
+        yield Bullets(items)
 
 
 def _fell_behind(cell: CellSummary) -> float | None:
@@ -72,7 +76,10 @@ def _fell_behind(cell: CellSummary) -> float | None:
 
 
 def _shares_prefixes(study: BenchStudy) -> bool:
-    return any(one.prefix_tokens or one.has_sessions or one.trace for one in study.traffic.workload)
+    return any(
+        workload.prefix_tokens or workload.has_sessions or workload.trace
+        for workload in study.traffic.workload
+    )
 
 
 def _remarks(cell: CellSummary, study: BenchStudy, facts: BenchFacts) -> Iterator[str]:
@@ -129,7 +136,9 @@ def _subject(summary: Summary, study: BenchStudy, facts: BenchFacts) -> str:
     traffic = study.traffic
     sampling = traffic.sampling
     parts = [study.address.url, *filter(None, [summary.label]), traffic.load.api]
-    parts += [f"{each.trace} at {each.speed:g}x speed" for each in traffic.workload if each.trace]
+    parts += [
+        f"{workload.trace} at {workload.speed:g}x speed" for workload in traffic.workload if workload.trace
+    ]
     if any(workload.has_sessions for workload in traffic.workload):
         parts.append("conversations turn by turn")
     shape = traffic.workload[0]  # The flags give every workload the same.
@@ -153,7 +162,7 @@ def _subject(summary: Summary, study: BenchStudy, facts: BenchFacts) -> str:
     return f"{', '.join(parts)}. Times are in ms."
 
 
-def _at(cell: CellSummary, summary: Summary) -> str:
+def _load_name(cell: CellSummary, summary: Summary) -> str:
     several = len({other.workload for other in summary.cells}) > 1
     level = f"{'' if cell.rate else 'concurrency '}{Cell.of(cell).level}"
     return f"{level} on {cell.workload}" if several else level
@@ -172,7 +181,8 @@ def _speed(cell: CellSummary) -> str:
 
 def _answer(summary: Summary) -> str:
     cells = summary.cells
-    sent, failed = sum(cell.requests for cell in cells), sum(cell.failed for cell in cells)
+    sent = sum(cell.requests for cell in cells)
+    failed = sum(cell.failed for cell in cells)
     if not sent and any(cell.overloaded for cell in cells):
         return "The server was overloaded at every tested rate. Try a lower one."
     if sent == failed:
@@ -182,25 +192,34 @@ def _answer(summary: Summary) -> str:
         return f"{_operating_point(summary.capacity[0])}{failures}"
     if all(cell.overloaded for cell in cells):
         return f"The server was overloaded at every tested rate. Try a lower one.{failures}"
-    held = [cell for cell in cells if not cell.overloaded]
-    known = [cell for cell in held if cell.requests_per_s and not (cell.client and cell.client.bound)]
-    if not known:
+    usable = [
+        cell
+        for cell in cells
+        if cell.requests_per_s and not cell.overloaded and not (cell.client and cell.client.bound)
+    ]
+    if not usable:
         return f"No load gave figures that can be trusted; the remarks say why.{failures}"
-    counted = all(cell.output_tokens_per_s for cell in known)
-    best = max(known, key=lambda cell: (cell.output_tokens_per_s if counted else cell.requests_per_s) or 0)
+    measure = THROUGHPUT if all(cell.main(THROUGHPUT) for cell in usable) else REQUEST_RATE
+    best = max(usable, key=lambda cell: cell.main(measure) or 0)
     caveats = bench_doubts(best)
-    caveats += [f"only {paced:.3g}/s were sent"] if (paced := _fell_behind(best)) else []
-    doubts = f" ({'; '.join(caveats)})" if caveats else ""
-    among = "tested" if len(known) == len(cells) else "usable"
-    highest = f", the highest throughput of the {len(known)} {among} loads" if len(known) > 1 else ""
-    others = "" if len(known) == len(cells) else f" {len(cells) - len(known)} load(s) gave no usable figures."
-    others += failures if failed > best.failed else ""
-    return f"At {_at(best, summary)}{doubts}{highest}: {_speed(best)}.{others}"
+    if sent_per_s := _fell_behind(best):
+        caveats.append(f"only {sent_per_s:.3g}/s were sent")
+    unusable = len(cells) - len(usable)
+    text = f"At {_load_name(best, summary)}"
+    if caveats:
+        text += f" ({'; '.join(caveats)})"
+    if len(usable) > 1:
+        text += f", the highest throughput of the {len(usable)} {'usable' if unusable else 'tested'} loads"
+    text += f": {_speed(best)}."
+    if unusable:
+        text += f" {unusable} load(s) gave no usable figures."
+    return text + failures if failed > best.failed else text
 
 
 def _goodput(summary: Summary) -> Iterator[Block]:
-    """A search says this in its answer."""
-    if not (limits := summary.limits) or summary.capacity or not summary.cells:
+    """Whether the limits were met. A search says that in its answer."""
+    limits = summary.limits
+    if not limits or summary.capacity or not summary.cells:
         return
 
     def loads(met: bool | None) -> str:
@@ -208,12 +227,12 @@ def _goodput(summary: Summary) -> Iterator[Block]:
         return ", ".join(f"{Cell.of(cell)}{' (overloaded)' if cell.overloaded else ''}" for cell in chosen)
 
     goal = f"{limits.attainment * 100:g}% of requests within {limits}"
-    said = {
+    sentences = {
         True: f"Goodput is met: every load kept {goal}.",
         False: f"Goodput is MISSED. These loads did not keep {goal}: {loads(False)}.",
         None: f"Goodput cannot be told for {loads(None) or 'the loads that were not played'}.",
     }
-    yield Paragraph(said[goodput_met(summary)], strong=True)
+    yield Paragraph(sentences[goodput_met(summary)], strong=True)
 
 
 def _setup(summary: Summary, study: BenchStudy, facts: BenchFacts) -> Iterator[Block]:
@@ -231,6 +250,23 @@ def _setup(summary: Summary, study: BenchStudy, facts: BenchFacts) -> Iterator[B
     yield Code(f"paircard verify DIR\n{bench_command(summary, study, facts)}")
 
 
+def _remarks_on_the_run(summary: Summary, study: BenchStudy, facts: BenchFacts) -> Iterator[str]:
+    for cell in summary.cells:
+        yield from (f"At {_load_name(cell, summary)}, {text}" for text in _remarks(cell, study, facts))
+    sent = study.traffic.warm_up[1] + sum(cell.requests for cell in summary.cells)
+    workload = next(iter(study.traffic.played))
+    distinct = facts.distinct_prompts or (WORKLOADS[workload].distinct if workload in WORKLOADS else None)
+    if distinct and sent > distinct:
+        yield f"Prompts were repeated: the workload has {distinct} distinct ones."
+    yield from (f"In the prompt file: {note}" for note in facts.prompt_notes)
+    if study.address.proxy:
+        yield f"Requests went through the proxy {study.address.proxy}, whose delay is in every figure."
+    if omitted := facts.settings.omitted:
+        yield PHRASES.text("fields_omitted", {"case": "note", "fields": list(omitted)})
+    if study.traffic.load.private:
+        yield "Private: prompts and replies were not saved."
+
+
 def bench_document(
     summary: Summary, brief: bool = True, boxes: Boxes | None = None, timelines: Sequence[Timeline] = ()
 ) -> Document:
@@ -243,27 +279,12 @@ def bench_document(
         blocks.append(Paragraph("Partial: the run was stopped before its end.", strong=True))
     blocks += [Paragraph(_answer(summary), strong=True), *_goodput(summary)]
     blocks += [*map(Paragraph, unlike_loads(summary)), Paragraph(_subject(summary, study, facts))]
-    blocks += [figures_table(summary.cells, with_arm=False)] if summary.cells else []
+    if summary.cells:
+        blocks.append(figures_table(summary.cells, with_arm=False))
     blocks += [*load_tables(summary, with_arm=False), *p99_note(summary), *interval_blocks(summary.cells)]
     blocks += [*bench_part_blocks(summary, study.traffic), *turn_blocks(summary)]
-    remarks = [
-        f"At {_at(cell, summary)}, {text}" for cell in summary.cells for text in _remarks(cell, study, facts)
-    ]
-    sent = study.traffic.warm_up[1] + sum(cell.requests for cell in summary.cells)
-    workload = next(iter(study.traffic.played))
-    built_in = WORKLOADS[workload].distinct if workload in WORKLOADS else None
-    if (distinct := facts.distinct_prompts or built_in) and sent > distinct:
-        remarks.append(f"Prompts were repeated: the workload has {distinct} distinct ones.")
-    remarks += [f"In the prompt file: {note}" for note in facts.prompt_notes]
-    remarks += (
-        [f"Requests went through the proxy {study.address.proxy}, whose delay is in every figure."]
-        if study.address.proxy
-        else []
-    )
-    if omitted := facts.settings.omitted:
-        remarks.append(PHRASES.text("fields_omitted", {"case": "note", "fields": list(omitted)}))
-    remarks += ["Private: prompts and replies were not saved."] if study.traffic.load.private else []
-    blocks += [Bullets(remarks)] if remarks else []
+    if remarks := list(_remarks_on_the_run(summary, study, facts)):
+        blocks.append(Bullets(remarks))
     blocks += capacity_blocks(summary)
     if boxes is not None:
         doubts = {Cell.of(cell): bench_doubts(cell) for cell in summary.cells}
@@ -271,7 +292,8 @@ def bench_document(
             *load_charts(summary, boxes, doubts),
             *timeline_charts(timelines, doubts, summary.simulated),
         ]
-    blocks += [] if brief else _setup(summary, study, facts)
+    if not brief:
+        blocks += _setup(summary, study, facts)
     return Document(
         f"{'SIMULATED bench' if summary.simulated else 'Bench'} of {facts.settings.model}", blocks
     )

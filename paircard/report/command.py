@@ -12,15 +12,18 @@ from paircard.plan import BenchStudy, flags_of
 _Flag = tuple[str, object]
 
 
+def _escaped(character: str) -> str:
+    if character.isprintable() and character not in "\\'":
+        return character
+    return "".join(f"\\x{byte:02x}" for byte in character.encode())
+
+
 def _word(value: object) -> str:
     text = f"{Decimal(repr(value)).normalize():f}" if isinstance(value, float) else str(value)
     if text.isprintable():
         return shlex.quote(text)
     # A page cannot show a control character, and a stop string is often a line break.
-    escaped = (
-        c if c.isprintable() and c not in "\\'" else "".join(f"\\x{b:02x}" for b in c.encode()) for c in text
-    )
-    return f"$'{''.join(escaped)}'"
+    return f"$'{''.join(map(_escaped, text))}'"
 
 
 def _command(words: str, flags: list[_Flag], summary: Summary) -> str:
@@ -28,7 +31,9 @@ def _command(words: str, flags: list[_Flag], summary: Summary) -> str:
     declared = summary.gpu_count not in (None, len(summary.hardware.gpus))
     flags = [*flags, ("--workers", workers if workers > 1 else None), ("--label", summary.label)]
     flags += [("--gpus", summary.gpu_count if declared else None), ("--out", "NEW")]
-    given = (name + ("" if v is True else f" {_word(v)}") for name, v in flags if v is not None)
+    given = (
+        name if value is True else f"{name} {_word(value)}" for name, value in flags if value is not None
+    )
     return " ".join(["paircard", words, *given])
 
 

@@ -1,14 +1,17 @@
 """A report as plain blocks, and its renderings as files. Every string stays text in each of them."""
 
 import csv
+import functools
 import io
-import itertools
 import math
 import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    import jinja2
 
 
 class Heading(NamedTuple):
@@ -32,10 +35,9 @@ class Table(NamedTuple):
     # How many of the first columns tell the rows apart. They are repeated when a table is shown in parts.
     keys: int = 1
 
-    def longest_words(self) -> list[int]:
-        """Of each column: the least width at which nothing in it is split."""
-        columns = zip(self.columns, *self.rows, strict=True)
-        return [max((len(word) for text in column for word in text.split()), default=1) for column in columns]
+    def by_column(self) -> list[tuple[str, ...]]:
+        """Each column's heading, followed by its cells."""
+        return list(zip(self.columns, *self.rows, strict=True))
 
 
 class Code(NamedTuple):
@@ -44,7 +46,7 @@ class Code(NamedTuple):
 
 class Chart(NamedTuple):
     title: str
-    # The only string that a page takes as markup: it must come from charts/canvas.py.
+    # The only string that a page takes as markup: it must come from charts/drawing.py.
     svg: str
     alternative: str
     note: str
@@ -81,7 +83,7 @@ class Document:
 
 
 def plain(text: str) -> str:
-    """Without control characters, which a terminal would obey."""
+    """The text without control characters, which a terminal would obey."""
     return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]", " ", text)
 
 
@@ -114,37 +116,39 @@ def _markdown_line(text: str) -> str:
     return re.sub(r"^(\d+(?=[.)](?: |$))|(?=[-+]))", r"\1\\", _markdown_text(text))
 
 
+def _markdown_block(block: Block) -> str | None:
+    match block:
+        case Heading(text, folded):
+            title = _markdown_text(text)
+            return f"<details><summary>{title}</summary>" if folded else f"## {title}"
+        case Paragraph(text, strong):
+            return f"**{_markdown_text(text)}**" if strong else _markdown_line(text)
+        case Bullets(items):
+            return "\n".join(f"- {_markdown_line(item)}" for item in items)
+        case Code(text):
+            fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+            return f"{fence}\n{plain(text)}\n{fence}"
+        case Table(columns, rows, _):
+            lines = (columns, ["---"] * len(columns), *rows)
+            return "\n".join(f"| {' | '.join(map(_markdown_text, line))} |" for line in lines)
+    return None
+
+
 def to_markdown(document: Document) -> str:
-    parts, folded = [f"# {_markdown_text(document.title)}"], False
+    parts: list[str | None] = [f"# {_markdown_text(document.title)}"]
+    end_of_section = None
     for block in document.blocks:
-        match block:
-            case Heading(text, fold):
-                parts += ["</details>"] if folded else []
-                title, folded = _markdown_text(text), fold
-                parts.append(f"<details><summary>{title}</summary>" if fold else f"## {title}")
-            case Paragraph(text, strong):
-                parts.append(f"**{_markdown_text(text)}**" if strong else _markdown_line(text))
-            case Bullets(items):
-                parts.append("\n".join(f"- {_markdown_line(item)}" for item in items))
-            case Code(text):
-                fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
-                parts.append(f"{fence}\n{plain(text)}\n{fence}")
-            case Table(columns, rows, _):
-                lines = (columns, ["---"] * len(columns), *rows)
-                parts.append("\n".join(f"| {' | '.join(map(_markdown_text, line))} |" for line in lines))
-    return "\n\n".join([*parts, *(["</details>"] if folded else [])]) + "\n"
+        if isinstance(block, Heading):
+            parts.append(end_of_section)
+            end_of_section = "</details>" if block.folded else None
+        parts.append(_markdown_block(block))
+    parts.append(end_of_section)
+    return "\n\n".join(part for part in parts if part is not None) + "\n"
 
 
-def to_html(document: Document) -> str:
+@functools.cache
+def _page() -> "jinja2.Template":
     import jinja2
-    from markupsafe import Markup
-
-    numbers = itertools.count()
-
-    def inline(svg: str) -> Markup:
-        """Charts share the page's ids, so each gets a prefix."""
-        prefixed = rf"\g<0>c{next(numbers)}"
-        return Markup(re.sub("<[^>]*>", lambda tag: re.sub(r' id="|href="#|url\(#', prefixed, tag[0]), svg))
 
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent),
@@ -153,29 +157,37 @@ def to_html(document: Document) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
+    return environment.get_template("report.html")
+
+
+def to_html(document: Document) -> str:
     blocks = [(type(block).__name__, block) for block in document.blocks]
     widths = sorted({_least_width(block) for block in document.blocks if isinstance(block, Table)})
-    return environment.get_template("report.html").render(
-        title=document.title, blocks=blocks, inline=inline, widths=widths, least_width=_least_width
-    )
+    return _page().render(title=document.title, blocks=blocks, widths=widths, least_width=_least_width)
 
 
 def _least_width(table: Table) -> int:
     """In em, rounded up. On a narrower page each of the table's rows becomes a block of its own."""
-    cells = [max(map(len, column)) for column in zip(table.columns, *table.rows, strict=True)]
-    # A text of several words may take two lines or more, and one that is long may break anywhere.
-    words = [min(word, 28) for word in table.longest_words()]
-    letters = sum(max(word, min(cell / 2, 22)) for word, cell in zip(words, cells, strict=True))
-    return 8 * math.ceil((0.58 * letters + 0.8 * len(cells) + 2) / 8)
+    letters = 0.0
+    for column in table.by_column():
+        longest_word = max((len(word) for text in column for word in text.split()), default=1)
+        # A text of several words may take two lines or more, and a word that is long may break anywhere.
+        letters += max(min(longest_word, 28), min(max(map(len, column)) / 2, 22))
+    return 8 * math.ceil((0.58 * letters + 0.8 * len(table.columns) + 2) / 8)
 
 
 def chart_files(blocks: Sequence[Block]) -> dict[str, bytes]:
     """Every chart as SVG and as PNG, by a name made of its number, its section and its title."""
-    files, section = dict[str, bytes](), ""
+    charts: list[tuple[str, Chart]] = []
+    section = ""
     for block in blocks:
-        section = block.text if isinstance(block, Heading) else section
-        for chart in block.charts if isinstance(block, Charts) else ():
-            heading = f"{section}: {chart.title}"
-            name = f"{len(files) // 2 + 1:02}-{'-'.join(re.findall('[a-z0-9]+', heading.lower())):.80}"
-            files |= {f"{name}.{kind}": chart.as_file(heading, kind) for kind in ("svg", "png")}
+        if isinstance(block, Heading):
+            section = block.text
+        elif isinstance(block, Charts):
+            charts += [(f"{section}: {chart.title}", chart) for chart in block.charts]
+    files = {}
+    for number, (heading, chart) in enumerate(charts, 1):
+        words = "-".join(re.findall("[a-z0-9]+", heading.lower()))
+        for kind in ("svg", "png"):
+            files[f"{number:02}-{words:.80}.{kind}"] = chart.as_file(heading, kind)
     return files

@@ -23,7 +23,7 @@ from paircard.report.document import Block, Heading, Paragraph, Table, figure
 from paircard.report.wording import interval_text
 from paircard.verdict import CellResult
 
-# The means that the server counted. In a pair they are the baseline's.
+# The heading of the mean lengths that the server counted. In a pair they are the baseline's.
 LENGTHS = "Tokens in / out"
 # Loads whose kinds or mean lengths are further apart than this share did not get the same work.
 _UNLIKE = 0.1
@@ -56,7 +56,8 @@ def p99_note(summary: Summary) -> Iterator[Block]:
 
 
 def figures_of(summary: Summary, cell: Located, arm: str = "baseline") -> CellSummary | None:
-    return next((own for own in summary.cells if (Cell.of(own), own.arm) == (Cell.of(cell), arm)), None)
+    in_cell = (figures for figures in summary.cells if Cell.of(figures) == Cell.of(cell))
+    return next((figures for figures in in_cell if figures.arm == arm), None)
 
 
 def _from_arm_to_arm(measure: Measure, groups: Sequence[GroupFigures]) -> str:
@@ -64,24 +65,28 @@ def _from_arm_to_arm(measure: Measure, groups: Sequence[GroupFigures]) -> str:
     return " to ".join(map(measure.text, values)) if set(values) - {None} else "unknown"
 
 
+def _figures_of_kind(summary: Summary, cell: CellResult, kind: str) -> CellSummary | GroupFigures | None:
+    """The baseline's figures, or else the candidate's. A cell's only kind has those of the whole cell."""
+    arms = filter(None, (figures_of(summary, cell, arm) for arm in ARMS))
+    if len(cell.kinds) == 1:
+        return next(arms, None)
+    return next((group for figures in arms for group in figures.kinds if group.name == kind), None)
+
+
 def kinds_table(cells: list[CellResult], summary: Summary) -> Table:
-    rows = []
-    for cell in cells:
-        arms = [own for arm in ARMS if (own := figures_of(summary, cell, arm))]
-        by_arm = [{group.name: group for group in own.kinds} for own in arms]
-        for kind in cell.kinds:
-            groups = [own[kind.kind] for own in by_arm if kind.kind in own]
-            rows.append(
-                [
-                    str(Cell.of(cell)),
-                    kind.kind,
-                    str(kind.requests),
-                    interval_text(kind.latency_speedup),
-                    figure(kind.acceptance_rate, ".0%"),
-                    figure(kind.tokens_per_chunk, ".2f"),
-                    lengths(next(iter(groups), None) if cell.kinds[1:] else next(iter(arms), None)),
-                ]
-            )
+    rows = [
+        [
+            str(Cell.of(cell)),
+            kind.kind,
+            str(kind.requests),
+            interval_text(kind.latency_speedup),
+            figure(kind.acceptance_rate, ".0%"),
+            figure(kind.tokens_per_chunk, ".2f"),
+            lengths(_figures_of_kind(summary, cell, kind.kind)),
+        ]
+        for cell in cells
+        for kind in cell.kinds
+    ]
     columns = ["Cell", "Kind", "Requests", latency_speedup.heading, "Accepted", "Tokens a chunk", LENGTHS]
     return Table(columns, rows, keys=2)
 
@@ -110,22 +115,28 @@ def bench_part_blocks(summary: Summary, traffic: Traffic) -> Iterator[Block]:
         yield Table(["Load", "Kind", "Requests", *map(column_heading, WAITS), LENGTHS], rows, keys=2)
 
 
+def _differences_in_work(cells: list[CellSummary]) -> Iterator[str]:
+    shares = [Counter({kind.name: kind.requests / cell.succeeded for kind in cell.kinds}) for cell in cells]
+    apart = max((first - second).total() for first in shares for second in shares)
+    if apart > _UNLIKE:
+        yield f"{apart:.0%} of their requests are of other kinds"
+    for what, measure in (("prompts", PROMPT_LENGTH), ("answers", OUTPUT_LENGTH)):
+        means = list(filter(None, (cell.main(measure) for cell in cells)))
+        if means and max(means) > (1 + _UNLIKE) * min(means):
+            span = f"{measure.text(min(means))} to {measure.text(max(means))}"
+            yield f"their {what} average {span} {measure.unit}"
+
+
 def unlike_loads(summary: Summary) -> Iterator[str]:
     """Says where the loads of one workload did not get the same kind of work."""
     workloads: dict[str, list[CellSummary]] = {}
-    for cell in (cell for cell in summary.cells if cell.valid and cell.succeeded):
-        workloads.setdefault(cell.workload, []).append(cell)
+    for cell in summary.cells:
+        if cell.valid and cell.succeeded:
+            workloads.setdefault(cell.workload, []).append(cell)
     for name, cells in workloads.items():
-        shares = [Counter({kind.name: kind.requests / c.succeeded for kind in c.kinds}) for c in cells]
-        apart = max((one - other).total() for one in shares for other in shares)
-        found = [f"{apart:.0%} of their requests are of other kinds"] if apart > _UNLIKE else []
-        for what, key in (("prompts", "mean_prompt_tokens"), ("answers", "mean_output_tokens")):
-            means = [mean for cell in cells if (mean := getattr(cell, key))]
-            if means and max(means) > (1 + _UNLIKE) * min(means):
-                found.append(f"their {what} average {min(means):,.0f} to {max(means):,.0f} tokens")
-        if found:
+        if differences := "; ".join(_differences_in_work(cells)):
             yield (
-                f"The loads of {name} cannot be compared by load alone: {'; '.join(found)}. More --requests "
+                f"The loads of {name} cannot be compared by load alone: {differences}. More --requests "
                 "even that out, and so does a file in random order."
             )
 
@@ -133,8 +144,9 @@ def unlike_loads(summary: Summary) -> Iterator[str]:
 def turn_blocks(summary: Summary) -> Iterator[Block]:
     turns: dict[tuple[Cell, str], list[GroupFigures]] = {}
     for cell in summary.cells:
-        for group in cell.turns if summary.bench or cell.arm in ARMS else []:
-            turns.setdefault((Cell.of(cell), group.name), []).append(group)
+        if summary.bench or cell.arm in ARMS:
+            for group in cell.turns:
+                turns.setdefault((Cell.of(cell), group.name), []).append(group)
     if not turns:
         return
     yield Heading("By turn" if summary.bench else "By turn, baseline to candidate")

@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Iterator
 
-from paircard.figures import Summary
+from paircard.figures import Summary, latency_speedup
 from paircard.plan import Cell
 from paircard.report.charts.data import failed_gates
 from paircard.report.document import Block, Bullets, Heading, Table, figure
@@ -18,28 +18,34 @@ def map_blocks(card: Card, summary: Summary) -> Iterator[Block]:
     for name, cells in maps.items():
         if not any(cell.rounds for cell in cells):
             continue
-        rows = {tokens: list(own) for tokens, own in itertools.groupby(cells, lambda c: c.prompt_tokens)}
-        columns = {Cell.of(own[0]).level: own for own in zip(*rows.values(), strict=True)}
-        yield Heading(f"Latency speed-up of {name}, by prompt length and load")
+        rows = [list(row) for _, row in itertools.groupby(cells, lambda cell: cell.prompt_tokens)]
+        yield Heading(f"{latency_speedup.heading} of {name}, by prompt length and load")
         yield Table(
-            ["Prompt", LENGTHS, *(f"At {level}" for level in columns)],
+            ["Prompt", LENGTHS, *(f"At {Cell.of(cell).level}" for cell in rows[0])],
             [
-                [f"{tokens:,}", lengths(figures_of(summary, own[0])), *(_tile(card, cell) for cell in own)]
-                for tokens, own in rows.items()
+                [_length(row[0]), lengths(figures_of(summary, row[0])), *(_tile(card, cell) for cell in row)]
+                for row in rows
             ],
         )
-        along_length = (
-            f"At {level}: {_course(card, {f'{cell.prompt_tokens:,}': cell for cell in own}, ' tokens')}."
-            for level, own in columns.items()
-            if own[1:]
-        )
-        along_load = (
-            f"With {tokens:,} tokens, by {axis}: {_course(card, levels, '')}."
-            for tokens, own in rows.items()
-            for axis, paced in (("concurrency", False), ("rate", True))
-            if len(levels := {Cell.of(cell).level: cell for cell in own if bool(cell.rate) == paced}) > 1
-        )
-        yield from [Bullets(said)] if (said := [*along_length, *along_load]) else []
+        if courses := list(_courses(card, rows)):
+            yield Bullets(courses)
+
+
+def _length(cell: CellResult) -> str:
+    return f"{cell.prompt_tokens:,}"
+
+
+def _courses(card: Card, rows: list[list[CellResult]]) -> Iterator[str]:
+    """Says how the verdict changes down each column of the map, and along each row."""
+    for column in zip(*rows, strict=True):
+        if len(column) > 1:
+            course = _course(card, {_length(cell): cell for cell in column}, unit=" tokens")
+            yield f"At {Cell.of(column[0]).level}: {course}."
+    for row in rows:
+        for axis, by_rate in (("concurrency", False), ("rate", True)):
+            levels = {Cell.of(cell).level: cell for cell in row if bool(cell.rate) == by_rate}
+            if len(levels) > 1:
+                yield f"With {_length(row[0])} tokens, by {axis}: {_course(card, levels, unit='')}."
 
 
 def _order(cell: CellResult) -> tuple[int, bool, float]:
@@ -52,23 +58,25 @@ def _tile(card: Card, cell: CellResult) -> str:
 
 
 def _course(card: Card, cells: dict[str, CellResult], unit: str) -> str:
-    """A cell that failed a gate says nothing about the gain."""
+    """`cells` are by their place on one axis. A cell that failed a gate says nothing about the gain."""
 
-    def verdict(place: str) -> str:
+    def verdict_at(place: str) -> str:
         return "inconclusive" if failed_gates(card, cells[place]) else cells[place].verdict
 
-    clauses, won, lost_since = [], False, False
-    for found, group in itertools.groupby(cells, verdict):
-        first, *others = group
-        where = (f"from {first} to {others[-1]}" if others else f"at {first}") + unit
-        if found == "accept":
-            clauses.append(f"the gain {'returns' if won and lost_since else 'holds'} {where}")
-            won, lost_since = True, False
-        elif found == "reject":
-            clauses.append(
-                f"it has ended by {first}{unit}" if won and not lost_since else f"there is no gain {where}"
-            )
-            lost_since = True
+    clauses = []
+    has_won = False
+    has_lost_since = False
+    for verdict, places in itertools.groupby(cells, verdict_at):
+        first, *others = places
+        where = f"from {first} to {others[-1]}{unit}" if others else f"at {first}{unit}"
+        if verdict == "accept":
+            clauses.append(f"the gain {'returns' if has_won and has_lost_since else 'holds'} {where}")
+            has_won = True
+            has_lost_since = False
+        elif verdict == "reject":
+            has_ended = has_won and not has_lost_since
+            clauses.append(f"it has ended by {first}{unit}" if has_ended else f"there is no gain {where}")
+            has_lost_since = True
         else:
             clauses.append(f"it is undecided {where}")
     return "; ".join(clauses)

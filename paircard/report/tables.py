@@ -3,7 +3,17 @@
 import dataclasses
 from collections.abc import Iterator
 
-from paircard.figures import LATENCY, MEASURES, REQUEST_RATE, THROUGHPUT, WAITS, CellSummary, Measure, Summary
+from paircard.figures import (
+    LATENCY,
+    MEASURES,
+    REQUEST_RATE,
+    STEADY_THROUGHPUT,
+    THROUGHPUT,
+    WAITS,
+    CellSummary,
+    Measure,
+    Summary,
+)
 from paircard.plan import Cell
 from paircard.report.document import Block, Paragraph, Table, figure
 from paircard.report.groups import LENGTHS, column_heading, column_text, lengths
@@ -21,6 +31,8 @@ def _load(cell: CellSummary, with_arm: bool) -> str:
 
 def figures_table(cells: list[CellSummary], with_arm: bool) -> Table:
     measures = [measure for measure in MEASURES.values() if measure.in_tables]
+    if not with_arm and all(cell.steady for cell in cells):
+        measures.remove(STEADY_THROUGHPUT)  # It is the throughput of a steady bench.
     rows = [
         [
             _load(cell, with_arm),

@@ -37,7 +37,8 @@ CALM = Timing(0, 0, 0, 0)
 
 def load(latencies, slots=1, ids=None):
     """A closed loop in which each reply has 10 tokens, and its first after a fifth of its latency."""
-    free, records = [0.0] * slots, []
+    free = [0.0] * slots
+    records = []
     for request, ms in zip(ids or range(len(latencies)), latencies, strict=True):
         sent = free.pop(free.index(min(free)))
         free.append(sent + ms / 1e3)
@@ -95,12 +96,18 @@ def bench_writer(tmp_path):
                 place = Place(ENDPOINT, 1, "timed", number, *cell)
                 prompts = Prompts("short", seed, 48, WORKLOADS["short"])
                 draw = store.saved(store.next_draw(prompts, header.bench.requests[0]))
-                ids = [draw[at].id for at in range(len(draw))]
-                made = records(ids) if records else load([ms * (1 + n % 3 / 100) for n in ids], slots, ids)
+                ids = [draw[index].id for index in range(len(draw))]
+                made = (
+                    records(ids)
+                    if records
+                    else load([ms * (1 + number % 3 / 100) for number in ids], slots, ids)
+                )
                 with store.recorder(place) as save:
-                    for at, record in enumerate(made):
-                        save(replace(record, error="http_500") if at % 6 < failed else record)
-                store.note(Played(place, replace(timing, wall_s=max([1e-3, *(r.ended_s for r in made)]))))
+                    for index, record in enumerate(made):
+                        save(replace(record, error="http_500") if index % 6 < failed else record)
+                store.note(
+                    Played(place, replace(timing, wall_s=max([1e-3, *(record.ended_s for record in made)])))
+                )
             store.note(Stopped(end))
             seal(folder, Analysis)
         return path
@@ -114,4 +121,6 @@ def pair(study):
 
 
 def gate(*sources):
-    return compare([Contender(str(at), "", source) for at, source in enumerate(sources)], 0.05)
+    return compare(
+        [Contender(str(index), "", source) for index, source in enumerate(sources)], tolerance=0.05
+    )

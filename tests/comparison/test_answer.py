@@ -15,6 +15,7 @@ from paircard.comparison import compare, comparison_document, contenders
 from paircard.comparison.charts import frontier
 from paircard.comparison.data import Contender, Measurements
 from paircard.evidence import Declared
+from paircard.figures import LATENCY, OUTPUT_LENGTH
 from paircard.plan import Limits, LoadTable
 from paircard.report import Charts, Heading
 from paircard_loadgen import Record
@@ -28,11 +29,14 @@ def bench(tmp_path):
 
 
 def sections(entries):
-    found, title = {}, ""
+    """The charts, by the heading above them."""
+    charts = {}
     for block in comparison_document(compare(entries), charts=True).blocks:
-        title = block.text if isinstance(block, Heading) else title
-        found |= {title: block.charts} if isinstance(block, Charts) else {}
-    return found
+        if isinstance(block, Heading):
+            title = block.text
+        elif isinstance(block, Charts):
+            charts[title] = block.charts
+    return charts
 
 
 def texts(chart):
@@ -64,58 +68,71 @@ def test_the_answer(bench, other, words):
 
 
 def test_shorter_answers_are_no_lead():
-    ours = pair(Study())
-    halved = [
-        changed(one, figures=replace(one.figures, latency_mean_ms=one.figures.latency_mean_ms / 2))
-        for one in ours.cells
-    ]
-    shorter = [
-        changed(one, figures=replace(one.figures, mean_output_tokens=one.figures.mean_output_tokens / 2))
-        for one in halved
-    ]
-    assert all(one.faster for one in gate(ours, Measurements(ours.setup, halved)).rankings)
-    assert all(one.undecided for one in gate(ours, Measurements(ours.setup, shorter)).rankings)
+    reference = pair(Study())
+
+    def with_half(measure, cells):
+        return [
+            changed(cell, figures=cell.figures | {measure.main_key: cell.figure(measure) / 2})
+            for cell in cells
+        ]
+
+    halved = with_half(LATENCY, reference.cells)
+    shorter = with_half(OUTPUT_LENGTH, halved)
+    assert all(ranking.faster for ranking in gate(reference, Measurements(reference.setup, halved)).rankings)
+    assert all(
+        ranking.undecided for ranking in gate(reference, Measurements(reference.setup, shorter)).rankings
+    )
 
 
 def test_each_may_be_faster_somewhere_and_the_gains_differ():
-    ours, theirs = (Study(load=LoadTable([1, 8], 6, 6)) for _ in range(2))
-    theirs.candidate.latency = lambda place: 250.0 if place.concurrency == 1 else 800.0
-    found = gate(pair(ours), pair(theirs))
-    assert found.answer[0].startswith("Without speculation, neither 1 nor 0")
-    assert "With speculation, 1 is faster than 0 at short at 1, and slower at short at 8." in found.answer[1]
-    assert (found.gains[0].larger, found.gains[0].smaller) == (["short at 1"], ["short at 8"])
+    reference, other_study = (Study(load=LoadTable([1, 8], 6, 6)) for _ in range(2))
+    other_study.candidate.latency = lambda place: 250.0 if place.concurrency == 1 else 800.0
+    comparison = gate(pair(reference), pair(other_study))
+    assert comparison.answer[0].startswith("Without speculation, neither 1 nor 0")
+    assert (
+        "With speculation, 1 is faster than 0 at short at 1, and slower at short at 8."
+        in comparison.answer[1]
+    )
+    assert comparison.gains[0].larger == ["short at 1"]
+    assert comparison.gains[0].smaller == ["short at 8"]
 
 
 def test_a_card_that_failed_a_gate_has_no_gain_to_compare():
     broken = Study()
-    broken.candidate.latency, broken.candidate.counters = lambda _: 250.0, None
+    broken.candidate.latency = lambda _: 250.0
+    broken.candidate.counters = None
     (gap,) = gate(pair(Study()), pair(broken)).gains
-    assert (gap.larger, len(gap.not_judged)) == ([], 1)
+    assert gap.larger == []
+    assert len(gap.not_judged) == 1
 
 
 def test_the_published_cards():
     entries = contenders(PUBLISHED, [2.5, 4], Limits(ttft_ms=100, tpot_ms=10))
-    found, drawn = compare(entries), sections(entries)
-    assert [len(one.faster) for one in found.rankings] == [6, 4]
-    assert "Within the noise, allowing for 6 loads: short at 1 and short at 64." in found.answer[1]
-    assert found.answer[-1].endswith("is smaller at short at 64 and long at 64.")
+    comparison = compare(entries)
+    drawn = sections(entries)
+    assert [len(ranking.faster) for ranking in comparison.rankings] == [6, 4]
+    assert "Within the noise, allowing for 6 loads: short at 1 and short at 64." in comparison.answer[1]
+    assert comparison.answer[-1].endswith("is smaller at short at 64 and long at 64.")
     assert [len(charts) for charts in drawn.values()] == [2, 4, 4, 2]
     assert next(iter(drawn)) == "Tokens/s per GPU against tokens/s per user"
     short = next(iter(drawn.values()))[0]
     assert {"frontier", "speculation", "h200-stand-in-14b", "Per user (tokens/s)"} <= set(texts(short))
-    own = read(PUBLISHED[0] / "summary.json")["cells"][0]
+    cell = read(PUBLISHED[0] / "summary.json")["cells"][0]
     assert (
-        f"at 1: {own['output_tokens_per_s']:.4g} at {1e3 / own['tpot_ms']['mean']:.4g};" in short.alternative
+        f"at 1: {cell['output_tokens_per_s']:.4g} at {1e3 / cell['tpot_ms']['mean']:.4g};"
+        in short.alternative
     )
-    best = {(one.result[:4], one.arm): one for one in found.within_limits if one.workload == "short"}
-    assert {key: (one.load, one.missed_at) for key, one in best.items()} == {
+    best = {
+        (load.result[:4], load.arm): load for load in comparison.within_limits if load.workload == "short"
+    }
+    assert {key: (load.load, load.missed_at) for key, load in best.items()} == {
         ("h100", "baseline"): (None, "1"),  # Its TPOT is 10.7 ms even there.
         ("h100", "candidate"): ("8", "64"),
         ("h200", "baseline"): ("8", "64"),
         ("h200", "candidate"): ("8", "64"),
     }
-    held = [one for one in found.within_limits if (one.workload, one.arm) == ("long", "candidate")]
-    assert [(one.load, one.missed_at) for one in held] == [("64", None)] * 2
+    held = [load for load in comparison.within_limits if (load.workload, load.arm) == ("long", "candidate")]
+    assert [(load.load, load.missed_at) for load in held] == [("64", None)] * 2
 
 
 def test_gpus_that_were_mostly_idle_are_not_ranked():
@@ -135,12 +152,13 @@ def test_charts_say_what_they_do_not_know(bench):
     assert chart.note == "In doubt: b at 1 (2 failed); b at 2 (2 failed)."
     other = contenders([paths[0], bench("c", max_tokens=9, **loads)], [], None)
     ((chart,), *_) = sections(other).values()
-    assert "NOT comparable" in chart.note and "frontier" not in texts(chart)
+    assert "NOT comparable" in chart.note
+    assert "frontier" not in texts(chart)
 
 
 def test_many_results_with_long_names_each_get_a_legend(bench):
-    (one,) = contenders([bench("a")], [], None)
-    entries = [Contender(f"{'x' * 30}{at}{'y' * 30}", "", one.source) for at in range(8)]
+    (entry,) = contenders([bench("a")], [], None)
+    entries = [Contender(f"{'x' * 30}{number}{'y' * 30}", "", entry.source) for number in range(8)]
     ((chart,), *_) = sections(entries).values()
     assert sum("…" in text for text in texts(chart)) == 8
 
@@ -150,20 +168,25 @@ def test_charts_as_files(bench, tmp_path, inside):
     paths = bench("a", declared=Declared("日本語 <b> $x$")), bench("b", ms=50)
     result = cli("compare", *paths, "--out", tmp_path / "out", "--charts", charts := tmp_path / inside)
     drawn = (tmp_path / "out/compare.html").read_text().count("<svg")
-    assert (result.exit_code, f"Charts: {drawn}," in result.stdout, result.stderr) == (0, True, "")
+    assert result.exit_code == 0
+    assert f"Charts: {drawn}," in result.stdout
+    assert result.stderr == ""
     assert [path.read_bytes()[1:4] for path in charts.glob("*.png")] == [b"PNG"] * drawn
     for path in charts.glob("*.svg"):
         root = ElementTree.parse(path).getroot()
-        assert root.tag == "{http://www.w3.org/2000/svg}svg" and "日本語 <b> $x$" in "".join(root.itertext())
+        assert root.tag == "{http://www.w3.org/2000/svg}svg"
+        assert "日本語 <b> $x$" in "".join(root.itertext())
 
 
 def queued(service_ms):
     """99 requests at 9.9 a second under a cap of 1."""
 
     def records(ids):
-        free, made = 0.0, []
-        for at, request in enumerate(ids):
-            sent = max(free, due := at / 9.9)
+        free = 0.0
+        made = []
+        for index, request in enumerate(ids):
+            due = index / 9.9
+            sent = max(free, due)
             free = sent + service_ms / 1e3
             times = (service_ms / 5, service_ms, 20, 10, 1, [1] * 9, "length")
             made.append(Record(request, sent, free, None, None, *times, due_s=due))
@@ -176,31 +199,42 @@ def test_the_gate_counts_the_queue(bench):
     result = cli(
         "compare", bench("a", **queued(100)), bench("b", **queued(107.0)), GATE, "--tolerance", "10%"
     )
-    assert (result.exit_code, "mean latency is 4.01x" in result.output) == (1, True), result.output
+    assert result.exit_code == 1, result.output
+    assert "mean latency is 4.01x" in result.output
 
 
 def test_a_rate_that_is_no_longer_held_is_a_regression(bench):
     held = bench("a", **queued(100))
     lost = bench("b", **queued(100) | {"records": lambda _: []}, timing=replace(CALM, overloaded=True))
-    worse, better = cli("compare", held, lost, GATE), cli("compare", lost, held, GATE)
-    assert (worse.exit_code, "its queue kept growing" in worse.output) == (1, True), worse.output
-    assert "a is faster than b" in worse.output and "a is faster than b" in better.output
+    worse = cli("compare", held, lost, GATE)
+    better = cli("compare", lost, held, GATE)
+    assert worse.exit_code == 1, worse.output
+    assert "its queue kept growing" in worse.output
+    assert "a is faster than b" in worse.output
+    assert "a is faster than b" in better.output
     assert cli("compare", lost, lost, GATE).exit_code == 3
 
 
 def test_the_gate_can_be_rehearsed(bench):
-    first, slow = bench("a", simulated=True), bench("b", ms=200, simulated=True)
-    plain, rehearsed = cli("compare", first, slow, GATE), cli("compare", first, slow, GATE, "--rehearse")
-    assert (plain.exit_code, "add --rehearse" in plain.output) == (3, True)
-    assert (rehearsed.exit_code, rehearsed.output[:9]) == (1, "SIMULATED")
+    first = bench("a", simulated=True)
+    slow = bench("b", ms=200, simulated=True)
+    plain = cli("compare", first, slow, GATE)
+    rehearsed = cli("compare", first, slow, GATE, "--rehearse")
+    assert plain.exit_code == 3
+    assert "add --rehearse" in plain.output
+    assert rehearsed.exit_code == 1
+    assert rehearsed.output[:9] == "SIMULATED"
     assert cli("compare", slow, first, GATE, "--rehearse").exit_code == 0
 
 
 def test_a_compressed_file_is_read(tmp_path):
     plain = DATA / "peers" / "vllm.json"
-    (packed := tmp_path / "run.json.gz").write_bytes(data := gzip.compress(plain.read_bytes()))
-    one, other = contenders([plain, packed], [], None)
-    assert one.source == other.source
+    packed = tmp_path / "run.json.gz"
+    data = gzip.compress(plain.read_bytes())
+    packed.write_bytes(data)
+    from_plain, from_packed = contenders([plain, packed], [], None)
+    assert from_plain.source == from_packed.source
     packed.write_bytes(data[:-20])
     result = cli("compare", packed)
-    assert result.exit_code == 2 and re.search("no whole gzip file.*Copy it again", result.stderr)
+    assert result.exit_code == 2
+    assert re.search("no whole gzip file.*Copy it again", result.stderr)

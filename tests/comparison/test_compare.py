@@ -1,6 +1,7 @@
 """`compare`: what it calls comparable, its intervals, its gate, and other programs' files."""
 
 import csv
+import functools
 import gzip
 import json
 import math
@@ -15,11 +16,11 @@ from helpers import DATA, ROOT, cli, read, snapshot
 from msgspec.structs import replace
 from studies import Study
 
-from paircard.comparison.data import ComparedFigures, Measured, Measurements, Setup
+from paircard.comparison.data import ENERGY, MeasuredCell, Measurements, Setup, compared_figures
 from paircard.comparison.foreign.reading import parse_foreign
 from paircard.comparison.statistics import margin, noise
 from paircard.evidence import Declared
-from paircard.figures import MainFigures, blocks, throughput_of
+from paircard.figures import JUDGED, Output, blocks, judged_figures, total_tokens
 from paircard.plan import DEFAULT_LAUNCH_ALLOWANCE, Cell
 from paircard.verdict import Estimate
 from paircard_loadgen import InputError, Sampling, Settings
@@ -32,6 +33,7 @@ def bench(tmp_path):
     return bench_writer(tmp_path)
 
 
+@functools.cache
 def peer(name):
     path = PEERS / f"{name}.json"
     return path.read_bytes() if path.exists() else gzip.decompress((PEERS / f"{name}.json.gz").read_bytes())
@@ -40,21 +42,29 @@ def peer(name):
 def test_figures_ratios_and_costs_are_in_every_file(bench, tmp_path):
     paths = bench("a", declared=Declared("Old", 2)), bench("b", ms=50)
     result = cli("compare", *paths, "--price", "3.6,7.2", "--out", out := tmp_path / "out")
-    ours, theirs = read(out / "compare.json")["rows"]
-    assert (result.exit_code, ours["result"], theirs["result"]) == (0, "Old", "b")
+    reference, other = read(out / "compare.json")["rows"]
+    assert result.exit_code == 0
+    assert reference["result"] == "Old"
+    assert other["result"] == "b"
     assert result.output.splitlines()[1].startswith("b is faster than Old at short at 1. The mean latency")
     assert "b is comparable with Old as far as recorded" in result.output
     assert "not checked: model revision, tokenizer." in result.output
-    ratio = theirs["ratios"]["latency_mean_ms"]
-    assert 0.45 < ratio["low"] < ratio["value"] == pytest.approx(0.5) and ratio["high"] < 0.55
-    assert (ours["tokens_per_s_per_gpu"], theirs["tokens_per_s_per_gpu"]) == (pytest.approx(50 / 1.01), None)
-    assert [row["cost_per_million_output_tokens"] for row in (ours, theirs)] == pytest.approx([10.1, 10.1])
+    ratio = other["ratios"]["latency_mean_ms"]
+    assert 0.45 < ratio["low"] < ratio["value"] == pytest.approx(0.5)
+    assert ratio["high"] < 0.55
+    assert reference["tokens_per_s_per_gpu"] == pytest.approx(50 / 1.01)
+    assert other["tokens_per_s_per_gpu"] is None
+    assert [row["cost_per_million_output_tokens"] for row in (reference, other)] == pytest.approx(
+        [10.1, 10.1]
+    )
     rows = list(csv.DictReader((out / "compare.csv").read_text().splitlines()))
-    assert (float(rows[1]["tokens_per_s_ratio"]), rows[1]["joules_per_token"]) == (pytest.approx(2), "")
+    assert float(rows[1]["tokens_per_s_ratio"]) == pytest.approx(2)
+    assert rows[1]["joules_per_token"] == ""
     files = snapshot(out)
     assert {path.suffix for path in files} == {".csv", ".md", ".html", ".json"}
     assert not any(word.encode() in b"".join(files.values()) for word in ("Client CPU", str(tmp_path)))
-    assert (cli("compare", *paths, "--out", out).exit_code, snapshot(out)) == (2, files)
+    assert cli("compare", *paths, "--out", out).exit_code == 2
+    assert snapshot(out) == files
 
 
 def test_the_gpus_of_a_machine_are_not_taken_for_the_servers(bench, tmp_path):
@@ -81,12 +91,15 @@ def test_the_gpus_of_a_machine_are_not_taken_for_the_servers(bench, tmp_path):
 def test_a_difference_is_named_and_bars_a_verdict(bench, change, words):
     known = {"revision": "v1", "tokenizer": "t"}
     result = cli("compare", bench("a", **known), bench("b", ms=300, **known | change), GATE)
-    assert (result.exit_code, "NOT comparable" in result.output, words in result.output) == (3, True, True)
+    assert result.exit_code == 3
+    assert "NOT comparable" in result.output
+    assert words in result.output
 
 
 def test_prompts_that_are_not_built_in_must_be_the_same(bench):
     result = cli("compare", bench("a", workload="mine"), bench("b", workload="mine", seed=1), GATE)
-    assert (result.exit_code, "prompts sent: 12 against 12 with 0 in common" in result.output) == (3, True)
+    assert result.exit_code == 3
+    assert "prompts sent: 12 against 12 with 0 in common" in result.output
 
 
 @pytest.mark.parametrize(
@@ -109,11 +122,12 @@ def test_prompts_that_are_not_built_in_must_be_the_same(bench):
 )
 def test_the_gate(bench, other, flags, status, words):
     result = cli("compare", bench("a"), bench("b", **other), GATE, *flags)
-    assert (result.exit_code, words in result.output) == (status, True), result.output
+    assert result.exit_code == status, result.output
+    assert words in result.output
 
 
 @pytest.mark.parametrize(
-    ("ours", "theirs", "words"),
+    ("reference", "other", "words"),
     [
         ({"concurrency": [1, 2]}, {}, "b lacks short at 2"),
         ({"requests": [4]}, {"requests": [4], "ms": 300}, "3.00x (no interval)"),
@@ -121,13 +135,16 @@ def test_the_gate(bench, other, flags, status, words):
         ({"end": "failed"}, {"ms": 300}, "reference partial"),
     ],
 )
-def test_the_gate_cannot_tell(bench, ours, theirs, words):
-    result = cli("compare", bench("a", **ours), bench("b", **theirs), GATE)
-    assert (result.exit_code, words in result.output) == (3, True), result.output
+def test_the_gate_cannot_tell(bench, reference, other, words):
+    result = cli("compare", bench("a", **reference), bench("b", **other), GATE)
+    assert result.exit_code == 3, result.output
+    assert words in result.output
 
 
 def test_failures_are_new_only_beyond_chance(bench):
-    first, same, worse = (bench(f"{at}", failed=n, requests=[60]) for at, n in enumerate((1, 1, 4)))
+    first, same, worse = (
+        bench(str(index), failed=failed, requests=[60]) for index, failed in enumerate((1, 1, 4))
+    )
     assert cli("compare", first, same, GATE).exit_code == 0
     assert "40 of 60 requests failed" in cli("compare", first, worse, GATE).output
 
@@ -153,17 +170,19 @@ def test_failures_are_new_only_beyond_chance(bench):
 def test_bad_input(bench, tmp_path, monkeypatch, flags, words):
     monkeypatch.chdir(tmp_path)
     result = cli("compare", bench("a"), bench("b"), *flags)
-    assert (result.exit_code, words in result.stderr) == (2, True), result.stderr
+    assert result.exit_code == 2, result.stderr
+    assert words in result.stderr
 
 
 def test_a_folder_that_does_not_verify_is_refused(bench, tmp_path):
-    first, edited, linked = bench("a"), bench("b"), bench("c")
+    first, edited, linked = map(bench, "abc")
     (edited / "summary.json").write_text((edited / "summary.json").read_text().replace("101", "1"))
     (linked / "requests.jsonl").unlink()
     (linked / "requests.jsonl").symlink_to(first / "requests.jsonl")
     for path in (edited, linked):
         result = cli("compare", first, path, "--out", tmp_path / "out")
-        assert (result.exit_code, f"{path} does not verify" in result.stderr) == (2, True)
+        assert result.exit_code == 2
+        assert f"{path} does not verify" in result.stderr
     assert not (tmp_path / "out").exists()
 
 
@@ -176,7 +195,8 @@ def test_names_stay_text(bench, tmp_path):
         ("'=", "(1)", "'@x"),
         ("'=", "(2)", "'@x"),
     ]
-    assert "\x1b" not in result.output and "[a](b)" in result.output
+    assert "\x1b" not in result.output
+    assert "[a](b)" in result.output
     assert not any("<script>|" in (out / name).read_text() for name in ("compare.md", "compare.html"))
     assert r"\|\[a\](b)" in (out / "compare.md").read_text()
 
@@ -185,21 +205,25 @@ def test_pairs_are_compared_arm_by_arm():
     slower = Study()
     slower.candidate.latency = lambda _: 800.0
     slower.candidate.config = slower.candidate.config | {"model.max_model_len": 200}
-    found = gate(pair(Study()), pair(slower))
-    ratios = {row.arm: row.ratios["latency_mean_ms"].value for row in found.rows if row.against}
-    assert (ratios, found.gate.outcome) == ({"baseline": 1, "candidate": 1.6}, "regression")
-    assert all("candidate" in line for line in found.gate.regressions)
-    assert [r.setup.verdicts[0].latency_speedup.value for r in found.results] == pytest.approx([2, 1.25])
-    assert found.rows[0].figures.joules_per_token == pytest.approx(100 / 41)
-    assert found.results[1].settings == {"candidate model.max_model_len": ("100", "200")}
+    comparison = gate(pair(Study()), pair(slower))
+    ratios = {row.arm: row.ratios["latency_mean_ms"].value for row in comparison.rows if row.against}
+    assert ratios == {"baseline": 1, "candidate": 1.6}
+    assert comparison.gate.outcome == "regression"
+    assert all("candidate" in line for line in comparison.gate.regressions)
+    assert [result.setup.verdicts[0].latency_speedup.value for result in comparison.results] == pytest.approx(
+        [2, 1.25]
+    )
+    assert comparison.rows[0].figures[ENERGY] == pytest.approx(100 / 41)
+    assert comparison.results[1].settings == {"candidate model.max_model_len": ("100", "200")}
 
 
 def test_an_endpoint_is_shown_against_both_arms_and_gated_against_the_baseline():
     both = pair(Study())
     endpoint = Measurements(Setup("bench", ""), [changed(both.cells[0], arm="endpoint")])
-    found = gate(both, endpoint)
-    ratios = {row.against: row.ratios["latency_mean_ms"].value for row in found.rows if row.against}
-    assert (ratios, found.gate.outcome) == ({"baseline": 1, "candidate": 2}, "pass")
+    comparison = gate(both, endpoint)
+    ratios = {row.against: row.ratios["latency_mean_ms"].value for row in comparison.rows if row.against}
+    assert ratios == {"baseline": 1, "candidate": 2}
+    assert comparison.gate.outcome == "pass"
     assert gate(endpoint, both).gate.outcome == "pass"
 
 
@@ -207,21 +231,23 @@ def test_a_shared_gpu_bars_a_verdict():
     shared = Study()
     shared.baseline.latency = lambda _: 3000.0
     shared.baseline.on_play = lambda played: replace(played, gpu=replace(played.gpu, strangers=1))
-    found = gate(pair(Study()), pair(shared)).gate
-    assert (found.outcome, "GPU shared" in found.obstacles[0]) == ("cannot tell", True)
+    comparison = gate(pair(Study()), pair(shared)).gate
+    assert comparison.outcome == "cannot tell"
+    assert "GPU shared" in comparison.obstacles[0]
 
 
 def test_the_margin_is_welchs():
     from scipy import stats
 
-    one, other = [0.1, 0.3, 0.2, 0.25], [0.5, 0.9, 0.4, 0.7, 1.0, 0.6]
-    low, high = stats.ttest_ind(one, other, equal_var=False).confidence_interval()
-    sides = (Estimate.of(values, [1] * len(values), 0) for values in (one, other))
+    first = [0.1, 0.3, 0.2, 0.25]
+    second = [0.5, 0.9, 0.4, 0.7, 1.0, 0.6]
+    low, high = stats.ttest_ind(first, second, equal_var=False).confidence_interval()
+    sides = (Estimate.of(values, [1] * len(values), 0) for values in (first, second))
     assert margin(*sides, 0.025) == pytest.approx((high - low) / 2)
 
 
 def unit(records, seconds):
-    return MainFigures.of(records, throughput_of(records, seconds))
+    return judged_figures(records, Output(total_tokens(records), seconds))
 
 
 def noisy(draw, kind, slowdown):
@@ -232,9 +258,10 @@ def noisy(draw, kind, slowdown):
     loads = [load(wave, 8) for wave in waves] if kind == "rounds" else [load(list(chain(*waves[:4])), 8)]
     walls = [max(record.ended_s for record in records) for records in loads]
     units = list(map(unit, loads, walls)) if kind == "rounds" else list(blocks(loads[0]))
-    whole, spread = list(chain(*loads)), noise(units, [1] * len(units), DEFAULT_LAUNCH_ALLOWANCE)
-    figures = ComparedFigures(**unit(whole, sum(walls)))
-    cell = Measured(Cell("w", 8), "endpoint", len(whole), {}, figures, {}, (), spread)
+    records = list(chain(*loads))
+    spread = noise(units, [1] * len(units), DEFAULT_LAUNCH_ALLOWANCE)
+    figures = compared_figures({}) | unit(records, sum(walls))
+    cell = MeasuredCell(Cell("w", 8), "endpoint", len(records), {}, figures, conditions={}, noise=spread)
     return Measurements(Setup("bench", ""), [cell])
 
 
@@ -242,15 +269,20 @@ def noisy(draw, kind, slowdown):
 def test_equal_servers_seldom_regress_and_slow_ones_do(kind):
     draw = random.Random(0)
 
-    def rate(slowdown, trials):
-        pairs = ((noisy(draw, kind, 1), noisy(draw, kind, slowdown)) for _ in range(trials))
-        found = [gate(*both) for both in pairs]
-        ranked = sum(bool(one.rankings[0].faster or one.rankings[0].slower) for one in found)
-        return sum(one.gate.outcome == "regression" for one in found) / trials, ranked / trials
+    def shares(slowdown, trials):
+        """How often the gate calls it a regression, and how often the answer ranks the two apart."""
+        regressions = ranked = 0
+        for _ in range(trials):
+            comparison = gate(noisy(draw, kind, 1), noisy(draw, kind, slowdown))
+            regressions += comparison.gate.outcome == "regression"
+            ranked += bool(comparison.rankings[0].faster or comparison.rankings[0].slower)
+        return regressions / trials, ranked / trials
 
-    false, found = rate(1, 1000), rate(1.5, 200)
-    print(kind, false, found)
-    assert max(false) < 0.05 and min(found) > 0.9, (false, found)
+    if_equal = shares(slowdown=1, trials=1000)
+    if_slower = shares(slowdown=1.5, trials=200)
+    print(kind, if_equal, if_slower)
+    assert max(if_equal) < 0.05
+    assert min(if_slower) > 0.9
 
 
 @pytest.mark.parametrize(
@@ -265,11 +297,17 @@ def test_equal_servers_seldom_regress_and_slow_ones_do(kind):
 def test_other_programs_files(name, client, figures):
     source = parse_foreign(peer(name), name)
     (cell,) = source.cells
-    assert (source.setup.client, cell.cell, cell.requests, cell.failed) == (client, ("", 2, None), 6, 0)
-    assert cell.figures == ComparedFigures(*(pytest.approx(value, rel=1e-4) for value in (*figures, 16, 8)))
-    assert (cell.conditions["api"], cell.conditions["length of a load"]) == ("chat", "6 requests")
+    assert source.setup.client == client
+    assert cell.cell == ("", 2, None)
+    assert cell.requests == 6
+    assert cell.failed == 0
+    known = [value for value in cell.figures.values() if value is not None]
+    assert known == pytest.approx([*figures, 16, 8], rel=1e-4)
+    assert cell.figures[ENERGY] is None
+    assert cell.conditions["api"] == "chat"
+    assert cell.conditions["length of a load"] == "6 requests"
     assert cell.conditions.get("max_tokens") == (None if name.startswith("vllm") else "8")
-    text = json.dumps(json.loads(peer(name)), indent=1).replace("\n", "\r\n")
+    text = json.dumps(json.loads(peer(name)), separators=(",\r\n ", ": "))
     for encoding in ("utf-8-sig", "utf-16", "utf-16-be"):
         assert parse_foreign(text.encode(encoding), name) == source
 
@@ -294,13 +332,16 @@ def vllm(**fields):
 def test_what_a_file_did_not_measure_is_unknown():
     data = vllm(completed=0, failed=6, mean_e2el_ms=math.nan, median_ttft_ms=0, output_throughput=0)
     (cell,) = parse_foreign(data, "f").cells
-    assert (cell.figures.latency_mean_ms, cell.figures.ttft_p50_ms, cell.figures.tokens_per_s) == (None,) * 3
+    for measure in JUDGED:
+        assert cell.figure(measure) is None
     assert cell.failed == 6
 
 
 def test_other_lengths_show_other_prompts():
-    found = gate(parse_foreign(vllm(), "f"), parse_foreign(vllm(total_input_tokens=6000), "f")).results[1]
-    assert [d.field for d in found.differences if d.status == "differs"] == ["mean prompt tokens"]
+    comparison = gate(parse_foreign(vllm(), "f"), parse_foreign(vllm(total_input_tokens=6000), "f")).results[
+        1
+    ]
+    assert [gap.field for gap in comparison.differences if gap.status == "differs"] == ["mean prompt tokens"]
 
 
 def test_appended_runs_are_cells():
@@ -332,8 +373,10 @@ def test_other_or_damaged_json_is_refused(data, words):
 def test_published_cards_of_two_gpus_are_comparable(tmp_path):
     paths = [ROOT / "results" / f"{gpu}-stand-in-14b" for gpu in ("h100", "h200")]
     paths[1] = shutil.copytree(paths[1], tmp_path / "h200")
-    before, result = snapshot(paths[1]), cli("compare", *paths)
-    assert (result.exit_code, snapshot(paths[1])) == (0, before)
+    before = snapshot(paths[1])
+    result = cli("compare", *paths)
+    assert result.exit_code == 0
+    assert snapshot(paths[1]) == before
     for words in (
         "h200 is comparable with h100-stand-in-14b as far as recorded",
         "NVIDIA H100",
@@ -346,4 +389,6 @@ def test_published_cards_of_two_gpus_are_comparable(tmp_path):
 def test_extra_body_fields_and_a_proxy_are_conditions(bench):
     other = bench("b", settings=Settings("m", extra={"top_k": 5}), proxy="http://proxy:1")
     result = cli("compare", bench("a"), other, GATE)
-    assert (result.exit_code, "top_k=5" in result.stdout, "proxy" in result.stdout) == (3, True, True)
+    assert result.exit_code == 3
+    assert "top_k=5" in result.stdout
+    assert "proxy" in result.stdout

@@ -12,7 +12,8 @@ from paircard_loadgen import InputError
 
 @pytest.fixture
 def folder(tmp_path):
-    bench, loads = bench_writer(tmp_path), {"concurrency": [1, 2], "requests": [12, 12]}
+    bench = bench_writer(tmp_path)
+    loads = {"concurrency": [1, 2], "requests": [12, 12]}
     paths = bench("a", **loads), bench("b", ms=50, failed=1, **loads)
     cli("compare", *paths, "--price", 2, "--goodput", "ttft:50", "--out", tmp_path / "out")
     return tmp_path / "out"
@@ -34,11 +35,21 @@ def test_it_is_rendered_as_it_was_with_its_charts(folder):
 def test_one_of_the_first_release_is_rendered(folder):
     saved = read(folder / "compare.json")
     first = {key: saved[key] for key in ("format", "results", "rows", "gate")}
-    own = {"load": "short at 1", "latency_speedup": {"value": 2.0}, "verdict": "accept", "marks": []}
-    first["results"][0]["setup"] |= {"verdict": "accept", "verdicts": [own]}
+    verdict = {"load": "short at 1", "latency_speedup": {"value": 2.0}, "verdict": "accept", "marks": []}
+    first["results"][0]["setup"] |= {"verdict": "accept", "verdicts": [verdict]}
     (folder / "compare.json").write_text(json.dumps(first))
     render_comparison(folder)
     assert (folder / "compare.html").read_text().count("<svg") == 5
+
+
+@pytest.mark.parametrize("latency", [-1, 1e-320, 1.7e308])
+def test_an_absurd_figure_is_not_drawn(folder, latency):
+    saved = read(folder / "compare.json")
+    for row in saved["rows"]:
+        row["figures"]["latency_mean_ms"] = latency
+    (folder / "compare.json").write_text(json.dumps(saved))
+    render_comparison(folder)
+    assert (folder / "compare.html").read_text().count("<svg") == 3
 
 
 @pytest.mark.parametrize(

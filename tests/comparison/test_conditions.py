@@ -6,18 +6,21 @@ import re
 from dataclasses import replace as changed
 
 import pytest
-from benches import bench_writer, load, pair
+from benches import FACTS, bench_header, bench_writer, gate, load, pair
 from helpers import DATA
-from msgspec.structs import replace
+from msgspec import defstruct
+from msgspec.structs import asdict, replace
 from studies import Study
 
 from paircard.comparison import compare, contenders
+from paircard.comparison.conditions import bench_conditions
 from paircard.comparison.data import Contender
 from paircard.comparison.foreign.reading import parse_foreign
+from paircard.comparison.matching import ConditionGap
 from paircard.comparison.reading import source_of
 from paircard.comparison.sampling import sampling_sent
 from paircard.evidence import Finding, Place, Played
-from paircard.plan import Limits
+from paircard.plan import Limits, LoadTable, Workload
 from paircard.result import Analysis
 from paircard_loadgen import InputError, Request, Sampling, Settings, Timing
 
@@ -25,7 +28,7 @@ OLD = {"unseeded": False, "row_temperature": False}
 
 
 @pytest.mark.parametrize(
-    ("ours", "theirs", "differences"),
+    ("first", "second", "differences"),
     [
         (Sampling(**OLD), Sampling(), []),
         (Sampling(0.7, unseeded=True, row_temperature=False), Sampling(0.7), []),
@@ -35,16 +38,52 @@ OLD = {"unseeded": False, "row_temperature": False}
         (Sampling(), Sampling(stop=("x",)), ["sampling"]),
     ],
 )
-def test_results_are_held_to_the_sampling_that_was_sent(tmp_path, ours, theirs, differences):
+def test_results_are_held_to_the_sampling_that_was_sent(tmp_path, first, second, differences):
     bench = bench_writer(tmp_path)
-    paths = [bench(name, settings=Settings("m", sampling=one)) for name, one in (("a", ours), ("b", theirs))]
+    paths = [
+        bench(name, settings=Settings("m", sampling=sampling))
+        for name, sampling in (("a", first), ("b", second))
+    ]
     other = compare(contenders(paths, [], None)).results[1]
     assert [gap.field for gap in other.differences if gap.status == "differs"] == differences
 
 
+def with_new_setting(struct, value):
+    """The struct as it is once its type has gained a field."""
+    later = defstruct("Later", [("pause_s", float, 0.0)], bases=(type(struct),), frozen=True)
+    return later(**asdict(struct), pause_s=value)
+
+
+@pytest.mark.parametrize("table", ["load", "sampling", "workload"])
+def test_a_new_load_setting_is_a_condition(table):
+    def source(pause_s):
+        settings = {
+            "load": with_new_setting(LoadTable([1], 6, 6), pause_s),
+            "sampling": with_new_setting(Sampling(), pause_s),
+            "workload": [with_new_setting(Workload("short", 48), pause_s)],
+        }
+        return pair(Study(**{table: settings[table]}))
+
+    reference = source(0.0)
+    assert gate(reference, reference).gate.outcome == "pass"
+    comparison = gate(reference, source(1.5))
+    assert comparison.results[1].comparable == "no"
+    assert ConditionGap("differs", f"{table}.pause_s", "0.0", "1.5", []) in comparison.results[1].differences
+    assert comparison.gate.outcome == "cannot tell"
+
+
+def test_a_new_setting_of_one_part_of_a_mix_is_a_condition():
+    parts = [
+        with_new_setting(Workload(name, weight=1), pause_s) for name, pause_s in (("short", 0), ("long", 2))
+    ]
+    study = bench_header().study
+    study = replace(study, traffic=replace(study.traffic, workload=parts))
+    assert bench_conditions(study, FACTS, study.traffic.cells[0], requests=1)["workload.pause_s"] == "0, 2"
+
+
 def sent(run, *temperatures):
     rows = [None if value is None else {"temperature": value} for value in temperatures]
-    requests = [Request(at, "", "", f"prompt {at}", 1, sampling=row) for at, row in enumerate(rows)]
+    requests = [Request(index, "", "", f"prompt {index}", 1, sampling=row) for index, row in enumerate(rows)]
     return sampling_sent(Settings("m", sampling=run), requests)
 
 
@@ -72,8 +111,16 @@ def test_a_password_that_was_saved_with_a_plan_is_not_passed_on():
 
 
 def guidellm(**strategy):
-    report = json.loads(gzip.decompress((DATA / "peers" / "guidellm.json.gz").read_bytes()))
-    report["benchmarks"][0]["config"]["strategy"] = strategy
+    """A real report without its single requests and percentiles, which are bulky and not read."""
+    text = gzip.decompress((DATA / "peers" / "guidellm.json.gz").read_bytes())
+    report = json.loads(text)
+    benchmark = report["benchmarks"][0]
+    benchmark["config"]["strategy"] = strategy
+    del benchmark["requests"]
+    benchmark["metrics"] = {
+        name: metric if name == "request_totals" else {"successful": {}}
+        for name, metric in benchmark["metrics"].items()
+    }
     return json.dumps(report)
 
 
@@ -103,7 +150,8 @@ def test_a_deeply_nested_field_of_another_programs_result_is_refused(key):
 def searched(limits):
     """A pair that is timed at 1, and whose arms keep to a latency of 150 ms up to a concurrency of 4."""
     evidence = Study(goodput=Limits(latency_ms=150)).evidence()
-    journal, records = list(evidence.journal), dict(evidence.records)
+    journal = list(evidence.journal)
+    records = dict(evidence.records)
     for arm in ("baseline", "candidate"):
         for number, (slots, ms) in enumerate([(1, 50), (2, 80), (4, 100), (8, 200), (5, 200), (4, 100)], 1):
             place = Place(arm, 1, "search", number, "short", slots)

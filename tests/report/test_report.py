@@ -2,6 +2,7 @@
 
 import csv
 import io
+import math
 import re
 import shlex
 import shutil
@@ -15,10 +16,12 @@ from msgspec.structs import replace
 from studies import Study
 
 from paircard.evidence import Folder, Played, RoundDone, Stopped, finding_of
+from paircard.figures import LATENCY, TTFT
 from paircard.plan import Cell, LoadTable, Workload
 from paircard.plan.tables import DiagnosisTable, Target
 from paircard.report import Bullets, Code, Document, Paragraph, Table, to_html, to_markdown, to_terminal
-from paircard.report.charts.canvas import canvas, scale
+from paircard.report.charts.canvas import SERIES, Canvas
+from paircard.report.charts.scales import from_zero, scale
 from paircard.report.command import _word
 from paircard.report.document import Charts, Grid, csv_text
 from paircard.result import Analysis
@@ -66,7 +69,8 @@ def hostile_result():
 
     def fail(record, place):
         if place.phase == "timed" and place.concurrency == 8 and record.request % 8 == 0:
-            record.error, record.message = "http_500", HOSTILE
+            record.error = "http_500"
+            record.message = HOSTILE
 
     study.candidate.on_record = fail
     evidence = study.evidence()
@@ -96,10 +100,13 @@ def test_a_real_card(real):
     page = real.renderings()["report.html"].decode()
     assert page == to_html(real.document(charts=True))
     assert page.index(real.card.headline) < page.index('class="grid"') < page.index("<svg")
-    assert (page.count("<svg"), page.count('role="img"'), "SIMULATED" in page) == (10, 10, False)
-    ids = re.findall(r' id="([^"]*)"', page)
-    assert len(ids) == len(set(ids)) and set(re.findall(r'(?:href="|url\()#(\w+)', page)) <= set(ids)
-    assert len(page) < 150_000 and not re.search("https?:|<script", page)
+    assert page.count("<svg") == 10
+    assert page.count('role="img"') == 10
+    assert "SIMULATED" not in page
+    # Charts share the page, so none may have an id or refer to one.
+    assert not re.search(r' id="|href="#|url\(#', page)
+    assert len(page) < 150_000
+    assert not re.search("https?:|<script", page)
     assert [tile.verdict for tile in tiles(real)] == [cell.verdict for cell in real.card.cells]
 
 
@@ -107,8 +114,8 @@ def test_boxes_agree_with_the_summary(real):
     drawn = [cell for cell in real.summary.cells if cell.succeeded >= 20]
     assert 2 * len(drawn) == len(real.chart_data().boxes) > 0
     for cell in drawn:
-        for measure, spread in (("TTFT", cell.ttft_ms), ("Latency", cell.latency_ms)):
-            box = real.chart_data().boxes[cell.arm, Cell.of(cell), measure]
+        for measure, spread in ((TTFT, cell.ttft_ms), (LATENCY, cell.latency_ms)):
+            box = real.chart_data().boxes[cell.arm, Cell.of(cell), measure.key]
             assert box.p50 == pytest.approx(spread.p50)
             assert box.p99 == (pytest.approx(spread.p99) if cell.succeeded >= 100 else None)
 
@@ -117,7 +124,8 @@ def test_every_chart_has_units_and_says_simulated():
     drawn = charts(Analysis.of(Folder(DATA / "format-1" / "pair")))
     assert drawn
     for chart in drawn:
-        assert "SIMULATED" in texts(chart) and chart.alternative.startswith("SIMULATED")
+        assert "SIMULATED" in texts(chart)
+        assert chart.alternative.startswith("SIMULATED")
         assert sum(bool(re.fullmatch(r"[A-Z].* \(.+\)", text)) for text in texts(chart)) == 2
 
 
@@ -151,9 +159,10 @@ def test_a_client_bound_cell_is_marked_in_every_chart():
 def test_a_client_bound_control_is_marked_though_no_gate_watches_it():
     study = Study(diagnosis=DiagnosisTable(control=True))
     study.control.on_play = lambda played: replace(played, timing=replace(played.timing, cpu_s=99.0))
-    speedup, *own, _ = charts(result_of(study.evidence()))
-    assert (speedup.note, len(own)) == ("", 3)
-    assert all("held up the control" in chart.note for chart in own)
+    speedup, *of_arms, _ = charts(result_of(study.evidence()))
+    assert speedup.note == ""
+    assert len(of_arms) == 3
+    assert all("held up the control" in chart.note for chart in of_arms)
 
 
 def test_an_invalid_cell_is_not_drawn():
@@ -163,16 +172,18 @@ def test_an_invalid_cell_is_not_drawn():
         if played.place.concurrency == 8
         else played
     )
-    speedup, *own, _ = charts(result_of(study.evidence()))
-    assert "Unknown at 8." in speedup.note and "8:" not in speedup.alternative
-    assert len(own) == 3
-    assert all("8 candidate" in chart.note and "8 candidate" not in chart.alternative for chart in own)
+    speedup, *of_arms, _ = charts(result_of(study.evidence()))
+    assert "Unknown at 8." in speedup.note
+    assert "8:" not in speedup.alternative
+    assert len(of_arms) == 3
+    assert all("8 candidate" in chart.note and "8 candidate" not in chart.alternative for chart in of_arms)
 
 
 @pytest.mark.parametrize("rounds", [1, 2, 3])
 def test_an_unfinished_run_shows_no_verdict_and_only_whole_rounds(rounds):
     study = Study()
-    study.rounds, study.stopped = rounds + 1, Stopped("interrupted")
+    study.rounds = rounds + 1
+    study.stopped = Stopped("interrupted")
     study.candidate.latency = lambda place: 9999.0 if place.round > rounds else 400.0 + 100 * place.round
     evidence = study.evidence()
     evidence.journal.remove(RoundDone(rounds + 1))
@@ -186,7 +197,8 @@ def test_nothing_is_drawn_of_a_refused_or_failed_pair():
     study = Study()
 
     def fail(record, _):
-        record.error, record.message = "http_500", "boom"
+        record.error = "http_500"
+        record.message = "boom"
 
     study.baseline.on_record = study.candidate.on_record = fail
     study.candidate.counters = None
@@ -194,15 +206,17 @@ def test_nothing_is_drawn_of_a_refused_or_failed_pair():
     header = replace(failed.header, checks=[finding_of("reject", "target_speculates")])
     for evidence in (failed, type(failed)(header, {}, [], {}, [])):
         page = result_of(evidence).renderings()["report.html"].decode()
-        assert "<svg" not in page and "paircard run DIR/plan.toml --out NEW" in page
+        assert "<svg" not in page
+        assert "paircard run DIR/plan.toml --out NEW" in page
 
 
 def test_a_bench_answers_first_and_counts_a_rate_from_its_due_time(bench):
     result = Analysis.of(bench("--rate", "500,5000", "--concurrency", 1, "--requests", 20))
     drawn = charts(result)
-    assert len(drawn) == 5 and all("SIMULATED" in texts(chart) for chart in drawn)
+    assert len(drawn) == 5
+    assert all("SIMULATED" in texts(chart) for chart in drawn)
     for cell in result.summary.cells:
-        box = result.chart_data().boxes[cell.arm, Cell.of(cell), "Latency"]
+        box = result.chart_data().boxes[cell.arm, Cell.of(cell), LATENCY.key]
         assert box.p50 == pytest.approx(cell.arrivals.latency_from_due_ms.p50)
 
 
@@ -227,22 +241,22 @@ def test_a_bench_that_failed_or_lost_a_worker_draws_nothing(bench):
         replace(entry, timing=replace(entry.timing, lost_workers=1)) if isinstance(entry, Played) else entry
         for entry in evidence.journal
     ]
-    assert (charts(result := result_of(evidence)), answer(result)[:7]) == ([], "No load")
+    result = result_of(evidence)
+    assert charts(result) == []
+    assert answer(result).startswith("No load")
     for records in evidence.records.values():
         for record in records:
             record.error = "http_500"
-    assert (charts(result := result_of(evidence)), answer(result)[:22]) == ([], "All 40 requests failed")
+    result = result_of(evidence)
+    assert charts(result) == []
+    assert answer(result).startswith("All 40 requests failed")
 
 
-def test_a_small_bench_and_plain_renderings_need_no_matplotlib(bench):
-    code = (
-        "import sys; from pathlib import Path\n"
-        "from paircard.result import Analysis; from paircard.evidence import Folder\n"
-        "small, pair = (Analysis.of(Folder(Path(path))) for path in sys.argv[1:])\n"
-        "small.renderings(), pair.document(); print('matplotlib' in sys.modules)"
-    )
-    paths = (bench("--requests", 4).path, DATA / "format-1" / "pair")
-    assert subprocess.check_output([sys.executable, "-c", code, *paths], text=True).strip() == "False"
+def test_a_page_needs_no_matplotlib(real, bench, monkeypatch):
+    for name in {"matplotlib", *(name for name in sys.modules if name.startswith("matplotlib."))}:
+        monkeypatch.setitem(sys.modules, name, None)
+    assert b"<svg" in real.renderings()["report.html"]
+    assert b"<svg" in Analysis.of(bench("--concurrency", 2, "--requests", 20)).renderings()["report.html"]
 
 
 @pytest.mark.parametrize(
@@ -261,16 +275,16 @@ def test_the_command_repeats_a_bench(bench, tmp_path, flags):
     (code,) = [block for block in Analysis.of(first).document(charts=True).blocks if isinstance(block, Code)]
     _, *words, _ = shlex.split(code.text.splitlines()[1])
     assert cli(*words, tmp_path / "again").exit_code == 0
-    one, other = (read(path / "run.json") for path in (first.path, tmp_path / "again"))
+    original, repeated = (read(path / "run.json") for path in (first.path, tmp_path / "again"))
     for key in ("study", "bench", "declared"):
-        assert one[key] == other[key]
+        assert original[key] == repeated[key]
 
 
 def test_a_p99_has_one_rule(real):
     tables = [block for block in real.document().blocks if isinstance(block, Table)]
     (figures,) = [table for table in tables if "TTFT p50 / p99" in table.columns]
     for row, cell in zip(figures.rows, real.summary.cells, strict=True):
-        box = real.chart_data().boxes.get((cell.arm, Cell.of(cell), "TTFT"))
+        box = real.chart_data().boxes.get((cell.arm, Cell.of(cell), TTFT.key))
         assert row[4].endswith("/ -") == (box is None or box.p99 is None)
     assert {row[4].endswith("/ -") for row in figures.rows} == {True, False}
 
@@ -285,7 +299,8 @@ def test_charts_as_files(tmp_path):
         assert "Latency speed-up: " in min(out.glob("*.svg")).read_text()
     for taken, words in ((out, "already exists"), (tuning / "charts", "would then not verify")):
         result = cli("report", tuning, "--charts", taken)
-        assert (result.exit_code, words in result.stderr) == (2, True)
+        assert result.exit_code == 2
+        assert words in result.stderr
 
 
 def test_a_shell_reads_a_word_back():
@@ -306,10 +321,46 @@ def test_hostile_names_stay_text(capsys):
 
 def test_text_in_a_chart_stays_text():
     axis = scale(HOSTILE, "$x$", [1])
-    with canvas(axis, axis, {}, False) as drawing:
-        chart = drawing.chart("", "", "")
+    chart = Canvas(axis, [axis], legend={}, simulated=False).chart("", "", "")
     assert f"{SHOWN} ($x$)" in texts(chart)
     assert "url(#a)" in to_html(Document("", [Charts([chart])]))
+
+
+@pytest.mark.parametrize(
+    ("axis", "ticks"),
+    [
+        (scale("", "", [2.9]), "0 1 2 3"),
+        (scale("", "", [0.3]), "0 0.1 0.2 0.3"),
+        (scale("", "", [40_000]), "0 10k 20k 30k 40k"),
+        (scale("", "", [9, 400]), "10 30 100 300"),
+        (scale("", "", [1, 2e6]), "1 10 100 1,000 10k 100k 1M"),
+        (from_zero("", 1), "0 1"),
+        (from_zero("", 0.4), "0 0.2 0.4"),
+    ],
+)
+def test_ticks_are_round_numbers(axis, ticks):
+    assert list(axis.ticks.values()) == ticks.split()
+
+
+def test_points_lie_on_their_ticks_and_an_unknown_one_breaks_the_line():
+    canvas = Canvas(scale("", "", [9, 400]), [scale("", "", [2.9])], legend={}, simulated=False)
+    canvas.points([(10, 1), (30, 2), (100, math.nan), (300, 3)], SERIES[0])
+    svg = ElementTree.fromstring(canvas.chart("", "", "").svg)
+    lines = {colour: [] for colour in ("#e4e4e4", "#666666", SERIES[0].colour)}
+    for line in svg.iter("polyline"):
+        lines[line.get("stroke")].append([point.split(",") for point in line.get("points").split()])
+    starts_of_grid = [line[0] for line in lines["#e4e4e4"]]
+    x_of = dict(zip((10, 30, 100, 300), (x for x, _ in starts_of_grid[:4]), strict=True))
+    y_of = [y for _, y in starts_of_grid[4:]]
+    expected = [[x_of[10], y_of[1]], [x_of[30], y_of[2]], [x_of[300], y_of[3]]]
+    assert [[circle.get("cx"), circle.get("cy")] for circle in svg.iter("circle")] == expected
+    assert lines[SERIES[0].colour] == [expected[:2]]
+
+
+def test_a_steady_bench_shows_its_throughput_once(bench):
+    result = Analysis.of(bench("--concurrency", 2, "--requests", 4, "--steady"))
+    figures, *_ = (block for block in result.document().blocks if isinstance(block, Table))
+    assert [column for column in figures.columns if "okens/s" in column] == ["Tokens/s"]
 
 
 def test_markdown_text_starts_no_block():
@@ -319,7 +370,8 @@ def test_markdown_text_starts_no_block():
 
 @pytest.mark.parametrize("text", ["=1+1", "+1", "-1", "@a", "\t=1", "\r\n=1"])
 def test_csv_text_is_no_formula(text):
-    assert (csv_text(text)[0], csv_text("org/a-b")) == ("'", "org/a-b")
+    assert csv_text(text)[0] == "'"
+    assert csv_text("org/a-b") == "org/a-b"
 
 
 @pytest.mark.browser
@@ -329,17 +381,20 @@ def test_in_a_browser(real, bench, tmp_path):
     chromium = shutil.which("chromium") or shutil.which("chromium-browser")
     assert chromium, "Install Chromium."
     loaded = Analysis.of(bench("--concurrency", "1,2", "--requests", 20, "--goodput", "ttft:200"))
-    results, cards = (real, loaded, hostile_result()), sorted((ROOT / "results").glob("h?00-stand-in-14b"))
+    results = (real, loaded, hostile_result())
+    cards = sorted((ROOT / "results").glob("h?00-stand-in-14b"))
     cli("compare", *cards, "--price", 3, "--goodput", "ttft:200", "--out", tmp_path / "compared")
     tuning = TuningResult.of(Folder(ROOT / "results" / "h100-smollm2-tune")).renderings()["report.html"]
     others = (tmp_path / "compared" / "compare.html").read_bytes(), tuning
     quiet = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=chromium, args=quiet)
-        page, requests = browser.new_page(), []
+        page = browser.new_page()
+        requests = []
         page.on("request", lambda request: requests.append(request.url))
-        for number, html in enumerate((*others, *(r.renderings()["report.html"] for r in results))):
-            (path := tmp_path / f"{number}.html").write_bytes(html)
+        for number, html in enumerate((*others, *(result.renderings()["report.html"] for result in results))):
+            path = tmp_path / f"{number}.html"
+            path.write_bytes(html)
             requests.clear()
             page.goto(path.as_uri())
             assert requests == [path.as_uri()]

@@ -5,10 +5,11 @@ import shlex
 import sys
 
 import click
+import msgspec
 import pytest
 from helpers import DATA, ROOT
 
-from paircard.comparison import compare, comparison_document, contenders
+from paircard.comparison import Comparison, comparison_document
 from paircard.evidence import Folder
 from paircard.report import Code, Document, Table, fitted, to_terminal
 from paircard.result import Analysis
@@ -22,19 +23,20 @@ class Terminal(io.StringIO):
 
 def shown(document, width, monkeypatch):
     monkeypatch.setenv("COLUMNS", str(width))
-    monkeypatch.setattr(sys, "stdout", terminal := Terminal())
+    terminal = Terminal()
+    monkeypatch.setattr(sys, "stdout", terminal)
     to_terminal(document)
     return click.unstyle(terminal.getvalue())
 
 
 @pytest.fixture(scope="module")
 def documents():
-    cards = sorted((ROOT / "results").glob("h?00-stand-in-14b"))
+    comparison = (ROOT / "results" / "h100-against-h200" / "compare.json").read_bytes()
     return [
-        Analysis.of(Folder(ROOT / "results" / "h200-stand-in-14b-traffic")).document(brief=True),
-        Analysis.of(Folder(DATA / "format-1" / "bench-method-2")).document(brief=True),
-        TuningResult.of(Folder(ROOT / "results" / "h100-smollm2-tune")).document(),
-        comparison_document(compare(contenders(cards, [3], None))),
+        Analysis.saved(Folder(ROOT / "results" / "h200-stand-in-14b-traffic")).document(brief=True),
+        Analysis.saved(Folder(DATA / "format-1" / "bench-method-2")).document(brief=True),
+        TuningResult.saved(Folder(ROOT / "results" / "h100-smollm2-tune")).document(),
+        comparison_document(msgspec.json.decode(comparison, type=Comparison)),
     ]
 
 
@@ -60,6 +62,32 @@ def test_each_part_of_a_wide_table_names_its_rows(monkeypatch):
     table = Table(["Load", "Arm", *"ABCDEF"], [["short at 1", "base", *["11,492.4"] * 6]], keys=2)
     rows = [line for line in shown(Document("", [table]), 40, monkeypatch).splitlines() if "11," in line]
     assert rows == ["short at 1  base  11,492.4  11,492.4"] * 3
+
+
+def test_a_table_s_text_is_no_markup(monkeypatch):
+    texts = ["[bold]a[/bold]", ":smile:", "[/b]", "[link=x]c"]
+    printed = shown(Document("", [Table(texts, [texts])]), 80, monkeypatch)
+    assert printed.count("  ".join(texts)) == 2
+
+
+def test_wide_letters_keep_their_columns(monkeypatch):
+    printed = shown(
+        Document("", [Table(["Name", "OK"], [["日本語", "1"], ["abcdef", "2"]])]), 80, monkeypatch
+    )
+    assert printed.splitlines()[-2:] == ["日本語  1", "abcdef  2"]
+
+
+def test_a_word_that_is_wider_than_the_terminal_is_folded_whole(monkeypatch):
+    printed = shown(Document("", [Table(["Load", "OK"], [["x" * 100, "1"]])]), 30, monkeypatch)
+    assert max(map(len, printed.splitlines())) <= 30
+    assert printed.count("x") == 100
+
+
+def test_a_pipe_gets_plain_ascii(monkeypatch, capsys):
+    monkeypatch.setenv("FORCE_COLOR", "1")
+    monkeypatch.setenv("COLUMNS", "5")
+    to_terminal(Document("Title", [Table(["Load", "OK"], [["short at 1", "8/8"]])]))
+    assert capsys.readouterr().out == "Title\n\nLoad        OK\n----------------\nshort at 1  8/8\n"
 
 
 def test_a_long_command_can_still_be_pasted(monkeypatch):

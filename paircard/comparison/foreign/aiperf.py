@@ -4,17 +4,27 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, ValidationError, convert, field
 
-from paircard.comparison.data import ComparedFigures, Measured, Measurements, Setup
+from paircard.comparison.data import (
+    CLOSED_LOOP,
+    Condition,
+    Conditions,
+    Mark,
+    MeasuredCell,
+    Measurements,
+    Setup,
+    compared_figures,
+)
 from paircard.comparison.foreign.fields import (
     UNRECORDED,
+    Count,
     Distribution,
     Level,
     Rate,
-    Tally,
     asked_lengths,
     failures,
     known,
 )
+from paircard.figures import LATENCY, OUTPUT_LENGTH, PROMPT_LENGTH, THROUGHPUT, TPOT, TTFT
 from paircard.plan import ENDPOINT, Cell
 
 
@@ -39,7 +49,7 @@ class _Phase(Struct):
     kind: str | None = None
     concurrency: Level | None = None
     rate: Rate | None = None
-    requests: Tally | None = None
+    requests: Count | None = None
     duration: float | None = None
 
 
@@ -92,31 +102,34 @@ class _Aiperf(Struct):
     output_token_throughput: _Speed = field(default_factory=_Speed)
 
 
-def aiperf(document: Any) -> Measurements:
+def read_aiperf(document: Any) -> Measurements:
     run = convert(document, _Aiperf)
-    given = run.input_config
-    phases = [phase for phase in given.phases if (phase.kind or phase.name) != "warmup"]
+    config = run.input_config
+    phases = [phase for phase in config.phases if (phase.kind or phase.name) != "warmup"]
     if len(phases) != 1:
         raise ValidationError(f"its figures are of {len(phases)} profiling phases, not of one load")
-    phase, failed = phases[0], round(run.error_request_count.avg)
-    figures = ComparedFigures(
-        latency_mean_ms=known(run.request_latency.avg),
-        ttft_p50_ms=known(run.time_to_first_token.p50),
-        tokens_per_s=known(run.output_token_throughput.avg),
-        tpot_mean_ms=known(run.inter_token_latency.avg),
-        mean_prompt_tokens=known(run.input_sequence_length.avg),
-        mean_output_tokens=known(run.output_sequence_length.avg),
+    (phase,) = phases
+    failed = round(run.error_request_count.avg)
+    figures = compared_figures(
+        {
+            LATENCY: known(run.request_latency.avg),
+            TTFT: known(run.time_to_first_token.p50),
+            THROUGHPUT: known(run.output_token_throughput.avg),
+            TPOT: known(run.inter_token_latency.avg),
+            PROMPT_LENGTH: known(run.input_sequence_length.avg),
+            OUTPUT_LENGTH: known(run.output_sequence_length.avg),
+        }
     )
     length = f"{phase.requests} requests" if phase.requests else None
-    conditions = {
-        "client": "AIPerf",
-        "max_tokens": asked_lengths([dataset.output_tokens for dataset in given.datasets]),
-        "api": given.endpoint.type,
-        "arrivals": "closed loop" if phase.type == "concurrency" else phase.type,
-        "length of a load": f"{phase.duration:g} s" if phase.duration else length,
-        "warm-up": "yes" if len(given.phases) > 1 else "no",
-        "model": ", ".join(model.name for model in given.models.items if model.name) or None,
-        "tokenizer": given.tokenizer.name if given.tokenizer else None,
+    conditions: Conditions = {
+        Condition.CLIENT: "AIPerf",
+        Condition.MAX_TOKENS: asked_lengths([dataset.output_tokens for dataset in config.datasets]),
+        Condition.API: config.endpoint.type,
+        Condition.ARRIVALS: CLOSED_LOOP if phase.type == "concurrency" else phase.type,
+        Condition.LOAD_LENGTH: f"{phase.duration:g} s" if phase.duration else length,
+        Condition.WARM_UP: "yes" if len(config.phases) > 1 else "no",
+        Condition.MODEL: ", ".join(model.name for model in config.models.items if model.name) or None,
+        Condition.TOKENIZER: config.tokenizer.name if config.tokenizer else None,
     }
     notes = [
         "Its times include connecting, and by default it counts tokens with its own tokenizer. The TPOT "
@@ -124,9 +137,10 @@ def aiperf(document: Any) -> Measurements:
         UNRECORDED,
     ]
     complete = run.is_complete and not run.was_cancelled
-    cell, requests = Cell("", phase.concurrency, phase.rate), round(run.request_count.avg) + failed
-    marks = () if complete else ("partial",)
+    cell = Cell("", phase.concurrency, phase.rate)
+    requests = round(run.request_count.avg) + failed
+    marks = () if complete else (Mark.PARTIAL,)
     setup = Setup("foreign", f"AIPerf {run.aiperf_version}", run.start_time, complete=complete, notes=notes)
     return Measurements(
-        setup, [Measured(cell, ENDPOINT, requests, failures(failed), figures, conditions, marks)]
+        setup, [MeasuredCell(cell, ENDPOINT, requests, failures(failed), figures, conditions, marks)]
     )

@@ -4,11 +4,19 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
-Tally = Annotated[int, Meta(ge=0, le=10**12)]
+Count = Annotated[int, Meta(ge=0, le=10**12)]
 Level = Annotated[int, Meta(ge=1, le=10**12)]
 Rate = Annotated[float, Meta(gt=0, le=1e12)]
 
 UNRECORDED = "No single request, hardware or engine version is read from this file, so it has no interval."
+# paircard's names of the APIs, by the names and routes that these programs save.
+_APIS = {
+    "openai-chat": "chat",
+    "/v1/chat/completions": "chat",
+    "openai": "completions",
+    "vllm": "completions",
+    "/v1/completions": "completions",
+}
 
 
 def known(value: float | None, scale: float = 1.0) -> float | None:
@@ -17,10 +25,7 @@ def known(value: float | None, scale: float = 1.0) -> float | None:
 
 
 def api_of(route: str | None) -> str | None:
-    names = {"openai-chat": "chat", "/v1/chat/completions": "chat"}
-    return (names | dict.fromkeys(("openai", "vllm", "/v1/completions"), "completions")).get(
-        route or "", route
-    )
+    return _APIS.get(route, route) if route else route
 
 
 def failures(failed: int) -> dict[str, int]:

@@ -4,18 +4,27 @@ from typing import Annotated, Any
 
 from msgspec import Meta, Struct, convert, field
 
-from paircard.comparison.data import ComparedFigures, Measured, Measurements, Setup
+from paircard.comparison.data import (
+    CLOSED_LOOP,
+    Condition,
+    Conditions,
+    MeasuredCell,
+    Measurements,
+    Setup,
+    compared_figures,
+)
 from paircard.comparison.foreign.fields import (
     UNRECORDED,
+    Count,
     Distribution,
     Level,
     Rate,
-    Tally,
     api_of,
     asked_lengths,
     failures,
     known,
 )
+from paircard.figures import LATENCY, OUTPUT_LENGTH, PROMPT_LENGTH, THROUGHPUT, TPOT, TTFT
 from paircard.plan import ENDPOINT, Cell
 
 # What GuideLLM writes where its user set no cap.
@@ -27,8 +36,8 @@ class _ByStatus(Struct):
 
 
 class _Totals(Struct):
-    successful: Tally
-    errored: Tally
+    successful: Count
+    errored: Count
 
 
 class _Metrics(Struct):
@@ -108,18 +117,19 @@ class _Spec(Struct):
     seed: _Seed | None = None
 
 
-class _GuideConfig(Struct):
+class _ReportConfig(Struct):
     spec: _Spec = field(default_factory=_Spec)
 
 
-class _Guide(Struct):
+class _Report(Struct):
     metadata: _Metadata
     benchmarks: Annotated[list[_Benchmark], Meta(min_length=1)]
-    config: _GuideConfig = field(default_factory=_GuideConfig)
+    config: _ReportConfig = field(default_factory=_ReportConfig)
 
 
-def guidellm(document: Any) -> Measurements:
-    report, cells = convert(document, _Guide), []
+def read_guidellm(document: Any) -> Measurements:
+    report = convert(document, _Report)
+    cells = []
     spec = report.config.spec
     notes = [
         "Its latency runs to the end of the stream. The TPOT shown is its inter_token_latency_ms, which "
@@ -127,32 +137,37 @@ def guidellm(document: Any) -> Measurements:
         UNRECORDED,
     ]
     for run in report.benchmarks:
-        metrics, strategy, totals = run.metrics, run.config.strategy, run.metrics.request_totals
-        figures = ComparedFigures(
-            latency_mean_ms=known(metrics.request_latency.successful.mean, 1e3),
-            ttft_p50_ms=known(metrics.time_to_first_token_ms.successful.median),
-            tokens_per_s=known(metrics.output_tokens_per_second.successful.mean),
-            tpot_mean_ms=known(metrics.inter_token_latency_ms.successful.mean),
-            mean_prompt_tokens=known(metrics.prompt_token_count.successful.mean),
-            mean_output_tokens=known(metrics.output_token_count.successful.mean),
+        metrics = run.metrics
+        strategy = run.config.strategy
+        totals = metrics.request_totals
+        figures = compared_figures(
+            {
+                LATENCY: known(metrics.request_latency.successful.mean, scale=1e3),
+                TTFT: known(metrics.time_to_first_token_ms.successful.median),
+                THROUGHPUT: known(metrics.output_tokens_per_second.successful.mean),
+                TPOT: known(metrics.inter_token_latency_ms.successful.mean),
+                PROMPT_LENGTH: known(metrics.prompt_token_count.successful.mean),
+                OUTPUT_LENGTH: known(metrics.output_token_count.successful.mean),
+            }
         )
         limits = [limit.args for limit in run.config.constraints.values()]
         lengths = [f"{args.count} requests" for args in limits if args.kind == "max_requests"]
         lengths += [f"{args.seconds} s" for args in limits if args.kind == "max_duration"]
         closed = strategy.type_ in ("synchronous", "concurrent", "throughput")
-        conditions = {
-            "client": "GuideLLM",
-            "max_tokens": asked_lengths([data.output_tokens for data in spec.data]),
-            "seed": str(spec.seed.value) if spec.seed and spec.seed.value is not None else None,
-            "api": api_of(run.config.backend.request_format),
-            "arrivals": "closed loop" if closed else strategy.type_,
-            "length of a load": " or ".join(lengths) or None,
-            "model": run.config.backend.model or None,
-            "tokenizer": spec.tokenizer.model if spec.tokenizer else None,
+        conditions: Conditions = {
+            Condition.CLIENT: "GuideLLM",
+            Condition.MAX_TOKENS: asked_lengths([data.output_tokens for data in spec.data]),
+            Condition.SEED: str(spec.seed.value) if spec.seed and spec.seed.value is not None else None,
+            Condition.API: api_of(run.config.backend.request_format),
+            Condition.ARRIVALS: CLOSED_LOOP if closed else strategy.type_,
+            Condition.LOAD_LENGTH: " or ".join(lengths) or None,
+            Condition.MODEL: run.config.backend.model or None,
+            Condition.TOKENIZER: spec.tokenizer.model if spec.tokenizer else None,
         }
         requests = totals.successful + totals.errored
         cells.append(
-            Measured(strategy.cell, ENDPOINT, requests, failures(totals.errored), figures, conditions)
+            MeasuredCell(strategy.cell, ENDPOINT, requests, failures(totals.errored), figures, conditions)
         )
-        notes += [f"It warns of {cells[-1].load}: {w.message} {w.note or ''}".strip() for w in run.warnings]
+        for warning in run.warnings:
+            notes.append(f"It warns of {cells[-1].load}: {warning.message} {warning.note or ''}".strip())
     return Measurements(Setup("foreign", f"GuideLLM {report.metadata.guidellm_version}", notes=notes), cells)

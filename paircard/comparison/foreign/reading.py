@@ -11,33 +11,33 @@ from typing import Any
 import msgspec
 
 from paircard.comparison.data import Measurements, encodable
-from paircard.comparison.foreign.aiperf import aiperf
-from paircard.comparison.foreign.guidellm import guidellm
-from paircard.comparison.foreign.vllm import vllm
+from paircard.comparison.foreign.aiperf import read_aiperf
+from paircard.comparison.foreign.guidellm import read_guidellm
+from paircard.comparison.foreign.vllm import read_vllm
 from paircard.evidence import most_unpacked
 from paircard_loadgen import InputError
 
-# By a key that only that program's result has.
+# Each program's name and reader, by a key that only that program's result has.
 _READERS: dict[str, tuple[str, Callable[[Any], Measurements]]] = {
-    "num_prompts": ("vllm bench serve", vllm),
-    "benchmarks": ("GuideLLM", guidellm),
-    "input_config": ("AIPerf", aiperf),
+    "num_prompts": ("vllm bench serve", read_vllm),
+    "benchmarks": ("GuideLLM", read_guidellm),
+    "input_config": ("AIPerf", read_aiperf),
 }
 _REMEDY = (
     "Name a paircard result folder, or what `vllm bench serve --save-result`, GuideLLM's JSON output "
     "or AIPerf's profile_export_aiperf.json holds."
 )
-_SPACE = re.compile(r"\s*")
+_NOT_SPACE = re.compile(r"\S")
 
 
 def read_foreign(path: Path) -> Measurements:
-    most = most_unpacked(path.stat().st_size)
+    most_bytes = most_unpacked(path.stat().st_size)
     try:
         with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
-            data = file.read(most + 1)
+            data = file.read(most_bytes + 1)
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise InputError(f"{path} is no whole gzip file ({error}). Copy it again, or rename it.") from None
-    if len(data) > most:
+    if len(data) > most_bytes:
         raise InputError(f"{path} unpacks to far more than a result does. Unpack it, and name that file.")
     return parse_foreign(data, str(path))
 
@@ -54,7 +54,9 @@ def parse_foreign(data: bytes, name: str) -> Measurements:
         raise InputError(f"{name} is empty. {_REMEDY}")
     sources = [_source(document, name) for document in documents]
     cells = [cell for source in sources for cell in source.cells]
-    if len({source.setup.client for source in sources}) > 1 or len({m.cell for m in cells}) < len(cells):
+    if len({source.setup.client for source in sources}) > 1 or len(
+        {measured.cell for measured in cells}
+    ) < len(cells):
         raise InputError(
             f"{name} holds several runs of one load, or of several programs. Save each in a file of its own."
         )
@@ -63,9 +65,11 @@ def parse_foreign(data: bytes, name: str) -> Measurements:
 
 def _documents(data: bytes) -> Iterator[Any]:
     """vLLM's --append-result writes one after another. Python's parser takes the NaN that all may write."""
-    text, decoder, at = data.decode(json.detect_encoding(data)), json.JSONDecoder(), 0
-    while (space := _SPACE.match(text, at)) and space.end() < len(text):
-        document, at = decoder.raw_decode(text, space.end())
+    text = data.decode(json.detect_encoding(data))
+    decoder = json.JSONDecoder()
+    position = 0
+    while start := _NOT_SPACE.search(text, position):
+        document, position = decoder.raw_decode(text, start.start())
         yield json.loads(encodable(json.dumps(document, ensure_ascii=False)))
 
 

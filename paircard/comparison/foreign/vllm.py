@@ -4,20 +4,30 @@ from typing import Any, Literal
 
 from msgspec import Struct, convert
 
-from paircard.comparison.data import ComparedFigures, Measured, Measurements, Setup
-from paircard.comparison.foreign.fields import UNRECORDED, Level, Rate, Tally, api_of, failures, known
+from paircard.comparison.data import (
+    CLOSED_LOOP,
+    Condition,
+    Conditions,
+    Mark,
+    MeasuredCell,
+    Measurements,
+    Setup,
+    compared_figures,
+)
+from paircard.comparison.foreign.fields import UNRECORDED, Count, Level, Rate, api_of, failures, known
+from paircard.figures import LATENCY, OUTPUT_LENGTH, PROMPT_LENGTH, THROUGHPUT, TPOT, TTFT
 from paircard.plan import ENDPOINT, Cell
 
 
 class _Vllm(Struct):
     num_prompts: Level
-    completed: Tally
+    completed: Count
     output_throughput: float
-    total_input_tokens: Tally
-    total_output_tokens: Tally
+    total_input_tokens: Count
+    total_output_tokens: Count
     request_rate: Rate | Literal["inf"]
     max_concurrency: Level | None = None
-    failed: Tally | None = None
+    failed: Count | None = None
     burstiness: float | str | None = 1.0
     ramp_up_strategy: str | None = None
     date: str | None = None
@@ -30,34 +40,38 @@ class _Vllm(Struct):
     mean_tpot_ms: float | None = None
 
 
-def vllm(document: Any) -> Measurements:
+def read_vllm(document: Any) -> Measurements:
     run = convert(document, _Vllm)
     # Only the Rust client writes this figure.
     client = "vllm-rs bench serve" if "input_throughput" in document else "vllm bench serve"
     failed = max(0, run.num_prompts - run.completed) if run.failed is None else run.failed
     if run.ramp_up_strategy:
-        cell, arrivals = Cell("", None), f"{run.ramp_up_strategy} ramp"
+        cell = Cell("", None)
+        arrivals = f"{run.ramp_up_strategy} ramp"
     elif run.request_rate == "inf":
-        cell, arrivals = Cell("", run.max_concurrency or run.num_prompts), "closed loop"
+        cell = Cell("", run.max_concurrency or run.num_prompts)
+        arrivals = CLOSED_LOOP
     else:
         cell = Cell("", run.max_concurrency, run.request_rate)
         arrivals = "poisson" if run.burstiness == 1 else f"bursty {run.burstiness}"
-    each = 1 / max(1, run.completed)
-    figures = ComparedFigures(
-        latency_mean_ms=known(run.mean_e2el_ms),
-        ttft_p50_ms=known(run.median_ttft_ms),
-        tokens_per_s=known(run.output_throughput),
-        tpot_mean_ms=known(run.mean_tpot_ms),
-        mean_prompt_tokens=known(run.total_input_tokens, each),
-        mean_output_tokens=known(run.total_output_tokens, each),
+    per_reply = 1 / max(1, run.completed)
+    figures = compared_figures(
+        {
+            LATENCY: known(run.mean_e2el_ms),
+            TTFT: known(run.median_ttft_ms),
+            THROUGHPUT: known(run.output_throughput),
+            TPOT: known(run.mean_tpot_ms),
+            PROMPT_LENGTH: known(run.total_input_tokens, scale=per_reply),
+            OUTPUT_LENGTH: known(run.total_output_tokens, scale=per_reply),
+        }
     )
-    conditions = {
-        "client": client,
-        "api": api_of(run.backend),
-        "arrivals": arrivals,
-        "length of a load": f"{run.num_prompts} requests",
-        "model": run.model_id,
-        "tokenizer": run.tokenizer_id,
+    conditions: Conditions = {
+        Condition.CLIENT: client,
+        Condition.API: api_of(run.backend),
+        Condition.ARRIVALS: arrivals,
+        Condition.LOAD_LENGTH: f"{run.num_prompts} requests",
+        Condition.MODEL: run.model_id,
+        Condition.TOKENIZER: run.tokenizer_id,
     }
     notes = [
         "Its TTFT ends at the first chunk, even one with only a role. Its TPOT is (latency - TTFT) / "
@@ -67,8 +81,10 @@ def vllm(document: Any) -> Measurements:
     if run.mean_e2el_ms is None:
         notes.append("It has no latency: add e2el to --percentile-metrics.")
     partial = run.completed + failed < run.num_prompts
-    marks = ("partial",) if partial else ()
-    measured = Measured(cell, ENDPOINT, run.completed + failed, failures(failed), figures, conditions, marks)
+    marks = (Mark.PARTIAL,) if partial else ()
+    measured = MeasuredCell(
+        cell, ENDPOINT, run.completed + failed, failures(failed), figures, conditions, marks
+    )
     return Measurements(
         Setup("foreign", client, run.date, run.label, complete=not partial, notes=notes), [measured]
     )

@@ -1,255 +1,226 @@
-"""One small chart as SVG. Only this module knows matplotlib, and it imports it when it first draws."""
+"""The layout of one small chart: its panels, axes, legend and labels."""
 
-import contextlib
 import functools
-import io
+import itertools
 import math
-import re
-import textwrap
-import warnings
+import unicodedata
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Literal, NamedTuple
 
-from paircard.report.document import Chart, plain
+from paircard.report.charts.drawing import FONT_SIZE, Drawing, Lettering, Point, Stroke, Style
+from paircard.report.charts.scales import Scale
+from paircard.report.document import Chart
 
-# In points: at a phone's width, the text is then about 12 px.
-_WIDTH, _LEFT, _RIGHT, _TOP, _BOTTOM = 270, 48, 12, 8, 33
-_PLOT_HEIGHT, _LINE, _GAP = 135, 13, 10
+# Lengths are in points. At a phone's width, the text is then about 12 px.
+_WIDTH = 270
+_LEFT = 48
+_RIGHT = 12
+_TOP = 8
+_BOTTOM = 33
+_PANEL_HEIGHT = 135
+_BETWEEN_PANELS = 10
+_LINE_HEIGHT = 13
+_LABEL_SIZE = 8
+# A text looks centred on a point if its baseline lies this share of its size below it.
+_CENTRED = 0.38
 _LEGEND_CHARACTERS = 44
+_LEGEND_ROW = 11.7
+_LEGEND_SAMPLE = 18
+_AFTER_SAMPLE = 2.7
+_BETWEEN_COLUMNS = 8.1
+
 _GREY = "#666666"
-_SETTINGS: dict[Any, Any] = {
-    "svg.fonttype": "none",
-    "svg.hashsalt": "paircard",
-    "text.parse_math": False,
-    "font.size": 9,
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "axes.edgecolor": _GREY,
-    "axes.axisbelow": True,
-    "grid.color": "#e4e4e4",
-    "xtick.bottom": False,
-    "ytick.left": False,
-    "xtick.major.pad": 1,
-    "ytick.major.pad": 0,
-}
-
-
-class Style(NamedTuple):
-    colour: str
-    marker: str
-    line: str = "none"
-    filled: bool = True
-    size: float = 6
-    width: float = 1.3
-
-    @property
-    def keywords(self) -> dict[str, Any]:
-        face = self.colour if self.filled else "white"
-        line = {"color": self.colour, "ls": self.line, "lw": self.width}
-        return line | {"marker": self.marker, "mfc": face, "ms": self.size}
-
-
+_AXIS = Style(_GREY, line="-", width=0.8)
+_GRID = Style("#e4e4e4", line="-", width=0.8, exact=True)
 # Okabe and Ito's colours. Each has a marker and a line of its own, so colour is never the only sign.
 SERIES = (
-    Style("#0072b2", "o", "-"),
-    Style("#d55e00", "s", "--"),
-    Style("#009e73", "^", ":"),
-    Style("#cc79a7", "D", "-."),
-    Style("#e69f00", "v", "-"),
-    Style("#56b4e9", "P", "--"),
+    Style("#0072b2", marker="o", line="-"),
+    Style("#d55e00", marker="s", line="--"),
+    Style("#009e73", marker="^", line=":"),
+    Style("#cc79a7", marker="D", line="-."),
+    Style("#e69f00", marker="v", line="-"),
+    Style("#56b4e9", marker="P", line="--"),
 )
-DOUBTFUL = Style(_GREY, "X", filled=False, size=9)
+DOUBTFUL = Style(_GREY, marker="X", filled=False, size=9)
+# The rule at a ratio of 1.
+NO_CHANGE = Style("#999999", line="-")
+Side = Literal["right", "left", "above", "below"]
 
 
-class Scale(NamedTuple):
-    label: str
-    low: float
-    high: float
-    ticks: dict[float, str]
-    log: bool = False
-    grid: bool = True
+class _Occupied(NamedTuple):
+    """The middle of a marker or a label, and half its width."""
 
-    def share(self, value: float) -> float:
-        at, low, high = (math.log(v) if self.log else v for v in (value, self.low, self.high))
-        return (at - low) / (high - low)
+    x: float
+    y: float
+    half_width: float
+
+    def is_clear_of(self, other: "_Occupied") -> bool:
+        return abs(self.x - other.x) > self.half_width + other.half_width + 1 or abs(self.y - other.y) > 8
 
 
-def _number(value: float) -> str:
-    if value >= 1e4:
-        return f"{value / 1e6:g}M" if value >= 1e6 else f"{value / 1e3:g}k"
-    return f"{value:,g}"
+def _text_width(text: str) -> float:
+    """An estimate for a wide sans-serif font, since the reader's browser chooses the real one."""
+
+    def share_of_size(letter: str) -> float:
+        if letter in "mwMW%…" or unicodedata.east_asian_width(letter) in "WF":
+            return 1
+        return 0.35 if letter in "fijlrtI .,:'()-/" else 0.7 if letter.isupper() else 0.62
+
+    return FONT_SIZE * sum(map(share_of_size, text))
 
 
-def scale(name: str, unit: str, values: Sequence[float]) -> Scale:
-    """From zero, or logarithmic where that would squeeze the small values together."""
-    from matplotlib.ticker import LogLocator, MaxNLocator
-
-    low, high = min(values), max(values) or 1
-    if log := low > 0 and high > 12 * low:
-        pad = (high / low) ** 0.08
-        low, high = low / pad, high * pad
-        ticks = LogLocator(subs=(1, 3) if high < 1000 * low else (1,), numticks=7).tick_values(low, high)
-    else:
-        low, high = 0, high * 1.12
-        ticks = MaxNLocator(6, steps=[1, 2, 5, 10]).tick_values(low, high)
-    label = f"{name} ({unit}, log scale)" if log else f"{name} ({unit})"
-    return Scale(label, low, high, {tick: _number(tick) for tick in ticks if low <= tick <= high}, log)
-
-
-def from_zero(label: str, most: float, ticks: int = 3) -> Scale:
-    from matplotlib.ticker import MaxNLocator
-
-    high = (most or 1) * 1.06
-    places = MaxNLocator(ticks, steps=[1, 2, 5, 10], integer=not 0 < high < 1).tick_values(0, high)
-    return Scale(label, 0, high, {place: _number(place) for place in places if 0 <= place <= high})
-
-
-def steps(label: str, names: Sequence[str]) -> Scale:
-    """Evenly spaced places 0, 1, 2..., with as many names as fit."""
-    every = math.ceil(len(names) * (max(map(len, names)) + 1) / 36)
-    ticks: dict[float, str] = {at: names[at] for at in range(0, len(names), every)}
-    return Scale(label, -0.5, len(names) - 0.5, ticks, grid=False)
+def _legend_columns(names: list[str]) -> list[list[str]]:
+    """One row if all fit, and else two columns or one."""
+    lengths = [len(name) + 6 for name in names]
+    if sum(lengths) <= _LEGEND_CHARACTERS:
+        return [[name] for name in names]
+    half = math.ceil(len(names) / 2)
+    return [names[:half], names[half:]] if max(lengths) <= 26 else [names]
 
 
 class Canvas:
-    """Panels above each other, which share one x axis. Marks go to the one that `panel` chose last.
-
-    Margins are fixed, since a layout engine would take longer than the drawing.
-    """
+    """Panels above each other, which share one x axis. Marks go to the one that `choose_panel` chose last."""
 
     def __init__(
-        self, x: Scale, ys: Sequence[Scale], legend: dict[str, Style], simulated: bool, height: float
+        self,
+        x: Scale,
+        ys: Sequence[Scale],
+        legend: dict[str, Style],
+        simulated: bool,
+        height: float = _PANEL_HEIGHT,
     ) -> None:
-        from matplotlib.figure import Figure
-        from matplotlib.lines import Line2D
+        self._x = x
+        self._ys = ys
+        self._legend = legend
+        self._simulated = simulated
+        self._panel_height = height
+        self._legend_top = _LINE_HEIGHT if simulated else 0
+        legend_rows = max(map(len, _legend_columns(list(legend))), default=0)
+        self._top = _TOP + self._legend_top + _LINE_HEIGHT * legend_rows
+        longest_tick = max((len(text) for y in ys for text in y.ticks.values()), default=0)
+        self._left = max(_LEFT, 20 + 5.2 * longest_tick)
+        self._right = _WIDTH - _RIGHT
+        self._shades: list[Stroke] = []
+        self._marks: list[Stroke] = []
+        self._labels: list[Lettering] = []
+        self.choose_panel(0)
 
-        self._x, self._ys, self._height, self._simulated = x, ys, height, simulated
-        widths = [len(name) + 6 for name in legend]
-        columns = len(legend) if sum(widths) <= _LEGEND_CHARACTERS else 2 if max(widths) <= 26 else 1
-        top = _TOP + _LINE * (simulated + (math.ceil(len(legend) / columns) if legend else 0))
-        left = max(_LEFT, 20 + 5.2 * max((len(tick) for y in ys for tick in y.ticks.values()), default=0))
-        self._width, total = _WIDTH - left - _RIGHT, top + (height + _GAP) * len(ys) - _GAP + _BOTTOM
-        self._figure = Figure((_WIDTH / 72, total / 72), dpi=72)
-        text = self._figure.text
-        for below, y in zip(reversed(range(len(ys))), ys, strict=True):
-            bottom = _BOTTOM + below * (height + _GAP)
-            axes: Any = self._figure.add_axes(
-                (left / _WIDTH, bottom / total, self._width / _WIDTH, height / total)
-            )
-            for name, axis, given in (("x", axes.xaxis, x), ("y", axes.yaxis, y)):
-                axes.set(**{f"{name}scale": "log" if given.log else "linear"})
-                axes.set(**{f"{name}lim": (given.low, given.high)})
-                axis.set_ticks(list(given.ticks), list(map(plain, given.ticks.values())))
-                axis.set_ticks([], minor=True)
-                axis.grid(given.grid)
-            axes.tick_params(labelbottom=not below)
-            text(3 / _WIDTH, (bottom + height / 2) / total, plain(y.label), rotation=90, va="center")
-        self.panel(0)
-        text((left + self._width / 2) / _WIDTH, 5 / total, plain(x.label), ha="center")
-        if simulated:
-            text(0.5, 1 - 10 / total, "SIMULATED", ha="center", weight="bold")
-        if legend:
-            self._figure.legend(
-                [Line2D([], [], **style.keywords) for style in legend.values()],
-                list(map(plain, legend)),
-                loc="upper center",
-                bbox_to_anchor=(0.5, 1 - _LINE * simulated / total),
-                ncols=columns,
-                frameon=False,
-                borderaxespad=0,
-                borderpad=0.1,
-                labelspacing=0.3,
-                columnspacing=0.9,
-                handletextpad=0.3,
-            )
+    def choose_panel(self, number: int) -> None:
+        """Panels are counted from the top."""
+        self._panel = number
+        self._occupied: list[_Occupied] = []
 
-    def panel(self, number: int) -> None:
-        """Counted from the top."""
-        self._axes: Any = self._figure.axes[number]
-        self._y = self._ys[number]
-        # The middle and half the width of each mark and label, in points.
-        self._taken: list[tuple[float, float, float]] = []
+    def _bottom_of(self, panel: int) -> float:
+        return self._top + self._panel_height + panel * (self._panel_height + _BETWEEN_PANELS)
 
-    def points(self, xs: Sequence[float], ys: Sequence[float], style: Style) -> None:
-        self._axes.plot(xs, ys, clip_on=False, **style.keywords)
-        self._taken += [(*self._place(x, y), 3) for x, y in zip(xs, ys, strict=True) if not math.isnan(y)]
+    def _across(self, x: float) -> float:
+        return self._left + self._x.share(x) * (self._right - self._left)
 
-    def _place(self, x: float, y: float) -> tuple[float, float]:
-        return self._x.share(x) * self._width, self._y.share(y) * self._height
+    def _down(self, y: float, panel: int) -> float:
+        return self._bottom_of(panel) - self._ys[panel].share(y) * self._panel_height
 
-    def span(self, xs: Sequence[float], ys: Sequence[float], colour: str, width: float = 1.3) -> None:
-        self._axes.plot(xs, ys, color=colour, lw=width, solid_capstyle="butt")
+    def _place(self, x: float, y: float) -> Point:
+        return self._across(x), self._down(y, self._panel)
 
-    def shade(self, start: float, end: float) -> None:
-        self._axes.axvspan(start, end, color="#eeeeee", lw=0, zorder=0)
+    def points(self, points: Sequence[Point], style: Style) -> None:
+        """A y that is NaN leaves a gap in the line."""
+        for is_gap, run in itertools.groupby(points, lambda point: math.isnan(point[1])):
+            if not is_gap:
+                places = [self._place(x, y) for x, y in run]
+                self._marks.append(Stroke(places, style))
+                self._occupied += [_Occupied(*place, half_width=3) for place in places]
+
+    def bar(self, start: Point, end: Point, colour: str, width: float = 1.3) -> None:
+        style = Style(colour, line="-", width=width, exact=True)
+        self._marks.append(Stroke([self._place(*start), self._place(*end)], style))
+
+    def interval(self, x: float, low: float, high: float, colour: str) -> None:
+        """An upright bar, which ends at the panel's edge if it goes beyond it."""
+        y = self._ys[self._panel]
+        self.bar((x, max(low, y.low)), (x, min(high, y.high)), colour)
 
     def rule(self, y: float, style: Style) -> None:
-        self._axes.axhline(y, color=style.colour, ls=style.line, lw=1)
+        down = self._down(y, self._panel)
+        self._marks.append(
+            Stroke([(self._left, down), (self._right, down)], style._replace(width=1, exact=True))
+        )
 
-    def label(self, x: float, y: float, text: str, first: str = "above") -> None:
-        """Beside a point, or not at all where it would cover a mark or another label."""
-        (across, up), half = self._place(x, y), 2.6 * len(text)
-        places = {"right": (half + 6, 0), "left": (-half - 6, 0), "above": (0, 9), "below": (0, -10)}
-        for shift, rise in (places.pop(first), *places.values()):
-            a, b = min(max(across + shift, half + 2), self._width + _RIGHT - half), up + rise
-            if b > 4 and all(abs(a - c) > half + wide + 1 or abs(b - d) > 8 for c, d, wide in self._taken):
-                self._taken.append((a, b, half))
-                where = {"transform": self._axes.transAxes, "ha": "center", "va": "center_baseline"}
-                self._axes.text(a / self._width, b / self._height, plain(text), size=8, **where)
+    def shade(self, start: float, end: float) -> None:
+        """Greys the panel between two values of x."""
+        middle = self._bottom_of(self._panel) - self._panel_height / 2
+        ends = [(max(self._left, self._across(x)), middle) for x in (start, end)]
+        self._shades.append(Stroke(ends, Style("#eeeeee", line="-", width=self._panel_height, exact=True)))
+
+    def label(self, x: float, y: float, text: str, preferred: Side = "above") -> None:
+        """Writes beside a point, or not at all where it would cover a marker or another label."""
+        across, down = self._place(x, y)
+        half = 2.6 * len(text)
+        offsets = {"right": (half + 6, 0), "left": (-half - 6, 0), "above": (0, -9), "below": (0, 10)}
+        for shift, drop in (offsets.pop(preferred), *offsets.values()):
+            label = _Occupied(
+                min(max(across + shift, self._left + half + 2), _WIDTH - half), down + drop, half
+            )
+            if label.y < self._bottom_of(self._panel) - 4 and all(map(label.is_clear_of, self._occupied)):
+                self._occupied.append(label)
+                self._labels.append(
+                    Lettering(label.x, label.y + _CENTRED * _LABEL_SIZE, text, size=_LABEL_SIZE)
+                )
                 return
 
-    def _svg(self) -> str:
-        from matplotlib.backends.backend_svg import FigureCanvasSVG
+    def _grid(self) -> Iterator[Stroke]:
+        for panel, y in enumerate(self._ys):
+            bottom = self._bottom_of(panel)
+            if self._x.grid:
+                for across in map(self._across, self._x.ticks):
+                    yield Stroke([(across, bottom), (across, bottom - self._panel_height)], _GRID)
+            if y.grid:
+                for down in (self._down(tick, panel) for tick in y.ticks):
+                    yield Stroke([(self._left, down), (self._right, down)], _GRID)
 
-        text = io.StringIO()
-        FigureCanvasSVG(self._figure).print_svg(text)  # type: ignore[no-untyped-call]
-        return _slim(text.getvalue())
+    def _axes(self) -> Iterator[Stroke]:
+        for bottom in map(self._bottom_of, range(len(self._ys))):
+            corners = [(self._left, bottom - self._panel_height), (self._left, bottom), (self._right, bottom)]
+            yield Stroke(corners, _AXIS)
 
-    def _file(self, note: str, heading: str, kind: str) -> bytes:
-        """Out of its page, a chart needs its heading above it and its note below."""
-        data, figure = io.BytesIO(), self._figure
-        with _settings():
-            texts = [
-                figure.text(0.01, 1.02, textwrap.fill(plain(heading), 44), weight="bold", va="bottom"),
-                figure.text(0.01, -0.02, textwrap.fill(plain(note), 62), size=7.5, va="top"),
-            ]
-            undated = {"Date": None} if kind == "svg" else None
-            figure.savefig(data, format=kind, dpi=300, bbox_inches="tight", metadata=undated)
-        for text in texts:
-            text.remove()
-        return data.getvalue()
+    def _axis_texts(self) -> Iterator[Lettering]:
+        bottom = self._bottom_of(len(self._ys) - 1)
+        for tick, text in self._x.ticks.items():
+            yield Lettering(self._across(tick), bottom + 11.3, text)
+        yield Lettering((self._left + self._right) / 2, bottom + _BOTTOM - 5, self._x.label)
+        for panel, y in enumerate(self._ys):
+            for tick, text in y.ticks.items():
+                yield Lettering(
+                    self._left - 3.5, self._down(tick, panel) + _CENTRED * FONT_SIZE, text, anchor="end"
+                )
+            yield Lettering(9.8, self._bottom_of(panel) - self._panel_height / 2, y.label, upright=True)
+
+    def _draw_legend(self, drawing: Drawing) -> None:
+        columns = _legend_columns(list(self._legend))
+        widths = [_LEGEND_SAMPLE + _AFTER_SAMPLE + max(map(_text_width, names)) for names in columns]
+        left = (_WIDTH - sum(widths) - _BETWEEN_COLUMNS * (len(columns) - 1)) / 2
+        for names, width in zip(columns, widths, strict=True):
+            for row, name in enumerate(names):
+                style = self._legend[name]
+                down = self._legend_top + 4.5 + _LEGEND_ROW * row
+                right = left + _LEGEND_SAMPLE
+                drawing.strokes.append(Stroke([(left, down), (right, down)], style._replace(marker="")))
+                drawing.strokes.append(Stroke([((left + right) / 2, down)], style))
+                drawing.texts.append(Lettering(right + _AFTER_SAMPLE, down + 3.2, name, anchor="start"))
+            left += width + _BETWEEN_COLUMNS
 
     def chart(self, title: str, alternative: str, note: str) -> Chart:
-        alternative, note = f"{'SIMULATED. ' * self._simulated}{alternative}", note.strip()
-        return Chart(title, self._svg(), alternative, note, functools.partial(self._file, note))
-
-
-@contextlib.contextmanager
-def _settings() -> Iterator[None]:
-    import matplotlib
-
-    # A user's matplotlibrc must not change a report.
-    defaults = {key: value for key, value in matplotlib.rcParamsDefault.items() if key != "backend"}
-    with matplotlib.rc_context(defaults | _SETTINGS), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph")  # A browser draws the letters that this font lacks.
-        yield
-
-
-@contextlib.contextmanager
-def canvas(
-    x: Scale, y: Scale | list[Scale], legend: dict[str, Style], simulated: bool, height: float = _PLOT_HEIGHT
-) -> Iterator[Canvas]:
-    with _settings():
-        yield Canvas(x, y if isinstance(y, list) else [y], legend, simulated, height)
-
-
-def _slim(svg: str) -> str:
-    """Without the date, the style sheet that would reach the whole page, fonts, and needless digits."""
-
-    def tag(found: re.Match[str]) -> str:
-        text = re.sub(r' xmlns(:\w+)?="[^"]*"| version="1.1"|(?<=<g) id="[^"]*"|xlink:', "", found[0])
-        text = re.sub(r"font-family: [^;\"]*;? ?", "", text)
-        return re.sub(r"(\.\d\d)\d+", r"\1", " ".join(text.split()))
-
-    svg = re.sub(r"<(metadata|style)\b.*?</\1>", "", svg[svg.index("<svg") :], flags=re.DOTALL)
-    return re.sub(r">\s+<", "><", re.sub(r"<[^>]*>", tag, svg)).strip()
+        """`alternative` says in words what the chart shows."""
+        drawing = Drawing(
+            width=_WIDTH,
+            height=self._bottom_of(len(self._ys) - 1) + _BOTTOM,
+            strokes=[*self._shades, *self._grid(), *self._marks, *self._axes()],
+            texts=[*self._axis_texts(), *self._labels],
+        )
+        self._draw_legend(drawing)
+        if self._simulated:
+            drawing.texts.append(Lettering(_WIDTH / 2, 10, "SIMULATED", bold=True))
+            alternative = f"SIMULATED. {alternative}"
+        note = note.strip()
+        return Chart(
+            title, drawing.svg(), alternative, note, as_file=functools.partial(drawing.file, note=note)
+        )

@@ -7,12 +7,14 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from paircard.evidence import Evidence
-from paircard.figures import CellSummary, Timeline, succeeded
+from paircard.figures import WAITS, CellSummary, PerReply, Sample, Timeline, succeeded
 from paircard.plan import Cell, Located
 from paircard.verdict import Card, CellResult, is_about_speed
 
-# Fewer requests give no quartiles worth drawing; a p99 needs a request in the last hundredth.
-FEWEST_FOR_BOX, FEWEST_FOR_P99 = 20, 100
+# Fewer requests give no quartiles worth drawing.
+FEWEST_FOR_BOX = 20
+# A p99 needs a request in the last hundredth.
+FEWEST_FOR_P99 = 100
 Member = TypeVar("Member", bound=Located)
 
 
@@ -25,27 +27,27 @@ class Box(NamedTuple):
     p99: float | None
 
 
-# By arm, cell and measure: "TTFT" or "Latency".
+# By arm, cell and the key of a measure.
 Boxes = dict[tuple[str, Cell, str], Box]
 
 
 def boxes(evidence: Evidence) -> Boxes:
-    """Of the requests that the summary counts. Under a rate, from the due time, to hide no queue."""
+    """The times that users waited. Under a rate they count from the due time, to hide no queue."""
     times: dict[tuple[str, Cell, str], array[float]] = {}
-    for place, records, *_ in evidence.counted_loads():
-        for measure, name in (("TTFT", "ttft_ms"), ("Latency", "latency_ms")):
-            taken = (record.from_due(getattr(record, name)) for record in succeeded(records))
-            times.setdefault((place.arm, place.cell, measure), array("d")).extend(
-                ms for ms in taken if ms is not None
-            )
+    for load in evidence.counted_loads():
+        sample = Sample(succeeded(load.records), from_due=True)
+        for measure in WAITS:
+            assert isinstance(measure.formula, PerReply)
+            known = (value for value in measure.formula.values(sample) if value is not None)
+            times.setdefault((load.place.arm, load.place.cell, measure.key), array("d")).extend(known)
     return {key: _box(values) for key, values in times.items() if len(values) >= FEWEST_FOR_BOX}
 
 
 def timelines(evidence: Evidence) -> list[Timeline]:
-    """Of a bench's loads. A pair's are too many, and each is short."""
+    """One for each load of a bench. A pair's are too many, and each is short."""
     loads = evidence.counted_loads() if evidence.header.bench else []
-    whole = (load for load in loads if not (load.played and load.played.timing.lost_workers))
-    return [Timeline.of(load) for load in whole if len(succeeded(load.all_records)) >= FEWEST_FOR_BOX]
+    valid = (load for load in loads if not (load.played and load.played.timing.lost_workers))
+    return [Timeline.of(load) for load in valid if len(succeeded(load.all_records)) >= FEWEST_FOR_BOX]
 
 
 def _box(values: Sequence[float]) -> Box:
@@ -54,13 +56,13 @@ def _box(values: Sequence[float]) -> Box:
 
 
 def sweeps(members: Iterable[Member]) -> dict[str, list[Member]]:
-    """By a title: the cells that lie on one axis, from the lightest load up."""
-    found: dict[str, list[Member]] = {}
+    """The cells that lie on one axis, from the lightest load up, by the title of their chart."""
+    groups: dict[str, list[Member]] = {}
     for member in members:
         cell = Cell.of(member)
         cap = f", capped at {cell.concurrency}" if cell.concurrency else ""
-        found.setdefault(cell.workload + (f" by rate{cap}" if cell.rate else ""), []).append(member)
-    return {title: sorted(group, key=lambda member: Cell.of(member).size) for title, group in found.items()}
+        groups.setdefault(cell.workload + (f" by rate{cap}" if cell.rate else ""), []).append(member)
+    return {title: sorted(group, key=lambda member: Cell.of(member).size) for title, group in groups.items()}
 
 
 def load_axis(member: Located) -> str:
@@ -70,17 +72,20 @@ def load_axis(member: Located) -> str:
 def failed_gates(card: Card, cell: CellResult) -> list[str]:
     """The codes that keep a cell's speed from meaning anything, an unfinished run's among them."""
     findings = (*(reason for reason in card.reasons if not reason.workload), *card.findings, *cell.findings)
-    return list(dict.fromkeys(f.code for f in findings if f.blocks and not is_about_speed(f)))
+    return list(
+        dict.fromkeys(finding.code for finding in findings if finding.blocks and not is_about_speed(finding))
+    )
 
 
 def bench_doubts(cell: CellSummary) -> list[str]:
-    doubts = {
-        "the client was a bottleneck": cell.client and cell.client.bound,
-        "the server was overloaded": cell.overloaded,
-        "prompts were cut short": cell.flaws.get("prompt_cut"),
-        "replies were empty": cell.flaws.get("empty"),
-        "stopped before its end": cell.client is None,
-        f"{cell.failed} of {cell.requests} requests failed": cell.failed,
-        "that concurrency was never reached": cell.load_not_reached,
-    }
-    return [text for text, holds in doubts.items() if holds]
+    """The reasons why a bench's figures at a load cannot be taken at face value."""
+    doubts = [
+        (cell.client and cell.client.bound, "the client was a bottleneck"),
+        (cell.overloaded, "the server was overloaded"),
+        (cell.flaws.get("prompt_cut"), "prompts were cut short"),
+        (cell.flaws.get("empty"), "replies were empty"),
+        (cell.client is None, "stopped before its end"),
+        (cell.failed, f"{cell.failed} of {cell.requests} requests failed"),
+        (cell.load_not_reached, "that concurrency was never reached"),
+    ]
+    return [text for holds, text in doubts if holds]

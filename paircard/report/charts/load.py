@@ -4,45 +4,50 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from paircard.figures import LATENCY, CellSummary, Summary
+from paircard.figures import ARMS, LATENCY, REQUEST_RATE, THROUGHPUT, WAITS, CellSummary, Measure, Summary
 from paircard.plan import Cell
-from paircard.report.charts.canvas import DOUBTFUL, SERIES, Scale, Style, canvas, scale
+from paircard.report.charts.canvas import DOUBTFUL, SERIES, Canvas
 from paircard.report.charts.data import FEWEST_FOR_BOX, FEWEST_FOR_P99, Boxes, load_axis, sweeps
+from paircard.report.charts.drawing import Style
+from paircard.report.charts.scales import Scale, scale
 from paircard.report.document import Block, Chart, Charts, Heading, Paragraph
 
-# Why a cell's figures cannot be taken at face value; no reasons if they can.
+# For each cell, the reasons why its figures cannot be taken at face value.
 Doubts = dict[Cell, list[str]]
 _FEWEST_FOR_MEAN = 8
-_ARMS = ("baseline", "candidate", "control", "draft")
-_ROW = 13
-_MEDIAN, _P99 = Style("#000000", "|", size=10), Style("#000000", "d", filled=False)
+_FURTHER_ARMS = ("control", "draft")
+_PAIR_ARMS = (*ARMS, *_FURTHER_ARMS)
+_ROW_HEIGHT = 13
+_LEAST_HEIGHT = 105
+_MEDIAN = Style("#000000", marker="|", size=10)
+_P99 = Style("#000000", marker="d", filled=False)
 
 
 def _style(arm: str) -> Style:
-    return SERIES[_ARMS.index(arm) if arm in _ARMS else 0]
+    return SERIES[_PAIR_ARMS.index(arm) if arm in _PAIR_ARMS else 0]
 
 
-def _size(cell: CellSummary) -> str:
-    return f"{Cell.of(cell).size:g}"
-
-
-def _name(cell: CellSummary) -> str:
-    return _size(cell) + (f" {cell.arm}" if cell.arm in _ARMS else "")
+def _name(cell: CellSummary, unit: str = "", with_arm: bool = True) -> str:
+    load = f"{Cell.of(cell).size:g}{unit}"
+    return f"{load} {cell.arm}" if with_arm and cell.arm in _PAIR_ARMS else load
 
 
 def doubt_note(cells: Sequence[Cell], doubts: Doubts) -> str:
-    levels: dict[str, list[str]] = {}
+    levels_by_reasons: dict[tuple[str, ...], list[str]] = {}
     for cell in dict.fromkeys(cells):
         if doubts[cell]:
-            levels.setdefault(", ".join(doubts[cell]), []).append(cell.level)
-    return " ".join(f"In doubt (?) at {', '.join(where)}: {why}." for why, where in levels.items())
+            levels_by_reasons.setdefault(tuple(doubts[cell]), []).append(cell.level)
+    return " ".join(
+        f"In doubt (?) at {', '.join(levels)}: {', '.join(reasons)}."
+        for reasons, levels in levels_by_reasons.items()
+    )
 
 
 def _note(cells: list[CellSummary], drawn: list[CellSummary], doubts: Doubts) -> str:
     note = doubt_note([Cell.of(cell) for cell in drawn], doubts)
     if missing := [_name(cell) for cell in cells if cell not in drawn]:
         note += f" Too few valid requests to draw these rows: {', '.join(missing)}."
-    return note.strip()
+    return note
 
 
 class _Point(NamedTuple):
@@ -54,89 +59,98 @@ class _Point(NamedTuple):
 
 def _curve(title: str, cells: list[CellSummary], doubts: Doubts, simulated: bool) -> Chart | None:
     usable = [cell for cell in cells if cell.valid and cell.succeeded >= _FEWEST_FOR_MEAN]
-    counted = all(cell.output_tokens_per_s for cell in usable)
-    points = [
-        _Point(cell, throughput, latency, bool(doubts[Cell.of(cell)]))
-        for cell in usable
-        if (throughput := cell.output_tokens_per_s if counted else cell.requests_per_s)
-        and (latency := cell.main(LATENCY))
-    ]
+    measure = THROUGHPUT if all(cell.main(THROUGHPUT) for cell in usable) else REQUEST_RATE
+    unit = f"output {measure.unit}" if measure is THROUGHPUT else measure.unit
+    points = []
+    for cell in usable:
+        throughput = cell.main(measure)
+        latency = cell.main(LATENCY)
+        if throughput and latency:
+            points.append(_Point(cell, throughput, latency, doubtful=bool(doubts[Cell.of(cell)])))
     if len(points) < 2:
         return None
-    unit, arms = (
-        "output tokens/s" if counted else "requests/s",
-        list(dict.fromkeys(p.cell.arm for p in points)),
+    arms = dict.fromkeys(point.cell.arm for point in points)
+    legend = {arm: _style(arm) for arm in arms if arm in _PAIR_ARMS}
+    if any(point.doubtful for point in points):
+        legend["in doubt"] = DOUBTFUL
+    x = scale(THROUGHPUT.title, unit, [point.throughput for point in points])
+    y = scale(LATENCY.main_heading, LATENCY.unit, [point.latency for point in points])
+    canvas = Canvas(x, [y], legend, simulated)
+    for arm in arms:
+        curve = [point for point in points if point.cell.arm == arm]
+        canvas.points(
+            [(point.throughput, math.nan if point.doubtful else point.latency) for point in curve],
+            _style(arm),
+        )
+    for cell, throughput, latency, doubtful in points:
+        if doubtful:
+            canvas.points([(throughput, latency)], DOUBTFUL._replace(colour=_style(cell.arm).colour))
+    for cell, throughput, latency, doubtful in points:
+        text = _name(cell, unit="/s" if cell.rate else "", with_arm=doubtful)
+        canvas.label(throughput, latency, text, preferred="below" if cell.arm == "baseline" else "above")
+    values = "; ".join(
+        f"{_name(point.cell)}: {LATENCY.text(point.latency)} {LATENCY.unit} at {point.throughput:,.1f} {unit}"
+        for point in points
     )
-    legend = {arm: _style(arm) for arm in arms if arm in _ARMS}
-    legend |= {"in doubt": DOUBTFUL} if any(point.doubtful for point in points) else {}
-    x = scale("Throughput", unit, [point.throughput for point in points])
-    y = scale("Mean latency", "ms", [point.latency for point in points])
-    said = "; ".join(f"{_name(p.cell)}: {p.latency:,.1f} ms at {p.throughput:,.1f} {unit}" for p in points)
-    note = _note(cells, [point.cell for point in points], doubts)
-    with canvas(x, y, legend, simulated) as drawing:
-        for arm in arms:
-            own = [point for point in points if point.cell.arm == arm]
-            latencies = [math.nan if point.doubtful else point.latency for point in own]
-            drawing.points([point.throughput for point in own], latencies, _style(arm))
-        for cell, throughput, latency, doubtful in points:
-            if doubtful:
-                drawing.points([throughput], [latency], DOUBTFUL._replace(colour=_style(cell.arm).colour))
-        for cell, throughput, latency, doubtful in points:
-            text = _size(cell) + ("/s" if cell.rate else "")
-            text += f" {cell.arm}" if doubtful and cell.arm in _ARMS else ""
-            drawing.label(throughput, latency, text, "below" if cell.arm == "baseline" else "above")
-        return drawing.chart(title, f"Mean latency against throughput. {load_axis(cells[0])} {said}.", note)
+    alternative = f"{LATENCY.main_heading} against {THROUGHPUT.name}. {load_axis(cells[0])} {values}."
+    return canvas.chart(title, alternative, _note(cells, [point.cell for point in points], doubts))
 
 
 def _distribution(
-    title: str, measure: str, cells: list[CellSummary], boxes: Boxes, doubts: Doubts, simulated: bool
+    title: str, measure: Measure, cells: list[CellSummary], boxes: Boxes, doubts: Doubts, simulated: bool
 ) -> Chart | None:
-    rows = [
-        (cell, box) for cell in cells if cell.valid and (box := boxes.get((cell.arm, Cell.of(cell), measure)))
-    ]
-    if not rows:
+    drawn = [cell for cell in cells if cell.valid and (cell.arm, Cell.of(cell), measure.key) in boxes]
+    if not drawn:
         return None
+    rows = [(cell, boxes[cell.arm, Cell.of(cell), measure.key]) for cell in drawn]
     names: dict[float, str] = {
-        at: _name(cell) + (" (?)" if doubts[Cell.of(cell)] else "") for at, (cell, _) in enumerate(rows)
+        row: f"{_name(cell)} (?)" if doubts[Cell.of(cell)] else _name(cell) for row, cell in enumerate(drawn)
     }
-    x = scale(measure, "ms", [end for _, box in rows for end in (box.least, box.most)])
-    y = Scale(load_axis(cells[0]), len(rows) - 0.4, -0.6, names, grid=False)
-    legend = {"median": _MEDIAN} | ({"p99": _P99} if any(box.p99 is not None for _, box in rows) else {})
-    said = "; ".join(f"{_name(c)}: median {b.p50:,.1f}, {b.least:,.1f} to {b.most:,.1f}" for c, b in rows)
-    note = _note(cells, [cell for cell, _ in rows], doubts)
-    with canvas(x, y, legend, simulated, max(_ROW * len(rows), 105)) as drawing:
-        for at, (cell, box) in enumerate(rows):
-            colour = "#aaaaaa" if doubts[Cell.of(cell)] else _style(cell.arm).colour
-            drawing.span([box.least, box.most], [at, at], colour, 1)
-            drawing.span([box.p25, box.p75], [at, at], colour, 8)
-        tails = {at: box.p99 for at, (_, box) in enumerate(rows) if box.p99 is not None}
-        drawing.points(list(tails.values()), list(tails), _P99)
-        drawing.points([box.p50 for _, box in rows], range(len(rows)), _MEDIAN)
-        return drawing.chart(f"{title}: {measure}", f"{measure} in ms. {y.label} {said}.", note)
+    x = scale(measure.heading, measure.unit, [end for _, box in rows for end in (box.least, box.most)])
+    y = Scale(load_axis(cells[0]), low=len(rows) - 0.4, high=-0.6, ticks=names, grid=False)
+    tails = [(box.p99, row) for row, (_, box) in enumerate(rows) if box.p99 is not None]
+    legend = {"median": _MEDIAN, "p99": _P99} if tails else {"median": _MEDIAN}
+    canvas = Canvas(x, [y], legend, simulated, height=max(_ROW_HEIGHT * len(rows), _LEAST_HEIGHT))
+    for row, (cell, box) in enumerate(rows):
+        colour = "#aaaaaa" if doubts[Cell.of(cell)] else _style(cell.arm).colour
+        canvas.bar((box.least, row), (box.most, row), colour, width=1)
+        canvas.bar((box.p25, row), (box.p75, row), colour, width=8)
+    canvas.points(tails, _P99)
+    canvas.points([(box.p50, row) for row, (_, box) in enumerate(rows)], _MEDIAN)
+    values = "; ".join(
+        f"{_name(cell)}: median {measure.text(box.p50)}, "
+        f"{measure.text(box.least)} to {measure.text(box.most)}"
+        for cell, box in rows
+    )
+    alternative = f"{measure.heading} in {measure.unit}. {y.label} {values}."
+    return canvas.chart(f"{title}: {measure.heading}", alternative, _note(cells, drawn, doubts))
 
 
 def load_charts(summary: Summary, boxes: Boxes, doubts: Doubts) -> Iterator[Block]:
+    further = [cell for cell in summary.cells if cell.arm in _FURTHER_ARMS]
     # The client's gate watches the baseline and the candidate only.
-    held = [cell for cell in summary.cells if cell.arm in _ARMS[2:] and cell.client and cell.client.bound]
-    doubts = doubts | {Cell.of(c): [*doubts[Cell.of(c)], f"the client held up the {c.arm}"] for c in held}
-    groups, simulated = sweeps(summary.cells).items(), summary.simulated
+    doubts = doubts | {
+        Cell.of(cell): [*doubts[Cell.of(cell)], f"the client held up the {cell.arm}"]
+        for cell in further
+        if cell.client and cell.client.bound
+    }
+    groups = sweeps(summary.cells).items()
     due = " Under a rate, times count from the due time." if any(cell.rate for cell in summary.cells) else ""
-    extra = any(cell.arm in _ARMS[2:] for cell in summary.cells)
-    further = " Arms besides the baseline and the candidate play only the first rounds." if extra else ""
-    if curves := [chart for title, cells in groups if (chart := _curve(title, cells, doubts, simulated))]:
-        yield Heading("Latency against throughput")
-        yield Paragraph(f"Lower and further right is better. A point's number is its load.{due}{further}")
-        yield Charts(curves)
-    spreads = [
-        chart
+    curves = [_curve(title, cells, doubts, summary.simulated) for title, cells in groups]
+    if any(curves):
+        rounds = " Arms besides the baseline and the candidate play only the first rounds." if further else ""
+        yield Heading(f"{LATENCY.title} against {THROUGHPUT.name}")
+        yield Paragraph(f"Lower and further right is better. A point's number is its load.{due}{rounds}")
+        yield Charts([chart for chart in curves if chart])
+    distributions = [
+        _distribution(title, measure, cells, boxes, doubts, summary.simulated)
         for title, cells in groups
-        for measure in ("TTFT", "Latency")
-        if (chart := _distribution(title, measure, cells, boxes, doubts, simulated))
+        for measure in WAITS
     ]
-    if spreads:
-        yield Heading("Distributions of TTFT and latency")
+    if any(distributions):
+        yield Heading(f"Distributions of {' and '.join(measure.name for measure in WAITS)}")
         yield Paragraph(
             "A line runs from the fastest successful request to the slowest; its bar holds the middle half. "
             f"It takes {FEWEST_FOR_BOX} requests to draw a row, and {FEWEST_FOR_P99} to mark its p99.{due}"
         )
-        yield Charts(spreads)
+        yield Charts([chart for chart in distributions if chart])

@@ -1,64 +1,83 @@
 """Each load of a bench over time, in panels above each other."""
 
+import itertools
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from paircard.figures import Timeline
-from paircard.report.charts.canvas import SERIES, Style, canvas, from_zero
+from paircard.figures import THROUGHPUT, Timeline
+from paircard.report.charts.canvas import SERIES, Canvas
+from paircard.report.charts.drawing import Point, Style
 from paircard.report.charts.load import Doubts, doubt_note
+from paircard.report.charts.scales import from_zero
 from paircard.report.document import Block, Chart, Charts, Heading, Paragraph
 
-_IN_FLIGHT = SERIES[0]._replace(marker="")
-_WAITING = SERIES[1]._replace(size=2.5)
+_CLIENT = SERIES[0]._replace(marker="")
+_SERVER = SERIES[1]._replace(size=2.5)
 _PANEL_HEIGHT = 62
 
 
 class _Line(NamedTuple):
     name: str
-    points: list[tuple[float, float]]
+    points: list[Point]
     style: Style
 
+    @property
+    def most(self) -> float:
+        return max(y for _, y in self.points)
 
-def _panels(timeline: Timeline) -> dict[str, list[_Line]]:
-    """By the label of their axis."""
-    edges, states = timeline.edges, timeline.server
 
-    def spans(means: list[float] | None) -> list[tuple[float, float]]:
-        return [(edges[at + side], mean) for at, mean in enumerate(means or []) for side in (0, 1)]
+class _Panel(NamedTuple):
+    label: str
+    lines: list[_Line]
 
-    waiting = [(state.at_s, state.waiting) for state in states if state.waiting is not None]
-    used = [(state.at_s, 100 * state.kv_share) for state in states if state.kv_share is not None]
-    preempted = timeline.preemptions if any(count for _, count in timeline.preemptions) else []
-    panels = {
-        "Requests": [
-            _Line("in flight", spans(timeline.in_flight), _IN_FLIGHT),
-            _Line("in the server's queue", waiting, _WAITING),
-        ],
-        "Tokens/s": [_Line("tokens/s", spans(timeline.tokens_per_s), _IN_FLIGHT)],
-        "KV use (%)": [_Line("% of the KV cache in use", used, _WAITING)],
-        "Preempted": [_Line("preemptions", preempted, _WAITING)],
-    }
-    shown = {label: [line for line in lines if line.points] for label, lines in panels.items()}
-    return {label: lines for label, lines in shown.items() if lines}
+
+def _was_preempted(timeline: Timeline) -> bool:
+    return any(count for _, count in timeline.preemptions)
+
+
+def _panels(timeline: Timeline) -> Iterator[_Panel]:
+    """The first is always that of the requests."""
+
+    def stairs(means: list[float]) -> list[Point]:
+        spans = itertools.pairwise(timeline.edges)
+        return [(edge, mean) for span, mean in zip(spans, means, strict=True) for edge in span]
+
+    waiting = [(state.at_s, state.waiting) for state in timeline.server if state.waiting is not None]
+    kv_use = [(state.at_s, 100 * state.kv_share) for state in timeline.server if state.kv_share is not None]
+    requests = [_Line("in flight", stairs(timeline.in_flight), _CLIENT)]
+    if waiting:
+        requests.append(_Line("in the server's queue", waiting, _SERVER))
+    yield _Panel("Requests", requests)
+    if timeline.tokens_per_s:
+        yield _Panel(THROUGHPUT.heading, [_Line(THROUGHPUT.unit, stairs(timeline.tokens_per_s), _CLIENT)])
+    if kv_use:
+        yield _Panel("KV use (%)", [_Line("% of the KV cache in use", kv_use, _SERVER)])
+    if _was_preempted(timeline):
+        yield _Panel("Preempted", [_Line("preemptions", timeline.preemptions, _SERVER)])
 
 
 def _chart(timeline: Timeline, doubts: Doubts, simulated: bool) -> Chart:
-    panels, end = _panels(timeline), timeline.edges[-1]
-    most = {line.name: max(y for _, y in line.points) for lines in panels.values() for line in lines}
-    ys = [from_zero(label, max(most[line.name] for line in lines)) for label, lines in panels.items()]
-    legend = {line.name: line.style for line in panels["Requests"]}
+    panels = list(_panels(timeline))
+    end = timeline.edges[-1]
+    canvas = Canvas(
+        x=from_zero("Time (s)", end, most_steps=6),
+        ys=[from_zero(panel.label, max(line.most for line in panel.lines)) for panel in panels],
+        legend={line.name: line.style for line in panels[0].lines},
+        simulated=simulated,
+        height=_PANEL_HEIGHT,
+    )
+    for number, panel in enumerate(panels):
+        canvas.choose_panel(number)
+        if timeline.judged:
+            canvas.shade(0, timeline.judged[0])
+            canvas.shade(timeline.judged[1], end)
+        for line in panel.lines:
+            canvas.points([(min(max(x, 0), end), y) for x, y in line.points], line.style)
     note = doubt_note([timeline.cell], doubts)
-    note += " No request was preempted." if timeline.preemptions and "Preempted" not in panels else ""
-    with canvas(from_zero("Time (s)", end, 6), ys, legend, simulated, _PANEL_HEIGHT) as drawing:
-        for number, lines in enumerate(panels.values()):
-            drawing.panel(number)
-            if timeline.judged:
-                drawing.shade(0, timeline.judged[0])
-                drawing.shade(timeline.judged[1], end)
-            for _, points, style in lines:
-                drawing.points([min(max(x, 0), end) for x, _ in points], [y for _, y in points], style)
-        said = "; ".join(f"{value:,.0f} {name}" for name, value in most.items())
-        return drawing.chart(str(timeline.cell), f"A load of {end:,.1f} s. At most: {said}.", note)
+    if timeline.preemptions and not _was_preempted(timeline):
+        note += " No request was preempted."
+    peaks = "; ".join(f"{line.most:,.0f} {line.name}" for panel in panels for line in panel.lines)
+    return canvas.chart(str(timeline.cell), f"A load of {end:,.1f} s. At most: {peaks}.", note)
 
 
 def timeline_charts(timelines: Sequence[Timeline], doubts: Doubts, simulated: bool) -> Iterator[Block]:
