@@ -54,7 +54,7 @@ class Wording(NamedTuple):
     remedy: str | None = None
 
 
-class Facts(msgspec.Struct):
+class Facts(msgspec.Struct, kw_only=True):
     """What was seen in one situation, and how to say it.
 
     A subclass's fields are saved as the finding's `facts`, so their names are stable. Where one code covers

@@ -2,16 +2,113 @@
 
 import math
 from collections.abc import Iterator
+from typing import Literal
 
-from paircard.evidence import Finding, finding_of
+from paircard.evidence import Facts, Finding, Status, Wording
 from paircard.plan import PairStudy
 from paircard.preflight.arm import CheckedArm
 from paircard.preflight.counting import TokenCounter
 from paircard.preflight.fit import rows_at_risk
+from paircard.verdict import ContextReduced
 from paircard_loadgen import InputError
 from paircard_servers import DRAFT_LENGTH, Checkpoint
 from paircard_servers.engines import Abilities
 from paircard_workloads import Prompts
+
+_PAST_DRAFT_CONTEXT = "Past that it stops helping, or the server refuses the request."
+
+
+class _WorkloadContext(Facts):
+    workload: str
+    needs: int
+    limit: float
+
+    @property
+    def need(self) -> str:
+        return f"'{self.workload}' needs about {self.needs} tokens of context"
+
+
+class TargetTooShort(_WorkloadContext):
+    code = "context_too_short"
+
+    def wording(self, status: Status) -> Wording:
+        return Wording(
+            f"{self.need}; the target has {self.limit:.0f}.",
+            "Raise the server's context, or lower max_tokens.",
+        )
+
+
+class DraftTooShort(_WorkloadContext):
+    code = "draft_context_too_short"
+
+    def wording(self, status: Status) -> Wording:
+        return Wording(
+            f"{self.need}; the draft has {self.limit:.0f}. {_PAST_DRAFT_CONTEXT}",
+            "Use a longer draft, or lower max_tokens.",
+        )
+
+
+class DraftLongEnough(_WorkloadContext):
+    code = "draft_context"
+
+    def wording(self, status: Status) -> Wording:
+        return Wording(f"{self.need}; the draft has {self.limit:.0f}.")
+
+
+class HeadStretched(_WorkloadContext):
+    code = "draft_context"
+    case: Literal["stretched", "guessed"]
+
+    def wording(self, status: Status) -> Wording:
+        if self.case == "stretched":
+            return Wording(f"{self.need}. The engine stretches the head's {self.limit:.0f} to the target's.")
+        return Wording(
+            f"{self.need}, and the head's config gives {self.limit:.0f}. The newest engines stretch it; "
+            "older ones stop drafting there.",
+            "Look at its acceptance on the card.",
+        )
+
+
+class _RowContext(Facts):
+    # Where the longest row stands in its file.
+    place: str
+    needs: int
+    limit: float
+
+    @property
+    def need(self) -> str:
+        return f"{self.place} needs at least {self.needs} tokens of context, with its answer"
+
+
+class RowTooLongForTarget(_RowContext):
+    code = "context_too_short"
+    over: int
+    case: Literal["row"] = "row"
+
+    def wording(self, status: Status) -> Wording:
+        return Wording(
+            f"{self.need}; the target has {self.limit:.0f}. Rows that are too long: {self.over}.",
+            "Shorten or remove it, lower max_tokens, or raise the server's context.",
+        )
+
+
+class RowTooLongForDraft(_RowContext):
+    code = "draft_context_too_short"
+    case: Literal["row"] = "row"
+
+    def wording(self, status: Status) -> Wording:
+        return Wording(
+            f"{self.need}; the draft has {self.limit:.0f}. {_PAST_DRAFT_CONTEXT}",
+            "Use a longer draft, or shorten it.",
+        )
+
+
+class RowsNotCounted(Facts):
+    code = "context_unchecked"
+    file: str
+
+    def wording(self, status: Status) -> Wording:
+        return Wording(f"The target has no usable tokenizer.json, so the server will count {self.file}.")
 
 
 def check_context(
@@ -27,21 +124,22 @@ def check_context(
         draft_limit = min(draft_positions, draft_limit or draft_positions)
     may_cut_context = abilities.cuts_context and not abilities.stretches_draft and not study.attached
     if may_cut_context and limit and draft_limit and draft_limit < limit:
-        yield finding_of("note", "context_reduced", baseline=int(limit), candidate=draft_limit)
+        yield ContextReduced(baseline=int(limit), candidate=draft_limit).finding("note")
 
     parts = [part for workload in prompts.values() for part in workload.parts]
     longest = max(parts, key=lambda part: part.context_tokens or 0)
     if needed := longest.context_tokens:
-        facts = {"workload": longest.name, "needs": needed}
         if limit and limit < needed:
-            yield finding_of("reject", "context_too_short", **facts, limit=limit)
+            yield TargetTooShort(longest.name, needed, limit).finding("reject")
         if draft_limit and draft_limit < needed + speculation.get(DRAFT_LENGTH, 0):
-            yield finding_of("reject", "draft_context_too_short", **facts, limit=draft_limit)
+            yield DraftTooShort(longest.name, needed, draft_limit).finding("reject")
         elif draft_limit:
-            yield finding_of("pass", "draft_context", **facts, limit=draft_limit)
+            yield DraftLongEnough(longest.name, needed, draft_limit).finding("pass")
         elif draft_positions and draft_positions < needed:
-            case = "guessed" if abilities.is_guessed else "stretched"
-            yield finding_of("note", "draft_context", **facts, limit=draft_positions, case=case)
+            facts = HeadStretched(
+                longest.name, needed, draft_positions, case="guessed" if abilities.is_guessed else "stretched"
+            )
+            yield facts.finding("note")
 
     # An attached server is asked for its limit later, and a server that truncates has room for any row.
     if study.attached or "truncate_prompt_tokens" in study.traffic.load.body or not (limit or draft_limit):
@@ -63,15 +161,14 @@ def _check_rows(
     try:
         counts = TokenCounter(str(tokenizer.folder)).count([request.plain_text for _, request in long_rows])
     except InputError:
-        yield finding_of("note", "context_unchecked", file=prompts.file.name)
+        yield RowsNotCounted(prompts.file.name).finding("note")
         return
     needs = [
         (count + request.max_tokens, place) for count, (place, request) in zip(counts, long_rows, strict=True)
     ]
     most_tokens, place = max(needs)
-    facts = {"case": "row", "place": place, "needs": most_tokens}
     if most_tokens > limit:
         too_long = sum(tokens > limit for tokens, _ in needs)
-        yield finding_of("reject", "context_too_short", **facts, limit=limit, over=too_long)
+        yield RowTooLongForTarget(place, most_tokens, limit, over=too_long).finding("reject")
     elif most_tokens > draft_limit:
-        yield finding_of("reject", "draft_context_too_short", **facts, limit=draft_limit)
+        yield RowTooLongForDraft(place, most_tokens, draft_limit).finding("reject")

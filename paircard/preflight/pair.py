@@ -3,16 +3,16 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 from msgspec.structs import replace
 
-from paircard.evidence import Finding, finding_of
+from paircard.evidence import Facts, Finding, Status, Wording
 from paircard.plan import Arm, PairStudy
 from paircard.preflight.arm import ArmResolver, CheckedArm, serving_draft_of
 from paircard.preflight.context import check_context
 from paircard.preflight.vocabulary import check_vocabulary
-from paircard.report import in_words
-from paircard.verdict import Looks
+from paircard.verdict import ADD_PROMPTS, TooFewPrompts, TraceTextSupplied, planned_analyses
 from paircard_loadgen import SettingError
 from paircard_servers import EngineFacts, Pin
 from paircard_servers.engines import Abilities, Engine, engine_named
@@ -20,6 +20,85 @@ from paircard_workloads import WORKLOADS, Prompts
 
 # The warm-up and the comparison of answers take at most so many rounds' worth of further prompts.
 _UNTIMED_ROUNDS = 3
+
+
+class ModelNotFound(Facts):
+    code = "as_declared"
+    role: str
+    model: str
+    case: Literal["missing"] = "missing"
+
+    def wording(self, status: Status) -> Wording:
+        return Wording(f"The {self.role} '{self.model}' was not found; it is as declared.")
+
+
+class ControlIsCopy(Facts):
+    code = "control_is_copy"
+
+    def wording(self, status: Status) -> Wording:
+        return Wording(
+            "This engine has one model runner, so the control arm will most likely be a copy of the "
+            "baseline.",
+            "Remove diagnosis.control to save its time.",
+        )
+
+
+class MethodRemembers(Facts):
+    code = "remembered"
+    method: str
+    case: Literal["method"] = "method"
+
+    def wording(self, status: Status) -> Wording:
+        return Wording(
+            f"{self.method} drafts from its earlier answers too, so prompts that resemble each other flatter "
+            "it, as the built-in ones do.",
+            "Measure it on your own prompts.",
+        )
+
+
+class PromptFileRead(Facts):
+    code = "prompt_file"
+    file: str
+    prompts: int
+    sha256: str
+
+    def wording(self, status: Status) -> Wording:
+        return Wording(f"{self.file} has {self.prompts} prompts (SHA-256 {self.sha256}).")
+
+
+class PromptFileNote(Facts):
+    code = "prompt_file"
+    file: str
+    note: str
+
+    def wording(self, status: Status) -> Wording:
+        return Wording(f"{self.file}: {self.note}")
+
+
+class AnswersSupplied(Facts):
+    code = "text_supplied"
+    file: str
+    case: Literal["answers"] = "answers"
+
+    def wording(self, status: Status) -> Wording:
+        return Wording(
+            f"{self.file} records no answers, so later turns follow a fixed text in both arms. A turn that "
+            "reworks its answer is measured on that text.",
+            "Add the answers that your service gave.",
+        )
+
+
+class LateRoundsMayRepeat(Facts):
+    code = "prompts_repeat"
+    workload: str
+    prompts: int
+    case: Literal["late"] = "late"
+
+    def wording(self, status: Status) -> Wording:
+        return Wording(
+            f"'{self.workload}' has {self.prompts} distinct prompts, so late rounds may repeat early ones.",
+            ADD_PROMPTS,
+        )
 
 
 @dataclass(frozen=True)
@@ -77,24 +156,19 @@ def check(
         serving, installation, study.candidate.env, consult=say is not None
     )
     facts = engine.facts(study.candidate.speculation, resolver.pins["target"])
-    findings = [
-        finding_of("note", "as_declared", case="missing", role=role, model=model)
-        for role, model in resolver.missing.items()
-    ]
+    findings = [ModelNotFound(role, model).finding("note") for role, model in resolver.missing.items()]
     findings += [Finding(*observation) for observation in observations]
     findings += _check_models(study, prompts, candidate, abilities)
     if installation and "control" in study.arms and not abilities.changes_mode:
-        findings.append(finding_of("note", "control_is_copy"))
+        findings.append(ControlIsCopy().finding("note"))
     if facts.remembers:
-        findings.append(
-            finding_of("note", "remembered", case="method", method=study.candidate.speculation_method)
-        )
+        findings.append(MethodRemembers(study.candidate.speculation_method).finding("note"))
     for workload in prompts.values():
         for finding in [*_check_files(study, workload), *_check_supply(study, workload)]:
             if finding not in findings:  # Several workloads may read one file.
                 findings.append(finding)
-    worded = [in_words(finding, facts) for finding in findings]
-    return Checked(arms, abilities, resolver.pins, worded, prompts)
+    findings = [finding.with_remedy_from(facts.remedies) for finding in findings]
+    return Checked(arms, abilities, resolver.pins, findings, prompts)
 
 
 def _resolved_arms(study: PairStudy, resolver: ArmResolver) -> dict[str, CheckedArm]:
@@ -140,25 +214,23 @@ def _check_files(study: PairStudy, prompts: Prompts) -> Iterator[Finding]:
     """What a workload's files hold, and which text paircard supplies in their place."""
     for part in prompts.parts:
         for name, sha256, notes, rows in part.origins:
-            yield finding_of("pass", "prompt_file", file=name, prompts=rows, sha256=sha256)
-            yield from (finding_of("note", "prompt_file", file=name, note=note) for note in notes)
+            yield PromptFileRead(name, prompts=rows, sha256=sha256).finding("pass")
+            yield from (PromptFileNote(name, note).finding("note") for note in notes)
         if part.file and part.file.content.has_stand_ins:
-            yield finding_of("note", "text_supplied", case="answers", file=part.file.name)
+            yield AnswersSupplied(part.file.name).finding("note")
     workload = study.traffic.workload_named(prompts.name)
     if workload.trace:
         built_in = workload.name if workload.name in WORKLOADS else "long"
         filler = prompts.origins[0].name if workload.file else built_in
-        yield finding_of("note", "text_supplied", case="trace", file=prompts.origins[-1].name, filler=filler)
+        yield TraceTextSupplied(file=prompts.origins[-1].name, filler=filler).finding("note")
 
 
 def _check_supply(study: PairStudy, prompts: Prompts) -> Iterator[Finding]:
     """Whether a workload's distinct prompts last for the run."""
     distinct = prompts.source.distinct
     least_needed = study.traffic.prompts_needed(prompts.name, study.traffic.load.rounds)
-    most_rounds = Looks.planned(study, study.placement).maximum + _UNTIMED_ROUNDS
+    most_rounds = planned_analyses(study, study.placement).maximum + _UNTIMED_ROUNDS
     if prompts.file and least_needed > distinct:
-        yield finding_of(
-            "note", "prompts_repeat", file=prompts.file.name, prompts=distinct, needed=least_needed
-        )
+        yield TooFewPrompts(prompts.file.name, prompts=int(distinct), needed=least_needed).finding("note")
     elif study.traffic.prompts_needed(prompts.name, most_rounds) > distinct:
-        yield finding_of("note", "prompts_repeat", case="late", workload=prompts.name, prompts=distinct)
+        yield LateRoundsMayRepeat(prompts.name, prompts=int(distinct)).finding("note")

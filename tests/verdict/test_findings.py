@@ -15,6 +15,7 @@ from paircard.evidence import REASONS, Facts, Finding
 from paircard.verdict import ContextReduced, Interval, TooFewPrompts, statistics
 from paircard.verdict.criteria import Reading
 from paircard.verdict.gates.cache import HitsAlike, HitsUnobserved
+from paircard_servers.engines.observation import CheckFacts
 
 INTERVAL = Interval(1.5, 1.25, 1.75)
 PLAIN_EXAMPLES = {
@@ -54,23 +55,29 @@ def examples(annotation):
     return [annotation(**dict(zip(names, values, strict=True))) for values in choices]
 
 
-SITUATIONS = [
-    facts for facts in subclasses(Facts) if hasattr(facts, "code") and facts.wording != Facts.wording
-]
+def situations(base):
+    return [facts for facts in subclasses(base) if hasattr(facts, "code") and facts.wording != base.wording]
 
 
 def test_every_situation_can_be_worded_and_saved():
     """mypy does not check that a format such as `.0%` suits its value."""
-    for situation in SITUATIONS:
+    for situation in situations(Facts):
         for facts, status in itertools.product(examples(situation), ("note", "inconclusive", "reject")):
             finding = facts.finding(status)
             assert finding.message, situation
             assert msgspec.json.decode(msgspec.json.encode(finding), type=Finding) == finding
 
 
+def test_every_situation_of_an_engine_s_checks_can_be_worded():
+    for situation in situations(CheckFacts):
+        for facts, status in itertools.product(examples(situation), ("note", "reject")):
+            assert facts.observation(status).message, situation
+
+
 def test_the_manual_explains_every_code():
     manual = (ROOT / "docs" / "card.md").read_text()
-    assert [code for code in REASONS if f"`{code}`" not in manual] == []
+    codes = [*REASONS, *(situation.code for situation in situations(CheckFacts))]
+    assert [code for code in codes if f"`{code}`" not in manual] == []
 
 
 def test_facts_are_read_back_from_a_finding():

@@ -14,10 +14,11 @@ import pytest
 from helpers import DATA
 from studies import ATTACHED, Study
 
-from paircard.evidence import Evidence, Folder, finding_of
+from paircard.evidence import Evidence, Folder
 from paircard.plan import Criteria, LoadTable, Workload
 from paircard.plan.tables import DiagnosisTable
-from paircard.report import in_words, to_markdown
+from paircard.preflight.context import TargetTooShort
+from paircard.report import to_markdown
 from paircard.result import Analysis
 from paircard.result.differences import as_json, json_differences
 from paircard_loadgen import Sampling
@@ -105,7 +106,7 @@ def test_the_card_of_a_made_up_study(make_study):
 
 
 def test_the_card_of_a_pair_that_its_checks_refuse():
-    refusal = in_words(finding_of("reject", "context_too_short", workload="long", needs=320, limit=100))
+    refusal = TargetTooShort(workload="long", needs=320, limit=100).finding("reject")
     header = msgspec.structs.replace(Study().evidence().header, checks=[refusal])
     evidence = Evidence(header, requests={}, journal=[], records={}, arms=[])
     assert_golden("refused", Analysis.of_evidence(evidence, digest=""))

@@ -3,21 +3,19 @@
 import abc
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 
 from paircard_loadgen import Endpoint, MeasureError
 from paircard_servers.checkpoint import Checkpoint, Pin
+from paircard_servers.engines.observation import Observation
 from paircard_servers.facts import Config, EngineFacts, StartupFacts
 from paircard_servers.process import Command, ServerProcess
 from paircard_servers.speculation import Speculation
 
 # Sampling fields by their source, such as "command" or "model". An earlier source outranks a later one.
 SamplingSources = dict[str, dict[str, Any]]
-Severity = Literal["pass", "note", "reject"]
-# What a check found: the status, reason code and facts of a finding.
-Observation = tuple[Severity, str, dict[str, Any]]
 
 
 class Installation(NamedTuple):

@@ -1,14 +1,21 @@
 """Whether vLLM takes a plan's flags and speculation: by its own word, or else by the recording."""
 
 from collections.abc import Iterator, Sequence
+from typing import Literal
 
 from paircard_loadgen import SettingError, nearest
 from paircard_servers.checkpoint import Checkpoint
-from paircard_servers.engines.interface import Observation, Serving, Severity
+from paircard_servers.engines.interface import Serving
+from paircard_servers.engines.observation import CheckFacts, Observation, Severity
 from paircard_servers.engines.vllm.asking import Knowledge
 from paircard_servers.engines.vllm.drafts import SEPARATE, draft_fit, is_parallel_head
 from paircard_servers.engines.vllm.flags import flag_name, grouped, missing_files, option
-from paircard_servers.engines.vllm.speculation_keys import HETEROGENEOUS_VOCAB, check_keys
+from paircard_servers.engines.vllm.speculation_keys import (
+    HETEROGENEOUS_VOCAB,
+    NOT_THE_DRAFT,
+    UNLESS_VERSION_DIFFERS,
+    check_keys,
+)
 from paircard_servers.speculation import DRAFT_LENGTH, Speculation
 
 # Values of rejection_sample_method that do not preserve the target's output.
@@ -23,6 +30,216 @@ _PLUGIN_FLAGS = {
     "--tool-call-parser": "--tool-parser-plugin",
     "--reasoning-parser": "--reasoning-parser-plugin",
 }
+_REMOVE_KEY = "Remove the key."
+_OTHER_METHOD = "Use ngram, a draft model or an EAGLE head"
+
+
+class TargetSpeculates(CheckFacts):
+    code = "target_speculates"
+
+    def wording(self, status: Severity) -> tuple[str, str | None]:
+        return (
+            "The target is in speculators format, which turns speculation on in the baseline too.",
+            "Name the plain model as the target and this one under [speculation].",
+        )
+
+
+class EngineDoubt(CheckFacts):
+    code = "engine_doubt"
+    # The engine's name and version.
+    engine: str
+    said: str
+
+    def wording(self, status: Severity) -> tuple[str, str | None]:
+        return (
+            f'{self.engine} could not finish checking the plan on this machine: "{self.said}"',
+            "If that is about the plan, the servers will not start either.",
+        )
+
+
+class FlagsUnknown(CheckFacts):
+    code = "flags_unknown"
+    engine: str
+    faults: list[str]
+
+    def wording(self, status: Severity) -> tuple[str, str | None]:
+        return (
+            f"No engine could be asked about engine.args. In {self.engine}, the recorded version, "
+            f"{'; '.join(self.faults)}.",
+            UNLESS_VERSION_DIFFERS,
+        )
+
+
+class KeysFit(CheckFacts):
+    code = "schema"
+    engine: str
+
+    def wording(self, status: Severity) -> tuple[str, str | None]:
+        return f"The speculation keys fit the installed {self.engine}.", None
+
+
+class EngineApproves(CheckFacts):
+    code = "schema"
+    engine: str
+    case: Literal["asked"] = "asked"
+
+    def wording(self, status: Severity) -> tuple[str, str | None]:
+        return f"The installed {self.engine} takes these flags and this speculation.", None
+
+
+class KeysFitRecording(CheckFacts):
+    code = "schema"
+    engine: str
+    case: Literal["recorded"] = "recorded"
+
+    def wording(self, status: Severity) -> tuple[str, str | None]:
+        return (
+            f"No engine could be asked. The speculation keys fit {self.engine}, the recorded version.",
+            None,
+        )
+
+
+class EngineRefuses(CheckFacts):
+    code = "speculation_unsupported"
+    engine: str
+    said: str
+    case: Literal["said"] = "said"
+
+    def wording(self, status: Severity) -> tuple[str, str | None]:
+        return f'{self.engine} refuses this speculation: "{self.said}"', "Correct [speculation]."
+
+
+class HeterogeneousNeedsDraftModel(CheckFacts):
+    code = "heterogeneous_vocab_unsupported"
+    method: str
+    case: Literal["method"] = "method"
+
+    def wording(self, status: Severity) -> tuple[str, str | None]:
+        return (
+            f"use_heterogeneous_vocab works with draft_model only, not {self.method}. {NOT_THE_DRAFT}",
+            _REMOVE_KEY,
+        )
+
+
+class HeterogeneousNeedsGreedy(CheckFacts):
+    code = "heterogeneous_vocab_sampling"
+    way: str
+
+    def wording(self, status: Severity) -> tuple[str, str | None]:
+        return (
+            f"use_heterogeneous_vocab needs greedy draft sampling, not {self.way}. {NOT_THE_DRAFT}",
+            'Set draft_sample_method = "greedy".',
+        )
+
+
+class ParallelDraftingUnsupported(CheckFacts):
+    code = "speculation_unsupported"
+    engine: str
+    method: str
+    case: Literal["parallel"] = "parallel"
+
+    def wording(self, status: Severity) -> tuple[str, str | None]:
+        return f"{self.engine} does not take parallel_drafting with {self.method}.", _REMOVE_KEY
+
+
+class ParallelHeadUnsupported(CheckFacts):
+    code = "speculation_unsupported"
+    engine: str
+    method: str
+    model: str
+    case: Literal["parallel_head"] = "parallel_head"
+
+    def wording(self, status: Severity) -> tuple[str, str | None]:
+        return (
+            f"{self.engine} does not take P-EAGLE heads such as {self.model}.",
+            "Use a plain EAGLE-3 or DFlash head, or an older version.",
+        )
+
+
+class DraftLengthMissing(CheckFacts):
+    code = "speculation_unsupported"
+    engine: str
+    method: str
+    case: Literal["length"] = "length"
+
+    def wording(self, status: Severity) -> tuple[str, str | None]:
+        return (
+            f"{self.method} needs a draft length, and its checkpoint gives none.",
+            "Add num_speculative_tokens.",
+        )
+
+
+class LossySampling(CheckFacts):
+    code = "lossy_sampling"
+    way: str
+
+    def wording(self, status: Severity) -> tuple[str, str | None]:
+        return f"rejection_sample_method '{self.way}' does not preserve the target's output.", _REMOVE_KEY
+
+
+class SamplingUnsupported(CheckFacts):
+    code = "sampling_unsupported"
+    name: str
+
+    def wording(self, status: Severity) -> tuple[str, str | None]:
+        if status == "note":
+            return (
+                f"engine.args sets {self.name}, which older engines do not apply under speculation.",
+                "Check again where the engine is installed.",
+            )
+        return (
+            f"engine.args sets {self.name}, which the engine does not apply under speculation.",
+            f"Remove {self.name}.",
+        )
+
+
+class MtpLayersMissing(CheckFacts):
+    code = "mtp_missing"
+    model: str
+
+    def wording(self, status: Severity) -> tuple[str, str | None]:
+        return f"{self.model} has no multi-token prediction layers in its config.", f"{_OTHER_METHOD}."
+
+
+class MtpDrafterMissing(CheckFacts):
+    code = "mtp_missing"
+    model: str
+    family: str
+    case: Literal["family"] = "family"
+
+    def wording(self, status: Severity) -> tuple[str, str | None]:
+        return (
+            f"{self.model} has multi-token prediction layers, but the engine has no drafter for "
+            f"{self.family}.",
+            f"{_OTHER_METHOD}.",
+        )
+
+
+class MtpDrafterNotInRecording(CheckFacts):
+    code = "mtp_missing"
+    model: str
+    engine: str
+    family: str
+
+    def wording(self, status: Severity) -> tuple[str, str | None]:
+        return (
+            f"No engine could be asked. {self.engine}, the recorded version, has no multi-token prediction "
+            f"drafter for {self.family}.",
+            f"{_OTHER_METHOD}, unless your version differs.",
+        )
+
+
+class MtpLayersAssumed(CheckFacts):
+    code = "method_unchecked"
+    model: str
+    case: Literal["mtp"] = "mtp"
+
+    def wording(self, status: Severity) -> tuple[str, str | None]:
+        return (
+            f"The config of {self.model} names no multi-token prediction layers, but the engine expects "
+            "them in this family of models.",
+            None,
+        )
 
 
 def check_serving(serving: Serving, knowledge: Knowledge) -> Iterator[Observation]:
@@ -30,10 +247,10 @@ def check_serving(serving: Serving, knowledge: Knowledge) -> Iterator[Observatio
     yield from _check_flags(serving.args, knowledge)
     target = serving.checkpoints.get("target")
     if target and "speculators_config" in target.config():
-        yield "reject", "target_speculates", {}
+        yield TargetSpeculates().observation("reject")
     if knowledge.installation and knowledge.opinion.doubt:
         name = f"vLLM {knowledge.installation.version or '(installed)'}"
-        yield "note", "engine_doubt", {"engine": name, "said": knowledge.opinion.doubt}
+        yield EngineDoubt(name, knowledge.opinion.doubt).observation("note")
     if serving.speculation:
         yield from _check_table(serving.speculation, knowledge)
         if target:
@@ -57,7 +274,7 @@ def _check_flags(args: Sequence[str], knowledge: Knowledge) -> Iterator[Observat
     if faults:
         raise SettingError("engine.args", ": correct these." + "".join(f"\n- {fault}." for fault in faults))
     if complaints:
-        yield "note", "flags_unknown", {"engine": knowledge.name, "faults": complaints}
+        yield FlagsUnknown(knowledge.name, complaints).observation("note")
 
 
 def _flag_complaints(args: Sequence[str], knowledge: Knowledge) -> Iterator[str]:
@@ -81,17 +298,16 @@ def _flag_complaints(args: Sequence[str], knowledge: Knowledge) -> Iterator[str]
 
 def _check_table(table: Speculation, knowledge: Knowledge) -> Iterator[Observation]:
     misfits = list(check_keys(table, knowledge))
-    facts = {"engine": knowledge.name}
     if knowledge.opinion.refusal:
-        yield "reject", "speculation_unsupported", facts | {"case": "said", "said": knowledge.opinion.refusal}
+        yield EngineRefuses(knowledge.name, knowledge.opinion.refusal).observation("reject")
     if misfits:
         yield from misfits
     elif knowledge.opinion.approves:
-        yield "pass", "schema", facts | {"case": "asked"}
+        yield EngineApproves(knowledge.name).observation("pass")
     elif knowledge.is_guessed:
-        yield "pass", "schema", facts | {"case": "recorded"}
+        yield KeysFitRecording(knowledge.name).observation("pass")
     elif not knowledge.opinion.refusal:
-        yield "pass", "schema", facts
+        yield KeysFit(knowledge.name).observation("pass")
 
 
 def _check_checkpoints(
@@ -100,23 +316,22 @@ def _check_checkpoints(
     method = table["method"]
     opinion = knowledge.opinion
     traits = knowledge.profile.traits
-    facts = {"engine": knowledge.name, "method": method}
+    severity = _severity(knowledge)
     if method in SEPARATE and not draft and "model" not in table:
         raise SettingError("speculation.model", f" is missing, and {method} needs a checkpoint. Add it.")
     if traits.limits_parallel_drafting and not opinion.approves:
         if draft and is_parallel_head(draft):
-            head_facts = {"case": "parallel_head", "model": draft.pin.model}
-            yield _severity(knowledge), "speculation_unsupported", facts | head_facts
+            yield ParallelHeadUnsupported(knowledge.name, method, draft.pin.model).observation(severity)
             if not knowledge.is_guessed:
                 return
         elif table.get("parallel_drafting") and method not in _PARALLEL_METHODS:
-            yield _severity(knowledge), "speculation_unsupported", facts | {"case": "parallel"}
+            yield ParallelDraftingUnsupported(knowledge.name, method).observation(severity)
     if draft:
         yield draft_fit(table, target, draft, traits, engine_approves=opinion.approves)
         has_length = DRAFT_LENGTH in table or _LENGTH_KEYS & draft.config().keys()
         engine_has_judged = opinion.takes_speculation or opinion.refusal
         if method in _NEED_A_LENGTH and not has_length and not engine_has_judged:
-            yield "reject", "speculation_unsupported", facts | {"case": "length"}
+            yield DraftLengthMissing(knowledge.name, method).observation("reject")
     elif method.endswith("mtp") and "model" not in table:
         yield from _check_mtp(target, knowledge)
 
@@ -124,7 +339,7 @@ def _check_checkpoints(
 def _check_mtp(target: Checkpoint, knowledge: Knowledge) -> Iterator[Observation]:
     """Whether the target has layers for multi-token prediction, and vLLM a drafter that uses them."""
     config = target.config()
-    facts = {"model": target.pin.model}
+    model = target.pin.model
     layer_counts = [value for key, value in config.items() if "mtp" in key or "nextn" in key]
     names = [name for name in (config.get("model_type"), *(config.get("architectures") or [])) if name]
     has_drafter = knowledge.opinion.finds_mtp
@@ -133,27 +348,27 @@ def _check_mtp(target: Checkpoint, knowledge: Knowledge) -> Iterator[Observation
             name in knowledge.profile.mtp_families for name in names
         )
     if layer_counts and not any(layer_counts):
-        yield "reject", "mtp_missing", facts
+        yield MtpLayersMissing(model).observation("reject")
     elif has_drafter is False and knowledge.is_guessed:
-        yield "note", "mtp_missing", facts | {"engine": knowledge.name, "family": names[0]}
+        yield MtpDrafterNotInRecording(model, knowledge.name, family=names[0]).observation("note")
     elif not layer_counts and not has_drafter:
-        yield "reject", "mtp_missing", facts
+        yield MtpLayersMissing(model).observation("reject")
     elif has_drafter is False:
-        yield "reject", "mtp_missing", facts | {"case": "family", "family": names[0]}
+        yield MtpDrafterMissing(model, family=names[0]).observation("reject")
     elif not layer_counts:
-        yield "note", "method_unchecked", facts | {"case": "mtp"}
+        yield MtpLayersAssumed(model).observation("note")
 
 
 def _check_draft_sampling(table: Speculation) -> Iterator[Observation]:
     if table.get(HETEROGENEOUS_VOCAB):
         if table["method"] != "draft_model":
-            yield "reject", "heterogeneous_vocab_unsupported", {"case": "method", "method": table["method"]}
+            yield HeterogeneousNeedsDraftModel(table["method"]).observation("reject")
         draft_sampler = table.get("draft_sample_method", "greedy")
         if draft_sampler != "greedy":
-            yield "reject", "heterogeneous_vocab_sampling", {"way": draft_sampler}
+            yield HeterogeneousNeedsGreedy(draft_sampler).observation("reject")
     rejection_sampler = table.get("rejection_sample_method")
     if rejection_sampler in LOSSY_SAMPLERS:
-        yield "reject", "lossy_sampling", {"way": rejection_sampler}
+        yield LossySampling(rejection_sampler).observation("reject")
 
 
 def _check_default_sampling(args: Sequence[str], knowledge: Knowledge) -> Iterator[Observation]:
@@ -164,4 +379,4 @@ def _check_default_sampling(args: Sequence[str], knowledge: Knowledge) -> Iterat
         if flag_name(group[0]) == "--override-generation-config":
             for name in ("min_p", "logit_bias"):
                 if name in "".join(group):
-                    yield _severity(knowledge), "sampling_unsupported", {"name": name}
+                    yield SamplingUnsupported(name).observation(_severity(knowledge))

@@ -1,9 +1,9 @@
 """Which checkpoint drafts, whether it was made for the method and the target, and how far it reaches."""
 
-from typing import Any
+from typing import Any, Literal
 
 from paircard_servers.checkpoint import Checkpoint
-from paircard_servers.engines.interface import Observation
+from paircard_servers.engines.observation import CheckFacts, Observation, Severity
 from paircard_servers.engines.vllm.profile import Traits
 from paircard_servers.speculation import LOOKUP_METHODS, Speculation
 
@@ -22,6 +22,90 @@ _WIDTH_KEYS = ("backbone_hidden_size", "target_hidden_size", "emb_dim", "hidden_
 _PADDING = 0.01
 # With any other kind of rope, a head's number of positions also sets its frequencies.
 _STRETCHABLE_ROPES = ("default", "linear", "llama3", "ntk", "proportional")
+
+
+class _OfDraft(CheckFacts):
+    # The draft's checkpoint, and the planned method.
+    model: str
+    method: str
+
+
+class MethodFits(_OfDraft):
+    code = "method_fits"
+
+    def wording(self, status: Severity) -> tuple[str, str | None]:
+        return f"{self.model} is a checkpoint for {self.method}.", None
+
+
+class MethodUnchecked(_OfDraft):
+    code = "method_unchecked"
+
+    def wording(self, status: Severity) -> tuple[str, str | None]:
+        return f"The config of {self.model} does not show whether {self.method} fits it.", None
+
+
+class MadeForAnotherMethod(_OfDraft):
+    code = "method_mismatch"
+    made_for: str
+
+    def wording(self, status: Severity) -> tuple[str, str | None]:
+        return (
+            f"{self.model} is a checkpoint for {self.made_for}, not for {self.method}.",
+            f'Set method = "{self.made_for}".',
+        )
+
+
+class ParallelHeadMisused(_OfDraft):
+    code = "method_mismatch"
+    case: Literal["parallel"] = "parallel"
+
+    def wording(self, status: Severity) -> tuple[str, str | None]:
+        return (
+            f"{self.model} is a P-EAGLE head, which drafts in parallel.",
+            'Set method = "eagle3" and parallel_drafting = true, in a version that takes such heads.',
+        )
+
+
+class NameHintsAtAnotherMethod(_OfDraft):
+    code = "method_mismatch"
+    hint: str
+    case: Literal["name"] = "name"
+
+    def wording(self, status: Severity) -> tuple[str, str | None]:
+        return (
+            f"The engine would take '{self.hint}' in the name {self.model} to mean another method than "
+            "draft_model.",
+            "Set that method, or use a folder of another name.",
+        )
+
+
+class MadeForAnotherWidth(_OfDraft):
+    code = "hidden_size_mismatch"
+    built_for: int
+    actual: int
+
+    def wording(self, status: Severity) -> tuple[str, str | None]:
+        return (
+            f"{self.model} was made for hidden size {self.built_for}; the target's is {self.actual}.",
+            "Use a head trained for this target.",
+        )
+
+
+class MadeForAnotherTarget(_OfDraft):
+    code = "hidden_size_mismatch"
+    built_for: int
+    actual: int
+    case: Literal["layer", "layers", "vocabulary"]
+
+    def wording(self, status: Severity) -> tuple[str, str | None]:
+        match self.case:
+            case "layer":
+                misfit = f"reads layer {self.built_for} of its target; this target has"
+            case "layers":
+                misfit = f"was made for a target of {self.built_for} layers; this one has"
+            case "vocabulary":
+                misfit = f"was made for a vocabulary of {self.built_for} tokens; the target's has"
+        return f"{self.model} {misfit} {self.actual}.", "Use a head trained for this target."
 
 
 def is_stretchable(method: str, config: dict[str, Any]) -> bool:
@@ -77,50 +161,52 @@ def draft_fit(
 ) -> Observation:
     """Whether the checkpoint was made for this method and for this target."""
     method = table["method"]
-    facts = {"model": draft.pin.model, "method": method}
+    model = draft.pin.model
     kind = _kind(draft, method, engine_approves)
     if kind == "peagle":
         if method != "eagle3" or not table.get("parallel_drafting"):
-            return "reject", "method_mismatch", facts | {"case": "parallel"}
+            return ParallelHeadMisused(model, method).observation("reject")
         kind = method
     if kind and kind != method and method in SEPARATE:
-        return "reject", "method_mismatch", facts | {"made_for": kind}
+        return MadeForAnotherMethod(model, method, made_for=kind).observation("reject")
     if method == "draft_model" and traits.reads_method_from_name:
         for hint in _METHOD_HINTS:
-            if hint in draft.pin.model.lower():
-                return "reject", "method_mismatch", facts | {"case": "name", "hint": hint}
+            if hint in model.lower():
+                return NameHintsAtAnotherMethod(model, method, hint).observation("reject")
     is_head = method != "draft_model" and (kind == method or method in SEPARATE)
-    misfit = _misfit(method, draft.config(), target.config()) if is_head else None
+    misfit = _misfit(model, method, draft.config(), target.config()) if is_head else None
     if misfit:
-        return "reject", "hidden_size_mismatch", facts | misfit
-    return ("pass", "method_fits", facts) if kind == method else ("note", "method_unchecked", facts)
+        return misfit.observation("reject")
+    if kind == method:
+        return MethodFits(model, method).observation("pass")
+    return MethodUnchecked(model, method).observation("note")
 
 
-def _misfit(method: str, head: dict[str, Any], target: dict[str, Any]) -> dict[str, Any] | None:
+def _misfit(model: str, method: str, head: dict[str, Any], target: dict[str, Any]) -> CheckFacts | None:
     """The facts by which a head was made for another target."""
     head_width = next(filter(None, map(head.get, _WIDTH_KEYS)), None)
     target_width = target.get("hidden_size")
     # A DSpark head may be of any width.
     if method != "dspark" and head_width and target_width and head_width != target_width:
-        return {"built_for": head_width, "actual": target_width}
-    return _dflash_misfit(head, target) if method == "dflash" else None
+        return MadeForAnotherWidth(model, method, built_for=head_width, actual=target_width)
+    return _dflash_misfit(model, head, target) if method == "dflash" else None
 
 
-def _dflash_misfit(head: dict[str, Any], target: dict[str, Any]) -> dict[str, Any] | None:
+def _dflash_misfit(model: str, head: dict[str, Any], target: dict[str, Any]) -> CheckFacts | None:
     target_layers = target.get("num_hidden_layers")
     if isinstance(target_layers, int):
         expected_layers = head.get("num_target_layers")
         if expected_layers and expected_layers != target_layers:
-            return {"case": "layers", "built_for": expected_layers, "actual": target_layers}
+            return MadeForAnotherTarget(model, "dflash", expected_layers, target_layers, "layers")
         deepest_layer = _deepest_layer_read(head)
         if deepest_layer > target_layers:
-            return {"case": "layer", "built_for": deepest_layer, "actual": target_layers}
+            return MadeForAnotherTarget(model, "dflash", deepest_layer, target_layers, "layer")
     head_rows = head.get("vocab_size")
     target_rows = target.get("vocab_size")
     if not isinstance(head_rows, int) or not isinstance(target_rows, int):
         return None
     if abs(head_rows - target_rows) > _PADDING * target_rows:
-        return {"case": "vocabulary", "built_for": head_rows, "actual": target_rows}
+        return MadeForAnotherTarget(model, "dflash", head_rows, target_rows, "vocabulary")
     return None
 
 

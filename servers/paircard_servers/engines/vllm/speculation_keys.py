@@ -6,7 +6,7 @@ from itertools import pairwise
 from typing import Any
 
 from paircard_loadgen import SettingError, nearest, unknown_choice
-from paircard_servers.engines.interface import Observation
+from paircard_servers.engines.observation import CheckFacts, Observation, Severity
 from paircard_servers.engines.vllm.asking import Knowledge
 from paircard_servers.engines.vllm.drafts import SEPARATE, WEIGHTLESS
 from paircard_servers.engines.vllm.profile import recorded_profile
@@ -15,6 +15,37 @@ from paircard_servers.speculation import DRAFT_LENGTH, SCHEDULE, Speculation
 # The key that lets a draft model have another vocabulary than the target.
 HETEROGENEOUS_VOCAB = "use_heterogeneous_vocab"
 _COUNTS = (DRAFT_LENGTH, "prompt_lookup_max", "prompt_lookup_min", "max_model_len")
+NOT_THE_DRAFT = "This rejects the combination, not the draft."
+UNLESS_VERSION_DIFFERS = "Correct that, unless your version differs."
+
+
+class KeyUnsupported(CheckFacts):
+    code = "speculation_unsupported"
+    engine: str
+    key: str
+    value: Any
+
+    def wording(self, status: Severity) -> tuple[str, str | None]:
+        return (
+            f"{self.engine} does not take {self.key} = {json.dumps(self.value)}. {NOT_THE_DRAFT}",
+            "Change the key, or serve with a version that takes it.",
+        )
+
+
+class KeyNotInRecording(KeyUnsupported):
+    fault: str
+
+    def wording(self, status: Severity) -> tuple[str, str | None]:
+        message = f"No engine could be asked. In {self.engine}, the recorded version, {self.fault}"
+        return message, UNLESS_VERSION_DIFFERS
+
+
+class HeterogeneousUnsupported(KeyUnsupported):
+    code = "heterogeneous_vocab_unsupported"
+
+
+class HeterogeneousNotInRecording(KeyNotInRecording):
+    code = "heterogeneous_vocab_unsupported"
 
 
 def require_well_formed(table: Speculation) -> None:
@@ -57,12 +88,13 @@ def check_keys(table: Speculation, knowledge: Knowledge) -> Iterator[Observation
         error = _error(key, value, knowledge)
         if error is None:
             continue
-        code = "heterogeneous_vocab_unsupported" if key == HETEROGENEOUS_VOCAB else "speculation_unsupported"
-        facts = {"engine": knowledge.name, "key": key, "value": json.dumps(value)}
+        is_heterogeneous = key == HETEROGENEOUS_VOCAB
         if knowledge.is_guessed:
-            yield "note", code, facts | {"fault": str(error)}
+            not_recorded = HeterogeneousNotInRecording if is_heterogeneous else KeyNotInRecording
+            yield not_recorded(knowledge.name, key, value, fault=str(error)).observation("note")
         elif _is_of_another_version(key, value, knowledge):
-            yield "reject", code, facts
+            unsupported = HeterogeneousUnsupported if is_heterogeneous else KeyUnsupported
+            yield unsupported(knowledge.name, key, value).observation("reject")
         else:
             raise error
 
