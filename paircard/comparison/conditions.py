@@ -51,6 +51,12 @@ def _other_settings(table: str, structs: Sequence[msgspec.Struct], known: Contai
     return conditions
 
 
+def _prompt_shape(parts: Sequence[Workload], key: str) -> str:
+    """A mix's parts are listed if they differ."""
+    values = [str(getattr(part, key) or "none") for part in parts]
+    return values[0] if len(set(values)) == 1 else ", ".join(values)
+
+
 def _traffic_shape(traffic: Traffic, workload: Workload) -> dict[str, Any]:
     if workload.weight:
         shares = Counter(traffic.mixed[index].name for index in traffic.cycle)
@@ -64,6 +70,7 @@ def _traffic_shape(traffic: Traffic, workload: Workload) -> dict[str, Any]:
 def _traffic_conditions(traffic: Traffic, cell: Cell, max_rate: float | None = None) -> Conditions:
     load = traffic.load
     workload = traffic.workload_named(cell.workload)
+    parts = traffic.mixed if workload.weight else [workload]
     arrivals = CLOSED_LOOP
     if cell.rate:
         arrivals = f"bursty {load.burstiness:g}" if load.arrival == "bursty" else load.arrival
@@ -77,13 +84,13 @@ def _traffic_conditions(traffic: Traffic, cell: Cell, max_rate: float | None = N
         Condition.STEADY: _yes_or_no(load.steady and (cell.rate or cell.size > 1)),
         Condition.BODY: listed(load.body) or "none",
         Condition.ARRIVALS: arrivals,
-        **{key: str(getattr(workload, key) or "none") for key in PROMPT_SHAPE},
+        **{key: _prompt_shape(parts, key) for key in PROMPT_SHAPE},
         Condition.TRAFFIC: listed(_traffic_shape(traffic, workload)) or "single prompts",
     }
     tables: dict[str, Sequence[msgspec.Struct]] = {
         "load": [load],
         "sampling": [traffic.sampling],
-        "workload": traffic.mixed if workload.weight else [workload],
+        "workload": parts,
     }
     for table, structs in tables.items():
         conditions |= _other_settings(

@@ -81,6 +81,13 @@ def test_a_new_setting_of_one_part_of_a_mix_is_a_condition():
     assert bench_conditions(study, FACTS, study.traffic.cells[0], requests=1)["workload.pause_s"] == "0, 2"
 
 
+def test_the_prompt_lengths_of_a_mix_s_parts_are_a_condition():
+    parts = [Workload("short", weight=1, prompt_tokens=4000), Workload("long", weight=1)]
+    study = bench_header().study
+    study = replace(study, traffic=replace(study.traffic, workload=parts))
+    assert bench_conditions(study, FACTS, study.traffic.cells[0], requests=1)["prompt_tokens"] == "4000, none"
+
+
 def sent(run, *temperatures):
     rows = [None if value is None else {"temperature": value} for value in temperatures]
     requests = [Request(index, "", "", f"prompt {index}", 1, sampling=row) for index, row in enumerate(rows)]
