@@ -8,7 +8,7 @@ from paircard.figures.counters import counted_less, counted_more, reported_count
 from paircard.figures.flow import Output, output_of, peak_in_flight
 from paircard.figures.goodput import kept_to
 from paircard.figures.groups import GroupFigures
-from paircard.figures.intervals import FEWEST_BLOCKS, MainFigures, blocks, judged_figures
+from paircard.figures.intervals import FEWEST_BLOCKS, blocks, judged_figures
 from paircard.figures.measures import CACHED_SHARE, COMPARED, JUDGED, LATENCY, MEASURES, OUTPUT_LENGTH
 from paircard.figures.measures import PROMPT_LENGTH, REQUEST_RATE, THROUGHPUT, TPOT, TTFT, WAITS, Measure
 from paircard.figures.measures import STEADY_THROUGHPUT, latency_of, ttft_of
@@ -24,11 +24,11 @@ from paircard.figures.timeline import Timeline
 __all__ = [
     "ARMS", "CACHED_SHARE", "COMPARED", "FEWEST_BLOCKS", "JUDGED", "LATENCY", "MEASURES", "OUTPUT_LENGTH",
     "PROMPT_LENGTH", "REQUEST_RATE", "STEADY_THROUGHPUT", "THROUGHPUT", "TPOT", "TTFT", "WAITS", "Capacity",
-    "CellData", "CellSummary", "ClientLoad", "GroupFigures", "MainFigures", "Measure", "Output", "PairFigure",
-    "Paired", "PerReply", "Probe", "Ratio", "ReplyPair", "RoundFigures", "Sample", "Spread", "Summary",
-    "Timeline", "blocks", "cached_share", "capacities", "client_load", "client_was_bound", "counted_less",
-    "counted_more", "judged_figures", "kept_to", "latency_of", "latency_speedup", "latency_tail",
-    "length_ratio", "make_summary", "next_level", "output_of", "peak_in_flight", "pooled",
-    "pooled_without_each", "reply_pairs", "reported_counters", "succeeded", "throughput_of",
-    "throughput_ratio", "tokens_seen", "total_tokens", "ttft_of", "ttft_ratio", "ttft_tail",
+    "CellData", "CellSummary", "ClientLoad", "GroupFigures", "Measure", "Output", "PairFigure", "Paired",
+    "PerReply", "Probe", "Ratio", "ReplyPair", "RoundFigures", "Sample", "Spread", "Summary", "Timeline",
+    "blocks", "cached_share", "capacities", "client_load", "client_was_bound", "counted_less", "counted_more",
+    "judged_figures", "kept_to", "latency_of", "latency_speedup", "latency_tail", "length_ratio",
+    "make_summary", "next_level", "output_of", "peak_in_flight", "pooled", "pooled_without_each",
+    "reply_pairs", "reported_counters", "succeeded", "throughput_of", "throughput_ratio", "tokens_seen",
+    "total_tokens", "ttft_of", "ttft_ratio", "ttft_tail",
 ]  # fmt: skip

@@ -41,18 +41,6 @@ def judged_figures(records: Sequence[Record], output: Output) -> dict[str, float
     return {measure.main_key: measure.main(measure.formula(sample)) for measure in JUDGED}
 
 
-class MainFigures(dict[str, float | None]):
-    def __init__(self, *values: float | None) -> None:
-        super().__init__(zip((measure.main_key for measure in JUDGED), values, strict=False))
-
-    @staticmethod
-    def of(records: Sequence[Record], tokens_per_s: float | None) -> dict[str, float | None]:
-        return judged_figures(records, Output(tokens_per_s, 1))
-
-    def _asdict(self) -> dict[str, float | None]:
-        return self
-
-
 def blocks(records: Sequence[Record], padding: Sequence[Record] = ()) -> Iterator[dict[str, float | None]]:
     """The judged figures of each block. `padding` is a steady load's lead-in and tail.
 
