@@ -7,6 +7,7 @@ It launches the plan's baseline. The clients take turns, and each load gets an e
 
 import argparse
 import json
+import os
 import secrets
 import subprocess
 import sys
@@ -83,6 +84,7 @@ def main() -> None:
     parser.add_argument("--concurrency", type=int, nargs="+", default=[1, 8, 64])
     parser.add_argument("--max-tokens", type=int, default=96)
     options = parser.parse_args()
+    os.environ.pop("VLLM_API_KEY", None)  # Neither client would send it.
     study = read_plan(options.plan)[0]
     checked = check(study, options.plan.parent)
     launcher = Launcher(study, checked, "together")

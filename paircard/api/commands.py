@@ -153,7 +153,7 @@ def compare(
     rehearse: bool = False,
 ) -> CompareResult:
     """`paircard compare`, with `price=[2.5, 4]` or `fail_on_regression=True`. The first is the reference."""
-    from paircard.api.comparing import compare_results
+    from paircard.comparison import compare_results
     from paircard.evidence import json_file
 
     comparison, _ = compare_results(

@@ -39,8 +39,7 @@ def compare(
 
     Each is a folder of `run` or `bench`, or a JSON file of vllm bench serve, GuideLLM or AIPerf.
     """
-    from paircard.api import compare_results
-    from paircard.comparison import comparison_document
+    from paircard.comparison import compare_results, comparison_document
     from paircard.report import to_terminal
 
     prices = ",".join(price) if price else None

@@ -1,11 +1,10 @@
 """Results side by side: `paircard compare`."""
 
 from paircard.comparison.answer import Comparison, compare
-from paircard.comparison.folder import comparison_files, is_comparison, render_comparison
-from paircard.comparison.reading import contenders
+from paircard.comparison.command import compare_results
+from paircard.comparison.folder import is_comparison, render_comparison
 from paircard.comparison.report import comparison_document
 
 __all__ = [
-    "Comparison", "compare", "comparison_document", "comparison_files", "contenders", "is_comparison",
-    "render_comparison",
+    "Comparison", "compare", "compare_results", "comparison_document", "is_comparison", "render_comparison",
 ]  # fmt: skip

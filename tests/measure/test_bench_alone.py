@@ -12,7 +12,7 @@ from helpers import CAPTURES, DATA, NEVER_CLIENT_BOUND, cli, lines, read, write
 from msgspec.structs import replace
 
 from paircard.evidence import CountedLoad, Folder, Place
-from paircard.figures import MainFigures, Timeline, blocks, throughput_of
+from paircard.figures import Output, Timeline, blocks, judged_figures, total_tokens
 from paircard.figures.intervals import bounds_of
 from paircard.figures.summary import Goodput
 from paircard.plan import Limits
@@ -41,8 +41,10 @@ def test_intervals_hold_the_truth(slots, each):
                 sent = free.pop(free.index(min(free)))
                 records.append(reply(len(records), sent, 100 * wave * math.exp(draw.gauss(0, 0.2))))
                 free.append(records[-1].ended_s)
-        bounds = bounds_of(MainFigures.of(records, throughput_of(records, max(free))), list(blocks(records)))
-        truth = MainFigures(mean_ms, 10, slots * 1e4 / mean_ms)._asdict()
+        bounds = bounds_of(
+            judged_figures(records, Output(total_tokens(records), max(free))), list(blocks(records))
+        )
+        truth = {"latency_mean_ms": mean_ms, "ttft_p50_ms": 10, "tokens_per_s": slots * 1e4 / mean_ms}
         hits.update(name for name, own in bounds.items() if own.low < truth[name] < own.high)
     print(slots, each, {name: count / 400 for name, count in hits.items()})
     assert len(hits) == 3 and min(hits.values()) / 400 > 0.9 and hits["latency_mean_ms"] / 400 < 0.985

@@ -2,15 +2,18 @@
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from msgspec import Meta
 
+from paircard.comparison.answer import Comparison, compare
+from paircard.comparison.folder import comparison_files
+from paircard.comparison.reading import contenders
+from paircard.comparison.report import comparison_document
+from paircard.evidence import require_apart, write_folder
+from paircard.plan import Limits, Pairs, flag_value, limits_in_ms
+from paircard.report import chart_files
 from paircard_loadgen import InputError
-
-if TYPE_CHECKING:
-    from paircard.comparison.answer import Comparison
-    from paircard.plan import Pairs
 
 _DEFAULT_TOLERANCE = 0.05
 _Prices = list[Annotated[float, Meta(ge=1e-9, le=1e12)]] | None
@@ -23,18 +26,13 @@ def compare_results(
     out: Path | None = None,
     charts: Path | None = None,
     price: float | str | Iterable[float] | None = None,
-    goodput: "Pairs | None" = None,
+    goodput: Pairs | None = None,
     attainment: float | None = None,
     fail_on_regression: bool = False,
     tolerance: float | str | None = None,
     rehearse: bool = False,
-) -> "tuple[Comparison, dict[str, bytes]]":
+) -> tuple[Comparison, dict[str, bytes]]:
     """Writes the folders `out` and `charts` if given. Gives the comparison, and the charts by file name."""
-    from paircard.comparison import compare, comparison_document, comparison_files, contenders
-    from paircard.evidence import require_apart, write_folder
-    from paircard.plan import Limits, flag_value, limits_in_ms
-    from paircard.report import chart_files
-
     prices = flag_value("price", price, _Prices) or []
     limits_ms = limits_in_ms(goodput or [])
     attainment = flag_value("attainment", attainment, _Attainment)
@@ -75,8 +73,6 @@ def compare_results(
 
 def _share(tolerance: float | str | None) -> float:
     """It may be written as a percentage."""
-    from paircard.plan import flag_value
-
     if tolerance is None:
         return _DEFAULT_TOLERANCE
     text = str(tolerance)
