@@ -8,9 +8,12 @@ import threading
 import pytest
 import trustme
 from helpers import FAKE_ENGINE, checkpoint
+from nominal_time import play as play_in_nominal_time
+from runs import simulated
 
+from paircard_loadgen import Fleet
 from paircard_loadgen.wire import intake
-from paircard_servers import Behaviour, SimulatedEngine, Simulator, listen
+from paircard_servers import listen
 
 # Hundreds of processes are started here, and each would compile paircard again.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
@@ -57,12 +60,13 @@ def serve():
 
 @pytest.fixture
 def simulate(serve):
-    def start(**behaviour):
-        return serve(
-            Simulator(SimulatedEngine(Behaviour(**{"ttft_ms": 1, "step_ms": 1} | behaviour))).respond
-        )
+    return lambda **behaviour: serve(simulated(**behaviour))
 
-    return start
+
+@pytest.fixture
+def nominal_time(monkeypatch):
+    """For a test whose outcome rests on the times of a simulated server."""
+    monkeypatch.setattr(Fleet, "play", play_in_nominal_time)
 
 
 @pytest.fixture

@@ -12,9 +12,10 @@ import typing
 
 import click
 import msgspec
+import psutil
 import pytest
 import tomli_w
-from helpers import NEVER_CLIENT_BOUND, ROOT, checkpoint, read, wait_for, write
+from helpers import NEVER_CLIENT_BOUND, ROOT, checkpoint, cli, read, wait_for, write
 
 import paircard
 from paircard.cli import main
@@ -107,15 +108,36 @@ def shell(tmp_path, monkeypatch):
     return lambda script: subprocess.run(["sh", "-ec", script], capture_output=True, text=True)
 
 
-def test_the_commands_of_the_readme_and_of_the_comparison_page(shell, tmp_path):
+def in_process(command):
+    return cli(*shlex.split(command, comments=True)[1:])
+
+
+def test_the_comparisons_of_the_readme_and_of_their_page(tmp_path, monkeypatch):
     (tmp_path / "results").symlink_to(ROOT / "results")
+    monkeypatch.chdir(tmp_path)
     scripts = "".join(blocks(page("README.md")) + blocks(page("docs/compare.md")))
-    commands = re.findall(r"paircard (?:demo|compare) ?.*", scripts)
-    assert len(commands) >= 3
+    commands = re.findall(r"paircard compare .*", scripts)
+    assert len(commands) >= 2
     for command in commands:
-        assert (done := shell(command)).returncode == 0, done.stderr
-    assert (tmp_path / "paircard-demo" / "report.html").exists()
+        result = in_process(command)
+        assert result.exit_code == 0, result.stderr
     assert all((ROOT / plan).exists() for plan in re.findall(r"paircard run (\S+)", scripts))
+
+
+def test_the_readmes_demo_shows_a_win_and_a_loss_and_says_simulated(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (command,) = re.findall(r"paircard demo.*", "".join(blocks(page("README.md"))))
+    children = psutil.Process().children()
+    result = in_process(command)
+    out = tmp_path / "paircard-demo"
+    card = read(out / "card.json")
+    assert result.exit_code == 0
+    assert card["simulated"]
+    assert read(out / "summary.json")["simulated"]
+    assert [cell["latency_speedup"]["value"] > 1 for cell in card["cells"]] == [True, True, False, False]
+    texts = [(out / name).read_text() for name in ("card.md", "report.html", "summary.csv", "plan.toml")]
+    assert all("SIMULATED" in text for text in (*texts, result.stdout, cli("verify", out).stdout))
+    assert psutil.Process().children() == children
 
 
 def test_the_guide_leads_to_a_card(shell, tmp_path, fake_engine):
@@ -137,16 +159,17 @@ def test_the_guide_leads_to_a_card(shell, tmp_path, fake_engine):
         plan,
         text.replace("8, 64", "4").replace("8, 128", "8").replace("= 128", "= 16").replace("= 12", "= 3"),
     )
-    for step in steps:
-        done = shell(step)
-        assert done.returncode in ((0, 1, 3) if "paircard run" in step else (0,)), done.stderr
+    for command in "".join(steps).splitlines():
+        result = in_process(command)
+        assert result.exit_code in ((0, 1, 3) if "paircard run" in command else (0,)), result.stderr
     cells = read(tmp_path / "first-card" / "card.json")["cells"]
     assert [cell["concurrency"] for cell in cells if cell["latency_speedup"]["value"]] == [1, 4] * 2
 
 
-def test_the_card_in_the_guide_is_what_its_command_prints(shell, tmp_path):
+def test_the_card_in_the_guide_is_what_its_command_prints(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     (tmp_path / "results").symlink_to(ROOT / "results")
-    printed = shell(re.search(r"`(paircard rejudge results/.*?)`", page("docs/guide.md"))[1]).stdout
+    printed = in_process(re.search(r"`(paircard rejudge results/.*?)`", page("docs/guide.md"))[1]).stdout
 
     def words(text):
         return [word for word in text.split() if word != "\\"]

@@ -7,7 +7,7 @@ import sys
 
 import pytest
 from helpers import DATA, cli, read
-from test_run import EXITS, attach, plan
+from runs import EXITS, attach, plan
 
 from paircard.evidence import Folder, write_file
 

@@ -9,7 +9,7 @@ import sys
 
 import pytest
 from helpers import DATA, cli, lines, read, snapshot, write
-from test_run import plan, survivors
+from runs import plan, survivors
 
 
 @pytest.mark.parametrize("room", [600, 7000, 12000])

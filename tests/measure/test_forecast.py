@@ -4,7 +4,7 @@ import re
 
 import pytest
 from helpers import PAIR, cli, lines, write
-from test_run import attach
+from runs import attach
 
 from paircard.measure.forecast import plan_forecast
 from paircard.measure.launching.running import Running

@@ -3,6 +3,7 @@
 from types import SimpleNamespace as Fields
 
 import pytest
+from fake_gpu import FakeGpu
 from helpers import checkpoint, write
 
 from paircard.measure.launching.kv_demand import kv_demand
@@ -15,17 +16,6 @@ from paircard_loadgen import InputError
 from paircard_servers import Checkpoint, GpuWatch, Pin, free_host_gib, resolve
 from paircard_servers.engines import Installation, Serving, engine_named
 from paircard_servers.host import usable_cores
-
-
-class FakeGpu:
-    def __init__(self, label="0", free=80, **answers):
-        self.label, self.free, self.answers = label, free, answers
-
-    def memory_gib(self):
-        return self.free, 80
-
-    def ask(self, what, *_):
-        return self.answers.get(what)
 
 
 def layout(wanted, gpus, weights, *args, free=80, host=200, share=0.92, **size):

@@ -2,52 +2,15 @@
 
 import os
 import signal
-import subprocess
-import sys
 
-import psutil
 import pytest
-from helpers import FAKE_ENGINE, PAIR, SMALL_LOAD, checkpoint, cli, lines, read, snapshot, wait_for, write
+from fake_gpu import FakeGpu
+from helpers import FAKE_ENGINE, checkpoint, cli, lines, read, snapshot, wait_for, write
+from runs import EXITS, attach, places, plan, start, survivors
 
 from paircard.evidence import Folder, locked
-from paircard_servers import Behaviour, Hardware, SimulatedEngine, Simulator
+from paircard_servers import Behaviour, Hardware, ServerProcess, SimulatedEngine, Simulator
 from paircard_servers.simulated.http_server import Response
-
-EXITS = {"accept": 0, "reject": 1, "inconclusive": 3}
-
-
-def plan(tmp_path, more="", rounds=2):
-    return write(
-        tmp_path / "plan.toml", f"{PAIR}{SMALL_LOAD}rounds = {rounds}\nmax_rounds = {rounds}\n{more}"
-    )
-
-
-def attach(baseline, candidate):
-    return f'[baseline]\nurl = "{baseline}"\n[candidate]\nurl = "{candidate}/v1"\n'
-
-
-def survivors(pids):
-    assert pids.read_text()
-    return [pid for pid in map(int, pids.read_text().split()) if psutil.pid_exists(pid)]
-
-
-def places(out, concurrency=1):
-    played = [entry["place"] for entry in lines(out, "evidence/journal-*.jsonl") if entry["type"] == "played"]
-    return [place for place in played if place["phase"] == "timed" and place["concurrency"] == concurrency]
-
-
-def start(tmp_path, *args):
-    command = [
-        sys.executable,
-        "-m",
-        "paircard",
-        "run",
-        tmp_path / "plan.toml",
-        "--out",
-        tmp_path / "out",
-        *args,
-    ]
-    return subprocess.Popen(command, stderr=subprocess.PIPE, text=True)
 
 
 def test_a_launched_pair(tmp_path, fake_engine, monkeypatch):
@@ -117,8 +80,6 @@ def test_several_launches(tmp_path, fake_engine, more, order, launches):
 
 
 def test_separate_gpus(tmp_path, fake_engine, monkeypatch):
-    from test_gpu import FakeGpu
-
     monkeypatch.setattr(
         "paircard.measure.launching.launcher.visible_gpus",
         lambda: [FakeGpu(label, Name="G") for label in "47"],
@@ -154,8 +115,14 @@ def test_the_further_arms_run_in_the_candidates_mode(tmp_path, fake_engine, plac
 )
 def test_a_server_that_fails_gives_its_cause(tmp_path, fake_engine, monkeypatch, trouble, code, words):
     monkeypatch.setenv("FAKE_TROUBLE", trouble)
-    more = "[engine]\nstartup_timeout = 6" if trouble == "hang" else ""
-    result = cli("run", plan(tmp_path, more, rounds=9), "--out", out := tmp_path / "out")
+    is_ready = ServerProcess.is_ready
+    # The time for a start is over once the log shows that it hangs, however long the machine took until then.
+    monkeypatch.setattr(
+        ServerProcess,
+        "is_ready",
+        lambda server, timeout_s: is_ready(server, 0 if "Capturing" in server.log() else timeout_s),
+    )
+    result = cli("run", plan(tmp_path, rounds=9), "--out", out := tmp_path / "out")
     assert (result.exit_code, "candidate" in result.stderr, words in result.stderr) == (4, True, True)
     card = read(out / "card.json")
     assert (card["verdict"], [reason["code"] for reason in card["reasons"]]) == ("inconclusive", [code])
@@ -279,13 +246,3 @@ def test_a_pair_that_does_not_serve_is_not_called_slow(tmp_path, serve, simulate
         "engine dead" in result.stderr,
     ) == (4, True, True)
     assert lines(tmp_path / "out", "records/*") == []
-
-
-def test_the_demo_shows_a_win_and_a_loss_and_says_simulated(tmp_path):
-    result = cli("demo", "--out", out := tmp_path / "out")
-    card = read(out / "card.json")
-    assert (result.exit_code, card["simulated"], read(out / "summary.json")["simulated"]) == (0, True, True)
-    assert [cell["latency_speedup"]["value"] > 1 for cell in card["cells"]] == [True, True, False, False]
-    texts = [(out / name).read_text() for name in ("card.md", "report.html", "summary.csv", "plan.toml")]
-    assert all("SIMULATED" in text for text in (*texts, result.stdout, cli("verify", out).stdout))
-    assert psutil.Process().children() == []

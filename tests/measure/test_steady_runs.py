@@ -4,12 +4,11 @@ import itertools
 
 import pytest
 from helpers import DONE, PAIR, cli, event, http, lines, read, write
-from test_run import attach, places, plan
+from runs import attach, places, plan, simulated
 
-from paircard_servers import Behaviour, SimulatedEngine, Simulator
 from paircard_servers.simulated.http_server import Response
 
-FAST = {"step_ms": 8, "draft_tokens": 3, "acceptance": 1, "draft_cost": 0}
+FAST = {"draft_tokens": 3, "acceptance": 1, "draft_cost": 0}
 
 
 def codes(card, status):
@@ -74,12 +73,13 @@ def failing(serve):
     """A candidate that fails on that route at the given calls, counted from its first timed load."""
 
     def start(out, failing_route, calls):
-        simulator, count = Simulator(SimulatedEngine(Behaviour(ttft_ms=1, **FAST))), itertools.count()
+        simulator = simulated(**FAST)
+        count = itertools.count()
 
         async def respond(route, body):
             if route == failing_route and places(out) and next(count) in calls:
                 return Response(503, "text/plain", b"busy")
-            return await simulator.respond(route, body)
+            return await simulator(route, body)
 
         return serve(respond)
 
@@ -96,10 +96,10 @@ def failing(serve):
     ],
 )
 def test_one_accident_costs_one_round(
-    tmp_path, simulate, failing, route, calls, criteria, replayed, rejected
+    tmp_path, simulate, nominal_time, failing, route, calls, criteria, replayed, rejected
 ):
     out = tmp_path / "out"
-    servers = attach(simulate(step_ms=8), failing(out, route, calls))
+    servers = attach(simulate(), failing(out, route, calls))
     result = cli("run", plan(tmp_path, criteria + servers, rounds=4), "--out", out)
     card = read(out / "card.json")
     assert ("round_replayed" in codes(card, "note"), "errors" in codes(card, "reject")) == (
@@ -111,8 +111,8 @@ def test_one_accident_costs_one_round(
     assert (len(places(out)), cli("verify", out).exit_code) == (8 + 2 * replayed, 0)
 
 
-def test_more_rounds_go_on_at_a_stated_error_rate(tmp_path, simulate):
-    path = plan(tmp_path, attach(simulate(step_ms=8), simulate(**FAST)), rounds=1)
+def test_more_rounds_go_on_at_a_stated_error_rate(tmp_path, simulate, nominal_time):
+    path = plan(tmp_path, attach(simulate(), simulate(**FAST)), rounds=1)
     out = tmp_path / "out"
     assert cli("run", path, "--out", out).exit_code == 3
     write(path, path.read_text().replace("max_rounds = 1", "max_rounds = 3"))

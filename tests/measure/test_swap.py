@@ -2,7 +2,7 @@
 
 import pytest
 from helpers import cli, read, wait_for
-from test_run import places, plan, start, survivors
+from runs import places, plan, start, survivors
 
 SWAP = '[engine]\nplacement = "swap"\n'
 

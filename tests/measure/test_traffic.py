@@ -6,7 +6,7 @@ import shlex
 
 import pytest
 from helpers import DONE, PAIR, cli, event, http, lines, read, snapshot, write
-from test_run import attach
+from runs import attach
 
 import paircard
 
@@ -198,9 +198,9 @@ def test_both_arms_get_the_same_prompts_and_a_changed_trace_stops_a_resume(tmp_p
     assert "prompts in t.csv have changed" in cli("run", plan, "--out", out, "--resume").stderr
 
 
-def test_a_tuning_plays_them_too(tmp_path, fake_engine, talks, monkeypatch):
+def test_a_tuning_plays_them_too(tmp_path, fake_engine, nominal_time, talks, monkeypatch):
     write(tmp_path / "t.csv", TRACE)
-    monkeypatch.setenv("FAKE_PACES", json.dumps({"all": {"step_ms": 8, "draft_cost": 0, "acceptance": 1}}))
+    monkeypatch.setenv("FAKE_PACES", json.dumps({"all": {"step_ms": 2, "draft_cost": 0, "acceptance": 1}}))
     plan = write(tmp_path / "plan.toml", PAIR + EVERYTHING.replace("max_tokens = 4", "max_tokens = 9"))
     result, out = cli("tune", plan, "--out", tmp_path / "out"), tmp_path / "out"
     assert (result.exit_code in (0, 1, 3), cli("verify", out).exit_code) == (True, 0)

@@ -9,6 +9,7 @@ import psutil
 import pytest
 from helpers import PAIR, cli, lines, read, snapshot, wait_for, write
 from msgspec.structs import replace
+from runs import survivors
 
 from paircard.measure.harness import Harness
 from paircard_loadgen import Endpoint
@@ -32,12 +33,6 @@ requests = 2
 def timed_loads(out):
     journal = lines(out, "evidence/journal-*.jsonl")
     return [entry for entry in journal if entry["type"] == "played" and entry["place"]["phase"] == "timed"]
-
-
-def survivors(pid_file):
-    pids = [int(pid) for pid in pid_file.read_text().split()]
-    assert pids
-    return list(filter(psutil.pid_exists, pids))
 
 
 def through_middleware(monkeypatch, kind, headers):

@@ -3,11 +3,10 @@
 import json
 import shlex
 import subprocess
-import sys
 
 import pytest
 from helpers import checkpoint, cli, lines, read, snapshot, wait_for, write
-from test_run import survivors
+from runs import PAIRCARD_IN_NOMINAL_TIME, survivors
 
 from paircard.tuning.model import CellTrial, _predicted
 
@@ -38,11 +37,11 @@ HOPELESS = {"acceptance": 0.05, "draft_cost": 0.6}
 
 
 @pytest.fixture
-def tune(tmp_path, fake_engine, monkeypatch):
+def tune(tmp_path, fake_engine, nominal_time, monkeypatch):
     checkpoint(tmp_path / "foreign", tokens=("x", "y", "z"))
 
     def run(*flags, text=PLAN, **paces):
-        monkeypatch.setenv("FAKE_PACES", json.dumps({"all": {"step_ms": 40}, "ngram": HOPELESS} | paces))
+        monkeypatch.setenv("FAKE_PACES", json.dumps({"all": {"step_ms": 1}, "ngram": HOPELESS} | paces))
         return cli("tune", write(tmp_path / "plan.toml", text), "--out", tmp_path / "out", *flags)
 
     return run
@@ -87,7 +86,7 @@ def test_a_tuning_is_resumed_wherever_it_was_stopped(tmp_path, tune, fake_engine
     text, out = PLAN.replace("[1, 3, 4]", "[3]").replace("[2, 3, 4]", "[2]"), tmp_path / "out"
     assert tune("--help", text=text).exit_code == 0
     for begun in ("search/records/baseline-01.jsonl", "confirm/records/baseline-01.jsonl"):
-        argv = [sys.executable, "-m", "paircard", "tune", tmp_path / "plan.toml", "--out", out, "--resume"]
+        argv = [*PAIRCARD_IN_NOMINAL_TIME, "tune", tmp_path / "plan.toml", "--out", out, "--resume"]
         with subprocess.Popen(argv, stderr=subprocess.DEVNULL) as process:
             wait_for((out / begun).exists, 120)
             process.kill()
@@ -111,7 +110,7 @@ def test_a_tuning_is_resumed_wherever_it_was_stopped(tmp_path, tune, fake_engine
 def test_a_confirmation_that_run_resumes_gives_the_tuning_its_answer(tmp_path, tune, fake_engine):
     text, out = BY_LOAD.replace("[1, 8]", "[2]").replace("[4]", "[3]"), tmp_path / "out"
     assert tune("--help", text=text).exit_code == 0
-    argv = [sys.executable, "-m", "paircard", "tune", tmp_path / "plan.toml", "--out", out]
+    argv = [*PAIRCARD_IN_NOMINAL_TIME, "tune", tmp_path / "plan.toml", "--out", out]
     with subprocess.Popen(argv, stderr=subprocess.DEVNULL) as process:
         wait_for((out / "confirm/records/baseline-01.jsonl").exists, 120)
         process.terminate()
@@ -143,7 +142,7 @@ requests = 2
 
 
 def test_a_schedule_turns_drafts_off_where_they_lose(tmp_path, tune):
-    # Speed-ups of 2.2 and 0.5 against 4 and 1: too far apart for a busy machine to change their order.
+    # The speed-ups are 2.2 and 0.5 with a fixed length, and 4 and 1 with the schedule.
     result = tune(text=BY_LOAD, draft={"batch_cost": 0.2, "draft_cost": 0}, scheduled={"batch_cost": 0.005})
     tuning, card = read(tmp_path / "out/tune.json"), read(tmp_path / "out/confirm/card.json")
     assert [(one["concurrency"], one["num_speculative_tokens"]) for one in tuning["by_load"]] == [

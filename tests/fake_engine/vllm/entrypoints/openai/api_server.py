@@ -149,6 +149,8 @@ async def respond(route, body):
         return Response(405, "text/plain", b"")
     if b"quotable" in body:
         print(f"ERROR Cannot make sense of {body}")
+    if route == "/behaviour":
+        return Response(200, "application/json", json.dumps(vars(behaviour)).encode())
     if route == "/server_info":
         return Response(200, "application/json", json.dumps({"vllm_config": config}).encode())
     if (

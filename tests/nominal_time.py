@@ -1,0 +1,50 @@
+"""Gives a simulated server's replies the times that its Behaviour prescribes, however busy the machine is.
+
+The requests are really sent. Only closed loops on a server that answers /behaviour get new times.
+`python nominal_time.py WORDS` is `paircard WORDS` with these times.
+"""
+
+import json
+
+from msgspec.structs import replace
+
+from paircard.cli import main
+from paircard_loadgen import Fleet, Sink
+from paircard_servers import Behaviour
+
+_really_play = Fleet.play
+
+
+def play(fleet, load, sink):
+    status, body = load.endpoint.get("/behaviour")
+    slots = load.schedule.concurrency
+    if status != 200 or not slots:
+        return _really_play(fleet, load, sink)
+    behaviour = Behaviour(**json.loads(body))
+    step_s = behaviour.step_s(batch=slots)
+    records = []
+    timing = _really_play(fleet, load, Sink(records.append, sink.request))
+    free_at = [0.0] * slots
+    for record in sorted(records, key=lambda record: record.sent_s):
+        sent_s = free_at.pop(free_at.index(min(free_at)))
+        ttft_s = behaviour.ttft_ms / 1e3 + step_s
+        latency_s = ttft_s + len(record.gaps_us) * step_s
+        free_at.append(sent_s + latency_s)
+        sink.record(
+            replace(
+                record,
+                sent_s=sent_s,
+                ended_s=sent_s + latency_s,
+                ttft_ms=record.ttft_ms and ttft_s * 1e3,
+                latency_ms=record.latency_ms and latency_s * 1e3,
+                gaps_us=[round(step_s * 1e6)] * len(record.gaps_us),
+            )
+        )
+    return replace(
+        timing, wall_s=max(free_at), cpu_s=0, lag_mean_ms=0, lag_max_ms=0, late_mean_ms=0, late_max_ms=0
+    )
+
+
+if __name__ == "__main__":
+    Fleet.play = play
+    main(prog_name="paircard")
