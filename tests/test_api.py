@@ -21,7 +21,9 @@ def test_bench_inside_a_running_event_loop(tmp_path, simulate):
         return paircard.bench(simulate(), tmp_path, concurrency=[1, 2], goodput={"ttft": 9999}, **flags)
 
     result = asyncio.run(notebook())
-    assert (result.verdict, result.ratios.empty, "SIMULATED" in repr(result)) == (None, True, True)
+    assert result.verdict is None
+    assert result.ratios.empty is True
+    assert "SIMULATED" in repr(result)
     assert result.cells[["concurrency", "output_tokens", "goodput_share"]].values.tolist() == [
         [1, 12, 1],
         [2, 12, 1],
@@ -41,32 +43,34 @@ def test_run_returns_a_rejection_too(tmp_path, simulate):
     )
     result = paircard.run(write(tmp_path / "plan.toml", text), tmp_path / "out", label="two simulators")
     assert (result.verdict, result.ratios.verdict.tolist()) == ("reject", ["reject"] * 2)
-    assert (result.summary["label"], result.ratios.acceptance_rate.isna().all()) == ("two simulators", True)
+    assert result.summary["label"] == "two simulators"
+    assert result.ratios.acceptance_rate.isna().all()
 
 
 def test_check_and_tune(tmp_path, fake_engine):
     checked = paircard.check(write(tmp_path / "plan.toml", PAIR + SMALL_LOAD))
-    assert (checked.ok, "requests" in checked.forecast) == (True, True)
+    assert checked.ok is True
+    assert "requests" in checked.forecast
     checkpoint(tmp_path / "draft", tokens=("a", "c", "b"))
     refused = paircard.check(tmp_path / "plan.toml")
-    assert (refused.ok, refused.forecast) == (False, None)
+    assert refused.ok is False
+    assert refused.forecast is None
     assert [one["code"] for one in refused.findings if one["status"] == "reject"] == ["vocab_mismatch"]
     with pytest.raises(paircard.InputError, match="rounds"):
         paircard.check(write(tmp_path / "wrong.toml", f"{PAIR}[load]\nrounds = 0"))
     checkpoint(tmp_path / "draft")
     plan = write(tmp_path / "plan.toml", f"{PAIR}{SMALL_LOAD}rounds = 2\nmax_rounds = 2")
     tuned = paircard.tune(plan, tmp_path / "tuned")
-    assert tuned.tuning == read(tmp_path / "tuned" / "tune.json") and tuned.outcome in repr(tuned)
+    assert tuned.tuning == read(tmp_path / "tuned" / "tune.json")
+    assert tuned.outcome in repr(tuned)
     assert tuned.tuning["settings"][0]["status"] == "measured"
 
 
 def test_a_saved_tuning():
     tuned = paircard.TuneResult(DATA / "format-1" / "tuning-method-2")
-    assert (tuned.outcome, tuned.confirmation.verdict, tuned.command) == (
-        "inconclusive",
-        "inconclusive",
-        None,
-    )
+    assert tuned.outcome == "inconclusive"
+    assert tuned.confirmation.verdict == "inconclusive"
+    assert tuned.command is None
     with pytest.raises(paircard.InputError, match="holds no tuning"):
         paircard.TuneResult(DATA / "format-1" / "pair")
 
@@ -79,11 +83,9 @@ def test_rejudge_and_compare(tmp_path):
     with pytest.raises(paircard.InputError, match=r"criteria\.ttft_slack_ms"):
         paircard.rejudge(first, tmp_path / "third", set=["criteria.ttft_slak_ms=5"])
     found = paircard.compare(first, second, price=[1, 2], fail_on_regression=True, goodput={"ttft": 200})
-    assert (found.gate, "neither" in found.answer, len(found.comparison["within_limits"])) == (
-        "pass",
-        True,
-        8,
-    )
+    assert found.gate == "pass"
+    assert "neither" in found.answer
+    assert len(found.comparison["within_limits"]) == 8
     assert set(found.rows.ratios_latency_mean_ms_value.dropna()) == {1}
     with pytest.raises(paircard.InputError, match="is not a result"):
         paircard.compare(first, tmp_path / "missing")
@@ -113,7 +115,8 @@ def test_an_interrupt_reaches_the_child(tmp_path, simulate, request):
     threading.Thread(target=interrupt, daemon=True).start()
     with pytest.raises(KeyboardInterrupt):
         paircard.bench(simulate(), tmp_path, concurrency=1, duration=100)
-    assert (paircard.load(tmp_path).summary["complete"], psutil.Process().children()) == (False, [])
+    assert paircard.load(tmp_path).summary["complete"] is False
+    assert psutil.Process().children() == []
 
 
 def test_files_beside_the_users_script_hide_no_package(tmp_path, simulate):

@@ -23,7 +23,9 @@ def unread(*words):
 def test_a_closed_pipe_changes_no_verdict(tmp_path, simulate):
     path, out = plan(tmp_path, attach(simulate(), simulate(draft_tokens=3))), tmp_path / "out"
     assert unread("run", path, "--out", out) == EXITS[read(out / "card.json")["verdict"]]
-    assert (read(out / "card.json")["complete"], unread("verify", out), unread("--help")) == (True, 0, 0)
+    assert read(out / "card.json")["complete"] is True
+    assert unread("verify", out) == 0
+    assert unread("--help") == 0
 
 
 @pytest.mark.parametrize("fault", [KeyboardInterrupt(), OSError(28, "No space left on device")])
@@ -57,7 +59,8 @@ def test_a_killed_copy_leaves_no_half_result_and_can_be_made_again(tmp_path, wor
     dying = "import os, pathlib, paircard.cli as c; pathlib.Path.replace = lambda *_: os._exit(9); c.main()"
     assert subprocess.call([sys.executable, "-c", dying, *words]) == 9
     assert (Folder(tmp_path).files(), len(list(tmp_path.glob(".*")))) == ([], 1)
-    assert (cli(*words).exit_code in (0, 1, 3), (tmp_path / made).exists()) == (True, True)
+    assert cli(*words).exit_code in (0, 1, 3)
+    assert (tmp_path / made).exists()
     assert list(tmp_path.glob(".*")) == []
 
 
@@ -69,14 +72,18 @@ def test_a_half_packed_folder_hides_no_change(tmp_path):
 
 def test_a_label_that_is_no_text(tmp_path, simulate):
     result = cli("bench", simulate(), "--out", tmp_path / "out", "--label", "caf\udce9")
-    assert (result.exit_code, "not UTF-8" in result.stderr, (tmp_path / "out").exists()) == (2, True, False)
+    assert result.exit_code == 2
+    assert "not UTF-8" in result.stderr
+    assert not (tmp_path / "out").exists()
 
 
 def test_more_requests_than_can_be_counted(tmp_path, simulate):
     result = cli("bench", simulate(), "--out", tmp_path / "out", "--requests", 10**20, "--duration", 0.1)
-    assert (result.exit_code, "--requests" in result.stderr) == (2, True)
+    assert result.exit_code == 2
+    assert "--requests" in result.stderr
 
 
 def test_a_criterion_that_is_all_but_zero(tmp_path):
     result = cli("check", plan(tmp_path, "[criteria]\nmin_latency_speedup = 1e-320\n"))
-    assert (result.exit_code, "criteria.min_latency_speedup" in result.stderr) == (2, True)
+    assert result.exit_code == 2
+    assert "criteria.min_latency_speedup" in result.stderr

@@ -18,14 +18,17 @@ def test_a_full_disk_loses_nothing_and_resumes(tmp_path, fake_engine, room):
     code = f"import resource as r, paircard.cli as c; r.setrlimit(r.RLIMIT_FSIZE, ({room}, -1)); c.main()"
     argv = [sys.executable, "-B", "-c", code, "run", path, "--out", out]
     full = subprocess.run(argv, capture_output=True, text=True)
-    assert (full.returncode, "free space" in full.stderr, "Traceback" in full.stderr) == (4, True, False)
+    assert full.returncode == 4
+    assert "free space" in full.stderr
+    assert "Traceback" not in full.stderr
     assert not (out / "card.json").exists()
     kept = lines(out, "records/*")
     assert cli("run", path, "--out", out, "--resume").exit_code in (0, 1, 3)
     now = lines(out, "records/*")
     assert all(record in now for record in kept)
     assert {cell["requests"] for cell in read(out / "summary.json")["cells"]} == {12}
-    assert (cli("verify", out).exit_code, survivors(fake_engine)) == (0, [])
+    assert cli("verify", out).exit_code == 0
+    assert survivors(fake_engine) == []
 
 
 @pytest.mark.parametrize("damage", ["packed", "cut"])
@@ -39,7 +42,8 @@ def test_resuming_a_run_with_nothing_left_to_do_keeps_it_whole(tmp_path, fake_en
         (out / "manifest.json").unlink()
         os.truncate(journal := out / "evidence" / "journal-01.jsonl", journal.stat().st_size - 5)
     cli("run", path, "--out", out, "--resume")
-    assert (read(out / "card.json")["cells"], cli("verify", out).exit_code) == (cells, 0)
+    assert read(out / "card.json")["cells"] == cells
+    assert cli("verify", out).exit_code == 0
 
 
 def test_resume_never_starts_an_engine_that_only_the_folder_names(tmp_path, fake_engine):
@@ -51,7 +55,8 @@ def test_resume_never_starts_an_engine_that_only_the_folder_names(tmp_path, fake
     header["study"]["arms"]["candidate"]["launch"]["python"] = str(program)
     write(out / "run.json", json.dumps(header))
     (out / "manifest.json").unlink()
-    assert (cli("run", path, "--out", out, "--resume").exit_code, (tmp_path / "ran").exists()) == (2, False)
+    assert cli("run", path, "--out", out, "--resume").exit_code == 2
+    assert not (tmp_path / "ran").exists()
 
 
 @pytest.fixture
@@ -68,7 +73,8 @@ def test_links_in_a_folder_are_never_written_through(tmp_path, theirs):
     for name in ("report.html", ".report.html.partial", "card.json"):
         (theirs / name).unlink(missing_ok=True)
         (theirs / name).symlink_to(mine)
-    assert (cli("report", theirs).exit_code, snapshot(outside)) == (0, {mine: b"mine"})
+    assert cli("report", theirs).exit_code == 0
+    assert snapshot(outside) == {mine: b"mine"}
 
 
 @pytest.mark.parametrize("trap", ["bomb", "pipe", "nesting", "path", "nonsense"])
@@ -88,4 +94,5 @@ def test_a_crafted_folder_is_refused(tmp_path, theirs, trap):
         assert changes[trap][0] in text
         journal.write_bytes(gzip.compress(text.replace(*changes[trap])))
     result = cli("report", theirs)
-    assert (result.exit_code, "Restore" in result.stderr) == (2, True)
+    assert result.exit_code == 2
+    assert "Restore" in result.stderr

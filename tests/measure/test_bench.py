@@ -28,7 +28,8 @@ def test_token_counts_are_exact_at_1_and_4_per_chunk(tmp_path, simulate, api, dr
         "bench", url, "--out", out, "--api", api, "--concurrency", "1,4", "--requests", 6, "--max-tokens", 13
     )
     cells = read(out / "summary.json")["cells"]
-    assert (result.exit_code, "SIMULATED" in result.stdout) == (0, True)
+    assert result.exit_code == 0
+    assert "SIMULATED" in result.stdout
     assert [(cell["concurrency"], cell["succeeded"], cell["output_tokens"]) for cell in cells] == [
         (1, 6, 78),
         (4, 6, 78),
@@ -65,18 +66,18 @@ def test_totals_leave_failures_out():
     place = Place("endpoint", 1, "timed", 1, "short", 1)
     cell = summarise([CountedLoad(place, records, Played(place, Timing(2, 0, 0, 0)))], None)
     assert (cell.output_tokens_per_s, cell.total_tokens_per_s, cell.requests_per_s) == (100, 600, 5)
-    assert (cell.errors, cell.latency_ms.mean, cell.tpot_ms.p50, cell.chunk_gap_ms.p99) == (
-        {"server_error": 1},
-        200,
-        10,
-        10,
-    )
+    assert cell.errors == {"server_error": 1}
+    assert cell.latency_ms.mean == 200
+    assert cell.tpot_ms.p50 == 10
+    assert cell.chunk_gap_ms.p99 == 10
 
 
 def test_no_samples_are_null(tmp_path, raw_server):
     result = cli("bench", replying(raw_server, http(b"boom", 500)), "--out", tmp_path / "out", *ONE_CELL)
     (cell,) = read(tmp_path / "out" / "summary.json")["cells"]
-    assert (result.exit_code, cell["errors"], "boom" in result.stdout) == (4, {"http_500": 4}, True)
+    assert result.exit_code == 4
+    assert cell["errors"] == {"http_500": 4}
+    assert "boom" in result.stdout
     assert (cell["ttft_ms"]["mean"], cell["output_tokens_per_s"]) == (None, None)
 
 
@@ -84,12 +85,10 @@ def test_without_usage_token_figures_are_null(tmp_path, raw_server):
     url = replying(raw_server, http(event("a") + event("b") + DONE))
     result = cli("bench", url, "--out", tmp_path / "out", *ONE_CELL)
     (cell,) = read(tmp_path / "out" / "summary.json")["cells"]
-    assert (result.exit_code, cell["succeeded"], cell["output_tokens"], cell["tpot_ms"]["mean"]) == (
-        0,
-        4,
-        None,
-        None,
-    )
+    assert result.exit_code == 0
+    assert cell["succeeded"] == 4
+    assert cell["output_tokens"] is None
+    assert cell["tpot_ms"]["mean"] is None
 
 
 def test_wrong_url_key_or_model(tmp_path, raw_server, simulate, monkeypatch):
@@ -103,11 +102,9 @@ def test_wrong_url_key_or_model(tmp_path, raw_server, simulate, monkeypatch):
         (several, [], 2, "(a, b): name one with --model"),
     ):
         result = cli("bench", url, "--out", tmp_path / "out", *flags)
-        assert (result.exit_code, words in result.stderr, "marker-key" in result.output) == (
-            status,
-            True,
-            False,
-        )
+        assert result.exit_code == status
+        assert words in result.stderr
+        assert "marker-key" not in result.output
         assert not (tmp_path / "out").exists()
 
 
@@ -117,7 +114,8 @@ def test_wrong_url_key_or_model(tmp_path, raw_server, simulate, monkeypatch):
 )
 def test_bad_flags(tmp_path, simulate, flags):
     result = cli("bench", simulate(), "--out", tmp_path / "out", flags)
-    assert (result.exit_code, flags.partition("=")[0] in result.stderr) == (2, True)
+    assert result.exit_code == 2
+    assert flags.partition("=")[0] in result.stderr
 
 
 def test_a_folder_is_never_overwritten(tmp_path, simulate):
@@ -144,7 +142,9 @@ def test_an_interrupted_bench_keeps_its_records(tmp_path, simulate):
         wait_for(lambda: len(lines(out, "records/*")) >= 3)
         process.send_signal(signal.SIGTERM)
     summary = read(out / "summary.json")
-    assert (process.returncode, summary["complete"], summary["cells"][0]["failed"]) == (130, False, 0)
+    assert process.returncode == 130
+    assert summary["complete"] is False
+    assert summary["cells"][0]["failed"] == 0
     assert summary["cells"][0]["succeeded"] == len(lines(out, "records/*"))
 
 

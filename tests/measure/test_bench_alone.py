@@ -47,15 +47,19 @@ def test_intervals_hold_the_truth(slots, each):
         truth = {"latency_mean_ms": mean_ms, "ttft_p50_ms": 10, "tokens_per_s": slots * 1e4 / mean_ms}
         hits.update(name for name, own in bounds.items() if own.low < truth[name] < own.high)
     print(slots, each, {name: count / 400 for name, count in hits.items()})
-    assert len(hits) == 3 and min(hits.values()) / 400 > 0.9 and hits["latency_mean_ms"] / 400 < 0.985
+    assert len(hits) == 3
+    assert min(hits.values()) / 400 > 0.9
+    assert hits["latency_mean_ms"] / 400 < 0.985
 
 
 def test_a_load_too_short_for_an_interval_says_so(simulate, tmp_path):
     result = cli("bench", simulate(), "--out", tmp_path, "--concurrency", "1,8", "--requests", 12)
     narrow, wide = read(tmp_path / "summary.json")["cells"]
     bounds = narrow["intervals"]["latency_mean_ms"]
-    assert bounds["low"] < narrow["latency_ms"]["mean"] < bounds["high"] and wide["intervals"] == {}
-    assert "(no interval)" in result.stdout and "An interval needs" in result.stdout
+    assert bounds["low"] < narrow["latency_ms"]["mean"] < bounds["high"]
+    assert wide["intervals"] == {}
+    assert "(no interval)" in result.stdout
+    assert "An interval needs" in result.stdout
 
 
 def test_a_timeline_shows_a_stall():
@@ -73,7 +77,9 @@ def test_a_timeline_shows_a_stall():
 @pytest.mark.parametrize("name", ["baseline.metrics.txt.gz", "0.35.0/draft.metrics.txt.gz"])
 def test_real_metrics_have_every_gauge(name):
     state = parse_state(gzip.decompress((CAPTURES / name).read_bytes()).decode(), 1)
-    assert (state.waiting, state.preemptions, 0 <= state.kv_share < 1) == (0, 0, True)
+    assert state.waiting == 0
+    assert state.preemptions == 0
+    assert 0 <= state.kv_share < 1
 
 
 def test_gauges_of_several_engines_and_absurd_ones():
@@ -96,8 +102,10 @@ def test_the_servers_queue_is_in_the_timeline(serve, tmp_path, monkeypatch):
 
     flags = [url := serve(respond), "--concurrency", 8, "--requests", 40, "--max-tokens", 16]
     assert cli("bench", *flags, "--out", tmp_path / "off", "--no-server-metrics").exit_code == 0
-    assert routes["/metrics"] == 0 and f"{url} " in (page := (tmp_path / "off/report.html").read_text())
-    assert "--no-server-metrics" in page and "no readings of the server" in page
+    assert routes["/metrics"] == 0
+    assert f"{url} " in (page := (tmp_path / "off/report.html").read_text())
+    assert "--no-server-metrics" in page
+    assert "no readings of the server" in page
     assert cli("bench", *flags, "--out", tmp_path / "on").exit_code == 0
     result = Analysis.of(Folder(tmp_path / "on"))
     (timeline,) = result.chart_data().timelines
@@ -152,7 +160,8 @@ def test_the_goodput_gate(simulate, tmp_path, monkeypatch, flags, status, words)
         monkeypatch.setattr(f"paircard.figures.client.{name}", limit)
     words_of = ["--concurrency", 2, "--max-tokens", 8, "--fail-on-goodput", *flags.split()]
     result = cli("bench", simulate(ttft_ms=100), "--out", tmp_path / "out", *words_of)
-    assert (result.exit_code, words in result.output) == (status, True), result.output
+    assert result.exit_code == status, result.output
+    assert words in result.output, result.output
 
 
 @pytest.mark.parametrize(

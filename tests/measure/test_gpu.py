@@ -305,4 +305,5 @@ def test_processes_are_ours_even_under_the_hosts_ids(tree, alone, own):
     )
     _claim_pids(server, {9}, alone)
     assert server.own_pids == own
-    assert 2 in server.launch_pids and 9 not in server.launch_pids
+    assert 2 in server.launch_pids
+    assert 9 not in server.launch_pids

@@ -67,11 +67,13 @@ def test_bench_sends_each_row_as_written(tmp_path, watched, workers):
         (3, ["END"]),
     ]
     assert (seen[1]["messages"], seen[1]["tools"]) == (TALK, TOOLS)
-    assert "3 prompts and the loads take 4" in result.stderr and "own max_tokens" in result.stderr
+    assert "3 prompts and the loads take 4" in result.stderr
+    assert "own max_tokens" in result.stderr
     summary = read(out / "summary.json")
     assert summary["study"]["traffic"]["workload"][0]["name"] == "mine"
     assert len(summary["bench"]["prompts_sha256"]) == 64
-    assert str(tmp_path) not in saved(out) and cli("verify", out).exit_code == 0
+    assert str(tmp_path) not in saved(out)
+    assert cli("verify", out).exit_code == 0
 
 
 def test_a_conversation_takes_a_prefix_but_not_the_completions_api(tmp_path, simulate):
@@ -80,7 +82,8 @@ def test_a_conversation_takes_a_prefix_but_not_the_completions_api(tmp_path, sim
     cli(*command, "--prefix-tokens", 20)
     plain, talk = lines(tmp_path / "out", "requests.jsonl")[:2]
     prefix = plain["prompt"].removesuffix("canary three")
-    assert prefix and [message["content"] for message in talk["messages"]] == [
+    assert prefix
+    assert [message["content"] for message in talk["messages"]] == [
         f"{prefix}canary one",
         "canary two",
     ]
@@ -101,8 +104,10 @@ def test_a_long_prompt_is_named_before_the_load(tmp_path, watched, counts, said)
 
     path = prompt_file(tmp_path, [{"prompt": "word " * n} for n in (5, 299, 300, 7)])
     result = cli("bench", watched(twist), "--out", tmp_path / "out", *ONE_CELL, "--workload", path)
-    assert (result.exit_code, (tmp_path / "out").exists()) == (2, False)
-    assert said in result.stderr and "mine.jsonl, line 3" in result.stderr
+    assert result.exit_code == 2
+    assert not (tmp_path / "out").exists()
+    assert said in result.stderr
+    assert "mine.jsonl, line 3" in result.stderr
 
 
 @pytest.mark.parametrize(
@@ -114,7 +119,9 @@ def test_check_counts_with_the_targets_tokenizer(tmp_path, fake_engine, short, c
     prompt_file(tmp_path, [{"prompt": "a " * n} for n in (87, 88, 5)])
     result = cli("check", plan(tmp_path))
     said = " ".join(result.output.split())
-    assert result.exit_code == 1 and "mine.jsonl, line 2 needs at least 101" in said and code in said
+    assert result.exit_code == 1
+    assert "mine.jsonl, line 2 needs at least 101" in said
+    assert code in said
     assert "take at least 6, so they repeat" in said
 
 
@@ -127,8 +134,10 @@ def test_a_plan_with_a_file_resumes_only_with_that_file(tmp_path, simulate):
     prompt_file(tmp_path)
     cli("run", path, "--out", out, "--resume")
     card = read(out / "card.json")
-    assert (card["complete"], card["cells"][0]["workload"]) == (True, "mine")
-    assert str(tmp_path) not in saved(out) and cli("verify", out).exit_code == 0
+    assert card["complete"] is True
+    assert card["cells"][0]["workload"] == "mine"
+    assert str(tmp_path) not in saved(out)
+    assert cli("verify", out).exit_code == 0
 
 
 @pytest.mark.parametrize("private", ["false", "true"])
@@ -153,9 +162,12 @@ def test_a_private_launched_pair(tmp_path, fake_engine, monkeypatch):
     prompt_file(tmp_path)
     cli("run", plan(tmp_path, "private = true"), "--out", out := tmp_path / "out")
     card, texts = read(out / "card.json"), [record["text"] for record in lines(out, "records/*")]
-    assert card["complete"] and card["answers"][0]["candidate"]["identical"] == 8
-    assert all(texts) and not any(word in text for text in texts for word in VOCABULARY if " " in word)
-    assert "canary" not in saved(out) and cli("verify", out).exit_code == 0
+    assert card["complete"]
+    assert card["answers"][0]["candidate"]["identical"] == 8
+    assert all(texts)
+    assert not any(word in text for text in texts for word in VOCABULARY if " " in word)
+    assert "canary" not in saved(out)
+    assert cli("verify", out).exit_code == 0
 
 
 @pytest.mark.parametrize("workers", [1, 2])
@@ -185,6 +197,11 @@ def test_masked_replies_keep_what_the_gates_need():
     ours, theirs = mask.comparable(one), mask.comparable(other)
     seen = divergence([(ours, theirs), (ours, mask.comparable(one))])
     assert (seen.identical, seen.early, seen.largest_gap_nats) == (1, 0, pytest.approx(0.8))
-    assert 40 <= seen.median_first_difference_chars < 48 and len(ours.text) == 47
-    assert (ours.past_stop, ours.looping, theirs.past_stop, theirs.looping) == (True, False, False, True)
-    assert ours.text[:8] != ours.text[8:16] and ours.text != Mask(Sampling(), {}).comparable(one).text
+    assert 40 <= seen.median_first_difference_chars < 48
+    assert len(ours.text) == 47
+    assert ours.past_stop is True
+    assert ours.looping is False
+    assert theirs.past_stop is False
+    assert theirs.looping is True
+    assert ours.text[:8] != ours.text[8:16]
+    assert ours.text != Mask(Sampling(), {}).comparable(one).text

@@ -21,11 +21,9 @@ def test_a_launched_pair(tmp_path, fake_engine, monkeypatch):
     monkeypatch.setenv("HTTP_PROXY", proxy)
     result = cli("run", plan(tmp_path, rounds=4), "--out", out)
     card = read(out / "card.json")
-    assert (result.exit_code, card["complete"], card["placement"]) == (
-        EXITS[card["verdict"]],
-        True,
-        "together",
-    )
+    assert result.exit_code == EXITS[card["verdict"]]
+    assert card["complete"] is True
+    assert card["placement"] == "together"
     assert [(cell["acceptance_rate"], cell["tokens_per_step"], cell["rounds"]) for cell in card["cells"]] == [
         (1, 4, 4)
     ] * 2
@@ -33,7 +31,8 @@ def test_a_launched_pair(tmp_path, fake_engine, monkeypatch):
         f["code"] for f in card["findings"] if f["status"] == "pass"
     }
     assert result.stderr.count("The timed rounds begin.") == 1
-    assert "left" in result.stderr and "Latency speed-up" in result.stdout
+    assert "left" in result.stderr
+    assert "Latency speed-up" in result.stdout
     for words in ("2 server starts", "candidate/launch-01/server.log", "s: ready.", "It took"):
         assert words in result.stderr
     assert survivors(fake_engine) == []
@@ -76,7 +75,8 @@ def test_several_launches(tmp_path, fake_engine, more, order, launches):
         zip(order, launches, strict=True)
     )
     assert read(out / "card.json")["cells"][0]["launches"] == launches[-1]
-    assert (survivors(fake_engine), cli("verify", out).exit_code) == ([], 0)
+    assert survivors(fake_engine) == []
+    assert cli("verify", out).exit_code == 0
 
 
 def test_separate_gpus(tmp_path, fake_engine, monkeypatch):
@@ -87,7 +87,8 @@ def test_separate_gpus(tmp_path, fake_engine, monkeypatch):
     cli("run", plan(tmp_path, '[engine]\nplacement = "separate"'), "--out", out := tmp_path / "out")
     commands = [read(out / f"evidence/{arm}/launch-01/command.json") for arm in ("baseline", "candidate")]
     assert [command["env"]["CUDA_VISIBLE_DEVICES"] for command in commands] == ["4", "7"]
-    assert (read(out / "card.json")["complete"], read(out / "card.json")["hardware"]["gpus"]) == (True, ["G"])
+    assert read(out / "card.json")["complete"] is True
+    assert read(out / "card.json")["hardware"]["gpus"] == ["G"]
 
 
 @pytest.mark.parametrize("placement", ["together", "alternate"])
@@ -123,10 +124,13 @@ def test_a_server_that_fails_gives_its_cause(tmp_path, fake_engine, monkeypatch,
         lambda server, timeout_s: is_ready(server, 0 if "Capturing" in server.log() else timeout_s),
     )
     result = cli("run", plan(tmp_path, rounds=9), "--out", out := tmp_path / "out")
-    assert (result.exit_code, "candidate" in result.stderr, words in result.stderr) == (4, True, True)
+    assert result.exit_code == 4
+    assert "candidate" in result.stderr
+    assert words in result.stderr
     card = read(out / "card.json")
     assert (card["verdict"], [reason["code"] for reason in card["reasons"]]) == ("inconclusive", [code])
-    assert (survivors(fake_engine), cli("verify", out).exit_code) == ([], 0)
+    assert survivors(fake_engine) == []
+    assert cli("verify", out).exit_code == 0
 
 
 def test_ctrl_c_during_start_up(tmp_path, fake_engine, monkeypatch):
@@ -135,7 +139,8 @@ def test_ctrl_c_during_start_up(tmp_path, fake_engine, monkeypatch):
     with start(tmp_path) as process:
         wait_for(lambda: len(fake_engine.read_text().split()) == 4)
         process.send_signal(signal.SIGINT)
-        assert ("Traceback" in process.communicate()[1], process.returncode) == (False, 130)
+        assert "Traceback" not in process.communicate()[1]
+        assert process.returncode == 130
     assert survivors(fake_engine) == []
 
 
@@ -155,18 +160,18 @@ def test_a_stopped_run_leaves_no_process_and_resumes(tmp_path, fake_engine, numb
             (out / "records/baseline-01.jsonl").open("a") as records,
         ):
             requests.write('{"id": 9'), records.write('{"arm": "ba')
-        assert (cli("verify", out).exit_code, cli("report", out).exit_code) == (1, 0)
+        assert cli("verify", out).exit_code == 1
+        assert cli("report", out).exit_code == 0
     else:
         assert (process.returncode, survivors(fake_engine)) == (130, [])
     card = read(out / "card.json")
-    assert (card["verdict"], card["complete"], card["cells"][0]["rounds"] >= 2) == (
-        "inconclusive",
-        False,
-        True,
-    )
+    assert card["verdict"] == "inconclusive"
+    assert card["complete"] is False
+    assert card["cells"][0]["rounds"] >= 2
     cli("run", tmp_path / "plan.toml", "--out", out, "--resume")
     assert [cell["requests"] for cell in read(out / "summary.json")["cells"]] == [16] * 4
-    assert (read(out / "card.json")["cells"][0]["launches"], cli("verify", out).exit_code) == (2, 0)
+    assert read(out / "card.json")["cells"][0]["launches"] == 2
+    assert cli("verify", out).exit_code == 0
 
 
 def test_time_budget_and_what_resume_refuses(tmp_path, fake_engine, monkeypatch):
@@ -203,7 +208,9 @@ def test_time_budget_and_what_resume_refuses(tmp_path, fake_engine, monkeypatch)
     cli("run", write(path, f"# A comment changes nothing.\n{path.read_text()}"), "--out", out, "--resume")
     assert [(place["arm"][0], place["launch"]) for place in places(out)] == [(arm, 2) for arm in "cbbc"]
     card = read(out / "card.json")
-    assert (card["complete"], card["cells"][0]["rounds"], cli("verify", out).exit_code) == (True, 3, 0)
+    assert card["complete"] is True
+    assert card["cells"][0]["rounds"] == 3
+    assert cli("verify", out).exit_code == 0
 
 
 def test_an_attached_pair_that_does_not_speculate(tmp_path, simulate):
@@ -212,7 +219,9 @@ def test_an_attached_pair_that_does_not_speculate(tmp_path, simulate):
     )
     card = read(out / "card.json")
     assert (result.exit_code, {reason["code"] for reason in card["reasons"]}) == (1, {"speculation_inactive"})
-    assert (card["simulated"], card["hardware"]["cpu"], card["target"]["revision"]) == (True, None, None)
+    assert card["simulated"] is True
+    assert card["hardware"]["cpu"] is None
+    assert card["target"]["revision"] is None
 
 
 def test_resume_refuses_another_attached_engine(tmp_path, serve, simulate):
@@ -232,7 +241,8 @@ def test_resume_refuses_another_attached_engine(tmp_path, serve, simulate):
     assert cli("run", path, "--out", tmp_path / "out", "--time-budget", 0.01).exit_code == 3
     version[0] = b'{"version": "2"}'
     result = cli("run", path, "--out", tmp_path / "out", "--resume")
-    assert (result.exit_code, "version '1' against '2'" in result.stderr) == (2, True)
+    assert result.exit_code == 2
+    assert "version '1' against '2'" in result.stderr
 
 
 def test_a_pair_that_does_not_serve_is_not_called_slow(tmp_path, serve, simulate):
@@ -240,9 +250,7 @@ def test_a_pair_that_does_not_serve_is_not_called_slow(tmp_path, serve, simulate
         return Response(500, "text/plain", b"engine dead")
 
     result = cli("run", plan(tmp_path, attach(simulate(), serve(broken))), "--out", tmp_path / "out")
-    assert (
-        result.exit_code,
-        "candidate does not serve" in result.stderr,
-        "engine dead" in result.stderr,
-    ) == (4, True, True)
+    assert result.exit_code == 4
+    assert "candidate does not serve" in result.stderr
+    assert "engine dead" in result.stderr
     assert lines(tmp_path / "out", "records/*") == []

@@ -16,7 +16,8 @@ from paircard_workloads import Prompts, ProseSource
 
 def bench(url, out, *flags):
     result = cli("bench", url, "--out", out, "--warmup", 0, "--max-tokens", 2, *flags)
-    assert (result.exit_code, cli("verify", out).exit_code) == (0, 0), result.output
+    assert result.exit_code == 0, result.output
+    assert cli("verify", out).exit_code == 0, result.output
     return read(out / "summary.json")["cells"], sorted(lines(out, "records/*"), key=lambda r: r["request"])
 
 
@@ -43,12 +44,10 @@ def test_arrivals_keep_their_rate_and_have_their_spread(arrival, variation):
 
 def test_arrivals_do_not_wait_for_replies(tmp_path, simulate):
     (cell,), records = bench(simulate(ttft_ms=1500), tmp_path, "--rate", 100, "--duration", 0.3)
-    assert (cell["concurrency"], cell["rate"], cell["requests"], cell["peak_in_flight"]) == (
-        None,
-        100,
-        30,
-        30,
-    )
+    assert cell["concurrency"] is None
+    assert cell["rate"] == 100
+    assert cell["requests"] == 30
+    assert cell["peak_in_flight"] == 30
     assert all(record["sent_s"] >= record["due_s"] for record in records)
 
 
@@ -56,11 +55,9 @@ def test_the_queue_behind_a_cap_is_shown(tmp_path, simulate):
     flags = ("--rate", 20, "--arrival", "constant", "--concurrency", 1, "--requests", 10)
     (cell,), _ = bench(simulate(ttft_ms=200), tmp_path, *flags)
     seen = cell["arrivals"]
-    assert (cell["peak_in_flight"], seen["max_wait_ms"] >= 1345, seen["achieved_per_s"] < 5.1) == (
-        1,
-        True,
-        True,
-    )
+    assert cell["peak_in_flight"] == 1
+    assert seen["max_wait_ms"] >= 1345
+    assert seen["achieved_per_s"] < 5.1
     assert seen["ttft_from_due_ms"]["mean"] == pytest.approx(
         cell["ttft_ms"]["mean"] + seen["wait_ms"]["mean"]
     )
@@ -72,7 +69,8 @@ def test_the_queue_behind_a_cap_is_shown(tmp_path, simulate):
 @pytest.mark.parametrize("flags", [(), ("--rate", 1000), ("--max-rate", 0.01)])
 def test_a_duration_ends_the_sending_and_replies_are_awaited(tmp_path, simulate, flags):
     (cell,), records = bench(simulate(ttft_ms=200), tmp_path, "--concurrency", 2, "--duration", 0.5, *flags)
-    assert (cell["failed"], 1 <= cell["requests"] <= 6) == (0, True)
+    assert cell["failed"] == 0
+    assert 1 <= cell["requests"] <= 6
     assert len(lines(tmp_path, "requests.jsonl")) == len(records)
 
 
@@ -138,7 +136,8 @@ def test_lengths_and_prefixes():
 )
 def test_bad_flags(tmp_path, simulate, flags):
     result = cli("bench", simulate(), "--out", tmp_path / "out", flags)
-    assert (result.exit_code, flags.partition("=")[0] in result.stderr) == (2, True)
+    assert result.exit_code == 2
+    assert flags.partition("=")[0] in result.stderr
 
 
 def test_a_pair_under_rates_gives_both_arms_the_same_arrivals(tmp_path, simulate):
@@ -150,7 +149,8 @@ def test_a_pair_under_rates_gives_both_arms_the_same_arrivals(tmp_path, simulate
     cli("run", write(tmp_path / "plan.toml", text), "--out", out, "--workers", 2)
     card = read(out / "card.json")
     assert [(cell["concurrency"], cell["rate"], cell["rounds"]) for cell in card["cells"]] == [(None, 40, 2)]
-    assert ("mine by rate:" in card["headline"], "at 40/s" in card["headline"]) == (True, True)
+    assert "mine by rate:" in card["headline"]
+    assert "at 40/s" in card["headline"]
 
     def arrivals(arm):
         """Since the window opened, which each worker's lead-in decides."""
@@ -161,4 +161,5 @@ def test_a_pair_under_rates_gives_both_arms_the_same_arrivals(tmp_path, simulate
         }
 
     assert arrivals("baseline") == pytest.approx(arrivals("candidate"), abs=1e-5)
-    assert (len(arrivals("baseline")), cli("verify", out).exit_code) == (10, 0)
+    assert len(arrivals("baseline")) == 10
+    assert cli("verify", out).exit_code == 0

@@ -20,7 +20,10 @@ def test_a_steady_bench_judges_its_requests_and_no_others(tmp_path, simulate, fl
     out = tmp_path / "out"
     cli("bench", simulate(), "--out", out, "--steady", "--requests", 12, "--max-tokens", 20, *flags.split())
     (cell,) = read(out / "summary.json")["cells"]
-    assert (cell["requests"], cell["succeeded"], cell["steady"], cell["overloaded"]) == (12, 12, True, False)
+    assert cell["requests"] == 12
+    assert cell["succeeded"] == 12
+    assert cell["steady"] is True
+    assert cell["overloaded"] is False
     by_phase = {
         phase: [r for r in lines(out, "records/*") if r["phase"] == phase] for phase in ("lead-in", "timed")
     }
@@ -45,7 +48,9 @@ def test_replies_with_tokens_and_no_text_count_to_their_end(tmp_path, raw_server
 
     result = cli("bench", raw_server(answer), "--out", tmp_path / "out", "--requests", 8, "--concurrency", 1)
     (cell,) = read(tmp_path / "out" / "summary.json")["cells"]
-    assert (cell["silent"], cell["ttft_ms"]["mean"], cell["latency_ms"]["mean"] > 0) == (8, None, True)
+    assert cell["silent"] == 8
+    assert cell["ttft_ms"]["mean"] is None
+    assert cell["latency_ms"]["mean"] > 0
     assert "no text" in " ".join(result.stdout.split())
 
 
@@ -65,7 +70,8 @@ def test_a_candidate_that_cannot_hold_the_rate_is_rejected(tmp_path, simulate):
     (cell,) = read(tmp_path / "out" / "card.json")["cells"]
     assert (cell["rounds"], cell["latency_speedup"]["value"]) == (2, None)
     assert ("overloaded", "reject") in {(f["code"], f["status"]) for f in cell["findings"]}
-    assert (result.exit_code in (1, 3), cli("verify", tmp_path / "out").exit_code) == (True, 0)
+    assert result.exit_code in (1, 3)
+    assert cli("verify", tmp_path / "out").exit_code == 0
 
 
 @pytest.fixture
@@ -102,13 +108,12 @@ def test_one_accident_costs_one_round(
     servers = attach(simulate(), failing(out, route, calls))
     result = cli("run", plan(tmp_path, criteria + servers, rounds=4), "--out", out)
     card = read(out / "card.json")
-    assert ("round_replayed" in codes(card, "note"), "errors" in codes(card, "reject")) == (
-        replayed,
-        rejected,
-    )
+    assert ("round_replayed" in codes(card, "note")) == replayed
+    assert ("errors" in codes(card, "reject")) == rejected
     assert ("another takes its place" in result.stderr) == replayed
     assert [(cell["rounds"], cell["acceptance_rate"]) for cell in card["cells"]] == [(4, 1)] * 2
-    assert (len(places(out)), cli("verify", out).exit_code) == (8 + 2 * replayed, 0)
+    assert len(places(out)) == 8 + 2 * replayed
+    assert cli("verify", out).exit_code == 0
 
 
 def test_more_rounds_go_on_at_a_stated_error_rate(tmp_path, simulate, nominal_time):
@@ -119,6 +124,8 @@ def test_more_rounds_go_on_at_a_stated_error_rate(tmp_path, simulate, nominal_ti
     result = cli("run", path, "--out", out, "--resume")
     card = read(out / "card.json")
     assert ([cell["rounds"] for cell in card["cells"]], card["error_rate"]) == ([3, 3], pytest.approx(0.075))
-    assert ("7.5%" in result.stderr, "7.5%" in card["advice"]) == (True, True)
+    assert "7.5%" in result.stderr
+    assert "7.5%" in card["advice"]
     cli("run", path, "--out", out, "--resume")  # The same plan again spends nothing more.
-    assert (read(out / "card.json")["error_rate"], cli("verify", out).exit_code) == (card["error_rate"], 0)
+    assert read(out / "card.json")["error_rate"] == card["error_rate"]
+    assert cli("verify", out).exit_code == 0

@@ -47,7 +47,8 @@ def talks(tmp_path):
 
 def bench(tmp_path, url, *flags):
     result = cli("bench", url, "--model", "m", "--out", tmp_path / "out", "--warmup", 0, *flags)
-    assert (result.exit_code, cli("verify", tmp_path / "out").exit_code) == (0, 0), result.output
+    assert result.exit_code == 0, result.output
+    assert cli("verify", tmp_path / "out").exit_code == 0, result.output
     return read(tmp_path / "out" / "summary.json")["cells"]
 
 
@@ -60,7 +61,9 @@ def test_turns_arrive_in_order_with_their_history_after_their_think_time(tmp_pat
         assert [m for m in sent if m[0]["content"][0] == name] == [whole[:n] for n in range(1, len(whole), 2)]
     records = paircard.load(tmp_path / "out").records.sort_values("request")
     thought = (records.sent_s - records.ended_s.shift())[records.turn > 1]
-    assert (len(thought), thought.min() >= 0.0499, cell["peak_in_flight"]) == (13, True, 2)
+    assert len(thought) == 13
+    assert thought.min() >= 0.0499
+    assert cell["peak_in_flight"] == 2
     hits = {turn["name"]: turn["cached_share"] for turn in cell["turns"]}
     assert hits == pytest.approx({"1": 0, "2": 1 / 3, "3": 3 / 5, "4": 5 / 7, "5 to 8": 34 / 42})
 
@@ -83,7 +86,8 @@ def test_steady_turns_find_their_history_cached_and_no_more(tmp_path, caching, t
     records = paircard.load(tmp_path / "out").records
     judged = records[records.counted & (records.turn > 0)]
     assert judged.cached_tokens.tolist() == (judged.prompt_tokens - 2).clip(lower=0).tolist()
-    assert (len(judged) > 0, set(records.phase)) == (True, {"lead-in", "timed", "tail"})
+    assert len(judged) > 0
+    assert set(records.phase) == {"lead-in", "timed", "tail"}
 
 
 @pytest.mark.parametrize(("flags", "first"), [((), "kind 1"), (("--public-kinds",), "secret a")])
@@ -94,7 +98,8 @@ def test_a_private_result_keeps_turns_and_kinds_apart_without_their_text(
         tmp_path, caching[0], "--workload", talks, "--sessions", "--private", "--concurrency", 3, *flags
     )
     saved = b"".join(snapshot(tmp_path / "out").values())
-    assert (b"a?0" in saved, b"secret" in saved) == (False, bool(flags))
+    assert b"a?0" not in saved
+    assert (b"secret" in saved) == bool(flags)
     assert (cell["kinds"][0]["name"], len(cell["kinds"]), len(cell["turns"])) == (first, 5, 5)
 
 
@@ -138,7 +143,8 @@ def test_the_reports_command_repeats_the_bench(tmp_path, caching, talks, monkeyp
     page = (tmp_path / "out" / "report.html").read_text()
     assert cli(*shlex.split(page[page.rindex("paircard bench ") :].partition("<")[0])[1:]).exit_code == 0
     first, second = (sorted(lines(tmp_path / out, "requests.jsonl"), key=str) for out in ("out", "NEW"))
-    assert (first, "not comparable" in cli("compare", "out", "NEW").stdout) == (second, False)
+    assert first == second
+    assert "not comparable" not in cli("compare", "out", "NEW").stdout
 
 
 EVERYTHING = """
@@ -190,10 +196,8 @@ def test_both_arms_get_the_same_prompts_and_a_changed_trace_stops_a_resume(tmp_p
     assert "t.csv has no text, so acceptance is that of long" in card["advice"]
     assert all(title in words for title in ("By part", "By turn", "by prompt length and load"))
     again = cli("rejudge", out, "--set", "workload.mix.decisive=[]", "--out", tmp_path / "again")
-    assert (again.exit_code != 2, read(tmp_path / "again" / "card.json")["cells"][0]["decisive"]) == (
-        True,
-        False,
-    )
+    assert again.exit_code != 2
+    assert read(tmp_path / "again" / "card.json")["cells"][0]["decisive"] is False
     write(tmp_path / "t.csv", TRACE.replace("100,2", "101,2"))
     assert "prompts in t.csv have changed" in cli("run", plan, "--out", out, "--resume").stderr
 
@@ -203,7 +207,8 @@ def test_a_tuning_plays_them_too(tmp_path, fake_engine, nominal_time, talks, mon
     monkeypatch.setenv("FAKE_PACES", json.dumps({"all": {"step_ms": 2, "draft_cost": 0, "acceptance": 1}}))
     plan = write(tmp_path / "plan.toml", PAIR + EVERYTHING.replace("max_tokens = 4", "max_tokens = 9"))
     result, out = cli("tune", plan, "--out", tmp_path / "out"), tmp_path / "out"
-    assert (result.exit_code in (0, 1, 3), cli("verify", out).exit_code) == (True, 0)
+    assert result.exit_code in (0, 1, 3)
+    assert cli("verify", out).exit_code == 0
     assert [cell["workload"] for cell in read(out / "confirm" / "card.json")["cells"]][::3] == ["mix", "t"]
     searched, confirmed = (
         {r["prompt"] for r in lines(out / part, "requests.jsonl") if r["id"] >= 0}

@@ -81,7 +81,8 @@ def test_a_wrong_key_is_named_by_its_line(tmp_path, fake_engine, command, tail, 
     (tmp_path / "plan.toml").write_bytes((PAIR + tail).encode(encoding))
     line = (PAIR + tail).partition("# here")[0].count("\n") + 1
     result = cli(command, tmp_path / "plan.toml", *(["--out", tmp_path / "out"] if command == "run" else []))
-    assert (result.exit_code, f"plan.toml, line {line}: " in result.stderr) == (2, True)
+    assert result.exit_code == 2
+    assert f"plan.toml, line {line}: " in result.stderr
 
 
 def test_defaults(tmp_path):
@@ -139,8 +140,6 @@ def test_the_ready_plans_are_valid():
 def test_without_vllm_run_says_how_to_get_it(tmp_path, fake_engine, monkeypatch):
     monkeypatch.setattr(engine_named("vllm"), "find", lambda _: None)
     result = cli("run", write(tmp_path / "plan.toml", PAIR), "--out", tmp_path / "out")
-    assert (result.exit_code, "pip install vllm" in result.stderr, (tmp_path / "out").exists()) == (
-        2,
-        True,
-        False,
-    )
+    assert result.exit_code == 2
+    assert "pip install vllm" in result.stderr
+    assert not (tmp_path / "out").exists()

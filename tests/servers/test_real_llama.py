@@ -72,7 +72,8 @@ def test_bench(urls, tmp_path, api, seed):
     assert cell["cached_prompts"] == 0
     assert summary["bench"]["engine_version"].startswith("llama.cpp b")
     for record in lines(tmp_path / "out", "records/*"):
-        assert record["finish_reason"] == "length" and record["draft_tokens"] > 0
+        assert record["finish_reason"] == "length"
+        assert record["draft_tokens"] > 0
 
 
 def test_a_repeated_bench_is_told_of_the_prompt_cache(urls, tmp_path):
@@ -98,7 +99,8 @@ def test_an_attached_pair_with_a_draft_model(urls, tmp_path):
 
     timed = [r for r in lines(tmp_path / "out", "records/candidate-*") if r["phase"] == "timed"]
     drafted, accepted = (sum(r[key] for r in timed) for key in ("draft_tokens", "accepted_tokens"))
-    assert accepted > 0 and cell["acceptance_rate"] == pytest.approx(accepted / drafted, rel=1e-3)
+    assert accepted > 0
+    assert cell["acceptance_rate"] == pytest.approx(accepted / drafted, rel=1e-3)
     assert cell["tokens_per_step"] > 1
     assert cell["acceptance_by_position"] is None
     assert cell["drafting_step_share"] is None

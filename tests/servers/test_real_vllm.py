@@ -173,4 +173,5 @@ def test_a_bad_configuration_gives_the_engines_words(tmp_path):
     result, card = run(tmp_path, 999_999)
     assert result.exit_code == 4
     assert card["reasons"][0]["code"] == "not_started"
-    assert "bad configuration" in result.stderr and "max_model_len" in result.stderr
+    assert "bad configuration" in result.stderr
+    assert "max_model_len" in result.stderr

@@ -72,13 +72,15 @@ def test_it_skips_the_hopeless_and_confirms_the_winner(tmp_path, tune, fake_engi
 
 def test_it_leaves_speculation_off(tmp_path, tune):
     result = tune(draft=HOPELESS)
-    assert (result.exit_code, "Leave speculation off: no setting pays" in result.stdout) == (1, True)
+    assert result.exit_code == 1
+    assert "Leave speculation off: no setting pays" in result.stdout
     assert not (tmp_path / "out" / "confirm").exists()
 
 
 def test_a_spent_budget_is_no_answer(tmp_path, tune):
     result = tune("--time-budget", 0.1)
-    assert (result.exit_code, "were not tried" in result.stdout) == (3, True)
+    assert result.exit_code == 3
+    assert "were not tried" in result.stdout
     assert cli("verify", tmp_path / "out").exit_code == 0
 
 
@@ -94,8 +96,11 @@ def test_a_tuning_is_resumed_wherever_it_was_stopped(tmp_path, tune, fake_engine
     assert cli("report", out).exit_code == 0
     before = snapshot(out)
     changed = tune("--resume", text=text.replace("= 13", "= 14"))
-    assert (changed.exit_code, "plan has changed" in changed.stderr, snapshot(out)) == (2, True, before)
-    assert (tune("--resume", text=text).exit_code, cli("verify", out).exit_code) == (0, 0)
+    assert changed.exit_code == 2
+    assert "plan has changed" in changed.stderr
+    assert snapshot(out) == before
+    assert tune("--resume", text=text).exit_code == 0
+    assert cli("verify", out).exit_code == 0
     assert len(list(out.glob("search/evidence/candidate/*"))) == 2
     played = [
         {r["request"] for r in lines(out, f"search/records/{arm}-*") if r["request"] >= 0}
@@ -114,10 +119,12 @@ def test_a_confirmation_that_run_resumes_gives_the_tuning_its_answer(tmp_path, t
     with subprocess.Popen(argv, stderr=subprocess.DEVNULL) as process:
         wait_for((out / "confirm/records/baseline-01.jsonl").exists, 120)
         process.terminate()
-    assert (cli("verify", out).exit_code, read(out / "tune.json")["outcome"]) == (0, "inconclusive")
+    assert cli("verify", out).exit_code == 0
+    assert read(out / "tune.json")["outcome"] == "inconclusive"
     winner = write(tmp_path / "winner.toml", (out / "winner.toml").read_text())
     assert cli("run", winner, "--out", out / "confirm", "--resume").exit_code == 0
-    assert (cli("verify", out).exit_code, read(out / "tune.json")["outcome"]) == (0, "deploy")
+    assert cli("verify", out).exit_code == 0
+    assert read(out / "tune.json")["outcome"] == "deploy"
 
 
 BY_LOAD = """
@@ -150,14 +157,17 @@ def test_a_schedule_turns_drafts_off_where_they_lose(tmp_path, tune):
         (8, 0),
     ]
     assert tuning["winner"]["num_speculative_tokens_per_batch_size"] == [[1, 1, 4], [2, 8, 0]]
-    assert card["speculation"] == tuning["winner"] and "4 tokens, none from 2 requests on" in result.stdout
-    assert "speculation_inactive" not in str(card) and cli("verify", tmp_path / "out").exit_code == 0
+    assert card["speculation"] == tuning["winner"]
+    assert "4 tokens, none from 2 requests on" in result.stdout
+    assert "speculation_inactive" not in str(card)
+    assert cli("verify", tmp_path / "out").exit_code == 0
 
 
 def test_a_prompt_that_the_server_finds_too_long_stops_the_search(tmp_path, tune, fake_engine):
     write(tmp_path / "mine.txt", "Hello\n" + "enormous " * 5000)
     result = tune(text=PLAN.replace('name = "short"', 'file = "mine.txt"').replace('"999"', '"99999"'))
-    assert (result.exit_code, "mine.txt, line 2 has 1000000 tokens" in result.stderr) == (2, True)
+    assert result.exit_code == 2
+    assert "mine.txt, line 2 has 1000000 tokens" in result.stderr
     assert (list(tmp_path.glob("out/search/records/*")), survivors(fake_engine)) == ([], [])
 
 
@@ -178,7 +188,9 @@ def test_a_prompt_that_the_server_finds_too_long_stops_the_search(tmp_path, tune
 )
 def test_bad_plans(tmp_path, tune, old, new, words):
     result = tune(text=PLAN.replace(old, new))
-    assert (result.exit_code, words in result.stderr, (tmp_path / "out").exists()) == (2, True, False)
+    assert result.exit_code == 2
+    assert words in result.stderr
+    assert not (tmp_path / "out").exists()
 
 
 def test_a_shorter_draft_is_predicted_from_a_longer_one():
