@@ -23,7 +23,8 @@ from paircard.evidence import (
 from paircard.evidence.types import Launched
 from paircard.plan import Address, LoadTable, Plan, Workload
 from paircard.plan.tables import Target
-from paircard.report import advised, worded_card
+from paircard.report import advised, to_markdown
+from paircard.result import Analysis
 from paircard.verdict import make_card
 from paircard_loadgen import Record, Request, Settings, Timing
 from paircard_servers import Exchange, GpuUse, Hardware, Pin, Snapshot, StartupFacts
@@ -57,12 +58,8 @@ def codes_of(card, status):
     return codes - {"few_requests"}  # Every made-up pair is that small.
 
 
-def outcome(study):
-    return outcome_of(study.card())
-
-
-def said(study, status):
-    return codes_of(study.card(), status)
+def markdown_of(pair):
+    return to_markdown(Analysis.of_evidence(pair.evidence(), digest="").document())
 
 
 def setting(when=lambda record, place: True, **fields):
@@ -127,7 +124,7 @@ class MadeUpArm:
     on_play: Callable[[Played], Played] | None = None
 
 
-class Study:
+class MadeUpPair:
     """The keywords replace tables of the plan."""
 
     def __init__(self, **tables):
@@ -153,8 +150,7 @@ class Study:
         self.candidate = MadeUpArm(lambda _: 500.0, config | speculation, counters | drafts)
 
     def card(self):
-        evidence = self.evidence()
-        return advised(worded_card(make_card(evidence, ""), evidence.engine_of("candidate")))
+        return advised(make_card(self.evidence(), ""))
 
     def evidence(self):
         study = self.plan.study()

@@ -1,7 +1,7 @@
 """What a result folder holds before any judgement, and which of its requests count."""
 
 from paircard.evidence.finding import REASONS, WORTH_KNOWING, Facts, Finding, Status, Verdict, Wording
-from paircard.evidence.finding import finding_of, verdict_of, verdict_of_statuses
+from paircard.evidence.finding import verdict_of, verdict_of_statuses
 from paircard.evidence.files import CARD, CONFIRM, HEADER, MANIFEST, PLAN, RENDERED, SEARCH, SUMMARY
 from paircard.evidence.files import JOURNALS, RECORDS, REQUESTS, DamagedError, arm_folder, most_unpacked
 from paircard.evidence.folder import Folder
@@ -46,7 +46,7 @@ __all__ = [
     "Evidence", "Facts", "Finding", "Folder", "Mask", "MinimalFile", "MoreRounds", "Outcome", "Phase",
     "Place", "Played", "PublicView", "Ready", "Rejudged", "RoundDone", "RunHeader", "SetAside", "Status",
     "Stopped", "Store", "TokensCounted", "Verdict", "Wording", "arm_folder", "bytes_on_disk",
-    "close_to_others", "defect_of", "ends_in_loop", "finding_of", "grouped", "joined", "json_file", "locked",
+    "close_to_others", "defect_of", "ends_in_loop", "grouped", "joined", "json_file", "locked",
     "most_unpacked", "ordered", "partial_name", "ran_past_stop", "reply_parts", "require_apart",
     "require_unused", "shows_marker", "staged", "succeeded", "upgraded_card", "upgraded_request",
     "upgraded_summary", "upgraded_tuning", "verdict_of", "verdict_of_statuses", "where", "write_file",

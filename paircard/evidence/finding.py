@@ -10,11 +10,10 @@ Verdict = Literal["accept", "reject", "inconclusive"]
 # A note is shown and decides nothing.
 Status = Literal["pass", "note", "inconclusive", "reject"]
 Category = Literal[
-    "gate",  # A check before the launch, or a gate on the measurement.
+    "gate",  # A check before the launch, a gate on the measurement, or how the run ended.
     "curable",  # A gate that more rounds can clear up.
     "disturbance",  # A gate that tells of someone else's load, which also spoils a comparison of results.
     "speed",  # A criterion of the plan.
-    "ending",  # How the run ended.
 ]
 
 # The category of each reason code, and the codes whose notes a card shows under "Worth knowing". Each
@@ -95,10 +94,6 @@ class Facts(msgspec.Struct, kw_only=True):
     def among(cls, findings: Iterable[Finding]) -> list[Self]:
         """The facts of those findings that are about this situation."""
         return [facts for facts in map(cls.of, findings) if facts is not None]
-
-
-def finding_of(status: Status, code: str, **facts: Any) -> Finding:
-    return Finding(status, code, facts)
 
 
 def verdict_of(findings: Iterable[Finding]) -> Verdict:

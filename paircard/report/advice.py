@@ -21,7 +21,6 @@ from paircard.verdict import (
     TtftJudged,
     interval_text,
     is_about_speed,
-    is_ending,
 )
 from paircard_loadgen import NEUTRAL_SAMPLING, Sampling
 
@@ -86,7 +85,7 @@ def is_clearly_faster(card: Card, cell: CellResult) -> bool:
 
 
 def _sentences(card: Card) -> Iterator[str]:
-    ending = next((reason for reason in card.reasons if reason.blocks and is_ending(reason)), None)
+    ending = next((ending for ending in card.endings if ending.blocks), None)
     fault = next((finding for finding in card.findings if finding.status == "reject"), None)
     if ending:
         yield f"Do not decide on this run. {ending.message} {ending.remedy}"

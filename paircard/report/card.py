@@ -69,8 +69,6 @@ def _opening(card: Card, summary: Summary) -> Iterator[Block]:
             f"This card is shown as method {card.method} judged it. `paircard rejudge` judges it "
             f"by today's method {METHOD}."
         )
-    if any(cell.rounds for cell in card.cells):
-        yield Paragraph(card.headline)
     yield Paragraph(_subject(card, summary))
 
 
@@ -260,8 +258,6 @@ def _reasons(reasons: list[Finding]) -> list[str]:
 
 
 def _caveats(card: Card, cells: list[CellResult]) -> Iterator[Block]:
-    if card.gain:
-        yield Paragraph(" ".join(f"{workload}: {text}" for workload, text in card.gain.items()))
     missable = [
         f"{cell.missable_stall_share:.1%} on {_name(cell)}" for cell in cells if cell.missable_stall_share
     ]
@@ -332,13 +328,12 @@ def _details(card: Card, cells: list[CellResult], summary: Summary) -> Iterator[
     if unmixed := [cell for cell in cells if not cell.mixed]:
         yield kinds_table(unmixed, summary)
     yield Table(
-        ["Cell", "Drafts accepted up to each position", "Steps with a draft", "Tokens per step"],
+        ["Cell", "Drafts accepted up to each position", "Steps with a draft"],
         [
             [
                 _name(cell),
                 ", ".join(f"{share:.0%}" for share in cell.acceptance_by_position or []) or "unknown",
                 figure(cell.drafting_step_share, ".0%"),
-                figure(cell.tokens_per_step, ".2f"),
             ]
             for cell in cells
         ],

@@ -2,7 +2,7 @@
 
 from paircard.evidence import REASONS
 from paircard.verdict.accidents import accident_finding, new_accidents
-from paircard.verdict.analyses import Looks, analyses_of, planned_analyses
+from paircard.verdict.analyses import analyses_of, planned_analyses
 from paircard.verdict.card import Card, Standing, make_card
 from paircard.verdict.cell_result import CellResult
 from paircard.verdict.checks import ADD_PROMPTS, ContextReduced, TooFewPrompts, TraceTextSupplied
@@ -12,25 +12,24 @@ from paircard.verdict.gates.answers import Divergence
 from paircard.verdict.gates.cache import CacheHitsLost
 from paircard.verdict.gates.drafts import ScheduledOff
 from paircard.verdict.gates.flaws import FieldsOmitted, ReplyFlaw
-from paircard.verdict.gates.measurement import ClientEffort, client_facts
+from paircard.verdict.gates.measurement import ClientEffort
 from paircard.verdict.gates.older import NotRecorded
 from paircard.verdict.gates.reasoning import StillReasoning
 from paircard.verdict.gates.stalls import FEWEST_REQUESTS_TO_WIN
 from paircard.verdict.goodput import goodput_met, load_meets
 from paircard.verdict.phrases import interval_text
-from paircard.verdict.reasons import is_about_speed, is_ending, is_worth_knowing
+from paircard.verdict.reasons import is_about_speed, is_worth_knowing
 from paircard.verdict.speed import Judge
 from paircard.verdict.statistics import ALPHA, Estimate, InterimAnalyses, Interval, fisher_test
 from paircard.verdict.stopping import StoppingRule
-from paircard.verdict.stopping import StoppingRule as Lookout
 from paircard.verdict.switching import SwitchPoint
 
 __all__ = [
     "ADD_PROMPTS", "ALPHA", "FEWEST_REQUESTS_TO_WIN", "REASONS", "CacheHitsLost", "Card", "Cause",
     "CellResult", "ClientEffort", "ContextReduced", "Divergence", "Estimate", "FieldsOmitted",
-    "InterimAnalyses", "Interval", "Judge", "LatencyJudged", "Lookout", "Looks", "NotRecorded", "ReplyFlaw",
-    "ScheduledOff", "Standing", "StillReasoning", "StoppingRule", "SwitchPoint", "TooFewPrompts",
-    "TraceTextSupplied", "TtftJudged", "acceptance", "accident_finding", "analyses_of", "client_facts",
-    "fisher_test", "goodput_met", "interval_text", "is_about_speed", "is_ending", "is_worth_knowing",
-    "load_meets", "make_card", "new_accidents", "planned_analyses", "step_cost",
+    "InterimAnalyses", "Interval", "Judge", "LatencyJudged", "NotRecorded", "ReplyFlaw", "ScheduledOff",
+    "Standing", "StillReasoning", "StoppingRule", "SwitchPoint", "TooFewPrompts", "TraceTextSupplied",
+    "TtftJudged", "acceptance", "accident_finding", "analyses_of", "fisher_test", "goodput_met",
+    "interval_text", "is_about_speed", "is_worth_knowing", "load_meets", "make_card", "new_accidents",
+    "planned_analyses", "step_cost",
 ]  # fmt: skip

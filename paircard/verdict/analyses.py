@@ -1,7 +1,6 @@
 """The interim analyses that a study's plan, its placement and its resumptions call for."""
 
 import math
-from typing import Self
 
 from paircard.evidence import Evidence, MoreRounds
 from paircard.plan import PairStudy
@@ -31,13 +30,3 @@ def analyses_of(evidence: Evidence) -> InterimAnalyses:
     for extension in evidence.entries(MoreRounds):
         analyses = analyses.extended_to(extension.max_rounds)
     return analyses
-
-
-class Looks(InterimAnalyses):
-    @classmethod
-    def of(cls, evidence: Evidence) -> Self:
-        return cls(**vars(analyses_of(evidence)))
-
-    @classmethod
-    def planned(cls, study: PairStudy, placement: str | None) -> Self:
-        return cls(**vars(planned_analyses(study, placement)))

@@ -1,16 +1,16 @@
 """card.json: the verdict on a pair, as a pure function of its evidence."""
 
 from collections.abc import Mapping
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 from typing import Any, Self
 
 import msgspec
 from msgspec.structs import replace
 
 from paircard.evidence import METHOD, Evidence, Finding, Rejudged, Verdict, verdict_of
-from paircard.figures import Capacity, CellData, capacities
+from paircard.figures import CellData
 from paircard.plan import Cell, Criteria
-from paircard.verdict.analyses import Looks, analyses_of
+from paircard.verdict.analyses import analyses_of
 from paircard.verdict.cell_result import CellResult, judge_cell
 from paircard.verdict.criteria import Undecided
 from paircard.verdict.differences import Difference, differences
@@ -33,8 +33,8 @@ class Card(msgspec.Struct, frozen=True):
     advice: str
     # What to add to one's own serving command.
     deploy_command: str | None
-    headline: str
-    reasons: list[Finding]
+    # How the run ended: that it was accepted, and why it stopped while cells were still open.
+    endings: list[Finding]
     method: int
     # This is an older method if the card came from `rejudge`.
     measured_by_method: int
@@ -56,20 +56,25 @@ class Card(msgspec.Struct, frozen=True):
     plan_sha256: str | None
     evidence_sha256: str
     cells: list[CellResult]
-    # By workload: the concurrencies between which the gain ends.
-    gain: dict[str, str]
     # The findings that hold for every cell; each cell has its own too.
     findings: list[Finding]
     answers: list[AnswerCheck]
     resources: dict[str, ArmResources]
     differences: list[Difference]
     warnings: dict[str, list[str]]
-    # With [goodput]: the highest load that each arm keeps within its limits.
-    capacity: list[Capacity]
     # Where the light loads win and heavier ones do not. `deploy_command` then drafts only up to there.
     pays_up_to: SwitchPoint | None = None
     # Where each field of the sampling came from, as in run.json.
     sampling_from: dict[str, str] = {}
+
+    @property
+    def reasons(self) -> list[Finding]:
+        """The findings that decided the verdict."""
+        if self.verdict == "accept" or any(ending.blocks for ending in self.endings):
+            return self.endings
+        deciding = [cell for cell in self.cells if cell.decisive and cell.verdict == self.verdict]
+        findings = [*self.findings, *(finding for cell in deciding for finding in cell.findings)]
+        return [finding for finding in findings if finding.status == self.verdict] + self.endings
 
 
 @dataclass(frozen=True)
@@ -97,10 +102,6 @@ class Standing:
         return cls(analyses, shared, cells)
 
     @property
-    def looks(self) -> Looks:
-        return Looks(*astuple(self.analyses))
-
-    @property
     def open_cells(self) -> list[Cell]:
         return [Cell.of(cell) for cell in self.cells if cell.wants_more(self.analyses, self.shared)]
 
@@ -111,33 +112,27 @@ def make_card(evidence: Evidence, evidence_sha256: str) -> Card:
     study = evidence.pair
     standing = Standing.of(evidence)
     cells = standing.cells
-    ending = None
+    stop = None
     if standing.open_cells:
-        ending = why_unfinished(evidence, min(cell.rounds for cell in cells), standing.analyses.minimum)
-    if ending and ending.blocks:
-        cells = [replace(cell, verdict="inconclusive") for cell in cells]
+        stop = why_unfinished(evidence, min(cell.rounds for cell in cells), standing.analyses.minimum)
+    verdict = _verdict_of_cells(cells)
+    if stop and stop.blocks:
+        verdict = "inconclusive"
+        cells = [replace(cell, verdict=verdict) for cell in cells]
     cells = [_with_final_remedies(cell, evidence.engine_of("candidate").remedies) for cell in cells]
-    verdict: Verdict = "inconclusive" if ending and ending.blocks else _verdict_of_cells(cells)
-    if ending and ending.blocks:
-        reasons = [ending]
-    elif verdict == "accept":
-        reasons = [Accepted().finding("pass"), *filter(None, [ending])]
-    else:
-        of_cells = [f for cell in cells if cell.decisive and cell.verdict == verdict for f in cell.findings]
-        reasons = [f for f in (*standing.shared, *of_cells) if f.status == verdict] + (
-            [ending] if ending else []
-        )
+    endings = [Accepted().finding("pass")] if verdict == "accept" else []
+    if stop:
+        endings.append(stop)
     point = switch_point(cells)
     versions = [launch.ready.engine_version for launch in evidence.launches_of("candidate")]
     return Card(
         verdict=verdict,
         simulated=evidence.simulated,
-        complete=ending is None,
+        complete=stop is None,
         advice="",
         deploy_command=deploy_command(evidence, verdict == "accept", point),
         pays_up_to=point,
-        headline="",
-        reasons=reasons,
+        endings=endings,
         method=METHOD,
         measured_by_method=header.method,
         created=header.created,
@@ -157,13 +152,11 @@ def make_card(evidence: Evidence, evidence_sha256: str) -> Card:
         plan_sha256=header.plan_sha256,
         evidence_sha256=evidence_sha256,
         cells=cells,
-        gain={},
         findings=standing.shared,
         answers=answer_checks(evidence),
         resources=arm_resources(evidence),
         differences=differences(evidence),
         warnings=lone_warnings(evidence),
-        capacity=capacities(evidence),
     )
 
 

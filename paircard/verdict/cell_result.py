@@ -59,7 +59,6 @@ class CellResult(msgspec.Struct, frozen=True):
     mode_split: diagnosis.ModeSplit | None
     # Why it misses the planned speed-up.
     cause: diagnosis.Cause | None
-    diagnosis: str
     joules_per_token: dict[str, float | None]
     answers: Divergence
     kinds: list[KindResult]
@@ -144,7 +143,6 @@ def judge_cell(data: CellData, analyses: InterimAnalyses, shared: Sequence[Findi
         step=step,
         mode_split=diagnosis.mode_split(data, judge),
         cause=cause,
-        diagnosis="",
         joules_per_token={arm: joules_per_token(evidence, data.plays(arm)) for arm in ARMS},
         answers=divergence(data.replies),
         kinds=kinds.results(judge),

@@ -10,8 +10,8 @@ from paircard.evidence import ArmLaunch, Evidence
 from paircard_servers import DRAFT_LENGTH, Config, SettingRules, model_identity, same_model
 
 # These two are no part of a server's configuration, and are compared beside it.
-ENGINE_VERSION = "engine version"
-MODEL_RUNNER = "model runner"
+ENGINE_VERSION = "engine.version"
+MODEL_RUNNER = "engine.model_runner"
 ASYNC_SCHEDULING = "scheduler.async_scheduling"
 _LABELS = {ENGINE_VERSION: "engine version", MODEL_RUNNER: "model runner"}
 # One server may name these where the other does not.

@@ -4,18 +4,14 @@ from paircard.evidence import Evidence, Facts, Finding, Status, Wording
 from paircard.verdict.phrases import RESUME
 
 
-class _Ending(Facts):
-    category = "ending"
-
-
-class Accepted(_Ending):
+class Accepted(Facts):
     code = "accepted"
 
     def wording(self, status: Status) -> Wording:
         return Wording("Every decisive cell passed every gate and criterion.")
 
 
-class TimeBudgetEnded(_Ending):
+class TimeBudgetEnded(Facts):
     code = "time_budget"
     rounds: int
     minimum: int
@@ -27,7 +23,7 @@ class TimeBudgetEnded(_Ending):
         return Wording(message, RESUME)
 
 
-class RunInterrupted(_Ending):
+class RunInterrupted(Facts):
     code = "interrupted"
     rounds: int
 
@@ -35,7 +31,7 @@ class RunInterrupted(_Ending):
         return Wording(f"The run was stopped after {self.rounds} whole rounds.", RESUME)
 
 
-class NotMeasured(_Ending):
+class NotMeasured(Facts):
     code = "not_measured"
     error: str | None
 

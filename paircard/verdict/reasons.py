@@ -8,10 +8,6 @@ def is_about_speed(finding: Finding) -> bool:
     return REASONS.get(finding.code) == "speed"
 
 
-def is_ending(finding: Finding) -> bool:
-    return REASONS.get(finding.code) == "ending"
-
-
 def is_worth_knowing(finding: Finding) -> bool:
     return finding.status == "note" and finding.code in WORTH_KNOWING
 

@@ -104,9 +104,8 @@ def test_check_exits_1_and_run_rejects_without_launching(tmp_path, fake_engine):
     checkpoint(tmp_path / "draft", tokens="acb")
     assert cli("check", plan).exit_code == 1
     assert cli("run", plan, "--out", tmp_path / "out").exit_code == 1
-    assert [reason["code"] for reason in read(tmp_path / "out" / "card.json")["reasons"]] == [
-        "vocab_mismatch"
-    ]
+    findings = read(tmp_path / "out" / "card.json")["findings"]
+    assert [finding["code"] for finding in findings if finding["status"] == "reject"] == ["vocab_mismatch"]
     assert fake_engine.read_text() == ""
     assert cli("verify", tmp_path / "out").exit_code == 0
 

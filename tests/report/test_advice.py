@@ -6,7 +6,7 @@ import shlex
 
 import pytest
 from msgspec.structs import replace
-from studies import ATTACHED, SPECULATION, Study, setting
+from studies import ATTACHED, SPECULATION, MadeUpPair, setting
 
 from paircard.plan import Criteria, LoadTable, Workload
 from paircard.report import to_markdown
@@ -19,15 +19,15 @@ def result_of(evidence):
     return Analysis.of_evidence(evidence, digest="")
 
 
-def later_first_token(study, ms):
-    study.candidate.on_record = lambda record, _: setattr(record, "ttft_ms", record.ttft_ms + ms)
-    return study
+def later_first_token(pair, ms):
+    pair.candidate.on_record = lambda record, _: setattr(record, "ttft_ms", record.ttft_ms + ms)
+    return pair
 
 
 def test_a_win_gives_its_loads_its_gain_its_price_and_the_command():
-    study = later_first_token(Study(load=LoadTable([1, 8, 64], 6, 6)), 12)
-    study.candidate.kv_tokens = 840
-    card = study.card()
+    pair = later_first_token(MadeUpPair(load=LoadTable([1, 8, 64], 6, 6)), 12)
+    pair.candidate.kv_tokens = 840
+    card = pair.card()
     assert card.advice == (
         "Turn it on: it pays at 1, 8 and 64 concurrent requests. On short at 64, answers take 500 ms instead "
         "of 1,000 ms (2.00x faster), and the first token comes 12 ms later. KV capacity falls 16%. "
@@ -39,17 +39,17 @@ def test_a_win_gives_its_loads_its_gain_its_price_and_the_command():
 
 
 def test_the_largest_delay_of_the_first_token_is_stated():
-    study = Study(load=LoadTable([1, 8], 6, 6))
-    study.candidate.on_record = lambda record, place: setattr(
+    pair = MadeUpPair(load=LoadTable([1, 8], 6, 6))
+    pair.candidate.on_record = lambda record, place: setattr(
         record, "ttft_ms", 108 if place.concurrency == 1 else 25
     )
-    assert "The first token is delayed most on short at 1, by 88 ms." in study.card().advice
+    assert "The first token is delayed most on short at 1, by 88 ms." in pair.card().advice
 
 
 def losing_where(loses, **plan):
-    study = Study(**{"load": LoadTable([1, 8, 64], 6, 6)} | plan)
-    study.candidate.latency = lambda place: 2000.0 if loses(place) else 500.0
-    return study
+    pair = MadeUpPair(**{"load": LoadTable([1, 8, 64], 6, 6)} | plan)
+    pair.candidate.latency = lambda place: 2000.0 if loses(place) else 500.0
+    return pair
 
 
 def test_a_gain_up_to_a_load_comes_with_the_schedule_that_does_it():
@@ -64,10 +64,10 @@ def test_a_gain_up_to_a_load_comes_with_the_schedule_that_does_it():
 @pytest.mark.parametrize(("undrafted_ms", "verdict"), [(1010.0, "accept"), (1400.0, "reject")])
 def test_that_schedule_is_accepted_if_it_does_no_harm_where_it_has_no_drafts(undrafted_ms, verdict):
     schedule = {SCHEDULE: [[1, 8, 3], [9, 9, 0]]}
-    study = Study(load=LoadTable([1, 8, 64], 6, 6), speculation=SPECULATION | schedule)
-    study.candidate.config[f"speculative.{SCHEDULE}"] = schedule[SCHEDULE]
-    study.candidate.latency = lambda place: undrafted_ms if place.concurrency == 64 else 500.0
-    assert study.card().verdict == verdict
+    pair = MadeUpPair(load=LoadTable([1, 8, 64], 6, 6), speculation=SPECULATION | schedule)
+    pair.candidate.config[f"speculative.{SCHEDULE}"] = schedule[SCHEDULE]
+    pair.candidate.latency = lambda place: undrafted_ms if place.concurrency == 64 else 500.0
+    assert pair.card().verdict == verdict
 
 
 def test_an_engine_without_schedules_gets_no_command():
@@ -105,34 +105,32 @@ def test_a_gain_only_above_a_loss_is_no_advice_to_switch():
 
 
 def test_a_fault_under_load_rules_out_the_lighter_loads_too():
-    study = Study(load=LoadTable([1, 64], 6, 6))
-    study.candidate.on_record = setting(output_tokens=99, when=lambda _, place: place.concurrency == 64)
-    card = study.card()
+    pair = MadeUpPair(load=LoadTable([1, 64], 6, 6))
+    pair.candidate.on_record = setting(output_tokens=99, when=lambda _, place: place.concurrency == 64)
+    card = pair.card()
     assert card.verdict == "reject"
     assert (card.pays_up_to) is None
     assert "It pays" not in card.advice
 
 
 def test_a_loss_that_the_plan_does_not_count_is_still_said():
-    study = losing_where(
-        lambda place: place.concurrency == 64, workload=[Workload("short", 48, decisive=[1])]
-    )
-    assert "It is slower at 64 concurrent requests, which the plan does not count." in study.card().advice
+    pair = losing_where(lambda place: place.concurrency == 64, workload=[Workload("short", 48, decisive=[1])])
+    assert "It is slower at 64 concurrent requests, which the plan does not count." in pair.card().advice
 
 
 def test_a_clear_gain_is_stated_while_something_else_is_undecided():
-    study = Study(criteria=Criteria(ttft_slack_ms=10), **ATTACHED)
-    study.candidate.on_record = lambda record, place: setattr(record, "ttft_ms", (25, 35)[place.round % 2])
-    card = study.card()
+    pair = MadeUpPair(criteria=Criteria(ttft_slack_ms=10), **ATTACHED)
+    pair.candidate.on_record = lambda record, place: setattr(record, "ttft_ms", (25, 35)[place.round % 2])
+    card = pair.card()
     assert card.verdict == "inconclusive"
     assert (card.deploy_command) is None
     assert "Answers are clearly faster at 1 concurrent request, by 2.00x." in card.advice
     assert "There the first token comes 10 ms later." in card.advice
-    assert "No gain" not in card.gain["short"]
+    assert "does not pay" not in card.advice
 
 
 def test_a_gain_that_misses_a_limit_is_stated_with_its_price():
-    card = later_first_token(Study(), 300).card()
+    card = later_first_token(MadeUpPair(), 300).card()
     assert card.advice.startswith(
         "Leave it off: it does not pay at 1 concurrent request. On short at 1, answers take 500 ms instead "
         "of 1,000 ms (2.00x faster), and the first token comes 300 ms later. But it misses a limit."
@@ -141,24 +139,24 @@ def test_a_gain_that_misses_a_limit_is_stated_with_its_price():
 
 
 def test_a_rejected_cell_asks_for_no_more_evidence_on_its_other_criteria():
-    study = later_first_token(Study(), 300)
-    study.candidate.latency = lambda place: (0.9, 1.1)[place.round % 2] * 1000 / 1.05
-    (cell,) = study.card().cells
+    pair = later_first_token(MadeUpPair(), 300)
+    pair.candidate.latency = lambda place: (0.9, 1.1)[place.round % 2] * 1000 / 1.05
+    (cell,) = pair.card().cells
     assert cell.verdict == "reject"
     assert {finding.remedy for finding in cell.findings if finding.code == "undecided"} == {None}
 
 
 def test_a_fault_comes_before_any_gain():
-    study = Study()
-    study.candidate.config["speculative.num_speculative_tokens"] = 5
-    card = study.card()
+    pair = MadeUpPair()
+    pair.candidate.config["speculative.num_speculative_tokens"] = 5
+    card = pair.card()
     assert card.advice.startswith("Do not deploy it.")
     assert "faster" not in card.advice
     assert card.deploy_command is None
 
 
 def test_a_warning_that_only_the_candidate_logged_comes_before_the_details():
-    evidence = Study().evidence()
+    evidence = MadeUpPair().evidence()
     for arm in evidence.arms:
         arm.ready.log.warnings.extend(["Both say this.", f"The {arm.ready.arm} says this."])
     opening, details = to_markdown(result_of(evidence).document()).split("Diagnosis", 1)

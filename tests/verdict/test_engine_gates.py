@@ -7,7 +7,7 @@ import json
 import pytest
 from helpers import CAPTURES, read
 from msgspec.structs import replace
-from studies import ATTACHED, SPECULATION, Study, codes_of, outcome_of
+from studies import ATTACHED, SPECULATION, MadeUpPair, codes_of, outcome_of
 
 from paircard.plan import Criteria, Workload
 from paircard.verdict import make_card
@@ -19,9 +19,9 @@ SCHEDULE = "num_speculative_tokens_per_batch_size"
 
 
 def speculating(**table):
-    study = Study(speculation=SPECULATION | table)
-    study.candidate.config |= {f"speculative.{key}": value for key, value in table.items()}
-    return study
+    pair = MadeUpPair(speculation=SPECULATION | table)
+    pair.candidate.config |= {f"speculative.{key}": value for key, value in table.items()}
+    return pair
 
 
 def only_reasoning(record, _):
@@ -38,40 +38,40 @@ def answered(record, _):
 
 @pytest.mark.parametrize(("change", "warned"), [(only_reasoning, True), (open_tag, True), (answered, False)])
 def test_replies_that_never_get_past_their_reasoning(change, warned):
-    study = Study()
-    study.baseline.on_record = study.candidate.on_record = change
-    card = study.card()
+    pair = MadeUpPair()
+    pair.baseline.on_record = pair.candidate.on_record = change
+    card = pair.card()
     assert outcome_of(card) == ("accept",)
     assert ("answers were never measured. Raise workload.max_tokens" in card.advice) == warned
 
 
 def test_a_lost_context_is_part_of_the_price():
-    study = Study()
-    assert "context" not in study.card().advice
-    study.candidate.config["model.max_model_len"] = 50
-    assert "The longest context falls from 100 to 50 tokens." in study.card().advice
+    pair = MadeUpPair()
+    assert "context" not in pair.card().advice
+    pair.candidate.config["model.max_model_len"] = 50
+    assert "The longest context falls from 100 to 50 tokens." in pair.card().advice
 
 
 @pytest.mark.parametrize(("length", "codes"), [(0, []), (2, ["speculation_inactive"])])
 def test_no_drafts_are_no_fault_where_the_schedule_has_none(length, codes):
-    study = speculating(**{SCHEDULE: [[1, 4, length], [5, 8, 3]]})
-    study.candidate.counters = study.baseline.counters
-    study.candidate.latency = lambda _: 1100.0
-    assert outcome_of(study.card()) == ("reject", "latency", *codes)
+    pair = speculating(**{SCHEDULE: [[1, 4, length], [5, 8, 3]]})
+    pair.candidate.counters = pair.baseline.counters
+    pair.candidate.latency = lambda _: 1100.0
+    assert outcome_of(pair.card()) == ("reject", "latency", *codes)
 
 
 def test_a_schedule_that_the_engine_dropped():
-    study = speculating(**{SCHEDULE: [[1, 4, 3]]})
-    assert outcome_of(study.card()) == ("accept",)
-    study.candidate.config[f"speculative.{SCHEDULE}"] = None
-    assert outcome_of(study.card()) == ("reject", "config_mismatch")
+    pair = speculating(**{SCHEDULE: [[1, 4, 3]]})
+    assert outcome_of(pair.card()) == ("accept",)
+    pair.candidate.config[f"speculative.{SCHEDULE}"] = None
+    assert outcome_of(pair.card()) == ("reject", "config_mismatch")
 
 
 @pytest.mark.parametrize(("drafts", "noted"), [(128, True), (40, False)])
 def test_a_lookup_that_drafts_in_every_step_counts_its_misses(drafts, noted):
-    study = speculating(method="ngram")
-    study.candidate.counters["drafts"] = drafts
-    assert ("misses_counted" in codes_of(study.card(), "note")) == noted
+    pair = speculating(method="ngram")
+    pair.candidate.counters["drafts"] = drafts
+    assert ("misses_counted" in codes_of(pair.card(), "note")) == noted
 
 
 @pytest.mark.parametrize(
@@ -99,19 +99,19 @@ def test_acceptance_by_kind_is_exact_where_replies_tell_it():
         record.draft_tokens = 48
         record.accepted_tokens = (36, 12)[record.request % 2]
 
-    study = Study()
-    assert [kind.acceptance_rate for kind in study.card().cells[0].kinds] == [None, None]
-    study.candidate.on_record = tell
-    assert {kind.kind: kind.acceptance_rate for kind in study.card().cells[0].kinds} == {
+    pair = MadeUpPair()
+    assert [kind.acceptance_rate for kind in pair.card().cells[0].kinds] == [None, None]
+    pair.candidate.on_record = tell
+    assert {kind.kind: kind.acceptance_rate for kind in pair.card().cells[0].kinds} == {
         "copy": 0.75,
         "code": 0.25,
     }
 
 
 def test_a_position_is_judged_among_the_drafts_that_were_checked_that_far():
-    study = Study()
-    study.candidate.counters |= {"checked_at/0": 128, "checked_at/1": 80, "checked_at/2": 40}
-    assert study.card().cells[0].acceptance_by_position == [0.75, 0.8, 0.8]
+    pair = MadeUpPair()
+    pair.candidate.counters |= {"checked_at/0": 128, "checked_at/1": 80, "checked_at/2": 40}
+    assert pair.card().cells[0].acceptance_by_position == [0.75, 0.8, 0.8]
 
 
 def captured(name):
@@ -122,10 +122,10 @@ def captured(name):
 
 def attached_differences(baseline, candidate):
     """The settings for which the card of these two replies to /server_info says arms_differ."""
-    study = Study(**ATTACHED)
-    study.baseline.config = parse_config(baseline)
-    study.candidate.config = parse_config(candidate)
-    findings = [finding for finding in study.card().findings if finding.code == "arms_differ"]
+    pair = MadeUpPair(**ATTACHED)
+    pair.baseline.config = parse_config(baseline)
+    pair.candidate.config = parse_config(candidate)
+    findings = [finding for finding in pair.card().findings if finding.code == "arms_differ"]
     return [difference["setting"] for finding in findings for difference in finding.facts["settings"]]
 
 
@@ -179,8 +179,8 @@ def test_a_switch_in_one_servers_environment(name, blocks):
     assert bool(attached_differences(baseline, captured("0.35.0/draft"))) == blocks
 
 
-def card_with_withheld_cache(study, baseline, candidate):
-    evidence = study.evidence()
+def card_with_withheld_cache(pair, baseline, candidate):
+    evidence = pair.evidence()
     for index, withheld in enumerate((baseline, candidate)):
         arm = evidence.arms[index]
         ready = replace(arm.ready, log=StartupFacts("V2", 1.0, [], withheld))
@@ -205,35 +205,35 @@ def one_after_another(record, _):
     ],
 )
 def test_an_arm_that_its_placement_starved(kv_tokens, preemptions, withheld, codes):
-    study = Study()
-    study.candidate.kv_tokens = kv_tokens
-    study.candidate.counters["preemptions"] = preemptions
-    card = card_with_withheld_cache(study, withheld, withheld)
+    pair = MadeUpPair()
+    pair.candidate.kv_tokens = kv_tokens
+    pair.candidate.counters["preemptions"] = preemptions
+    card = card_with_withheld_cache(pair, withheld, withheld)
     assert [reason.code for reason in card.reasons] == codes
 
 
 def test_a_starved_candidate_is_not_rejected():
-    study = Study()
-    study.candidate.kv_tokens = 100
-    study.candidate.latency = lambda _: 2000.0
-    assert card_with_withheld_cache(study, 500, 500).verdict == "inconclusive"
+    pair = MadeUpPair()
+    pair.candidate.kv_tokens = 100
+    pair.candidate.latency = lambda _: 2000.0
+    assert card_with_withheld_cache(pair, 500, 500).verdict == "inconclusive"
 
 
 @pytest.mark.parametrize(("prefix_tokens", "verdict"), [(0, "accept"), (5, "inconclusive")])
 def test_shared_prefixes_that_did_not_fit_the_smaller_cache(prefix_tokens, verdict):
-    study = Study(workload=[Workload("short", 48, prefix_tokens=prefix_tokens)])
-    study.candidate.kv_tokens = 100
-    study.candidate.on_record = one_after_another
-    assert card_with_withheld_cache(study, 500, 500).verdict == verdict
+    pair = MadeUpPair(workload=[Workload("short", 48, prefix_tokens=prefix_tokens)])
+    pair.candidate.kv_tokens = 100
+    pair.candidate.on_record = one_after_another
+    assert card_with_withheld_cache(pair, 500, 500).verdict == verdict
 
 
 @pytest.mark.parametrize(
     ("withheld", "code"), [(0, "kv_capacity"), (2000, "accepted"), (None, "kv_withheld")]
 )
 def test_kv_capacities_are_compared_as_in_service(withheld, code):
-    study = Study(criteria=Criteria(min_kv_capacity_ratio=0.8))
-    study.candidate.kv_tokens = 600
-    assert [reason.code for reason in card_with_withheld_cache(study, withheld, withheld).reasons] == [code]
+    pair = MadeUpPair(criteria=Criteria(min_kv_capacity_ratio=0.8))
+    pair.candidate.kv_tokens = 600
+    assert [reason.code for reason in card_with_withheld_cache(pair, withheld, withheld).reasons] == [code]
 
 
 @pytest.mark.parametrize(
@@ -246,9 +246,9 @@ def test_kv_capacities_are_compared_as_in_service(withheld, code):
     ],
 )
 def test_servers_that_hide_their_configuration_are_compared_by_their_metrics(old, new, expected):
-    study = Study(**ATTACHED)
-    study.baseline.config = study.candidate.config = None
-    evidence = study.evidence()
+    pair = MadeUpPair(**ATTACHED)
+    pair.baseline.config = pair.candidate.config = None
+    evidence = pair.evidence()
     for arm, name in zip(evidence.arms, ("baseline", "draft"), strict=True):
         metrics = gzip.decompress((CAPTURES / "0.35.0" / f"{name}.metrics.txt.gz").read_bytes()).decode()
         metrics = metrics.replace(old, new) if name == "baseline" else metrics

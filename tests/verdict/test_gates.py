@@ -2,7 +2,18 @@
 
 import pytest
 from msgspec.structs import astuple, replace
-from studies import ATTACHED, TOKENS, Study, answer, codes_of, exchange, outcome_of, setting, words
+from studies import (
+    ATTACHED,
+    TOKENS,
+    MadeUpPair,
+    answer,
+    codes_of,
+    exchange,
+    markdown_of,
+    outcome_of,
+    setting,
+    words,
+)
 
 from paircard.evidence.replies import is_looping
 from paircard.plan import Criteria, LoadTable, Workload
@@ -17,8 +28,10 @@ def is_timed(_, place):
 
 
 def test_an_honest_candidate_passes_every_gate():
-    study = Study(criteria=Criteria(min_kv_capacity_ratio=0.5, max_extra_gpu_gib=1, max_p99_latency_ms=900))
-    card = study.card()
+    pair = MadeUpPair(
+        criteria=Criteria(min_kv_capacity_ratio=0.5, max_extra_gpu_gib=1, max_p99_latency_ms=900)
+    )
+    card = pair.card()
     assert outcome_of(card) == ("accept",)
     assert codes_of(card, "note") == set()
     assert codes_of(card, "pass") == {
@@ -41,16 +54,16 @@ def test_an_honest_candidate_passes_every_gate():
     ],
 )
 def test_another_configuration_than_planned(key, value):
-    study = Study()
-    study.candidate.config[key] = value
-    assert outcome_of(study.card()) == ("reject", "config_mismatch")
+    pair = MadeUpPair()
+    pair.candidate.config[key] = value
+    assert outcome_of(pair.card()) == ("reject", "config_mismatch")
 
 
 def test_a_hidden_configuration_is_as_declared_only_when_attached():
-    launched = Study()
-    attached = Study(**ATTACHED)
-    for study in (launched, attached):
-        study.baseline.config = study.candidate.config = None
+    launched = MadeUpPair()
+    attached = MadeUpPair(**ATTACHED)
+    for pair in (launched, attached):
+        pair.baseline.config = pair.candidate.config = None
     assert outcome_of(launched.card()) == ("inconclusive", "config_unobserved")
     assert outcome_of(attached.card()) == ("accept",)
     assert codes_of(attached.card(), "note") == {"as_declared"}
@@ -58,9 +71,9 @@ def test_a_hidden_configuration_is_as_declared_only_when_attached():
 
 
 def test_a_baseline_alone_that_hides_its_configuration_is_as_declared():
-    study = Study(**ATTACHED)
-    study.baseline.config = None
-    card = study.card()
+    pair = MadeUpPair(**ATTACHED)
+    pair.baseline.config = None
+    card = pair.card()
     assert outcome_of(card) == ("accept",)
     assert codes_of(card, "note") == {"as_declared"}
 
@@ -69,43 +82,43 @@ def test_a_baseline_alone_that_hides_its_configuration_is_as_declared():
     ("size", "expected"), [("70b", ("accept",)), ("8b", ("inconclusive", "arms_differ"))]
 )
 def test_folders_of_one_name_can_hold_different_models(size, expected):
-    study = Study(**ATTACHED)
-    study.baseline.config["model.model"] = f"/ckpt/{size}/target"
-    study.candidate.config["model.model"] = "/ckpt/70b/target"
-    assert outcome_of(study.card()) == expected
+    pair = MadeUpPair(**ATTACHED)
+    pair.baseline.config["model.model"] = f"/ckpt/{size}/target"
+    pair.candidate.config["model.model"] = "/ckpt/70b/target"
+    assert outcome_of(pair.card()) == expected
 
 
 def test_attached_servers_that_differ_in_more():
-    study = Study(**ATTACHED)
-    study.candidate.config["model.quantization"] = "fp8"
-    assert outcome_of(study.card()) == ("inconclusive", "arms_differ")
+    pair = MadeUpPair(**ATTACHED)
+    pair.candidate.config["model.quantization"] = "fp8"
+    assert outcome_of(pair.card()) == ("inconclusive", "arms_differ")
 
 
 def test_other_differences_are_listed():
-    study = Study()
-    study.candidate.runner = "V1"
-    study.candidate.config |= {"scheduler.async_scheduling": False, "model.max_model_len": 90}
-    card = study.card()
+    pair = MadeUpPair()
+    pair.candidate.runner = "V1"
+    pair.candidate.config |= {"scheduler.async_scheduling": False, "model.max_model_len": 90}
+    card = pair.card()
     assert card.verdict == "accept"
     assert [astuple(difference) for difference in card.differences] == [
-        ("model runner", "V2", "V1"),
+        ("engine.model_runner", "V2", "V1"),
         ("model.max_model_len", 100, 90),
         ("scheduler.async_scheduling", None, False),
     ]
 
 
 def test_speculation_that_goes_quiet_in_one_cell():
-    study = Study(load=LoadTable([1, 8], 6, 6))
+    pair = MadeUpPair(load=LoadTable([1, 8], 6, 6))
 
     def quiet(played):
         counters = played.before.counters | {"generated": played.after.counters["generated"]}
         return replace(played, after=Snapshot(True, counters)) if played.place.concurrency == 8 else played
 
-    study.candidate.on_play = quiet
-    card = study.card()
+    pair.candidate.on_play = quiet
+    card = pair.card()
     assert outcome_of(card) == ("reject", "speculation_inactive")
     assert [cell.verdict for cell in card.cells] == ["accept", "reject"]
-    assert "rejected at 8 (speculation_inactive)" in card.headline
+    assert "| short at 8 | reject (speculation_inactive) |" in markdown_of(pair)
 
 
 @pytest.mark.parametrize(
@@ -142,23 +155,23 @@ def test_speculation_that_goes_quiet_in_one_cell():
 )
 def test_unobserved_or_spoiled_is_inconclusive_whatever_the_speed(arm, change, code):
     for latency in (500.0, 3000.0) if arm == "baseline" or code != "client_bound" else (500.0,):
-        study = Study()
-        getattr(study, arm).on_play = change
-        study.candidate.latency = lambda _, ms=latency: ms
-        assert outcome_of(study.card()) == ("inconclusive", code)
+        pair = MadeUpPair()
+        getattr(pair, arm).on_play = change
+        pair.candidate.latency = lambda _, ms=latency: ms
+        assert outcome_of(pair.card()) == ("inconclusive", code)
 
 
 def test_a_baseline_that_speculates():
-    study = Study()
-    study.baseline.counters = study.candidate.counters
-    assert outcome_of(study.card()) == ("inconclusive", "baseline_speculated")
+    pair = MadeUpPair()
+    pair.baseline.counters = pair.candidate.counters
+    assert outcome_of(pair.card()) == ("inconclusive", "baseline_speculated")
 
 
 def test_a_baseline_against_itself_is_never_accepted():
-    study = Study(speculation={"method": "none"})
-    study.candidate.config = study.baseline.config
-    study.candidate.counters = study.baseline.counters
-    assert outcome_of(study.card()) == ("inconclusive", "no_speculation")
+    pair = MadeUpPair(speculation={"method": "none"})
+    pair.candidate.config = pair.baseline.config
+    pair.candidate.counters = pair.baseline.counters
+    assert outcome_of(pair.card()) == ("inconclusive", "no_speculation")
 
 
 @pytest.mark.parametrize(
@@ -170,11 +183,11 @@ def test_a_baseline_against_itself_is_never_accepted():
     ],
 )
 def test_errors(arm, limit, expected):
-    study = Study(criteria=Criteria(max_error_rate=limit))
-    getattr(study, arm).on_record = setting(
+    pair = MadeUpPair(criteria=Criteria(max_error_rate=limit))
+    getattr(pair, arm).on_record = setting(
         **FAILURE, when=lambda record, place: place.phase == "timed" and record.request % 8 == 0
     )
-    assert outcome_of(study.card()) == expected
+    assert outcome_of(pair.card()) == expected
 
 
 def test_failing_the_slow_requests_is_no_speed_up():
@@ -183,9 +196,9 @@ def test_failing_the_slow_requests_is_no_speed_up():
         if place.arm == "candidate" and record.request % 8 == 0:
             setting(**FAILURE)(record, place)
 
-    study = Study(criteria=Criteria(max_error_rate=0.5))
-    study.baseline.on_record = study.candidate.on_record = slow_first
-    assert study.card().cells[0].latency_speedup.value == pytest.approx(1)
+    pair = MadeUpPair(criteria=Criteria(max_error_rate=0.5))
+    pair.baseline.on_record = pair.candidate.on_record = slow_first
+    assert pair.card().cells[0].latency_speedup.value == pytest.approx(1)
 
 
 @pytest.mark.parametrize(
@@ -200,13 +213,13 @@ def test_failing_the_slow_requests_is_no_speed_up():
     ],
 )
 def test_reply_format(faulty):
-    study = Study()
-    study.candidate.exchanges |= faulty
-    assert outcome_of(study.card()) == ("reject", "reply_format")
-    study.baseline = study.control
-    study.candidate.exchanges = Study().candidate.exchanges
-    study.baseline.exchanges |= faulty
-    assert outcome_of(study.card()) == ("inconclusive", "reply_format")
+    pair = MadeUpPair()
+    pair.candidate.exchanges |= faulty
+    assert outcome_of(pair.card()) == ("reject", "reply_format")
+    pair.baseline = pair.control
+    pair.candidate.exchanges = MadeUpPair().candidate.exchanges
+    pair.baseline.exchanges |= faulty
+    assert outcome_of(pair.card()) == ("inconclusive", "reply_format")
 
 
 @pytest.mark.parametrize(
@@ -219,11 +232,11 @@ def test_reply_format(faulty):
     ],
 )
 def test_stop_rules(sampling, field, value):
-    study = Study(sampling=sampling)
-    study.candidate.on_record = setting(
+    pair = MadeUpPair(sampling=sampling)
+    pair.candidate.on_record = setting(
         **{field: value}, when=lambda record, place: place.round == 1 and record.request % 8 == 1
     )
-    assert outcome_of(study.card()) == ("reject", "stop_rules")
+    assert outcome_of(pair.card()) == ("reject", "stop_rules")
 
 
 def diverge(position, by, phases=("answers", "timed")):
@@ -250,27 +263,27 @@ def diverge(position, by, phases=("answers", "timed")):
     ],
 )
 def test_same_answers(position, by, logprobs, verdict):
-    study = Study()
-    study.candidate.on_record = diverge(position, by)
+    pair = MadeUpPair()
+    pair.candidate.on_record = diverge(position, by)
     if not logprobs:
-        study.baseline.on_record = setting(logprobs=[])
-    card = study.card()
+        pair.baseline.on_record = setting(logprobs=[])
+    card = pair.card()
     assert outcome_of(card) == (("accept",) if verdict == "accept" else ("reject", "answers_differ"))
     assert card.answers[0].candidate.identical == 0
     assert card.answers[0].control.identical == 8
 
 
 def test_wrong_answers_in_the_timed_rounds_only():
-    study = Study()
-    study.candidate.on_record = diverge(1, 500, ["timed"])
-    assert outcome_of(study.card()) == ("reject", "answers_differ")
+    pair = MadeUpPair()
+    pair.candidate.on_record = diverge(1, 500, ["timed"])
+    assert outcome_of(pair.card()) == ("reject", "answers_differ")
 
 
 def test_the_control_sets_what_rounding_explains():
-    study = Study()
-    study.candidate.on_record = diverge(30, 2)
-    study.baseline.on_record = diverge(20, 2, ["repeat"])
-    assert outcome_of(study.card()) == ("accept",)
+    pair = MadeUpPair()
+    pair.candidate.on_record = diverge(30, 2)
+    pair.baseline.on_record = diverge(20, 2, ["repeat"])
+    assert outcome_of(pair.card()) == ("accept",)
 
 
 def test_a_baseline_that_is_not_greedy_proves_nothing():
@@ -278,22 +291,22 @@ def test_a_baseline_that_is_not_greedy_proves_nothing():
         record.logprobs = []
         diverge(0, 7, ["repeat"])(record, place)
 
-    study = Study()
-    study.candidate.on_record = diverge(0, 500)
-    study.baseline.on_record = erratic
-    assert outcome_of(study.card()) == ("inconclusive", "answers_unchecked")
+    pair = MadeUpPair()
+    pair.candidate.on_record = diverge(0, 500)
+    pair.baseline.on_record = erratic
+    assert outcome_of(pair.card()) == ("inconclusive", "answers_unchecked")
 
 
 def test_with_temperature_only_the_greedy_replays_must_be_equal():
-    study = Study(sampling=Sampling(temperature=0.8))
-    study.candidate.on_record = diverge(0, 500)
-    assert outcome_of(study.card()) == ("reject", "answers_differ")
-    study.candidate.on_record = diverge(0, 500, ["timed"])
-    card = study.card()
+    pair = MadeUpPair(sampling=Sampling(temperature=0.8))
+    pair.candidate.on_record = diverge(0, 500)
+    assert outcome_of(pair.card()) == ("reject", "answers_differ")
+    pair.candidate.on_record = diverge(0, 500, ["timed"])
+    card = pair.card()
     assert outcome_of(card) == ("accept",)
     assert codes_of(card, "note") == {"answers_not_tested"}
-    study.candidate.on_record = setting(finish_reason="stop", when=is_timed)
-    assert outcome_of(study.card()) == ("reject", "finish_reasons_differ", "parts_differ")
+    pair.candidate.on_record = setting(finish_reason="stop", when=is_timed)
+    assert outcome_of(pair.card()) == ("reject", "finish_reasons_differ", "parts_differ")
 
 
 @pytest.mark.parametrize(
@@ -307,18 +320,18 @@ def test_with_temperature_only_the_greedy_replays_must_be_equal():
     ],
 )
 def test_shorter_answers_cannot_win(tokens, latency, expected):
-    study = Study(**ATTACHED)
-    study.candidate.latency = lambda _: latency
-    study.candidate.on_record = setting(output_tokens=tokens, when=is_timed)
-    assert outcome_of(study.card()) == expected
+    pair = MadeUpPair(**ATTACHED)
+    pair.candidate.latency = lambda _: latency
+    pair.candidate.on_record = setting(output_tokens=tokens, when=is_timed)
+    assert outcome_of(pair.card()) == expected
 
 
 def test_lengths_that_differ_by_chance_do_not_reject():
-    study = Study(sampling=Sampling(temperature=1))
-    study.candidate.on_record = lambda record, place: setattr(
+    pair = MadeUpPair(sampling=Sampling(temperature=1))
+    pair.candidate.on_record = lambda record, place: setattr(
         record, "output_tokens", (28, 46)[place.round % 2]
     )
-    card = study.card()
+    card = pair.card()
     assert outcome_of(card) == ("accept",)
     assert "length_undecided" in codes_of(card, "note")
     # The candidate wrote 37 tokens for 41, and that part of its gain is not counted.
@@ -335,9 +348,9 @@ def test_a_gain_made_on_loops(clean_latency, expected):
         if place.arm == "candidate":
             record.latency_ms = 100 if record.request % 2 else clean_latency
 
-    study = Study()
-    study.baseline.on_record = study.candidate.on_record = loop
-    card = study.card()
+    pair = MadeUpPair()
+    pair.baseline.on_record = pair.candidate.on_record = loop
+    card = pair.card()
     assert outcome_of(card) == expected
     assert "looping" not in codes_of(card, "pass")
 
@@ -360,9 +373,9 @@ def test_what_counts_as_a_loop(text, looping):
     ("arm", "expected"), [("candidate", ("inconclusive", "prefix_cache")), ("baseline", ("accept",))]
 )
 def test_a_warmer_prefix_cache(arm, expected):
-    study = Study()
-    getattr(study, arm).counters = getattr(study, arm).counters | {"cache_hits": 900}
-    card = study.card()
+    pair = MadeUpPair()
+    getattr(pair, arm).counters = getattr(pair, arm).counters | {"cache_hits": 900}
+    card = pair.card()
     assert outcome_of(card) == expected
     assert "prefix_cache" not in codes_of(card, "pass")
 
@@ -381,20 +394,20 @@ def raised(played, name, by):
     ],
 )
 def test_a_disturbed_baseline(code, change):
-    study = Study()
-    study.baseline.on_play = change
-    assert outcome_of(study.card()) == ("inconclusive", code)
-    study.baseline.on_play = lambda played: change(played) if played.place.round == 1 else played
-    card = study.card()
+    pair = MadeUpPair()
+    pair.baseline.on_play = change
+    assert outcome_of(pair.card()) == ("inconclusive", code)
+    pair.baseline.on_play = lambda played: change(played) if played.place.round == 1 else played
+    card = pair.card()
     assert outcome_of(card) == ("accept",)
     assert codes_of(card, "note") == {code}
 
 
 def test_the_candidates_preemptions_are_its_own_cost():
-    study = Study()
-    study.candidate.counters["preemptions"] = 3
-    study.candidate.latency = lambda _: 2000
-    card = study.card()
+    pair = MadeUpPair()
+    pair.candidate.counters["preemptions"] = 3
+    pair.candidate.latency = lambda _: 2000
+    card = pair.card()
     assert card.verdict == "reject"
     assert codes_of(card, "note") == {"candidate_preemptions"}
 
@@ -421,22 +434,23 @@ def test_the_candidates_preemptions_are_its_own_cost():
     ],
 )
 def test_limits(limit, change, expected):
-    study = Study(criteria=Criteria(**limit))
-    vars(study.candidate).update(change)
-    assert outcome_of(study.card()) == expected
+    pair = MadeUpPair(criteria=Criteria(**limit))
+    vars(pair.candidate).update(change)
+    assert outcome_of(pair.card()) == expected
 
 
 def test_a_rare_slow_request_keeps_a_tail_limit_open():
-    study = Study(criteria=Criteria(max_p99_latency_ms=900), load=LoadTable([1], 20, 20))
-    study.candidate.on_record = setting(latency_ms=1500, when=lambda record, _: record.request in (9, 20, 30))
-    assert outcome_of(study.card()) == ("inconclusive", "tail_undecided")
+    pair = MadeUpPair(criteria=Criteria(max_p99_latency_ms=900), load=LoadTable([1], 20, 20))
+    pair.candidate.on_record = setting(latency_ms=1500, when=lambda record, _: record.request in (9, 20, 30))
+    assert outcome_of(pair.card()) == ("inconclusive", "tail_undecided")
 
 
 def test_only_decisive_cells_decide():
-    study = Study(load=LoadTable([1, 8, 64], 6, 6), workload=[Workload("short", 48, decisive=[1, 8])])
-    study.candidate.latency = lambda place: 2000 if place.concurrency == 64 else 500
-    card = study.card()
+    pair = MadeUpPair(load=LoadTable([1, 8, 64], 6, 6), workload=[Workload("short", 48, decisive=[1, 8])])
+    pair.candidate.latency = lambda place: 2000 if place.concurrency == 64 else 500
+    card = pair.card()
     assert card.verdict == "accept"
     assert [cell.verdict for cell in card.cells] == ["accept", "accept", "reject"]
-    assert card.headline == "short: 2.00x faster at 1, 2.00x faster at 8, 2.00x slower at 64."
-    assert card.gain == {"short": "The gain holds at 1, 8 and ends between 8 and 64."}
+    assert [cell.latency_speedup.value for cell in card.cells] == pytest.approx([2, 2, 0.5])
+    assert "it pays at 1 and 8 concurrent requests" in card.advice
+    assert "It is slower at 64 concurrent requests" in card.advice

@@ -12,7 +12,7 @@ import random
 import msgspec
 import pytest
 from helpers import DATA
-from studies import ATTACHED, Study
+from studies import ATTACHED, MadeUpPair
 
 from paircard.evidence import Evidence, Folder
 from paircard.plan import Criteria, LoadTable, Workload
@@ -28,28 +28,28 @@ GOLDEN = DATA / "golden"
 SIGNIFICANT_DIGITS = 9
 
 
-def with_noise(study, latency_ms, noise=0.02):
+def with_noise(pair, latency_ms, noise=0.02):
     """`latency_ms` gives the candidate's usual latency at a place. Each round departs from it a little."""
 
     def latency(place):
         luck = random.Random(f"{place.round}/{place.cell}").uniform(-noise, noise)
         return latency_ms(place) * (1 + luck)
 
-    study.candidate.latency = latency
-    return study
+    pair.candidate.latency = latency
+    return pair
 
 
 def accepted():
-    study = Study(
+    pair = MadeUpPair(
         load=LoadTable([1, 8], 6, 6),
         criteria=Criteria(min_kv_capacity_ratio=0.5, max_p99_latency_ms=900),
         diagnosis=DiagnosisTable(control=True),
     )
-    study.candidate.kv_tokens = 840
-    study.candidate.runner = "V1"
-    study.control.runner = "V1"
-    study.candidate.config["model.max_model_len"] = 90
-    return with_noise(study, lambda place: 500 + 20 * place.concurrency)
+    pair.candidate.kv_tokens = 840
+    pair.candidate.runner = "V1"
+    pair.control.runner = "V1"
+    pair.candidate.config["model.max_model_len"] = 90
+    return with_noise(pair, lambda place: 500 + 20 * place.concurrency)
 
 
 def rejected():
@@ -58,24 +58,24 @@ def rejected():
             record.error = "http_500"
             record.message = "boom"
 
-    study = Study(workload=[Workload("short", 48), Workload("long", 48)])
-    study.candidate.on_record = fail_some
-    return with_noise(study, lambda place: 1400 if place.workload == "short" else 700)
+    pair = MadeUpPair(workload=[Workload("short", 48), Workload("long", 48)])
+    pair.candidate.on_record = fail_some
+    return with_noise(pair, lambda place: 1400 if place.workload == "short" else 700)
 
 
 def inconclusive():
-    return with_noise(Study(), lambda _: 940, noise=0.08)
+    return with_noise(MadeUpPair(), lambda _: 940, noise=0.08)
 
 
 def pays_up_to_a_load():
-    study = Study(load=LoadTable([1, 64], 6, 6))
-    return with_noise(study, lambda place: 1300 if place.concurrency == 64 else 600)
+    pair = MadeUpPair(load=LoadTable([1, 64], 6, 6))
+    return with_noise(pair, lambda place: 1300 if place.concurrency == 64 else 600)
 
 
 def attached():
-    study = Study(sampling=Sampling(0.7), **ATTACHED)
-    study.candidate.config["model.quantization"] = "fp8"
-    return with_noise(study, lambda _: 700)
+    pair = MadeUpPair(sampling=Sampling(0.7), **ATTACHED)
+    pair.candidate.config["model.quantization"] = "fp8"
+    return with_noise(pair, lambda _: 700)
 
 
 def rounded(value):
@@ -99,15 +99,15 @@ def assert_golden(name, result):
     assert markdown == (GOLDEN / f"{name}.md").read_text("utf-8")
 
 
-@pytest.mark.parametrize("make_study", [accepted, rejected, inconclusive, pays_up_to_a_load, attached])
-def test_the_card_of_a_made_up_study(make_study):
-    result = Analysis.of_evidence(make_study().evidence(), digest="")
-    assert_golden(make_study.__name__, result)
+@pytest.mark.parametrize("make_pair", [accepted, rejected, inconclusive, pays_up_to_a_load, attached])
+def test_the_card_of_a_made_up_pair(make_pair):
+    result = Analysis.of_evidence(make_pair().evidence(), digest="")
+    assert_golden(make_pair.__name__, result)
 
 
 def test_the_card_of_a_pair_that_its_checks_refuse():
     refusal = TargetTooShort(workload="long", needs=320, limit=100).finding("reject")
-    header = msgspec.structs.replace(Study().evidence().header, checks=[refusal])
+    header = msgspec.structs.replace(MadeUpPair().evidence().header, checks=[refusal])
     evidence = Evidence(header, requests={}, journal=[], records={}, arms=[])
     assert_golden("refused", Analysis.of_evidence(evidence, digest=""))
 

@@ -4,7 +4,7 @@ import random
 
 import pytest
 from msgspec.structs import replace
-from studies import Study, outcome_of, setting
+from studies import MadeUpPair, outcome_of, setting
 
 from paircard.figures import make_summary
 from paircard.plan import Criteria, LoadTable, Workload
@@ -14,15 +14,15 @@ from paircard.verdict import make_card
 
 def with_code_at(speedup, seed=None, **criteria):
     """Half of the requests are four times as fast."""
-    study = Study(criteria=Criteria(min_throughput_ratio=0.5, **criteria))
+    pair = MadeUpPair(criteria=Criteria(min_throughput_ratio=0.5, **criteria))
     draw = random.Random(seed)
 
     def pace(record, _):
         noise = 1 if seed is None else draw.lognormvariate(0, 0.08)
         record.latency_ms = noise * 1000 / (speedup if record.request % 2 else 4)
 
-    study.candidate.on_record = pace
-    return study
+    pair.candidate.on_record = pace
+    return pair
 
 
 def test_a_part_that_loses_is_named_in_the_opening():
@@ -37,8 +37,8 @@ def test_a_part_that_loses_is_named_in_the_opening():
     [(0.7, ("reject", "part_speedup")), (0.9, ("inconclusive", "undecided")), (1.0, ("accept",))],
 )
 def test_a_floor_for_the_parts(speedup, expected):
-    study = with_code_at(speedup, min_part_speedup=0.9)
-    card = study.card()
+    pair = with_code_at(speedup, min_part_speedup=0.9)
+    card = pair.card()
     assert outcome_of(card) == expected
     assert ("The part 'code'" in card.advice) == (speedup < 1)
 
@@ -52,15 +52,15 @@ def test_a_part_on_its_floor_is_seldom_decided():
 
 @pytest.mark.parametrize("counted_by", ["counters", "replies"])
 def test_lost_cache_hits_are_given_as_the_cause(counted_by):
-    study = Study(workload=[Workload("chat")])
-    study.candidate.latency = lambda _: 1300.0
-    for side, hits in ((study.baseline, 6), (study.candidate, 3)):
+    pair = MadeUpPair(workload=[Workload("chat")])
+    pair.candidate.latency = lambda _: 1300.0
+    for side, hits in ((pair.baseline, 6), (pair.candidate, 3)):
         side.counters = side.counters | {
             "cache_queries": 900 if counted_by == "counters" else 0,
             "cache_hits": 100 * hits,
         }
         side.on_record = setting(cached_tokens=hits)
-    card = study.card()
+    card = pair.card()
     assert card.verdict == "reject"
     assert card.cells[0].cause == "cache_hits_lost"
     assert "took 33% of prompt tokens from its prefix cache, and the baseline 67%" in card.advice
@@ -72,9 +72,9 @@ def test_timed_answers_may_differ_when_rows_set_their_temperature():
             record.text = f"x{record.text[::-1]}"
 
     for rows_sample, verdict in ((False, "reject"), (True, "accept")):
-        study = Study()
-        study.candidate.on_record = differ
-        evidence = study.evidence()
+        pair = MadeUpPair()
+        pair.candidate.on_record = differ
+        evidence = pair.evidence()
         if rows_sample:
             evidence.requests.update(
                 {
@@ -86,11 +86,11 @@ def test_timed_answers_may_differ_when_rows_set_their_temperature():
 
 
 def test_the_map_says_where_the_gain_ends_and_returns():
-    study = Study(
+    pair = MadeUpPair(
         workload=[Workload("long", 48, prompt_tokens=[8000, 500, 2000])], load=LoadTable([1, 8], 6, 6)
     )
-    study.candidate.latency = lambda place: 1500.0 if place.cell[:2] == ("long-2000", 8) else 500.0
-    _, table, sentences = map_blocks(study.card(), make_summary(study.evidence(), "", True))
+    pair.candidate.latency = lambda place: 1500.0 if place.cell[:2] == ("long-2000", 8) else 500.0
+    _, table, sentences = map_blocks(pair.card(), make_summary(pair.evidence(), "", True))
     assert table.rows[1] == ["2,000", "9 / 41", "2.00, accept", "0.67, reject"]
     assert sentences.items[1] == (
         "At 8: the gain holds at 500 tokens; it has ended by 2,000 tokens; the gain returns at 8,000 tokens."

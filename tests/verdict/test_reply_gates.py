@@ -7,7 +7,7 @@ import random
 import pytest
 from helpers import CAPTURES
 from msgspec.structs import replace
-from studies import Study, answer, codes_of, outcome_of, setting, words
+from studies import MadeUpPair, answer, codes_of, outcome_of, setting, words
 from worlds import sampled_tokens
 
 from paircard.plan import LoadTable
@@ -23,7 +23,7 @@ GOOD = '{"city": "Oslo"}'
 
 
 def asking(body, temperature):
-    return Study(load=LoadTable([1], 6, 6, body=body), sampling=Sampling(temperature))
+    return MadeUpPair(load=LoadTable([1], 6, 6, body=body), sampling=Sampling(temperature))
 
 
 def calls(arguments, name="weather"):
@@ -48,9 +48,9 @@ def test_a_choice_of_tool_is_only_for_requests_with_tools():
     settings = Settings("model", extra={"tool_choice": "required"})
     bodies = [settings.body(Request(0, "", "", "Hi", 8, extra=fields)) for fields in (None, TOOLS)]
     assert [body.get("tool_choice") for body in bodies] == [None, "required"]
-    study = asking(settings.extra, 0)
-    study.baseline.on_record = study.candidate.on_record = says("Hello.")
-    assert "replies" in codes_of(study.card(), "pass")
+    pair = asking(settings.extra, 0)
+    pair.baseline.on_record = pair.candidate.on_record = says("Hello.")
+    assert "replies" in codes_of(pair.card(), "pass")
 
 
 @pytest.mark.parametrize("temperature", [0, 0.7])
@@ -68,36 +68,36 @@ def test_a_choice_of_tool_is_only_for_requests_with_tools():
     ],
 )
 def test_replies_that_no_program_could_use(temperature, body, sound, faulty, words):
-    study = asking(body, temperature)
-    study.baseline.on_record = study.candidate.on_record = sound
-    card = study.card()
+    pair = asking(body, temperature)
+    pair.baseline.on_record = pair.candidate.on_record = sound
+    card = pair.card()
     assert outcome_of(card) == ("accept",)
     assert "replies" in codes_of(card, "pass")
-    study.candidate.on_record = faulty
-    (reason,) = (reason for reason in study.card().reasons if reason.code == "replies_unusable")
+    pair.candidate.on_record = faulty
+    (reason,) = (reason for reason in pair.card().reasons if reason.code == "replies_unusable")
     assert reason.status == "reject"
     assert words in reason.message
-    study.baseline.on_record = faulty  # A model that cannot do it is no fault of the draft's.
-    card = study.card()
+    pair.baseline.on_record = faulty  # A model that cannot do it is no fault of the draft's.
+    card = pair.card()
     assert outcome_of(card) == ("accept",)
     assert "replies_unusable" in codes_of(card, "note")
 
 
 def test_a_few_broken_calls_are_suspect_only_under_greedy_decoding():
     for temperature, expected in ((0, ("inconclusive", "replies_unusable")), (0.7, ("accept",))):
-        study = asking(TOOLS, temperature)
-        study.baseline.on_record = calls(GOOD)
-        study.candidate.on_record = lambda r, p: calls(GOOD[:-1] if r.request % 16 == 9 else GOOD)(r, p)
-        assert outcome_of(study.card()) == expected
+        pair = asking(TOOLS, temperature)
+        pair.baseline.on_record = calls(GOOD)
+        pair.candidate.on_record = lambda r, p: calls(GOOD[:-1] if r.request % 16 == 9 else GOOD)(r, p)
+        assert outcome_of(pair.card()) == expected
 
 
 def test_spacing_in_a_tool_call_and_a_reply_cut_by_max_tokens_are_no_faults():
-    study = asking(TOOLS, 0)
-    study.baseline.on_record = calls(f'{{"note": "{"x" * 40}", "city": "Oslo"}}')
-    study.candidate.on_record = calls(f'{{"note": "{"x" * 40}","city":"Oslo"}}')
-    assert "parts_differ" not in outcome_of(study.card())
-    study = asking(FORMAT, 0)  # Its replies end at max_tokens, in no JSON.
-    card = study.card()
+    pair = asking(TOOLS, 0)
+    pair.baseline.on_record = calls(f'{{"note": "{"x" * 40}", "city": "Oslo"}}')
+    pair.candidate.on_record = calls(f'{{"note": "{"x" * 40}","city":"Oslo"}}')
+    assert "parts_differ" not in outcome_of(pair.card())
+    pair = asking(FORMAT, 0)  # Its replies end at max_tokens, in no JSON.
+    card = pair.card()
     assert outcome_of(card) == ("accept",)
     assert codes_of(card, "note") == set()
 
@@ -106,22 +106,22 @@ def test_spacing_in_a_tool_call_and_a_reply_cut_by_max_tokens_are_no_faults():
     ("temperature", "reasoning", "words"), [(0, 6, "same tokens"), (0.7, 0, "had reasoning in the baseline")]
 )
 def test_the_same_text_in_other_parts(temperature, reasoning, words):
-    study = asking({}, temperature)
-    study.baseline.on_record = says("Hm. Yes. No.", 3)
-    study.candidate.on_record = says("Hm. Yes. No.", reasoning)
-    card = study.card()
+    pair = asking({}, temperature)
+    pair.baseline.on_record = says("Hm. Yes. No.", 3)
+    pair.candidate.on_record = says("Hm. Yes. No.", reasoning)
+    card = pair.card()
     assert outcome_of(card) == ("reject", "parts_differ")
     assert words in card.advice
 
 
 @pytest.mark.parametrize("phase", ["answers", "timed"])
 def test_reasoning_that_leaks_into_an_answer_which_max_tokens_cut_short(phase):
-    study = Study()
-    study.baseline.on_record = setting(reasoning_chars=100)
-    study.candidate.on_record = lambda r, place: setattr(
+    pair = MadeUpPair()
+    pair.baseline.on_record = setting(reasoning_chars=100)
+    pair.candidate.on_record = lambda r, place: setattr(
         r, "reasoning_chars", 85 if place.phase == phase else 100
     )
-    assert outcome_of(study.card()) == ("reject", "parts_differ")
+    assert outcome_of(pair.card()) == ("reject", "parts_differ")
 
 
 def ending_after(count, extra=lambda record, place: 0):
@@ -143,21 +143,21 @@ def ending_after(count, extra=lambda record, place: 0):
     ],
 )
 def test_replies_that_end_elsewhere(extra, words):
-    study = Study()
-    study.baseline.on_record = ending_after(40)
-    study.candidate.on_record = ending_after(40, extra)
-    card = study.card()
+    pair = MadeUpPair()
+    pair.baseline.on_record = ending_after(40)
+    pair.candidate.on_record = ending_after(40, extra)
+    card = pair.card()
     assert outcome_of(card) == ("reject", "endings_differ")
     assert words in card.advice
 
 
 def test_a_few_endings_that_moved_one_way_take_more_rounds():
-    study = Study()
-    study.baseline.on_record = ending_after(40)
-    study.candidate.on_record = ending_after(
+    pair = MadeUpPair()
+    pair.baseline.on_record = ending_after(40)
+    pair.candidate.on_record = ending_after(
         40, lambda record, place: place.phase == "timed" and record.request % 4 == 0
     )
-    card = study.card()
+    card = pair.card()
     assert outcome_of(card) == ("inconclusive", "endings_differ")
     (reason,) = card.reasons
     assert "in 12 replies" in reason.message
@@ -165,14 +165,12 @@ def test_a_few_endings_that_moved_one_way_take_more_rounds():
 
 
 def test_endings_that_rounding_moves_either_way_are_no_fault():
-    study = Study()
-    study.baseline.on_record = ending_after(
-        40, lambda r, place: place.phase == "timed" and r.request % 8 == 0
-    )
-    study.candidate.on_record = ending_after(
+    pair = MadeUpPair()
+    pair.baseline.on_record = ending_after(40, lambda r, place: place.phase == "timed" and r.request % 8 == 0)
+    pair.candidate.on_record = ending_after(
         40, lambda r, place: place.phase == "timed" and r.request % 8 == 1
     )
-    assert outcome_of(study.card()) == ("accept",)
+    assert outcome_of(pair.card()) == ("accept",)
 
 
 @pytest.mark.parametrize("temperature", [0, 0.7])
@@ -184,11 +182,11 @@ def test_a_special_token_that_only_the_candidate_shows(temperature, marker):
         if place.phase == "timed" and record.request % 12 == 0:
             record.text = f"{record.text[:125]}{marker}{record.text[125 + len(marker) :]}"
 
-    study = Study(sampling=Sampling(temperature))
-    study.candidate.on_record = leak
-    assert outcome_of(study.card()) == ("inconclusive", "markers_shown")
-    study.baseline.on_record = leak  # The prompt may ask for it.
-    assert outcome_of(study.card()) == ("accept",)
+    pair = MadeUpPair(sampling=Sampling(temperature))
+    pair.candidate.on_record = leak
+    assert outcome_of(pair.card()) == ("inconclusive", "markers_shown")
+    pair.baseline.on_record = leak  # The prompt may ask for it.
+    assert outcome_of(pair.card()) == ("accept",)
 
 
 @pytest.mark.parametrize(
@@ -204,10 +202,10 @@ def test_steps_that_yield_less_from_round_to_round(steps, decays):
     def chunked(record, place):
         record.gaps_us = [1] * (40 // steps[place.round - 1] + record.request % 3)
 
-    study = Study(load=LoadTable([1], len(steps), len(steps)))
-    study.candidate.on_record = chunked
-    study.candidate.on_play = accepting(lambda number: 128 * (steps[number - 1] - 1))
-    assert outcome_of(study.card()) == (("inconclusive", "acceptance_decays") if decays else ("accept",))
+    pair = MadeUpPair(load=LoadTable([1], len(steps), len(steps)))
+    pair.candidate.on_record = chunked
+    pair.candidate.on_play = accepting(lambda number: 128 * (steps[number - 1] - 1))
+    assert outcome_of(pair.card()) == (("inconclusive", "acceptance_decays") if decays else ("accept",))
 
 
 @pytest.mark.parametrize("first_bad_round", [1, 5])
@@ -216,9 +214,9 @@ def test_answers_that_go_wrong_only_after_a_while(first_bad_round):
         if place.round >= first_bad_round:
             answer(record, words(record.request)[:20] + words(-record.request, 21))
 
-    study = Study()
-    study.candidate.on_record = noise
-    assert outcome_of(study.card()) == ("inconclusive", "answers_drift")
+    pair = MadeUpPair()
+    pair.candidate.on_record = noise
+    assert outcome_of(pair.card()) == ("inconclusive", "answers_drift")
 
 
 def drawing(temperature, seed, model=0):
@@ -240,15 +238,15 @@ def drawing(temperature, seed, model=0):
     ],
 )
 def test_sampling_from_another_distribution(temperature, model, words):
-    study = Study(sampling=Sampling(0.7))
-    study.baseline.on_record = drawing(0.7, 1)
-    study.candidate.on_record = drawing(temperature, 2, model)
+    pair = MadeUpPair(sampling=Sampling(0.7))
+    pair.baseline.on_record = drawing(0.7, 1)
+    pair.candidate.on_record = drawing(temperature, 2, model)
     if words:
-        card = study.card()
+        card = pair.card()
         assert outcome_of(card) == ("reject", "sampling_differs")
         assert words in card.advice
     else:
-        card = study.card()
+        card = pair.card()
         assert outcome_of(card) == ("accept",)
         assert "sampling" in codes_of(card, "pass")
 
@@ -270,21 +268,21 @@ def accepting(count):
     ],
 )
 def test_acceptance_that_is_zero_or_falls(count, code):
-    study = Study()
-    study.candidate.on_play = accepting(count)
-    assert outcome_of(study.card()) == ("inconclusive", code)
-    study.candidate.latency = lambda _: 2000.0
-    card = study.card()
+    pair = MadeUpPair()
+    pair.candidate.on_play = accepting(count)
+    assert outcome_of(pair.card()) == ("inconclusive", code)
+    pair.candidate.latency = lambda _: 2000.0
+    card = pair.card()
     assert card.verdict == "reject"
     assert code in codes_of(card, "note")
-    assert ("a fault" in card.cells[0].diagnosis) == (code == "acceptance_zero")
+    assert (card.cells[0].cause == "none_accepted") == (code == "acceptance_zero")
 
 
 @pytest.mark.parametrize("counters", [{"accepted": 12_000}, {"generated": 100}])
 def test_counters_that_cannot_be_true_give_no_acceptance(counters):
-    study = Study()
-    study.candidate.counters |= counters
-    card = study.card()
+    pair = MadeUpPair()
+    pair.candidate.counters |= counters
+    card = pair.card()
     assert outcome_of(card) == ("accept",)
     assert "acceptance_untrusted" in codes_of(card, "note")
     assert card.cells[0].acceptance_rate is None
@@ -301,10 +299,10 @@ def test_among_many_ties_one_may_be_wide(strays, nats, verdict):
     def part(record, _):
         answer(record, [token + (position == 30) for position, token in enumerate(record.token_ids)])
 
-    study = Study(load=LoadTable([1, 8, 64], 6, 6))
-    study.baseline.on_record = widen
-    study.candidate.on_record = part
-    assert study.card().verdict == verdict
+    pair = MadeUpPair(load=LoadTable([1, 8, 64], 6, 6))
+    pair.baseline.on_record = widen
+    pair.candidate.on_record = part
+    assert pair.card().verdict == verdict
 
 
 @pytest.mark.parametrize(("sampler", "status"), [("draft", "pass"), ("lossy", "reject")])
@@ -319,6 +317,6 @@ def test_samples_of_real_vllm(sampler, status):
                 {int(token): value for token, value in top.items()} for top in reply["logprobs"]
             ]
 
-    study = Study(sampling=Sampling(0.7), load=LoadTable([1, 8], 2, 2))
-    study.baseline.on_record = study.candidate.on_record = recorded
-    assert [f.status for f in study.card().findings if f.code.startswith("sampling")] == [status]
+    pair = MadeUpPair(sampling=Sampling(0.7), load=LoadTable([1, 8], 2, 2))
+    pair.baseline.on_record = pair.candidate.on_record = recorded
+    assert [f.status for f in pair.card().findings if f.code.startswith("sampling")] == [status]

@@ -5,7 +5,7 @@ import random
 
 import pytest
 from msgspec.structs import replace
-from studies import ATTACHED, Study, codes_of, outcome_of, setting
+from studies import ATTACHED, MadeUpPair, codes_of, outcome_of, setting
 from worlds import Trial, World
 
 from paircard.evidence import Stopped
@@ -15,18 +15,18 @@ from paircard_loadgen import Sampling
 
 
 def stalling(every, usual_ms, stall_ms, rounds):
-    study = Study(load=LoadTable([1], rounds, rounds), **ATTACHED)
-    study.candidate.latency = lambda _: usual_ms
-    study.candidate.on_record = setting(
+    pair = MadeUpPair(load=LoadTable([1], rounds, rounds), **ATTACHED)
+    pair.candidate.latency = lambda _: usual_ms
+    pair.candidate.on_record = setting(
         latency_ms=stall_ms, when=lambda record, _: record.request % every == 9
     )
-    return study
+    return pair
 
 
 def test_rare_stalls_count_in_full():
-    study = stalling(80, 103.0, 30_103.0, rounds=20)
-    study.baseline.latency = lambda _: 309.0
-    cell = study.card().cells[0]
+    pair = stalling(80, 103.0, 30_103.0, rounds=20)
+    pair.baseline.latency = lambda _: 309.0
+    cell = pair.card().cells[0]
     assert cell.latency_ms == pytest.approx({"baseline": 309, "candidate": 478})
     assert cell.latency_speedup.value == pytest.approx(309 / 478)
     assert cell.verdict == "inconclusive"
@@ -36,25 +36,25 @@ def test_rare_stalls_count_in_full():
     ("stall_ms", "expected"), [(9000.0, ("inconclusive", "stalls")), (2500.0, ("accept",))]
 )
 def test_one_stall_blocks_a_win_that_a_few_more_would_undo(stall_ms, expected):
-    study = stalling(1000, 600.0, stall_ms, rounds=12)
-    card = study.card()
+    pair = stalling(1000, 600.0, stall_ms, rounds=12)
+    card = pair.card()
     assert outcome_of(card) == expected
     assert ("stalls" in codes_of(card, "note")) == (expected == ("accept",))
 
 
 def test_a_card_says_how_rare_a_stall_it_could_have_missed():
-    share = Study().card().cells[0].missable_stall_share
+    share = MadeUpPair().card().cells[0].missable_stall_share
     assert (1 - share) ** 48 == pytest.approx(0.05)
 
 
 def test_a_worse_mean_is_never_accepted_even_if_chance_made_the_answers_longer():
-    study = Study(sampling=Sampling(0.7), **ATTACHED)
-    study.baseline.on_record = lambda record, place: setattr(
+    pair = MadeUpPair(sampling=Sampling(0.7), **ATTACHED)
+    pair.baseline.on_record = lambda record, place: setattr(
         record, "output_tokens", 20 + place.round % 2 * 28
     )
-    study.baseline.latency = lambda place: (420.0, 1000.0)[place.round % 2]
-    study.candidate.latency = lambda _: 720.0
-    assert outcome_of(study.card()) == ("inconclusive", "mean_worse")
+    pair.baseline.latency = lambda place: (420.0, 1000.0)[place.round % 2]
+    pair.candidate.latency = lambda _: 720.0
+    assert outcome_of(pair.card()) == ("inconclusive", "mean_worse")
 
 
 def overloaded_in(rounds):
@@ -73,10 +73,10 @@ def overloaded_in(rounds):
     ],
 )
 def test_an_overloaded_arm(baseline, candidate, expected, words):
-    study = Study(load=LoadTable([], 6, 6, rate=[5]))
-    study.baseline.on_play = overloaded_in(baseline)
-    study.candidate.on_play = overloaded_in(candidate)
-    card = study.card()
+    pair = MadeUpPair(load=LoadTable([], 6, 6, rate=[5]))
+    pair.baseline.on_play = overloaded_in(baseline)
+    pair.candidate.on_play = overloaded_in(candidate)
+    card = pair.card()
     assert outcome_of(card) == expected
     assert words in card.advice
     assert (card.cells[0].latency_speedup.value is None) == ("overloaded_rounds" not in expected)
@@ -84,11 +84,11 @@ def test_an_overloaded_arm(baseline, candidate, expected, words):
 
 def test_a_budget_that_ends_between_looks_decides_nothing_new():
     def card_after(rounds):
-        study = Study(load=LoadTable([1], 6, 20), **ATTACHED)
-        study.rounds = rounds
-        study.stopped = Stopped("budget")
-        study.candidate.latency = lambda place: (856.0, 896.0, 936.0)[min(place.round, 7) % 3]
-        return study.card()
+        pair = MadeUpPair(load=LoadTable([1], 6, 20), **ATTACHED)
+        pair.rounds = rounds
+        pair.stopped = Stopped("budget")
+        pair.candidate.latency = lambda place: (856.0, 896.0, 936.0)[min(place.round, 7) % 3]
+        return pair.card()
 
     between_looks = card_after(7)
     assert card_after(6).verdict == "inconclusive"
@@ -98,9 +98,9 @@ def test_a_budget_that_ends_between_looks_decides_nothing_new():
 
 
 def test_the_bound_that_a_rejection_needs_is_shown():
-    study = Study(load=LoadTable([1, 8, 64], 6, 6), **ATTACHED)
-    study.candidate.latency = lambda place: (1000.0, 3000.0)[place.round % 2]
-    card = study.card()
+    pair = MadeUpPair(load=LoadTable([1, 8, 64], 6, 6), **ATTACHED)
+    pair.candidate.latency = lambda place: (1000.0, 3000.0)[place.round % 2]
+    card = pair.card()
     assert card.verdict == "inconclusive"
     assert card.cells[0].latency_speedup.high < 1.05
     assert "needs the wider interval" in card.advice
@@ -134,9 +134,9 @@ def test_slots_that_stand_idle_between_requests(steady_run, idle, status):
 )
 def test_an_arm_is_forgiven_an_accident_once(monkeypatch, trouble, cause):
     monkeypatch.undo()
-    study = Study()
-    study.candidate.on_play = lambda played: replace(played, timing=replace(played.timing, **trouble))
-    evidence = study.evidence()
+    pair = MadeUpPair()
+    pair.candidate.on_play = lambda played: replace(played, timing=replace(played.timing, **trouble))
+    evidence = pair.evidence()
     (aside,) = new_accidents(evidence, [2])
     assert aside.place.arm == "candidate"
     assert aside.place.round == 2

@@ -4,25 +4,25 @@ import dataclasses
 import random
 
 import pytest
-from studies import Study
+from studies import MadeUpPair
 
 from paircard.evidence import RoundDone
 from paircard.plan import Criteria, LoadTable
 from paircard.verdict import Standing, StoppingRule
 
 
-def growing(study):
+def growing(pair):
     """The evidence as it was after each timed round."""
-    whole = study.evidence()
-    for number in range(1, study.plan.load.max_rounds + 1):
+    whole = pair.evidence()
+    for number in range(1, pair.plan.load.max_rounds + 1):
         end = whole.journal.index(RoundDone(number))
         yield dataclasses.replace(whole, journal=whole.journal[: end + 1])
 
 
 def noisy(latency_ms, max_rounds, **more):
-    study = Study(load=LoadTable([1], 4, max_rounds), **more)
-    study.candidate.latency = lambda place: latency_ms * random.Random(place.round).uniform(0.9, 1.1)
-    return study
+    pair = MadeUpPair(load=LoadTable([1], 4, max_rounds), **more)
+    pair.candidate.latency = lambda place: latency_ms * random.Random(place.round).uniform(0.9, 1.1)
+    return pair
 
 
 @pytest.mark.parametrize("latency_ms", [500, 860, 890, 952, 1050])

@@ -7,7 +7,7 @@ import pytest
 from helpers import ROOT
 from msgspec.structs import replace
 from scipy import stats
-from studies import ATTACHED, TTFT, Study, setting
+from studies import ATTACHED, TTFT, MadeUpPair, markdown_of, setting
 
 from paircard.evidence import Folder, MoreRounds, RoundDone, Stopped
 from paircard.plan import Criteria, Limits, LoadTable, criteria_from
@@ -18,9 +18,9 @@ NOISE = [0, 1.03, 0.96, 1.05, 0.98, 1.01, 0.97] + [1.04, 0.96] * 40
 
 
 def noisy(speedup, **plan):
-    study = Study(**plan)
-    study.candidate.latency = lambda place: 1000 / speedup * (NOISE[place.round] or 1)
-    return study
+    pair = MadeUpPair(**plan)
+    pair.candidate.latency = lambda place: 1000 / speedup * (NOISE[place.round] or 1)
+    return pair
 
 
 def test_with_little_noise_one_look_is_close_to_the_paired_t_interval():
@@ -63,9 +63,9 @@ def test_many_rounds_do_not_hide_launches_that_disagree():
 )
 def test_a_stated_limit_on_ttft_replaces_the_default(stated, goodput_ms, rise_ms, verdict):
     goodput = Limits(ttft_ms=goodput_ms, search="none") if goodput_ms else None
-    study = Study(criteria=criteria_from(stated, bool(goodput)), goodput=goodput, **ATTACHED)
-    study.candidate.on_record = setting(ttft_ms=TTFT + rise_ms)
-    assert study.card().verdict == verdict
+    pair = MadeUpPair(criteria=criteria_from(stated, bool(goodput)), goodput=goodput, **ATTACHED)
+    pair.candidate.on_record = setting(ttft_ms=TTFT + rise_ms)
+    assert pair.card().verdict == verdict
 
 
 @pytest.mark.parametrize(
@@ -91,12 +91,12 @@ def test_early_looks_get_falling_shares():
 @pytest.mark.parametrize(("rounds", "still_open"), [(6, [1, 8]), (26, [8])])
 def test_a_clear_cell_stops_once_stalls_had_their_chance(rounds, still_open):
     floor = Criteria(min_part_speedup=0.5)  # With one, a cell on its limit does not end early.
-    study = Study(load=LoadTable([1, 8], 6, 30), criteria=floor)
-    study.rounds = rounds
-    study.candidate.latency = lambda place: (
+    pair = MadeUpPair(load=LoadTable([1, 8], 6, 30), criteria=floor)
+    pair.rounds = rounds
+    pair.candidate.latency = lambda place: (
         (NOISE[place.round] or 1) * (500 if place.concurrency == 1 else 950)
     )
-    assert [cell.concurrency for cell in Standing.of(study.evidence()).open_cells] == still_open
+    assert [cell.concurrency for cell in Standing.of(pair.evidence()).open_cells] == still_open
 
 
 @pytest.mark.parametrize(
@@ -104,10 +104,10 @@ def test_a_clear_cell_stops_once_stalls_had_their_chance(rounds, still_open):
     [(1.05, 12, None, True), (1.05, 12, 40, False), (1.09, 6, None, False), (0.97, 6, None, False)],
 )
 def test_a_cell_on_its_limit_ends_early_unless_more_rounds_were_asked_for(speedup, rounds, more, ends):
-    study = Study(load=LoadTable([1], 6, 20))
-    study.rounds = rounds
-    study.candidate.latency = lambda place: (0.96, 1.04)[place.round % 2] * 1000 / speedup
-    evidence = study.evidence()
+    pair = MadeUpPair(load=LoadTable([1], 6, 20))
+    pair.rounds = rounds
+    pair.candidate.latency = lambda place: (0.96, 1.04)[place.round % 2] * 1000 / speedup
+    evidence = pair.evidence()
     if more:
         evidence.journal.append(MoreRounds(more))
     standing = Standing.of(evidence)
@@ -120,10 +120,10 @@ def test_a_cell_on_its_limit_ends_early_unless_more_rounds_were_asked_for(speedu
 
 @pytest.mark.parametrize(("swing", "remedy"), [(0.04, "too near the limit"), (0.4, "differ too much")])
 def test_a_noisy_cell_is_not_said_to_lie_on_its_limit(swing, remedy):
-    study = Study(load=LoadTable([1], 6, 20))
-    study.rounds = 12
-    study.candidate.latency = lambda place: (1 - swing, 1 + swing)[place.round % 2] * 1000 / 1.051
-    card = study.card()
+    pair = MadeUpPair(load=LoadTable([1], 6, 20))
+    pair.rounds = 12
+    pair.candidate.latency = lambda place: (1 - swing, 1 + swing)[place.round % 2] * 1000 / 1.051
+    card = pair.card()
     assert remedy in next(reason.remedy for reason in card.reasons if reason.code == "undecided")
 
 
@@ -151,17 +151,17 @@ def test_the_estimate_of_more_rounds_is_about_right():
     "stopped", [Stopped("budget"), Stopped("interrupted"), Stopped("failed", "It died.")]
 )
 def test_half_a_run_gives_no_verdict(stopped):
-    study = Study()
-    study.rounds = 5
-    study.stopped = stopped
-    card = study.card()
+    pair = MadeUpPair()
+    pair.rounds = 5
+    pair.stopped = stopped
+    card = pair.card()
     assert card.verdict == "inconclusive"
     assert card.cells[0].verdict == "inconclusive"
     assert not (card.complete)
 
 
 def test_acceptance_and_the_split_into_tokens_and_cost():
-    cell = Study().card().cells[0]
+    cell = MadeUpPair().card().cells[0]
     assert cell.acceptance_rate == 0.5
     assert cell.acceptance_by_position == [0.75, 0.5, 0.25]
     assert cell.tokens_per_step == 2.5
@@ -172,9 +172,9 @@ def test_acceptance_and_the_split_into_tokens_and_cost():
 
 
 def test_steps_without_a_draft_count():
-    study = Study()
-    study.candidate.counters |= {"drafts": 20, "draft_tokens": 80, "accepted": 64}
-    assert study.card().cells[0].tokens_per_step == 320 / 256
+    pair = MadeUpPair()
+    pair.candidate.counters |= {"drafts": 20, "draft_tokens": 80, "accepted": 64}
+    assert pair.card().cells[0].tokens_per_step == 320 / 256
 
 
 @pytest.mark.parametrize(
@@ -190,40 +190,40 @@ def test_steps_without_a_draft_count():
     ],
 )
 def test_the_cause_of_a_loss(counters, latency, words, breaks_even):
-    study = Study()
-    study.candidate.counters |= counters
-    study.candidate.latency = lambda _: latency
-    cell = study.card().cells[0]
-    assert words in cell.diagnosis
+    pair = MadeUpPair()
+    pair.candidate.counters |= counters
+    pair.candidate.latency = lambda _: latency
+    cell = pair.card().cells[0]
+    assert words in markdown_of(pair)
     assert (cell.step.break_even_acceptance is not None) == breaks_even
 
 
 def test_the_further_arms_split_the_cost():
-    study = Study(diagnosis=DiagnosisTable(control=True, draft_alone=True))
-    study.control.latency = lambda _: 1500.0
-    study.draft.latency = lambda _: TTFT + 98
-    cell = study.card().cells[0]
+    pair = MadeUpPair(diagnosis=DiagnosisTable(control=True, draft_alone=True))
+    pair.control.latency = lambda _: 1500.0
+    pair.draft.latency = lambda _: TTFT + 98
+    cell = pair.card().cells[0]
     assert (cell.mode_split.engine_mode.value, cell.mode_split.speculation.value) == pytest.approx((2 / 3, 3))
     assert (cell.step.drafting, cell.step.verification) == pytest.approx((0.3, cell.step.cost - 0.3))
-    study.candidate.runner = "V1"
-    assert "separates nothing" in study.card().cells[0].diagnosis
+    pair.candidate.runner = "V1"
+    assert "| not matched |" in markdown_of(pair)
 
 
 def test_speed_is_shown_by_kind():
-    study = Study()
-    study.candidate.on_record = lambda record, _: setattr(
+    pair = MadeUpPair()
+    pair.candidate.on_record = lambda record, _: setattr(
         record, "latency_ms", (250, 1250)[record.request % 2]
     )
     kinds = {
-        kind.kind: (kind.latency_speedup.value, kind.tokens_per_chunk) for kind in study.card().cells[0].kinds
+        kind.kind: (kind.latency_speedup.value, kind.tokens_per_chunk) for kind in pair.card().cells[0].kinds
     }
     assert kinds == {"copy": pytest.approx((4, 2.5)), "code": pytest.approx((0.8, 2.5))}
 
 
 def test_resources():
-    study = Study()
-    study.candidate.kv_tokens = 600
-    baseline, candidate = study.card().resources.values()
+    pair = MadeUpPair()
+    pair.candidate.kv_tokens = 600
+    baseline, candidate = pair.card().resources.values()
     assert candidate.kv_full_requests == 6
     assert candidate.kv_workload_requests == 12
     assert candidate.gpu_utilisation == 0.5

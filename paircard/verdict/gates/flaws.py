@@ -2,19 +2,17 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from typing import Literal
 
 import msgspec
 
 from paircard.evidence import Evidence, Facts, Finding, Status, Wording
 from paircard.figures import CellData
 from paircard.verdict.speed import Judge
-
-_Flaw = Literal["burst", "empty", "ended_early", "miscounted", "prompt_cut", "unshown"]
+from paircard_loadgen import Flaw
 
 
 class ReplyFlaw(msgspec.Struct):
-    case: _Flaw
+    case: Flaw
 
     def predicate(self) -> str:
         """What the replies with this flaw did."""

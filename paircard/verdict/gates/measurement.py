@@ -4,7 +4,7 @@ import dataclasses
 import math
 from collections import Counter
 from collections.abc import Iterator
-from typing import Any, Literal, Self
+from typing import Literal, Self
 
 import msgspec
 
@@ -259,10 +259,6 @@ class ClientEffort(msgspec.Struct):
         if self.late_mean_ms is None:
             return lag
         return f"{lag}, and sends {self.late_mean_ms:.1f} ms late on average"
-
-
-def client_facts(load: ClientLoad) -> dict[str, Any]:
-    return msgspec.structs.asdict(ClientEffort.of(load))
 
 
 class ClientKeptUp(Facts):

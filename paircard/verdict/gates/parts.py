@@ -5,7 +5,7 @@ Both arms answer the same requests, so only those on which they disagree tell an
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import Literal, cast
+from typing import Literal
 
 import msgspec
 
@@ -24,7 +24,7 @@ from paircard.figures import ARMS, CellData, ReplyPair
 from paircard.verdict.gates.answers import control_pairs, untimed_divergences, untimed_pairs
 from paircard.verdict.speed import Judge
 from paircard.verdict.statistics import fisher_test, sign_test
-from paircard_loadgen import MOST_TOKEN_IDS, Record, joined_fields
+from paircard_loadgen import MOST_TOKEN_IDS, Defect, Record, joined_fields
 
 # The one-sided p-values below which a difference rejects the pair, and keeps it from being accepted.
 _SURE = 1e-4
@@ -44,7 +44,6 @@ _DRIFT_ALPHA = 1e-3
 _CHECK_PARSER = "Do not deploy it. Look for a parser that fails on chunks of several tokens."
 # Something that a reply has: a part that is not empty, or a finish reason.
 _Trait = tuple[Literal["part", "finish"], str]
-_Defect = Literal["empty", "format", "tool_call"]
 
 
 class RepliesAgree(Facts):
@@ -116,7 +115,7 @@ def _markers(evidence: Evidence, is_sampled: bool) -> Iterator[Finding]:
 
 
 class ReplyDefect(msgspec.Struct):
-    case: _Defect
+    case: Defect
 
     def predicate(self) -> str:
         match self.case:
@@ -150,9 +149,9 @@ class RepliesUnusable(Facts):
 
 
 def _defects(evidence: Evidence, pairs: Sequence[ReplyPair], is_sampled: bool) -> Iterator[Finding]:
-    def defect_in(reply: Record) -> _Defect | None:
+    def defect_in(reply: Record) -> Defect | None:
         fields = joined_fields(evidence.pair.traffic.load.body, evidence.requests[reply.request].extra)
-        return cast(_Defect | None, defect_of(reply, fields))
+        return defect_of(reply, fields)
 
     defects = [(defect_in(baseline), defect_in(candidate)) for baseline, candidate in pairs]
     in_baseline = Counter(baseline for baseline, _ in defects if baseline)
