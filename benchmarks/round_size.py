@@ -16,7 +16,7 @@ import staggered
 import tomli_w
 
 import paircard
-from paircard.report.wording import interval_text
+from paircard.verdict import interval_text
 from paircard.verdict.statistics import ALPHA, Estimate, Interval
 
 SLOTS, MAX_TOKENS = (8, 64), 48

@@ -105,3 +105,7 @@ GOOD_STREAM = event("a", tokens=1) + event("b", "length", tokens=2) + DONE
 
 def http(body, status=200):
     return b"HTTP/1.1 %d X\r\nContent-Length: %d\r\n\r\n%b" % (status, len(body), body)
+
+
+def blocking_codes(card):
+    return {reason["code"] for reason in card["reasons"] if reason["status"] == card["verdict"]}

@@ -23,14 +23,16 @@ from paircard_loadgen.wire.access import Proxy, check_header
 from paircard_loadgen.wire.endpoint import Endpoint
 from paircard_loadgen.wire.intake import SO_TIMESTAMPNS, Reader
 from paircard_loadgen.workers.fleet import Fleet, fleet
+from paircard_loadgen.record import Defect, Flaw
 
 __all__ = [
     "CODECS", "DEFAULT_BURSTINESS", "DEFAULT_TIMEOUT_S", "HIDDEN", "MOST_NESTING", "MOST_TOKEN_IDS",
-    "NEUTRAL_SAMPLING", "SO_TIMESTAMPNS", "Api", "Arrival", "Arrivals", "Chain", "Codec", "Dialect",
-    "Endpoint", "ErrorEvent", "Fleet", "InputError", "Load", "MeasureError", "Proxy", "Reader", "Record",
-    "Recorded", "Request", "Requests", "Sampling", "Schedule", "Sessions", "SettingError", "Settings", "Sink",
-    "Slots", "SteadyArrivals", "SteadySlots", "Timing", "Turn", "WorkerShare", "check_fields", "check_header",
-    "fleet", "joined_fields", "names_a_secret", "nearest", "negotiate", "on_stop_signal", "only_model",
-    "own_module", "raise_if_stopped", "records_of", "replace_secrets", "reserve_files", "run_async",
-    "secret_spans", "secrets_in", "served_models", "unknown_choice", "without_secrets",
+    "NEUTRAL_SAMPLING", "SO_TIMESTAMPNS", "Api", "Arrival", "Arrivals", "Chain", "Codec", "Defect", "Dialect",
+    "Endpoint", "ErrorEvent", "Flaw", "Fleet", "InputError", "Load", "MeasureError", "Proxy", "Reader",
+    "Record", "Recorded", "Request", "Requests", "Sampling", "Schedule", "Sessions", "SettingError",
+    "Settings", "Sink", "Slots", "SteadyArrivals", "SteadySlots", "Timing", "Turn", "WorkerShare",
+    "check_fields", "check_header", "fleet", "joined_fields", "names_a_secret", "nearest", "negotiate",
+    "on_stop_signal", "only_model", "own_module", "raise_if_stopped", "records_of", "replace_secrets",
+    "reserve_files", "run_async", "secret_spans", "secrets_in", "served_models", "unknown_choice",
+    "without_secrets",
 ]  # fmt: skip

@@ -8,6 +8,7 @@ import msgspec
 Part = Literal["lead-in", "judged", "tail"]
 # These can be amiss in a reply that succeeded. docs/endpoints.md explains each.
 Flaw = Literal["burst", "unshown", "miscounted", "empty", "prompt_cut", "ended_early"]
+Defect = Literal["empty", "format", "tool_call"]
 # Token ids and log-probabilities are kept for this many of a reply's first tokens.
 MOST_TOKEN_IDS = 2048
 
@@ -53,7 +54,7 @@ class Record(msgspec.Struct, omit_defaults=True, gc=False):
     looping: bool | None = None
     past_stop: bool | None = None
     marker: bool | None = None
-    defect: str | None = None
+    defect: Defect | None = None
     part_hashes: list[str] = []
     # Reasoning tokens that the server counted, and did not send.
     hidden_tokens: int = 0

@@ -10,7 +10,8 @@ Verdict = Literal["accept", "reject", "inconclusive"]
 # A note is shown and decides nothing.
 Status = Literal["pass", "note", "inconclusive", "reject"]
 Category = Literal[
-    "gate",  # A check before the launch, a gate on the measurement, or how the run ended.
+    "gate",  # A check before the launch, or a gate on the measurement.
+    "ending",  # Why a run stopped while cells were still open.
     "curable",  # A gate that more rounds can clear up.
     "disturbance",  # A gate that tells of someone else's load, which also spoils a comparison of results.
     "speed",  # A criterion of the plan.

@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from paircard_loadgen import Record
+from paircard_loadgen import Defect, Record
 
 PARTS = ("reasoning", "content", "tool_calls")
 # A loop: the reply ends in four or more copies of one piece, and they make up at least this much text.
@@ -64,7 +64,7 @@ def reply_parts(record: Record) -> list[str]:
     ]
 
 
-def defect_of(record: Record, fields: Mapping[str, Any]) -> str | None:
+def defect_of(record: Record, fields: Mapping[str, Any]) -> Defect | None:
     """Why a program could not use the reply: "empty", "tool_call" or "format". `fields` are its request's.
 
     A reply that max_tokens or the client cut short is not held to these.

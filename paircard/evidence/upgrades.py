@@ -186,11 +186,8 @@ def upgraded_card(card: _Json) -> _Json:
     renamed = {"engine version": "engine.version", "model runner": "engine.model_runner"}
     for difference in card["differences"]:
         difference["setting"] = renamed.get(difference["setting"], difference["setting"])
-    # Format 1 repeated the deciding findings as `reasons`, and kept the endings only there.
-    ending_codes = ("accepted", "time_budget", "interrupted", "not_started", "not_measured")
     later = {
         "advice": card["headline"],
-        "endings": [reason for reason in card["reasons"] if reason["code"] in ending_codes],
         "error_rate": 0.05,
         "rejudged_with": [],
         "criteria_declared_first": True,

@@ -28,7 +28,7 @@ from paircard.figures.measures import JUDGED, LATENCY, TTFT, Figures, Measure, m
 from paircard.figures.sample import Sample
 from paircard.figures.spread import Spread
 from paircard.plan import BenchStudy, Cell, Limits
-from paircard_loadgen import Record, Request
+from paircard_loadgen import Flaw, Record, Request
 from paircard_servers import Hardware
 
 
@@ -76,7 +76,7 @@ class CellSummary(Figures, frozen=True):
     # Replies with tokens and no text. They have a latency and no TTFT.
     silent: int = 0
     # How many replies had each flaw, and reasoning tokens that were counted and not sent.
-    flaws: dict[str, int] = msgspec.field(default_factory=dict)
+    flaws: dict[Flaw, int] = msgspec.field(default_factory=dict)
     hidden_tokens: int = 0
     # Its figures by kind, which in a mix is the part, and by the turn of a conversation, if it has several.
     kinds: list[GroupFigures] = msgspec.field(default_factory=list)
@@ -193,7 +193,7 @@ def summarise(
         steady=any(load.padding for load in loads),
         overloaded=sum(load.overloaded for load in loads),
         silent=sum(record.silent for record in replies),
-        flaws=dict(sorted(Counter(str(flaw) for record in replies for flaw in record.flaws).items())),
+        flaws=dict(sorted(Counter(flaw for record in replies for flaw in record.flaws).items())),
         hidden_tokens=sum(record.hidden_tokens for record in replies),
         kinds=by_kind(replies, requests) if requests and valid else [],
         turns=by_turn(replies, requests) if requests and valid else [],

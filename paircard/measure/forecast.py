@@ -3,7 +3,7 @@
 from paircard.figures import ARMS
 from paircard.plan import Cell, PairStudy
 from paircard.progress import events
-from paircard.verdict import Looks
+from paircard.verdict import InterimAnalyses, planned_analyses
 
 # The baseline gives its greedy answers twice, and the candidate once.
 _GREEDY_PLAYS = 3
@@ -11,23 +11,28 @@ _GREEDY_PLAYS = 3
 
 def plan_forecast(study: PairStudy, placement: str | None) -> events.Forecast:
     """`placement` is None where it cannot be known yet."""
-    looks = Looks.planned(study, placement)
-    alternating = Looks.planned(study, "alternate")
+    analyses = planned_analyses(study, placement)
+    alternating = planned_analyses(study, "alternate")
     return events.Forecast(
-        sizes=[_run_size(study, looks, rounds) for rounds in dict.fromkeys((looks.minimum, looks.maximum))],
+        sizes=[
+            _run_size(study, analyses, rounds)
+            for rounds in dict.fromkeys((analyses.minimum, analyses.maximum))
+        ],
         placement=placement,
         starts_if_alternating=_run_size(study, alternating, alternating.minimum).server_starts,
         searches=study.traffic.sought is not None,
     )
 
 
-def _run_size(study: PairStudy, looks: Looks, rounds: int) -> events.RunSize:
+def _run_size(study: PairStudy, analyses: InterimAnalyses, rounds: int) -> events.RunSize:
     traffic = study.traffic
     further_arms = len(study.arms) - len(ARMS)  # They decide nothing, so they play only the fewest rounds.
-    timed_plays = len(ARMS) * rounds + further_arms * looks.minimum
+    timed_plays = len(ARMS) * rounds + further_arms * analyses.minimum
     starts = len(study.arms)
-    if looks.per_launch:
-        starts = len(ARMS) * (rounds // looks.per_launch) + further_arms * (looks.minimum // looks.per_launch)
+    if analyses.per_launch:
+        starts = len(ARMS) * (rounds // analyses.per_launch) + further_arms * (
+            analyses.minimum // analyses.per_launch
+        )
     sent: list[tuple[Cell, int]] = []
     for cell in traffic.cells:
         sent.append((cell, starts * traffic.warm_up_requests(cell)))

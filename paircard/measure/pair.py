@@ -20,7 +20,7 @@ from paircard.plan import located, parse_tables
 from paircard.preflight import Checked, check, read_study
 from paircard.progress import Progress, events
 from paircard.result import Analysis
-from paircard.verdict import Looks
+from paircard.verdict import analyses_of
 from paircard_loadgen import Fleet
 from paircard_servers import gpu_processes
 
@@ -70,7 +70,7 @@ def run_pair(plan_path: Path, out: Path, progress: Progress, options: RunOptions
             if more_rounds:
                 store.note(more_rounds)
                 progress(
-                    events.RoundsExtended(more_rounds.max_rounds, Looks.of(folder.evidence()).error_rate)
+                    events.RoundsExtended(more_rounds.max_rounds, analyses_of(folder.evidence()).error_rate)
                 )
             return measure(store, checked, launcher)
 

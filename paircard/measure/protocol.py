@@ -22,8 +22,7 @@ from paircard.measure.timekeeper import Timekeeper
 from paircard.plan import Cell
 from paircard.preflight import Checked
 from paircard.progress import events
-from paircard.report import in_words
-from paircard.verdict import Lookout, accident_finding, new_accidents
+from paircard.verdict import StillReasoning, StoppingRule, accident_finding, new_accidents
 from paircard_loadgen import NEUTRAL_SAMPLING, Dialect, Settings
 from paircard_servers import Hardware
 from paircard_workloads import Draw
@@ -59,9 +58,9 @@ class PairProtocol:
         self._store = harness.store
         self._evidence = self._store.evidence()
         self._study = self._evidence.pair
-        self._lookout = Lookout(self._evidence)
-        self._looks = self._lookout.standing.looks
-        self._rounds = RoundMaker(self._study, harness, self._looks.minimum)
+        self._stopping_rule = StoppingRule(self._evidence)
+        self._analyses = self._stopping_rule.standing.analyses
+        self._rounds = RoundMaker(self._study, harness, self._analyses.minimum)
         self._times = Timekeeper(self._study)
         harness.last_round = max((place.round for place in self._evidence.records), default=0)
         # The arms whose context is known to hold the prompts.
@@ -72,8 +71,8 @@ class PairProtocol:
 
     def run(self) -> Outcome:
         alternates = self._evidence.header.placement == "alternate"
-        per_launch = self._looks.per_launch
-        while self._lookout.open_cells:
+        per_launch = self._analyses.per_launch
+        while self._stopping_rule.open_cells:
             self._store.begin_launch(self._launcher.hardware if self._launcher else Hardware())
             if alternates:
                 self._play_in_turn()
@@ -82,7 +81,7 @@ class PairProtocol:
             # Alternating arms cannot stop between the rounds of a launch.
             next_rounds = (per_launch or 1) if alternates else 1
             next_launch_s = self._start_s + next_rounds * self._round_s()
-            if self._lookout.open_cells and (per_launch is None or self._out_of_time(next_launch_s)):
+            if self._stopping_rule.open_cells and (per_launch is None or self._out_of_time(next_launch_s)):
                 return "budget"
         return "finished"
 
@@ -90,7 +89,7 @@ class PairProtocol:
         """One launch in which all arms are up together."""
         began = time.monotonic()
         with self._serving(self._rounds.arms_after(self._rounds_done)) as arms:
-            self._play(self._rounds.warm_up(self._lookout.open_cells), arms)
+            self._play(self._rounds.warm_up(self._stopping_rule.open_cells), arms)
             self._start_s = time.monotonic() - began
             comparisons = self._rounds.comparisons(self._evidence)
             comparisons_s = self._times.comparison_s() if comparisons else 0
@@ -115,7 +114,7 @@ class PairProtocol:
     def _play_in_turn(self) -> None:
         """One launch in which each arm is started, plays all the launch's rounds, and is stopped."""
         goals = self._rounds_by_launch_end()
-        warm_up = self._rounds.warm_up(self._lookout.open_cells)
+        warm_up = self._rounds.warm_up(self._stopping_rule.open_cells)
         rounds = self._rounds.comparisons(self._evidence)
         for ahead in itertools.count():
             due = {
@@ -125,7 +124,7 @@ class PairProtocol:
                 break
             rounds.append(self._rounds.timed(due))
         order = self._rounds.arms_after(self._rounds_done)
-        earlier_launches = self._rounds_done // (self._looks.per_launch or 1)
+        earlier_launches = self._rounds_done // (self._analyses.per_launch or 1)
         if earlier_launches % 2:
             order[:2] = reversed(order[:2])
         self._start_s = 0
@@ -148,20 +147,20 @@ class PairProtocol:
     @property
     def _open_cells(self) -> dict[Cell, int]:
         """The cells that need more rounds, with the number that count so far."""
-        return {cell: self._lookout.rounds[cell] for cell in self._lookout.open_cells}
+        return {cell: self._stopping_rule.rounds[cell] for cell in self._stopping_rule.open_cells}
 
     @property
     def _rounds_done(self) -> int:
-        return min(self._open_cells.values(), default=max(self._lookout.rounds.values()))
+        return min(self._open_cells.values(), default=max(self._stopping_rule.rounds.values()))
 
     def _rounds_by_launch_end(self) -> dict[Cell, int]:
         """How many rounds each open cell is to have when this launch ends, where launches are planned."""
-        size = self._looks.per_launch or 1
+        size = self._analyses.per_launch or 1
         return {cell: (done // size + 1) * size for cell, done in self._open_cells.items()}
 
     def _due_cells(self, goals: dict[Cell, int]) -> dict[Cell, int]:
         """The open cells that are to play another round in this launch."""
-        if not self._looks.per_launch:
+        if not self._analyses.per_launch:
             return self._open_cells
         return {cell: done for cell, done in self._open_cells.items() if done < goals.get(cell, 0)}
 
@@ -230,30 +229,30 @@ class PairProtocol:
         began = time.monotonic()
         for set_aside in new_accidents(self._store.evidence(), round_numbers):
             self._store.note(set_aside)
-            finding = in_words(accident_finding(set_aside))
+            finding = accident_finding(set_aside)
             self._harness.progress(events.Found(finding, cell=set_aside.place.cell))
         for number in round_numbers:
             self._store.note(RoundDone(number))
         self._evidence = self._store.evidence()
-        self._lookout.update(self._evidence)
+        self._stopping_rule.update(self._evidence)
         self._times.round_overhead_s = time.monotonic() - began
         self._report_reasoning()
 
     def _report_reasoning(self) -> None:
         """Says once that replies end while the model still reasons, since the user may want to stop."""
-        findings = (finding for cell in self._lookout.standing.cells for finding in cell.findings)
-        finding = next((finding for finding in findings if finding.code == "still_reasoning"), None)
+        findings = (finding for cell in self._stopping_rule.standing.cells for finding in cell.findings)
+        finding = next((finding for finding in findings if finding.code == StillReasoning.code), None)
         if finding and not self._reported_reasoning:
             self._reported_reasoning = True
-            self._harness.progress(events.Found(in_words(finding), with_remedy=True, cell=Cell.of(finding)))
+            self._harness.progress(events.Found(finding, with_remedy=True, cell=Cell.of(finding)))
 
     def _report(self, start_s: float, further_s: float = 0, just_warmed_up: bool = False) -> None:
         """Reports how far the run is. `further_s` is what it has left beside whole rounds and launches."""
-        looks = self._looks
+        analyses = self._analyses
         done = self._rounds_done
-        likely = self._times.likely_rounds(looks)
-        expected = looks.maximum if done >= likely else likely
-        launches = max(0, expected - done) // looks.per_launch if looks.per_launch else 0
+        likely = self._times.likely_rounds(analyses)
+        expected = analyses.maximum if done >= likely else likely
+        launches = max(0, expected - done) // analyses.per_launch if analyses.per_launch else 0
         if just_warmed_up or not done:  # One of them is under way.
             launches = max(0, launches - 1)
         self._harness.progress(
@@ -261,14 +260,14 @@ class PairProtocol:
                 done=done,
                 expected=expected,
                 past_likely=done >= likely,
-                open_cells=self._lookout.open_cells,
+                open_cells=self._stopping_rule.open_cells,
                 remaining_s=max(1, expected - done) * self._round_s() + launches * start_s + further_s,
                 just_warmed_up=just_warmed_up,
             )
         )
 
     def _round_s(self) -> float:
-        return self._times.round_s(self._rounds.arms_after(self._rounds_done), self._lookout.open_cells)
+        return self._times.round_s(self._rounds.arms_after(self._rounds_done), self._stopping_rule.open_cells)
 
     def _out_of_time(self, next_s: float) -> bool:
         return time.monotonic() + next_s > self._deadline

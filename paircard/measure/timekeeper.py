@@ -8,7 +8,7 @@ from statistics import fmean, median
 from paircard.evidence import Phase, succeeded
 from paircard.figures import ARMS
 from paircard.plan import Cell, PairStudy
-from paircard.verdict import FEWEST_REQUESTS_TO_WIN, Looks
+from paircard.verdict import FEWEST_REQUESTS_TO_WIN, InterimAnalyses
 from paircard_loadgen import Record
 
 # The lead-in and the tail of a steady load last about this many requests' lifetimes, by slots and by rate.
@@ -63,7 +63,7 @@ class Timekeeper:
         ]
         return sum(self._expected_s(arm, cell, requests) for arm, (cell, requests) in loads)
 
-    def likely_rounds(self, looks: Looks) -> int:
+    def likely_rounds(self, analyses: InterimAnalyses) -> int:
         """A small plan that is winning goes on until it has judged enough requests."""
         traffic = self._study.traffic
         speedups = [
@@ -72,12 +72,12 @@ class Timekeeper:
             if all((arm, cell) in self._lifetimes_s for arm in ARMS)
         ]
         if max(speedups, default=0) < self._study.criteria.min_latency_speedup:
-            return looks.minimum
+            return analyses.minimum
         enough_rounds = FEWEST_REQUESTS_TO_WIN / sum(map(traffic.requests_per_round, traffic.cells))
-        for rounds in range(looks.minimum, looks.maximum):
-            if rounds >= enough_rounds and looks.may_stop(rounds):
+        for rounds in range(analyses.minimum, analyses.maximum):
+            if rounds >= enough_rounds and analyses.may_stop(rounds):
                 return rounds
-        return looks.maximum
+        return analyses.maximum
 
     def _expected_s(self, arm: str, cell: Cell, requests: int) -> float:
         """From the arm's own pace in that cell, or else the nearest that is known."""

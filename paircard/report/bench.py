@@ -12,8 +12,7 @@ from paircard.report.command import bench_command
 from paircard.report.document import Block, Bullets, Code, Document, Heading, Paragraph
 from paircard.report.groups import bench_part_blocks, p99_note, turn_blocks, unlike_loads
 from paircard.report.tables import figures_table, interval_blocks, load_tables
-from paircard.report.wording import PHRASES
-from paircard.verdict import client_facts, goodput_met, load_meets
+from paircard.verdict import ClientEffort, FieldsOmitted, ReplyFlaw, goodput_met, load_meets
 from paircard_workloads import WORKLOADS
 
 SIMULATED = "SIMULATED: these figures come from paircard's simulator and say nothing about any real engine."
@@ -114,7 +113,7 @@ def _remarks(cell: CellSummary, study: BenchStudy, facts: BenchFacts) -> Iterato
     elif (cell.cached_share or 0) > _MOSTLY_CACHED and not _shares_prefixes(study):
         yield f"{cell.cached_share:.0%} of prompt tokens were in its cache. Change --seed to avoid that."
     for flaw, count in cell.flaws.items():
-        yield f"{count} of {cell.succeeded} replies {PHRASES.text('reply_flaws', {'case': flaw})}."
+        yield f"{count} of {cell.succeeded} replies {ReplyFlaw(flaw).predicate()}."
     if cell.hidden_tokens:
         yield (
             f"{cell.hidden_tokens:,} reasoning tokens were counted and never sent. They are in the tokens/s, "
@@ -128,7 +127,7 @@ def _remarks(cell: CellSummary, study: BenchStudy, facts: BenchFacts) -> Iterato
     if cell.tpot_estimated:
         yield "tokens were counted only at the end, so TPOT assumes a first chunk of average size."
     if cell.client and cell.client.bound:
-        effort = PHRASES.text("client_bound", client_facts(cell.client))
+        effort = ClientEffort.of(cell.client).phrase()
         yield f"the client was a bottleneck ({effort}), so these figures are off. Add --workers."
 
 
@@ -262,7 +261,7 @@ def _remarks_on_the_run(summary: Summary, study: BenchStudy, facts: BenchFacts) 
     if study.address.proxy:
         yield f"Requests went through the proxy {study.address.proxy}, whose delay is in every figure."
     if omitted := facts.settings.omitted:
-        yield PHRASES.text("fields_omitted", {"case": "note", "fields": list(omitted)})
+        yield FieldsOmitted(list(omitted)).wording("note").message
     if study.traffic.load.private:
         yield "Private: prompts and replies were not saved."
 

@@ -20,8 +20,7 @@ from paircard.figures import (
 from paircard.plan import Cell, Located, Traffic
 from paircard.report.charts.data import FEWEST_FOR_P99
 from paircard.report.document import Block, Heading, Paragraph, Table, figure
-from paircard.report.wording import interval_text
-from paircard.verdict import CellResult
+from paircard.verdict import CellResult, interval_text
 
 # The heading of the mean lengths that the server counted. In a pair they are the baseline's.
 LENGTHS = "Tokens in / out"

@@ -20,7 +20,6 @@ from paircard.report import (
     timelines,
     to_html,
     to_markdown,
-    worded_card,
 )
 from paircard.verdict import Card, make_card
 
@@ -87,7 +86,7 @@ class Analysis(Derived):
     def of_evidence(cls, evidence: Evidence, digest: str) -> Self:
         card = None
         if evidence.header.pair:
-            card = advised(worded_card(make_card(evidence, digest), evidence.engine_of("candidate")))
+            card = advised(make_card(evidence, digest))
         if card:
             complete = card.complete
         else:

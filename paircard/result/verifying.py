@@ -5,14 +5,14 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from paircard.evidence import HEADER, LAST_RELEASES, METHOD, PLAN, DamagedError, Folder
+from paircard.evidence import HEADER, LAST_RELEASES, METHOD, PLAN, DamagedError, Finding, Folder
 from paircard.plan import PairStudy, Plan, parse_tables
 from paircard.result.analysis import Analysis, Derived
 from paircard.result.differences import as_json, json_differences
 from paircard.result.sealing import IMPOSSIBLE_VALUE_ERRORS, open_sealed, unusable
 
 # These keys hold sentences that are made from facts, so a later release may word them otherwise.
-_SENTENCES = {"failure", "message", "remedy", "headline", "diagnosis", "gain", "advice"}
+_SENTENCES = {"failure", "message", "remedy", "advice"}
 
 
 class Verification(NamedTuple):
@@ -65,6 +65,8 @@ def _compare_with_saved(folder: Folder, name: str, computed: msgspec.Struct) -> 
 
 def _keys_saved(computed: Any, written: Any) -> Any:
     """The computed value, less the optional fields that its types have gained since the file was written."""
+    if isinstance(computed, Finding) and isinstance(written, dict):
+        computed = msgspec.structs.replace(computed, facts=_facts_saved(computed.facts, written.get("facts")))
     if isinstance(computed, msgspec.Struct) and isinstance(written, dict):
         config = computed.__struct_config__
         tag = {config.tag_field: config.tag} if config.tag_field else {}
@@ -77,6 +79,15 @@ def _keys_saved(computed: Any, written: Any) -> Any:
         return {key: _keys_saved(member, written.get(str(key))) for key, member in computed.items()}
     if isinstance(computed, list | tuple) and isinstance(written, list) and len(computed) == len(written):
         return list(map(_keys_saved, computed, written))
+    return computed
+
+
+def _facts_saved(computed: Any, written: Any) -> Any:
+    """A finding's facts, less those that it has gained since the file was written."""
+    if isinstance(computed, dict) and isinstance(written, dict):
+        return {key: _facts_saved(computed[key], written[key]) for key in computed if key in written}
+    if isinstance(computed, list) and isinstance(written, list) and len(computed) == len(written):
+        return list(map(_facts_saved, computed, written))
     return computed
 
 

@@ -15,12 +15,11 @@ from paircard.report import (
     Paragraph,
     Table,
     figure,
-    interval_text,
 )
 from paircard.tuning.answer import Tuning
 from paircard.tuning.model import Outlook
 from paircard.tuning.setting import Setting, describe
-from paircard.verdict import Interval
+from paircard.verdict import Interval, interval_text
 
 
 def tuning_document(tuning: Tuning) -> Document:

@@ -7,7 +7,7 @@ from typing import Any, Self
 import msgspec
 from msgspec.structs import replace
 
-from paircard.evidence import METHOD, Evidence, Finding, Rejudged, Verdict, verdict_of
+from paircard.evidence import METHOD, REASONS, Evidence, Finding, Rejudged, Verdict, verdict_of
 from paircard.figures import CellData
 from paircard.plan import Cell, Criteria
 from paircard.verdict.analyses import analyses_of
@@ -33,8 +33,8 @@ class Card(msgspec.Struct, frozen=True):
     advice: str
     # What to add to one's own serving command.
     deploy_command: str | None
-    # How the run ended: that it was accepted, and why it stopped while cells were still open.
-    endings: list[Finding]
+    # The findings that decided the verdict, and why the run stopped if cells were still open.
+    reasons: list[Finding]
     method: int
     # This is an older method if the card came from `rejudge`.
     measured_by_method: int
@@ -68,13 +68,9 @@ class Card(msgspec.Struct, frozen=True):
     sampling_from: dict[str, str] = {}
 
     @property
-    def reasons(self) -> list[Finding]:
-        """The findings that decided the verdict."""
-        if self.verdict == "accept" or any(ending.blocks for ending in self.endings):
-            return self.endings
-        deciding = [cell for cell in self.cells if cell.decisive and cell.verdict == self.verdict]
-        findings = [*self.findings, *(finding for cell in deciding for finding in cell.findings)]
-        return [finding for finding in findings if finding.status == self.verdict] + self.endings
+    def endings(self) -> list[Finding]:
+        """The reasons that tell why the run stopped while cells were still open."""
+        return [reason for reason in self.reasons if REASONS.get(reason.code) == "ending"]
 
 
 @dataclass(frozen=True)
@@ -120,9 +116,6 @@ def make_card(evidence: Evidence, evidence_sha256: str) -> Card:
         verdict = "inconclusive"
         cells = [replace(cell, verdict=verdict) for cell in cells]
     cells = [_with_final_remedies(cell, evidence.engine_of("candidate").remedies) for cell in cells]
-    endings = [Accepted().finding("pass")] if verdict == "accept" else []
-    if stop:
-        endings.append(stop)
     point = switch_point(cells)
     versions = [launch.ready.engine_version for launch in evidence.launches_of("candidate")]
     return Card(
@@ -132,7 +125,7 @@ def make_card(evidence: Evidence, evidence_sha256: str) -> Card:
         advice="",
         deploy_command=deploy_command(evidence, verdict == "accept", point),
         pays_up_to=point,
-        endings=endings,
+        reasons=_reasons(verdict, standing.shared, cells, stop),
         method=METHOD,
         measured_by_method=header.method,
         created=header.created,
@@ -158,6 +151,18 @@ def make_card(evidence: Evidence, evidence_sha256: str) -> Card:
         differences=differences(evidence),
         warnings=lone_warnings(evidence),
     )
+
+
+def _reasons(verdict: Verdict, shared: list[Finding], cells: list[CellResult], stop: Finding | None) -> list[Finding]:
+    if stop and stop.blocks:
+        return [stop]
+    if verdict == "accept":
+        reasons = [Accepted().finding("pass")]
+    else:
+        deciding = [cell for cell in cells if cell.decisive and cell.verdict == verdict]
+        findings = [*shared, *(finding for cell in deciding for finding in cell.findings)]
+        reasons = [finding for finding in findings if finding.status == verdict]
+    return [*reasons, stop] if stop else reasons
 
 
 def _verdict_of_cells(cells: list[CellResult]) -> Verdict:

@@ -13,6 +13,7 @@ class Accepted(Facts):
 
 class TimeBudgetEnded(Facts):
     code = "time_budget"
+    category = "ending"
     rounds: int
     minimum: int
 
@@ -25,6 +26,7 @@ class TimeBudgetEnded(Facts):
 
 class RunInterrupted(Facts):
     code = "interrupted"
+    category = "ending"
     rounds: int
 
     def wording(self, status: Status) -> Wording:
@@ -33,6 +35,7 @@ class RunInterrupted(Facts):
 
 class NotMeasured(Facts):
     code = "not_measured"
+    category = "ending"
     error: str | None
 
     def wording(self, status: Status) -> Wording:

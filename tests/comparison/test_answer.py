@@ -9,7 +9,7 @@ import pytest
 from benches import CALM, GATE, bench_writer, gate, pair
 from helpers import DATA, ROOT, cli, read
 from msgspec.structs import replace
-from studies import Study
+from studies import MadeUpPair
 
 from paircard.comparison import compare, comparison_document, contenders
 from paircard.comparison.charts import frontier
@@ -68,7 +68,7 @@ def test_the_answer(bench, other, words):
 
 
 def test_shorter_answers_are_no_lead():
-    reference = pair(Study())
+    reference = pair(MadeUpPair())
 
     def with_half(measure, cells):
         return [
@@ -85,7 +85,7 @@ def test_shorter_answers_are_no_lead():
 
 
 def test_each_may_be_faster_somewhere_and_the_gains_differ():
-    reference, other_study = (Study(load=LoadTable([1, 8], 6, 6)) for _ in range(2))
+    reference, other_study = (MadeUpPair(load=LoadTable([1, 8], 6, 6)) for _ in range(2))
     other_study.candidate.latency = lambda place: 250.0 if place.concurrency == 1 else 800.0
     comparison = gate(pair(reference), pair(other_study))
     assert comparison.answer[0].startswith("Without speculation, neither 1 nor 0")
@@ -98,10 +98,10 @@ def test_each_may_be_faster_somewhere_and_the_gains_differ():
 
 
 def test_a_card_that_failed_a_gate_has_no_gain_to_compare():
-    broken = Study()
+    broken = MadeUpPair()
     broken.candidate.latency = lambda _: 250.0
     broken.candidate.counters = None
-    (gap,) = gate(pair(Study()), pair(broken)).gains
+    (gap,) = gate(pair(MadeUpPair()), pair(broken)).gains
     assert gap.larger == []
     assert len(gap.not_judged) == 1
 

@@ -14,7 +14,7 @@ import pytest
 from benches import CALM, GATE, bench_writer, gate, load, pair
 from helpers import DATA, ROOT, cli, read, snapshot
 from msgspec.structs import replace
-from studies import Study
+from studies import MadeUpPair
 
 from paircard.comparison.data import ENERGY, MeasuredCell, Measurements, Setup, compared_figures
 from paircard.comparison.foreign.reading import parse_foreign
@@ -202,10 +202,10 @@ def test_names_stay_text(bench, tmp_path):
 
 
 def test_pairs_are_compared_arm_by_arm():
-    slower = Study()
+    slower = MadeUpPair()
     slower.candidate.latency = lambda _: 800.0
     slower.candidate.config = slower.candidate.config | {"model.max_model_len": 200}
-    comparison = gate(pair(Study()), pair(slower))
+    comparison = gate(pair(MadeUpPair()), pair(slower))
     ratios = {row.arm: row.ratios["latency_mean_ms"].value for row in comparison.rows if row.against}
     assert ratios == {"baseline": 1, "candidate": 1.6}
     assert comparison.gate.outcome == "regression"
@@ -218,7 +218,7 @@ def test_pairs_are_compared_arm_by_arm():
 
 
 def test_an_endpoint_is_shown_against_both_arms_and_gated_against_the_baseline():
-    both = pair(Study())
+    both = pair(MadeUpPair())
     endpoint = Measurements(Setup("bench", ""), [changed(both.cells[0], arm="endpoint")])
     comparison = gate(both, endpoint)
     ratios = {row.against: row.ratios["latency_mean_ms"].value for row in comparison.rows if row.against}
@@ -228,10 +228,10 @@ def test_an_endpoint_is_shown_against_both_arms_and_gated_against_the_baseline()
 
 
 def test_a_shared_gpu_bars_a_verdict():
-    shared = Study()
+    shared = MadeUpPair()
     shared.baseline.latency = lambda _: 3000.0
     shared.baseline.on_play = lambda played: replace(played, gpu=replace(played.gpu, strangers=1))
-    comparison = gate(pair(Study()), pair(shared)).gate
+    comparison = gate(pair(MadeUpPair()), pair(shared)).gate
     assert comparison.outcome == "cannot tell"
     assert "GPU shared" in comparison.obstacles[0]
 

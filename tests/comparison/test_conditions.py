@@ -10,7 +10,7 @@ from benches import FACTS, bench_header, bench_writer, gate, load, pair
 from helpers import DATA
 from msgspec import defstruct
 from msgspec.structs import asdict, replace
-from studies import Study
+from studies import MadeUpPair
 
 from paircard.comparison import compare, contenders
 from paircard.comparison.conditions import bench_conditions
@@ -62,7 +62,7 @@ def test_a_new_load_setting_is_a_condition(table):
             "sampling": with_new_setting(Sampling(), pause_s),
             "workload": [with_new_setting(Workload("short", 48), pause_s)],
         }
-        return pair(Study(**{table: settings[table]}))
+        return pair(MadeUpPair(**{table: settings[table]}))
 
     reference = source(0.0)
     assert gate(reference, reference).gate.outcome == "pass"
@@ -104,14 +104,14 @@ def test_it_matters_which_row_has_a_value():
 
 
 def test_a_reason_code_of_another_release_is_no_obstacle():
-    evidence = Study().evidence()
+    evidence = MadeUpPair().evidence()
     result = Analysis.of_evidence(evidence, "")
     result.card.cells[0].findings.append(Finding("note", "since_removed"))
     assert source_of(evidence, result).cells[0].marks == ()
 
 
 def test_a_password_that_was_saved_with_a_plan_is_not_passed_on():
-    study = Study()
+    study = MadeUpPair()
     engine = replace(study.plan.engine, env={"DB_PASSWORD": "hunter2hunter2"})
     study.plan = replace(study.plan, engine=engine)
     assert "hunter2" not in pair(study).setup.engine_settings
@@ -156,7 +156,7 @@ def test_a_deeply_nested_field_of_another_programs_result_is_refused(key):
 
 def searched(limits):
     """A pair that is timed at 1, and whose arms keep to a latency of 150 ms up to a concurrency of 4."""
-    evidence = Study(goodput=Limits(latency_ms=150)).evidence()
+    evidence = MadeUpPair(goodput=Limits(latency_ms=150)).evidence()
     journal = list(evidence.journal)
     records = dict(evidence.records)
     for arm in ("baseline", "candidate"):

@@ -5,7 +5,7 @@ import dataclasses
 import pytest
 from helpers import GOOD_STREAM, PAIR, cli, read, write
 from msgspec.structs import replace
-from studies import Study
+from studies import MadeUpPair
 
 from paircard.evidence import Place, Played
 from paircard.figures import Probe, capacities, client_load, next_level
@@ -84,14 +84,14 @@ def test_a_card_gives_the_capacity_of_both_arms(tmp_path, simulate):
     limits = "[goodput]\nlatency_ms = 60000\nattainment = 0.5\nsearch_max = 1\n"
     plan = write(tmp_path / "plan.toml", PAIR + servers + load + workload + limits)
     cli("run", plan, "--out", tmp_path / "out")
-    searches = read(tmp_path / "out" / "card.json")["capacity"]
+    searches = read(tmp_path / "out" / "summary.json")["capacity"]
     assert [search["arm"] for search in searches] == ["baseline", "candidate"]
     assert [search["probes"][0]["attainment"] for search in searches] == [1, 1]
     assert cli("verify", tmp_path / "out").exit_code == 0
 
 
 def test_each_arm_is_held_to_the_limits_by_its_own_requests():
-    evidence = Study(goodput=Limits(tpot_ms=20, search_max=1)).evidence()
+    evidence = MadeUpPair(goodput=Limits(tpot_ms=20, search_max=1)).evidence()
     journal = list(evidence.journal)
     records = dict(evidence.records)
     for arm, number, tpot_ms in (("baseline", 1, 30), ("candidate", 1, 10), ("candidate", 2, 10)):

@@ -3,7 +3,7 @@
 import pytest
 from helpers import DONE, GOOD_STREAM, event, http
 from loads import CHUNKED, LAST_CHUNK, bench, chunk, only_cell, posting, record_of, unwrapped, usage
-from studies import Study, outcome, said
+from studies import MadeUpPair, codes_of, outcome_of
 
 from paircard.figures import kept_to
 from paircard.plan.goodput import Limits
@@ -114,7 +114,7 @@ def test_the_report_says_so(tmp_path, raw_server, counts, flags, remark):
 
 
 def study_with_cut_prompts(*arms):
-    study = Study()
+    study = MadeUpPair()
     for arm in arms:
         getattr(study, arm).on_record = lambda record, _: record.flaws.append("prompt_cut")
     return study
@@ -122,11 +122,11 @@ def study_with_cut_prompts(*arms):
 
 def test_a_candidate_does_not_win_by_reading_less():
     study = study_with_cut_prompts("candidate")
-    assert outcome(study) == ("inconclusive", "reply_flaws")
-    assert "reply_flaws" not in said(study, "note")
+    assert outcome_of(study.card()) == ("inconclusive", "reply_flaws")
+    assert "reply_flaws" not in codes_of(study.card(), "note")
 
 
 def test_prompts_that_both_arms_cut_are_only_noted():
     study = study_with_cut_prompts("baseline", "candidate")
-    assert outcome(study) == ("accept",)
-    assert "reply_flaws" in said(study, "note")
+    assert outcome_of(study.card()) == ("accept",)
+    assert "reply_flaws" in codes_of(study.card(), "note")

@@ -15,7 +15,7 @@ import pytest
 from helpers import DONE, cli, event, http, lines, wait_for
 from loads import always, answer, only_cell, planned
 from msgspec.structs import replace
-from studies import Study
+from studies import MadeUpPair
 
 from paircard_loadgen import WorkerShare, fleet
 from paircard_servers.process import free_port
@@ -273,7 +273,7 @@ def test_the_death_of_the_ray_head_ends_the_run_with_its_cause(
 
 
 def test_a_pair_that_lost_a_worker_is_not_accepted():
-    study = Study()
+    study = MadeUpPair()
     study.candidate.on_play = lambda played: replace(played, timing=replace(played.timing, lost_workers=1))
     card = study.card()
     assert card.verdict == "inconclusive"

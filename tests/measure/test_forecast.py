@@ -13,7 +13,7 @@ from paircard.measure.timekeeper import Timekeeper
 from paircard.plan import Cell, read_plan
 from paircard.progress import events
 from paircard.progress.sentences import sentence
-from paircard.verdict import Looks
+from paircard.verdict import planned_analyses
 from paircard_loadgen import Record
 from paircard_servers.engines import engine_named
 
@@ -68,7 +68,7 @@ def test_a_small_plan_that_wins_is_expected_to_go_on(tmp_path, gap_us, rounds):
     plan = planned(tmp_path, '[load]\nconcurrency = [8]\n[[workload]]\nname = "long"')
     warm(times := Timekeeper(plan), "baseline", plan.traffic.cells[0], 10_000)
     warm(times, "candidate", plan.traffic.cells[0], gap_us)
-    assert times.likely_rounds(Looks.planned(plan, "swap")) == rounds
+    assert times.likely_rounds(planned_analyses(plan, "swap")) == rounds
 
 
 class Starting:

@@ -3,7 +3,19 @@
 import json
 
 import pytest
-from helpers import DONE, PAIR, checkpoint, cli, event, lines, read, snapshot, word_tokenizer, write
+from helpers import (
+    DONE,
+    PAIR,
+    blocking_codes,
+    checkpoint,
+    cli,
+    event,
+    lines,
+    read,
+    snapshot,
+    word_tokenizer,
+    write,
+)
 
 from paircard.evidence.private import Mask
 from paircard.measure.harness import Harness
@@ -147,9 +159,7 @@ def test_the_gates_see_a_rows_own_stop_also_when_private(tmp_path, simulate, wat
         lambda _, request: request.update(stop=[]) if "canary" in str(request) else None, draft_tokens=3
     )
     cli("run", plan(tmp_path, f"private = {private}", (simulate(), deaf)), "--out", tmp_path / "out")
-    assert {"stop_rules", "answers_differ"} <= {
-        r["code"] for r in read(tmp_path / "out/card.json")["reasons"]
-    }
+    assert {"stop_rules", "answers_differ"} <= blocking_codes(read(tmp_path / "out/card.json"))
 
 
 def test_a_private_launched_pair(tmp_path, fake_engine, monkeypatch):

@@ -5,7 +5,7 @@ import signal
 
 import pytest
 from fake_gpu import FakeGpu
-from helpers import FAKE_ENGINE, checkpoint, cli, lines, read, snapshot, wait_for, write
+from helpers import FAKE_ENGINE, blocking_codes, checkpoint, cli, lines, read, snapshot, wait_for, write
 from runs import EXITS, attach, places, plan, start, survivors
 
 from paircard.evidence import Folder, locked
@@ -97,7 +97,10 @@ def test_the_further_arms_run_in_the_candidates_mode(tmp_path, fake_engine, plac
     cli("run", plan(tmp_path, more), "--out", out := tmp_path / "out")
     card = read(out / "card.json")
     assert card["cells"][0]["mode_split"]["mode_matched"]
-    assert {d["setting"] for d in card["differences"]} == {"model runner", "scheduler.async_scheduling"}
+    assert {d["setting"] for d in card["differences"]} == {
+        "engine.model_runner",
+        "scheduler.async_scheduling",
+    }
     assert [cell["arm"] for cell in read(out / "summary.json")["cells"][:4]] == [
         "baseline",
         "candidate",
@@ -218,7 +221,7 @@ def test_an_attached_pair_that_does_not_speculate(tmp_path, simulate):
         "run", plan(tmp_path, attach(simulate(step_ms=5), simulate())), "--out", out := tmp_path / "out"
     )
     card = read(out / "card.json")
-    assert (result.exit_code, {reason["code"] for reason in card["reasons"]}) == (1, {"speculation_inactive"})
+    assert (result.exit_code, blocking_codes(card)) == (1, {"speculation_inactive"})
     assert card["simulated"] is True
     assert card["hardware"]["cpu"] is None
     assert card["target"]["revision"] is None

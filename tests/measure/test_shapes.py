@@ -149,8 +149,7 @@ def test_a_pair_under_rates_gives_both_arms_the_same_arrivals(tmp_path, simulate
     cli("run", write(tmp_path / "plan.toml", text), "--out", out, "--workers", 2)
     card = read(out / "card.json")
     assert [(cell["concurrency"], cell["rate"], cell["rounds"]) for cell in card["cells"]] == [(None, 40, 2)]
-    assert "mine by rate:" in card["headline"]
-    assert "at 40/s" in card["headline"]
+    assert "| mine at 40/s |" in (out / "card.md").read_text()
 
     def arrivals(arm):
         """Since the window opened, which each worker's lead-in decides."""

@@ -13,9 +13,9 @@ from xml.etree import ElementTree
 import pytest
 from helpers import DATA, ROOT, cli, read
 from msgspec.structs import replace
-from studies import Study
+from studies import MadeUpPair
 
-from paircard.evidence import Folder, Played, RoundDone, Stopped, finding_of
+from paircard.evidence import Finding, Folder, Played, RoundDone, Stopped
 from paircard.figures import LATENCY, TTFT
 from paircard.plan import Cell, LoadTable, Workload
 from paircard.plan.tables import DiagnosisTable, Target
@@ -65,7 +65,9 @@ def answer(result):
 
 
 def hostile_result():
-    study = Study(target=Target(HOSTILE), workload=[Workload(HOSTILE, 48)], load=LoadTable([1, 8, 64], 6, 6))
+    study = MadeUpPair(
+        target=Target(HOSTILE), workload=[Workload(HOSTILE, 48)], load=LoadTable([1, 8, 64], 6, 6)
+    )
 
     def fail(record, place):
         if place.phase == "timed" and place.concurrency == 8 and record.request % 8 == 0:
@@ -99,7 +101,7 @@ def real():
 def test_a_real_card(real):
     page = real.renderings()["report.html"].decode()
     assert page == to_html(real.document(charts=True))
-    assert page.index(real.card.headline) < page.index('class="grid"') < page.index("<svg")
+    assert page.index(real.card.advice) < page.index('class="grid"') < page.index("<svg")
     assert page.count("<svg") == 10
     assert page.count('role="img"') == 10
     assert "SIMULATED" not in page
@@ -130,7 +132,7 @@ def test_every_chart_has_units_and_says_simulated():
 
 
 def test_rates_have_a_grid_and_an_axis_of_their_own():
-    result = result_of(Study(load=LoadTable([1, 2, 3, 4, 5], 6, 6, rate=[8, 0.5])).evidence())
+    result = result_of(MadeUpPair(load=LoadTable([1, 2, 3, 4, 5], 6, 6, rate=[8, 0.5])).evidence())
     grids = [
         (block.axis, block.columns)
         for block in result.document(charts=True).blocks
@@ -141,7 +143,7 @@ def test_rates_have_a_grid_and_an_axis_of_their_own():
 
 
 def test_a_client_bound_cell_is_marked_in_every_chart():
-    study = Study(load=LoadTable([1, 8], 6, 6))
+    study = MadeUpPair(load=LoadTable([1, 8], 6, 6))
     study.baseline.on_play = lambda played: (
         replace(played, timing=replace(played.timing, cpu_s=99.0))
         if played.place.concurrency == 8
@@ -157,7 +159,7 @@ def test_a_client_bound_cell_is_marked_in_every_chart():
 
 
 def test_a_client_bound_control_is_marked_though_no_gate_watches_it():
-    study = Study(diagnosis=DiagnosisTable(control=True))
+    study = MadeUpPair(diagnosis=DiagnosisTable(control=True))
     study.control.on_play = lambda played: replace(played, timing=replace(played.timing, cpu_s=99.0))
     speedup, *of_arms, _ = charts(result_of(study.evidence()))
     assert speedup.note == ""
@@ -166,7 +168,7 @@ def test_a_client_bound_control_is_marked_though_no_gate_watches_it():
 
 
 def test_an_invalid_cell_is_not_drawn():
-    study = Study(load=LoadTable([1, 8], 6, 6))
+    study = MadeUpPair(load=LoadTable([1, 8], 6, 6))
     study.candidate.on_play = lambda played: (
         replace(played, timing=replace(played.timing, lost_workers=1))
         if played.place.concurrency == 8
@@ -181,7 +183,7 @@ def test_an_invalid_cell_is_not_drawn():
 
 @pytest.mark.parametrize("rounds", [1, 2, 3])
 def test_an_unfinished_run_shows_no_verdict_and_only_whole_rounds(rounds):
-    study = Study()
+    study = MadeUpPair()
     study.rounds = rounds + 1
     study.stopped = Stopped("interrupted")
     study.candidate.latency = lambda place: 9999.0 if place.round > rounds else 400.0 + 100 * place.round
@@ -194,7 +196,7 @@ def test_an_unfinished_run_shows_no_verdict_and_only_whole_rounds(rounds):
 
 
 def test_nothing_is_drawn_of_a_refused_or_failed_pair():
-    study = Study()
+    study = MadeUpPair()
 
     def fail(record, _):
         record.error = "http_500"
@@ -203,7 +205,7 @@ def test_nothing_is_drawn_of_a_refused_or_failed_pair():
     study.baseline.on_record = study.candidate.on_record = fail
     study.candidate.counters = None
     failed = study.evidence()
-    header = replace(failed.header, checks=[finding_of("reject", "target_speculates")])
+    header = replace(failed.header, checks=[Finding("reject", "target_speculates", message="It speculates.")])
     for evidence in (failed, type(failed)(header, {}, [], {}, [])):
         page = result_of(evidence).renderings()["report.html"].decode()
         assert "<svg" not in page

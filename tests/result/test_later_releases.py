@@ -57,7 +57,7 @@ def test_an_optional_field_in_every_saved_type_and_a_reworded_finding(tmp_path, 
     for path in later.rglob("*.py"):
         if "msgspec.Struct" in path.read_text():
             write(path, with_a_new_field_in_every_type(path.read_text()))
-    sentences = later / "paircard/report/sentences/gates.toml"
+    sentences = later / "paircard/verdict/gates/drafts.py"
     write(sentences, sentences.read_text().replace("The candidate made drafts.", "There were drafts."))
     folders = [pair, tuning, bench, *SEALED]
     output = subprocess.check_output([sys.executable, "-c", VERIFY, *folders], cwd=later, text=True)
@@ -76,10 +76,10 @@ def test_a_fact_cannot_be_forged_and_a_changed_sentence_is_pointed_out(tmp_path)
         write_json(folder / "manifest.json", Manifest.of(Folder(folder)))
         return cli("verify", folder)
 
-    result = verified(card | {"headline": "Deploy it."})
+    result = verified(card | {"advice": "Deploy it."})
     assert result.exit_code == 0
     assert "Only its facts were verified" in result.stdout
-    card["reasons"][0]["facts"] = {"forged": 1}
+    card["findings"][0]["facts"] = {"forged": 1}
     assert verified(card).exit_code == 1
 
 

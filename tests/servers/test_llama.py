@@ -3,7 +3,7 @@
 import pytest
 from helpers import CAPTURES, DONE, event, read
 from msgspec.structs import replace
-from studies import Study
+from studies import MadeUpPair
 
 from paircard.plan import Address
 from paircard_loadgen import Record
@@ -21,7 +21,7 @@ def reporting(drafted, accepted, cached=0):
 
 
 def pair(baseline=(0, 0), candidate=(48, 24), metrics=None):
-    study = Study(baseline=Address("http://a"), candidate=Address("http://b"))
+    study = MadeUpPair(baseline=Address("http://a"), candidate=Address("http://b"))
     study.engine = Llama()
     for side, counts in ((study.baseline, baseline), (study.candidate, candidate)):
         side.config, side.on_record = None, reporting(*counts)

@@ -101,7 +101,7 @@ def assert_closed_to_others(seen, out):
 def assert_sound_if_attached(card, out):
     arms = ("baseline", "candidate")
     configs = [read(out / f"evidence/{arm}/launch-01/config.json")["config"] for arm in arms]
-    settings = {difference["setting"] for difference in card["differences"]} - {"model runner"}
+    settings = {difference["setting"] for difference in card["differences"]} - {"engine.model_runner"}
     assert [setting for setting in settings if not is_incidental(setting, SETTING_RULES, *configs)] == []
 
 

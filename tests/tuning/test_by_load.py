@@ -2,7 +2,7 @@
 
 import pytest
 from msgspec.structs import replace
-from studies import PLAN, SPECULATION, Study
+from studies import PLAN, SPECULATION, MadeUpPair
 
 from paircard.plan import LoadTable
 from paircard.tuning.by_load import choice, lengths_by_load, next_for_a_load, proposed_schedule
@@ -60,7 +60,7 @@ def test_a_trial_with_no_drafts_is_judged_by_its_own_setting():
     scheduled = SPECULATION | {SCHEDULE: [[1, 1, 3], [2, 8, 0]]}
     settings = [SPECULATION, scheduled]
     for first in settings:  # The search's header names only its first setting.
-        study = Study(speculation=first, load=LoadTable([8], 2, 2))
+        study = MadeUpPair(speculation=first, load=LoadTable([8], 2, 2))
         study.candidate.latency = study.baseline.latency
         study.candidate.counters = study.baseline.counters | {"drafts": 0, "draft_tokens": 0, "accepted": 0}
         trials = Trials(settings, [Trial(setting, launch=1) for setting in settings])

@@ -12,7 +12,7 @@ CARDS = sorted([*(DATA / "format-1").rglob("card.json"), *(ROOT / "results").rgl
 @pytest.mark.parametrize(
     "path", [path for path in CARDS if read(path)["format"] == 1], ids=lambda path: path.parent.name
 )
-def test_its_reasons_follow_from_its_findings(path):
+def test_it_keeps_its_reasons(path):
     reasons = Analysis.saved(Folder(path.parent)).card.reasons
     assert [reason.message for reason in reasons] == [reason["message"] for reason in read(path)["reasons"]]
 

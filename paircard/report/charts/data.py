@@ -71,7 +71,7 @@ def load_axis(member: Located) -> str:
 
 def failed_gates(card: Card, cell: CellResult) -> list[str]:
     """The codes that keep a cell's speed from meaning anything, an unfinished run's among them."""
-    findings = (*(reason for reason in card.reasons if not reason.workload), *card.findings, *cell.findings)
+    findings = (*card.endings, *card.findings, *cell.findings)
     return list(
         dict.fromkeys(finding.code for finding in findings if finding.blocks and not is_about_speed(finding))
     )

@@ -10,8 +10,7 @@ from paircard.report.charts.drawing import Style
 from paircard.report.charts.load import Doubts, doubt_note
 from paircard.report.charts.scales import Scale, scale_with_bounds, steps
 from paircard.report.document import Block, Chart, Charts, Grid, Heading, Paragraph, Tile
-from paircard.report.wording import interval_text
-from paircard.verdict import Card, CellResult
+from paircard.verdict import Card, CellResult, interval_text
 
 # By a cell's verdict. None stands for one that is in doubt.
 _VERDICT_STYLES: dict[str | None, Style] = {
