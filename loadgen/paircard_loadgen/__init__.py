@@ -3,6 +3,7 @@
 from paircard_loadgen.apis import CODECS, Api
 from paircard_loadgen.apis.codec import Codec, ErrorEvent
 from paircard_loadgen.body import check_fields, joined_fields
+from paircard_loadgen.capabilities import Capabilities, ExtraFields
 from paircard_loadgen.errors import InputError, MeasureError, SettingError, nearest, unknown_choice
 from paircard_loadgen.handshake import negotiate, only_model, served_models
 from paircard_loadgen.load import DEFAULT_TIMEOUT_S, Load, Sink, Timing, reserve_files
@@ -15,7 +16,7 @@ from paircard_loadgen.schedule import Turn, WorkerShare
 from paircard_loadgen.secrecy import MOST_NESTING, secrets_in, without_secrets
 from paircard_loadgen.secrecy.text import HIDDEN, names_a_secret, replace_secrets, secret_spans
 from paircard_loadgen.sessions import Chain, Sessions
-from paircard_loadgen.settings import Dialect, Settings
+from paircard_loadgen.settings import Settings
 from paircard_loadgen.signals import on_stop_signal, raise_if_stopped
 from paircard_loadgen.spawn import own_module
 from paircard_loadgen.steady import SteadyArrivals, SteadySlots
@@ -27,12 +28,12 @@ from paircard_loadgen.record import Defect, Flaw
 
 __all__ = [
     "CODECS", "DEFAULT_BURSTINESS", "DEFAULT_TIMEOUT_S", "HIDDEN", "MOST_NESTING", "MOST_TOKEN_IDS",
-    "NEUTRAL_SAMPLING", "SO_TIMESTAMPNS", "Api", "Arrival", "Arrivals", "Chain", "Codec", "Defect", "Dialect",
-    "Endpoint", "ErrorEvent", "Flaw", "Fleet", "InputError", "Load", "MeasureError", "Proxy", "Reader",
-    "Record", "Recorded", "Request", "Requests", "Sampling", "Schedule", "Sessions", "SettingError",
-    "Settings", "Sink", "Slots", "SteadyArrivals", "SteadySlots", "Timing", "Turn", "WorkerShare",
-    "check_fields", "check_header", "fleet", "joined_fields", "names_a_secret", "nearest", "negotiate",
-    "on_stop_signal", "only_model", "own_module", "raise_if_stopped", "records_of", "replace_secrets",
-    "reserve_files", "run_async", "secret_spans", "secrets_in", "served_models", "unknown_choice",
-    "without_secrets",
+    "NEUTRAL_SAMPLING", "SO_TIMESTAMPNS", "Api", "Arrival", "Arrivals", "Capabilities", "Chain", "Codec",
+    "Defect", "Endpoint", "ErrorEvent", "ExtraFields", "Flaw", "Fleet", "InputError", "Load", "MeasureError",
+    "Proxy", "Reader", "Record", "Recorded", "Request", "Requests", "Sampling", "Schedule", "Sessions",
+    "SettingError", "Settings", "Sink", "Slots", "SteadyArrivals", "SteadySlots", "Timing", "Turn",
+    "WorkerShare", "check_fields", "check_header", "fleet", "joined_fields", "names_a_secret", "nearest",
+    "negotiate", "on_stop_signal", "only_model", "own_module", "raise_if_stopped", "records_of",
+    "replace_secrets", "reserve_files", "run_async", "secret_spans", "secrets_in", "served_models",
+    "unknown_choice", "without_secrets",
 ]  # fmt: skip

@@ -1,16 +1,17 @@
 """Untimed first contact: which model a server has, and which request fields it takes."""
 
-from typing import Any
+from collections.abc import Sequence
 
 import msgspec
 from msgspec.structs import replace
 
+from paircard_loadgen.capabilities import Capabilities, ExtraFields
 from paircard_loadgen.errors import InputError, MeasureError
 from paircard_loadgen.load import Load
 from paircard_loadgen.playing.player import probe
 from paircard_loadgen.record import Record
 from paircard_loadgen.request import Request
-from paircard_loadgen.settings import Dialect, Settings
+from paircard_loadgen.settings import Settings
 from paircard_loadgen.wire.endpoint import Endpoint
 from paircard_loadgen.wire.reply import server_message
 
@@ -73,41 +74,80 @@ def only_model(endpoint: Endpoint, models: list[ServedModel], remedy: str) -> Se
     raise InputError(f"{endpoint.url} serves several models ({_names(models)}): {remedy}.")
 
 
-def negotiate(endpoint: Endpoint, settings: Settings, timeout_s: float) -> Settings:
-    """Finds the richest request that the server takes, so that no timed request needs a second try."""
-    usual_limit_field, *other_limit_fields = settings.codec.limit_fields
-    settings = replace(settings, limit_field=usual_limit_field)
-    refusal: str | None = None
+def negotiate(
+    endpoint: Endpoint, settings: Settings, timeout_s: float, engine_fields: Sequence[ExtraFields]
+) -> Settings:
+    """Gives the settings with the server's capabilities, so that no timed request needs a second try.
 
-    def takes(**changes: Any) -> bool:
-        nonlocal settings, refusal
-        record = _first_reply(endpoint, replace(settings, **changes, cache_salt="paircard"), timeout_s)
+    `engine_fields` are the extra fields of each engine that the server may be, since a gateway can hide
+    which it is. The first set that it takes is kept. A server that ignores unknown fields takes any, so the
+    likeliest engine belongs first.
+    """
+    prober = _Prober(endpoint, settings, timeout_s)
+    candidates = _richest_first(engine_fields)
+    capabilities = prober.first_taken(candidates)
+    if capabilities is None:
+        # A top_p that the user chose is part of what is measured, so it is never dropped.
+        may_omit_top_p = settings.sampling.top_p == 1
+        omissions = [("seed",), ("top_p",), ("seed", "top_p")] if may_omit_top_p else [("seed",)]
+        plain = prober.first_taken([Capabilities(usage=False, omitted=names) for names in omissions])
+        if plain:
+            capabilities = prober.first_taken([replace(rich, omitted=plain.omitted) for rich in candidates])
+    if capabilities is None:
+        raise MeasureError(
+            f"{endpoint.url} refuses even a plain request ({prober.refusal}). Check the model, the sampling "
+            "and any extra fields; a model with no chat template needs the completions API."
+            + _it_serves(endpoint)
+        )
+    return replace(settings, capabilities=capabilities)
+
+
+def _richest_first(engine_fields: Sequence[ExtraFields]) -> list[Capabilities]:
+    """Each engine's fields, then its running usage alone, then only the final usage, and last nothing."""
+    running_usage_alone = [ExtraFields(running_usage=fields.running_usage) for fields in engine_fields]
+    distinct = dict.fromkeys([*engine_fields, *running_usage_alone])
+    extended = [Capabilities(extra_fields=fields) for fields in distinct if fields != ExtraFields()]
+    return [*extended, Capabilities(), Capabilities(usage=False)]
+
+
+class _Prober:
+    """It tries capabilities on a server, and amends them by what the replies have shown."""
+
+    def __init__(self, endpoint: Endpoint, settings: Settings, timeout_s: float) -> None:
+        # The server's words when it last refused a request.
+        self.refusal: str | None = None
+        self._endpoint = endpoint
+        self._settings = replace(settings, cache_salt="paircard")
+        self._timeout_s = timeout_s
+        self._limit_field, *self._untried_limit_fields = settings.codec.limit_fields
+        # vLLM counts reasoning tokens, if only as 0, exactly when it has a reasoning parser. For a running
+        # count it then reads the whole reply again at every chunk, which slows most the arm that sends the
+        # most chunks.
+        self._counts_reasoning = False
+
+    def first_taken(self, candidates: Sequence[Capabilities]) -> Capabilities | None:
+        for candidate in candidates:
+            if self._takes(candidate):
+                return self._amended(candidate)
+        return None
+
+    def _amended(self, candidate: Capabilities) -> Capabilities:
+        amended = replace(candidate, limit_field=self._limit_field)
+        return amended.without_running_usage() if self._counts_reasoning else amended
+
+    def _takes(self, candidate: Capabilities) -> bool:
+        settings = replace(self._settings, capabilities=self._amended(candidate))
+        record = _first_reply(self._endpoint, settings, self._timeout_s)
         if record.error not in ("http_400", "http_422"):
-            # vLLM counts reasoning tokens, if only as 0, exactly when it has a reasoning parser. For a
-            # running count it reads the whole reply again at every chunk, which slows most the arm that
-            # sends the most chunks.
-            settings = replace(settings, **changes, running_usage=record.reasoning_tokens is None)
+            self._counts_reasoning = record.reasoning_tokens is not None
             return True
-        named_fields = [name for name in other_limit_fields if name in str(record.message)]
-        if named_fields and settings.limit_field == usual_limit_field:
-            settings = replace(settings, limit_field=named_fields[0])
-            return takes(**changes)
-        refusal = record.message
+        self.refusal = record.message
+        for name in self._untried_limit_fields:
+            if name in str(record.message):
+                self._untried_limit_fields.remove(name)
+                self._limit_field = name
+                return self._takes(candidate)
         return False
-
-    def takes_a_dialect() -> bool:
-        return any(takes(dialect=dialect) for dialect in sorted(Dialect, reverse=True))
-
-    # A top_p that the user chose is part of what is measured, so it is never dropped.
-    omissions = [("seed",), ("top_p",), ("seed", "top_p")] if settings.sampling.top_p == 1 else [("seed",)]
-    if takes_a_dialect():
-        return settings
-    if any(takes(dialect=Dialect.PLAIN, omitted=names) for names in omissions) and takes_a_dialect():
-        return settings
-    raise MeasureError(
-        f"{endpoint.url} refuses even a plain request ({refusal}). Check the model, the sampling and "
-        f"any extra fields; a model with no chat template needs the completions API.{_it_serves(endpoint)}"
-    )
 
 
 def _first_reply(endpoint: Endpoint, settings: Settings, timeout_s: float) -> Record:

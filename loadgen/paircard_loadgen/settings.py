@@ -1,6 +1,5 @@
 """What all requests of a load share, and the body that carries a request to the server."""
 
-import enum
 from collections.abc import Iterable
 from typing import Any, Self
 
@@ -9,17 +8,8 @@ import msgspec
 from paircard_loadgen.apis import CODECS, Api
 from paircard_loadgen.apis.codec import Codec
 from paircard_loadgen.body import joined_fields
+from paircard_loadgen.capabilities import Capabilities
 from paircard_loadgen.request import Request, Sampling
-
-
-class Dialect(enum.IntEnum):
-    """How many optional request fields a server takes. Each level adds to the one below."""
-
-    PLAIN = 0
-    USAGE = 1
-    RUNNING_USAGE = 2
-    # Fields that vLLM added to the API, such as `cache_salt` and `return_token_ids`.
-    EXTENDED = 3
 
 
 class Settings(msgspec.Struct, frozen=True):
@@ -28,19 +18,14 @@ class Settings(msgspec.Struct, frozen=True):
     model: str
     api: Api = "chat"
     sampling: Sampling = Sampling()
-    dialect: Dialect = Dialect.EXTENDED
+    capabilities: Capabilities = Capabilities()
+    # These three are sent only to a server that has a field for them.
     cache_salt: str | None = None
-    # These two cost the server time, so they are for untimed requests.
+    # Token ids and log-probabilities cost the server time, so they are for untimed requests.
     token_ids: bool = False
     top_logprobs: int = 0
-    # The name of the output limit. None stands for the API's usual one.
-    limit_field: str | None = None
     # The user's own fields.
     extra: dict[str, Any] | None = None
-    # Usual fields that the server refuses.
-    omitted: tuple[str, ...] = ()
-    # Whether to ask for the usage on every chunk, where the dialect allows it.
-    running_usage: bool = True
 
     @property
     def codec(self) -> Codec:
@@ -48,50 +33,59 @@ class Settings(msgspec.Struct, frozen=True):
 
     def agreed_with(self, others: Iterable["Settings"]) -> Self:
         """These settings with only the optional fields that all the servers take, so each gets the same."""
-        everyone: list[Settings] = [self, *others]
-        return msgspec.structs.replace(
-            self,
-            dialect=min(settings.dialect for settings in everyone),
-            omitted=tuple(sorted({name for settings in everyone for name in settings.omitted})),
-            running_usage=all(settings.running_usage for settings in everyone),
-        )
+        shared = self.capabilities.shared_with(settings.capabilities for settings in others)
+        return msgspec.structs.replace(self, capabilities=shared)
 
     def body(self, request: Request) -> dict[str, Any]:
         codec = self.codec
-        sampling = self.sampling
+        capabilities = self.capabilities
         body: dict[str, Any] = {
             **joined_fields(self.extra, codec.row_fields(request)),
             "model": request.model or self.model,
             "stream": True,
-            self.limit_field or codec.limit_fields[0]: request.max_tokens,
-            **sampling.fields(request),
+            capabilities.limit_field or codec.limit_fields[0]: request.max_tokens,
+            **self._sampling_fields(request),
         }
-        if request.seed is not None:
-            body["seed"] = request.seed
-        elif sampling.unseeded is False or (sampling.unseeded is None and not body["temperature"]):
-            body["seed"] = sampling.seed
-        for name in self.omitted:
+        for name in capabilities.omitted:
             body.pop(name, None)
         body[codec.prompt_field] = codec.prompt(request)
-        extended = self.dialect == Dialect.EXTENDED
-        stops = request.stops(sampling)
-        if stops or extended:
-            body["stop"] = stops
-        if extended or sampling.ignore_eos:
-            body["ignore_eos"] = sampling.ignore_eos
-        if self.dialect >= Dialect.USAGE:
-            body |= codec.usage_fields()
-        if self.dialect >= Dialect.RUNNING_USAGE and self.running_usage and "stream_options" in body:
-            body["stream_options"]["continuous_usage_stats"] = True
-        return body | self._extended_fields(request) if extended else body
+        body |= self._ending_fields(request)
+        if capabilities.usage:
+            body |= codec.usage_fields(running_option=capabilities.extra_fields.running_usage)
+        return body | self._measuring_fields(request)
 
-    def _extended_fields(self, request: Request) -> dict[str, Any]:
+    def _sampling_fields(self, request: Request) -> dict[str, Any]:
+        sampling = self.sampling
+        fields = sampling.fields(request)
+        if request.seed is not None:
+            fields["seed"] = request.seed
+        elif sampling.unseeded is False or (sampling.unseeded is None and not fields["temperature"]):
+            fields["seed"] = sampling.seed
+        return fields
+
+    def _ending_fields(self, request: Request) -> dict[str, Any]:
+        """The fields that say what may end a reply before its limit."""
+        names = self.capabilities.extra_fields
         fields: dict[str, Any] = {}
-        if self.cache_salt:
-            fields["cache_salt"] = f"{self.cache_salt}.{request.cache}" if request.cache else self.cache_salt
-        if self.token_ids:
-            fields["return_token_ids"] = True
-        if self.top_logprobs:
-            fields["return_tokens_as_token_ids"] = True
+        stops = request.stops(self.sampling)
+        if stops or names.empty_stop:
+            fields["stop"] = stops
+        if names.ignore_eos:
+            fields[names.ignore_eos] = self.sampling.ignore_eos
+        elif self.sampling.ignore_eos:
+            # A setting that the user chose is never dropped. Like `top_k`, it goes under its own name.
+            fields["ignore_eos"] = True
+        return fields
+
+    def _measuring_fields(self, request: Request) -> dict[str, Any]:
+        names = self.capabilities.extra_fields
+        fields: dict[str, Any] = {}
+        if self.cache_salt and names.cache_salt:
+            salt = f"{self.cache_salt}.{request.cache}" if request.cache else self.cache_salt
+            fields[names.cache_salt] = salt
+        if self.token_ids and names.token_ids:
+            fields[names.token_ids] = True
+        if self.top_logprobs and names.logprobs_by_id:
+            fields[names.logprobs_by_id] = True
             fields |= self.codec.logprobs_fields(self.top_logprobs)
         return fields

@@ -1,5 +1,6 @@
 """The one place that knows older layouts. Their files stay as they are, and are upgraded as they are read."""
 
+import contextlib
 import functools
 import json
 from collections.abc import Callable, Mapping
@@ -17,6 +18,14 @@ from paircard_servers import SCHEDULE, SCHEDULE_PLACEHOLDER, Config, EngineFacts
 _Json = dict[str, Any]
 # In format 1, every request had a seed and the run's temperature unless the plan said otherwise.
 _OLD_SAMPLING = {"unseeded": False, "row_temperature": False}
+_FIELDS_OF_DIALECT_3: _Json = {
+    "cache_salt": "cache_salt",
+    "token_ids": "return_token_ids",
+    "logprobs_by_id": "return_tokens_as_token_ids",
+    "ignore_eos": "ignore_eos",
+    "empty_stop": True,
+    "penalties": True,
+}
 # The methods whose drafts do not come from the target's own checkpoint.
 _DRAFTS_ELSEWHERE = (
     "ngram", "ngram_gpu", "suffix", "custom_class", "draft_model", "eagle", "eagle3", "medusa",
@@ -57,7 +66,7 @@ def _upgraded_pair(header: _Json, written: _Json) -> _Json:
 
 def _upgraded_bench(bench: _Json) -> _Json:
     """Format 1 saved a bench's load flattened, among its facts. This gives the `study` and the `bench`."""
-    settings = bench["settings"] | {"sampling": _OLD_SAMPLING | bench["settings"]["sampling"]}
+    settings = _upgraded_settings(bench["settings"])
     arm = Arm(settings["model"], address=Address(bench["url"], proxy=bench.get("proxy")))
     engine = format_1_engine(bench["engine_version"], None, arm, {})
     study = BenchStudy(_bench_traffic(bench, settings), {ENDPOINT: arm})
@@ -139,8 +148,29 @@ def format_1_engine(
     )
 
 
+def _upgraded_settings(settings: _Json) -> _Json:
+    """Format 1 saved what a server takes as a `dialect` from 0 to 3, each of which added to the one below."""
+    dialect = settings["dialect"]
+    extra_fields = dict(_FIELDS_OF_DIALECT_3) if dialect == 3 else {}
+    if dialect >= 2:
+        extra_fields["running_usage"] = "continuous_usage_stats"
+    capabilities = {
+        "usage": dialect >= 1,
+        "extra_fields": extra_fields,
+        "limit_field": settings.get("limit_field", "max_tokens"),
+        "omitted": settings.get("omitted", []),
+    }
+    return settings | {"sampling": _OLD_SAMPLING | settings["sampling"], "capabilities": capabilities}
+
+
 def upgraded_journal_line(line: bytes) -> bytes:
-    """Format 1 had another name for a snapshot's first field. Quotes in a JSON string are escaped."""
+    """Quotes within a JSON string are escaped, so these bytes can only be keys of format 1."""
+    if b'"dialect":' in line:
+        with contextlib.suppress(
+            ValueError, LookupError, TypeError, RecursionError
+        ):  # Its reader names damage.
+            entry = msgspec.json.decode(line)
+            return msgspec.json.encode(entry | {"settings": _upgraded_settings(entry["settings"])})
     return line.replace(b'{"is_vllm":', b'{"counts_drafts":')
 
 

@@ -26,7 +26,7 @@ from paircard_loadgen import (
     without_secrets,
 )
 from paircard_servers import Hardware, Pin, local_hardware
-from paircard_servers.engines import Identity, identify
+from paircard_servers.engines import Identity, identify, known_extra_fields
 from paircard_workloads import Prompts
 
 
@@ -107,7 +107,10 @@ def _first_contact(endpoint: Endpoint, traffic: Traffic, model: str | None, prog
     served = served_models(endpoint, needed=not model)
     model = model or only_model(endpoint, served, "name one with --model").id
     settings = negotiate(
-        endpoint, Settings(model, load.api, traffic.sampling, extra=load.body or None), load.timeout
+        endpoint,
+        Settings(model, load.api, traffic.sampling, extra=load.body or None),
+        load.timeout,
+        known_extra_fields(),
     )
     if served and model not in [entry.id for entry in served]:
         progress(events.ModelNotListed(model, served[0].id))

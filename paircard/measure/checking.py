@@ -7,7 +7,7 @@ from paircard.measure.launching.launcher import placement_here
 from paircard.measure.sampling import as_served
 from paircard.plan import located
 from paircard.preflight import Checked, check, read_study
-from paircard.progress import Progress, events, forecast_sentences
+from paircard.progress import Progress, forecast_sentences
 from paircard.report import sampling_sentence
 
 
@@ -15,7 +15,7 @@ def check_plan(path: Path, progress: Progress) -> tuple[Checked, str | None]:
     """The second is the forecast in words. There is none for a pair that cannot run."""
     study, source = read_study(path)
     with located(path, source):
-        checked = check(study, path.parent, say=lambda text: progress(events.Notice(text)))
+        checked = check(study, path.parent, progress=progress, consult=True)
         served = as_served(study, source, checked, path.parent, ask_servers=False)
     if any(finding.blocks for finding in checked.findings):
         return checked, None

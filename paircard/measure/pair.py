@@ -65,7 +65,7 @@ def run_pair(plan_path: Path, out: Path, progress: Progress, options: RunOptions
         progress(events.BeginsAnew(out))
     else:
         with locked(out) as folder:
-            checked, launcher, more_rounds = reopen(folder, study, source, base)
+            checked, launcher, more_rounds = reopen(folder, study, source, base, progress)
             store = Store(folder)
             if more_rounds:
                 store.note(more_rounds)
@@ -77,7 +77,7 @@ def run_pair(plan_path: Path, out: Path, progress: Progress, options: RunOptions
     attached_endpoints(study, base)  # A missing variable or CA file is named before the folder is made.
     with located(plan_path, source):
         # An attached server's model need not be on the hub, so the hub is not waited for.
-        checked = check(study, base, offline=study.attached, say=lambda text: progress(events.Notice(text)))
+        checked = check(study, base, offline=study.attached, progress=progress, consult=True)
         served = as_served(study, source, checked, base)
     refused = any(finding.blocks for finding in checked.findings)
     launcher = None if study.attached or refused else Launcher(study, checked, study.placement)

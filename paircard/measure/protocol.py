@@ -23,7 +23,7 @@ from paircard.plan import Cell
 from paircard.preflight import Checked
 from paircard.progress import events
 from paircard.verdict import StillReasoning, StoppingRule, accident_finding, new_accidents
-from paircard_loadgen import NEUTRAL_SAMPLING, Dialect, Settings
+from paircard_loadgen import NEUTRAL_SAMPLING, Settings
 from paircard_servers import Hardware
 from paircard_workloads import Draw
 
@@ -33,7 +33,7 @@ _STAGES = {"warmup": "warm-up", "answers": "answers", "samples": "sampling", "ti
 def _greedy(settings: Settings) -> Settings:
     """A penalty would move the choice of a token away from the log-probabilities by which it is judged."""
     changes: dict[str, Any] = {"temperature": 0.0, "row_temperature": False}
-    if settings.dialect == Dialect.EXTENDED:
+    if settings.capabilities.extra_fields.penalties:
         changes |= {name: value for name, value in NEUTRAL_SAMPLING.items() if name.endswith("_penalty")}
     return msgspec.structs.replace(settings, sampling=msgspec.structs.replace(settings.sampling, **changes))
 
@@ -191,7 +191,7 @@ class PairProtocol:
         if self._evidence.header.placement == "swap":  # Each arm plays all its cells in one turn.
             loads.sort(key=lambda load: load[:2])
         for _, name, (cell, _, draw) in loads:
-            if planned.phase == "samples" and arms[name].settings.dialect < Dialect.EXTENDED:
+            if planned.phase == "samples" and not arms[name].settings.capabilities.extra_fields.token_ids:
                 continue  # It would give no token ids.
             self._play_load(arms[name], planned.phase, planned.number, cell, draw)
             if (planned.phase, name) == ("answers", "baseline"):

@@ -11,6 +11,7 @@ from paircard.measure.sampling import as_served
 from paircard.measure.serving import attached_endpoints
 from paircard.plan import PairStudy, parse_tables
 from paircard.preflight import Checked, check
+from paircard.progress import Progress
 from paircard.result import Analysis, first_difference, require_intact
 from paircard_loadgen import InputError
 from paircard_servers import Config
@@ -37,7 +38,7 @@ def prompt_hashes(prompts: dict[str, Prompts]) -> dict[str, str]:
 
 
 def reopen(
-    folder: Folder, wanted: PairStudy, source: bytes, base: Path
+    folder: Folder, wanted: PairStudy, source: bytes, base: Path, progress: Progress
 ) -> tuple[Checked, Launcher | None, MoreRounds | None]:
     """Refuses before anything in the folder is changed."""
     evidence = folder.evidence()
@@ -69,7 +70,7 @@ def reopen(
                 f"The service's sampling is not that with which this run began: {change}. {_AFRESH}"
             )
         return checked, None, more_rounds
-    checked = check(study, base, pinned=header.pins, prompts=prompts)
+    checked = check(study, base, pinned=header.pins, prompts=prompts, progress=progress)
     launcher = Launcher(study, checked, header.placement)
     require_same_setup(evidence, checked, launcher)
     return checked, launcher, more_rounds

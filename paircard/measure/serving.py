@@ -25,7 +25,13 @@ from paircard_loadgen import (
     served_models,
 )
 from paircard_servers import minimal_exchanges, scrub
-from paircard_servers.engines import final_metrics, identify, settings_in_metrics, snapshot
+from paircard_servers.engines import (
+    final_metrics,
+    identify,
+    known_extra_fields,
+    settings_in_metrics,
+    snapshot,
+)
 
 _log = logging.getLogger(__name__)
 
@@ -73,7 +79,9 @@ def serving(
             endpoints[name].announce_key(lambda text: progress(events.Notice(text)))
             with _first_requests(name, running.get(name)):
                 wanted = _settings(study, name, endpoints[name])
-                contacted[name] = negotiate(endpoints[name], wanted, study.traffic.load.timeout)
+                contacted[name] = negotiate(
+                    endpoints[name], wanted, study.traffic.load.timeout, known_extra_fields()
+                )
         arms = {}
         for name in names:
             settings = contacted[name].agreed_with(contacted.values())

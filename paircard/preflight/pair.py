@@ -1,6 +1,6 @@
 """Everything that can be known about a pair with no GPU and no weights."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -12,6 +12,7 @@ from paircard.plan import Arm, PairStudy
 from paircard.preflight.arm import ArmResolver, CheckedArm, serving_draft_of
 from paircard.preflight.context import check_context
 from paircard.preflight.vocabulary import check_vocabulary
+from paircard.progress import Progress, events, unseen
 from paircard.verdict import ADD_PROMPTS, TooFewPrompts, TraceTextSupplied, planned_analyses
 from paircard_loadgen import SettingError
 from paircard_servers import EngineFacts, Pin
@@ -137,12 +138,13 @@ def check(
     offline: bool = False,
     pinned: dict[str, Pin] | None = None,
     prompts: dict[str, Prompts] | None = None,
-    say: Callable[[str], None] | None = None,
+    progress: Progress = unseen,
+    consult: bool = False,
 ) -> Checked:
     """`base` is the plan's folder. `pinned` holds a resumed run to the commits that it began with.
 
-    `prompts` are the plan's, if they have been read already. With `say`, the installed engine judges this
-    very plan. Without it, the plan is held against what the engine has told this process about itself.
+    `prompts` are the plan's, if they have been read already. With `consult`, the installed engine judges
+    this very plan. Without it, the plan is held against what the engine has told this process about itself.
     """
     _require_adapters_named(study)
     prompts = prompts or study.traffic.read_prompts(base)
@@ -150,11 +152,9 @@ def check(
     arms = _resolved_arms(study, resolver)
     candidate = arms["candidate"]
     engine, installation, serving = candidate
-    if installation and say:
-        say(f"Asking {engine.name} whether it takes the plan. It needs up to a minute to load.")
-    abilities, observations = engine.assess(
-        serving, installation, study.candidate.env, consult=say is not None
-    )
+    if installation:
+        progress(events.AskingEngine(engine.name))
+    abilities, observations = engine.assess(serving, installation, study.candidate.env, consult=consult)
     facts = engine.facts(study.candidate.speculation, resolver.pins["target"])
     findings = [ModelNotFound(role, model).finding("note") for role, model in resolver.missing.items()]
     findings += [Finding(*observation) for observation in observations]

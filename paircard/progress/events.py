@@ -20,6 +20,10 @@ class Notice(Event, frozen=True):
     text: str
 
 
+class AskingEngine(Event, frozen=True):
+    engine: str
+
+
 class Found(Event, frozen=True):
     """A finding that the user may want to act on before the run ends. It is in words already."""
 

@@ -19,6 +19,8 @@ def _about_the_plan(event: events.Event) -> str | None:
         case events.Found(finding, with_remedy, cell):
             words = f"{finding.message} {finding.remedy}" if with_remedy else finding.message
             return f"{cell}: {words}" if cell else words
+        case events.AskingEngine(engine):
+            return f"Asking {engine} whether it takes the plan. It needs up to a minute to load."
         case events.SamplingFixed(sampling, sources):
             return sampling_sentence(sampling, sources)
         case events.Forecast():

@@ -260,7 +260,7 @@ def _remarks_on_the_run(summary: Summary, study: BenchStudy, facts: BenchFacts) 
     yield from (f"In the prompt file: {note}" for note in facts.prompt_notes)
     if study.address.proxy:
         yield f"Requests went through the proxy {study.address.proxy}, whose delay is in every figure."
-    if omitted := facts.settings.omitted:
+    if omitted := facts.settings.capabilities.omitted:
         yield FieldsOmitted(list(omitted)).wording("note").message
     if study.traffic.load.private:
         yield "Private: prompts and replies were not saved."

@@ -153,7 +153,9 @@ def make_card(evidence: Evidence, evidence_sha256: str) -> Card:
     )
 
 
-def _reasons(verdict: Verdict, shared: list[Finding], cells: list[CellResult], stop: Finding | None) -> list[Finding]:
+def _reasons(
+    verdict: Verdict, shared: list[Finding], cells: list[CellResult], stop: Finding | None
+) -> list[Finding]:
     if stop and stop.blocks:
         return [stop]
     if verdict == "accept":

@@ -8,7 +8,7 @@ from urllib.parse import parse_qsl
 import msgspec
 from msgspec.structs import replace
 
-from paircard_loadgen import CODECS, Dialect, Endpoint, MeasureError, Request, Settings, joined_fields
+from paircard_loadgen import CODECS, Endpoint, ExtraFields, MeasureError, Request, Settings, joined_fields
 from paircard_servers.scrubbing import scrub, scrub_reply
 
 if TYPE_CHECKING:
@@ -69,7 +69,7 @@ def _plain_body(settings: Settings) -> dict[str, Any]:
     plain = replace(
         settings,
         sampling=replace(settings.sampling, stop=(), ignore_eos=False),
-        dialect=min(settings.dialect, Dialect.USAGE),
+        capabilities=replace(settings.capabilities, extra_fields=ExtraFields()),
         extra=None,
     )
     prompt = settings.codec.minimal_prompt

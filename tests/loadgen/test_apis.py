@@ -10,9 +10,11 @@ from loads import record_of
 from paircard_loadgen import (
     CODECS,
     Api,
+    Capabilities,
     Codec,
     Endpoint,
     ErrorEvent,
+    ExtraFields,
     InputError,
     Load,
     Request,
@@ -23,6 +25,7 @@ from paircard_loadgen import (
 )
 from paircard_loadgen.record import ToolCall
 from paircard_servers import minimal_exchanges
+from paircard_servers.engines import known_extra_fields
 
 
 @pytest.mark.parametrize(
@@ -33,7 +36,10 @@ from paircard_servers import minimal_exchanges
     ],
 )
 def test_each_api_words_the_prompt_and_the_logprobs_in_its_way(api, fields):
-    body = Settings("m", api, top_logprobs=5).body(Request(0, "short", "copy", "p", 9))
+    capabilities = Capabilities(extra_fields=ExtraFields(logprobs_by_id="by_id"))
+    body = Settings("m", api, capabilities=capabilities, top_logprobs=5).body(
+        Request(0, "short", "copy", "p", 9)
+    )
     names = body.keys() & {"messages", "prompt", "logprobs", "top_logprobs"}
     assert {name: body[name] for name in names} == fields
 
@@ -75,7 +81,7 @@ class TypedEvents(Codec):
         tools = (request.extra or {}).get("tools")
         return {"tools": [{"type": "function", **tool["function"]} for tool in tools]} if tools else None
 
-    def usage_fields(self):
+    def usage_fields(self, running_option):
         return {}
 
     def logprobs_fields(self, count):
@@ -153,7 +159,7 @@ def typed_server(third_api, raw_server):
 def test_a_load_is_played_through_a_third_api(typed_server, path):
     url, bodies = typed_server
     endpoint = Endpoint(url + path)
-    settings = negotiate(endpoint, Settings("m", "typed"), timeout_s=120)
+    settings = negotiate(endpoint, Settings("m", "typed"), timeout_s=120, engine_fields=known_extra_fields())
     tools = {"tools": [{"type": "function", "function": {"name": "add"}}]}
     requests = [Request(number, "w", "k", "Greet me.", 9, extra=tools) for number in range(3)]
     records = records_of(Load(endpoint, settings, requests))

@@ -16,11 +16,13 @@ from loads import (
     unwrapped,
     usage,
 )
+from msgspec.structs import replace
 
 from paircard_loadgen import (
     CODECS,
-    Dialect,
+    Capabilities,
     Endpoint,
+    ExtraFields,
     MeasureError,
     Request,
     Sampling,
@@ -29,14 +31,37 @@ from paircard_loadgen import (
     records_of,
 )
 from paircard_servers import Behaviour, SimulatedEngine, Simulator
+from paircard_servers.engines import known_extra_fields
 from paircard_servers.simulated.http_server import Response
 
 REQUEST = Request(0, "short", "copy", "p", 9)
+PLAIN = {
+    "model": "m",
+    "stream": True,
+    "max_tokens": 9,
+    "temperature": 0.0,
+    "top_p": 1.0,
+    "seed": 0,
+    "messages": [{"role": "user", "content": "p"}],
+}
+USAGE = {"stream_options": {"include_usage": True}}
+RUNNING_USAGE = {"stream_options": {"include_usage": True, "continuous_usage_stats": True}}
+VLLM = {
+    "stop": (),
+    "ignore_eos": False,
+    **RUNNING_USAGE,
+    "cache_salt": "salt",
+    "return_token_ids": True,
+    "return_tokens_as_token_ids": True,
+    "logprobs": True,
+    "top_logprobs": 5,
+}
 REDIRECT = b"HTTP/1.1 308 X\r\nLocation: https://127.0.0.1/v2?key=marker\r\nContent-Length: 0\r\n\r\n"
 
 
-def negotiated(url, settings=None, **access):
-    return negotiate(Endpoint(url, **access), settings or Settings("m"), timeout_s=120)
+def negotiated(url, settings=None, engine_fields=None, **access):
+    engine_fields = engine_fields or known_extra_fields()
+    return negotiate(Endpoint(url, **access), settings or Settings("m"), 120, engine_fields)
 
 
 def refusing(raw_server, names):
@@ -61,17 +86,29 @@ def test_sampling_is_sent_in_full(raw_server, api):
 
 
 @pytest.mark.parametrize(
-    ("refused", "dialect"),
+    ("refused", "added"),
     [
-        ("nothing", Dialect.EXTENDED),
-        ("ignore_eos", Dialect.RUNNING_USAGE),
-        ("continuous_usage_stats", Dialect.USAGE),
-        ("stream_options", Dialect.PLAIN),
+        ("nothing", VLLM),
+        ("ignore_eos", RUNNING_USAGE),
+        ("continuous_usage_stats", USAGE),
+        ("stream_options", {}),
     ],
 )
-def test_refused_fields_are_dropped(raw_server, refused, dialect):
+def test_refused_fields_are_dropped(raw_server, refused, added):
     url, _ = refusing(raw_server, [refused])
-    assert negotiated(url).dialect == dialect
+    settings = replace(negotiated(url), cache_salt="salt", token_ids=True, top_logprobs=5)
+    assert settings.body(REQUEST) == PLAIN | added
+
+
+@pytest.mark.parametrize(
+    ("refused", "kept"),
+    [([], {"salt_a": "salt"}), (["salt_a"], {"salt_b": "salt"}), (["salt_a", "salt_b"], {})],
+)
+def test_the_first_engines_fields_that_the_server_takes_are_kept(raw_server, refused, kept):
+    url, _ = refusing(raw_server, refused)
+    engine_fields = [ExtraFields(), ExtraFields(cache_salt="salt_a"), ExtraFields(cache_salt="salt_b")]
+    settings = replace(negotiated(url, engine_fields=engine_fields), cache_salt="salt")
+    assert settings.body(REQUEST) == PLAIN | USAGE | kept
 
 
 def test_a_wanted_ignore_eos_is_never_dropped(raw_server):
@@ -85,14 +122,23 @@ def test_a_server_with_a_reasoning_parser_is_not_asked_for_running_usage(raw_ser
     stream = event("a", "stop") + usage(completion_tokens=1, completion_tokens_details=details) + DONE
     settings = negotiated(raw_server(always(http(stream))))
     assert ("continuous_usage_stats" in settings.body(REQUEST)["stream_options"]) is asked
-    assert settings.dialect == Dialect.EXTENDED
-    assert settings.omitted == ()
+    assert settings.capabilities.extra_fields.cache_salt == "cache_salt"
+    assert settings.capabilities.omitted == ()
 
 
 def test_the_arms_of_a_pair_get_the_same_fields():
-    arms = [Settings("m", running_usage=False), Settings("m", dialect=Dialect.USAGE, omitted=("seed",))]
-    agreed = Settings("m", dialect=Dialect.USAGE, omitted=("seed",), running_usage=False)
+    rich = Capabilities(extra_fields=ExtraFields(cache_salt="salt", token_ids="ids", empty_stop=True))
+    poor = Capabilities(usage=False, extra_fields=ExtraFields(running_usage="running"), omitted=("seed",))
+    arms = [Settings("m", capabilities=rich), Settings("m", capabilities=poor)]
+    agreed = Settings("m", capabilities=Capabilities(usage=False, omitted=("seed",)))
     assert [arm.agreed_with(arms) for arm in arms] == [agreed, agreed]
+
+
+def test_each_arm_keeps_its_own_names_for_what_both_can_do():
+    first = Capabilities(extra_fields=ExtraFields(cache_salt="salt_a"), limit_field="max_tokens")
+    second = Capabilities(extra_fields=ExtraFields(cache_salt="salt_b"), limit_field="max_completion_tokens")
+    assert first.shared_with([second]) == first
+    assert second.shared_with([first]) == second
 
 
 @pytest.mark.parametrize("names", [["seed"], ["top_p"], ["seed", "top_p"]])
@@ -153,7 +199,7 @@ def test_a_server_that_closes_unannounced_loses_no_request(raw_server):
     load = planned(raw_server(always(http(GOOD_STREAM), keep_open=False)), count=10)
 
     def close_was_noticed():
-        negotiate(load.endpoint, load.settings, timeout_s=120)
+        negotiate(load.endpoint, load.settings, 120, known_extra_fields())
         return not load.endpoint.keeps_alive
 
     wait_for(close_was_noticed)  # On a busy machine the close can come after a probe has stopped watching.

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 from studies import MadeUpPair
 
 from paircard.plan import Address
-from paircard_loadgen import Record
+from paircard_loadgen import CODECS, Record
 from paircard_loadgen.wire.reply import Reply
 from paircard_servers import Snapshot
 from paircard_servers.engines.counters import parse_snapshot
@@ -39,7 +39,7 @@ def pair(baseline=(0, 0), candidate=(48, 24), metrics=None):
     ],
 )
 def test_timings_are_kept_from_a_run_of_chunks(timings, counts):
-    reply = Reply(Record(0, 0, 0), 0.0)
+    reply = Reply(Record(0, 0, 0), 0.0, CODECS["chat"])
     reply.feed(event("a"), 1)
     reply.put_off([event("b"), b'data: {"choices": [{"text": "c"}], "timings": %b}\n\n' % timings], [2, 3])
     reply.feed(DONE, 4)
@@ -88,7 +88,7 @@ def test_a_baseline_cannot_win_on_its_cache(cached, verdict):
     [("chat", 37, 9, "The sea is a vast and"), ("completions", 11, 8, " 5, 6, 7, 8,")],
 )
 def test_real_streams(api, prompt, drafted, text):
-    reply = Reply(Record(0, 0, 0), 0.0)
+    reply = Reply(Record(0, 0, 0), 0.0, CODECS[api])
     reply.feed((CAPTURES / f"llama.{api}.sse").read_bytes(), 1)
     record = reply.finish(0, 2)
     assert record.error is None

@@ -8,7 +8,7 @@ import pytest
 from helpers import CAPTURES, DONE, event, read
 from msgspec.structs import replace
 
-from paircard_loadgen import Record
+from paircard_loadgen import CODECS, Record
 from paircard_loadgen.wire.reply import Reply
 from paircard_servers import Checkpoint, Pin, Snapshot, model_identity, scrub
 from paircard_servers.engines import Installation, Serving, engine_named
@@ -176,7 +176,7 @@ def test_the_counters_of_0_35_0():
     ],
 )
 def test_a_reply_may_tell_its_own_acceptance(metrics, counts):
-    reply = Reply(Record(0, 0, 0), 0.0)
+    reply = Reply(Record(0, 0, 0), 0.0, CODECS["chat"])
     reply.feed(event("a", "length") + b'data: {"choices": [], "metrics": %b}\n\n' % metrics + DONE, 1)
     record = reply.finish(0, 2)
     assert (record.error, record.draft_tokens, record.accepted_tokens) == (None, *counts)

@@ -94,8 +94,11 @@ class ChoicesCodec(Codec):
     def top_logprobs(self, logprobs: Any) -> list[dict[str, float]]:
         """For each position of a choice's `logprobs`, the likeliest tokens and their log-probabilities."""
 
-    def usage_fields(self) -> Fields:
-        return {"stream_options": {"include_usage": True}}
+    def usage_fields(self, running_option: str | None) -> Fields:
+        options = {"include_usage": True}
+        if running_option:
+            options[running_option] = True
+        return {"stream_options": options}
 
     def read_run(self, pieces: list[bytes], times: list[float], transcript: Transcript) -> bool:
         array = as_json_array(pieces)

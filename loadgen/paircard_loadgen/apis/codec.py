@@ -40,8 +40,11 @@ class Codec(ABC):
         return request.extra
 
     @abstractmethod
-    def usage_fields(self) -> Fields:
-        """The fields that ask for the token counts at the end of the stream."""
+    def usage_fields(self, running_option: str | None) -> Fields:
+        """The fields that ask for the token counts at the end of the stream.
+
+        `running_option` is the engine's name for an option that asks for them in every chunk, if it has one.
+        """
 
     @abstractmethod
     def logprobs_fields(self, count: int) -> Fields:

@@ -5,7 +5,6 @@ from typing import Any
 
 import msgspec
 
-from paircard_loadgen.apis import CODECS
 from paircard_loadgen.apis.codec import Codec, ErrorEvent
 from paircard_loadgen.record import Record
 from paircard_loadgen.wire.sse import ERROR_MARK, EventParser, StreamError
@@ -33,7 +32,7 @@ def server_message(body: bytes) -> str:
 class Reply(Transcript):
     """A transcript that is fed the pieces of a response's body, at once or later in runs."""
 
-    def __init__(self, record: Record, sent_s: float, codec: Codec = CODECS["chat"]) -> None:
+    def __init__(self, record: Record, sent_s: float, codec: Codec) -> None:
         super().__init__(record, sent_s)
         self._codec = codec
         self._parser = EventParser()

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from paircard.measure.trials.plan import TunePlan
 from paircard.plan import PairStudy
 from paircard.preflight import Checked, check
-from paircard.progress import Progress, events
+from paircard.progress import Progress
 from paircard.tuning import Setting, family, unscheduled
 from paircard_servers import Pin
 
@@ -57,7 +57,8 @@ class SettingChecker:
                 self._plan.base,
                 pinned=pins,
                 prompts=prompts,
-                say=lambda text: self._progress(events.Notice(text)),
+                progress=self._progress,
+                consult=True,
             )
         self._known.append(CheckedSetting(study, checked))
         return self._known[-1]

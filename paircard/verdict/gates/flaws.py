@@ -102,6 +102,6 @@ class FieldsOmitted(Facts):
 
 
 def omitted_fields_gate(evidence: Evidence) -> Iterator[Finding]:
-    fields = {name for arm in evidence.arms for name in arm.ready.settings.omitted}
+    fields = {name for arm in evidence.arms for name in arm.ready.settings.capabilities.omitted}
     if fields:
         yield FieldsOmitted(sorted(fields)).finding("note")

@@ -7,10 +7,10 @@ from paircard_servers.engines.counters import final_metrics, settings_in_metrics
 from paircard_servers.engines.gauges import ServerWatch
 from paircard_servers.engines.interface import Abilities, Engine, Installation, LaunchableEngine, Needs
 from paircard_servers.engines.interface import SamplingSources, Serving
-from paircard_servers.engines.known import Identity, count_tokens, engine_named, identify
+from paircard_servers.engines.known import Identity, count_tokens, engine_named, identify, known_extra_fields
 
 __all__ = [
     "Abilities", "Engine", "Identity", "Installation", "LaunchableEngine", "Needs", "SamplingSources",
     "ServerWatch", "Serving", "count_tokens", "engine_named", "final_metrics", "identify",
-    "settings_in_metrics", "snapshot",
+    "known_extra_fields", "settings_in_metrics", "snapshot",
 ]  # fmt: skip

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from paircard_loadgen import Endpoint, MeasureError
+from paircard_loadgen import Endpoint, ExtraFields, MeasureError
 from paircard_servers.checkpoint import Checkpoint, Pin
 from paircard_servers.engines.observation import Observation
 from paircard_servers.facts import Config, EngineFacts, StartupFacts
@@ -104,6 +104,8 @@ class Engine:
     """
 
     name: str | None = None
+    # The request fields that it has added to the API.
+    extra_fields = ExtraFields()
     # Its Prometheus counters, and the neutral name of each.
     counters: Mapping[str, str] = {}
     # Those of its metrics that a timeline shows, with their fields in ServerState.

@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from paircard_loadgen import Endpoint
+from paircard_loadgen import Endpoint, ExtraFields
 from paircard_servers.engines.interface import Engine, LaunchableEngine
 from paircard_servers.engines.llama import Llama
 from paircard_servers.engines.vllm.engine import Vllm
@@ -24,6 +24,11 @@ class Identity(NamedTuple):
 
 def engine_named(name: str | None) -> LaunchableEngine:
     return _LAUNCHABLE[name or next(iter(_LAUNCHABLE))]
+
+
+def known_extra_fields() -> list[ExtraFields]:
+    """The handshake offers these in turn, since a gateway may hide which engine answers."""
+    return [engine.extra_fields for engine in ENGINES]
 
 
 def identify(endpoint: Endpoint) -> Identity:

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from paircard_loadgen import Endpoint, MeasureError
+from paircard_loadgen import Endpoint, ExtraFields, MeasureError
 from paircard_servers.checkpoint import Pin
 from paircard_servers.engines.interface import (
     Abilities,
@@ -86,6 +86,15 @@ def _abilities(serving: Serving, knowledge: Knowledge) -> Abilities:
 
 class Vllm(LaunchableEngine):
     name = "vLLM"
+    extra_fields = ExtraFields(
+        cache_salt="cache_salt",
+        token_ids="return_token_ids",
+        logprobs_by_id="return_tokens_as_token_ids",
+        running_usage="continuous_usage_stats",
+        ignore_eos="ignore_eos",
+        empty_stop=True,
+        penalties=True,
+    )
     # These are matched whole: each has a `_created` twin whose value is a timestamp.
     counters = {
         "vllm:spec_decode_num_drafts_total": "drafts",
