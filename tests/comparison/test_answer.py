@@ -11,7 +11,8 @@ from helpers import DATA, ROOT, cli, read
 from msgspec.structs import replace
 from studies import MadeUpPair
 
-from paircard.comparison import compare, comparison_document, contenders
+from paircard.comparison import compare, comparison_document
+from paircard.comparison.reading import contenders
 from paircard.comparison.charts import frontier
 from paircard.comparison.data import Contender, Measurements
 from paircard.evidence import Declared

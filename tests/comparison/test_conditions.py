@@ -12,7 +12,8 @@ from msgspec import defstruct
 from msgspec.structs import asdict, replace
 from studies import MadeUpPair
 
-from paircard.comparison import compare, contenders
+from paircard.comparison import compare
+from paircard.comparison.reading import contenders
 from paircard.comparison.conditions import bench_conditions
 from paircard.comparison.data import Contender
 from paircard.comparison.foreign.reading import parse_foreign

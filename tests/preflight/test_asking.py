@@ -56,7 +56,7 @@ def command_of(arm):
 
 
 def test_an_installation_is_asked_once(tmp_path, fake_engine, questions):
-    first = checked(tmp_path, say=lambda _: None)
+    first = checked(tmp_path, consult=True)
     later = checked(tmp_path, PAIR.replace("= 3", "= 5"))
     for arm in later.arms.values():
         command_of(arm)
