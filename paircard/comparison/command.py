@@ -8,7 +8,7 @@ from msgspec import Meta
 
 from paircard.comparison.answer import Comparison, compare
 from paircard.comparison.folder import comparison_files
-from paircard.comparison.reading import contenders
+from paircard.comparison.reading import read_results
 from paircard.comparison.report import comparison_document
 from paircard.evidence import require_apart, write_folder
 from paircard.plan import Limits, Pairs, flag_value, limits_in_ms
@@ -55,7 +55,7 @@ def compare_results(
     limits = None
     if limits_ms:
         limits = Limits(**limits_ms, attainment=attainment or Limits().attainment, search="none")
-    results = contenders(paths, prices, limits)
+    results = read_results(paths, prices, limits)
     real = [result.name for result in results if not result.source.setup.simulated]
     if rehearse and real:
         raise InputError(f"--rehearse is for simulated results, and {real[0]} is real. Leave it out.")

@@ -39,7 +39,7 @@ from paircard_workloads import WORKLOADS
 _LISTED_APART = ("system.gpus", "model.model", "model.tokenizer", "model.revision")
 
 
-def contenders(paths: Sequence[Path], prices: Sequence[float], limits: Limits | None) -> list[Contender]:
+def read_results(paths: Sequence[Path], prices: Sequence[float], limits: Limits | None) -> list[Contender]:
     """With no limits given, all are held against the reference's, if it has any."""
     reference = read_source(paths[0], limits)
     sources = [reference, *(read_source(path, reference.limits) for path in paths[1:])]

@@ -4,7 +4,6 @@ import math
 from collections.abc import Mapping, Sequence
 
 import numpy as np
-from scipy import special
 
 from paircard.figures import FEWEST_BLOCKS, JUDGED
 from paircard.verdict import Estimate
@@ -28,6 +27,8 @@ def noise(
 
 def margin(first: Estimate, second: Estimate, alpha: float) -> float:
     """From a log-ratio to its one-sided bound: Welch's margin, and the launch allowance in quadrature."""
+    from scipy import special
+
     variances = [(side.deviation**2 / side.units, side.df) for side in (first, second)]
     total = sum(variance for variance, _ in variances)
     welch = 0.0

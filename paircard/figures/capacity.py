@@ -115,7 +115,7 @@ def _capacity(arm: str, workload: str, axis: Axis, limits: Limits, probes: list[
 
 
 def capacities(evidence: Evidence) -> list[Capacity]:
-    limits = evidence.header.traffic.sought
+    limits = evidence.header.traffic.search_limits
     if limits is None or limits.search == "none":
         return []
     searches: dict[tuple[str, str], list[Probe]] = {}

@@ -81,7 +81,7 @@ def _prompts(traffic: BenchTraffic) -> dict[str, Prompts]:
     """In file order, unless that would give each load other kinds of rows."""
     workloads = traffic.read_prompts(Path(), shuffled=False)
     files = [part.file for prompts in workloads.values() for part in prompts.parts if part.file]
-    several_loads = traffic.sought or len(traffic.cells) > 1
+    several_loads = traffic.search_limits or len(traffic.cells) > 1
     if several_loads and any(1 < len(file.kinds) < file.distinct for file in files):
         return traffic.read_prompts(Path(), shuffled=True)
     return workloads
@@ -92,10 +92,10 @@ def _play(harness: Harness, arm: LiveArm, traffic: BenchTraffic, kinds_cycle: in
     if count:
         harness.play_alone(arm, "warmup", cell, count)
     for cell in traffic.cells:
-        if traffic.sought:
+        if traffic.search_limits:
             harness.search(arm, cell, lambda probe: traffic.requests(probe, kinds_cycle=kinds_cycle))
             continue
-        requests = traffic.requests(cell, harness.prompts[cell.workload].source.turns_each, kinds_cycle)
+        requests = traffic.requests(cell, harness.prompts[cell.workload].source.mean_turns, kinds_cycle)
         harness.play_alone(arm, "timed", cell, requests)
     return "finished"
 
@@ -152,7 +152,7 @@ def _facts(
         client_hardware=local_hardware([]),
         header_names=arm.endpoint.header_names,
         counting_tokenizer=options.counter.name if options.counter else None,
-        requests=[traffic.requests(cell, source.turns_each, _kinds_cycle(prompts)) for cell in traffic.cells],
+        requests=[traffic.requests(cell, source.mean_turns, _kinds_cycle(prompts)) for cell in traffic.cells],
         distinct_prompts=None if source.distinct == math.inf else int(source.distinct),
         prompts_sha256=prompts.sha256,
         prompt_notes=[note for part in prompts.parts for origin in part.origins for note in origin.notes],

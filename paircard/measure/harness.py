@@ -62,7 +62,7 @@ class Harness:
     def play_alone(self, arm: LiveArm, phase: Phase, cell: Cell, count: int | None) -> Played:
         """A round of one load, on requests that no other arm plays. With no count, the duration ends it."""
         draw = self.store.next_draw(self.prompts[cell.workload], count or _ENDLESS)
-        draw = self.traffic.dealt(draw, cell, timed=phase == "timed")
+        draw = self.traffic.assign_to_slots(draw, cell, timed=phase == "timed")
         return self.play(arm, phase, self.next_round(), cell, draw, in_round=False)
 
     def play(
@@ -151,7 +151,7 @@ class Harness:
 
     def search(self, arm: LiveArm, first: Cell, count: Callable[[Cell], int | None]) -> list[int]:
         """Seeks the arm's highest load within the limits, from that cell on. Gives its rounds' numbers."""
-        limits = self.traffic.sought
+        limits = self.traffic.search_limits
         probes: list[Probe] = []
         rounds: list[int] = []
         latencies_ms: list[float] = []
@@ -170,7 +170,9 @@ class Harness:
     def _long_enough(self, cell: Cell, requests: int | None, latency_ms: float) -> int | None:
         """More requests, if a searched rate would be too brief and the user did not set its size."""
         traffic = self.traffic
-        if isinstance(traffic, BenchTraffic) and (traffic.duration or traffic.played[cell.workload].requests):
+        if isinstance(traffic, BenchTraffic) and (
+            traffic.duration or traffic.workloads_by_name[cell.workload].requests
+        ):
             return requests
         if not (cell.rate and requests):
             return requests

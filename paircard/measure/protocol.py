@@ -210,12 +210,14 @@ class PairProtocol:
     def _search(self, arms: dict[str, LiveArm]) -> list[int]:
         """Seeks each arm's capacity on each workload, once in a run. Gives the numbers of the rounds."""
         traffic = self._study.traffic
-        if not traffic.sought or self._evidence.completed_loads("search"):
+        if not traffic.search_limits or self._evidence.completed_loads("search"):
             return []
         self._clock.enter("search")
         rounds = []
-        for workload, name in itertools.product(traffic.played, [name for name in ARMS if name in arms]):
-            if traffic.sought.search == "rate":
+        for workload, name in itertools.product(
+            traffic.workloads_by_name, [name for name in ARMS if name in arms]
+        ):
+            if traffic.search_limits.search == "rate":
                 first = Cell(workload, None, min(traffic.load.rate, default=1))
             else:
                 first = Cell(workload, min(traffic.load.concurrency, default=1))

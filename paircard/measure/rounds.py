@@ -82,11 +82,11 @@ class RoundMaker:
         prompts = self._harness.prompts[cell.workload]
         count = self._traffic.requests_per_round(cell)
         next_index = self._harness.store.next_draw(prompts, count).first_index
-        if left_out := prompts.to_pass_over(next_index, count, rounds_done):
+        if left_out := prompts.prompts_to_skip(next_index, count, rounds_done):
             self._draw(cell, left_out)  # Saved all the same: a resumed run finds its place by their number.
         return self._draw(cell, count, timed=True)
 
     def _draw(self, cell: Cell, count: int, seed: int | None = None, timed: bool = False) -> Draw:
         store = self._harness.store
         draw = store.next_draw(self._harness.prompts[cell.workload], count, seed)
-        return store.saved(self._traffic.dealt(draw, cell, timed))
+        return store.saved(self._traffic.assign_to_slots(draw, cell, timed))

@@ -37,7 +37,7 @@ class PairTraffic(Traffic, frozen=True, kw_only=True):
         counts = self._answered if phase == "answers" else self._sampled
         return {
             Cell(name, level): count
-            for name, workload in self.played.items()
+            for name, workload in self.workloads_by_name.items()
             for level, count in sorted(counts(self._highest_concurrency(workload)).items())
         }
 

@@ -48,7 +48,7 @@ def resolve_plan(tables: dict[str, Any], base: Path | None = None) -> PairStudy:
     """Traces are looked for in `base`. Without one, the tables are those of a plan that was read before."""
     plan = converted(tables, Plan)
     if (
-        sum(len(workload.played_as) for workload in plan.workload) * max(len(plan.load.levels), 1)
+        sum(len(workload.cell_names) for workload in plan.workload) * max(len(plan.load.levels), 1)
         > _MOST_CELLS
     ):
         raise SettingError("load", f" and the workloads make more than {_MOST_CELLS:,} cells. List fewer.")
@@ -69,7 +69,7 @@ def resolve_plan(tables: dict[str, Any], base: Path | None = None) -> PairStudy:
         else replace(
             workload,
             max_tokens=None if workload.draws_limits else workload.answer_tokens,
-            requests=[plan.requests_per_round(Cell(workload.played_as[0], *level)) for level in load.levels],
+            requests=[plan.requests_per_round(Cell(workload.cell_names[0], *level)) for level in load.levels],
         )
         for workload in plan.workload
     ]

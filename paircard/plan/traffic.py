@@ -29,7 +29,7 @@ from paircard_loadgen import (
     SteadyArrivals,
     SteadySlots,
 )
-from paircard_workloads import Draw, Mix, OngoingSessions, Prompts, TraceSource, WholeSessions, cycle_of
+from paircard_workloads import Draw, Mix, OngoingSessions, Prompts, TraceSource, WholeSessions, weighted_cycle
 
 PerSecond = Annotated[float, Meta(ge=1e-3, le=1e7)]
 _Duration = Annotated[float, Meta(gt=0, le=1e7)]
@@ -71,8 +71,8 @@ class Traffic(msgspec.Struct, frozen=True, kw_only=True):
     goodput: Limits | None = None
 
     @property
-    def played(self) -> dict[str, Workload]:
-        """By the names that cells have."""
+    def workloads_by_name(self) -> dict[str, Workload]:
+        """The workloads as they are played: a mix is one, and a list of prompt lengths is one for each."""
         return dict(played(self.workload))
 
     @property
@@ -82,7 +82,7 @@ class Traffic(msgspec.Struct, frozen=True, kw_only=True):
     @property
     def cycle(self) -> list[int]:
         """The order in which the mix's parts take turns."""
-        return cycle_of(tuple(part.weight or 0 for part in self.mixed))
+        return weighted_cycle(tuple(part.weight or 0 for part in self.mixed))
 
     def levels(self, workload: Workload) -> list[tuple[int | None, float | None]]:
         return [(None, workload.trace_rate)] if workload.trace else self.load.levels
@@ -90,23 +90,25 @@ class Traffic(msgspec.Struct, frozen=True, kw_only=True):
     @property
     def cells(self) -> list[Cell]:
         return [
-            Cell(name, *level) for name, workload in self.played.items() for level in self.levels(workload)
+            Cell(name, *level)
+            for name, workload in self.workloads_by_name.items()
+            for level in self.levels(workload)
         ]
 
     @property
-    def sought(self) -> Limits | None:
+    def search_limits(self) -> Limits | None:
         """The limits within which the highest load is searched for, if one is."""
         return self.goodput if self.goodput and self.goodput.search != "none" else None
 
     def workload_named(self, name: str) -> Workload:
-        return self.played[name]
+        return self.workloads_by_name[name]
 
     def max_tokens(self, name: str) -> int:
-        return self.played[name].answer_tokens
+        return self.workloads_by_name[name].answer_tokens
 
     def shares_prefixes(self, name: str) -> bool:
         """Whether its requests are meant to find each other's text in the prefix cache."""
-        return bool(self.played[name].has_sessions or self.played[name].trace)
+        return bool(self.workloads_by_name[name].has_sessions or self.workloads_by_name[name].trace)
 
     def read_prompts(self, base: Path, shuffled: bool = True) -> dict[str, Prompts]:
         """By workload. `base` is the folder in which relative paths begin."""
@@ -118,11 +120,14 @@ class Traffic(msgspec.Struct, frozen=True, kw_only=True):
             parts = [prompts(part.name, part) for part in self.mixed]
             return Prompts(name, self.sampling.seed, self.max_tokens(name), Mix(parts, self.cycle))
 
-        return {name: mix(name) if each.weight else prompts(name, each) for name, each in self.played.items()}
+        return {
+            name: mix(name) if each.weight else prompts(name, each)
+            for name, each in self.workloads_by_name.items()
+        }
 
-    def dealt(self, draw: Draw, cell: Cell, timed: bool) -> Draw:
+    def assign_to_slots(self, draw: Draw, cell: Cell, timed: bool) -> Draw:
         """A draw of conversations has to know the slots that will play it."""
-        if draw.prompts.source.turns_each == 1:
+        if draw.prompts.source.mean_turns == 1:
             return draw
         kind = WholeSessions if timed and not self.load.steady else OngoingSessions
         fields = {field.name: getattr(draw, field.name) for field in dataclasses.fields(Draw)}
@@ -166,7 +171,7 @@ class Traffic(msgspec.Struct, frozen=True, kw_only=True):
 
     def in_whole_cycles(self, cell: Cell, requests: int) -> int:
         """Rounded up, so that every load of a mix has the same shares."""
-        size = len(self.cycle) if self.played[cell.workload].weight else 1
+        size = len(self.cycle) if self.workloads_by_name[cell.workload].weight else 1
         return (requests + size - 1) // size * size
 
     def usual_requests(self, cell: Cell, searching: bool = False) -> int:
@@ -174,10 +179,10 @@ class Traffic(msgspec.Struct, frozen=True, kw_only=True):
 
         A search takes enough that one request more or less does not make the whole of the allowed misses.
         """
-        each = 3 if self.load.steady and not (searching and self.sought) else 4
+        each = 3 if self.load.steady and not (searching and self.search_limits) else 4
         count = max(8, math.ceil(10 * cell.rate) if cell.rate else each * (cell.concurrency or 0))
-        if searching and self.sought:
-            return max(count, min(400, math.ceil(4 / 3 / max(1 - self.sought.attainment, 0.05 / 20))))
+        if searching and self.search_limits:
+            return max(count, min(400, math.ceil(4 / 3 / max(1 - self.search_limits.attainment, 0.05 / 20))))
         return count
 
 
@@ -196,7 +201,7 @@ class BenchTraffic(Traffic, frozen=True, kw_only=True):
         rates: Sequence[float | None] = self.load.rate or [None]
         return [
             Cell(name, cap, rate)
-            for name, workload in self.played.items()
+            for name, workload in self.workloads_by_name.items()
             for cap in caps
             for rate in ([workload.trace_rate] if workload.trace else rates)
         ]
@@ -205,17 +210,23 @@ class BenchTraffic(Traffic, frozen=True, kw_only=True):
     def warm_up(self) -> tuple[Cell, int]:
         """Where it is played, and how many requests it has."""
         widest = max(self.load.concurrency, default=_WARM_UP_WITHOUT_CAP)
-        return Cell(next(iter(self.played)), widest), max(2, widest) if self.warmup is None else self.warmup
+        return Cell(next(iter(self.workloads_by_name)), widest), max(
+            2, widest
+        ) if self.warmup is None else self.warmup
 
-    def requests(self, cell: Cell, turns_each: float = 1, kinds_cycle: int = 1) -> int | None:
+    def requests(self, cell: Cell, mean_turns: float = 1, kinds_cycle: int = 1) -> int | None:
         """None: as many as the duration takes. By default a slot plays two whole conversations or more."""
-        workload = self.played[cell.workload]
+        workload = self.workloads_by_name[cell.workload]
         given = cast(int | None, workload.requests)
         if self.duration and cell.rate and not workload.trace:
             due = math.ceil(self.duration * cell.rate)
             return min(given or due, due)
         if self.duration or given:
             return given
-        whole = 0 if self.load.steady or self.sought else math.ceil(2 * turns_each) * (cell.concurrency or 0)
+        whole = (
+            0
+            if self.load.steady or self.search_limits
+            else math.ceil(2 * mean_turns) * (cell.concurrency or 0)
+        )
         count = max(whole, self.usual_requests(cell, searching=True))
         return self.in_whole_cycles(cell, math.ceil(count / kinds_cycle) * kinds_cycle)

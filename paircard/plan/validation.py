@@ -88,11 +88,11 @@ def traffic_problems(traffic: Traffic, spell: Spelling = str) -> Iterator[Settin
         built_in = [*WORKLOADS, *DIALOGUES]
         if workload.name not in built_in and not (workload.prompt_tokens or workload.file or workload.trace):
             yield unknown_choice(f"{key}.name", workload.name, built_in, " For your own, name a file.")
-        taken = {name for earlier in traffic.workload[:index] for name in (earlier.name, *earlier.played_as)}
+        taken = {name for earlier in traffic.workload[:index] for name in (earlier.name, *earlier.cell_names)}
         joins_mix = (
             {MIX} if workload.weight and any(each.weight for each in traffic.workload[:index]) else set()
         )
-        for name in sorted({workload.name, *workload.played_as} & taken - joins_mix):
+        for name in sorted({workload.name, *workload.cell_names} & taken - joins_mix):
             yield SettingError(f"{key}.name", f": '{name}' is there twice. Remove or rename one.")
     yield from _mix_problems(traffic)
 
@@ -115,11 +115,13 @@ def _clashes(traffic: Traffic, workload: Workload, key: str, spell: Spelling) ->
             yield SettingError(f"{key}.prompt_tokens", " names a value twice. Remove one.")
     if workload.instruction and not (workload.prompt_tokens or workload.trace):
         yield SettingError(f"{key}.instruction", " follows a text that is cut to a length. Leave it out.")
-    if workload.trace and (traffic.sought or isinstance(workload.requests, list)):
+    if workload.trace and (traffic.search_limits or isinstance(workload.requests, list)):
         yield SettingError(f"{key}.trace", " is one load. Leave out the search, and any list of requests.")
     if workload.sessions and not (workload.file or workload.is_dialogue):
         yield SettingError(f"{key}.sessions", f" needs a file, or the workload {' or '.join(DIALOGUES)}.")
-    if workload.has_sessions and (traffic.load.rate or (traffic.sought and traffic.sought.search == "rate")):
+    if workload.has_sessions and (
+        traffic.load.rate or (traffic.search_limits and traffic.search_limits.search == "rate")
+    ):
         yield SettingError(
             "load.rate", " cannot pace conversations, whose turns wait for answers. Remove it."
         )

@@ -15,7 +15,7 @@ from paircard_workloads import (
     DEFAULT_MAX_TOKENS,
     DIALOGUES,
     DRAWN_SPREAD,
-    SHORTEST,
+    MIN_PROMPT_TOKENS,
     WORKLOADS,
     BuiltInFiller,
     Documents,
@@ -35,7 +35,7 @@ Count = Annotated[int, Meta(ge=1, le=10**9)]
 RequestCount = Annotated[int, Meta(ge=1, le=10**12)]
 Positive = Annotated[float, Meta(gt=0)]
 Name = Annotated[str, Meta(min_length=1)]
-_Length = Annotated[int, Meta(ge=SHORTEST, le=10**7)]
+_Length = Annotated[int, Meta(ge=MIN_PROMPT_TOKENS, le=10**7)]
 _Seconds = Annotated[float, Meta(ge=0, le=1e9)]
 _Stretch = Annotated[float, Meta(gt=0, le=1e9)]
 _BlockTokens = Annotated[int, Meta(ge=1, le=10**6)]
@@ -176,7 +176,7 @@ class Workload(msgspec.Struct, frozen=True):
         return BuiltInFiller(WORKLOADS.get(self.name, WORKLOADS["long"]))
 
     @property
-    def played_as(self) -> list[str]:
+    def cell_names(self) -> list[str]:
         if isinstance(self.prompt_tokens, list):
             return [f"{self.name}-{tokens}" for tokens in self.prompt_tokens]
         return [MIX if self.weight else self.name]
@@ -187,7 +187,7 @@ def played(written: Sequence[Workload]) -> Iterator[tuple[str, Workload]]:
     parts = [workload for workload in written if workload.weight]
     for workload in written:
         if isinstance(workload.prompt_tokens, list):
-            for name, tokens in zip(workload.played_as, workload.prompt_tokens, strict=True):
+            for name, tokens in zip(workload.cell_names, workload.prompt_tokens, strict=True):
                 yield name, replace(workload, prompt_tokens=[tokens])
         elif not workload.weight:
             yield workload.name, workload

@@ -145,7 +145,7 @@ def _subject(summary: Summary, study: BenchStudy, facts: BenchFacts) -> str:
         parts.append(f"prompts of {shape.prompt_tokens} tokens")
     if shape.prefix_tokens:
         parts.append(f"{shape.prefixes} shared prefix(es) of {shape.prefix_tokens} tokens")
-    limit = next(iter(traffic.played.values())).output_limit
+    limit = next(iter(traffic.workloads_by_name.values())).output_limit
     by_row = " or the row's own" if sampling.row_temperature and facts.prompts_sha256 else ""
     parts.append(f"a limit of {limit} tokens at temperature {sampling.temperature:g}{by_row}")
     if shape.length_spread:
@@ -253,7 +253,7 @@ def _remarks_on_the_run(summary: Summary, study: BenchStudy, facts: BenchFacts) 
     for cell in summary.cells:
         yield from (f"At {_load_name(cell, summary)}, {text}" for text in _remarks(cell, study, facts))
     sent = study.traffic.warm_up[1] + sum(cell.requests for cell in summary.cells)
-    workload = next(iter(study.traffic.played))
+    workload = next(iter(study.traffic.workloads_by_name))
     distinct = facts.distinct_prompts or (WORKLOADS[workload].distinct if workload in WORKLOADS else None)
     if distinct and sent > distinct:
         yield f"Prompts were repeated: the workload has {distinct} distinct ones."

@@ -94,7 +94,7 @@ def _write_lines(path: Path, values: Iterable[object]) -> None:
 
 
 def _masked_requests(folder: Folder, header: RunHeader, mask: Mask) -> Iterator[Request]:
-    workloads = header.traffic.played
+    workloads = header.traffic.workloads_by_name
     kind_numbers: dict[str, int] = {}
     for line in folder.whole_lines(REQUESTS):
         request = upgraded_request(folder.decode(line, Request, REQUESTS), line)

@@ -12,9 +12,9 @@ from msgspec.structs import replace
 from studies import MadeUpPair
 
 from paircard.comparison import compare, comparison_document
-from paircard.comparison.reading import contenders
 from paircard.comparison.charts import frontier
 from paircard.comparison.data import Contender, Measurements
+from paircard.comparison.reading import read_results
 from paircard.evidence import Declared
 from paircard.figures import LATENCY, OUTPUT_LENGTH
 from paircard.plan import Limits, LoadTable
@@ -64,7 +64,7 @@ def texts(chart):
 )
 def test_the_answer(bench, other, words):
     loads = {"concurrency": [1, 2], "requests": [12, 12]}
-    (answer,) = compare(contenders([bench("a", **loads), bench("b", **loads, **other)], [], None)).answer
+    (answer,) = compare(read_results([bench("a", **loads), bench("b", **loads, **other)], [], None)).answer
     assert answer.startswith(words), answer
 
 
@@ -108,7 +108,7 @@ def test_a_card_that_failed_a_gate_has_no_gain_to_compare():
 
 
 def test_the_published_cards():
-    entries = contenders(PUBLISHED, [2.5, 4], Limits(ttft_ms=100, tpot_ms=10))
+    entries = read_results(PUBLISHED, [2.5, 4], Limits(ttft_ms=100, tpot_ms=10))
     comparison = compare(entries)
     drawn = sections(entries)
     assert [len(ranking.faster) for ranking in comparison.rankings] == [6, 4]
@@ -138,7 +138,7 @@ def test_the_published_cards():
 
 def test_gpus_that_were_mostly_idle_are_not_ranked():
     small = [ROOT / "results" / name for name in ("h100-smollm2-draft-0.26", "h100-baseline-against-itself")]
-    assert compare(contenders(small, [], None)).answer[-1].startswith("This does not rank the GPUs")
+    assert compare(read_results(small, [], None)).answer[-1].startswith("This does not rank the GPUs")
 
 
 def test_the_frontier_keeps_what_nothing_beats():
@@ -148,17 +148,17 @@ def test_the_frontier_keeps_what_nothing_beats():
 def test_charts_say_what_they_do_not_know(bench):
     loads = {"concurrency": [1, 2], "requests": [12, 12]}
     paths = [bench("a", declared=Declared(None, 2), **loads), bench("b", ms=50, failed=1, **loads)]
-    ((title, (chart,)), *_) = sections(contenders(paths, [], None)).items()
+    ((title, (chart,)), *_) = sections(read_results(paths, [], None)).items()
     assert title == "Tokens/s per server against tokens/s per user"
     assert chart.note == "In doubt: b at 1 (2 failed); b at 2 (2 failed)."
-    other = contenders([paths[0], bench("c", max_tokens=9, **loads)], [], None)
+    other = read_results([paths[0], bench("c", max_tokens=9, **loads)], [], None)
     ((chart,), *_) = sections(other).values()
     assert "NOT comparable" in chart.note
     assert "frontier" not in texts(chart)
 
 
 def test_many_results_with_long_names_each_get_a_legend(bench):
-    (entry,) = contenders([bench("a")], [], None)
+    (entry,) = read_results([bench("a")], [], None)
     entries = [Contender(f"{'x' * 30}{number}{'y' * 30}", "", entry.source) for number in range(8)]
     ((chart,), *_) = sections(entries).values()
     assert sum("…" in text for text in texts(chart)) == 8
@@ -233,7 +233,7 @@ def test_a_compressed_file_is_read(tmp_path):
     packed = tmp_path / "run.json.gz"
     data = gzip.compress(plain.read_bytes())
     packed.write_bytes(data)
-    from_plain, from_packed = contenders([plain, packed], [], None)
+    from_plain, from_packed = read_results([plain, packed], [], None)
     assert from_plain.source == from_packed.source
     packed.write_bytes(data[:-20])
     result = cli("compare", packed)

@@ -13,12 +13,11 @@ from msgspec.structs import asdict, replace
 from studies import MadeUpPair
 
 from paircard.comparison import compare
-from paircard.comparison.reading import contenders
 from paircard.comparison.conditions import bench_conditions
 from paircard.comparison.data import Contender
 from paircard.comparison.foreign.reading import parse_foreign
 from paircard.comparison.matching import ConditionGap
-from paircard.comparison.reading import source_of
+from paircard.comparison.reading import read_results, source_of
 from paircard.comparison.sampling import sampling_sent
 from paircard.evidence import Finding, Place, Played
 from paircard.plan import Limits, LoadTable, Workload
@@ -45,7 +44,7 @@ def test_results_are_held_to_the_sampling_that_was_sent(tmp_path, first, second,
         bench(name, settings=Settings("m", sampling=sampling))
         for name, sampling in (("a", first), ("b", second))
     ]
-    other = compare(contenders(paths, [], None)).results[1]
+    other = compare(read_results(paths, [], None)).results[1]
     assert [gap.field for gap in other.differences if gap.status == "differs"] == differences
 
 

@@ -23,7 +23,7 @@ def test_a_steady_bench_judges_its_requests_and_no_others(tmp_path, simulate, fl
     assert cell["requests"] == 12
     assert cell["succeeded"] == 12
     assert cell["steady"] is True
-    assert cell["overloaded"] is False
+    assert cell["overloaded"] == 0
     by_phase = {
         phase: [r for r in lines(out, "records/*") if r["phase"] == phase] for phase in ("lead-in", "timed")
     }

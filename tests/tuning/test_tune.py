@@ -8,7 +8,8 @@ import pytest
 from helpers import checkpoint, cli, lines, read, snapshot, wait_for, write
 from runs import PAIRCARD_IN_NOMINAL_TIME, survivors
 
-from paircard.tuning.model import CellTrial, _predicted
+from paircard.tuning.model import _predicted
+from paircard.tuning.trials import CellTrial
 
 PLAN = """
 [target]

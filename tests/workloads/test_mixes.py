@@ -9,7 +9,7 @@ from helpers import write
 
 from paircard.plan import resolve_plan
 from paircard_loadgen import InputError, WorkerShare
-from paircard_workloads import Draw, Padding, cycle_of
+from paircard_workloads import Draw, Padding, weighted_cycle
 
 PAIR = {"target": {"model": "t"}, "speculation": {"method": "none"}}
 
@@ -21,7 +21,7 @@ def planned_traffic(*workloads, base=None, **load):
 def turns(traffic, cell, first, prompts, share=None):
     """The turns of each slot, up to its tail."""
     draw = Draw(prompts[cell.workload], first, first, traffic.requests_per_round(cell))
-    draw = traffic.dealt(draw, cell, timed=True)
+    draw = traffic.assign_to_slots(draw, cell, timed=True)
     schedule = traffic.schedule(cell, 1, Padding(draw), draw=draw)
     share = share or WorkerShare()
     chains = schedule.chains(share) if hasattr(schedule, "chains") else [schedule.turns(draw, share)]
@@ -38,7 +38,7 @@ def judged(chains):
     ("weights", "counts"), [((70, 20, 10), [7, 2, 1]), ((0.33, 0.67), [1, 2]), ((99, 1), [90, 1])]
 )
 def test_the_shortest_cycle(weights, counts):
-    assert list(map(cycle_of(weights).count, range(len(weights)))) == counts
+    assert list(map(weighted_cycle(weights).count, range(len(weights)))) == counts
 
 
 @pytest.mark.parametrize("other", ["long", "agent"])

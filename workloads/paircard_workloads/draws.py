@@ -44,7 +44,7 @@ class Draw:
             first_index = (first_index + prompts.skip) * len(prompts.source.trace) - prompts.skip
         request = prompts.request(first_index + position, self.first_id + position)
         part, part_index = prompts.locate(first_index + position)
-        request = self.apart_from_repeats(request, part, part_index)
+        request = self.with_fresh_cache(request, part, part_index)
         return request if self.seed is None else replace(request, seed=self.seed + position)
 
     @property
@@ -62,7 +62,7 @@ class Draw:
         locations = map(self.prompts.locate, itertools.count(start))
         return next(part_index for located_part, part_index in locations if located_part is part)
 
-    def apart_from_repeats(self, request: Request, part: Prompts, index: int, reuse: int = 0) -> Request:
+    def with_fresh_cache(self, request: Request, part: Prompts, index: int, reuse: int = 0) -> Request:
         """Gives each lap through a part's prompts its own prefix cache, so that no prompt meets itself there.
 
         `index` is the request's index in that part, and `reuse` is how often the padding has sent it before.
@@ -100,7 +100,7 @@ class Padding:
         index = self.index(position)
         request = prompts.request(index, self.draw.padding_id(position))
         part, part_index = prompts.locate(index)
-        return self.draw.apart_from_repeats(request, part, part_index, self.reuse(position))
+        return self.draw.with_fresh_cache(request, part, part_index, self.reuse(position))
 
     @property
     def _spare_prompts(self) -> int:

@@ -65,7 +65,7 @@ class Documents:
     """Passages that are cut from the text of a user's file."""
 
     text: str
-    characters_a_token: float
+    characters_per_token: float
     instruction: str
     kinds_cycle = 1
 
@@ -74,18 +74,18 @@ class Documents:
         """`longest` is the number of tokens in the longest prompt that is to be cut."""
         text = "\n\n".join(row.plain_text for row in file.content.rows) + "\n\n"
         sample = text[:_SAMPLE_CHARACTERS]
-        characters_a_token = len(sample) / max(1, estimate_tokens(sample))
-        if len(text) < longest * characters_a_token:
+        characters_per_token = len(sample) / max(1, estimate_tokens(sample))
+        if len(text) < longest * characters_per_token:
             raise InputError(
-                f"{file.name} holds about {len(text) / characters_a_token:,.0f} tokens, and a prompt of "
+                f"{file.name} holds about {len(text) / characters_per_token:,.0f} tokens, and a prompt of "
                 f"{longest:,} would repeat them, which flatters a draft. Add text, or lower prompt_tokens."
             )
-        return cls(text, characters_a_token, instruction or _DEFAULT_INSTRUCTION)
+        return cls(text, characters_per_token, instruction or _DEFAULT_INSTRUCTION)
 
     def passage(self, key: str, start: int, tokens: int) -> str:
         origin = int.from_bytes(hashlib.sha256(key.encode()).digest()[:8])
-        first = (origin + round(start * self.characters_a_token)) % len(self.text)
-        end = first + round(tokens * self.characters_a_token)
+        first = (origin + round(start * self.characters_per_token)) % len(self.text)
+        end = first + round(tokens * self.characters_per_token)
         # A passage that passes the end of the text goes on at its beginning.
         wrapped = max(0, end - len(self.text))
         return _CUT_FIRST_WORD.sub("", self.text[first:end] + self.text[:wrapped])
@@ -102,7 +102,7 @@ class FilledSource:
     tokens: int
     spread: float
     distinct = math.inf
-    turns_each = 1
+    mean_turns = 1
 
     @property
     def kinds_cycle(self) -> int:

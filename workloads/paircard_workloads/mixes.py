@@ -11,7 +11,7 @@ _RELATIVE_ROUNDING = 0.1
 
 
 @functools.cache
-def cycle_of(weights: tuple[float, ...]) -> list[int]:
+def weighted_cycle(weights: tuple[float, ...]) -> list[int]:
     """The shortest sequence of part numbers that has the weights' shares, or nearly. Empty if none has."""
     shares = [weight / sum(weights) for weight in weights]
     for length in range(len(shares), _LONGEST_CYCLE + 1):

@@ -78,7 +78,7 @@ class Prompts:
         """The part that a request comes from, and its index in that part."""
         return self.source.locate(index) if isinstance(self.source, Mix) else (self, index)
 
-    def as_own(self, part: "Prompts", request: Request) -> Request:
+    def label_as_mix(self, part: "Prompts", request: Request) -> Request:
         """Labels a part's request as one of this mix."""
         return request if part is self else replace(request, workload=self.name, kind=part.name)
 
@@ -92,7 +92,7 @@ class Prompts:
     def file(self) -> FileSource | None:
         return self.source if isinstance(self.source, FileSource) else None
 
-    def to_pass_over(self, next_index: int, count: int, rounds_done: int) -> int:
+    def prompts_to_skip(self, next_index: int, count: int, rounds_done: int) -> int:
         """How many prompts a cell leaves out before a round of `count`, to go on with the kind that is due.
 
         Kinds come in a fixed cycle and the cells draw in turn, so a small cell might meet the same few in
@@ -191,8 +191,8 @@ class Mix:
         return max(1, math.floor(cycles)) * len(self.cycle)
 
     @property
-    def turns_each(self) -> float:
-        conversations_in_a_cycle = sum(1 / self.parts[number].source.turns_each for number in self.cycle)
+    def mean_turns(self) -> float:
+        conversations_in_a_cycle = sum(1 / self.parts[number].source.mean_turns for number in self.cycle)
         return len(self.cycle) / conversations_in_a_cycle
 
     def locate(self, index: int) -> tuple[Prompts, int]:

@@ -24,11 +24,11 @@ def _part_request(
     draw: Draw, part: Prompts, index: int, request_id: int, cache: str = "", reuse: int = 0
 ) -> Request:
     """The request at that index of a part. A conversation that comes round again gets a fresh cache."""
-    request = draw.prompts.as_own(part, part.request(index, request_id))
+    request = draw.prompts.label_as_mix(part, part.request(index, request_id))
     if draw.seed is not None:
         request = replace(request, seed=draw.seed + abs(request_id - draw.first_id))
     if not request.turn:
-        return draw.apart_from_repeats(request, part, index, reuse)
+        return draw.with_fresh_cache(request, part, index, reuse)
     first_turn_index = index + part.skip - (request.turn - 1)
     lap = int(first_turn_index // part.source.distinct)
     return replace(request, cache=f"{cache}.{lap}" if cache or lap else None)
@@ -171,7 +171,7 @@ class OngoingSessions(Draw):
         lead_in_turns = Counter(self.prompts.locate(index)[0].name for index in lead_in)
         indices = {}
         for part in self.prompts.parts:
-            if part.source.turns_each > 1:
+            if part.source.mean_turns > 1:
                 first_judged = int(
                     (slot + self._uniform(slot, part.name)) * part.source.distinct / self.slots
                 )

@@ -12,7 +12,7 @@ from typing import Protocol, Self
 from paircard_loadgen import CODECS, Api, InputError, Request
 from paircard_workloads.builtin.sized import sized_prompt
 from paircard_workloads.files.reader import PromptFile, read_prompt_file
-from paircard_workloads.mixes import cycle_of, interleaved
+from paircard_workloads.mixes import interleaved, weighted_cycle
 from paircard_workloads.seeded import permutation, uniform, varied_length
 
 # A chat template adds about this many tokens to a prompt.
@@ -30,7 +30,7 @@ class Source(Protocol):
         """About the tokens of its longest prompt with a chat template. None if only a tokenizer can tell."""
 
     @property
-    def turns_each(self) -> float:
+    def mean_turns(self) -> float:
         """The mean number of turns of its conversations, or 1 if it has none. Turns follow each other."""
 
     @property
@@ -51,7 +51,7 @@ class ProseSource:
     tokens: int
     spread: float
     distinct = math.inf
-    turns_each = 1
+    mean_turns = 1
     kinds_cycle = 1
 
     @property
@@ -94,7 +94,7 @@ class FileSource:
         return len(self.content.rows)
 
     @cached_property
-    def turns_each(self) -> float:
+    def mean_turns(self) -> float:
         return self.distinct / sum(row.turn <= 1 for row in self.content.rows)
 
     @cached_property
@@ -106,9 +106,9 @@ class FileSource:
     @cached_property
     def kinds_cycle(self) -> int:
         counts = Counter(row.kind for row in self.content.rows)
-        if not self.shuffled or self.turns_each > 1 or len(counts) > _LONGEST_KINDS_CYCLE:
+        if not self.shuffled or self.mean_turns > 1 or len(counts) > _LONGEST_KINDS_CYCLE:
             return 1
-        length = len(cycle_of(tuple(counts.values())))
+        length = len(weighted_cycle(tuple(counts.values())))
         return length if 0 < length <= _LONGEST_KINDS_CYCLE else 1
 
     def request(self, seed: int, index: int) -> Request:
@@ -116,7 +116,7 @@ class FileSource:
         position = index % len(rows)
         if not self.shuffled:
             return rows[position]
-        if len(self.kinds) == 1 and self.turns_each == 1:
+        if len(self.kinds) == 1 and self.mean_turns == 1:
             return rows[permutation(str(seed), len(rows))(position)]
         if seed not in self._order_by_seed:
             self._order_by_seed[seed] = self._stratified_order(seed)

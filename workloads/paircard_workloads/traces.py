@@ -27,7 +27,7 @@ class TraceSource:
     most_prompt_tokens: int | None
     most_output_tokens: int | None
     distinct = math.inf
-    turns_each = 1
+    mean_turns = 1
     kinds_cycle = 1
 
     def _lengths(self, row: int) -> tuple[int, int]:

@@ -45,6 +45,7 @@ def play(
     try:
         return run_async(_Player(load, sink, share).play(start, leave))
     finally:
+        gc.collect()  # The player and its connections form a cycle, which the next freeze would keep.
         gc.unfreeze()
 
 

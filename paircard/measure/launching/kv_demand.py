@@ -36,7 +36,7 @@ def _workload_demand(study: PairStudy, workload: Prompts, most_running: int) -> 
         for cell in study.traffic.cells
         if cell.workload == workload.name
     ]
-    if search := study.traffic.sought:
+    if search := study.traffic.search_limits:
         highest = Cell(workload.name, math.floor(search.search_max))
         if search.search == "rate":
             highest = Cell(workload.name, None, search.search_max)

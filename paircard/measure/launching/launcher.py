@@ -85,7 +85,7 @@ class Launcher:
         traffic = self._study.traffic
         serving = serving._replace(
             args=[*serving.args, *self.layout.args, *mode.argv],
-            counts_cached=any(map(traffic.shares_prefixes, traffic.played)),
+            counts_cached=any(map(traffic.shares_prefixes, traffic.workloads_by_name)),
         )
         command = engine.command(serving, installation)
         env = {**arm.env, **command.env, **mode.env}

@@ -49,7 +49,7 @@ class TunePlan:
         planned = self.study(setting).traffic.workload
         written = self.tables.get("workload") or [{"name": workload.name} for workload in planned]
         workloads = [
-            table | {"skip": workload.skip + max(used[name] for name in workload.played_as)}
+            table | {"skip": workload.skip + max(used[name] for name in workload.cell_names)}
             for table, workload in zip(written, planned, strict=True)
         ]
         tables: dict[str, Any] = self.tables | {"speculation": setting, "workload": workloads}
@@ -74,7 +74,7 @@ class TunePlan:
         used = {
             name: later.skip - earlier.skip
             for earlier, later in zip(searched_workloads, confirmed.traffic.workload, strict=True)
-            for name in earlier.played_as
+            for name in earlier.cell_names
         }
         return parse_tables(self.confirmation(setting, used)) == tables
 

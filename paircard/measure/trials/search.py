@@ -90,7 +90,7 @@ class Search:
         for rounds_done, cell in itertools.product(range(ROUNDS), traffic.cells):
             count = traffic.requests_per_round(cell)
             prompts = self._harness.prompts[cell.workload]
-            if left_out := prompts.to_pass_over(self.prompts_used[cell.workload], count, rounds_done):
+            if left_out := prompts.prompts_to_skip(self.prompts_used[cell.workload], count, rounds_done):
                 self._draw(cell, left_out, timed=False)
             yield _SharedLoad("timed", rounds_done + 1, cell, self._draw(cell, count, timed=True))
 
@@ -99,7 +99,7 @@ class Search:
         used = self.prompts_used
         draw = Draw(self._harness.prompts[cell.workload], used[cell.workload], sum(used.values()), count)
         used[cell.workload] += count
-        return self._store.saved(self._study.traffic.dealt(draw, cell, timed))
+        return self._store.saved(self._study.traffic.assign_to_slots(draw, cell, timed))
 
     def _save(self, trials: Trials) -> None:
         self._trials = trials

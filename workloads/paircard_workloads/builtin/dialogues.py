@@ -118,7 +118,7 @@ class Dialogue:
     extra: dict[str, Any] | None
     longest_tokens: int
     distinct = _SCENARIOS * _TURNS
-    turns_each = _TURNS
+    mean_turns = _TURNS
     kinds_cycle = 1
 
     def request(self, seed: int, index: int) -> Request:

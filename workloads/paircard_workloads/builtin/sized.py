@@ -30,7 +30,7 @@ SENTENCE_TOKENS = 11
 _INSTRUCTION = " Now go on with this story in great detail."
 _INSTRUCTION_TOKENS = 10
 # The shortest prompt has one whole sentence, so that prompts differ, and the instruction.
-SHORTEST = SENTENCE_TOKENS + _INSTRUCTION_TOKENS
+MIN_PROMPT_TOKENS = SENTENCE_TOKENS + _INSTRUCTION_TOKENS
 
 
 def prose(key: str, tokens: int) -> str:
@@ -47,4 +47,4 @@ def prose(key: str, tokens: int) -> str:
 
 
 def sized_prompt(key: str, tokens: int) -> str:
-    return prose(key, max(tokens, SHORTEST) - _INSTRUCTION_TOKENS) + _INSTRUCTION
+    return prose(key, max(tokens, MIN_PROMPT_TOKENS) - _INSTRUCTION_TOKENS) + _INSTRUCTION

@@ -17,7 +17,7 @@ class Synthetic:
     tasks: Sequence[Task]
     # The longest prompt in SmolLM2's tokens, with its chat template and some room.
     longest_tokens: int
-    turns_each = 1
+    mean_turns = 1
 
     @property
     def distinct(self) -> int:
