@@ -78,15 +78,15 @@ _FURTHER_FLAGS: dict[type[msgspec.Struct], list[TrafficFlag]] = {
 
 @functools.cache
 def traffic_flags() -> dict[str, TrafficFlag]:
+    structs = inspect.multi_type_info(_FURTHER_FLAGS)
     return {
         flag.name: flag
-        for table, further in _FURTHER_FLAGS.items()
-        for flag in (*further, *_declared_flags(table))
+        for struct, further in zip(structs, _FURTHER_FLAGS.values(), strict=True)
+        for flag in (*further, *_declared_flags(struct))
     }
 
 
-def _declared_flags(table: type[msgspec.Struct]) -> Iterator[TrafficFlag]:
-    struct = inspect.type_info(table)
+def _declared_flags(struct: inspect.Type) -> Iterator[TrafficFlag]:
     assert isinstance(struct, inspect.StructType)
     for field in struct.fields:
         if isinstance(field.type, inspect.Metadata) and (declared := field.type.extra_json_schema):

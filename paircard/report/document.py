@@ -147,7 +147,7 @@ def to_markdown(document: Document) -> str:
 
 
 @functools.cache
-def _page() -> "jinja2.Template":
+def page_template() -> "jinja2.Template":
     import jinja2
 
     environment = jinja2.Environment(
@@ -163,7 +163,9 @@ def _page() -> "jinja2.Template":
 def to_html(document: Document) -> str:
     blocks = [(type(block).__name__, block) for block in document.blocks]
     widths = sorted({_least_width(block) for block in document.blocks if isinstance(block, Table)})
-    return _page().render(title=document.title, blocks=blocks, widths=widths, least_width=_least_width)
+    return page_template().render(
+        title=document.title, blocks=blocks, widths=widths, least_width=_least_width
+    )
 
 
 def _least_width(table: Table) -> int:

@@ -1,7 +1,7 @@
 """How the two arms' servers differ, and which of those differences nobody stated."""
 
-import re
 from collections.abc import Iterator
+from fnmatch import fnmatchcase
 from typing import Any
 
 import msgspec
@@ -63,7 +63,7 @@ def unstated_differences(evidence: Evidence, baseline: ArmLaunch, candidate: Arm
 
 def is_incidental(setting: str, rules: SettingRules, baseline: Config, candidate: Config) -> bool:
     """Whether a difference in this setting is harmless, or the engine's reaction to speculation."""
-    if _matches(setting, rules.harmless):
+    if _matches(setting, rules.harmless) and not _matches(setting, rules.never_harmless):
         return True
     return bool(candidate.get("speculative.method")) and _follows_speculation(
         setting, rules, baseline, candidate
@@ -116,13 +116,13 @@ def _follows_speculation(setting: str, rules: SettingRules, baseline: Config, ca
         length = candidate.get(f"speculative.{DRAFT_LENGTH}")
         return isinstance(length, int) and not _exceeds(after, before, factor=2 * (1 + length))
     for pattern, chosen_by in rules.follow_unless_set.items():
-        if re.fullmatch(pattern, setting):
+        if fnmatchcase(setting, pattern):
             return not (baseline.get(chosen_by) or candidate.get(chosen_by))
     return _matches(setting, rules.follow_speculation)
 
 
 def _matches(setting: str, patterns: list[str]) -> bool:
-    return any(re.fullmatch(pattern, setting) for pattern in patterns)
+    return any(fnmatchcase(setting, pattern) for pattern in patterns)
 
 
 def _exceeds(value: object, limit: object, factor: int = 1) -> bool:

@@ -16,11 +16,13 @@ SCHEDULE_PLACEHOLDER = "<schedule>"
 class SettingRules(msgspec.Struct, frozen=True, omit_defaults=True):
     """Which settings may differ between two servers of one engine, although nobody stated that they do.
 
-    Settings are named by regular expressions, which must match the whole name.
+    In a setting's name, `*` stands for any text.
     """
 
     # These change neither what is computed nor how fast.
     harmless: list[str] = []
+    # These are exceptions to that list.
+    never_harmless: list[str] = []
     # The engine derives these from the speculation.
     follow_speculation: list[str] = []
     # So it does with these, unless a server shows the setting that is named beside them.

@@ -5,6 +5,8 @@ In a container the kernel reports the whole machine's, so the limits of its cont
 
 import contextlib
 import math
+import os
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -24,9 +26,7 @@ def free_host_gib(root: Path = Path("/")) -> float:
 
 def usable_cores(root: Path = Path("/")) -> int:
     """The number of cores that this process may use. A quota of part of a core is rounded up."""
-    import psutil
-
-    allowed = len(psutil.Process().cpu_affinity()) if psutil.LINUX else psutil.cpu_count() or 1
+    allowed = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
     return math.ceil(min([allowed, *_quotas_in_cores(root)]))
 
 

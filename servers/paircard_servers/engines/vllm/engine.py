@@ -3,7 +3,8 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from paircard_loadgen import Endpoint, ExtraFields, MeasureError
@@ -11,6 +12,7 @@ from paircard_servers.checkpoint import Pin
 from paircard_servers.engines.interface import (
     Abilities,
     Assessment,
+    Deployment,
     Installation,
     LaunchableEngine,
     Needs,
@@ -21,7 +23,6 @@ from paircard_servers.engines.vllm import access, drafts, launch, log, sampling
 from paircard_servers.engines.vllm.asking import Knowledge, knowledge_of
 from paircard_servers.engines.vllm.checks import LOSSY_SAMPLERS, check_serving
 from paircard_servers.engines.vllm.config import parse_config
-from paircard_servers.engines.vllm.deployment import read_deployment
 from paircard_servers.engines.vllm.flags import (
     check_flags,
     gpus_needed,
@@ -127,7 +128,6 @@ class Vllm(LaunchableEngine):
     launched_sampling = staticmethod(sampling.launched_sampling)
     locate_files = staticmethod(locate_files)
     open_route = staticmethod(access.open_route)
-    read_deployment = staticmethod(read_deployment)
     stage = staticmethod(log.stage)
     startup_facts = staticmethod(log.startup_facts)
 
@@ -146,6 +146,11 @@ class Vllm(LaunchableEngine):
                 word.replace(quoted_placeholder, SCHEDULE_PLACEHOLDER) for word in scheduled
             ],
         )
+
+    def read_deployment(self, text: str, read_file: Callable[[str], str], base: Path) -> Deployment:
+        from paircard_servers.engines.vllm.deployment import read_deployment  # Only `init` needs all that.
+
+        return read_deployment(text, read_file, base)
 
     def version(self, endpoint: Endpoint) -> tuple[str, bool] | None:
         reply = get_object(endpoint, "/version")
