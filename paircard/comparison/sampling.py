@@ -39,12 +39,17 @@ def sampling_sent(settings: Settings, requests: Sequence[Request]) -> str:
     return f"each row's own, in {len(set(ways))} ways (hash {digest[:8]})"
 
 
+def _normalised(name: str, value: object) -> object:
+    """A file's 1 and a plan's 1.0 are one value. --body may give any JSON value, or one that is withheld."""
+    if not isinstance(value, int | float):
+        return value
+    return int(value) if name == "top_k" else float(value)
+
+
 def _fields(settings: Settings, request: Request) -> str:
     """The sampling fields of a request's body. A row's own stop strings are compared with its prompt."""
     body = settings.body(request)
-    fields = {name: body[name] for name in NEUTRAL_SAMPLING if name in body}
-    # A file's 1 and a plan's 1.0 are one value.
-    fields = {name: int(value) if name == "top_k" else float(value) for name, value in fields.items()}
+    fields = {name: _normalised(name, body[name]) for name in NEUTRAL_SAMPLING if name in body}
     if "seed" in body:
         # The run's seed is a condition of its own.
         fields |= {"seeded": True} if request.seed is None else {"seed": request.seed}

@@ -18,6 +18,7 @@ from paircard.progress import Progress, events
 from paircard.report import load_renderers
 from paircard.result import Analysis
 from paircard_loadgen import (
+    NEUTRAL_SAMPLING,
     Endpoint,
     Fleet,
     Settings,
@@ -125,7 +126,12 @@ def _kinds_cycle(prompts: Prompts) -> int:
 def _saved_study(arm: LiveArm, traffic: BenchTraffic) -> BenchStudy:
     """As it was asked for, but for secrets and the folders of its files."""
     load = traffic.load
-    body = dict.fromkeys(load.body, WITHHELD) if load.private else without_secrets(load.body)
+    body = without_secrets(load.body)
+    if load.private:  # The numbers that steer sampling are no text of the user's, and `compare` needs them.
+        body = {
+            name: value if name in NEUTRAL_SAMPLING and isinstance(value, int | float) else WITHHELD
+            for name, value in body.items()
+        }
     workloads = [_without_folders(workload) for workload in traffic.workload]
     proxy = arm.endpoint.proxy
     address = Address(arm.endpoint.saved_url, proxy=proxy.url if proxy else None)

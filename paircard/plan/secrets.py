@@ -45,7 +45,7 @@ def _settings(tables: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, d
             yield key, {name: list(value.values())}
         elif isinstance(value, dict) and (not prefix or key in ("engine.env", "load.body")):
             yield from _settings(value, f"{key}.")
-        elif key == "workload" and isinstance(value, list) and all(isinstance(one, dict) for one in value):
+        elif key == "workload" and isinstance(value, list) and all(isinstance(row, dict) for row in value):
             for index, workload in enumerate(value):
                 yield from _settings(workload, f"workload[{index}].")
         else:

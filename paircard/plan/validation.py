@@ -173,7 +173,8 @@ def _check_names(value: Any, kind: inspect.Type, path: str) -> None:
         case inspect.LiteralType(values=choices), str() if value not in choices:
             raise unknown_choice(path, value, list(map(str, choices)))
         case inspect.StructType(fields=fields), dict():
-            known, prefix = {field.name: field.type for field in fields}, f"{path}." if path else ""
+            known = {field.name: field.type for field in fields}
+            prefix = f"{path}." if path else ""
             for key, member in value.items():
                 if key not in known:
                     meant = _keys_by_name().get(key) or prefix + nearest(key, known)

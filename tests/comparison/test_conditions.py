@@ -7,7 +7,7 @@ from dataclasses import replace as changed
 
 import pytest
 from benches import FACTS, bench_header, bench_writer, gate, load, pair
-from helpers import DATA
+from helpers import DATA, cli
 from msgspec import defstruct
 from msgspec.structs import asdict, replace
 from studies import MadeUpPair
@@ -182,3 +182,16 @@ def test_the_cost_is_that_at_the_capacity_that_a_pairs_search_found(limits, leve
     assert best.load == level
     assert best.missed_at == missed_at
     assert best.cost_per_million_output_tokens == pytest.approx(1000 / tokens_per_s)
+
+
+@pytest.mark.parametrize("value", ["<private>", None, "5", [1]])
+def test_a_sampling_field_of_the_body_may_be_no_number(value):
+    sent = sampling_sent(Settings("m", extra={"top_k": value, "min_p": value}), [])
+    assert f"top_k={json.dumps(value)}" in sent
+
+
+def test_private_benches_that_sample_differently_are_not_comparable(tmp_path, simulate):
+    flags = ("--private", "--concurrency", 1, "--requests", 2, "--max-tokens", 2)
+    for top_k in (3, 50):
+        cli("bench", simulate(), "--out", tmp_path / str(top_k), "--body", f'{{"top_k": {top_k}}}', *flags)
+    assert "top_k=50" in cli("compare", tmp_path / "3", tmp_path / "50").stdout

@@ -119,5 +119,5 @@ def _faults_in(name: str, exchange: Exchange) -> Iterator[_FormatFault]:
     tokens = usages[-1].get("completion_tokens") if usages else None
     if not isinstance(tokens, int):
         yield ContentFault(name, "no_usage")
-    elif tokens > (exchange.request.get("max_tokens") or exchange.request["max_completion_tokens"]):
+    elif tokens > exchange.max_tokens:
         yield ContentFault(name, "past_max_tokens")
