@@ -14,6 +14,7 @@ from runs import survivors
 from paircard.measure.harness import Harness
 from paircard_loadgen import Endpoint
 from paircard_servers import Command, ServerProcess
+from paircard_servers.engines.interface import Installation
 from paircard_servers.engines.vllm import access, asking
 from paircard_servers.engines.vllm.importable.paircard_secret import RequireSecret
 from paircard_servers.engines.vllm.profile import recorded_profile
@@ -104,7 +105,9 @@ def test_a_server_that_stays_open_gets_no_load(tmp_path, fake_engine, monkeypatc
 
 
 def test_another_listener_on_the_port_is_not_sent_the_secret(tmp_path):
-    command = Command([sys.executable, "-c", "import time; time.sleep(60)"], lock=access.lock(None))
+    command = Command(
+        [sys.executable, "-c", "import time; time.sleep(60)"], lock=access.lock(saves_api_key=True)
+    )
     server = ServerProcess("baseline", command, tmp_path / "server.log")
     try:
         with socket.create_server(("127.0.0.1", server.endpoint.port)) as other:
@@ -134,17 +137,33 @@ def test_ways_round_the_middleware_are_refused(tmp_path, fake_engine, table, nam
 @pytest.mark.parametrize(("saves_api_key", "output"), [(True, "None"), (False, "<secret>")])
 def test_vllms_own_key_is_the_secret_unless_it_would_be_saved(tmp_path, monkeypatch, saves_api_key, output):
     monkeypatch.setenv("VLLM_API_KEY", "inherited")
-    profile = replace(
-        recorded_profile(), traits=replace(recorded_profile().traits, saves_api_key=saves_api_key)
-    )
     script = "import os; print(str(os.environ.get('VLLM_API_KEY')).replace('inherited', 'kept'))"
-    command = Command([sys.executable, "-S", "-c", script], lock=access.lock(profile))
+    command = Command([sys.executable, "-S", "-c", script], lock=access.lock(saves_api_key))
     server = ServerProcess("baseline", command, tmp_path / "server.log")
     try:
         wait_for(server.log)
     finally:
         server.stop()
     assert server.log().strip() == output
+
+
+@pytest.mark.parametrize(
+    ("source", "is_saved"),
+    [
+        (None, True),
+        ("def compile_factors():\n    return variables\n", True),
+        ('def compile_factors():\n    ignored = {\n        "VLLM_API_KEY",\n    }\n', False),
+        ("variables = {}\n", False),
+    ],
+)
+def test_a_vllm_that_cannot_be_asked_is_judged_by_its_list_of_variables(tmp_path, source, is_saved):
+    if source:
+        write(tmp_path / "envs.py", source)
+    installation = Installation(sys.executable, tmp_path, "0.26.0")
+    assert access.saves_api_key(installation, None) is is_saved
+    # Its own answer counts for more than the file.
+    traits = replace(recorded_profile().traits, saves_api_key=not is_saved)
+    assert access.saves_api_key(installation, replace(recorded_profile(), traits=traits)) is not is_saved
 
 
 def test_a_killed_private_run_leaves_no_text_in_a_log(tmp_path, fake_engine):

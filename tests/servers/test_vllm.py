@@ -199,8 +199,13 @@ def test_acceptance_per_request_is_asked_of_a_candidate_that_has_the_flag(tmp_pa
     assert flag not in argv_of(tmp_path, {"method": "mtp"}, replace(recorded_profile(), flags=[]))
 
 
-@pytest.mark.parametrize(("official", "word"), [(True, "serve"), (False, "--model")])
-def test_a_third_partys_build_starts_by_its_module(tmp_path, official, word):
+@pytest.mark.parametrize(
+    ("official", "module", "word"),
+    [(True, "main.py", "serve"), (False, "main.py", "--model"), (True, "other.py", "--model")],
+)
+def test_a_third_partys_build_starts_by_its_module(tmp_path, official, module, word):
+    (tmp_path / "entrypoints/cli").mkdir(parents=True)
+    (tmp_path / "entrypoints/cli" / module).touch()
     assert argv_of(tmp_path, None, official=official)[3] == word
 
 

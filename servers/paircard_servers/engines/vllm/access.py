@@ -9,6 +9,7 @@ from http import HTTPStatus
 from pathlib import Path
 
 from paircard_loadgen import Endpoint, SettingError
+from paircard_servers.engines.interface import Installation
 from paircard_servers.engines.vllm.flags import flag_name
 from paircard_servers.engines.vllm.profile import Profile
 from paircard_servers.process import Lock
@@ -29,12 +30,26 @@ _ATTACH = "Remove it, or start the servers yourself and attach to them."
 _API_KEY = "VLLM_API_KEY"
 
 
-def lock(profile: Profile | None) -> Lock:
-    """The secret is vLLM's own key too, but only if the installation is known not to save that key."""
+def lock(saves_api_key: bool) -> Lock:
+    """The secret is vLLM's own key too, unless vLLM would save that key where others can read it."""
     variables = ["PAIRCARD_SERVER_SECRET"]
-    if profile and not profile.traits.saves_api_key:
+    if not saves_api_key:
         variables.append(_API_KEY)
     return Lock(variables, Path(__file__).with_name("importable"), removed_variables=[_API_KEY])
+
+
+def saves_api_key(installation: Installation, profile: Profile | None) -> bool:
+    """An installation that could not be asked is judged by the file that lists its variables.
+
+    `compile_factors` there puts every variable into the compilation cache, but for those in a list.
+    """
+    if profile:
+        return profile.traits.saves_api_key
+    variables_file = installation.package / "envs.py"
+    if not variables_file.exists():
+        return True
+    source = variables_file.read_text(encoding="utf-8")
+    return "def compile_factors" in source and f'"{_API_KEY}",\n' not in source
 
 
 def refuse_open_ports(args: Sequence[str]) -> None:

@@ -42,12 +42,12 @@ def launch_command(serving: Serving, installation: Installation, profile: Profil
     argv = [installation.python, "-m", *_entry_point(installation), plan.model, *plan.args]
     if plan.speculation:
         argv += speculation_words(plan.speculation)
-    return Command(argv, ENVIRONMENT, access.lock(profile))
+    return Command(argv, ENVIRONMENT, access.lock(access.saves_api_key(installation, profile)))
 
 
 def _entry_point(installation: Installation) -> list[str]:
-    """The module, and the word before the model. `vllm serve` fails in a build under another name."""
-    if installation.official:
+    """The module, and the word before the model. A third party's build may lack a working `vllm serve`."""
+    if installation.official and (installation.package / "entrypoints/cli/main.py").exists():
         return ["vllm.entrypoints.cli.main", "serve"]
     return ["vllm.entrypoints.openai.api_server", "--model"]
 
