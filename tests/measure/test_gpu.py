@@ -175,7 +175,7 @@ def test_only_the_weights_that_are_loaded_count(tmp_path, monkeypatch, files, gi
     ],
 )
 def test_a_containers_cpu_quota_counts(tmp_path, monkeypatch, line, files, cores):
-    monkeypatch.setattr("psutil.Process.cpu_affinity", lambda _: list(range(64)))
+    monkeypatch.setattr("os.sched_getaffinity", lambda _: set(range(64)))
     files = {f"sys/fs/cgroup/{name}": text for name, text in files.items()} | {"proc/self/cgroup": line}
     for name, text in files.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
