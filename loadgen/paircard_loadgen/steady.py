@@ -9,7 +9,8 @@ import dataclasses
 import itertools
 import math
 import random
-from collections.abc import Iterable, Iterator
+from abc import abstractmethod
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -44,8 +45,12 @@ class _Steady(Schedule):
     _awaited: int = 0
     _in_tail: bool = False
 
-    def _counted(self, turns: Iterable[Turn]) -> Iterator[Turn]:
-        for turn in turns:
+    @abstractmethod
+    def _turns(self, requests: Requests, share: WorkerShare) -> Iterator[Turn]:
+        """The lead-in, the judged requests and the tail, in that order."""
+
+    def turns(self, requests: Requests, share: WorkerShare) -> Iterator[Turn]:
+        for turn in self._turns(requests, share):
             self._in_tail = turn.part == "tail"
             if not self._in_tail:
                 self._awaited += 1
@@ -73,9 +78,6 @@ class SteadySlots(_Steady):
     window_s: float | None = None
     _opened_s: float = math.inf
     _now_s: float = 0.0
-
-    def turns(self, requests: Requests, share: WorkerShare) -> Iterator[Turn]:
-        return self._counted(self._turns(requests, share))
 
     def _turns(self, requests: Requests, share: WorkerShare) -> Iterator[Turn]:
         slots = self.concurrency
@@ -181,9 +183,6 @@ class SteadyArrivals(_Steady):
     @property
     def rate(self) -> float:
         return self.arrivals.per_second
-
-    def turns(self, requests: Requests, share: WorkerShare) -> Iterator[Turn]:
-        return self._counted(self._turns(requests, share))
 
     def _turns(self, requests: Requests, share: WorkerShare) -> Iterator[Turn]:
         endless = enumerate(self._endless())

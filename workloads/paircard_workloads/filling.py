@@ -10,7 +10,7 @@ from paircard_loadgen import InputError, Request
 from paircard_workloads.builtin.sized import prose
 from paircard_workloads.builtin.synthetic import Synthetic
 from paircard_workloads.seeded import varied_length
-from paircard_workloads.sources import TEMPLATE_TOKENS, FileSource
+from paircard_workloads.sources import FileSource, longest_varied_prompt
 
 _DEFAULT_INSTRUCTION = "Summarise the text above."
 # Common tokenizers make about one token of each match. Only the server's count is ever reported.
@@ -110,7 +110,7 @@ class FilledSource:
 
     @property
     def longest_tokens(self) -> int:
-        return math.ceil(self.tokens * (1 + self.spread)) + TEMPLATE_TOKENS
+        return longest_varied_prompt(self.tokens, self.spread)
 
     def request(self, seed: int, index: int) -> Request:
         task = self.filler.task(seed, index)

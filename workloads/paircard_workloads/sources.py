@@ -44,6 +44,11 @@ class Source(Protocol):
         """
 
 
+def longest_varied_prompt(tokens: int, spread: float) -> int:
+    """The most tokens of a prompt whose length varies by `spread` around `tokens`, with its chat template."""
+    return math.ceil(tokens * (1 + spread)) + TEMPLATE_TOKENS
+
+
 @dataclass(frozen=True)
 class ProseSource:
     """Generated prose of about a given length."""
@@ -56,7 +61,7 @@ class ProseSource:
 
     @property
     def longest_tokens(self) -> int:
-        return math.ceil(self.tokens * (1 + self.spread)) + TEMPLATE_TOKENS
+        return longest_varied_prompt(self.tokens, self.spread)
 
     def request(self, seed: int, index: int) -> Request:
         length = varied_length(self.tokens, self.spread, f"{seed}/{index}/prompt")
