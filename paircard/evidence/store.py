@@ -123,6 +123,8 @@ class Store:
             def save(record: Record) -> None:
                 if record.message:
                     record.message = scrub(record.message)
+                if record.prompt_token_ids:
+                    record = replace(record, prompt_token_ids=[])
                 if record.part != "judged":
                     record.token_ids = []
                     record.logprobs = []

@@ -33,6 +33,7 @@ class _Choice(msgspec.Struct, gc=False):
     text: str | None = None
     finish_reason: str | None = None
     token_ids: list[int] | None = None
+    prompt_token_ids: list[int] | None = None
     logprobs: Any = None
 
 
@@ -49,6 +50,7 @@ class _Chunk(msgspec.Struct, gc=False):
     usage: _Usage | None = None
     error: Any = None
     object: str | None = None
+    prompt_token_ids: list[int] | None = None
     timings: Any = None
     metrics: Any = None
 
@@ -68,7 +70,7 @@ class _PlainChoice(msgspec.Struct, gc=False):
     delta: _PlainDelta | None = None
     logprobs: None = None
     finish_reason: None = None
-    token_ids: None = None
+    token_ids: list[int] | None = None
     text: str | None = None
 
 
@@ -114,6 +116,10 @@ class ChoicesCodec(Codec):
         ]
         if len(contents) != len(pieces) or not all(contents):
             return False
+        if chunks[0].choices[0].token_ids:
+            transcript.add_token_ids(
+                [token for chunk in chunks for token in chunk.choices[0].token_ids or ()]
+            )
         usage = chunks[-1].usage
         transcript.add_run(contents, times, usage.completion_tokens if usage else None)
         last_has_all_counts = usage and usage.completion_tokens is not None and usage.prompt_tokens
@@ -139,6 +145,8 @@ class ChoicesCodec(Codec):
         if not event.choices:
             return
         choice = event.choices[0]
+        if event.prompt_token_ids or choice.prompt_token_ids:
+            transcript.record.prompt_token_ids = event.prompt_token_ids or choice.prompt_token_ids or []
         if choice.token_ids:
             transcript.add_token_ids(choice.token_ids)
         if choice.logprobs:

@@ -8,9 +8,10 @@ from paircard_servers.engines.gauges import ServerWatch
 from paircard_servers.engines.interface import Abilities, Engine, Installation, LaunchableEngine, Needs
 from paircard_servers.engines.interface import SamplingSources, Serving
 from paircard_servers.engines.known import Identity, count_tokens, engine_named, identify, known_extra_fields
+from paircard_servers.engines.scoring import ScoredToken, Scorer
 
 __all__ = [
     "Abilities", "Engine", "Identity", "Installation", "LaunchableEngine", "Needs", "SamplingSources",
-    "ServerWatch", "Serving", "count_tokens", "engine_named", "final_metrics", "identify",
-    "known_extra_fields", "settings_in_metrics", "snapshot",
+    "ScoredToken", "Scorer", "ServerWatch", "Serving", "count_tokens", "engine_named", "final_metrics",
+    "identify", "known_extra_fields", "settings_in_metrics", "snapshot",
 ]  # fmt: skip

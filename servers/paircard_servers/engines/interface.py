@@ -10,6 +10,7 @@ import msgspec
 from paircard_loadgen import Endpoint, ExtraFields, MeasureError
 from paircard_servers.checkpoint import Checkpoint, Pin
 from paircard_servers.engines.observation import Observation
+from paircard_servers.engines.scoring import ScoredToken, Scorer
 from paircard_servers.facts import Config, EngineFacts, StartupFacts
 from paircard_servers.process import Command, ServerProcess
 from paircard_servers.speculation import Speculation
@@ -136,6 +137,28 @@ class Engine:
     def count_tokens(self, endpoint: Endpoint, body: dict[str, Any]) -> int | None:
         """The length of a request's prompt, with its chat template."""
         return None
+
+    def scorable_tokens(self, scorer: Scorer) -> int:
+        """The most tokens, a prompt's and its answer's, that this server scores with no risk to its memory.
+
+        It is 0 if the engine cannot score.
+        """
+        return 0
+
+    def score(
+        self,
+        endpoint: Endpoint,
+        model: str,
+        prompt_ids: Sequence[int],
+        answer_ids: Sequence[int],
+        timeout_s: float,
+    ) -> list[ScoredToken]:
+        """One score for each token of the answer. Several threads call it at once.
+
+        A failure raises MeasureError with a clause such as "it answered with status 400". That is saved, so
+        it must not quote the server.
+        """
+        raise MeasureError("its engine gives no log-probabilities for a prompt")
 
     def attached_sampling(self, config: Config | None, target: Checkpoint | None) -> SamplingSources:
         """How a running server samples a request that does not say, as far as that can be known."""

@@ -19,7 +19,7 @@ from paircard_servers.engines.interface import (
     Serving,
     get_object,
 )
-from paircard_servers.engines.vllm import access, drafts, launch, log, sampling
+from paircard_servers.engines.vllm import access, drafts, launch, log, sampling, scoring
 from paircard_servers.engines.vllm.asking import Knowledge, knowledge_of
 from paircard_servers.engines.vllm.checks import LOSSY_SAMPLERS, check_serving
 from paircard_servers.engines.vllm.config import parse_config
@@ -128,6 +128,8 @@ class Vllm(LaunchableEngine):
     launched_sampling = staticmethod(sampling.launched_sampling)
     locate_files = staticmethod(locate_files)
     open_route = staticmethod(access.open_route)
+    scorable_tokens = staticmethod(scoring.scorable_tokens)
+    score = staticmethod(scoring.score)
     stage = staticmethod(log.stage)
     startup_facts = staticmethod(log.startup_facts)
 
