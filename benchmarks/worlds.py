@@ -11,9 +11,9 @@ from msgspec.structs import replace
 from paircard.evidence import FORMAT, METHOD, RunHeader
 from paircard.evidence.types import Evidence, JournalEntry, Launched, MoreRounds, Place, Played, RoundDone
 from paircard.figures import ARMS
-from paircard.plan import Address, LoadTable, PairStudy, Workload
+from paircard.plan import LoadTable, PairStudy, Workload
 from paircard.plan.reading import default_rounds
-from paircard.plan.tables import Plan, Target
+from paircard.plan.tables import ArmTable, Plan, Target
 from paircard.verdict import Standing, analyses_of
 from paircard_loadgen.load import Timing
 from paircard_loadgen.record import Part, Record, ToolCall
@@ -64,7 +64,7 @@ class World:
 
     def study(self) -> PairStudy:
         rounds = default_rounds(self.launches)
-        server = Address("http://server") if self.attached else None
+        server = ArmTable("http://server" if self.attached else None)
         plan = Plan(
             target=Target("model"),
             speculation={"method": "ngram"},

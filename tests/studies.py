@@ -21,8 +21,8 @@ from paircard.evidence import (
     Stopped,
 )
 from paircard.evidence.types import Launched
-from paircard.plan import Address, LoadTable, Plan, Workload
-from paircard.plan.tables import Target
+from paircard.plan import LoadTable, Plan, Workload
+from paircard.plan.tables import ArmTable, Target
 from paircard.report import advised, to_markdown
 from paircard.result import Analysis
 from paircard.verdict import make_card
@@ -38,7 +38,7 @@ SAMPLED_REQUESTS = 32
 SPECULATION = {"method": "draft_model", "model": "org/draft", "num_speculative_tokens": 3}
 PLAN = Plan(Target("org/target"), SPECULATION, load=LoadTable([1], 6, 6), workload=[Workload("short", 48)])
 PINS = {"target": Pin("org/target", "a" * 40), "draft": Pin("org/draft", "b" * 40)}
-ATTACHED = {"baseline": Address("http://a"), "candidate": Address("http://b")}
+ATTACHED = {"baseline": ArmTable("http://a"), "candidate": ArmTable("http://b")}
 
 
 def outcome_of(card):

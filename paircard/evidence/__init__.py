@@ -8,6 +8,7 @@ from paircard.evidence.folder import Folder
 from paircard.evidence.header import BenchFacts, Declared, RunHeader
 from paircard.evidence.selections import grouped, joined, ordered, succeeded, where
 from paircard.evidence.bulky import bytes_on_disk
+from paircard.evidence.pins import joined_pins, pins_of_arm
 from paircard.evidence.private import WITHHELD, Mask
 from paircard.evidence.public import PublicView
 from paircard.evidence.replies import PARTS, defect_of, ends_in_loop, ran_past_stop, reply_parts, shows_marker
@@ -46,9 +47,9 @@ __all__ = [
     "Evidence", "Facts", "Finding", "Folder", "Mask", "MinimalFile", "MoreRounds", "Outcome", "Phase",
     "Place", "Played", "PublicView", "Ready", "Rejudged", "RoundDone", "RunHeader", "SetAside", "Status",
     "Stopped", "Store", "TokensCounted", "Verdict", "Wording", "arm_folder", "bytes_on_disk",
-    "close_to_others", "defect_of", "ends_in_loop", "grouped", "joined", "json_file", "locked",
-    "most_unpacked", "ordered", "partial_name", "ran_past_stop", "reply_parts", "require_apart",
-    "require_unused", "shows_marker", "staged", "succeeded", "upgraded_card", "upgraded_request",
-    "upgraded_summary", "upgraded_tuning", "verdict_of", "verdict_of_statuses", "where", "write_file",
-    "write_folder", "write_json",
+    "close_to_others", "defect_of", "ends_in_loop", "grouped", "joined", "joined_pins", "json_file", "locked",
+    "most_unpacked", "ordered", "partial_name", "pins_of_arm", "ran_past_stop", "reply_parts",
+    "require_apart", "require_unused", "shows_marker", "staged", "succeeded", "upgraded_card",
+    "upgraded_request", "upgraded_summary", "upgraded_tuning", "verdict_of", "verdict_of_statuses", "where",
+    "write_file", "write_folder", "write_json",
 ]  # fmt: skip

@@ -8,6 +8,7 @@ import msgspec
 
 from paircard import __version__
 from paircard.evidence.finding import Finding
+from paircard.evidence.pins import pins_of_arm
 from paircard.evidence.versions import FORMAT, LAST_RELEASES, METHOD
 from paircard.plan import BenchStudy, PairStudy, Placement, Traffic
 from paircard_loadgen import InputError, Settings
@@ -56,7 +57,9 @@ class RunHeader(msgspec.Struct, frozen=True, kw_only=True):
     pins: dict[str, Pin] = {}
     checks: list[Finding] = []
     placement: Placement | Literal["attached"] | None = None
+    # The version of the candidate's engine, and that of the baseline's where it is another.
     installed_version: str | None = None
+    baseline_version: str | None = None
     # SHA-256 of each workload's input files.
     prompts_sha256: dict[str, str] = {}
     # The criteria that the plan's file names.
@@ -80,6 +83,9 @@ class RunHeader(msgspec.Struct, frozen=True, kw_only=True):
                 f"{path} was measured by method {self.method}, and this release measures by method {METHOD}. "
                 f"Resume it with {LAST_RELEASES[self.method]}, or start a new run in another folder."
             )
+
+    def pin_of(self, arm: str, role: str) -> Pin | None:
+        return pins_of_arm(self.pins, arm).get(role)
 
     @property
     def pair(self) -> PairStudy | None:

@@ -1,5 +1,6 @@
 """What a result folder holds before any judgement: the journal, the records, and which of them count."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -29,6 +30,9 @@ from paircard_servers import (
 Phase = Literal["warmup", "answers", "repeat", "samples", "timed", "search", "lead-in", "tail"]
 Accident = Literal["errors", "worker_lost", "counters", "client_bound"]
 Outcome = Literal["finished", "budget", "interrupted", "failed"]
+_PARALLEL_SIZES = [
+    f"parallel.{kind}_parallel_size" for kind in ("tensor", "pipeline", "data", "prefill_context")
+]
 
 
 class Place(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -260,6 +264,16 @@ class Evidence:
         launched = self.header.placement not in (None, "attached")
         # An attached server lists every GPU of its machine, whether it uses them or not.
         return listed if listed == 1 or (listed and launched) else None
+
+    def gpus_of(self, name: str) -> int | None:
+        """How many GPUs that arm uses: those that it was given, or else the product of its parallel sizes."""
+        for arm in self.launches_of(name)[:1]:
+            if arm.ready.gpus:
+                return len(arm.ready.gpus)
+            sizes = [(arm.config or {}).get(setting) for setting in _PARALLEL_SIZES]
+            if any(isinstance(size, int) for size in sizes):
+                return math.prod(size for size in sizes if isinstance(size, int)) or None
+        return None
 
     def launches_of(self, name: str) -> list[ArmLaunch]:
         return [arm for arm in self.arms if arm.ready.arm == name]

@@ -49,6 +49,7 @@ def _upgraded_pair(header: _Json, written: _Json) -> _Json:
     has_ttft_limit = bool((plan.get("goodput") or {}).get("ttft_ms"))
     criteria = criteria_from({name: plan["criteria"][name] for name in stated}, has_ttft_limit)
     tables = plan | {"criteria": msgspec.to_builtins(criteria), "sampling": _OLD_SAMPLING | plan["sampling"]}
+    tables |= {arm: plan.get(arm) or {} for arm in ("baseline", "candidate")}
     sampling_from = dict.fromkeys(written.get("sampling", {}), "plan")
     gaps = {
         "served_sampling": "temperature" not in sampling_from,

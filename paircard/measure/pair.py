@@ -50,7 +50,7 @@ def run_pair(plan_path: Path, out: Path, progress: Progress, options: RunOptions
     options.fleet.reserve(max(study.traffic.load.concurrency, default=None))
 
     def measure(store: Store, checked: Checked, launcher: Launcher | None) -> Analysis:
-        if launcher and (others := gpu_processes(launcher.layout.gpus["candidate"])):
+        if launcher and (others := gpu_processes(launcher.layout.all_gpus)):
             progress(events.GpuInUse(len(others)))
         harness = Harness(store, store.folder.header().traffic, checked.prompts, options.fleet, progress)
         protocol = PairProtocol(harness, checked, launcher, clock, deadline, base)
@@ -103,6 +103,7 @@ def pair_header(
         checks=checked.findings,
         placement="attached" if study.attached else launcher.layout.placement if launcher else None,
         installed_version=checked.installed_version,
+        baseline_version=checked.baseline_version,
         declared=declared,
         prompts_sha256=prompt_hashes(checked.prompts),
         stated_criteria=list(parse_tables(source).get("criteria", {})),

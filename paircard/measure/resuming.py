@@ -90,6 +90,7 @@ def require_same_setup(evidence: Evidence, checked: Checked, launcher: Launcher)
     first_hardware = evidence.launches[0].hardware if evidence.launches else launcher.hardware
     changes = {
         "engine version": _change(header.installed_version, checked.installed_version),
+        "baseline's engine version": _change(header.baseline_version, checked.baseline_version),
         "GPU model": _change(first_hardware.gpus, launcher.hardware.gpus),
         "model": _change(header.pins, {role: checked.pins.get(role) for role in header.pins}),
     }
@@ -128,7 +129,7 @@ def _more_rounds(evidence: Evidence, wanted: PairStudy) -> MoreRounds | None:
 def _reach(study: PairStudy) -> tuple[object, ...]:
     """What the study starts, reads and sends to."""
     files = [(workload.file, workload.trace) for workload in study.traffic.workload]
-    return study.arms, study.placement, study.startup_timeout, files
+    return study.arms, study.differs, study.placement, study.startup_timeout, files
 
 
 def _require_same_servers(study: PairStudy, evidence: Evidence, base: Path) -> None:

@@ -137,7 +137,7 @@ def _prove(arm: LiveArm, study: PairStudy, checked: Checked, store: Store) -> No
     running = arm.running
     server = identify(arm.endpoint)
     _log.debug("The %s is %s %s.", arm.name, server.engine.name, server.version)
-    facts = checked.engine_facts(study.arms[arm.name], running.engine if running else server.engine)
+    facts = checked.engine_facts(arm.name, study.arms[arm.name], running.engine if running else server.engine)
     write_json(folder / "config.json", ConfigFile(server.config, facts))
     write_json(
         folder / "minimal.json",

@@ -1,8 +1,9 @@
 """What is asked for: the study that a plan or the flags of a bench describe."""
 
+from paircard.plan.arguments import flags_in
 from paircard.plan.cell import Cell, Located
 from paircard.plan.changes import changed_study
-from paircard.plan.criteria import DEFAULT_LAUNCH_ALLOWANCE, Criteria, criteria_from
+from paircard.plan.criteria import DEFAULT_LAUNCH_ALLOWANCE, DEFAULT_TOLERANCE, Criteria, criteria_from
 from paircard.plan.flags import TrafficFlag, flags_of, resolve_flags, traffic_flags
 from paircard.plan.goodput import Axis, Limits
 from paircard.plan.notation import Pairs, flag_value, header_values, limits_in_ms
@@ -10,17 +11,18 @@ from paircard.plan.pair_traffic import PairTraffic
 from paircard.plan.reading import read_plan, resolve_plan
 from paircard.plan.secrets import refuse_secrets
 from paircard.plan.study import ENDPOINT, NO_SPECULATION, Address, Arm, BenchStudy, Launch, PairStudy
-from paircard.plan.study import Placement, Study
+from paircard.plan.study import SPECULATION, Change, Placement, Study
 from paircard.plan.tables import Plan
 from paircard.plan.text import decoded, located, parse_tables, read_plan_bytes, shortened
 from paircard.plan.traffic import BenchTraffic, LoadTable, Traffic
 from paircard.plan.workload import PROMPT_SHAPE, Count, Workload
 
 __all__ = [
-    "DEFAULT_LAUNCH_ALLOWANCE", "ENDPOINT", "NO_SPECULATION", "PROMPT_SHAPE", "Address", "Arm", "Axis",
-    "BenchStudy", "BenchTraffic", "Cell", "Count", "Criteria", "Launch", "Limits", "LoadTable", "Located",
-    "PairStudy", "PairTraffic", "Pairs", "Placement", "Plan", "Study", "Traffic", "TrafficFlag", "Workload",
-    "changed_study", "criteria_from", "decoded", "flag_value", "flags_of", "header_values", "limits_in_ms",
-    "located", "parse_tables", "read_plan", "read_plan_bytes", "refuse_secrets", "resolve_flags",
-    "resolve_plan", "shortened", "traffic_flags",
+    "DEFAULT_LAUNCH_ALLOWANCE", "DEFAULT_TOLERANCE", "ENDPOINT", "NO_SPECULATION", "PROMPT_SHAPE",
+    "SPECULATION", "Address", "Arm", "Axis", "BenchStudy", "BenchTraffic", "Cell", "Change", "Count",
+    "Criteria", "Launch", "Limits", "LoadTable", "Located", "PairStudy", "PairTraffic", "Pairs", "Placement",
+    "Plan", "Study", "Traffic", "TrafficFlag", "Workload", "changed_study", "criteria_from", "decoded",
+    "flag_value", "flags_in", "flags_of", "header_values", "limits_in_ms", "located", "parse_tables",
+    "read_plan", "read_plan_bytes", "refuse_secrets", "resolve_flags", "resolve_plan", "shortened",
+    "traffic_flags",
 ]  # fmt: skip

@@ -9,13 +9,15 @@ import msgspec
 import tomli
 from msgspec.structs import replace
 
-from paircard.plan.criteria import Criteria
+from paircard.plan.criteria import Criteria, goal_problems
 from paircard.plan.reading import round_problems
 from paircard.plan.study import PairStudy
 from paircard.plan.validation import converted_table, traffic_problems
 from paircard.plan.workload import MIX, Workload
 from paircard_loadgen import InputError, SettingError, nearest
 
+# The criteria whose value is a word, which needs no quotes.
+_CHOICES = ("goal", "answers")
 _DECISIVE = re.compile(r"workload(?:\[(\d+)\]|\.(.+))?\.(decisive(?:_rates)?)")
 
 
@@ -55,7 +57,9 @@ def changed_study(study: PairStudy, settings: Sequence[str]) -> tuple[PairStudy,
         changed = converted_table(tables, _Judgement)
         study = replace(study.with_traffic(workload=changed.workload), criteria=changed.criteria)
         for problem in itertools.chain(
-            traffic_problems(study.traffic), round_problems(study.traffic, study.criteria)
+            traffic_problems(study.traffic),
+            round_problems(study.traffic, study.criteria),
+            goal_problems(study.criteria, named),
         ):
             raise problem
     except SettingError as error:
@@ -66,6 +70,8 @@ def changed_study(study: PairStudy, settings: Sequence[str]) -> tuple[PairStudy,
 def _value(key: str, text: str) -> Any:
     if text.lower() == "none":
         return None
+    if key.removeprefix("criteria.") in _CHOICES:
+        return text.strip("\"'")
     is_bare_list = "," in text and "[" not in text
     try:
         return tomli.loads(f"value = [{text}]" if is_bare_list else f"value = {text}")["value"]

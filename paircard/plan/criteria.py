@@ -1,17 +1,22 @@
 """What counts as a win. A default rejects only what nearly any operator would refuse."""
 
-from collections.abc import Mapping
-from typing import Annotated, Any
+from collections.abc import Container, Iterator, Mapping
+from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Meta
 
 from paircard.plan.workload import Positive
+from paircard_loadgen import SettingError
 
 Fraction = Annotated[float, Meta(ge=0, le=1)]
 # The widest spread of any cell in results/h100-baseline-against-itself, rounded up.
 DEFAULT_LAUNCH_ALLOWANCE = 0.03
 _DEFAULT_TTFT_RATIO = 1.25
+# Given the allowance for launches, one launch cannot show equal servers to lie much closer than this.
+DEFAULT_TOLERANCE = 0.10
+# Under the goal "no-worse" these follow from the tolerance.
+_SET_BY_TOLERANCE = ("min_latency_speedup", "min_throughput_ratio")
 
 
 class Criteria(msgspec.Struct, frozen=True):
@@ -31,6 +36,22 @@ class Criteria(msgspec.Struct, frozen=True):
     launch_allowance: Fraction = DEFAULT_LAUNCH_ALLOWANCE
     # Of each part of a mix, and of each kind in any other workload.
     min_part_speedup: Positive | None = None
+    goal: Literal["faster", "no-worse"] = "faster"
+    # Under "no-worse": by what share latency and TTFT may rise, and throughput may fall.
+    tolerance: Annotated[float, Meta(gt=0, lt=1)] | None = None
+
+
+def goal_problems(criteria: Criteria, stated: Container[str]) -> Iterator[SettingError]:
+    """`stated` are the keys that the user wrote."""
+    if criteria.goal != "no-worse" and "tolerance" in stated:
+        yield SettingError(
+            "criteria.tolerance", ' counts only with goal = "no-worse". Set that, or remove it.'
+        )
+    for key in _SET_BY_TOLERANCE:
+        if criteria.goal == "no-worse" and key in stated:
+            yield SettingError(
+                f"criteria.{key}", ' cannot go with goal = "no-worse". Set criteria.tolerance in its place.'
+            )
 
 
 def criteria_from(stated: Mapping[str, Any], has_goodput_ttft: bool) -> Criteria:
@@ -42,4 +63,14 @@ def criteria_from(stated: Mapping[str, Any], has_goodput_ttft: bool) -> Criteria
         replaced = {"max_ttft_ratio": None, "ttft_slack_ms": None}
     elif has_goodput_ttft:
         replaced = {"ttft_slack_ms": None}
-    return msgspec.convert({**replaced, **stated}, Criteria)
+    if stated.get("goal") != "no-worse":
+        return msgspec.convert({**replaced, **stated, "tolerance": None}, Criteria)
+    tolerance = stated.get("tolerance") or DEFAULT_TOLERANCE
+    limits = {
+        "tolerance": tolerance,
+        "min_latency_speedup": round(1 / (1 + tolerance), 6),
+        "min_throughput_ratio": round(1 - tolerance, 6),
+    }
+    return msgspec.convert(
+        {"max_ttft_ratio": round(1 + tolerance, 6), **replaced, **stated, **limits}, Criteria
+    )

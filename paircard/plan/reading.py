@@ -8,7 +8,7 @@ from typing import Any
 from msgspec.structs import asdict, replace
 
 from paircard.plan.cell import Cell
-from paircard.plan.criteria import Criteria, criteria_from
+from paircard.plan.criteria import Criteria, criteria_from, goal_problems
 from paircard.plan.pair_traffic import PairTraffic
 from paircard.plan.secrets import ArgumentCheck
 from paircard.plan.servers import server_problems
@@ -55,7 +55,10 @@ def resolve_plan(tables: dict[str, Any], base: Path | None = None) -> PairStudy:
     rounds = plan.load.rounds if "rounds" in tables.get("load", {}) else default_rounds(plan.load.launches)
     plan = replace(plan, load=replace(plan.load, steady=plan.load.steady is not False, rounds=rounds))
     for problem in itertools.chain(
-        _speculation_problems(plan),
+        _speculation_problems("speculation", plan.speculation),
+        _speculation_problems("baseline.speculation", plan.baseline.speculation),
+        _draft_alone_problems(plan),
+        goal_problems(plan.criteria, tables.get("criteria", {})),
         traffic_problems(plan),
         round_problems(plan, plan.criteria),
         server_problems(plan),
@@ -80,23 +83,27 @@ def resolve_plan(tables: dict[str, Any], base: Path | None = None) -> PairStudy:
     return replace(plan, sampling=sampling, load=load, workload=workloads, criteria=criteria).study()
 
 
-def _speculation_problems(plan: Plan) -> Iterator[SettingError]:
-    """Its keys and types are checked later, against the engine's own schema."""
-    table = plan.speculation
+def _speculation_problems(name: str, table: dict[str, Any] | None) -> Iterator[SettingError]:
+    """`name` is the table's. Its keys and types are checked later, against the engine's own schema."""
+    if table is None:
+        return
     for key in ["method", *(key for key, methods in _NEEDS.items() if table.get("method") in methods)]:
         if key not in table and not (key == "model" and "subfolder" in table):
             others = table.keys() - {"method", *_NEEDS}
-            alike = [name for name in others if nearest(name, [*_NEEDS, "method", "prompt_lookup"]) == key]
+            alike = [other for other in others if nearest(other, [*_NEEDS, "method", "prompt_lookup"]) == key]
             remedy = f"Is '{alike[0]}' meant to be it?" if alike else "Add it."
-            yield SettingError(f"speculation.{key}", f" is missing. {remedy}")
+            yield SettingError(f"{name}.{key}", f" is missing. {remedy}")
     if {"model", "subfolder"} <= table.keys():
-        yield SettingError("speculation.subfolder", " is a folder of the target's. Remove it, or the model.")
+        yield SettingError(f"{name}.subfolder", " is a folder of the target's. Remove it, or the model.")
     for key in ("method", "model", "revision", "subfolder"):
         if key in table and not (isinstance(table[key], str) and table[key]):
-            yield SettingError(f"speculation.{key}", ": expected a name in quotes.")
+            yield SettingError(f"{name}.{key}", ": expected a name in quotes.")
     if table["method"] == NO_SPECULATION and len(table) > 1:
-        yield SettingError("speculation.method", f" '{NO_SPECULATION}' takes no other key. Remove them.")
-    if plan.diagnosis.draft_alone and table["method"] != "draft_model":
+        yield SettingError(f"{name}.method", f" '{NO_SPECULATION}' takes no other key. Remove them.")
+
+
+def _draft_alone_problems(plan: Plan) -> Iterator[SettingError]:
+    if plan.diagnosis.draft_alone and plan.study().candidate.speculation_method != "draft_model":
         yield SettingError("diagnosis.draft_alone", " needs the method 'draft_model': no other serves alone.")
 
 
@@ -106,7 +113,7 @@ def round_problems(traffic: PairTraffic, criteria: Criteria) -> Iterator[Setting
     if load.max_rounds is not None and load.max_rounds < max(load.rounds, load.launches):
         yield SettingError("load.max_rounds", " is below load.rounds or load.launches. Raise it.")
     for name, limit in asdict(criteria).items():
-        if limit and not 1e-9 <= limit <= 1e12:
+        if isinstance(limit, int | float) and limit and not 1e-9 <= limit <= 1e12:
             yield SettingError(
                 f"criteria.{name}", f": {limit:g} is too extreme to compute with. Give a plainer one."
             )

@@ -11,10 +11,12 @@ from paircard_loadgen import InputError, SettingError, secret_spans, secrets_in,
 ArgumentCheck = Callable[[list[str]], None]
 _SAVED = "looks like a secret, and plans are saved"
 _FROM_THE_SHELL = "Write ${NAME} in the secret's place, and export NAME: it is filled in at the launch."
+_EXPORT = "Remove it here and export it: the servers get the variables of your shell."
+_ARGUMENTS = ("engine.args", "baseline.args", "candidate.args")
+_VARIABLES = ("engine.env", "baseline.env", "candidate.env")
 _REMEDIES = {
-    "engine.args": _FROM_THE_SHELL,
-    "speculation": _FROM_THE_SHELL,
-    "engine.env": "Remove it here and export it: the servers get the variables of your shell.",
+    **dict.fromkeys([*_ARGUMENTS, "speculation", "baseline.speculation"], _FROM_THE_SHELL),
+    **dict.fromkeys(_VARIABLES, _EXPORT),
     "load.body": "Use headers_env.",
     "baseline.url": "Take the credentials out, and use OPENAI_API_KEY or baseline.headers_env.",
     "candidate.url": "Take the credentials out, and use OPENAI_API_KEY or candidate.headers_env.",
@@ -29,7 +31,7 @@ def refuse_secrets(tables: dict[str, Any], text: str, check_arguments: ArgumentC
         if not secrets_in(value):
             continue
         remedy = next((remedy for start, remedy in _REMEDIES.items() if key.startswith(start)), "Remove it.")
-        where = _secret_flag(value["args"], check_arguments) if key == "engine.args" else ""
+        where = _secret_flag(value["args"], check_arguments) if key in _ARGUMENTS else ""
         raise SettingError(without_secrets(key), f"{where} holds what {_SAVED}. {remedy}")
     comments = comments_of(text)
     if spans := secret_spans(comments):
@@ -43,7 +45,9 @@ def _settings(tables: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, d
         key = prefix + name
         if name == "headers_env" and isinstance(value, dict):  # Its values are the names of variables.
             yield key, {name: list(value.values())}
-        elif isinstance(value, dict) and (not prefix or key in ("engine.env", "load.body")):
+        elif isinstance(value, dict) and (
+            not prefix or key in (*_VARIABLES, "load.body", "baseline.speculation")
+        ):
             yield from _settings(value, f"{key}.")
         elif key == "workload" and isinstance(value, list) and all(isinstance(row, dict) for row in value):
             for index, workload in enumerate(value):

@@ -1,9 +1,11 @@
 """A study: traffic, the named arms that get it, and for a pair its criteria. It is saved as it is."""
 
+from collections.abc import Iterator
 from typing import Any, Literal
 
 import msgspec
 
+from paircard.plan.arguments import values_by_flag
 from paircard.plan.criteria import Criteria
 from paircard.plan.pair_traffic import PairTraffic
 from paircard.plan.traffic import BenchTraffic, Traffic
@@ -15,6 +17,9 @@ NO_SPECULATION = "none"
 DEFAULT_STARTUP_TIMEOUT_S = 1800.0
 # The name of a bench's only arm.
 ENDPOINT = "endpoint"
+DEFAULT_ENGINE = "vllm"
+# The name of a change in speculation, among those of flags and other settings.
+SPECULATION = "speculation"
 
 
 class Launch(msgspec.Struct, frozen=True):
@@ -53,6 +58,8 @@ class Arm(msgspec.Struct, frozen=True, omit_defaults=True):
     mode_of: str | None = None
     # The arm whose draft this one serves by itself, in place of the model. Only its pace is measured.
     draft_of: str | None = None
+    # The keys that the arm's own table states, so that a complaint can name the right line.
+    stated_keys: list[str] = []
 
     @property
     def speculation_method(self) -> str:
@@ -70,6 +77,37 @@ class Arm(msgspec.Struct, frozen=True, omit_defaults=True):
     @property
     def env(self) -> dict[str, str]:
         return self.launch.env if self.launch else {}
+
+
+class Change(msgspec.Struct, frozen=True):
+    """A setting in which the arms are meant to differ. None stands for a setting that an arm lacks."""
+
+    # "speculation", "model", "revision", "engine", "python", a flag, or `$NAME` for a variable. Between
+    # attached arms it may also be a setting as their servers show it.
+    setting: str
+    baseline: Any
+    candidate: Any
+
+
+def _settings(arm: Arm) -> dict[str, Any]:
+    """All that an arm states, by the names of `Change`. A flag has the list of its values."""
+    return {
+        "model": arm.model,
+        "revision": arm.revision,
+        "engine": arm.engine or DEFAULT_ENGINE,
+        "python": arm.launch.python if arm.launch else None,
+        SPECULATION: arm.speculation if arm.speculates else None,
+        **values_by_flag(arm.args),
+        **{f"${name}": value for name, value in arm.env.items()},
+    }
+
+
+def _changes(baseline: Arm, candidate: Arm) -> Iterator[Change]:
+    before = _settings(baseline)
+    after = _settings(candidate)
+    for setting in before | after:
+        if before.get(setting) != after.get(setting):
+            yield Change(setting, before.get(setting), after.get(setting))
 
 
 class Study(msgspec.Struct, frozen=True, tag_field="kind"):
@@ -98,6 +136,9 @@ class PairStudy(Study, frozen=True, tag="pair"):
     # How launched arms are to share the GPUs, and how long each may take to start.
     placement: Literal["auto", Placement] = "auto"
     startup_timeout: Positive = DEFAULT_STARTUP_TIMEOUT_S
+    # The settings beside speculation in which attached servers are meant to differ. An empty list says that
+    # they differ in something that they do not show.
+    differs: list[str] | None = None
 
     @property
     def baseline(self) -> Arm:
@@ -110,6 +151,23 @@ class PairStudy(Study, frozen=True, tag="pair"):
     @property
     def attached(self) -> bool:
         return self.candidate.address is not None
+
+    @property
+    def changes(self) -> list[Change]:
+        """What the two arms state differently. It leaves out `differs`, whose values only servers show."""
+        return list(_changes(self.baseline, self.candidate))
+
+    @property
+    def changes_speculation(self) -> bool:
+        return self.baseline.speculation != self.candidate.speculation
+
+    @property
+    def changes_only_speculation(self) -> bool:
+        return [change.setting for change in self.changes] == [SPECULATION] and not self.differs
+
+    @property
+    def is_self_comparison(self) -> bool:
+        return not self.changes and self.differs is None
 
     def with_traffic(self, **changes: Any) -> "PairStudy":
         return msgspec.structs.replace(self, traffic=msgspec.structs.replace(self.traffic, **changes))

@@ -24,6 +24,14 @@ class CheckedArm(NamedTuple):
     installation: Installation | None
     # Its arguments have the full path of each file that they name.
     serving: Serving
+    # The commits and hashes of its checkpoints and of the files that its arguments name, by role.
+    pins: dict[str, Pin]
+
+    @property
+    def missing_models(self) -> dict[str, str]:
+        """The models of an attached arm that were not found, by role. They are taken to be as declared."""
+        roles = (role for role in _PLAN_KEYS if role in self.pins and role not in self.serving.checkpoints)
+        return {role: self.pins[role].model for role in roles}
 
     @property
     def needs(self) -> Needs:
@@ -33,19 +41,15 @@ class CheckedArm(NamedTuple):
 class ArmResolver:
     """Resolves the arms of one study. What several of them name is looked up once."""
 
-    def __init__(self, base: Path, offline: bool, pinned: Mapping[str, Pin]) -> None:
-        """`base` is the plan's folder. `pinned` holds a resumed run to the commits that it began with."""
+    def __init__(self, base: Path, offline: bool) -> None:
+        """`base` is the plan's folder."""
         self._base = base
         self._offline = offline
-        self._pinned = pinned
         self._find = functools.cache(lambda engine, python: engine.find(python))
         self._resolve = functools.cache(lambda model, revision: resolve(model, revision, base, offline))
-        # The commits and hashes of the checkpoints and of the further files, by role.
-        self.pins: dict[str, Pin] = {}
-        # The models of attached arms that were not found, by role. They are taken to be as declared.
-        self.missing: dict[str, str] = {}
 
-    def resolved(self, arm: Arm) -> CheckedArm:
+    def resolved(self, arm: Arm, pinned: Mapping[str, Pin]) -> CheckedArm:
+        """`pinned` holds a resumed run to the commits that this arm began with, by role."""
         engine = engine_named(arm.engine)
         installation = None
         if arm.launch:
@@ -53,29 +57,33 @@ class ArmResolver:
             installation = self._find(engine, str(python))
         speculation = arm.speculation if arm.speculates else None
         engine.check_speculation(speculation or {})  # A malformed value is named before a model is fetched.
-        checkpoints = self._checkpoints(arm, engine)
+        checkpoints, missing = self._checkpoints(arm, engine, pinned)
         args, files = engine.locate_files(arm.args, self._base)
+        pins = {role: Pin(model) for role, model in missing.items()}
+        pins |= {role: checkpoint.pin for role, checkpoint in checkpoints.items()}
         for role, file in files.items():
-            self.pins[role] = Pin(file.name, files={file.name: hashlib.sha256(file.read_bytes()).hexdigest()})
-        return CheckedArm(engine, installation, Serving(arm.model, checkpoints, args, speculation))
+            pins[role] = Pin(file.name, files={file.name: hashlib.sha256(file.read_bytes()).hexdigest()})
+        return CheckedArm(engine, installation, Serving(arm.model, checkpoints, args, speculation), pins)
 
-    def _checkpoints(self, arm: Arm, engine: LaunchableEngine) -> dict[str, Checkpoint]:
+    def _checkpoints(
+        self, arm: Arm, engine: LaunchableEngine, pinned: Mapping[str, Pin]
+    ) -> tuple[dict[str, Checkpoint], dict[str, str]]:
+        """Those that were found, and the names of an attached arm's others. Both are by role."""
         checkpoints: dict[str, Checkpoint] = {}
+        missing = {}
         for role, (model, revision) in _named_checkpoints(arm, engine).items():
-            if role in self._pinned:
-                revision = self._pinned[role].revision or revision
+            if role in pinned:
+                revision = pinned[role].revision or revision
             try:
                 checkpoints[role] = self._resolve(model, revision)
             except InputError as error:
                 if arm.launch:
                     raise SettingError(_PLAN_KEYS[role], f": {error}") from None
-                self.missing[role] = model
-            self.pins[role] = checkpoints[role].pin if role in checkpoints else Pin(model)
+                missing[role] = model
         head = self._head(arm, engine, checkpoints["target"]) if "target" in checkpoints else None
         if head:
             checkpoints["head"] = head
-            self.pins["head"] = head.pin
-        return checkpoints
+        return checkpoints, missing
 
     def _head(self, arm: Arm, engine: LaunchableEngine, target: Checkpoint) -> Checkpoint | None:
         """The draft that lies in a subfolder of the target, if there is one."""

@@ -116,7 +116,7 @@ def check_context(
 ) -> Iterator[Finding]:
     checkpoints = arm.serving.checkpoints
     drafter = arm.serving.drafter
-    speculation = study.candidate.speculation
+    speculation = arm.serving.speculation or {}
     limit = arm.needs.context_tokens or checkpoints["target"].positions()
     draft_positions = drafter.positions() if drafter else None
     draft_limit = speculation.get("max_model_len")

@@ -1,16 +1,18 @@
 """Everything that can be known about a pair with no GPU and no weights."""
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
 from msgspec.structs import replace
 
-from paircard.evidence import Facts, Finding, Status, Wording
+from paircard.evidence import Facts, Finding, Status, Wording, joined_pins, pins_of_arm
 from paircard.plan import Arm, PairStudy
 from paircard.preflight.arm import ArmResolver, CheckedArm, serving_draft_of
 from paircard.preflight.context import check_context
+from paircard.preflight.keys import keys_of_arm
 from paircard.preflight.vocabulary import check_vocabulary
 from paircard.progress import Progress, events, unseen
 from paircard.verdict import ADD_PROMPTS, TooFewPrompts, TraceTextSupplied, planned_analyses
@@ -109,8 +111,6 @@ class Checked:
     arms: dict[str, CheckedArm]
     # What the candidate's engine does with its speculation.
     abilities: Abilities
-    # The commits and hashes of the checkpoints and of the files that the arguments name, by role.
-    pins: dict[str, Pin]
     findings: list[Finding]
     prompts: dict[str, Prompts]
 
@@ -119,16 +119,28 @@ class Checked:
         return self.arms["candidate"]
 
     @property
+    def pins(self) -> dict[str, Pin]:
+        return joined_pins(self.arms["baseline"].pins, self.candidate.pins)
+
+    @property
     def installed_version(self) -> str | None:
         return self.candidate.installation.version if self.candidate.installation else None
 
-    def engine_facts(self, arm: Arm, engine: Engine) -> EngineFacts:
+    @property
+    def baseline_version(self) -> str | None:
+        """None if it is the candidate's."""
+        installation = self.arms["baseline"].installation
+        version = installation.version if installation else None
+        return None if version == self.installed_version else version
+
+    def engine_facts(self, name: str, arm: Arm, engine: Engine) -> EngineFacts:
         """What to save of this arm's engine. A launched draft is deployed at its pinned commit."""
         speculation = arm.speculation
-        draft = self.pins.get("draft")
+        pins = self.arms[name].pins
+        draft = pins.get("draft")
         if arm.launch and arm.speculates and draft and draft.revision:
             speculation = speculation | {"revision": draft.revision}
-        facts = engine.facts(speculation, self.pins["target"])
+        facts = engine.facts(speculation, pins["target"])
         return facts if self.abilities.schedules else replace(facts, scheduled_deploy_words=[])
 
 
@@ -148,51 +160,84 @@ def check(
     """
     _require_adapters_named(study)
     prompts = prompts or study.traffic.read_prompts(base)
-    resolver = ArmResolver(base, offline, pinned or {})
-    arms = _resolved_arms(study, resolver)
-    candidate = arms["candidate"]
-    engine, installation, serving = candidate
-    if installation:
-        progress(events.AskingEngine(engine.name))
-    abilities, observations = engine.assess(serving, installation, study.candidate.env, consult=consult)
-    facts = engine.facts(study.candidate.speculation, resolver.pins["target"])
-    findings = [ModelNotFound(role, model).finding("note") for role, model in resolver.missing.items()]
-    findings += [Finding(*observation) for observation in observations]
-    findings += _check_models(study, prompts, candidate, abilities)
-    if installation and "control" in study.arms and not abilities.changes_mode:
+    arms = _resolved_arms(study, ArmResolver(base, offline), pinned or {})
+    for engine_name in dict.fromkeys(arm.engine.name for arm in arms.values() if arm.installation):
+        progress(events.AskingEngine(engine_name))
+    # An engine takes many seconds to answer, so both arms' are asked at once.
+    with ThreadPoolExecutor() as pool:
+        of_baseline = None
+        if _needs_own_check(study):
+            of_baseline = pool.submit(_check_arm, study, "baseline", arms, prompts, consult)
+        abilities, findings = _check_arm(study, "candidate", arms, prompts, consult)
+    if of_baseline:
+        findings += [
+            _about_baseline(finding) for finding in of_baseline.result()[1] if finding not in findings
+        ]
+    if arms["candidate"].installation and "control" in study.arms and not abilities.changes_mode:
         findings.append(ControlIsCopy().finding("note"))
-    if facts.remembers:
-        findings.append(MethodRemembers(study.candidate.speculation_method).finding("note"))
     for workload in prompts.values():
         for finding in [*_check_files(study, workload), *_check_supply(study, workload)]:
             if finding not in findings:  # Several workloads may read one file.
                 findings.append(finding)
-    findings = [finding.with_remedy_from(facts.remedies) for finding in findings]
-    return Checked(arms, abilities, resolver.pins, findings, prompts)
+    return Checked(arms, abilities, findings, prompts)
 
 
-def _resolved_arms(study: PairStudy, resolver: ArmResolver) -> dict[str, CheckedArm]:
+def _resolved_arms(study: PairStudy, resolver: ArmResolver, pinned: dict[str, Pin]) -> dict[str, CheckedArm]:
+    arms = {}
     # The candidate comes first, so that a malformed speculation is named before any model is fetched.
-    arms = {"candidate": resolver.resolved(study.candidate)}
-    arms |= {name: resolver.resolved(arm) for name, arm in study.arms.items() if name != "candidate"}
+    for name in sorted(study.arms, key=lambda name: name != "candidate"):
+        with keys_of_arm(study, name):
+            arms[name] = resolver.resolved(study.arms[name], pins_of_arm(pinned, name))
     for name, arm in study.arms.items():
         if arm.draft_of and arms[arm.draft_of].serving.drafter:
             arms[name] = serving_draft_of(arms[name], arms[arm.draft_of])
     return arms
 
 
+def _needs_own_check(study: PairStudy) -> bool:
+    """The candidate's check covers a baseline that is the candidate without its speculation."""
+    switches_on = study.changes_only_speculation and not study.baseline.speculates
+    return bool(study.changes) and not switches_on
+
+
+def _about_baseline(finding: Finding) -> Finding:
+    return replace(finding, message=f"The baseline: {finding.message}")
+
+
+def _check_arm(
+    study: PairStudy, name: str, arms: dict[str, CheckedArm], prompts: dict[str, Prompts], consult: bool
+) -> tuple[Abilities, list[Finding]]:
+    """What an arm's engine makes of it, and whether its models suit each other and the prompts."""
+    arm = study.arms[name]
+    checked = arms[name]
+    with keys_of_arm(study, name):
+        abilities, observations = checked.engine.assess(
+            checked.serving, checked.installation, arm.env, consult=consult
+        )
+    facts = checked.engine.facts(arm.speculation, checked.pins["target"])
+    findings = [ModelNotFound(role, model).finding("note") for role, model in checked.missing_models.items()]
+    findings += [Finding(*observation) for observation in observations]
+    findings += _check_models(study, prompts, checked, abilities)
+    if facts.remembers:
+        findings.append(MethodRemembers(arm.speculation_method).finding("note"))
+    return abilities, [finding.with_remedy_from(facts.remedies) for finding in findings]
+
+
 def _check_models(
-    study: PairStudy, prompts: dict[str, Prompts], candidate: CheckedArm, abilities: Abilities
+    study: PairStudy, prompts: dict[str, Prompts], arm: CheckedArm, abilities: Abilities
 ) -> Iterator[Finding]:
     """The contexts and vocabularies of the models, if the target was found."""
-    serving = candidate.serving
+    serving = arm.serving
     target = serving.checkpoints.get("target")
     if not target:
         return
-    yield from check_context(study, prompts, candidate, abilities)
-    if serving.drafter and study.candidate.speculation_method == "draft_model":
+    yield from check_context(study, prompts, arm, abilities)
+    speculation = serving.speculation or {}
+    if serving.drafter and speculation.get("method") == "draft_model":
         tokenizer = serving.checkpoints.get("tokenizer", target)
-        yield from check_vocabulary(study, target, tokenizer, serving.drafter, abilities.vocabulary_bridge)
+        yield from check_vocabulary(
+            speculation, target, tokenizer, serving.drafter, abilities.vocabulary_bridge
+        )
 
 
 def _require_adapters_named(study: PairStudy) -> None:

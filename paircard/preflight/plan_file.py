@@ -3,6 +3,8 @@
 from pathlib import Path
 
 from paircard.plan import PairStudy, located, read_plan
+from paircard.preflight.keys import keys_of_arm
+from paircard.preflight.tolerance import require_decidable
 from paircard_servers.engines import engine_named
 
 
@@ -11,12 +13,14 @@ def read_study(path: Path, base: Path | None = None) -> tuple[PairStudy, bytes]:
     study, source = read_plan(path, base, refuse_forbidden_flags)
     with located(path, source, always=True):
         check_arguments(study)
+        require_decidable(study)
     return study, source
 
 
 def check_arguments(study: PairStudy) -> None:
-    for arm in study.arms.values():
-        engine_named(arm.engine).check_arguments(arm.args, study.traffic.load.private, study.attached)
+    for name, arm in study.arms.items():
+        with keys_of_arm(study, name):
+            engine_named(arm.engine).check_arguments(arm.args, study.traffic.load.private, study.attached)
 
 
 def refuse_forbidden_flags(args: list[str]) -> None:

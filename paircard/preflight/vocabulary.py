@@ -6,8 +6,7 @@ from typing import Literal
 import msgspec
 
 from paircard.evidence import Facts, Finding, Status, Wording
-from paircard.plan import PairStudy
-from paircard_servers import Checkpoint, Vocabulary, read_vocabulary, same_opaque_tokenizer
+from paircard_servers import Checkpoint, Speculation, Vocabulary, read_vocabulary, same_opaque_tokenizer
 
 _MOST_SHOWN = 5
 
@@ -134,10 +133,10 @@ class SpecialTokensDiffer(Facts):
 
 
 def check_vocabulary(
-    study: PairStudy, target: Checkpoint, tokenizer: Checkpoint, draft: Checkpoint, bridge: str | None
+    speculation: Speculation, target: Checkpoint, tokenizer: Checkpoint, draft: Checkpoint, bridge: str | None
 ) -> Iterator[Finding]:
     """`bridge` is the key with which the engine would take another vocabulary."""
-    status: Status = "note" if study.candidate.speculation.get("use_heterogeneous_vocab") else "reject"
+    status: Status = "note" if speculation.get("use_heterogeneous_vocab") else "reject"
     way = VocabularyBridge(bridge) if bridge else None
     target_vocabulary = read_vocabulary(tokenizer)
     draft_vocabulary = read_vocabulary(draft)

@@ -31,6 +31,10 @@ class SettingRules(msgspec.Struct, frozen=True, omit_defaults=True):
     grow_with_draft: list[str] = []
     # By exact name: settings that a method may have to give up, with their values from slowest to fastest.
     given_up: dict[str, list[Any]] = {}
+    # By setting: those that the engine derives from it, which may differ wherever that one is meant to.
+    derived_from: dict[str, list[str]] = {}
+    # These choose the formats of weights, activations and the KV cache, and so change the answers a little.
+    number_formats: list[str] = []
 
 
 class EngineFacts(msgspec.Struct, frozen=True, omit_defaults=True):

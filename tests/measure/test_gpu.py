@@ -8,10 +8,10 @@ from helpers import checkpoint, write
 
 from paircard.measure.launching.kv_demand import kv_demand
 from paircard.measure.launching.launcher import _claim_pids
-from paircard.measure.launching.placement import Footprint, lay_out
+from paircard.measure.launching.placement import Footprint, Tenant, lay_out
 from paircard.measure.launching.running import Running
 from paircard.plan import Criteria, Limits, LoadTable, Plan, Workload
-from paircard.plan.tables import EngineTable, Target
+from paircard.plan.tables import Target
 from paircard_loadgen import InputError
 from paircard_servers import Checkpoint, GpuWatch, Pin, free_host_gib, resolve
 from paircard_servers.engines import Installation, Serving, engine_named
@@ -19,17 +19,45 @@ from paircard_servers.host import usable_cores
 
 
 def layout(wanted, gpus, weights, *args, free=80, host=200, share=0.92, **size):
-    plan = Plan(Target("m"), {"method": "ngram"}, EngineTable(list(args)))
-    footprint = Footprint(weights, **{"target_token_bytes": 2**17} | size)
-    return lay_out(
-        plan.study(),
-        engine_named("vllm"),
-        wanted,
-        [FakeGpu(str(at), free) for at in range(gpus)],
-        footprint,
-        host,
-        share,
+    candidate = tenant(weights, *args, share=share, **size)
+    baseline = candidate._replace(size=candidate.size._replace(draft_token_bytes=0))
+    return lay_out({"baseline": baseline, "candidate": candidate}, wanted, fake_gpus(gpus, free), host)
+
+
+def tenant(weights, *args, share=0.92, **size):
+    engine = engine_named("vllm")
+    return Tenant(
+        engine, engine.needs(args), Footprint(weights, **{"target_token_bytes": 2**17} | size), share
     )
+
+
+def fake_gpus(count, free=80):
+    return [FakeGpu(str(index), free) for index in range(count)]
+
+
+@pytest.mark.parametrize(
+    ("baseline", "candidate", "gpus", "placement", "labels"),
+    [
+        (tenant(30), tenant(30, "-tp", "2"), 3, "separate", [["0"], ["1", "2"]]),
+        (tenant(30), tenant(30, "-tp", "2"), 2, "swap", [["0"], ["0", "1"]]),
+        (tenant(30), tenant(1), 1, "swap", [["0"], ["0"]]),
+        (tenant(72), tenant(1), 1, "alternate", [["0"], ["0"]]),
+        (tenant(1, "--gpu-memory-utilization", "0.3"), tenant(1), 1, "together", [["0"], ["0"]]),
+        (tenant(1, "--gpu-memory-utilization", "0.6"), tenant(1), 1, "swap", [["0"], ["0"]]),
+    ],
+)
+def test_each_arm_is_placed_by_its_own_needs(baseline, candidate, gpus, placement, labels):
+    placed = lay_out({"baseline": baseline, "candidate": candidate}, "auto", fake_gpus(gpus), 200)
+    assert placed.placement == placement
+    assert [[gpu.label for gpu in gpus] for gpus in placed.gpus.values()] == labels
+
+
+def test_a_share_that_one_arm_states_stays_its_own():
+    arms = {"baseline": tenant(30, "--gpu-memory-utilization", "0.7"), "candidate": tenant(30)}
+    assert lay_out(arms, "swap", fake_gpus(1), 200).args == {
+        "baseline": ["--enable-sleep-mode"],
+        "candidate": ["--gpu-memory-utilization", "0.92", "--enable-sleep-mode"],
+    }
 
 
 @pytest.mark.parametrize(
@@ -123,7 +151,7 @@ def test_the_demand_of_a_file_counts_its_longest_rows(tmp_path):
 
 def test_arms_that_must_share_a_gpu_without_nvml_get_shares():
     forced = layout("together", 0, None)
-    assert forced.args == ["--gpu-memory-utilization", "0.42"]
+    assert forced.args["baseline"] == ["--gpu-memory-utilization", "0.42"]
     assert forced.withheld_kv_tokens == {"baseline": None, "candidate": None}
 
 
@@ -195,7 +223,7 @@ def test_swap_needs_the_hosts_memory():
     [([], 80, "0.92"), ([], 70, "0.82"), (["--gpu-memory-utilization", "0.98"], 80, "0.95")],
 )
 def test_swap_leaves_every_arm_room_for_the_sleeper(args, free, share):
-    added = layout("swap", 1, 30, *args, free=free).args
+    added = layout("swap", 1, 30, *args, free=free).args["baseline"]
     assert added == ["--gpu-memory-utilization", share, "--enable-sleep-mode"]
 
 
@@ -242,8 +270,8 @@ def test_a_containers_memory_limit_counts(tmp_path, monkeypatch, line, folder, l
 
 
 def test_together_gives_equal_shares_of_the_free_memory():
-    assert layout("together", 1, 1).args == ["--gpu-memory-utilization", "0.42"]
-    assert layout("together", 1, 1, free=40).args == ["--gpu-memory-utilization", "0.21"]
+    assert layout("together", 1, 1).args["baseline"] == ["--gpu-memory-utilization", "0.42"]
+    assert layout("together", 1, 1, free=40).args["baseline"] == ["--gpu-memory-utilization", "0.21"]
     assert not layout("together", 1, 1).start_together
     assert layout("together", 1, 1, "--kv-cache-memory-bytes", "8G").start_together
 
@@ -260,8 +288,8 @@ def test_separate_gives_each_its_own():
     ("wanted", "args", "words"),
     [
         ("separate", [], "needs 2 GPUs"),
-        ("auto", ["-tp", "2"], "asks for 2 GPUs"),
-        ("auto", ["-tp", "2", "-pcp", "2", "-dcp", "2"], "asks for 4 GPUs"),
+        ("auto", ["-tp", "2"], "ask for 2 GPUs"),
+        ("auto", ["-tp", "2", "-pcp", "2", "-dcp", "2"], "ask for 4 GPUs"),
         ("together", ["--gpu-memory-utilization", "0.9"], "cannot share"),
     ],
 )

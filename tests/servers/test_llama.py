@@ -5,7 +5,7 @@ from helpers import CAPTURES, DONE, event, read
 from msgspec.structs import replace
 from studies import MadeUpPair
 
-from paircard.plan import Address
+from paircard.plan.tables import ArmTable
 from paircard_loadgen import CODECS, Record
 from paircard_loadgen.wire.reply import Reply
 from paircard_servers import Snapshot
@@ -21,7 +21,7 @@ def reporting(drafted, accepted, cached=0):
 
 
 def pair(baseline=(0, 0), candidate=(48, 24), metrics=None):
-    study = MadeUpPair(baseline=Address("http://a"), candidate=Address("http://b"))
+    study = MadeUpPair(baseline=ArmTable("http://a"), candidate=ArmTable("http://b"))
     study.engine = Llama()
     for side, counts in ((study.baseline, baseline), (study.candidate, candidate)):
         side.config, side.on_record = None, reporting(*counts)

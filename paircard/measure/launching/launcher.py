@@ -8,7 +8,7 @@ from pathlib import Path
 
 from paircard.evidence import Store, arm_folder, write_json
 from paircard.measure.launching.kv_demand import kv_demand
-from paircard.measure.launching.placement import Footprint, Layout, lay_out
+from paircard.measure.launching.placement import Footprint, Layout, Tenant, lay_out
 from paircard.measure.launching.running import Running, Turns
 from paircard.measure.launching.starting import wait_until_ready
 from paircard.plan import PairStudy
@@ -30,18 +30,22 @@ _log = logging.getLogger(__name__)
 
 
 def _layout(study: PairStudy, checked: Checked, placement: str) -> Layout:
-    """Every arm gets the room that the candidate needs, since none needs more."""
-    candidate = checked.candidate
     gpus = visible_gpus()
+    tenants = {name: _tenant(study, checked, name, has_gpus=bool(gpus)) for name in study.arms}
+    return lay_out(tenants, placement, gpus, free_host_gib())
+
+
+def _tenant(study: PairStudy, checked: Checked, name: str, has_gpus: bool) -> Tenant:
+    arm = checked.arms[name]
     footprint = Footprint(None)
-    if gpus:
-        demand = kv_demand(study, checked.prompts, candidate.needs.running_requests)
-        footprint = Footprint.of(candidate.serving, candidate.needs, demand)
-    env = {**os.environ, **study.candidate.env}
-    default_share = candidate.engine.default_memory_share(candidate.installation, env)
-    if not gpus and env.get("CUDA_VISIBLE_DEVICES") == "":  # The user has hidden every GPU.
+    if has_gpus:
+        demand = kv_demand(study, checked.prompts, arm.needs.running_requests)
+        footprint = Footprint.of(arm.serving, arm.needs, demand)
+    env = {**os.environ, **study.arms[name].env}
+    default_share = arm.engine.default_memory_share(arm.installation, env)
+    if not has_gpus and env.get("CUDA_VISIBLE_DEVICES") == "":  # The user has hidden every GPU.
         default_share = None
-    return lay_out(study, candidate.engine, placement, gpus, footprint, free_host_gib(), default_share)
+    return Tenant(arm.engine, arm.needs, footprint, default_share)
 
 
 def placement_here(study: PairStudy, checked: Checked) -> str | None:
@@ -60,16 +64,17 @@ class Launcher:
         for name, arm in study.arms.items():
             engine = checked.arms[name].engine
             if arm.launch and checked.arms[name].installation is None:
+                table = name if {"python", "engine"} & set(arm.stated_keys) else "engine"
                 raise InputError(
                     f"{engine.name} is not installed for {arm.launch.python or 'this Python'}. Install it "
-                    f"({engine.install_command}), set engine.python to an interpreter that has it, "
-                    "or attach with [baseline] and [candidate]."
+                    f"({engine.install_command}), set {table}.python to an interpreter that has it, "
+                    "or attach with baseline.url and candidate.url."
                 )
         self._study = study
         self._checked = checked
         self.layout = _layout(study, checked, placement)
         self.hardware = local_hardware(self.layout.gpus["candidate"])
-        gpu_models = {tuple(local_hardware(gpus).gpus) for gpus in self.layout.gpus.values()}
+        gpu_models = {tuple(sorted(set(local_hardware(gpus).gpus))) for gpus in self.layout.gpus.values()}
         if len(gpu_models) > 1:
             raise InputError(
                 f"The arms would get different GPUs ({sorted(gpu_models)}). Set CUDA_VISIBLE_DEVICES."
@@ -79,12 +84,12 @@ class Launcher:
 
     def command(self, name: str) -> Command:
         arm = self._study.arms[name]
-        engine, installation, serving = self._checked.arms[name]
+        engine, installation, serving, _ = self._checked.arms[name]
         assert installation is not None
         mode = self._modes.get(arm.mode_of, Command([]))
         traffic = self._study.traffic
         serving = serving._replace(
-            args=[*serving.args, *self.layout.args, *mode.argv],
+            args=[*serving.args, *self.layout.args.get(name, []), *mode.argv],
             counts_cached=any(map(traffic.shares_prefixes, traffic.workloads_by_name)),
         )
         command = engine.command(serving, installation)

@@ -1,12 +1,12 @@
 """Which GPUs, and how much of them, each launched arm gets."""
 
+import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Self
 
-from paircard.figures import ARMS
-from paircard.plan import PairStudy, Placement
+from paircard.plan import Placement
 from paircard_loadgen import InputError
 from paircard_servers import Gpu
 from paircard_servers.engines import LaunchableEngine, Needs, Serving
@@ -29,7 +29,7 @@ _MARGIN = 1.25
 
 
 class Footprint(NamedTuple):
-    """The memory that the candidate needs, over all its GPUs. No other arm needs more."""
+    """The memory that one arm needs, over all its GPUs."""
 
     weights_gib: float | None
     # The KV cache of one request of full length, without which a server does not start.
@@ -60,179 +60,179 @@ class Footprint(NamedTuple):
             demand_tokens=demand_tokens,
         )
 
-    def token_gib(self, arm: str) -> float | None:
-        """The KV cache of one token in that arm, if that is all that its requests hold."""
+    @property
+    def token_gib(self) -> float | None:
+        """The KV cache of one token, if that is all that a request holds."""
         if self.hybrid or not self.target_token_bytes:
             return None
-        return (self.target_token_bytes + (self.draft_token_bytes if arm == "candidate" else 0)) / 2**30
+        return (self.target_token_bytes + self.draft_token_bytes) / 2**30
+
+
+class Tenant(NamedTuple):
+    """An arm, as far as its placement depends on it."""
+
+    engine: LaunchableEngine
+    needs: Needs
+    size: Footprint
+    # What its engine takes of a device unless told. None: only what it needs.
+    default_share: float | None
+
+    @property
+    def service_share(self) -> float | None:
+        """The share of its GPUs that it has in service."""
+        return self.default_share and (self.needs.memory_share or self.default_share)
+
+    def withheld_share(self, share: float) -> float:
+        """The share of its GPUs that it has for KV cache in service, and would not have with this one."""
+        if self.needs.cache_bytes or self.service_share is None:
+            return 0.0
+        return max(0.0, self.service_share - share)
+
+    def share_args(self, share: float) -> list[str]:
+        return [] if share == self.needs.memory_share else [self.engine.memory_share_flag, str(share)]
 
 
 @dataclass(frozen=True)
 class Layout:
     placement: Placement
     gpus: dict[str, list[Gpu]]
-    # Added to the end of every arm's arguments.
-    args: list[str]
+    # By arm: what is added to the end of its arguments.
+    args: dict[str, list[str]] = field(default_factory=dict)
     # An engine sizes its cache by watching free memory, which a neighbour that is starting would disturb.
-    start_together: bool
+    start_together: bool = False
     # For the arms that get less KV cache than in service: about how much less. None: an unknown amount.
     withheld_kv_tokens: dict[str, int | None] = field(default_factory=dict)
+
+    @property
+    def all_gpus(self) -> list[Gpu]:
+        return list({gpu.label: gpu for gpus in self.gpus.values() for gpu in gpus}.values())
 
 
 class _Room:
     """What the arms need, against the GPUs that they would share and the host's memory."""
 
-    def __init__(
-        self,
-        arms: int,
-        needs: Needs,
-        gpus: Sequence[Gpu],
-        size: Footprint,
-        host_gib: float,
-        service_share: float | None,
-    ) -> None:
+    def __init__(self, arms: Mapping[str, Tenant], gpus: Sequence[Gpu], host_gib: float) -> None:
         self._arms = arms
-        self._needs = needs
-        self._size = size
         self._host_gib = host_gib
-        self._service_share = service_share
         memories = [memory for gpu in gpus if (memory := gpu.memory_gib())]
         self._total_gib = min((total for _, total in memories), default=0.0)
         self._free_share = min((free / total for free, total in memories), default=1.0)
 
     @property
-    def equal_share(self) -> float:
-        return math.floor(100 * _USABLE * self._free_share / self._arms) / 100
+    def shares_together(self) -> dict[str, float]:
+        """An arm keeps the share that it states, or gets an equal one. One that needs no share has none."""
+        equal = math.floor(100 * _USABLE * self._free_share / len(self._arms)) / 100
+        return {
+            name: arm.needs.memory_share or equal for name, arm in self._arms.items() if arm.default_share
+        }
 
     @property
-    def share_in_turn(self) -> float:
-        """It leaves room for the sleepers in every arm alike, so none is charged for another's memory."""
-        kept = (_SLEEPER_GIB * (self._arms - 1) + _CONTEXT_GIB) / self._total_gib if self._total_gib else 0
-        return min(
-            self._needs.memory_share or _USUAL_SHARE, math.floor(100 * (self._free_share - kept)) / 100
-        )
+    def shares_in_turn(self) -> dict[str, float]:
+        """They leave room for the sleepers in every arm alike, so none is charged for another's memory."""
+        kept_gib = _SLEEPER_GIB * (len(self._arms) - 1) + _CONTEXT_GIB
+        kept = kept_gib / self._total_gib if self._total_gib else 0
+        most = math.floor(100 * (self._free_share - kept)) / 100
+        return {name: min(arm.needs.memory_share or _USUAL_SHARE, most) for name, arm in self._arms.items()}
 
-    def _holds(self, share: float, least_cache_gib: float) -> bool:
-        needs = self._needs
-        weights = self._size.weights_gib
+    def _holds(self, arm: Tenant, share: float, least_cache_gib: float) -> bool:
+        needs = arm.needs
+        weights = arm.size.weights_gib
         cache = needs.cache_bytes / 2**30 if needs.cache_bytes else least_cache_gib / needs.gpus
         return bool(weights and weights / needs.gpus + _HEADROOM_GIB + cache <= share * self._total_gib)
 
-    def _withheld_share(self, share: float) -> float:
-        """The share of its GPUs that an arm has for KV cache in service, and would not have here."""
-        if self._needs.cache_bytes or self._service_share is None:
-            return 0.0
-        return max(0.0, self._service_share - share)
+    def withheld_kv_tokens(self, shares: Mapping[str, float]) -> dict[str, int | None]:
+        tokens: dict[str, int | None] = {}
+        for name, share in shares.items():
+            arm = self._arms[name]
+            if withheld := arm.withheld_share(share):
+                gib = withheld * self._total_gib * arm.needs.gpus
+                tokens[name] = round(gib / arm.size.token_gib) if gib and arm.size.token_gib else None
+        return tokens
 
-    def withheld_kv_tokens(self, share: float) -> dict[str, int | None]:
-        if not (withheld := self._withheld_share(share)):
-            return {}
-        gib = withheld * self._total_gib * self._needs.gpus
-        token_gib = {arm: self._size.token_gib(arm) for arm in ARMS}
-        return {arm: round(gib / each) if gib and each else None for arm, each in token_gib.items()}
-
-    def _serves_as_in_service(self, share: float) -> bool:
+    def _serves_as_in_service(self, arm: Tenant, share: float) -> bool:
         """Whether an arm starts with this share, and its load cannot feel what the share withholds."""
-        cache_gib = self._size.request_gib
-        if self._withheld_share(share):
-            token_gib = self._size.token_gib("candidate")
-            if token_gib is None:
+        size = arm.size
+        cache_gib = size.request_gib
+        if arm.withheld_share(share):
+            if size.token_gib is None:
                 return False
-            cache_gib = max(cache_gib, _MARGIN * self._size.demand_tokens * token_gib)
-        return self._holds(share, cache_gib)
+            cache_gib = max(cache_gib, _MARGIN * size.demand_tokens * size.token_gib)
+        return self._holds(arm, share, cache_gib)
 
     def fits_together(self) -> bool:
-        if self._service_share is None:
-            return True
-        if given := self._needs.memory_share:
-            return given * self._arms <= _USUAL_SHARE * self._free_share
-        # A server whose weights take most of its share may run out of memory under load.
-        roomy = self._holds(self.equal_share, self._size.weights_gib or 0)
-        return roomy and self._serves_as_in_service(self.equal_share)
+        shares = self.shares_together
+        for name, share in shares.items():
+            arm = self._arms[name]
+            # A server whose weights take most of its share may run out of memory under load.
+            is_roomy = self._holds(arm, share, arm.size.weights_gib or 0)
+            if not (arm.needs.memory_share or (is_roomy and self._serves_as_in_service(arm, share))):
+                return False
+        return sum(shares.values()) <= _USUAL_SHARE * self._free_share
 
     def fits_in_turn(self) -> bool:
-        server_gib = _PINNED_FACTOR * (self._size.weights_gib or 0) + _PROCESSES_GIB * self._needs.gpus
-        return self._arms * server_gib <= self._host_gib and self._serves_as_in_service(self.share_in_turn)
+        host_gib = sum(
+            _PINNED_FACTOR * (arm.size.weights_gib or 0) + _PROCESSES_GIB * arm.needs.gpus
+            for arm in self._arms.values()
+        )
+        return host_gib <= self._host_gib and all(
+            self._serves_as_in_service(self._arms[name], share) for name, share in self.shares_in_turn.items()
+        )
 
     def require_turns(self) -> None:
         """Refuses only what cannot work."""
-        if (asleep := self._arms * (self._size.weights_gib or 0)) > self._host_gib:
+        asleep_gib = sum(arm.size.weights_gib or 0 for arm in self._arms.values())
+        if asleep_gib > self._host_gib:
             raise InputError(
-                f"engine.placement 'swap' keeps about {asleep:.0f} GiB of weights in the host's memory, and "
-                f"{self._host_gib:.0f} GiB are free. Free more, or use 'alternate'."
+                f"engine.placement 'swap' keeps about {asleep_gib:.0f} GiB of weights in the host's memory, "
+                f"and {self._host_gib:.0f} GiB are free. Free more, or use 'alternate'."
             )
-        if self.share_in_turn <= 0:
+        if min(self.shares_in_turn.values()) <= 0:
             raise InputError("engine.placement 'swap' finds no free memory on the GPU. Stop what holds it.")
 
+    def require_together(self) -> None:
+        shares = self.shares_together
+        if sum(shares.values()) > 1:
+            flag = next(iter(self._arms.values())).engine.memory_share_flag
+            listed = " and ".join(dict.fromkeys(f"{share:g}" for share in shares.values()))
+            raise InputError(
+                f"engine.args: {len(shares)} servers with {flag} {listed} cannot share a GPU. Lower it, or "
+                "set engine.placement = 'auto'."
+            )
 
-def lay_out(
-    study: PairStudy,
-    engine: LaunchableEngine,
-    wanted: str,
-    gpus: Sequence[Gpu],
-    size: Footprint,
-    host_gib: float,
-    default_share: float | None,
-) -> Layout:
-    """`default_share` is what the engine takes of its device unless told. None: only what it needs.
 
-    `gpus` are those that NVML shows. Without any, the engine may still run on a device of unknown size.
-    """
-    needs = engine.needs(study.candidate.args)
-    arms = list(study.arms)
-    gpus_per_arm = needs.gpus
-    stated_share = needs.memory_share
-    if gpus and len(gpus) < gpus_per_arm:
+def lay_out(arms: Mapping[str, Tenant], wanted: str, gpus: Sequence[Gpu], host_gib: float) -> Layout:
+    """`gpus` are those that NVML shows. Without any, an engine may still run on a device of unknown size."""
+    counts = {name: arm.needs.gpus for name, arm in arms.items()}
+    largest = max(reversed(counts), key=counts.__getitem__)
+    if gpus and len(gpus) < counts[largest]:
         raise InputError(
-            f"engine.args asks for {gpus_per_arm} GPUs, but {len(gpus)} are visible. "
+            f"The {largest}'s arguments ask for {counts[largest]} GPUs, but {len(gpus)} are visible. "
             "Lower the parallel sizes, or attach to servers that run on more."
         )
-    enough_apart = len(gpus) >= gpus_per_arm * len(arms)
-    room = _Room(
-        len(arms),
-        needs,
-        gpus[:gpus_per_arm],
-        size,
-        host_gib,
-        default_share and (stated_share or default_share),
-    )
-    if wanted == "separate" and not enough_apart:
-        raise InputError(
-            f"engine.placement 'separate' needs {gpus_per_arm * len(arms)} GPUs, "
-            f"but NVML shows {len(gpus)}. Use 'auto'."
-        )
-    if wanted == "together" and default_share and stated_share and stated_share * len(arms) > 1:
-        raise InputError(
-            f"engine.args: {len(arms)} servers with {engine.memory_share_flag} {stated_share:g} cannot share "
-            "a GPU. Lower it, or set engine.placement = 'auto'."
-        )
+    room = _Room(arms, gpus[: counts[largest]], host_gib)
+    enough_apart = len(gpus) >= sum(counts.values())
     if wanted == "auto":
-        possible = {
-            "together": room.fits_together(),
-            "separate": enough_apart,
-            "swap": room.fits_in_turn(),
-        }
+        possible = {"together": room.fits_together(), "separate": enough_apart, "swap": room.fits_in_turn()}
         wanted = next((name for name, works in possible.items() if works), "alternate")
-    shared = {arm: list(gpus[:gpus_per_arm]) for arm in arms}
     if wanted == "separate":
-        apart = {
-            arm: list(gpus[index * gpus_per_arm : (index + 1) * gpus_per_arm])
-            for index, arm in enumerate(arms)
-        }
-        return Layout("separate", apart, args=[], start_together=True)
+        if not enough_apart:
+            raise InputError(
+                f"engine.placement 'separate' needs {sum(counts.values())} GPUs, but NVML shows {len(gpus)}. "
+                "Use 'auto'."
+            )
+        unassigned = iter(gpus)
+        apart = {name: list(itertools.islice(unassigned, count)) for name, count in counts.items()}
+        return Layout("separate", apart, start_together=True)
+    shared = {name: list(gpus[:count]) for name, count in counts.items()}
     if wanted == "alternate":
-        return Layout("alternate", shared, args=[], start_together=False)
+        return Layout("alternate", shared)
     if wanted == "swap":
         room.require_turns()
-        share = (
-            [engine.memory_share_flag, str(room.share_in_turn)] if room.share_in_turn != stated_share else []
-        )
-        withheld = room.withheld_kv_tokens(room.share_in_turn)
-        return Layout(
-            "swap", shared, [*share, engine.sleep_flag], start_together=False, withheld_kv_tokens=withheld
-        )
-    start_together = bool(gpus and needs.cache_bytes)
-    if stated_share or default_share is None:
-        return Layout("together", shared, [], start_together)
-    share = [engine.memory_share_flag, str(room.equal_share)]
-    return Layout("together", shared, share, start_together, room.withheld_kv_tokens(room.equal_share))
+        shares = room.shares_in_turn
+        args = {name: [*arm.share_args(shares[name]), arm.engine.sleep_flag] for name, arm in arms.items()}
+        return Layout("swap", shared, args, withheld_kv_tokens=room.withheld_kv_tokens(shares))
+    room.require_together()
+    shares = room.shares_together
+    args = {name: arms[name].share_args(share) for name, share in shares.items()}
+    start_together = bool(gpus) and all(arm.needs.cache_bytes for arm in arms.values())
+    return Layout("together", shared, args, start_together, room.withheld_kv_tokens(shares))

@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from paircard_loadgen import Endpoint, ExtraFields
+from paircard_loadgen import Endpoint, ExtraFields, unknown_choice
 from paircard_servers.engines.interface import Engine, LaunchableEngine
 from paircard_servers.engines.llama import Llama
 from paircard_servers.engines.vllm.engine import Vllm
@@ -23,6 +23,8 @@ class Identity(NamedTuple):
 
 
 def engine_named(name: str | None) -> LaunchableEngine:
+    if name and name not in _LAUNCHABLE:
+        raise unknown_choice("engine.name", name, list(_LAUNCHABLE), " To judge any other, attach to it.")
     return _LAUNCHABLE[name or next(iter(_LAUNCHABLE))]
 
 

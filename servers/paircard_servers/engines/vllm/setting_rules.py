@@ -2,6 +2,9 @@
 
 from paircard_servers.facts import SettingRules
 
+# vLLM chooses its kernels and fusions by the formats of the numbers.
+_FOLLOW_FORMAT = ["compilation.custom_ops", "compilation.pass_config.*", "kernel.ir_op_priority.*"]
+
 SETTING_RULES = SettingRules(
     harmless=[
         "model.seed",
@@ -58,4 +61,27 @@ SETTING_RULES = SettingRules(
         "env.VLLM_USE_V2_MODEL_RUNNER": [None, True],
         "compilation.cudagraph_mode": ["NONE", "FULL_DECODE_ONLY", "PIECEWISE", "FULL_AND_PIECEWISE", "FULL"],
     },
+    derived_from={
+        "model.model": ["model.tokenizer*", "model.*revision", "model.quantization*", *_FOLLOW_FORMAT],
+        "model.revision": ["model.*_revision"],
+        "model.quantization": ["model.quantization*", *_FOLLOW_FORMAT],
+        "cache.cache_dtype": ["cache.kv_cache_layout", "cache.*page_size_padded", *_FOLLOW_FORMAT],
+        "model.enforce_eager": ["compilation.*", "kernel.ir_op_priority.*"],
+        "parallel.*_parallel_size*": [
+            "parallel.world_size",
+            "parallel.distributed_executor_backend",
+            "parallel.data_parallel_size_local",
+            "speculative.draft_tensor_parallel_size",
+            "compilation.pass_config.*",
+            "compilation.compile_ranges_*",
+        ],
+        "scheduler.max_num_seqs": ["scheduler.max_num_active_seqs", "compilation.*cudagraph_capture_*"],
+        "scheduler.max_num_batched_tokens": [
+            "scheduler.max_num_scheduled_tokens",
+            "scheduler.max_num_encoder_input_tokens",
+            "scheduler.encoder_cache_size",
+            "compilation.compile_ranges_*",
+        ],
+    },
+    number_formats=["model.*dtype", "model.quantization*", "cache.*cache_dtype*"],
 )
