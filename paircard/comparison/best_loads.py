@@ -42,7 +42,7 @@ def best_loads(entries: Sequence[Contender], limits: Limits) -> Iterator[BestLoa
 def _meets(cell: MeasuredCell, limits: Limits) -> bool | None:
     if cell.doubts == [Mark.OVERLOADED]:
         return False
-    return None if cell.doubts or cell.within_limits is None else cell.within_limits >= limits.attainment
+    return None if cell.doubts or cell.within_limits is None else limits.met_by(cell.within_limits)
 
 
 def _best_load(entry: Contender, arm: str, workload: str, loads: list[JudgedLoad]) -> BestLoad:

@@ -55,6 +55,8 @@ def compare_results(
     limits = None
     if limits_ms:
         limits = Limits(**limits_ms, attainment=attainment or Limits().attainment, search="none")
+        for problem in limits.problems():
+            raise InputError(f"--attainment{problem.complaint}")
     results = read_results(paths, prices, limits)
     real = [result.name for result in results if not result.source.setup.simulated]
     if rehearse and real:

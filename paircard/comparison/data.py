@@ -131,8 +131,8 @@ class MeasuredCell:
     prompts: frozenset[bytes] | None = None
     # Whether `conditions` say all about how the prompts were drawn.
     seeded: bool = False
-    # The share of its requests that kept to the comparison's limits, where that can be told.
-    within_limits: float | None = None
+    # For each objective of the comparison's limits, the share that kept to it, where that can be told.
+    within_limits: list[float] | None = None
 
     def figure(self, measure: Measure) -> float | None:
         return self.figures[measure.main_key]

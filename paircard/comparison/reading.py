@@ -27,7 +27,7 @@ from paircard.comparison.sampling import listed, sampling_sent
 from paircard.comparison.searches import searches
 from paircard.comparison.statistics import noise
 from paircard.evidence import HEADER, CountedLoad, Evidence, Folder, joined
-from paircard.figures import COMPARED, CellSummary, Summary, blocks, judged_figures, kept_to, output_of
+from paircard.figures import COMPARED, CellSummary, Summary, blocks, judged_figures, output_of, shares_kept
 from paircard.plan import DEFAULT_LAUNCH_ALLOWANCE, Cell, Limits
 from paircard.report import failed_gates, plain
 from paircard.result import Analysis, require_intact
@@ -157,7 +157,6 @@ def _measured(
     ]
     records = joined(load.records for load in loads)
     requests = [evidence.requests[record.request] for record in records]
-    kept = kept_to(limits, records) if limits and records else None
     return MeasuredCell(
         cell=cell,
         arm=figures.arm,
@@ -172,7 +171,7 @@ def _measured(
         noise=_noise(evidence, loads),
         prompts=frozenset(map(_prompt_hash, requests)) or None,
         seeded=_is_seeded(evidence, cell, requests),
-        within_limits=None if kept is None else len(kept) / len(records),
+        within_limits=shares_kept(limits, records) if limits else None,
     )
 
 

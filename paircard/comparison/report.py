@@ -211,7 +211,7 @@ def _within_limits(comparison: Comparison) -> Iterator[Block]:
     yield _table(["Workload", "Arm", "Result", *figures, "Loads not judged"], lines, optional=3)
     yield Paragraph(
         "Each one's capacity where a search found it within these limits, or else the most that it gave at a "
-        f"tested load at which {limits.attainment * 100:g}% of requests kept to them, best first. It has no "
+        f"tested load that kept {limits.goal}, best first. It has no "
         "interval. A server's true limit lies between its best load and the one that misses."
     )
 

@@ -6,7 +6,7 @@ from paircard.figures.cell_data import ARMS, CellData, ReplyPair, reply_pairs
 from paircard.figures.client import ClientLoad, client_load, client_was_bound
 from paircard.figures.counters import counted_less, counted_more, reported_counters
 from paircard.figures.flow import Output, output_of, peak_in_flight
-from paircard.figures.goodput import kept_to
+from paircard.figures.goodput import kept_to, shares_kept
 from paircard.figures.groups import GroupFigures
 from paircard.figures.intervals import FEWEST_BLOCKS, blocks, judged_figures
 from paircard.figures.measures import CACHED_SHARE, COMPARED, JUDGED, LATENCY, MEASURES, OUTPUT_LENGTH
@@ -29,6 +29,6 @@ __all__ = [
     "blocks", "cached_share", "capacities", "client_load", "client_was_bound", "counted_less", "counted_more",
     "judged_figures", "kept_to", "latency_of", "latency_speedup", "latency_tail", "length_ratio",
     "make_summary", "next_level", "output_of", "peak_in_flight", "pooled", "pooled_without_each",
-    "reply_pairs", "reported_counters", "succeeded", "throughput_of", "throughput_ratio", "tokens_seen",
-    "total_tokens", "ttft_of", "ttft_ratio", "ttft_tail",
+    "reply_pairs", "reported_counters", "shares_kept", "succeeded", "throughput_of", "throughput_ratio",
+    "tokens_seen", "total_tokens", "ttft_of", "ttft_ratio", "ttft_tail",
 ]  # fmt: skip

@@ -8,7 +8,7 @@ import msgspec
 
 from paircard.evidence import Evidence, Played, ordered
 from paircard.figures.client import client_load
-from paircard.figures.goodput import kept_to
+from paircard.figures.goodput import shares_kept
 from paircard.figures.tokens import throughput_of
 from paircard.plan import Axis, Cell, Limits
 from paircard_loadgen import Record, Timing
@@ -33,17 +33,16 @@ class Probe(msgspec.Struct, frozen=True):
     @classmethod
     def of(cls, limits: Limits, cell: Cell, timing: Timing, records: Sequence[Record]) -> Self:
         judged = ordered(records, lambda record: record.request)[len(records) // 4 :]
-        kept = kept_to(limits, judged)
+        shares = shares_kept(limits, judged)
         client = client_load([timing], records)
-        share = len(kept) / len(judged) if judged and kept is not None else None
         usable = client is not None and not client.bound and not client.lost_workers
-        meets = None if share is None else share >= limits.attainment
+        meets = None if shares is None else limits.met_by(shares)
         if timing.overloaded:  # Any limit would be missed if the load went on.
             meets = False
         return cls(
             level=cell.size,
             requests=len(judged),
-            attainment=share,
+            attainment=min(shares) if shares else None,
             meets=meets if usable else None,
             output_tokens_per_s=throughput_of(records, timing.wall_s) or None,
         )

@@ -35,7 +35,7 @@ class Measure:
     # The heading of its column, if that is not its name.
     heading: str = ""
     # For a Spread, the statistics that tables show. The first is its main figure.
-    statistics: tuple[str, ...] = ("p50", "p99")
+    statistics: tuple[str, ...] = ("p50", "p95", "p99")
     in_tables: bool = True
     in_csv: bool = True
     # Whether it rests on counts alone. The others are withheld once a worker was lost.
@@ -154,7 +154,7 @@ class Figures(msgspec.Struct, frozen=True, kw_only=True):
             unit="ms",
             lower_is_better=True,
             formula=PerReply(lambda record: record.latency_ms, from_due_key="latency_from_due_ms"),
-            statistics=("mean", "p99"),
+            statistics=("mean", "p50", "p95", "p99"),
             main_key="latency_mean_ms",
             judged=True,
         ),
@@ -167,7 +167,7 @@ class Figures(msgspec.Struct, frozen=True, kw_only=True):
             format=",.2f",
             lower_is_better=True,
             formula=PerReply(lambda record: record.tpot_ms),
-            statistics=("mean",),
+            statistics=("mean", "p50", "p95", "p99"),
             main_key="tpot_mean_ms",
         ),
     ] = Spread()

@@ -14,6 +14,7 @@ class Spread(msgspec.Struct, frozen=True):
     mean: float | None = None
     p50: float | None = None
     p90: float | None = None
+    p95: float | None = None
     p99: float | None = None
 
     @classmethod

@@ -8,7 +8,6 @@ import itertools
 import os
 import re
 from collections.abc import Iterator, Mapping
-from decimal import Decimal
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,7 +16,7 @@ from msgspec import inspect
 from msgspec.structs import asdict, replace
 
 from paircard.plan.goodput import Limits
-from paircard.plan.notation import limits_in_ms, mix_weights, plain_value, spelt
+from paircard.plan.notation import dotted_pairs, limits_in_ms, mix_weights, plain_value, spelt
 from paircard.plan.traffic import BenchTraffic, LoadTable
 from paircard.plan.validation import converted, traffic_problems, with_traces
 from paircard.plan.workload import Workload
@@ -61,7 +60,7 @@ _FURTHER_FLAGS: dict[type[msgspec.Struct], list[TrafficFlag]] = {
     LoadTable: [],
     BenchTraffic: [],
     Limits: [
-        TrafficFlag("goodput", _REPEATED_TEXT, "Limits in ms: ttft:200,tpot:20.", metavar="LIMITS"),
+        TrafficFlag("goodput", _REPEATED_TEXT, "Limits in ms: ttft:200,tpot.p99:20.", metavar="LIMITS"),
         TrafficFlag("search", inspect.LiteralType(("concurrency", "rate")), "Find the highest within them."),
     ],
     Sampling: [
@@ -240,5 +239,5 @@ def _flags_of_table(table: msgspec.Struct) -> Iterator[tuple[str, Any]]:
             flag = flag_for(key)
             yield (
                 flag,
-                f"{key.removesuffix('_ms')}:{Decimal(repr(value)):f}" if flag == "--goodput" else value,
+                ",".join(dotted_pairs({key.removesuffix("_ms"): value})) if flag == "--goodput" else value,
             )

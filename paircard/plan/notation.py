@@ -4,7 +4,8 @@ import contextlib
 import math
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from decimal import Decimal
 from typing import Any
 
 import msgspec
@@ -13,7 +14,13 @@ from msgspec import inspect
 from paircard_loadgen import InputError, unknown_choice
 
 _LIMIT_KEYS = {"ttft": "ttft_ms", "tpot": "tpot_ms", "latency": "latency_ms", "e2el": "latency_ms"}
-_HOW_TO_WRITE_LIMITS = "Write ms, as in ttft:200,tpot:20,latency:2000."
+_HOW_TO_WRITE_LIMITS = "Write ms, as in ttft:200,tpot:20,latency:2000, or for a percentile ttft.p95:200."
+# A percentile may stand before its time or after it: p95_ttft or ttft.p95.
+PERCENTILE = r"p[1-9]\d?(?:\.\d{0,2}[1-9])?"
+_LIMIT = re.compile(
+    rf"(?:(?P<before>{PERCENTILE})[._-])?(?P<time>[a-z2]+)(?:_ms)?"
+    rf"(?(before)|(?:[._-](?P<after>{PERCENTILE}))?)(?:_ms)?[:=](?P<ms>\d*\.?\d+)(?:ms)?"
+)
 # One text, several of them as a repeated flag gives, or the names with their values.
 Pairs = str | Iterable[str] | Mapping[str, Any]
 
@@ -92,19 +99,37 @@ def _json_object(name: str, given: object) -> dict[str, Any]:
 
 def _texts(name: str, given: Pairs) -> list[str]:
     if isinstance(given, Mapping):
-        given = [f"{key}:{value}" for key, value in given.items()]
+        given = list(dotted_pairs(given))
     return [_text(name, member) for member in _listed(given)]
 
 
-def limits_in_ms(given: Pairs) -> dict[str, float]:
-    """From such as `ttft:200,tpot:20`, by the keys of a plan's [goodput]."""
+def dotted_pairs(values: Mapping[str, Any]) -> Iterator[str]:
+    """Such as `ttft.p95:200` for {"ttft": {"p95": 200}}."""
+    for key, value in values.items():
+        if isinstance(value, Mapping):
+            yield from (f"{key}.{pair}" for pair in dotted_pairs(value))
+        else:
+            yield f"{key}:{Decimal(str(value)):f}" if isinstance(value, float) else f"{key}:{value}"
+
+
+def limits_in_ms(given: Pairs) -> dict[str, Any]:
+    """From such as `ttft:200,tpot.p99:20`, as a plan's [goodput] has them."""
     texts = _texts("goodput", given)
-    limits = {}
+    limits: dict[str, Any] = {}
     for part in re.findall(r"[^,\s]+", " ".join(texts).lower()):
-        match = re.fullmatch(r"([a-z2]+)(?:_ms)?[:=](\d*\.?\d+)(?:ms)?", part)
-        if not match or match[1] not in _LIMIT_KEYS or not float(match[2]):
+        match = _LIMIT.fullmatch(part)
+        if not match or match["time"] not in _LIMIT_KEYS or not float(match["ms"]):
             raise InputError(f"--goodput: '{part}' is no limit. {_HOW_TO_WRITE_LIMITS}")
-        limits[_LIMIT_KEYS[match[1]]] = float(match[2])
+        key = _LIMIT_KEYS[match["time"]]
+        percentile = match["before"] or match["after"]
+        if key in limits and isinstance(limits[key], dict) != bool(percentile):
+            raise InputError(
+                f"--goodput: only some limits on {match['time']} name a percentile. Give each one."
+            )
+        if percentile:
+            limits.setdefault(key, {})[percentile] = float(match["ms"])
+        else:
+            limits[key] = float(match["ms"])
     if texts and not limits:
         raise InputError(f"--goodput is empty. {_HOW_TO_WRITE_LIMITS}")
     return limits

@@ -182,7 +182,8 @@ class Traffic(msgspec.Struct, frozen=True, kw_only=True):
         each = 3 if self.load.steady and not (searching and self.search_limits) else 4
         count = max(8, math.ceil(10 * cell.rate) if cell.rate else each * (cell.concurrency or 0))
         if searching and self.search_limits:
-            return max(count, min(400, math.ceil(4 / 3 / max(1 - self.search_limits.attainment, 0.05 / 20))))
+            share = max(objective.share for objective in self.search_limits.objectives)
+            return max(count, min(400, math.ceil(4 / 3 / max(1 - share, 0.05 / 20))))
         return count
 
 

@@ -72,8 +72,8 @@ def traffic_problems(traffic: Traffic, spell: Spelling = str) -> Iterator[Settin
     for name, levels in (("concurrency", load.concurrency), ("rate", load.rate)):
         if len(set(levels)) < len(levels):
             yield SettingError(f"load.{name}", " names a value twice. Remove one.")
-    if traffic.goodput is not None and not str(traffic.goodput):
-        yield SettingError("goodput", " sets no limit. Give one for TTFT, TPOT or latency.")
+    if traffic.goodput is not None:
+        yield from traffic.goodput.problems()
     try:
         check_fields(load.body)
     except InputError as error:
@@ -154,6 +154,9 @@ def _type_complaint(error: msgspec.ValidationError) -> SettingError:
     hint = " Write each workload under [[workload]]." if key == "workload" else ""
     if "got `str`" in text and re.search("`(int|float|bool)`", text):
         hint = " Write it without quotes."
+    if key.startswith("goodput.") and key.endswith("[...]"):  # TOML reads p99.9 as a table in a table.
+        key = key.removesuffix("[...]")
+        hint = ' Give each percentile its ms, as in { p50 = 200, "p99.9" = 900 }.'
     return SettingError(key, f": {text[0].lower()}{text[1:]}.{hint}")
 
 

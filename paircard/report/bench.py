@@ -10,7 +10,7 @@ from paircard.report.charts.load import load_charts
 from paircard.report.charts.timeline import timeline_charts
 from paircard.report.command import bench_command
 from paircard.report.document import Block, Bullets, Code, Document, Heading, Paragraph
-from paircard.report.groups import bench_part_blocks, p99_note, turn_blocks, unlike_loads
+from paircard.report.groups import bench_part_blocks, tails_note, turn_blocks, unlike_loads
 from paircard.report.tables import figures_table, interval_blocks, load_tables
 from paircard.verdict import ClientEffort, FieldsOmitted, ReplyFlaw, goodput_met, load_meets
 from paircard_workloads import WORKLOADS
@@ -55,8 +55,8 @@ def capacity_blocks(summary: Summary) -> Iterator[Block]:
     if summary.capacity and summary.limits:
         yield Heading("Operating point")
         yield Paragraph(
-            f"The highest load at which {summary.limits.attainment:.1%} of requests keep within "
-            f"{summary.limits}, after each load's first quarter. It is one search, in steps of up to 10%. "
+            f"The highest load that keeps {summary.limits.goal}, after each load's first quarter. "
+            "It is one search, in steps of up to 10%. "
             "The best load is played twice, and its tokens/s here are the second play's."
         )
         if summary.bench and len(summary.capacity) == 1 and any(cell.succeeded for cell in summary.cells):
@@ -225,10 +225,9 @@ def _goodput(summary: Summary) -> Iterator[Block]:
         chosen = (cell for cell in summary.cells if load_meets(cell, limits) is met)
         return ", ".join(f"{Cell.of(cell)}{' (overloaded)' if cell.overloaded else ''}" for cell in chosen)
 
-    goal = f"{limits.attainment * 100:g}% of requests within {limits}"
     sentences = {
-        True: f"Goodput is met: every load kept {goal}.",
-        False: f"Goodput is MISSED. These loads did not keep {goal}: {loads(False)}.",
+        True: f"Goodput is met: every load kept {limits.goal}.",
+        False: f"Goodput is MISSED. These loads did not keep {limits.goal}: {loads(False)}.",
         None: f"Goodput cannot be told for {loads(None) or 'the loads that were not played'}.",
     }
     yield Paragraph(sentences[goodput_met(summary)], strong=True)
@@ -280,7 +279,7 @@ def bench_document(
     blocks += [*map(Paragraph, unlike_loads(summary)), Paragraph(_subject(summary, study, facts))]
     if summary.cells:
         blocks.append(figures_table(summary.cells, with_arm=False))
-    blocks += [*load_tables(summary, with_arm=False), *p99_note(summary), *interval_blocks(summary.cells)]
+    blocks += [*load_tables(summary, with_arm=False), *tails_note(summary), *interval_blocks(summary.cells)]
     blocks += [*bench_part_blocks(summary, study.traffic), *turn_blocks(summary)]
     if remarks := list(_remarks_on_the_run(summary, study, facts)):
         blocks.append(Bullets(remarks))

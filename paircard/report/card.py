@@ -21,8 +21,8 @@ from paircard.report.groups import (
     figures_of,
     kinds_table,
     lengths,
-    p99_note,
     part_blocks,
+    tails_note,
     turn_blocks,
 )
 from paircard.report.length_map import map_blocks
@@ -341,7 +341,7 @@ def _details(card: Card, cells: list[CellResult], summary: Summary) -> Iterator[
     yield Heading("Each arm's figures, in ms", folded=True)
     yield figures_table(summary.cells, with_arm=True)
     yield from load_tables(summary, with_arm=True)
-    yield from p99_note(summary)
+    yield from tails_note(summary)
     if card.answers:
         yield Heading("Same answers", folded=True)
         rows = [

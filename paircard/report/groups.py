@@ -26,6 +26,8 @@ from paircard.verdict import CellResult, interval_text
 LENGTHS = "Tokens in / out"
 # Loads whose kinds or mean lengths are further apart than this share did not get the same work.
 _UNLIKE = 0.1
+# A percentile needs a request above it.
+_FEWEST_FOR = {"p95": 20, "p99": FEWEST_FOR_P99}
 
 
 def lengths(figures: CellSummary | GroupFigures | None) -> str:
@@ -34,7 +36,7 @@ def lengths(figures: CellSummary | GroupFigures | None) -> str:
 
 
 def column_heading(measure: Measure) -> str:
-    """Such as "TTFT p50 / p99"."""
+    """Such as "TTFT p50 / p95 / p99"."""
     return f"{measure.heading} {' / '.join(measure.statistics)}" if measure.is_spread else measure.heading
 
 
@@ -42,15 +44,16 @@ def column_text(measure: Measure, value: Spread | float | None, requests: int) -
     if not isinstance(value, Spread):
         return measure.text(value)
     return " / ".join(
-        "-" if statistic == "p99" and requests < FEWEST_FOR_P99 else measure.text(getattr(value, statistic))
+        "-" if requests < _FEWEST_FOR.get(statistic, 0) else measure.text(getattr(value, statistic))
         for statistic in measure.statistics
     )
 
 
-def p99_note(summary: Summary) -> Iterator[Block]:
+def tails_note(summary: Summary) -> Iterator[Block]:
     if any(cell.succeeded < FEWEST_FOR_P99 for cell in summary.cells):
         yield Paragraph(
-            f"A p99 needs {FEWEST_FOR_P99} successful requests; with fewer, a dash stands for it."
+            f"A p95 needs {_FEWEST_FOR['p95']} successful requests, and a p99 {FEWEST_FOR_P99}; with fewer, "
+            "a dash stands for it."
         )
 
 

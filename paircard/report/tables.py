@@ -19,7 +19,7 @@ from paircard.report.document import Block, Paragraph, Table, figure
 from paircard.report.groups import LENGTHS, column_heading, column_text, lengths
 
 _WAITS_FROM_DUE = [
-    dataclasses.replace(measure, heading=f"{measure.heading} from due,", statistics=("p50", "p99"))
+    dataclasses.replace(measure, heading=f"{measure.heading} from due,", statistics=("p50", "p95", "p99"))
     for measure in WAITS
 ]
 
@@ -59,7 +59,7 @@ def _goodput_row(cell: CellSummary) -> list[str]:
     if cell.goodput is None:
         return ["unknown", "unknown", "unknown"]
     return [
-        f"{cell.goodput.share:.1%}",
+        " / ".join(f"{share:.1%}" for share in cell.goodput.shares),
         REQUEST_RATE.text(cell.goodput.requests_per_s),
         THROUGHPUT.text(cell.goodput.output_tokens_per_s),
     ]
@@ -73,7 +73,8 @@ def load_tables(summary: Summary, with_arm: bool) -> Iterator[Block]:
         yield Table(["Load", "Sent/s", "Most in flight", "Wait in the client, mean / max", *waits], rows)
     if summary.limits:
         rows = [[_load(cell, with_arm), *_goodput_row(cell)] for cell in summary.cells]
-        yield Table(["Load", f"Within {summary.limits}", "Good requests/s", "Good tokens/s"], rows)
+        times = " / ".join(objective.times for objective in summary.limits.objectives)
+        yield Table(["Load", f"Within {times}", "Good requests/s", "Good tokens/s"], rows)
 
 
 def _with_interval(cell: CellSummary, measure: Measure) -> str:

@@ -12,7 +12,7 @@ def load_meets(cell: CellSummary, limits: Limits) -> bool | None:
         return False
     if cell.goodput is None:
         return None
-    if cell.goodput.share < limits.attainment:
+    if not limits.met_by(cell.goodput.shares):
         return False
     return None if cell.load_not_reached or cell.too_brief or cell.cached_prompts else True
 

@@ -54,7 +54,7 @@ class Judge:
             attached=study.attached,
             by_launch=bool(analyses.per_launch),
             until_round=round_numbers[look - 1] if look else 0,
-            goodput_ttft_ms=study.traffic.goodput.ttft_ms if study.traffic.goodput else None,
+            goodput_ttft_ms=study.traffic.goodput.median_ttft_ms if study.traffic.goodput else None,
         )
 
     @property

@@ -284,7 +284,7 @@ def test_the_command_repeats_a_bench(bench, tmp_path, flags):
 
 def test_a_p99_has_one_rule(real):
     tables = [block for block in real.document().blocks if isinstance(block, Table)]
-    (figures,) = [table for table in tables if "TTFT p50 / p99" in table.columns]
+    (figures,) = [table for table in tables if "TTFT p50 / p95 / p99" in table.columns]
     for row, cell in zip(figures.rows, real.summary.cells, strict=True):
         box = real.chart_data().boxes.get((cell.arm, Cell.of(cell), TTFT.key))
         assert row[4].endswith("/ -") == (box is None or box.p99 is None)
