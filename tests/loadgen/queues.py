@@ -19,6 +19,8 @@ class Server:
     each_s: float = 0.0
     # It does nothing between these two times.
     stall: tuple[float, float] = (0.0, 0.0)
+    # Otherwise each reply comes in one chunk, at its end.
+    streams: bool = True
 
     @property
     def capacity(self):
@@ -52,7 +54,10 @@ def played(schedule, requests, server):
 
     def end(turn, began_s, gaps, cut=False):
         record = Record(turn.request.id, turn.due_s, now, due_s=turn.due_s, part=turn.part, cut=cut)
-        if gaps:
+        if gaps and not (server.streams or cut):
+            record.ttft_ms = (now - turn.due_s) * 1e3
+            record.output_tokens = len(gaps)
+        elif gaps and server.streams:
             record.ttft_ms = (began_s - turn.due_s) * 1e3 + gaps[0] / 1e3
             record.output_tokens = len(gaps)
             record.gaps_us = gaps[1:]
