@@ -21,7 +21,7 @@ from paircard_servers import model_identity
 _TRAFFIC_SHAPE = ("model", "think_time", "instruction", "speed", "trace_start", "trace_seconds")
 # These settings are compared in another form: as a `Condition`, as the cell, or by the prompts sent.
 _COMPARED_OTHERWISE = {
-    "load": {"concurrency", "rate", "api", "arrival", "burstiness", "body", "steady"},
+    "load": {"concurrency", "sweep", "rate", "api", "arrival", "burstiness", "body", "steady"},
     "sampling": {*NEUTRAL_SAMPLING, "seed", "stop", "ignore_eos", "unseeded", "row_temperature"},
     "workload": {
         *PROMPT_SHAPE, *_TRAFFIC_SHAPE, "name", "max_tokens", "requests", "weight", "sessions", "file",

@@ -35,7 +35,7 @@ from paircard.evidence.types import (
     MoreRounds,
 )
 from paircard.evidence.types import Outcome, Phase, Place, Played, Ready, Rejudged, RoundDone, SetAside
-from paircard.evidence.types import Stopped, TokensCounted
+from paircard.evidence.types import Stopped, SweepRose, TokensCounted
 from paircard.evidence.upgrades import upgraded_card, upgraded_summary, upgraded_tuning
 from paircard.evidence.upgrades import upgraded_request
 from paircard.evidence.versions import FORMAT, LAST_RELEASES, METHOD
@@ -46,7 +46,7 @@ __all__ = [
     "Accident", "ArmLaunch", "BenchFacts", "ConfigFile", "CountedLoad", "DamagedError", "Declared",
     "Evidence", "Facts", "Finding", "Folder", "Mask", "MinimalFile", "MoreRounds", "Outcome", "Phase",
     "Place", "Played", "PublicView", "Ready", "Rejudged", "RoundDone", "RunHeader", "SetAside", "Status",
-    "Stopped", "Store", "TokensCounted", "Verdict", "Wording", "arm_folder", "bytes_on_disk",
+    "Stopped", "Store", "SweepRose", "TokensCounted", "Verdict", "Wording", "arm_folder", "bytes_on_disk",
     "close_to_others", "defect_of", "ends_in_loop", "grouped", "joined", "joined_pins", "json_file", "locked",
     "most_unpacked", "ordered", "partial_name", "pins_of_arm", "ran_past_stop", "reply_parts",
     "require_apart", "require_unused", "shows_marker", "staged", "succeeded", "upgraded_card",

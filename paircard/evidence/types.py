@@ -131,6 +131,13 @@ class MoreRounds(msgspec.Struct, frozen=True, tag="more_rounds"):
     max_rounds: int
 
 
+class SweepRose(msgspec.Struct, frozen=True, tag="sweep_rose"):
+    """A pair's sweep added this load, since the heaviest so far had not filled the servers."""
+
+    workload: str
+    concurrency: int
+
+
 class Rejudged(msgspec.Struct, frozen=True, tag="rejudged"):
     """Criteria and decisive cells that were chosen after the measurement."""
 
@@ -143,7 +150,16 @@ class Rejudged(msgspec.Struct, frozen=True, tag="rejudged"):
 
 
 JournalEntry = (
-    Launched | Ready | Played | TokensCounted | RoundDone | SetAside | MoreRounds | Rejudged | Stopped
+    Launched
+    | Ready
+    | Played
+    | TokensCounted
+    | RoundDone
+    | SetAside
+    | MoreRounds
+    | SweepRose
+    | Rejudged
+    | Stopped
 )
 _Entry = TypeVar("_Entry", bound=JournalEntry)
 
@@ -222,6 +238,14 @@ class Evidence:
         goodput = study.traffic.goodput
         criteria = criteria_from(stated, has_goodput_ttft=bool(goodput and goodput.ttft_ms))
         return replace(study.with_traffic(workload=workloads), criteria=criteria)
+
+    @property
+    def cells(self) -> list[Cell]:
+        """The planned cells, and after each workload's those that a pair's sweep has added."""
+        traffic = self.header.traffic
+        added = [Cell(entry.workload, entry.concurrency) for entry in self.entries(SweepRose)]
+        workloads = list(traffic.workloads_by_name)
+        return sorted([*traffic.cells, *added], key=lambda cell: workloads.index(cell.workload))
 
     def plan_sets(self, criterion: str) -> bool:
         """Whether the user wrote its value, as opposed to leaving it at its default."""

@@ -19,16 +19,17 @@ from paircard.figures.sample import PerReply, Sample
 from paircard.figures.spread import Spread
 from paircard.figures.tokens import cached_share, throughput_of, tokens_seen, total_tokens
 from paircard.figures.summary import CellSummary, Summary, make_summary
+from paircard.figures.sweep import Sweep, further_cells
 from paircard.figures.timeline import Timeline
 
 __all__ = [
     "ARMS", "CACHED_SHARE", "COMPARED", "FEWEST_BLOCKS", "JUDGED", "LATENCY", "MEASURES", "OUTPUT_LENGTH",
     "PROMPT_LENGTH", "REQUEST_RATE", "STEADY_THROUGHPUT", "THROUGHPUT", "TPOT", "TTFT", "WAITS", "Capacity",
     "CellData", "CellSummary", "ClientLoad", "GroupFigures", "Measure", "Output", "PairFigure", "Paired",
-    "PerReply", "Probe", "Ratio", "ReplyPair", "RoundFigures", "Sample", "Spread", "Summary", "Timeline",
-    "blocks", "cached_share", "capacities", "client_load", "client_was_bound", "counted_less", "counted_more",
-    "judged_figures", "kept_to", "latency_of", "latency_speedup", "latency_tail", "length_ratio",
-    "make_summary", "next_level", "output_of", "peak_in_flight", "pooled", "pooled_without_each",
-    "reply_pairs", "reported_counters", "shares_kept", "succeeded", "throughput_of", "throughput_ratio",
-    "tokens_seen", "total_tokens", "ttft_of", "ttft_ratio", "ttft_tail",
+    "PerReply", "Probe", "Ratio", "ReplyPair", "RoundFigures", "Sample", "Spread", "Summary", "Sweep",
+    "Timeline", "blocks", "cached_share", "capacities", "client_load", "client_was_bound", "counted_less",
+    "counted_more", "further_cells", "judged_figures", "kept_to", "latency_of", "latency_speedup",
+    "latency_tail", "length_ratio", "make_summary", "next_level", "output_of", "peak_in_flight", "pooled",
+    "pooled_without_each", "reply_pairs", "reported_counters", "shares_kept", "succeeded", "throughput_of",
+    "throughput_ratio", "tokens_seen", "total_tokens", "ttft_of", "ttft_ratio", "ttft_tail",
 ]  # fmt: skip

@@ -27,6 +27,7 @@ from paircard.figures.intervals import Bounds, Intervals, blocks, bounds_of
 from paircard.figures.measures import JUDGED, LATENCY, TTFT, Figures, Measure, measured
 from paircard.figures.sample import Sample
 from paircard.figures.spread import Spread
+from paircard.figures.sweep import Sweep, sweeps
 from paircard.plan import BenchStudy, Cell, Limits
 from paircard_loadgen import Flaw, Record, Request
 from paircard_servers import Hardware
@@ -127,6 +128,7 @@ class Summary(msgspec.Struct, frozen=True):
     cells: list[CellSummary]
     # What a bench was asked for. A pair's is in its plan.
     study: BenchStudy | None = None
+    sweeps: list[Sweep] = []
 
 
 def _arrivals(
@@ -214,7 +216,7 @@ def _loads_by_cell_and_arm(evidence: Evidence) -> list[list[CountedLoad]]:
     header = evidence.header
     groups: dict[tuple[Cell, str], list[CountedLoad]] = {}
     if header.pair:
-        groups = {key: [] for key in itertools.product(header.traffic.cells, header.study.arms)}
+        groups = {key: [] for key in itertools.product(evidence.cells, header.study.arms)}
     for load in sorted(evidence.counted_loads(), key=search_order):
         groups.setdefault((load.place.cell, load.place.arm), []).append(load)
     return [loads for loads in groups.values() if loads]
@@ -244,4 +246,5 @@ def make_summary(evidence: Evidence, evidence_sha256: str, complete: bool) -> Su
         limits=limits,
         capacity=capacities(evidence),
         cells=cells,
+        sweeps=sweeps(evidence),
     )

@@ -1,7 +1,8 @@
 """`bench`: one endpoint over a list of concurrencies or rates, or in search of the highest that will do."""
 
+import itertools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
@@ -9,10 +10,11 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from paircard.evidence import WITHHELD, BenchFacts, Declared, Outcome, RunHeader, require_unused
+from paircard.figures import further_cells
 from paircard.measure.arms import LiveArm
 from paircard.measure.harness import Harness
 from paircard.measure.lifecycle import new_result, work_and_seal
-from paircard.plan import ENDPOINT, Address, Arm, BenchStudy, BenchTraffic, Traffic, Workload
+from paircard.plan import ENDPOINT, Address, Arm, BenchStudy, BenchTraffic, Cell, Traffic, Workload
 from paircard.preflight import TokenCounter, require_fit
 from paircard.progress import Progress, events
 from paircard.report import load_renderers
@@ -83,7 +85,7 @@ def _prompts(traffic: BenchTraffic) -> dict[str, Prompts]:
     """In file order, unless that would give each load other kinds of rows."""
     workloads = traffic.read_prompts(Path(), shuffled=False)
     files = [part.file for prompts in workloads.values() for part in prompts.parts if part.file]
-    several_loads = traffic.search_limits or len(traffic.cells) > 1
+    several_loads = traffic.search_limits or traffic.load.sweep or len(traffic.cells) > 1
     if several_loads and any(1 < len(file.kinds) < file.distinct for file in files):
         return traffic.read_prompts(Path(), shuffled=True)
     return workloads
@@ -93,13 +95,21 @@ def _play(harness: Harness, arm: LiveArm, traffic: BenchTraffic, kinds_cycle: in
     cell, count = traffic.warm_up
     if count:
         harness.play_alone(arm, "warmup", cell, count)
-    for cell in traffic.cells:
+    for cell in itertools.chain(traffic.cells, _swept_cells(harness) if traffic.load.sweep else ()):
         if traffic.search_limits:
             harness.search(arm, cell, lambda probe: traffic.requests(probe, kinds_cycle=kinds_cycle))
             continue
         requests = traffic.requests(cell, harness.prompts[cell.workload].source.mean_turns, kinds_cycle)
         harness.play_alone(arm, "timed", cell, requests)
     return "finished"
+
+
+def _swept_cells(harness: Harness) -> Iterator[Cell]:
+    """Each is chosen by the loads that have been played by then."""
+    while cells := further_cells(harness.store.evidence()):
+        for cell in cells:
+            harness.fleet.reserve(cell.concurrency)
+            yield cell
 
 
 def _first_contact(endpoint: Endpoint, traffic: Traffic, model: str | None, progress: Progress) -> Settings:

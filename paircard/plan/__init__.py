@@ -12,17 +12,18 @@ from paircard.plan.reading import read_plan, resolve_plan
 from paircard.plan.secrets import refuse_secrets
 from paircard.plan.study import ENDPOINT, NO_SPECULATION, Address, Arm, BenchStudy, Launch, PairStudy
 from paircard.plan.study import SPECULATION, Change, Placement, Study
+from paircard.plan.sweep import HIGHEST_SWEPT, SWEEP, SWEEP_STEP, with_sweep_spelt_out
 from paircard.plan.tables import Plan
 from paircard.plan.text import decoded, located, parse_tables, read_plan_bytes, shortened
 from paircard.plan.traffic import BenchTraffic, LoadTable, Traffic
 from paircard.plan.workload import PROMPT_SHAPE, Count, Workload
 
 __all__ = [
-    "DEFAULT_LAUNCH_ALLOWANCE", "DEFAULT_TOLERANCE", "ENDPOINT", "NO_SPECULATION", "PROMPT_SHAPE",
-    "SPECULATION", "Address", "Arm", "Axis", "BenchStudy", "BenchTraffic", "Cell", "Change", "Count",
-    "Criteria", "Launch", "Limits", "LoadTable", "Located", "PairStudy", "PairTraffic", "Pairs", "Placement",
-    "Plan", "Study", "Traffic", "TrafficFlag", "Workload", "changed_study", "criteria_from", "decoded",
-    "flag_value", "flags_in", "flags_of", "header_values", "limits_in_ms", "located", "parse_tables",
-    "read_plan", "read_plan_bytes", "refuse_secrets", "resolve_flags", "resolve_plan", "shortened",
-    "traffic_flags",
+    "DEFAULT_LAUNCH_ALLOWANCE", "DEFAULT_TOLERANCE", "ENDPOINT", "HIGHEST_SWEPT", "NO_SPECULATION",
+    "PROMPT_SHAPE", "SPECULATION", "SWEEP", "SWEEP_STEP", "Address", "Arm", "Axis", "BenchStudy",
+    "BenchTraffic", "Cell", "Change", "Count", "Criteria", "Launch", "Limits", "LoadTable", "Located",
+    "PairStudy", "PairTraffic", "Pairs", "Placement", "Plan", "Study", "Traffic", "TrafficFlag", "Workload",
+    "changed_study", "criteria_from", "decoded", "flag_value", "flags_in", "flags_of", "header_values",
+    "limits_in_ms", "located", "parse_tables", "read_plan", "read_plan_bytes", "refuse_secrets",
+    "resolve_flags", "resolve_plan", "shortened", "traffic_flags", "with_sweep_spelt_out",
 ]  # fmt: skip

@@ -17,6 +17,7 @@ from msgspec.structs import asdict, replace
 
 from paircard.plan.goodput import Limits
 from paircard.plan.notation import dotted_pairs, limits_in_ms, mix_weights, plain_value, spelt
+from paircard.plan.sweep import SWEEP
 from paircard.plan.traffic import BenchTraffic, LoadTable
 from paircard.plan.validation import converted, traffic_problems, with_traces
 from paircard.plan.workload import Workload
@@ -135,6 +136,8 @@ def _value(name: str, given: Any) -> Any:
         raise InputError(f"There is no flag {spelt(name)}. The nearest is {spelt(nearest(name, known))}.")
     if name == "goodput":
         return limits_in_ms(given)
+    if name == "concurrency" and isinstance(given, str) and given.strip().lower() == SWEEP:
+        return SWEEP
     if name == "mix":
         return mix_weights(given)
     if name == "prompt_tokens":  # One length is a workload's own, and several make a workload each.
@@ -195,6 +198,14 @@ def _flag_problems(given: Mapping[str, Any], load: LoadTable) -> Iterator[Settin
         yield SettingError("arrival", " and --burstiness shape a rate. Add --rate.")
     if given.get("burstiness") and load.arrival != "bursty":
         yield SettingError("burstiness", " is for --arrival bursty. Leave one out.")
+    if load.sweep and (load.rate or given.get("max_rate") or given.get("trace") or search):
+        key = "sweep" if given.get("sweep") else "concurrency"
+        sweep = "" if given.get("sweep") else f" {SWEEP}"
+        yield SettingError(
+            key,
+            f"{sweep} raises the load until the server is full. "
+            "Leave out --rate, --max-rate, --trace and --search.",
+        )
     if search and not given.get("goodput"):
         yield SettingError("search", _NEEDS_LIMITS)
     if search == "concurrency" and load.rate:

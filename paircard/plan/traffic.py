@@ -39,9 +39,9 @@ _WARM_UP_WITHOUT_CAP = 8
 
 
 class LoadTable(msgspec.Struct, frozen=True):
-    concurrency: Annotated[list[Count], flag("A cell for each; with --rate, a cap.  [default: 1,8,64]")] = (
-        msgspec.field(default_factory=lambda: [1, 8, 64])
-    )
+    concurrency: Annotated[
+        list[Count], flag("A cell for each, or 'sweep'; with --rate, a cap.  [default: 1,8,64]")
+    ] = msgspec.field(default_factory=lambda: [1, 8, 64])
     # A plan with one launch that does not say gets fewer when it is read.
     rounds: Count = 6
     max_rounds: Count | None = None
@@ -55,6 +55,9 @@ class LoadTable(msgspec.Struct, frozen=True):
     private: Annotated[bool, flag("Keep prompts and replies out of the result.")] = False
     # A plan that does not say gets True when it is read.
     steady: Annotated[bool | None, flag("Keep the load on before and after the requests.")] = None
+    sweep: Annotated[
+        bool, flag("After the concurrencies, go on to higher ones until the server is full.")
+    ] = False
 
     @property
     def levels(self) -> list[tuple[int | None, float | None]]:
@@ -222,6 +225,10 @@ class BenchTraffic(Traffic, frozen=True, kw_only=True):
         if self.duration and cell.rate and not workload.trace:
             due = math.ceil(self.duration * cell.rate)
             return min(given or due, due)
+        if (
+            given and self.load.sweep
+        ):  # With fewer, a load would not be reached, and would seem to gain nothing.
+            return max(given, 2 * (cell.concurrency or 0))
         if self.duration or given:
             return given
         whole = (

@@ -11,6 +11,7 @@ import msgspec
 from msgspec import inspect
 from msgspec.structs import asdict, replace
 
+from paircard.plan.sweep import SWEEP, with_sweep_spelt_out
 from paircard.plan.tables import Plan
 from paircard.plan.traffic import Traffic
 from paircard.plan.workload import MIX, OF_THE_MIX, Workload
@@ -42,7 +43,7 @@ def converted_table(tables: dict[str, Any], kind: type[_Table]) -> _Table:
 
 def converted(tables: dict[str, Any], kind: type[_T]) -> _T:
     """As `converted_table`, and a workload with a file gets its name."""
-    traffic = converted_table(tables, kind)
+    traffic = converted_table(with_sweep_spelt_out(tables), kind)
     if traffic.load.rate and "concurrency" not in tables["load"]:
         traffic = replace(traffic, load=replace(traffic.load, concurrency=[]))
     return replace(
@@ -69,6 +70,8 @@ def traffic_problems(traffic: Traffic, spell: Spelling = str) -> Iterator[Settin
     load = traffic.load
     if not load.levels and not all(workload.trace for workload in traffic.workload):
         yield SettingError("load.concurrency", " is empty. List at least one, or give load.rate.")
+    if load.sweep and not load.concurrency:
+        yield SettingError("load.sweep", f" goes on from {spell('load.concurrency')}. List at least one.")
     for name, levels in (("concurrency", load.concurrency), ("rate", load.rate)):
         if len(set(levels)) < len(levels):
             yield SettingError(f"load.{name}", " names a value twice. Remove one.")
@@ -154,6 +157,8 @@ def _type_complaint(error: msgspec.ValidationError) -> SettingError:
     hint = " Write each workload under [[workload]]." if key == "workload" else ""
     if "got `str`" in text and re.search("`(int|float|bool)`", text):
         hint = " Write it without quotes."
+    if key == "load.concurrency":
+        hint = f' Write a list such as [1, 8, 64], or "{SWEEP}".'
     if key.startswith("goodput.") and key.endswith("[...]"):  # TOML reads p99.9 as a table in a table.
         key = key.removesuffix("[...]")
         hint = ' Give each percentile its ms, as in { p50 = 200, "p99.9" = 900 }.'

@@ -11,6 +11,7 @@ from paircard.report.charts.timeline import timeline_charts
 from paircard.report.command import bench_command
 from paircard.report.document import Block, Bullets, Code, Document, Heading, Paragraph
 from paircard.report.groups import bench_part_blocks, tails_note, turn_blocks, unlike_loads
+from paircard.report.sweep import sweep_sentence
 from paircard.report.tables import figures_table, interval_blocks, load_tables
 from paircard.verdict import ClientEffort, FieldsOmitted, ReplyFlaw, goodput_met, load_meets
 from paircard_workloads import WORKLOADS
@@ -276,6 +277,7 @@ def bench_document(
     if not summary.complete:
         blocks.append(Paragraph("Partial: the run was stopped before its end.", strong=True))
     blocks += [Paragraph(_answer(summary), strong=True), *_goodput(summary)]
+    blocks += [Paragraph(sweep_sentence(sweep, named=len(summary.sweeps) > 1)) for sweep in summary.sweeps]
     blocks += [*map(Paragraph, unlike_loads(summary)), Paragraph(_subject(summary, study, facts))]
     if summary.cells:
         blocks.append(figures_table(summary.cells, with_arm=False))

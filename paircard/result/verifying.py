@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from paircard.evidence import HEADER, LAST_RELEASES, METHOD, PLAN, DamagedError, Finding, Folder
-from paircard.plan import PairStudy, Plan, parse_tables
+from paircard.plan import PairStudy, Plan, parse_tables, with_sweep_spelt_out
 from paircard.result.analysis import Analysis, Derived
 from paircard.result.differences import as_json, json_differences
 from paircard.result.sealing import IMPOSSIBLE_VALUE_ERRORS, open_sealed, unusable
@@ -96,7 +96,7 @@ def _plan_faults(folder: Folder) -> Iterator[str]:
     study = None if folder.is_tuning else folder.header().pair
     if study is None:
         return
-    written = parse_tables(folder.read(PLAN))
+    written = with_sweep_spelt_out(parse_tables(folder.read(PLAN)))
     planned = msgspec.convert(written, Plan).study()
     changes = list(json_differences(as_json(_set_up(planned)), as_json(_set_up(study))))
     for workload in written.get("workload", []):

@@ -7,7 +7,7 @@ from statistics import fmean
 
 import msgspec
 
-from paircard.plan import Cell, PairStudy
+from paircard.plan import HIGHEST_SWEPT, Cell, PairStudy
 from paircard_workloads import Prompts
 
 # Prose has about four bytes a token, and code about three. A chat template adds some tokens of its own.
@@ -36,6 +36,9 @@ def _workload_demand(study: PairStudy, workload: Prompts, most_running: int) -> 
         for cell in study.traffic.cells
         if cell.workload == workload.name
     ]
+    if study.traffic.load.sweep:  # It ends at the latest where the server takes no more at once.
+        highest = Cell(workload.name, min(most_running, HIGHEST_SWEPT))
+        loads.append((highest, study.traffic.usual_requests(highest)))
     if search := study.traffic.search_limits:
         highest = Cell(workload.name, math.floor(search.search_max))
         if search.search == "rate":

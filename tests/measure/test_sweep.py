@@ -1,0 +1,31 @@
+"""A sweep goes on until the server is full."""
+
+import pytest
+from helpers import PAIR, cli, read, write
+
+from paircard.plan import read_plan, resolve_flags
+from paircard_loadgen import InputError
+
+pytestmark = pytest.mark.usefixtures("nominal_time")
+
+
+@pytest.mark.parametrize(("batch_cost", "loads"), [(0.5, [1, 4, 16, 64]), (0.03, [1, 4, 16, 64, 256])])
+def test_a_bench_goes_on_while_throughput_rises(tmp_path, simulate, batch_cost, loads):
+    flags = ("--concurrency", "sweep", "--max-tokens", 2, "--requests", 1)
+    result = cli("bench", simulate(batch_cost=batch_cost), "--out", tmp_path, *flags)
+    summary = read(tmp_path / "summary.json")
+    assert [cell["peak_in_flight"] for cell in summary["cells"]] == loads
+    assert summary["sweeps"][0]["ended_by"] == "throughput"
+    assert f"ended at {loads[-1]} concurrent requests, where the server is full" in result.stdout
+    assert cli("verify", tmp_path).exit_code == 0
+
+
+@pytest.mark.parametrize("other", [{"rate": 5}, {"max_rate": 5}])
+def test_a_bench_s_sweep_cannot_be_held_to_a_rate(other):
+    with pytest.raises(InputError, match="--concurrency sweep raises the load until the server is full"):
+        resolve_flags({"concurrency": "sweep", **other})
+
+
+def test_another_word_for_the_concurrency_is_shown_both_forms(tmp_path):
+    with pytest.raises(InputError, match=r'load\.concurrency.*\[1, 8, 64\], or "sweep"'):
+        read_plan(write(tmp_path / "plan.toml", f'{PAIR}[load]\nconcurrency = "sweeps"\n'))
