@@ -189,7 +189,9 @@ class MadeUpPair:
     def _launch(self, name, planned):
         arm = getattr(self, name)
         log = StartupFacts(arm.runner, arm.weights_gib, [])
-        ready = Ready(1, name, "1", False, Settings("m"), arm.kv_tokens, ["0"], log)
+        ready = Ready(
+            1, name, "1", False, Settings("m"), arm.kv_tokens, ["0"] if planned.launch else None, log
+        )
         speculation = dict(planned.speculation)
         if planned.launch and "model" in speculation:
             speculation["revision"] = PINS["draft"].revision

@@ -223,7 +223,10 @@ def upgraded_card(card: _Json) -> _Json:
         "rejudged_with": [],
         "criteria_declared_first": True,
         "measured_by_method": card["method"],
+        "self_comparison": card["speculation"]["method"] == "none",
     }
+    if not later["self_comparison"]:
+        later["changes"] = [{"setting": "speculation", "baseline": None, "candidate": card["speculation"]}]
     # The saved command lacks the user's keys and TLS, so it is not shown again.
     return later | card | {"deploy_command": None, "sampling": _OLD_SAMPLING | card["sampling"]}
 

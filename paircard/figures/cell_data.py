@@ -17,7 +17,7 @@ from paircard.figures.rounds import Paired, RoundFigures, round_figures
 from paircard.figures.sample import Sample
 from paircard.plan import Cell
 from paircard_loadgen import Record
-from paircard_servers import SCHEDULE, draft_length
+from paircard_servers import SCHEDULE
 
 # The two arms that a verdict compares.
 ARMS = ("baseline", "candidate")
@@ -98,13 +98,24 @@ class CellData:
     def _counts_drafts(self, arm: str) -> bool:
         return any(played.after and played.after.counts_drafts for played in self.plays(arm))
 
+    def _batch_sizes(self, arm: str) -> list[int]:
+        """The sizes at which the arm's draft length counts here. A rate may bring any of its schedule's."""
+        schedule = self.evidence.pair.arms[arm].speculation.get(SCHEDULE, [])
+        return [self.cell.concurrency] if self.cell.concurrency else [first for first, *_ in schedule]
+
+    def scheduled_off(self, arm: str) -> bool:
+        """Whether the plan turns that arm's drafts off at this load, or under a rate at some batch size."""
+        planned = self.evidence.pair.arms[arm]
+        return planned.speculates and any(planned.draft_length(size) == 0 for size in self._batch_sizes(arm))
+
     @property
-    def scheduled_off(self) -> bool:
-        """Whether the plan turns drafts off at this load. Under a rate, at any batch that it may bring."""
-        speculation = self.evidence.pair.candidate.speculation
-        slots = self.cell.concurrency
-        batches = [slots] if slots else [first for first, *_ in speculation.get(SCHEDULE, [])]
-        return any(draft_length(speculation, batch) == 0 for batch in batches)
+    def drafts_like_baseline(self) -> bool:
+        """Whether the candidate's schedule is its whole change, and has the baseline's length here."""
+        study = self.evidence.pair
+        return study.changes_only_draft_length and any(
+            study.candidate.draft_length(size) == study.baseline.draft_length(size)
+            for size in self._batch_sizes("candidate")
+        )
 
     @property
     def need_not_gain(self) -> bool:
@@ -113,7 +124,7 @@ class CellData:
         others = (
             CellData(self.evidence, cell) for cell in study.traffic.cells if study.traffic.is_decisive(cell)
         )
-        return self.scheduled_off and not all(other.scheduled_off for other in others)
+        return self.drafts_like_baseline and not all(other.drafts_like_baseline for other in others)
 
     def is_greedy(self, record: Record) -> bool:
         return not self.evidence.pair.traffic.sampling.samples(self.evidence.requests[record.request])
@@ -129,17 +140,20 @@ class CellData:
 
     @cached_property
     def remembered(self) -> set[int]:
-        """The requests for which the candidate could draft from its own earlier answer to the same prompt."""
+        """The requests for which an arm could draft from its own earlier answer to the same prompt."""
         evidence = self.evidence
-        sent: set[tuple[int, bytes]] = set()
+        sent: set[tuple[str, int, bytes]] = set()
         again: set[int] = set()
-        if not evidence.engine_of("candidate").remembers:
-            return again
-        for played in (entry for entry in evidence.entries(Played) if entry.place.arm == "candidate"):
+        arms = [arm for arm in ARMS if evidence.engine_of(arm).remembers]
+        for played in (entry for entry in evidence.entries(Played) if entry.place.arm in arms):
             for phase in ("lead-in", played.place.phase, "tail"):
                 for record in evidence.records.get(replace(played.place, phase=phase), []):
                     request = evidence.requests[record.request]
-                    key = played.place.launch, json.encode([request.prompt, request.messages])
+                    key = (
+                        played.place.arm,
+                        played.place.launch,
+                        json.encode([request.prompt, request.messages]),
+                    )
                     if key in sent:
                         again.add(record.request)
                     sent.add(key)

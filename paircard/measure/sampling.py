@@ -7,10 +7,11 @@ from typing import NamedTuple
 import msgspec
 from msgspec.structs import asdict
 
+from paircard.figures import ARMS
 from paircard.measure.serving import attached_endpoints
 from paircard.plan import PairStudy, parse_tables
-from paircard.preflight import Checked
-from paircard_loadgen import NEUTRAL_SAMPLING, InputError, Sampling
+from paircard.preflight import Checked, keys_of_arm
+from paircard_loadgen import NEUTRAL_SAMPLING, InputError, Sampling, SettingError
 from paircard_servers import resolve
 from paircard_servers.engines import SamplingSources, identify
 
@@ -29,12 +30,22 @@ def as_served(
     stated = {*parse_tables(source).get("sampling", {}), *study.traffic.load.body}
     sampling_from = {name: "plan" for name in NEUTRAL_SAMPLING if name in stated}
     values = asdict(study.traffic.sampling)
-    for origin, given in _sources(study, checked, base, ask_servers).items():
+    of_baseline, of_candidate = (_sources(study, arm, checked, base, ask_servers) for arm in ARMS)
+    for name, neutral in NEUTRAL_SAMPLING.items():
+        if name in stated:
+            continue
+        _require_same_in_commands(study, name, of_baseline, of_candidate)
+        # A field that changes nothing is not sent, since not every server knows it. But the candidate must
+        # not fall back on a default of its own.
+        if values[name] is None and any(
+            given.get(name) not in (None, neutral) for given in of_candidate.values()
+        ):
+            values[name] = neutral
+    for origin, given in of_baseline.items():  # The service is the baseline, so its sampling counts for both.
         for name, neutral in NEUTRAL_SAMPLING.items():
             value = given.get(name)
             if value is not None and name not in sampling_from:
                 sampling_from[name] = origin
-                # A field that changes nothing is not sent, since not every server knows it.
                 values[name] = value if value != neutral or values[name] is not None else None
     try:
         sampling = msgspec.convert(values, Sampling, strict=False)
@@ -47,17 +58,31 @@ def as_served(
     return ServedStudy(study.with_traffic(sampling=sampling), sampling_from)
 
 
-def _sources(study: PairStudy, checked: Checked, base: Path, ask_servers: bool) -> SamplingSources:
-    """The service is the baseline, so its sampling counts for both arms."""
-    baseline = checked.arms["baseline"]
-    target = baseline.serving.checkpoints.get("target")
+def _require_same_in_commands(
+    study: PairStudy, field: str, baseline: SamplingSources, candidate: SamplingSources
+) -> None:
+    """Both arms get the same requests, so a card would vouch for a change that it never measured."""
+    if not study.attached and baseline.get("command", {}).get(field) != candidate.get("command", {}).get(
+        field
+    ):
+        raise SettingError(
+            "candidate.args" if "args" in study.candidate.stated_keys else "baseline.args",
+            f" changes the default of {field}, and both arms must sample alike. State sampling.{field}.",
+        )
+
+
+def _sources(study: PairStudy, name: str, checked: Checked, base: Path, ask_servers: bool) -> SamplingSources:
+    """How that arm samples a request that does not say."""
+    arm = study.arms[name]
+    target = checked.arms[name].serving.checkpoints.get("target")
     if not study.attached:
         assert target is not None
-        return baseline.engine.launched_sampling(study.baseline.args, target)
+        with keys_of_arm(study, name):
+            return checked.arms[name].engine.launched_sampling(arm.args, target)
     if ask_servers:
-        server = identify(attached_endpoints(study, base)["baseline"])
+        server = identify(attached_endpoints(study, base)[name])
         if server.version and not server.simulated:
             with contextlib.suppress(InputError):  # The hub is asked only for the model of a real engine.
-                target = target or resolve(study.baseline.model, study.baseline.revision, base)
+                target = target or resolve(arm.model, arm.revision, base)
             return server.engine.attached_sampling(server.config, target)
     return {"model": target.generation_config()} if target else {}

@@ -10,6 +10,7 @@ from paircard.plan.criteria import Criteria
 from paircard.plan.pair_traffic import PairTraffic
 from paircard.plan.traffic import BenchTraffic, Traffic
 from paircard.plan.workload import Name, Positive
+from paircard_servers import draft_length, without_lengths
 
 Placement = Literal["together", "swap", "alternate", "separate"]
 # The speculation method of an arm that does not speculate.
@@ -68,6 +69,10 @@ class Arm(msgspec.Struct, frozen=True, omit_defaults=True):
     @property
     def speculates(self) -> bool:
         return self.speculation_method != NO_SPECULATION
+
+    def draft_length(self, batch_size: int) -> int | None:
+        """The tokens that it drafts in a step of so many requests. None if its plan does not say."""
+        return draft_length(self.speculation, batch_size) if self.speculates else 0
 
     @property
     def args(self) -> list[str]:
@@ -164,6 +169,14 @@ class PairStudy(Study, frozen=True, tag="pair"):
     @property
     def changes_only_speculation(self) -> bool:
         return [change.setting for change in self.changes] == [SPECULATION] and not self.differs
+
+    @property
+    def changes_only_draft_length(self) -> bool:
+        """Then a schedule can give each load the length of either arm. No speculation is a length of 0."""
+        same_drafter = without_lengths(self.baseline.speculation) == without_lengths(
+            self.candidate.speculation
+        )
+        return self.changes_only_speculation and (same_drafter or not self.baseline.speculates)
 
     @property
     def is_self_comparison(self) -> bool:

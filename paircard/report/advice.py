@@ -1,11 +1,13 @@
 """A card's opening: what to do and at which loads, the gain, and its price."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from paircard.evidence import Finding
-from paircard.plan import NO_SPECULATION, Cell
+from paircard.plan import Cell
+from paircard.report.change import change_in_words, switches_speculation_on
 from paircard.verdict import (
     ALPHA,
     CacheHitsLost,
@@ -14,7 +16,7 @@ from paircard.verdict import (
     ContextReduced,
     LatencyJudged,
     NotRecorded,
-    ScheduledOff,
+    ScheduledLikeBaseline,
     StillReasoning,
     SwitchPoint,
     TraceTextSupplied,
@@ -35,6 +37,26 @@ _SAMPLING_SOURCES = {
     "plan": "the plan",
     "server": "the server's configuration",
 }
+
+
+class _Words(NamedTuple):
+    """How the advice speaks of one kind of change."""
+
+    switch: str
+    keep: str
+    # It follows "Do not", "can" and "So".
+    verb: str
+    passes: str
+    fails: str
+
+
+def _words(card: Card) -> _Words:
+    if card.criteria.tolerance:
+        passes = f"nothing gets worse by more than {card.criteria.tolerance * 100:g}%"
+        return _Words("Go ahead", "Keep what you have", "switch", passes, "it is worse than the plan allows")
+    if switches_speculation_on(card):
+        return _Words("Turn it on", "Leave it off", "turn it on", "it pays", "it does not pay")
+    return _Words("Switch", "Keep what you have", "switch", "it pays", "it does not pay")
 
 
 def advised(card: Card) -> Card:
@@ -93,7 +115,7 @@ def _sentences(card: Card) -> Iterator[str]:
         yield f"Do not deploy it. {fault.message}"
     elif fault:
         yield f"Fix the plan: this pair cannot run. {fault.message}"
-    elif card.speculation["method"] == NO_SPECULATION:
+    elif card.self_comparison and not card.criteria.tolerance:
         yield "There is nothing to turn on: this measures the baseline against itself."
     else:
         yield from _by_load(card)
@@ -101,6 +123,10 @@ def _sentences(card: Card) -> Iterator[str]:
         yield from _never_answered(card)
         yield _how_it_sampled(card)
         yield from (finding.message for finding in card.findings if TraceTextSupplied.of(finding))
+    if not switches_speculation_on(card) and not card.self_comparison:
+        yield f"The change: {change_in_words(card)}."
+    elif card.self_comparison and card.criteria.tolerance:
+        yield "The arms do not differ: this measures the baseline against itself."
     if card.measured_by_method != card.method:
         yield (
             f"The evidence was measured by method {card.measured_by_method}, and is judged here by method "
@@ -128,14 +154,15 @@ def _by_load(card: Card) -> Iterator[str]:
     accepted = [cell for cell in decisive if cell.verdict == "accept"]
     rejected = [cell for cell in decisive if cell.verdict == "reject"]
     undecided = [cell for cell in decisive if cell.verdict == "inconclusive"]
-    with_drafts = [cell for cell in accepted if not cell.has(ScheduledOff.code)]
-    without_drafts = [cell for cell in accepted if cell.has(ScheduledOff.code)]
-    won = with_drafts or without_drafts
+    changed = [cell for cell in accepted if not cell.has(ScheduledLikeBaseline.code)]
+    unchanged = [cell for cell in accepted if cell.has(ScheduledLikeBaseline.code)]
+    won = changed or unchanged
     if card.verdict == "accept":
-        yield f"Turn it on: it pays {_where(card, won)}."
+        yield f"{_words(card).switch}: {_words(card).passes} {_where(card, won)}."
         yield from _gains(card, won)
-        if with_drafts and without_drafts:
-            yield f"Its schedule turns drafts off {_where(card, without_drafts)}, and does no harm there."
+        if changed and unchanged:
+            deed = "turns drafts off" if switches_speculation_on(card) else "drafts as the baseline does"
+            yield f"Its schedule {deed} {_where(card, unchanged)}, and does no harm there."
     if rejected:
         yield from _losses(card, rejected)
     if undecided:
@@ -150,13 +177,14 @@ def _by_load(card: Card) -> Iterator[str]:
 
 
 def _losses(card: Card, rejected: list[CellResult]) -> Iterator[str]:
+    words = _words(card)
     if card.pays_up_to:
-        advice = "Do not turn it on as planned"
+        advice = f"Do not {words.verb} as planned"
     elif _gaining_workloads(card):
-        advice = "Leave it off on a server that carries all this traffic"
+        advice = f"{words.keep} on a server that carries all this traffic"
     else:
-        advice = "Leave it off"
-    yield f"{advice}: it does not pay {_where(card, rejected)}."
+        advice = words.keep
+    yield f"{advice}: {words.fails} {_where(card, rejected)}."
     # A fault is named first, and otherwise the greatest loss.
     worst = min(rejected, key=lambda cell: (not _has_fault(cell), cell.latency_speedup.value or 0))
     yield _loss(card, worst)
@@ -170,7 +198,7 @@ def _loss(card: Card, cell: CellResult) -> str:
     if cell.latency_ms and reason.code == LatencyJudged.code:
         return (
             f"{_latencies(cell)}, a speed-up of {cell.latency_speedup.value:.2f} where the plan asks for "
-            f"{card.criteria.min_latency_speedup:g}."
+            f"{card.criteria.min_latency_speedup:.3g}."
         )
     return _first_reason(card, cell)
 
@@ -180,7 +208,10 @@ def _open_questions(card: Card, undecided: list[CellResult]) -> Iterator[str]:
     if faster:
         speedups = [cell.latency_speedup.value or 0 for cell in faster]
         ends = dict.fromkeys([f"{min(speedups):.2f}", f"{max(speedups):.2f}"])
-        yield f"Answers are clearly faster {_where(card, faster)}, by {' to '.join(ends)}x."
+        if card.criteria.tolerance:
+            yield f"Latency is within the tolerance {_where(card, faster)}."
+        else:
+            yield f"Answers are clearly faster {_where(card, faster)}, by {' to '.join(ends)}x."
     first = undecided[0]
     yield _first_reason(card, first)
     if first in faster and not first.has(TtftJudged.code):
@@ -206,21 +237,23 @@ def _gaining_workloads(card: Card) -> list[str]:
 
 
 def _partial_gain(card: Card, won: list[CellResult]) -> Iterator[str]:
+    words = _words(card)
     if point := card.pays_up_to:
-        yield f"It pays up to {load_in_words(point)}."
+        yield f"{words.passes.capitalize()} up to {load_in_words(point)}."
         yield from _gains(card, [cell for cell in won if _is_within(cell, point)] or won)
         if card.deploy_command:
+            deed = "drafts" if switches_speculation_on(card) else "has the new length"
             yield (
-                "The schedule below drafts only up to there. It was not measured, so put it in the plan and "
+                f"The schedule below {deed} only up to there. It was not measured, so put it in the plan and "
                 "run that before you deploy it."
             )
         else:
-            yield "So turn it on only on servers that stay at or below that load."
+            yield f"So {words.verb} only on servers that stay at or below that load."
     else:
-        yield f"It pays {_where(card, won)}."
+        yield f"{words.passes.capitalize()} {_where(card, won)}."
         yield from _gains(card, won)
     if workloads := _gaining_workloads(card):
-        yield f"A server that carries only {_quoted(workloads)} can turn it on."
+        yield f"A server that carries only {_quoted(workloads)} can {words.verb}."
 
 
 def _is_within(cell: CellResult, point: SwitchPoint) -> bool:
@@ -242,7 +275,19 @@ def _gains(card: Card, won: list[CellResult]) -> Iterator[str]:
     if most_delayed and _ttft_rise_ms(most_delayed) > max(0, stated_rise_ms):
         rise_ms = _ttft_rise_ms(most_delayed)
         yield f"The first token is delayed most on {Cell.of(most_delayed)}, by {rise_ms:,} ms."
+    yield from _gpus_taken(card, won)
     yield from _capacity_lost(card)
+
+
+def _gpus_taken(card: Card, won: list[CellResult]) -> Iterator[str]:
+    """Only a closed loop at its heaviest shows what a GPU yields: a rate fixes the throughput."""
+    cell = max(won, key=lambda cell: (not cell.rate, Cell.of(cell).size))
+    if cell.throughput_per_gpu_ratio:
+        before, after = (card.resources[arm].gpu_count for arm in ("baseline", "candidate"))
+        yield (
+            f"It takes {after} {'GPU' if after == 1 else 'GPUs'} instead of {before}. On {Cell.of(cell)}, "
+            f"the throughput of each is {interval_text(cell.throughput_per_gpu_ratio)} times the baseline's."
+        )
 
 
 def _capacity_lost(card: Card) -> Iterator[str]:
@@ -258,10 +303,10 @@ def _capacity_lost(card: Card) -> Iterator[str]:
 
 
 def _gain(cell: CellResult) -> str:
-    return (
-        f"{_latencies(cell)} ({cell.latency_speedup.value:.2f}x faster), and the first token comes "
-        f"{_first_token(cell)}."
-    )
+    speedup = cell.latency_speedup
+    is_faster = (speedup.low or 0) > 1
+    ratio = f"{speedup.value:.2f}x faster" if is_faster else f"a speed-up of {speedup.value:.2f}"
+    return f"{_latencies(cell)} ({ratio}), and the first token comes {_first_token(cell)}."
 
 
 def _latencies(cell: CellResult) -> str:

@@ -8,13 +8,20 @@ import msgspec
 
 from paircard.evidence import METHOD, Finding
 from paircard.figures import LATENCY, TTFT, Summary, latency_speedup, throughput_ratio, ttft_ratio
-from paircard.plan import NO_SPECULATION, Cell
+from paircard.plan import NO_SPECULATION, SPECULATION, Cell
 from paircard.report.advice import load_in_words
 from paircard.report.bench import SIMULATED, capacity_blocks, machine
+from paircard.report.change import (
+    change_in_words,
+    speculation_in_words,
+    steps_to_deploy,
+    switches_speculation_on,
+)
 from paircard.report.charts.data import Boxes
 from paircard.report.charts.load import Doubts, load_charts
 from paircard.report.charts.pair import acceptance_charts, pair_doubts, speedup_charts, verdict_grids
 from paircard.report.command import run_command
+from paircard.report.diagnosis import diagnosis_blocks, positions_table
 from paircard.report.document import Block, Bullets, Code, Document, Heading, Paragraph, Table, figure
 from paircard.report.groups import (
     LENGTHS,
@@ -27,11 +34,12 @@ from paircard.report.groups import (
 )
 from paircard.report.length_map import map_blocks
 from paircard.report.tables import figures_table, load_tables
-from paircard.verdict import Card, Cause, CellResult, Divergence, interval_text, is_worth_knowing
+from paircard.verdict import Card, CellResult, Divergence, Interval, interval_text, is_worth_knowing
 from paircard_loadgen import without_secrets
-from paircard_servers import DRAFT_LENGTH, Pin, scrub_arguments
+from paircard_servers import Pin, scrub, scrub_arguments
 
 TO_DEPLOY = "Add this to your own serving command, in place of any speculation that it has:"
+_TO_DEPLOY_FLAGS = "Add this to your own serving command, in place of the same flags:"
 # The label and the format of each field of an arm's resources.
 _RESOURCES = {
     "weights_gib": ("Weights on a GPU, GiB", ".2f"),
@@ -62,8 +70,11 @@ def _opening(card: Card, summary: Summary) -> Iterator[Block]:
         yield Paragraph(SIMULATED, strong=True)
     yield Paragraph(card.advice, strong=True)
     if card.deploy_command:
-        yield Paragraph(TO_DEPLOY)
+        is_speculation = [change.setting for change in card.changes] == [SPECULATION]
+        yield Paragraph(TO_DEPLOY if is_speculation else _TO_DEPLOY_FLAGS)
         yield Code(card.deploy_command)
+    if card.verdict == "accept" and card.placement != "attached" and (steps := list(steps_to_deploy(card))):
+        yield Paragraph(scrub(" ".join(steps)))
     if card.method != METHOD:
         yield Paragraph(
             f"This card is shown as method {card.method} judged it. `paircard rejudge` judges it "
@@ -88,11 +99,7 @@ def _body(card: Card, summary: Summary, brief: bool, boxes: Boxes | None) -> Ite
     if notes := _worth_knowing(card):
         yield Heading("Worth knowing")
         yield Bullets(notes)
-    if cells and card.speculation["method"] != NO_SPECULATION:
-        yield Heading("Diagnosis")
-        yield _diagnosis(cells)
-        if not brief:
-            yield from _caveats(card, cells)
+    yield from diagnosis_blocks(card, cells, brief)
     yield from capacity_blocks(summary)
     if boxes is not None:
         yield from load_charts(summary, boxes, doubts)
@@ -111,15 +118,13 @@ def _name(cell: CellResult) -> str:
 
 
 def _subject(card: Card, summary: Summary) -> str:
-    method = card.speculation["method"]
-    change = "against itself" if method == NO_SPECULATION else f"with {method}"
-    if card.draft:
-        change += f" ({card.draft.model})"
-    if tokens := card.speculation.get(DRAFT_LENGTH):
-        change += f", {tokens} draft tokens"
+    change = "against itself" if card.self_comparison else f"with {change_in_words(card)}"
+    shared = ""
+    if card.speculation["method"] != NO_SPECULATION and not switches_speculation_on(card):
+        shared = f" The candidate speculates by {speculation_in_words(card.speculation)}."
     return (
-        f"{card.target.model} {change}, on {machine(summary)}, engine {card.engine_version or 'unknown'}. "
-        "This holds for the tested workloads, settings and hardware only."
+        f"{card.target.model} {change}, on {machine(summary)}, engine {card.engine_version or 'unknown'}."
+        f"{shared} This holds for the tested workloads, settings and hardware only."
     )
 
 
@@ -149,6 +154,11 @@ def _verdicts(cells: list[CellResult], summary: Summary, doubts: Doubts) -> Tabl
         ]
         for cell in cells
     ]
+    if any(cell.throughput_per_gpu_ratio for cell in cells):
+        position = columns.index("Rounds")
+        columns.insert(position, "For each GPU")
+        for row, cell in zip(rows, cells, strict=True):
+            row.insert(position, interval_text(cell.throughput_per_gpu_ratio or Interval()))
     return Table(columns, rows)
 
 
@@ -161,63 +171,6 @@ def _verdict(cell: CellResult, failed_gates: Sequence[str]) -> str:
 
 def _change(by_arm: dict[str, float]) -> str:
     return " to ".join(f"{ms:,.0f}" for ms in by_arm.values()) or "unknown"
-
-
-def _diagnosis(cells: list[CellResult]) -> Table:
-    """A column that is empty for every cell is left out."""
-    rows = list(map(_diagnosis_row, cells))
-    columns = [column for column in rows[0] if any(row[column] for row in rows)]
-    return Table(columns, [[row[column] for column in columns] for row in rows])
-
-
-def _diagnosis_row(cell: CellResult) -> dict[str, str]:
-    step = cell.step
-    break_even = figure(step.break_even_acceptance if step else None, ".0%")
-    if step and step.break_even_acceptance is None:
-        break_even = "out of reach"
-    from_mode = ""
-    from_speculation = ""
-    if cell.mode_split and cell.mode_split.mode_matched:
-        from_mode = interval_text(cell.mode_split.engine_mode)
-        from_speculation = interval_text(cell.mode_split.speculation)
-    elif cell.mode_split:
-        from_mode = "not matched"
-    return {
-        "Cell": _name(cell),
-        "Accepted": figure(cell.acceptance_rate, ".0%"),
-        "To break even": break_even,
-        "Tokens a step": figure(cell.tokens_per_step, ".2f"),
-        "Cost of a step": figure(step.cost if step else None, ".2f"),
-        "Of which drafting": f"{step.drafting:.2f}" if step and step.drafting is not None else "",
-        "Change of mode": from_mode,
-        "Speculation in that mode": from_speculation,
-        "Why it misses": _cause(cell.cause, cell.drafting_step_share) if cell.cause else "",
-    }
-
-
-def _cause(cause: Cause, drafting_step_share: float | None) -> str:
-    match cause:
-        case "cache_hits_lost":
-            return "The candidate finds less of each prompt in its prefix cache, and so reads more again."
-        case "cost":
-            return "The drafts are good; the cause is the cost of drafting and verifying."
-        case "cost_and_mode":
-            return (
-                "The drafts are good; the cause is the cost of drafting and verifying, with the engine's "
-                "change of mode."
-            )
-        case "few_drafts":
-            return f"The drafts are good, but only {figure(drafting_step_share, '.0%')} of steps have one."
-        case "few_uncounted_drafts":
-            return "The drafts are good, but fewer than half of the steps have one."
-        case "first_token":
-            return "The gain in decoding is lost before the first token."
-        case "none_accepted":
-            return "No draft is ever accepted, which points to a fault."
-        case "poor_and_costly":
-            return "The draft fits this task and target poorly, but the step's cost alone rules out a gain."
-        case "poor_fit":
-            return "The draft fits this task and target poorly."
 
 
 def _all_findings(card: Card) -> list[Finding]:
@@ -257,24 +210,8 @@ def _reasons(reasons: list[Finding]) -> list[str]:
     return [f"{subject}: {' '.join(sentences)}" for subject, sentences in sentences_by_subject.items()]
 
 
-def _caveats(card: Card, cells: list[CellResult]) -> Iterator[Block]:
-    missable = [
-        f"{cell.missable_stall_share:.1%} on {_name(cell)}" for cell in cells if cell.missable_stall_share
-    ]
-    if missable:
-        yield Paragraph(f"A stall may have been missed if it hits fewer requests than {', '.join(missable)}.")
-    if not any(cell.step and cell.step.drafting is not None for cell in cells):
-        yield Paragraph("Drafting and verification are not separated in a step's cost.")
-    has_control = any(cell.mode_split for cell in cells)
-    if any(difference.changes_mode for difference in card.differences):
-        text = "Speculation also changed the engine's mode, and a step's cost includes that."
-        yield Paragraph(text if has_control else f"{text} Set diagnosis.control to tell them apart.")
-    elif has_control:
-        yield Paragraph("The engine's mode did not change, so the control was a copy of the baseline.")
-
-
 def _resources(card: Card) -> Iterator[Block]:
-    yield Heading("Cost of the draft")
+    yield Heading("Cost of the draft" if switches_speculation_on(card) else "Memory and energy")
     rows = list(_resource_rows(card))
     if not rows:
         yield Paragraph("Memory, KV capacity and energy were not observed.")
@@ -327,17 +264,7 @@ def _details(card: Card, cells: list[CellResult], summary: Summary) -> Iterator[
     yield Paragraph("Above concurrency 1 the kinds share their batches, so their speeds are not independent.")
     if unmixed := [cell for cell in cells if not cell.mixed]:
         yield kinds_table(unmixed, summary)
-    yield Table(
-        ["Cell", "Drafts accepted up to each position", "Steps with a draft"],
-        [
-            [
-                _name(cell),
-                ", ".join(f"{share:.0%}" for share in cell.acceptance_by_position or []) or "unknown",
-                figure(cell.drafting_step_share, ".0%"),
-            ]
-            for cell in cells
-        ],
-    )
+    yield from positions_table(card, cells)
     yield Heading("Each arm's figures, in ms", folded=True)
     yield figures_table(summary.cells, with_arm=True)
     yield from load_tables(summary, with_arm=True)
@@ -402,6 +329,11 @@ def _setup(card: Card, summary: Summary) -> Iterator[Block]:
     items = [f"Target: {_pin(card.target)}"]
     if card.draft:
         items.append(f"Draft: {_pin(card.draft)}")
+    items += [
+        scrub(f"Changed, {change.setting}: from {_setting(change.baseline)} to {_setting(change.candidate)}")
+        for change in card.changes
+        if not switches_speculation_on(card)
+    ]
     items += [
         f"Speculation: {json.dumps(without_secrets(card.speculation))}",
         f"Engine arguments: {shlex.join(scrub_arguments(card.engine_args)) or 'none'}",

@@ -53,7 +53,7 @@ class CellTrial(msgspec.Struct, frozen=True):
         """None if the candidate did not speculate, or too many of its requests failed."""
         drafts = acceptance(data)
         step = step_cost(data, drafts) if drafts else None
-        if not (step or data.scheduled_off) or not data.rounds:
+        if not (step or data.scheduled_off("candidate")) or not data.rounds:
             return None
         records = data.records("candidate")
         replies = succeeded(records)

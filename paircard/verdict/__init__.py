@@ -10,7 +10,7 @@ from paircard.verdict.criteria import LatencyJudged, TtftJudged
 from paircard.verdict.diagnosis import Cause, acceptance, step_cost
 from paircard.verdict.gates.answers import Divergence
 from paircard.verdict.gates.cache import CacheHitsLost
-from paircard.verdict.gates.drafts import ScheduledOff
+from paircard.verdict.gates.drafts import ScheduledLikeBaseline
 from paircard.verdict.gates.flaws import FieldsOmitted, ReplyFlaw
 from paircard.verdict.gates.measurement import ClientEffort
 from paircard.verdict.gates.older import NotRecorded
@@ -27,9 +27,9 @@ from paircard.verdict.switching import SwitchPoint
 __all__ = [
     "ADD_PROMPTS", "ALPHA", "FEWEST_REQUESTS_TO_WIN", "REASONS", "CacheHitsLost", "Card", "Cause",
     "CellResult", "ClientEffort", "ContextReduced", "Divergence", "Estimate", "FieldsOmitted",
-    "InterimAnalyses", "Interval", "Judge", "LatencyJudged", "NotRecorded", "ReplyFlaw", "ScheduledOff",
-    "Standing", "StillReasoning", "StoppingRule", "SwitchPoint", "TooFewPrompts", "TraceTextSupplied",
-    "TtftJudged", "acceptance", "accident_finding", "analyses_of", "fisher_test", "goodput_met",
-    "interval_text", "is_about_speed", "is_worth_knowing", "load_meets", "make_card", "new_accidents",
-    "planned_analyses", "step_cost",
+    "InterimAnalyses", "Interval", "Judge", "LatencyJudged", "NotRecorded", "ReplyFlaw",
+    "ScheduledLikeBaseline", "Standing", "StillReasoning", "StoppingRule", "SwitchPoint", "TooFewPrompts",
+    "TraceTextSupplied", "TtftJudged", "acceptance", "accident_finding", "analyses_of", "fisher_test",
+    "goodput_met", "interval_text", "is_about_speed", "is_worth_knowing", "load_meets", "make_card",
+    "new_accidents", "planned_analyses", "step_cost",
 ]  # fmt: skip

@@ -9,11 +9,11 @@ from msgspec.structs import replace
 
 from paircard.evidence import METHOD, REASONS, Evidence, Finding, Rejudged, Verdict, verdict_of
 from paircard.figures import CellData
-from paircard.plan import Cell, Criteria
+from paircard.plan import Cell, Change, Criteria
 from paircard.verdict.analyses import analyses_of
 from paircard.verdict.cell_result import CellResult, judge_cell
 from paircard.verdict.criteria import Undecided
-from paircard.verdict.differences import Difference, differences
+from paircard.verdict.differences import Difference, differences, meant_changes
 from paircard.verdict.gates.answers import AnswerCheck, answer_checks
 from paircard.verdict.gates.resources import ArmResources, arm_resources
 from paircard.verdict.gates.setup import lone_warnings
@@ -66,6 +66,11 @@ class Card(msgspec.Struct, frozen=True):
     pays_up_to: SwitchPoint | None = None
     # Where each field of the sampling came from, as in run.json.
     sampling_from: dict[str, str] = {}
+    # What the candidate is meant to have in place of the baseline's. `target`, `draft`, `speculation` and
+    # the engine's fields above are the candidate's.
+    changes: list[Change] = []
+    # Whether the arms are meant to be the same. Attached ones may differ in what they do not show.
+    self_comparison: bool = False
 
     @property
     def endings(self) -> list[Finding]:
@@ -138,6 +143,8 @@ def make_card(evidence: Evidence, evidence_sha256: str) -> Card:
         speculation=without_secrets(study.candidate.speculation),
         sampling=study.traffic.sampling,
         sampling_from=header.sampling_from,
+        changes=meant_changes(evidence),
+        self_comparison=study.is_self_comparison,
         criteria=study.criteria,
         criteria_declared_first=not evidence.entries(Rejudged),
         rejudged_with=[setting for entry in evidence.entries(Rejudged) for setting in entry.settings],

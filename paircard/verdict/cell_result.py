@@ -69,6 +69,10 @@ class CellResult(msgspec.Struct, frozen=True):
     prompt_tokens: int | None = None
     # Whether its requests sampled. The candidate's latency is then scaled to the baseline's lengths.
     sampled: bool = False
+    # The fields on acceptance above are the candidate's. A baseline that speculates has them here.
+    baseline_drafts: diagnosis.Drafting | None = None
+    # Only where the arms use different numbers of GPUs.
+    throughput_per_gpu_ratio: Interval | None = None
 
     def has(self, code: str) -> bool:
         """Whether one of the cell's own findings has this reason code."""
@@ -105,6 +109,8 @@ def judge_cell(data: CellData, analyses: InterimAnalyses, shared: Sequence[Findi
         verdict = verdict_of(speed)
 
     acceptance = diagnosis.acceptance(data)
+    drafts = diagnosis.Drafting.of(acceptance) if acceptance else None
+    baseline_acceptance = diagnosis.acceptance(data, "baseline")
     step = diagnosis.step_cost(data, acceptance) if acceptance and not overload else None
     speedup = judge.interval(rounds, latency_speedup)
     misses_speedup = speedup.value is not None and speedup.value < judge.criteria.min_latency_speedup
@@ -114,7 +120,7 @@ def judge_cell(data: CellData, analyses: InterimAnalyses, shared: Sequence[Findi
     elif CacheHitsLost.among(gates) and verdict == verdict_of(speed) == "reject":
         cause = "cache_hits_lost"
     elif acceptance and step and misses_speedup:
-        cause = diagnosis.cause_of_loss(evidence, acceptance, step)
+        cause = diagnosis.cause_of_loss(data, acceptance, step)
 
     by_arm = {arm: pooled([getattr(paired, arm) for paired in rounds]) for arm in ARMS if rounds}
     workload = evidence.pair.traffic.workload_named(data.cell.workload)
@@ -130,16 +136,16 @@ def judge_cell(data: CellData, analyses: InterimAnalyses, shared: Sequence[Findi
         latency_speedup=speedup,
         ttft_ratio=judge.interval(rounds, ttft_ratio),
         throughput_ratio=judge.interval(rounds, throughput_ratio),
+        throughput_per_gpu_ratio=_throughput_per_gpu(data, judge, rounds),
         length_ratio=judge.interval(data.rounds_as_measured, length_ratio).value,
         latency_ms={arm: figures.latency_ms for arm, figures in by_arm.items()},
         ttft_ms={arm: figures.ttft_ms for arm, figures in by_arm.items()},
         missable_stall_share=missable_stall_share(len(data.replies)) if data.replies else None,
-        acceptance_rate=acceptance.rate if acceptance else None,
-        acceptance_by_position=(acceptance.by_checked_position or acceptance.by_position)
-        if acceptance
-        else None,
-        tokens_per_step=acceptance.tokens_per_step if acceptance else None,
-        drafting_step_share=acceptance.drafting_share if acceptance else None,
+        acceptance_rate=drafts.acceptance_rate if drafts else None,
+        acceptance_by_position=drafts.acceptance_by_position if drafts else None,
+        tokens_per_step=drafts.tokens_per_step if drafts else None,
+        drafting_step_share=drafts.drafting_step_share if drafts else None,
+        baseline_drafts=diagnosis.Drafting.of(baseline_acceptance) if baseline_acceptance else None,
         step=step,
         mode_split=diagnosis.mode_split(data, judge),
         cause=cause,
@@ -151,6 +157,13 @@ def judge_cell(data: CellData, analyses: InterimAnalyses, shared: Sequence[Findi
         prompt_tokens=workload.length if isinstance(workload.prompt_tokens, list) else None,
         sampled=data.lengths_vary,
     )
+
+
+def _throughput_per_gpu(data: CellData, judge: Judge, rounds: Sequence[Paired]) -> Interval | None:
+    before, after = map(data.evidence.gpus_of, ARMS)
+    if not before or not after or before == after:
+        return None
+    return judge.interval(rounds, lambda *arms: throughput_ratio(*arms) * before / after)
 
 
 def _judge_speed(judge: Judge, rounds: Sequence[Paired], kinds: ByKind) -> tuple[list[Finding], int | None]:

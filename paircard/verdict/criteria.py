@@ -16,15 +16,15 @@ from paircard.figures import (
     ttft_ratio,
     ttft_tail,
 )
-from paircard.plan import Criteria
-from paircard.verdict.phrases import RESUME, interval_text
+from paircard.plan import DEFAULT_TOLERANCE, Criteria
+from paircard.verdict.phrases import KEEP_THE_BASELINE, RESUME, interval_text
 from paircard.verdict.statistics import Interval
 
-# Equal servers cannot be shown to lie much closer than this, given the allowance for launches.
-_NO_WORSE = 0.9
-_LEAVE_OFF = "Leave speculation off here; see the diagnosis."
-_LEAVE_OFF_OR_WAIT = (
-    "Leave speculation off here. If your users can wait that long, the command rejudge applies another limit."
+# A limit that follows from a tolerance is no round number.
+_LIMIT_DIGITS = 3
+_NO_WORSE = 1 - DEFAULT_TOLERANCE
+_KEEP_OR_WAIT = (
+    f"{KEEP_THE_BASELINE} If your users can wait that long, the command rejudge applies another limit."
 )
 
 
@@ -41,7 +41,8 @@ class Reading(msgspec.Struct, omit_defaults=True):
     def sentence(self) -> str:
         judged = _JUDGED_BY_CODE[self.case.removesuffix("_within")]
         bound = "at most" if judged.figure.lower_is_better else "at least"
-        text = f"{judged.subject} is {interval_text(self.figure)}; the plan asks for {bound} {self.limit:g}"
+        limit = round(self.limit, _LIMIT_DIGITS) or self.limit
+        text = f"{judged.subject} is {interval_text(self.figure)}; the plan asks for {bound} {limit:g}"
         if self.slack_ms is not None:
             return f"{text}, or a rise under {self.slack_ms:g} ms."
         if self.within_ms is not None:
@@ -85,35 +86,35 @@ class LatencyJudged(CriterionJudged):
     code = "latency"
     figure = latency_speedup
     subject = "Latency speed-up"
-    remedy = _LEAVE_OFF
+    remedy = KEEP_THE_BASELINE
 
 
 class TtftJudged(CriterionJudged):
     code = "ttft"
     figure = ttft_ratio
     subject = "TTFT ratio"
-    remedy = _LEAVE_OFF_OR_WAIT
+    remedy = _KEEP_OR_WAIT
 
 
 class ThroughputJudged(CriterionJudged):
     code = "throughput"
     figure = throughput_ratio
     subject = "Throughput ratio"
-    remedy = _LEAVE_OFF
+    remedy = KEEP_THE_BASELINE
 
 
 class LatencyTailJudged(CriterionJudged):
     code = "p99_latency"
     figure = latency_tail
     subject = "The candidate's p99 latency in ms"
-    remedy = _LEAVE_OFF_OR_WAIT
+    remedy = _KEEP_OR_WAIT
 
 
 class TtftTailJudged(CriterionJudged):
     code = "p99_ttft"
     figure = ttft_tail
     subject = "The candidate's p99 TTFT in ms"
-    remedy = _LEAVE_OFF_OR_WAIT
+    remedy = _KEEP_OR_WAIT
 
 
 _JUDGED_BY_CODE = {judged.code: judged for judged in CriterionJudged.__subclasses__()}
@@ -209,7 +210,7 @@ def criteria_on_speed(criteria: Criteria, goodput_ttft_ms: float | None) -> Iter
 
 
 def no_worse(criteria: Criteria) -> Criteria:
-    """The criteria where a schedule turns drafts off. A limit on throughput above the default still holds."""
+    """The criteria where a schedule drafts as the baseline does. A higher limit on throughput still holds."""
     throughput = criteria.min_throughput_ratio
     if throughput <= Criteria().min_throughput_ratio:
         throughput = min(throughput, _NO_WORSE)

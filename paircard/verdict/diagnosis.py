@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from statistics import fmean
-from typing import Literal
+from typing import Literal, Self
 
 import msgspec
 
@@ -26,6 +26,8 @@ Cause = Literal[
     "few_uncounted_drafts",
     "first_token",
     "none_accepted",
+    "no_more_accepted",
+    "not_worth_more",
     "poor_and_costly",
     "poor_fit",
 ]
@@ -56,8 +58,25 @@ class Acceptance(msgspec.Struct, frozen=True):
         return None if self.drafts is None else self.drafts / self.steps
 
 
+class Drafting(msgspec.Struct, frozen=True):
+    """How an arm's drafts fared, as a card has it."""
+
+    acceptance_rate: float
+    acceptance_by_position: list[float] | None
+    tokens_per_step: float
+    drafting_step_share: float | None
+
+    @classmethod
+    def of(cls, drafts: Acceptance) -> Self:
+        by_position = drafts.by_checked_position or drafts.by_position
+        return cls(drafts.rate, by_position, drafts.tokens_per_step, drafts.drafting_share)
+
+
 class StepCost(msgspec.Struct, frozen=True):
-    """A candidate's step, in baseline steps. The speed-up after the first token is tokens_per_step / cost."""
+    """A candidate's step, in baseline steps.
+
+    The speed-up after the first token is the ratio of the arms' tokens_per_step, divided by the cost.
+    """
 
     cost: float
     # The acceptance at which the latencies would be equal. It is None if not even full acceptance would do.
@@ -76,8 +95,8 @@ class ModeSplit(msgspec.Struct, frozen=True):
     mode_matched: bool
 
 
-def acceptance(data: CellData) -> Acceptance | None:
-    counters = data.counters("candidate")
+def acceptance(data: CellData, arm: str = "candidate") -> Acceptance | None:
+    counters = data.counters(arm)
     if not counters or not counters["draft_tokens"]:
         return None
     drafts = counters["drafts"]
@@ -112,8 +131,13 @@ def _decode_ms_per_token(records: Sequence[Record]) -> float | None:
     return fmean([record.tpot_ms or 0 for record in timed], weights=tokens)
 
 
+def baseline_tokens_per_step(data: CellData) -> float:
+    drafts = acceptance(data, "baseline")
+    return drafts.tokens_per_step if drafts else 1.0
+
+
 def step_cost(data: CellData, drafts: Acceptance) -> StepCost | None:
-    """cost = tokens_per_step * the candidate's TPOT / the baseline's TPOT"""
+    """An arm's step takes its TPOT * its tokens per step."""
     pairs = [pair for pair in data.replies if all(reply.latency_ms for reply in pair)]
     baseline = [pair[0] for pair in pairs]
     candidate = [pair[1] for pair in pairs]
@@ -121,10 +145,11 @@ def step_cost(data: CellData, drafts: Acceptance) -> StepCost | None:
     candidate_tpot_ms = _decode_ms_per_token(candidate)
     if not baseline_tpot_ms or not candidate_tpot_ms:
         return None
-    cost = drafts.tokens_per_step * candidate_tpot_ms / baseline_tpot_ms
+    baseline_step_ms = baseline_tokens_per_step(data) * baseline_tpot_ms
+    cost = drafts.tokens_per_step * candidate_tpot_ms / baseline_step_ms
     break_even = _break_even_acceptance(baseline, candidate, drafts)
     if draft_tpot_ms := _decode_ms_per_token(succeeded(data.records("draft"))):
-        drafting = draft_tpot_ms * drafts.draft_tokens / drafts.steps / baseline_tpot_ms
+        drafting = draft_tpot_ms * drafts.draft_tokens / drafts.steps / baseline_step_ms
         if drafting < cost:  # A draft that is dearer alone than inside the engine gives no usable estimate.
             return StepCost(cost, break_even, drafting, verification=cost - drafting)
     return StepCost(cost, break_even, drafting=None, verification=None)
@@ -168,9 +193,16 @@ def mode_split(data: CellData, judge: Judge) -> ModeSplit | None:
     )
 
 
-def cause_of_loss(evidence: Evidence, drafts: Acceptance, step: StepCost) -> Cause:
-    if step.cost < drafts.tokens_per_step and step.break_even_acceptance is None:
+def cause_of_loss(data: CellData, drafts: Acceptance, step: StepCost) -> Cause | None:
+    """None where the arms differ in more than speculation, since then the drafts may not be to blame."""
+    evidence = data.evidence
+    if not evidence.pair.changes_only_speculation:
+        return None
+    gain = drafts.tokens_per_step / baseline_tokens_per_step(data)
+    if step.cost < gain and step.break_even_acceptance is None:
         return "first_token"
+    if evidence.pair.baseline.speculates:
+        return "not_worth_more" if gain > 1 else "no_more_accepted"
     if drafts.rate < _HIGH_ACCEPTANCE:
         return "poor_and_costly" if step.break_even_acceptance is None else "poor_fit"
     # A draft has a token at least, which bounds the share where it was not counted.

@@ -53,13 +53,21 @@ def differences(evidence: Evidence) -> list[Difference]:
 def meant_changes(evidence: Evidence) -> list[Change]:
     """What the plan changes, with the values that the servers showed for its version and for `differs`."""
     study = evidence.pair
-    shown = [
-        difference
-        for difference in differences(evidence)
-        if _is_named(difference.setting, study.differs or [])
-        or (difference.setting == ENGINE_VERSION and _may_change_version(study))
+    named = [*(study.differs or []), *([ENGINE_VERSION] if _may_change_version(study) else [])]
+    shown = [difference for difference in differences(evidence) if _is_named(difference.setting, named)]
+    hidden = [
+        name for name in study.differs or [] if not any(_is_named(each.setting, [name]) for each in shown)
     ]
-    return [*study.changes, *(Change(each.label, each.baseline, each.candidate) for each in shown)]
+    return [
+        *study.changes,
+        *(Change(each.label, each.baseline, each.candidate) for each in shown),
+        *(Change(name, None, None) for name in hidden),
+    ]
+
+
+def may_serve_other_model(study: PairStudy) -> bool:
+    """Whether an attached candidate is declared to serve another checkpoint than the plan's target."""
+    return any(_is_named(setting, study.differs or []) for setting in (MODEL, "model.revision"))
 
 
 def same_numerics(evidence: Evidence) -> bool:
@@ -101,7 +109,7 @@ def unmet_differences(evidence: Evidence, baseline: ArmLaunch, candidate: ArmLau
     """The names in `differs` for which both servers show the same value."""
     before, after = _comparable_settings(baseline, candidate)
     differing = [difference.setting for difference in _shown_differences(baseline, candidate)]
-    shown_by_both = [key for key in before.keys() & after.keys() if None not in (before[key], after[key])]
+    shown_by_both = [key for key in before.keys() & after.keys() if before[key] or key not in _MAY_BE_HIDDEN]
     return [
         name
         for name in evidence.pair.differs or []

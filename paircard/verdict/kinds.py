@@ -41,7 +41,7 @@ class PartBelowFloor(Facts):
     def wording(self, status: Status) -> Wording:
         return Wording(
             f"The part {self.kind!r} is below its floor. {self.criterion.sentence()}",
-            "Leave speculation off here, or serve that part apart.",
+            "Keep the baseline here, or serve that part apart.",
         )
 
 

@@ -7,7 +7,8 @@ RUN_AGAIN = "Run the plan again."
 MORE_KV_CACHE = "Give it more KV cache, or lower the concurrency."
 EQUAL_LENGTHS = "Send more requests, or set ignore_eos."
 REACH_METRICS = "Let paircard reach the server's /metrics, with statistics on and no restart during the run."
-NO_SPECULATION_IN_BASELINE = "Start the baseline without speculation."
+NO_SPECULATION_IN_BASELINE = "State its speculation under [baseline.speculation], or start it without."
+KEEP_THE_BASELINE = "Keep the baseline here."
 
 
 def interval_text(interval: Interval) -> str:

@@ -8,11 +8,11 @@ from collections.abc import Sequence
 import msgspec
 
 from paircard.evidence import Evidence
-from paircard.plan import Cell
+from paircard.plan import SPECULATION, Cell, PairStudy, flags_in
 from paircard.verdict.cell_result import CellResult
 from paircard.verdict.reasons import is_about_speed
 from paircard_loadgen import without_secrets
-from paircard_servers import SCHEDULE, SCHEDULE_PLACEHOLDER, Speculation, draft_length
+from paircard_servers import SCHEDULE, SCHEDULE_PLACEHOLDER
 
 
 class SwitchPoint(msgspec.Struct, frozen=True):
@@ -55,25 +55,34 @@ def _in_flight(cell: CellResult) -> float:
 def deploy_command(evidence: Evidence, accepted: bool, point: SwitchPoint | None) -> str | None:
     """What to add to one's own serving command. The rest of it, with its keys and TLS, stays as it is."""
     engine = evidence.engine_of("candidate")
+    study = evidence.pair
     words: list[str] = []
-    if accepted and not evidence.pair.attached:
-        words = engine.deploy_words
-    elif not accepted and point:
-        schedule = _schedule(evidence.pair.candidate.speculation, point)
-        if schedule:
-            ranges = json.dumps(schedule)
-            words = [word.replace(SCHEDULE_PLACEHOLDER, ranges) for word in engine.scheduled_deploy_words]
+    if accepted and not study.attached:
+        changed = {change.setting for change in study.changes}
+        flags = [flag for flag in flags_in(study.candidate.args) if changed & {flag.name, "engine"}]
+        words = [word for flag in flags for word in flag.words]
+        if changed & {SPECULATION, "engine"}:
+            words += engine.deploy_words
+    elif not accepted and point and (schedule := _schedule(study, point)):
+        ranges = json.dumps(schedule)
+        words = [word.replace(SCHEDULE_PLACEHOLDER, ranges) for word in engine.scheduled_deploy_words]
     return shlex.join(without_secrets(words)) or None
 
 
-def _schedule(speculation: Speculation, point: SwitchPoint) -> list[list[int]] | None:
-    """The draft lengths by batch size that were measured, with no drafts above that load."""
+def _schedule(study: PairStudy, point: SwitchPoint) -> list[list[int]] | None:
+    """The candidate's draft lengths by batch size up to that load, and the baseline's above it."""
     last = point.concurrency
-    length = draft_length(speculation, 1)
-    if not length:
+    length = study.candidate.draft_length(1)
+    length_above = study.baseline.draft_length(last + 1)
+    # No range may be longer than the candidate's own draft length.
+    if not study.changes_only_draft_length or not length or length_above is None or length_above > length:
         return None
-    planned = sorted(speculation.get(SCHEDULE) or [[1, last, length]])
+    planned = sorted(study.candidate.speculation.get(SCHEDULE) or [[1, last, length]])
     kept = [[first, min(end, last), tokens] for first, end, tokens in planned if first <= last]
     kept[-1][1] = last
+    later = [
+        list(each) for each in sorted(study.baseline.speculation.get(SCHEDULE) or []) if each[0] > last + 1
+    ]
     # The last range also holds above its end.
-    return [*kept, [last + 1, last + 1, 0]]
+    end = later[0][0] - 1 if later else last + 1
+    return [*kept, [last + 1, end, length_above], *later]

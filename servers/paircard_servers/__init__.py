@@ -17,7 +17,14 @@ from paircard_servers.simulated.metronome import Pace, Truth
 from paircard_servers.simulated.model import Behaviour, SimulatedEngine
 from paircard_servers.simulated.own import Metronome, metronome, own_servers
 from paircard_servers.simulated.simulator import Simulator
-from paircard_servers.speculation import DRAFT_LENGTH, LOOKUP_METHODS, SCHEDULE, Speculation, draft_length
+from paircard_servers.speculation import (
+    DRAFT_LENGTH,
+    LOOKUP_METHODS,
+    SCHEDULE,
+    Speculation,
+    draft_length,
+    without_lengths,
+)
 from paircard_servers.vocabulary import Vocabulary, read_vocabulary, same_opaque_tokenizer
 
 __all__ = [
@@ -27,5 +34,5 @@ __all__ = [
     "Speculation", "StartupFacts", "Truth", "Vocabulary", "draft_length", "free_host_gib", "gpu_processes",
     "listen", "local_hardware", "metronome", "minimal_exchanges", "model_identity", "own_servers",
     "read_vocabulary", "resolve", "same_model", "same_opaque_tokenizer", "scrub", "scrub_arguments",
-    "visible_gpus", "wait_until_released",
+    "visible_gpus", "wait_until_released", "without_lengths",
 ]  # fmt: skip

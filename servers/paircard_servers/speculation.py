@@ -12,6 +12,11 @@ SCHEDULE = "num_speculative_tokens_per_batch_size"
 LOOKUP_METHODS = ("ngram", "ngram_gpu", "suffix")
 
 
+def without_lengths(speculation: Speculation) -> dict[str, Any]:
+    """What stays the same when only the number of draft tokens changes."""
+    return {key: value for key, value in speculation.items() if key not in (DRAFT_LENGTH, SCHEDULE)}
+
+
 def draft_length(speculation: Speculation, batch_size: int) -> int | None:
     """The tokens drafted in a step of so many requests. None if the table does not say.
 

@@ -1,4 +1,4 @@
-"""Things other than speculation that move a cell's speed. They block only a verdict that leans on them."""
+"""Things other than the change that move a cell's speed. They block only a verdict that leans on them."""
 
 from collections.abc import Iterator
 from typing import Literal
@@ -10,19 +10,21 @@ from paircard.verdict.speed import Judge, with_candidate
 from paircard.verdict.statistics import Interval
 
 
-class NeitherArmSpeculates(Facts):
+class ArmsAlike(Facts):
     code = "no_speculation"
     case: Literal["any"] = "any"
 
     def wording(self, status: Status) -> Wording:
         return Wording(
-            "Neither arm speculates: this measures the baseline against itself.", "Any gain here is noise."
+            "The arms do not differ: this measures the baseline against itself.", "Any gain here is noise."
         )
 
 
 def self_comparison_gate(data: CellData, judge: Judge) -> Iterator[Finding]:
-    if not data.evidence.pair.candidate.speculates:
-        yield NeitherArmSpeculates().finding("inconclusive" if judge.wins(data.rounds) else "note")
+    study = data.evidence.pair
+    if study.is_self_comparison:
+        is_false_gain = study.criteria.goal != "no-worse" and judge.wins(data.rounds)
+        yield ArmsAlike().finding("inconclusive" if is_false_gain else "note")
 
 
 class LengthAdvantage(Facts):

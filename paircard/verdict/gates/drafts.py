@@ -1,4 +1,4 @@
-"""Gates on drafts: that only the candidate makes them, and that their acceptance is sound and lasts."""
+"""Gates on drafts: that the arms make them as planned, and that their acceptance is sound and lasts."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -6,7 +6,7 @@ from statistics import linear_regression
 from typing import Literal
 
 from paircard.evidence import CountedLoad, Facts, Finding, Status, Wording
-from paircard.figures import CellData, reported_counters, succeeded
+from paircard.figures import ARMS, CellData, reported_counters, succeeded
 from paircard.verdict.diagnosis import acceptance
 from paircard.verdict.phrases import NO_SPECULATION_IN_BASELINE, REACH_METRICS
 from paircard.verdict.speed import Judge
@@ -47,21 +47,56 @@ class BaselineUnobserved(Facts):
     code = "baseline_unobserved"
 
     def wording(self, status: Status) -> Wording:
-        message = "The baseline's counters were unreadable or reset, so it may have speculated."
+        message = "The baseline's counters were unreadable or reset, so nothing shows whether it speculated."
         return Wording(message, REACH_METRICS)
+
+
+class BaselineDraftsAsPlanned(Facts):
+    code = "baseline_drafts"
+
+    def wording(self, status: Status) -> Wording:
+        return Wording("The baseline made drafts, as planned.")
+
+
+class BaselineMadeNoDrafts(Facts):
+    code = "baseline_inactive"
+
+    def wording(self, status: Status) -> Wording:
+        return Wording(
+            "The baseline is to speculate, and made no drafts.",
+            "Check its draft settings, and that the requests fit the draft's length limit.",
+        )
+
+
+class DraftsUncounted(Facts):
+    code = "as_declared"
+    arm: str
+    case: Literal["uncounted"] = "uncounted"
+
+    def wording(self, status: Status) -> Wording:
+        return Wording(f"The {self.arm} has no counters of drafts: whether it speculates is as declared.")
 
 
 def baseline_gate(data: CellData, _: Judge) -> Iterator[Finding]:
     """Counters that lag would still show drafts sooner or later, so those of half of the rounds will do."""
+    study = data.evidence.pair
     rises = [played.counter_rises for played in data.plays("baseline")]
     readable = [Counter(rise) for rise in rises if rise is not None]
     counters = data.counters("baseline")
     if 2 * len(readable) >= len(rises):
         counters = (counters or Counter()) | sum(readable, Counter())
     if counters is None or not data.shows_drafts("baseline"):
-        yield BaselineUnobserved().finding("inconclusive")
+        if study.changes_speculation:
+            yield BaselineUnobserved().finding("inconclusive")
+        else:
+            yield DraftsUncounted("baseline").finding("note")
     elif drafted := counters["draft_tokens"] or counters["drafts"]:
-        yield BaselineDrafted(drafted).finding("inconclusive")
+        if study.baseline.speculates:
+            yield BaselineDraftsAsPlanned().finding("pass")
+        else:
+            yield BaselineDrafted(drafted).finding("inconclusive")
+    elif study.baseline.speculates and not data.scheduled_off("baseline"):
+        yield BaselineMadeNoDrafts().finding("inconclusive" if study.changes_speculation else "note")
     else:
         yield BaselinePlain().finding("pass")
 
@@ -95,10 +130,30 @@ class SpeculationUnobserved(Facts):
 
 class ScheduledOff(Facts):
     code = "speculation_off"
+
+    def wording(self, status: Status) -> Wording:
+        return Wording("The schedule turns drafts off at this load.")
+
+
+class ScheduledLikeBaseline(Facts):
+    code = "schedule_unchanged"
     worth_knowing = True
 
     def wording(self, status: Status) -> Wording:
-        return Wording("The schedule turns drafts off at this load, so it only has to do no harm here.")
+        return Wording(
+            "The schedule drafts as the baseline does at this load, so it only has to do no harm here."
+        )
+
+
+class CandidateDraftedUnplanned(Facts):
+    code = "candidate_speculated"
+    drafted: int
+
+    def wording(self, status: Status) -> Wording:
+        return Wording(
+            f"The candidate is not to speculate, and drafted {self.drafted} tokens.",
+            "State its speculation under [speculation], or start it without.",
+        )
 
 
 class NoDraftsMade(Facts):
@@ -116,23 +171,35 @@ class NoDraftsMade(Facts):
 
 
 def speculation_gate(data: CellData, _: Judge) -> Iterator[Finding]:
-    if not data.evidence.pair.candidate.speculates:
-        return
+    study = data.evidence.pair
     counters = data.counters("candidate")
+    if not study.candidate.speculates:
+        if counters and counters["draft_tokens"]:
+            yield CandidateDraftedUnplanned(counters["draft_tokens"]).finding("inconclusive")
+        return
+    if data.need_not_gain:
+        yield ScheduledLikeBaseline().finding("note")
     rises = (played.counter_rises or {} for played in data.plays("candidate"))
     if counters is None and any(rise.get("draft_tokens") for rise in rises):
         yield CandidateDrafted().finding("pass")
         yield AcceptanceUntrusted().finding("note")
     elif counters is None or not data.shows_drafts("candidate"):
-        yield SpeculationUnobserved().finding("inconclusive")
-    elif data.scheduled_off and not (data.cell.rate and counters["draft_tokens"]):
+        if study.changes_speculation:
+            yield SpeculationUnobserved().finding("inconclusive")
+        else:
+            yield DraftsUncounted("candidate").finding("note")
+    elif data.scheduled_off("candidate") and not (data.cell.rate and counters["draft_tokens"]):
         yield ScheduledOff().finding("note")  # A batch that shrinks for a moment may still get drafts.
     elif counters["draft_tokens"]:
         yield CandidateDrafted().finding("pass")
-    elif "drafts" not in counters and any(reply.draft_tokens == 0 for reply in data.records("candidate")):
-        yield NoDraftsMade("replies").finding("reject")
     else:
-        yield NoDraftsMade("counters").finding("reject")
+        by_replies = "drafts" not in counters and any(
+            reply.draft_tokens == 0 for reply in data.records("candidate")
+        )
+        # A speculation that both arms share may find nothing to draft in this traffic.
+        is_shared_silence = not study.changes_speculation and acceptance(data, "baseline") is None
+        facts = NoDraftsMade("replies" if by_replies else "counters")
+        yield facts.finding("note" if is_shared_silence else "reject")
 
 
 class NoneAccepted(Facts):
@@ -242,10 +309,10 @@ class MissesCounted(Facts):
 
 def lookup_gate(data: CellData, _: Judge) -> Iterator[Finding]:
     """No lookup finds something in every step, so one that always drafts counts its misses as drafts."""
-    if data.evidence.pair.candidate.speculation_method in LOOKUP_METHODS:
-        drafts = acceptance(data)
-        if drafts and (drafts.drafting_share or 0) >= _EVERY_STEP:
-            yield MissesCounted().finding("note")
+    arms = data.evidence.pair.arms
+    lookups = [acceptance(data, arm) for arm in ARMS if arms[arm].speculation_method in LOOKUP_METHODS]
+    if any(drafts and (drafts.drafting_share or 0) >= _EVERY_STEP for drafts in lookups):
+        yield MissesCounted().finding("note")
 
 
 class PromptsRemembered(Facts):
@@ -256,7 +323,7 @@ class PromptsRemembered(Facts):
 
     def wording(self, status: Status) -> Wording:
         observation = (
-            f"{self.repeated} of {self.replies} prompts had been sent before, and the candidate drafts from "
+            f"{self.repeated} of {self.replies} prompts had been sent before, and a server drafts from "
             "its earlier answers."
         )
         if status == "note":

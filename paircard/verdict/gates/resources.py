@@ -14,7 +14,7 @@ from paircard_loadgen import Record
 
 # A file's rows are taken to share text if this much of them is found in the prefix cache.
 _SHARING_HIT_RATE = 0.1
-_SMALLER_DRAFT = "Use a smaller draft, or relax the limit."
+_TAKE_LESS = "Let the candidate take less memory, as with a smaller draft, or relax the limit."
 _ALTERNATE = 'Run again with engine.placement = "alternate".'
 
 
@@ -33,6 +33,7 @@ class ArmResources(msgspec.Struct, frozen=True):
     joules_per_token: float | None
     # The KV cache plus an estimate of what the placement withheld. The arms are compared by this.
     kv_tokens_in_service: int | None = None
+    gpu_count: int | None = None
 
 
 def joules_per_token(evidence: Evidence, plays: list[Played]) -> float | None:
@@ -89,6 +90,7 @@ def _resources_of(
         gpu_utilisation=_mean_utilisation(plays),
         joules_per_token=joules_per_token(evidence, shared_plays),
         kv_tokens_in_service=in_service,
+        gpu_count=evidence.gpus_of(name),
     )
 
 
@@ -111,7 +113,7 @@ class KvCapacityJudged(Facts):
     def wording(self, status: Status) -> Wording:
         return Wording(
             f"The candidate keeps {self.ratio:.1%} of the KV capacity; the plan asks for {self.limit:.1%}.",
-            _SMALLER_DRAFT if status == "reject" else None,
+            _TAKE_LESS if status == "reject" else None,
         )
 
 
@@ -136,7 +138,7 @@ class GpuMemoryJudged(Facts):
     def wording(self, status: Status) -> Wording:
         return Wording(
             f"The candidate takes {self.extra:.2f} GiB more GPU memory; the plan allows {self.limit:g}.",
-            _SMALLER_DRAFT if status == "reject" else None,
+            _TAKE_LESS if status == "reject" else None,
         )
 
 

@@ -1,14 +1,21 @@
-"""Gates on how the arms were set up: as planned, and alike in all else."""
+"""Gates on how the arms were set up: each as planned, and alike in all that is not meant to differ."""
 
 import itertools
+import json
 from collections.abc import Iterator
 from typing import Any, Literal
 
 import msgspec
 
 from paircard.evidence import ArmLaunch, Evidence, Facts, Finding, Status, Wording
+from paircard.plan import Arm
 from paircard.verdict.checks import ContextReduced
-from paircard.verdict.differences import Difference, unstated_differences
+from paircard.verdict.differences import (
+    Difference,
+    may_serve_other_model,
+    unmet_differences,
+    unstated_differences,
+)
 from paircard.verdict.gates.formats import format_finding
 from paircard.verdict.phrases import NO_SPECULATION_IN_BASELINE
 from paircard_servers import DRAFT_LENGTH, SCHEDULE, Config, model_identity, same_model
@@ -49,11 +56,12 @@ _Mismatch = KeyMismatch | CheckpointMismatch | LossySampler
 class ConfigMismatch(Facts):
     code = "config_mismatch"
     faults: list[_Mismatch]
+    arm: str = "candidate"
 
     def wording(self, status: Status) -> Wording:
         faults = "; ".join(fault.clause() for fault in self.faults)
         return Wording(
-            f"The candidate does not run what was planned: {faults}.", "Correct the plan or the server."
+            f"The {self.arm} does not run what was planned: {faults}.", "Correct the plan or the server."
         )
 
 
@@ -100,8 +108,7 @@ class BaselineAsDeclared(Facts):
 
     def wording(self, status: Status) -> Wording:
         return Wording(
-            "The baseline does not show its configuration: that it serves the same model in the same way is "
-            "as declared."
+            "The baseline does not show its configuration: its model and its settings are as declared."
         )
 
 
@@ -120,27 +127,64 @@ class ArmsDiffer(Facts):
     settings: list[Difference]
     # Whether the candidate's configuration shows its speculation.
     case: Literal["shown", "hidden"]
+    # For attached servers: the `differs` that would state them all.
+    differs: list[str] | None = None
 
     def wording(self, status: Status) -> Wording:
         settings = "; ".join(f"{each.label} {each.baseline} / {each.candidate}" for each in self.settings)
+        remedy = "Run the plan again, and change no installation meanwhile."
+        if self.differs:
+            remedy = (
+                f"Start them alike, or if that is meant, set candidate.differs = {json.dumps(self.differs)}."
+            )
         return Wording(
-            f"The servers differ in more than speculation (baseline / candidate): {settings}.",
-            "Start both alike but for the draft.",
+            f"The servers differ in more than the plan states (baseline / candidate): {settings}.", remedy
+        )
+
+
+class ArmsDoNotDiffer(Facts):
+    code = "arms_alike"
+    names: list[str]
+
+    def wording(self, status: Status) -> Wording:
+        return Wording(
+            f"The servers are meant to differ in {', '.join(self.names)}, and show the same.",
+            "Check the two URLs and how the candidate was started, or correct candidate.differs.",
         )
 
 
 def setup_gate(evidence: Evidence) -> list[Finding]:
     """Judges each launch. What several launches show alike is said once."""
+    study = evidence.pair
     findings: list[Finding] = []
     for baseline, candidate in evidence.paired_launches():
-        if baseline.config and (method := baseline.config.get("speculative.method")):
-            findings.append(BaselineConfiguredToSpeculate(method).finding("inconclusive"))
+        findings += _baseline_findings(evidence, baseline)
         findings.append(_config_finding(evidence, candidate))
         if unstated := unstated_differences(evidence, baseline, candidate):
-            facts = ArmsDiffer(unstated, case="shown" if candidate.engine.shows_speculation else "hidden")
+            differs = [*(study.differs or []), *(each.label for each in unstated)] if study.attached else None
+            facts = ArmsDiffer(unstated, "shown" if candidate.engine.shows_speculation else "hidden", differs)
             findings.append(facts.finding("inconclusive"))
+        if unmet := unmet_differences(evidence, baseline, candidate):
+            findings.append(ArmsDoNotDiffer(unmet).finding("inconclusive"))
         findings.append(format_finding(baseline, candidate))
     return [finding for index, finding in enumerate(findings) if finding not in findings[:index]]
+
+
+def _baseline_findings(evidence: Evidence, baseline: ArmLaunch) -> Iterator[Finding]:
+    """A wrong baseline says nothing against the candidate, so it rejects nothing."""
+    config = baseline.config
+    if config is None or not baseline.engine.shows_speculation:
+        return
+    method = config.get("speculative.method")
+    if method and not evidence.pair.baseline.speculates:
+        yield BaselineConfiguredToSpeculate(method).finding("inconclusive")
+        return
+    faults: list[_Mismatch] = [
+        *_key_mismatches(evidence.pair.baseline, config),
+        *_checkpoint_mismatches(evidence, "baseline", config),
+    ]
+    if faults:
+        yield ConfigMismatch(faults, "baseline").finding("inconclusive")
 
 
 def hidden_baseline_gate(evidence: Evidence) -> Iterator[Finding]:
@@ -185,16 +229,15 @@ def _config_finding(evidence: Evidence, candidate: ArmLaunch) -> Finding:
         return ConfigUnobserved().finding("inconclusive")
     if not candidate.engine.shows_speculation:
         return DraftAsDeclared(config.get("model.model")).finding("note")
-    faults: list[_Mismatch] = list(_key_mismatches(evidence, config))
+    faults: list[_Mismatch] = list(_key_mismatches(evidence.pair.candidate, config))
     sampler = config.get("speculative.rejection_sample_method")
     if sampler in candidate.engine.lossy_samplers:
         faults.append(LossySampler(str(sampler)))
-    faults += _checkpoint_mismatches(evidence, config)
+    faults += _checkpoint_mismatches(evidence, "candidate", config)
     return ConfigMismatch(faults).finding("reject") if faults else ConfigAsPlanned().finding("pass")
 
 
-def _key_mismatches(evidence: Evidence, config: Config) -> Iterator[KeyMismatch]:
-    arm = evidence.pair.candidate
+def _key_mismatches(arm: Arm, config: Config) -> Iterator[KeyMismatch]:
     planned_by_key = {"method": arm.speculation_method if arm.speculates else None}
     if DRAFT_LENGTH in arm.speculation:
         planned_by_key[DRAFT_LENGTH] = arm.speculation[DRAFT_LENGTH]
@@ -205,11 +248,13 @@ def _key_mismatches(evidence: Evidence, config: Config) -> Iterator[KeyMismatch]
             yield KeyMismatch(key, actual, planned)
 
 
-def _checkpoint_mismatches(evidence: Evidence, config: Config) -> Iterator[CheckpointMismatch]:
-    arm = evidence.pair.candidate
+def _checkpoint_mismatches(evidence: Evidence, arm_name: str, config: Config) -> Iterator[CheckpointMismatch]:
+    arm = evidence.pair.arms[arm_name]
     stated_revisions = {"target": arm.revision, "draft": arm.speculation.get("revision")}
     for role, prefix in (("target", "model"), ("draft", "speculative.draft")):
-        pin = evidence.header.pins.get(role)
+        if (arm_name, role) == ("candidate", "target") and may_serve_other_model(evidence.pair):
+            continue
+        pin = evidence.header.pin_of(arm_name, role)
         if pin is None or f"{prefix}.model" not in config:
             continue
         name, commit = model_identity(str(config[f"{prefix}.model"]))

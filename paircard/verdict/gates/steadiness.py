@@ -58,7 +58,7 @@ class ArmOverloaded(_OverloadCounts):
             return Wording(
                 f"The candidate cannot hold this rate: its queue kept growing in {self.candidate} of "
                 f"{self.rounds} rounds, and the baseline's in none.",
-                "Leave speculation off at this rate.",
+                "Keep the baseline at this rate.",
             )
         return Wording(f"{self.observation}, so there is no latency to compare.", "Test a lower rate.")
 
@@ -70,7 +70,7 @@ def overload_finding(data: CellData) -> Finding | None:
         return None
     if not overloaded.baseline:
         return overloaded.finding("reject")
-    if overloaded.candidate or not data.evidence.pair.candidate.speculates or list(tails_above_limits(data)):
+    if overloaded.candidate or data.evidence.pair.is_self_comparison or list(tails_above_limits(data)):
         return overloaded.finding("inconclusive")
     return overloaded.finding("pass")
 
