@@ -5,7 +5,7 @@ from typing import Literal, Self
 import msgspec
 
 from paircard.evidence import CONFIRM, HEADER, METHOD, SEARCH, Evidence, Folder
-from paircard.plan import Cell, PairStudy
+from paircard.plan import SPECULATION, Cell, Change, PairStudy
 from paircard.result import Analysis
 from paircard.tuning.by_load import LoadLength, choice, lengths_by_load
 from paircard.tuning.model import Outlook, outlooks
@@ -38,7 +38,7 @@ class Confirmed(msgspec.Struct, frozen=True):
 
 
 class Tuning(msgspec.Struct, frozen=True):
-    # "off": nothing pays. "inconclusive": nothing was shown to, so speculation stays off too.
+    # "off": nothing pays. "inconclusive": nothing was shown to, so the baseline stays too.
     outcome: _Outcome
     simulated: bool
     model: str
@@ -57,6 +57,9 @@ class Tuning(msgspec.Struct, frozen=True):
     grid_requests: int
     evidence_sha256: str
     method: int
+    # The baseline's speculation, if it has any, and what else every setting changes.
+    baseline: Setting | None = None
+    other_changes: list[Change] = []
 
     @classmethod
     def of(cls, folder: Folder) -> Self:
@@ -90,6 +93,8 @@ class Tuning(msgspec.Struct, frozen=True):
             grid_requests=_least_requests_of_an_arm(study) * (1 + len(settings) - refused_settings),
             evidence_sha256=search.evidence_sha256(),
             method=METHOD,
+            baseline=study.baseline.speculation if study.baseline.speculates else None,
+            other_changes=[change for change in study.changes if change.setting != SPECULATION],
         )
 
 

@@ -6,7 +6,7 @@ import msgspec
 
 from paircard.plan import Cell, PairStudy
 from paircard.tuning.model import Outlook, mean_speedup, pays, winner
-from paircard.tuning.setting import Setting, family
+from paircard.tuning.setting import Setting, family, with_setting
 from paircard.tuning.trials import CellTrial
 from paircard_servers import DRAFT_LENGTH, SCHEDULE
 
@@ -21,9 +21,9 @@ class LoadLength(msgspec.Struct, frozen=True):
 
     concurrency: int | None
     rate: float | None
-    # It is 0 if no length pays at this load.
+    # If no length pays at this load, it is the baseline's where that has the same draft, and otherwise 0.
     num_speculative_tokens: int
-    # The search's speed-up, over the workloads. It is None where there are no drafts.
+    # The search's speed-up, over the workloads. It is None where no length pays.
     latency_speedup: float | None
 
 
@@ -39,9 +39,11 @@ def lengths_by_load(study: PairStudy, outlooks: Sequence[Outlook]) -> list[LoadL
 
         best = max(measured, key=merit)
         speedup = _paying_speedup(study, best, level)
-        if not speedup:
-            return LoadLength(*level, num_speculative_tokens=0, latency_speedup=None)
-        return LoadLength(*level, best.speculation[DRAFT_LENGTH], speedup)
+        if speedup:
+            return LoadLength(*level, best.speculation.get(DRAFT_LENGTH, 0), speedup)
+        has_same_draft = with_setting(study, best.speculation).changes_only_draft_length
+        kept = study.baseline.draft_length(level[0] or 1) if has_same_draft else 0
+        return LoadLength(*level, num_speculative_tokens=kept or 0, latency_speedup=None)
 
     return [best_length(level) for level in study.traffic.load.levels] if measured else []
 
@@ -69,6 +71,9 @@ def proposed_schedule(study: PairStudy, outlooks: Sequence[Outlook]) -> Setting 
     if fixed_winner is None:
         return None
     loads = {load.concurrency: load for load in lengths_by_load(study, outlooks) if load.concurrency}
+    can_be_baseline = with_setting(study, fixed_winner.speculation).changes_only_draft_length
+    if not can_be_baseline and not all(load.latency_speedup for load in loads.values()):
+        return None  # No length is known to do as well as the baseline at that load.
     # Each range is its first batch size, its last, and its draft length.
     ranges: list[list[int]] = []
     leads = []

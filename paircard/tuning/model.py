@@ -11,9 +11,9 @@ from msgspec.structs import replace
 
 from paircard.evidence import Evidence
 from paircard.plan import Cell, PairStudy
-from paircard.tuning.setting import Setting, family
+from paircard.tuning.setting import Setting, family, with_setting
 from paircard.tuning.trials import CellTrial, Trial, Trials, measured_cells
-from paircard_servers import DRAFT_LENGTH
+from paircard_servers import DRAFT_LENGTH, SCHEDULE
 
 # Two unpaired rounds are rough, so a setting that reaches this share of a criterion is taken to meet it.
 _NEAR_ENOUGH = 0.97
@@ -64,7 +64,9 @@ def _outlook_of(setting: Setting, tried: Sequence[Outlook], study: PairStudy) ->
         return Outlook(setting, "not_tried")
     cells = [
         _predicted(
-            setting[DRAFT_LENGTH], {length: sibling.cells[index] for length, sibling in siblings.items()}
+            setting[DRAFT_LENGTH],
+            {length: sibling.cells[index] for length, sibling in siblings.items()},
+            _baseline_length(study, setting),
         )
         for index in range(len(study.traffic.cells))
     ]
@@ -74,12 +76,20 @@ def _outlook_of(setting: Setting, tried: Sequence[Outlook], study: PairStudy) ->
     return predicted if is_promising else replace(predicted, status="skipped")
 
 
-def _predicted(length: int, measured: dict[int, CellTrial]) -> CellTrial:
+def _baseline_length(study: PairStudy, setting: Setting) -> int | None:
+    """The length at which this setting would be the baseline, if there is one."""
+    if SCHEDULE in study.baseline.speculation or not with_setting(study, setting).changes_only_draft_length:
+        return None
+    return study.baseline.draft_length(1)
+
+
+def _predicted(length: int, measured: dict[int, CellTrial], baseline_length: int | None = 0) -> CellTrial:
     """A cell's figures at that draft length, from those that were measured at other lengths.
 
-    A draft's first tokens are accepted alike whatever follows them. A step's cost is interpolated from the
-    baseline's at length 0; speculation has a fixed cost too, so that errs on the hopeful side. The time of
-    decoding goes with cost / (1 + accepted tokens), and the time to the first token stays as it is.
+    A draft's first tokens are accepted alike whatever follows them. A step's cost is interpolated, with the
+    baseline's as 1. Speculation has a fixed cost too, so a length of 0 errs on the hopeful side; so does
+    taking a drafted token to cost a whole step where the cost at 0 is unknown. The time of decoding goes
+    with cost / (1 + accepted tokens), and the time to the first token stays as it is.
     """
     lengths = sorted(measured)
     nearest_length = min(lengths, key=lambda other: abs(other - length))
@@ -87,8 +97,11 @@ def _predicted(length: int, measured: dict[int, CellTrial]) -> CellTrial:
     gains = measured[lengths[-1]].gain_by_position
     # Positions beyond the longest measured draft are taken to gain as much as its last.
     gains = gains + gains[-1:] * (length - len(gains))
-    costs = [measured[other].step_cost or 1 for other in lengths]
-    cost = float(np.interp(length, [0, *lengths], [1.0, *costs]))
+    costs = {other: measured[other].step_cost or 1 for other in lengths}
+    if baseline_length is not None:
+        costs[baseline_length] = 1.0
+    costs.setdefault(0, costs[min(costs)] / (1 + min(costs)))
+    cost = float(np.interp(length, sorted(costs), [costs[other] for other in sorted(costs)]))
     cost_ratio = cost / (nearest.step_cost or 1)
     decoding_time_ratio = cost_ratio * (1 + sum(gains[:nearest_length])) / (1 + sum(gains[:length]))
     speedup = 1 / (1 - nearest.decoding_share + nearest.decoding_share * decoding_time_ratio)
@@ -136,7 +149,7 @@ def next_setting(outlooks: Sequence[Outlook]) -> Setting | None:
     unpredicted = [outlook.speculation for outlook in untried if outlook.score is None]
     if unpredicted:
         first_family = (setting for setting in unpredicted if family(setting) == family(unpredicted[0]))
-        return max(first_family, key=lambda setting: setting[DRAFT_LENGTH])
+        return max(first_family, key=lambda setting: setting.get(DRAFT_LENGTH, 0))
     return max(untried, key=lambda outlook: outlook.score or 0).speculation
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from paircard.evidence import CONFIRM
-from paircard.plan import Cell
+from paircard.plan import NO_SPECULATION, Cell
 from paircard.report import (
     SIMULATED,
     TO_DEPLOY,
@@ -33,7 +33,10 @@ def _opening(tuning: Tuning) -> Iterator[Block]:
         yield Paragraph(SIMULATED, strong=True)
     gpus = tuning.hardware.gpus
     machine = f"{len(gpus)} x {gpus[0]}" if gpus else tuning.hardware.cpu or "hardware that was not observed"
-    yield Paragraph(f"On {machine}. This holds for the tested workloads, settings and hardware only.")
+    against = f", against {describe(tuning.baseline)}" if tuning.baseline else ""
+    yield Paragraph(
+        f"On {machine}{against}. This holds for the tested workloads, settings and hardware only."
+    )
 
 
 def _search(tuning: Tuning) -> Iterator[Block]:
@@ -70,7 +73,9 @@ def _lengths_by_load(tuning: Tuning) -> Iterator[Block]:
     rows = [
         [
             Cell("", load.concurrency, load.rate).level,
-            str(load.num_speculative_tokens or "off"),
+            str(load.num_speculative_tokens or "off")
+            if load.latency_speedup or not tuning.baseline
+            else "as it is",
             figure(load.latency_speedup or 1.0, ".2f"),
         ]
         for load in tuning.by_load
@@ -103,24 +108,30 @@ def _answer(tuning: Tuning) -> Iterator[Block]:
 def _advice(tuning: Tuning) -> str:
     if tuning.outcome == "deploy" and tuning.winner:
         return _advice_to_deploy(tuning, tuning.winner)
+    keep = "Keep what you have" if tuning.baseline or tuning.other_changes else "Leave speculation off"
     if tuning.outcome == "off":
         why = "the winner's gain was not there on fresh prompts" if tuning.winner else "no setting pays"
-        return f"Leave speculation off: {why}."
+        return f"{keep}: {why}."
     if tuning.winner:
         unproven = f"{describe(tuning.winner)} was not confirmed"
-        return f"Leave speculation off for now: {unproven}. {CONFIRM}/card.md says what would decide it."
-    return "Leave speculation off for now: the search ended before it found a setting that pays."
+        return f"{keep} for now: {unproven}. {CONFIRM}/card.md says what would decide it."
+    return f"{keep} for now: the search ended before it found a setting that pays."
 
 
 def _advice_to_deploy(tuning: Tuning, winner: Setting) -> str:
     loads = ", ".join(tuning.holds_at)
     if "/s" not in loads:  # A rate has its unit.
         loads = f"concurrency {loads}"
-    advice = f"Deploy {describe(winner)}. It holds at {loads}"
+    action = "Turn speculation off" if winner["method"] == NO_SPECULATION else f"Deploy {describe(winner)}"
+    if tuning.other_changes:
+        action += (
+            f", with the plan's change of {', '.join(change.setting for change in tuning.other_changes)}"
+        )
+    advice = f"{action}. It holds at {loads}"
     if all(cell.verdict == "accept" for cell in tuning.confirmation if cell.decisive):
         return f"{advice}."
     if tuning.command:
-        condition = "with the schedule below, which turns drafts off above"
+        condition = "with the schedule below, which drafts as the baseline does above"
     else:
         condition = "on servers that stay there"
     return f"{advice}, and not at heavier loads. So deploy it only {condition}."

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from paircard.evidence import Evidence, Played, RoundDone, succeeded
 from paircard.figures import CellData, latency_speedup, length_ratio, throughput_ratio
-from paircard.tuning.setting import Setting
+from paircard.tuning.setting import Setting, with_setting
 from paircard.verdict import acceptance, step_cost
 
 
@@ -43,17 +43,18 @@ class CellTrial(msgspec.Struct, frozen=True):
     throughput_ratio: float
     # Accepted tokens per step, from each position of the draft.
     gain_by_position: list[float]
-    # It is None where a schedule turns drafts off.
+    # In steps of the baseline. It is None where there are no drafts.
     step_cost: float | None
     # The share of the candidate's latency that comes after the first token.
     decoding_share: float
 
     @classmethod
     def of(cls, data: CellData) -> Self | None:
-        """None if the candidate did not speculate, or too many of its requests failed."""
+        """None if the candidate failed to speculate, or too many of its requests failed."""
         drafts = acceptance(data)
         step = step_cost(data, drafts) if drafts else None
-        if not (step or data.scheduled_off("candidate")) or not data.rounds:
+        is_to_draft = data.evidence.pair.candidate.speculates and not data.scheduled_off("candidate")
+        if (is_to_draft and not step) or not data.rounds:
             return None
         records = data.records("candidate")
         replies = succeeded(records)
@@ -92,12 +93,9 @@ def _as_pair(evidence: Evidence, trial: Trial, baseline_launch: int) -> Evidence
     launches = (baseline_launch, trial.launch)
     plays = [played for played in evidence.entries(Played) if played.place.launch in launches]
     rounds_done = [RoundDone(played.place.round) for played in plays]
-    # The search's header names its first setting, which may draft at other loads than this one.
-    candidate = replace(evidence.pair.candidate, speculation=trial.speculation)
-    study = replace(evidence.pair, arms=evidence.pair.arms | {"candidate": candidate})
     return dataclasses.replace(
         evidence,
-        header=replace(evidence.header, study=study),
+        header=replace(evidence.header, study=with_setting(evidence.pair, trial.speculation)),
         journal=[*plays, *rounds_done],
         arms=[arm for arm in evidence.arms if arm.ready.launch in launches],
     )

@@ -78,6 +78,34 @@ def test_it_leaves_speculation_off(tmp_path, tune):
     assert not (tmp_path / "out" / "confirm").exists()
 
 
+PRODUCTION = """
+[target]
+model = "target"
+[baseline.speculation]
+method = "draft_model"
+model = "draft"
+num_speculative_tokens = 1
+[[speculation]]
+method = "draft_model"
+model = "draft"
+num_speculative_tokens = [1, 4]
+""" + PLAN[PLAN.index("[engine]") :]
+
+
+def test_it_keeps_a_production_that_no_setting_beats(tmp_path, tune):
+    result = tune(text=PRODUCTION, draft={"acceptance": 0.5, "draft_cost": 0.3})
+    assert result.exit_code == 1
+    assert "Keep what you have: no setting pays" in result.stdout
+    (tried,) = read(tmp_path / "out" / "tune.json")["settings"]
+    assert tried["speculation"]["num_speculative_tokens"] == 4
+
+
+def test_it_turns_off_a_speculation_that_does_harm(tune):
+    result = tune(text=f'{PRODUCTION}[[speculation]]\nmethod = "none"\n', draft=HOPELESS)
+    assert result.exit_code == 0
+    assert "Turn speculation off. It holds at concurrency 2." in result.stdout
+
+
 def test_a_spent_budget_is_no_answer(tmp_path, tune):
     result = tune("--time-budget", 0.1)
     assert result.exit_code == 3

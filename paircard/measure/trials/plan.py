@@ -7,7 +7,15 @@ from typing import Any, Self
 
 import tomli_w
 
-from paircard.plan import NO_SPECULATION, PairStudy, located, parse_tables, read_plan_bytes, resolve_plan
+from paircard.plan import (
+    NO_SPECULATION,
+    SPECULATION,
+    PairStudy,
+    located,
+    parse_tables,
+    read_plan_bytes,
+    resolve_plan,
+)
 from paircard.preflight import check_arguments, refuse_forbidden_flags
 from paircard.tuning import Setting, unscheduled
 from paircard_loadgen import InputError, SettingError
@@ -30,11 +38,16 @@ class TunePlan:
         with located(path, source, always=True):
             tables = parse_tables(source)
             plan = cls(source, tables, _settings(tables.get("speculation")), path.parent)
+            plain = plan.study({"method": NO_SPECULATION})
+            _require_tunable(plain, plan.settings)
+            # What runs today is the alternative to every setting, and no setting itself.
+            is_only_change = all(change.setting == SPECULATION for change in plain.changes)
+            if is_only_change and plain.baseline.speculation in plan.settings:
+                plan.settings.remove(plain.baseline.speculation)
+            if not plan.settings:
+                raise SettingError(SPECULATION, " lists only what the baseline has. Add another setting.")
             for setting in plan.settings:
-                if plan.study(setting).attached:
-                    raise InputError(
-                        "tune launches a server for each setting. Remove [baseline] and [candidate]."
-                    )
+                plan.study(setting)
         return plan
 
     def study(self, setting: Setting) -> PairStudy:
@@ -79,6 +92,16 @@ class TunePlan:
         return parse_tables(self.confirmation(setting, used)) == tables
 
 
+def _require_tunable(plain: PairStudy, settings: list[Setting]) -> None:
+    """`plain` is the plan's study with a candidate that does not speculate."""
+    if plain.attached:
+        raise SettingError("baseline.url", ": tune launches a server for each setting. Remove both URLs.")
+    if plain.criteria.goal == "no-worse":
+        raise SettingError("criteria.goal", ": tune seeks a gain, and this goal asks for none. Remove it.")
+    if not plain.baseline.speculates and any(setting.get("method") == NO_SPECULATION for setting in settings):
+        raise SettingError("speculation.method", f" '{NO_SPECULATION}' is always the alternative. Remove it.")
+
+
 def _settings(written: Any) -> list[Setting]:
     tables = written if isinstance(written, list) else [written]
     if not tables or not all(isinstance(table, dict) for table in tables):
@@ -93,9 +116,7 @@ def _settings(written: Any) -> list[Setting]:
         raise InputError(f"[[speculation]] lists over {_MOST_SETTINGS} settings. List fewer.")
     for setting in settings:
         if setting.get("method") == NO_SPECULATION:
-            raise SettingError(
-                "speculation.method", f" '{NO_SPECULATION}' is always the alternative. Remove it."
-            )
+            continue
         if type(length := setting.get(DRAFT_LENGTH)) is not int or length < 1:
             raise SettingError(
                 f"speculation.{DRAFT_LENGTH}", ": give the draft lengths to try, such as [1, 2, 4, 8]."
