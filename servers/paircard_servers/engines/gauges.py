@@ -6,8 +6,9 @@ from statistics import fmean
 from typing import Self
 
 from paircard_loadgen import Endpoint
-from paircard_servers.engines.counters import is_plausible, metrics_text, samples_of
+from paircard_servers.engines.counters import metrics_text
 from paircard_servers.engines.known import ENGINES
+from paircard_servers.engines.samples import is_plausible, samples_of
 from paircard_servers.facts import ServerState
 
 _NEUTRAL_NAMES = {name: neutral for engine in ENGINES for name, neutral in engine.gauges.items()}

@@ -1,31 +1,28 @@
 """Asking an installed vLLM what it takes, and what it makes of one plan. probe.py is the other side."""
 
 import json
-import os
 import re
-import subprocess
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import msgspec
 from msgspec.structs import replace
 
+from paircard_servers.engines.arguments import grouped
 from paircard_servers.engines.interface import Installation
-from paircard_servers.engines.vllm.flags import grouped, without_speculation
+from paircard_servers.engines.probing import quotable, run_probe
+from paircard_servers.engines.vllm.flags import without_speculation
 from paircard_servers.engines.vllm.profile import Profile, recorded_profile
 from paircard_servers.scrubbing import scrub
 from paircard_servers.speculation import Speculation
 from paircard_servers.variables import fill_variables
 
 _PROBE = Path(__file__).with_name("probe.py")
-_TIMEOUT_S = 300
-_LONGEST_QUOTE = 600
 # Words of an error that tells of the machine on which it was asked, and not of the plan.
 _ABOUT_THE_MACHINE = re.compile(r"(?i)\bcpus?\b|failed to be inspected|connect|available GPUs")
 # vLLM takes tens of seconds to load, so each installation's profile is kept. None: it gave none.
 _profiles: dict[Installation, Profile | None] = {}
-_Part = TypeVar("_Part")
 
 
 class ServerPlan(NamedTuple):
@@ -102,27 +99,11 @@ def ask(
     installation: Installation, env: Mapping[str, str], plan: ServerPlan | None
 ) -> tuple[Profile | None, Opinion]:
     """Runs the probe. If its answer is incomplete, the opinion's doubt gives the cause."""
-    try:
-        probe = subprocess.run(
-            [installation.python, "-c", _PROBE.read_text("utf-8")],
-            input=json.dumps(_question(plan) if plan else None).encode(),
-            capture_output=True,
-            env={**os.environ, **env},
-            timeout=_TIMEOUT_S,
-        )
-        output = probe.stdout
-        last_error = probe.stderr.decode(errors="replace").strip().rpartition("\n")[2]
-        cause = last_error or f"it gave no answer (exit status {probe.returncode})"
-    except subprocess.TimeoutExpired as timeout:
-        output = timeout.stdout or b""
-        cause = f"it gave no answer in {_TIMEOUT_S} s"
-    except (OSError, ValueError) as error:
-        output = b""
-        cause = str(error)
-    profile = _labelled(output, b"paircard-profile ", Profile)
-    opinion = _labelled(output, b"paircard-opinion ", Opinion) if plan else Opinion()
+    answer = run_probe(installation.python, _PROBE, _question(plan) if plan else None, env)
+    profile = answer.part("profile", Profile)
+    opinion = answer.part("opinion", Opinion) if plan else Opinion()
     if profile is None or opinion is None:
-        return profile, Opinion(doubt=_quotable(cause))
+        return profile, Opinion(doubt=quotable(answer.last_words))
     return profile, _without_machine_refusal(_scrubbed(opinion))
 
 
@@ -137,25 +118,12 @@ def _question(plan: ServerPlan) -> dict[str, Any]:
     }
 
 
-def _labelled(output: bytes, label: bytes, kind: type[_Part]) -> _Part | None:
-    """vLLM logs to the same output, so each part of the answer follows a label."""
-    _, _, rest = output.partition(b"\n" + label)
-    try:
-        return msgspec.json.decode(rest.partition(b"\n")[0], type=kind)
-    except ValueError:
-        return None
-
-
-def _quotable(message: str | None) -> str | None:
-    return scrub(" ".join(message.split()))[:_LONGEST_QUOTE] if message else None
-
-
 def _scrubbed(opinion: Opinion) -> Opinion:
     return replace(
         opinion,
         faults={flag: scrub(fault) for flag, fault in opinion.faults.items()},
-        refusal=_quotable(opinion.refusal),
-        doubt=_quotable(opinion.doubt),
+        refusal=quotable(opinion.refusal),
+        doubt=quotable(opinion.doubt),
     )
 
 

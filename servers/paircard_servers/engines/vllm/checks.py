@@ -5,17 +5,29 @@ from typing import Literal
 
 from paircard_loadgen import SettingError, nearest
 from paircard_servers.checkpoint import Checkpoint
+from paircard_servers.engines.arguments import grouped
+from paircard_servers.engines.draft_fit import (
+    OTHER_METHOD,
+    SEPARATE,
+    MtpLayersMissing,
+    draft_fit,
+    is_parallel_head,
+    mtp_layer_counts,
+)
 from paircard_servers.engines.interface import Serving
 from paircard_servers.engines.observation import CheckFacts, Observation, Severity
-from paircard_servers.engines.vllm.asking import Knowledge
-from paircard_servers.engines.vllm.drafts import SEPARATE, draft_fit, is_parallel_head
-from paircard_servers.engines.vllm.flags import flag_name, grouped, missing_files, option
-from paircard_servers.engines.vllm.speculation_keys import (
-    HETEROGENEOUS_VOCAB,
+from paircard_servers.engines.opinions import (
     NOT_THE_DRAFT,
-    UNLESS_VERSION_DIFFERS,
-    check_keys,
+    EngineApproves,
+    EngineDoubt,
+    EngineRefuses,
+    FlagsUnknown,
+    KeysFit,
+    KeysFitRecording,
 )
+from paircard_servers.engines.vllm.asking import Knowledge
+from paircard_servers.engines.vllm.flags import flag_name, missing_files, option
+from paircard_servers.engines.vllm.speculation_keys import HETEROGENEOUS_VOCAB, check_keys
 from paircard_servers.speculation import DRAFT_LENGTH, Speculation
 
 # Values of rejection_sample_method that do not preserve the target's output.
@@ -31,7 +43,6 @@ _PLUGIN_FLAGS = {
     "--reasoning-parser": "--reasoning-parser-plugin",
 }
 _REMOVE_KEY = "Remove the key."
-_OTHER_METHOD = "Use ngram, a draft model or an EAGLE head"
 
 
 class TargetSpeculates(CheckFacts):
@@ -42,71 +53,6 @@ class TargetSpeculates(CheckFacts):
             "The target is in speculators format, which turns speculation on in the baseline too.",
             "Name the plain model as the target and this one under [speculation].",
         )
-
-
-class EngineDoubt(CheckFacts):
-    code = "engine_doubt"
-    # The engine's name and version.
-    engine: str
-    said: str
-
-    def wording(self, status: Severity) -> tuple[str, str | None]:
-        return (
-            f'{self.engine} could not finish checking the plan on this machine: "{self.said}"',
-            "If that is about the plan, the servers will not start either.",
-        )
-
-
-class FlagsUnknown(CheckFacts):
-    code = "flags_unknown"
-    engine: str
-    faults: list[str]
-
-    def wording(self, status: Severity) -> tuple[str, str | None]:
-        return (
-            f"No engine could be asked about engine.args. In {self.engine}, the recorded version, "
-            f"{'; '.join(self.faults)}.",
-            UNLESS_VERSION_DIFFERS,
-        )
-
-
-class KeysFit(CheckFacts):
-    code = "schema"
-    engine: str
-
-    def wording(self, status: Severity) -> tuple[str, str | None]:
-        return f"The speculation keys fit the installed {self.engine}.", None
-
-
-class EngineApproves(CheckFacts):
-    code = "schema"
-    engine: str
-    case: Literal["asked"] = "asked"
-
-    def wording(self, status: Severity) -> tuple[str, str | None]:
-        return f"The installed {self.engine} takes these flags and this speculation.", None
-
-
-class KeysFitRecording(CheckFacts):
-    code = "schema"
-    engine: str
-    case: Literal["recorded"] = "recorded"
-
-    def wording(self, status: Severity) -> tuple[str, str | None]:
-        return (
-            f"No engine could be asked. The speculation keys fit {self.engine}, the recorded version.",
-            None,
-        )
-
-
-class EngineRefuses(CheckFacts):
-    code = "speculation_unsupported"
-    engine: str
-    said: str
-    case: Literal["said"] = "said"
-
-    def wording(self, status: Severity) -> tuple[str, str | None]:
-        return f'{self.engine} refuses this speculation: "{self.said}"', "Correct [speculation]."
 
 
 class HeterogeneousNeedsDraftModel(CheckFacts):
@@ -193,14 +139,6 @@ class SamplingUnsupported(CheckFacts):
         )
 
 
-class MtpLayersMissing(CheckFacts):
-    code = "mtp_missing"
-    model: str
-
-    def wording(self, status: Severity) -> tuple[str, str | None]:
-        return f"{self.model} has no multi-token prediction layers in its config.", f"{_OTHER_METHOD}."
-
-
 class MtpDrafterMissing(CheckFacts):
     code = "mtp_missing"
     model: str
@@ -211,7 +149,7 @@ class MtpDrafterMissing(CheckFacts):
         return (
             f"{self.model} has multi-token prediction layers, but the engine has no drafter for "
             f"{self.family}.",
-            f"{_OTHER_METHOD}.",
+            f"{OTHER_METHOD}.",
         )
 
 
@@ -225,7 +163,7 @@ class MtpDrafterNotInRecording(CheckFacts):
         return (
             f"No engine could be asked. {self.engine}, the recorded version, has no multi-token prediction "
             f"drafter for {self.family}.",
-            f"{_OTHER_METHOD}, unless your version differs.",
+            f"{OTHER_METHOD}, unless your version differs.",
         )
 
 
@@ -327,7 +265,7 @@ def _check_checkpoints(
         elif table.get("parallel_drafting") and method not in _PARALLEL_METHODS:
             yield ParallelDraftingUnsupported(knowledge.name, method).observation(severity)
     if draft:
-        yield draft_fit(table, target, draft, traits, engine_approves=opinion.approves)
+        yield draft_fit(table, target, draft, traits.reads_method_from_name, engine_approves=opinion.approves)
         has_length = DRAFT_LENGTH in table or _LENGTH_KEYS & draft.config().keys()
         engine_has_judged = opinion.takes_speculation or opinion.refusal
         if method in _NEED_A_LENGTH and not has_length and not engine_has_judged:
@@ -340,7 +278,7 @@ def _check_mtp(target: Checkpoint, knowledge: Knowledge) -> Iterator[Observation
     """Whether the target has layers for multi-token prediction, and vLLM a drafter that uses them."""
     config = target.config()
     model = target.pin.model
-    layer_counts = [value for key, value in config.items() if "mtp" in key or "nextn" in key]
+    layer_counts = mtp_layer_counts(config)
     names = [name for name in (config.get("model_type"), *(config.get("architectures") or [])) if name]
     has_drafter = knowledge.opinion.finds_mtp
     if has_drafter is None and config.get("model_type"):

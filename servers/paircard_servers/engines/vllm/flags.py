@@ -1,7 +1,6 @@
 """vLLM's flags: reading their values, and refusing those that may not stand in a plan."""
 
 import bisect
-import itertools
 import json
 import math
 import os
@@ -9,10 +8,11 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from paircard_loadgen import MOST_NESTING, SettingError
+from paircard_servers.engines.arguments import ATTACH as ATTACH
+from paircard_servers.engines.arguments import grouped as grouped
+from paircard_servers.engines.arguments import raise_faults, value_fault
 from paircard_servers.engines.interface import Installation
 from paircard_servers.engines.vllm.profile import recorded_profile
-from paircard_servers.variables import REFERENCE
 
 # The flags that set one key of the speculation, and the [speculation] key that each stands for.
 SPECULATION_FLAGS = {
@@ -56,13 +56,6 @@ _ONE_PART = (
     *("--data-parallel-external-lb", "-dpe", "--data-parallel-hybrid-lb", "-dph"),
     *("--data-parallel-multi-port-external-lb", "-dpm"),
 )
-ATTACH = (
-    "paircard launches whole servers on one machine. Start the baseline and the candidate yourself, "
-    "and attach to them: give each one's url under [baseline] and [candidate]"
-)
-# Linux starts no program with a longer argument.
-_LONGEST_ARGUMENT = (128 << 10) - 1
-_MOST_ARGUMENTS = 5000
 
 
 def flag_name(arg: str) -> str:
@@ -86,16 +79,6 @@ def option(args: Sequence[str], *names: str) -> str | None:
         if flag_name(arg) in names or full_name(arg) in names:
             value = arg.partition("=")[2] or ("" if following.startswith("--") else following)
     return value
-
-
-def grouped(args: Sequence[str]) -> list[list[str]]:
-    """Each flag with its values."""
-    groups: list[list[str]] = []
-    for arg in args:
-        if not groups or re.match(r"--?[A-Za-z]", arg):
-            groups.append([])
-        groups[-1].append(arg)
-    return groups
 
 
 def without_speculation(args: Sequence[str]) -> list[str]:
@@ -209,19 +192,10 @@ def flag_of_several_machines(args: Sequence[str]) -> str | None:
 
 def check_flags(args: Sequence[str], private: bool, attached: bool = False) -> None:
     """Raises one SettingError that names every argument which may not stand in a plan."""
-    if len(args) > _MOST_ARGUMENTS:
-        raise SettingError("engine.args", f" has more than {_MOST_ARGUMENTS:,} items. Shorten it.")
-    faults = list(_faults(args, private, attached))
-    if len(faults) > 1:
-        faults.insert(0, "correct these.")
-    if faults:
-        raise SettingError("engine.args", ": " + "\n- ".join(faults))
+    raise_faults(args, _faults(args, private, attached))
 
 
 def _faults(args: Sequence[str], private: bool, attached: bool) -> Iterator[str]:
-    for arg in args:
-        if re.match(r"--[\w-]+\s", arg):
-            yield f'{arg.split()[0]} and its value are one item. Write ["--flag", "value"].'
     flags = list(dict.fromkeys(map(full_name, args)))
     refusals = REFUSED | _REFUSED_IN_PRIVATE if private else REFUSED
     for names, reason in refusals.items():
@@ -230,29 +204,13 @@ def _faults(args: Sequence[str], private: bool, attached: bool) -> Iterator[str]
     partial_flag = None if attached else flag_of_several_machines(args)
     if partial_flag:
         yield f"{partial_flag} makes this one part of a larger service, and {ATTACH}."
-    yield from filter(None, map(_value_fault, grouped(args)))
+    for group in grouped(args):
+        if fault := value_fault(full_name(group[0]), group, _READ_FROM_THE_PLAN):
+            yield fault
     if speculating := [flag for flag in flags if flag in SPECULATION_FLAGS]:
         lines = "\n".join(_plan_line(flag, option(args, flag) or "") for flag in speculating)
         remedy = f"Remove that and write:\n[speculation]\n{lines}"
         yield f"speculation is not set by {', '.join(speculating)}. {remedy}"
-
-
-def _value_fault(group: list[str]) -> str | None:
-    """What is wrong with the values of one flag, if anything is."""
-    name = full_name(group[0])[:80]
-    if any(len(word.encode()) > _LONGEST_ARGUMENT or "\0" in word for word in group):
-        return f"{name} has a value that no program can be given: over 128 KiB, or with a NUL. Correct it."
-    if max(map(_nesting, group)) > MOST_NESTING:
-        return f"{name} is nested more than {MOST_NESTING} deep. Flatten it."
-    if any(map(REFERENCE.search, group)) and (_READ_FROM_THE_PLAN.fullmatch(name) or "$" in name):
-        return f"{name} must be known from the plan alone, so no variable can stand in it. Write its value."
-    return None
-
-
-def _nesting(word: str) -> int:
-    """The depth of a word's brackets, outside of its strings."""
-    pieces = re.findall(r'"(?:\\.|[^"\\])*+"?|([\[{])|([\]}])', word)
-    return max(itertools.accumulate(len(opens) - len(closes) for opens, closes in pieces), default=0)
 
 
 def _plan_line(flag: str, value: str) -> str:

@@ -6,38 +6,17 @@ from itertools import pairwise
 from typing import Any
 
 from paircard_loadgen import SettingError, nearest, unknown_choice
-from paircard_servers.engines.observation import CheckFacts, Observation, Severity
+from paircard_servers.engines.draft_fit import SEPARATE
+from paircard_servers.engines.observation import Observation
+from paircard_servers.engines.opinions import KeyNotInRecording, KeyUnsupported
 from paircard_servers.engines.vllm.asking import Knowledge
-from paircard_servers.engines.vllm.drafts import SEPARATE, WEIGHTLESS
+from paircard_servers.engines.vllm.drafts import WEIGHTLESS
 from paircard_servers.engines.vllm.profile import recorded_profile
 from paircard_servers.speculation import DRAFT_LENGTH, SCHEDULE, Speculation
 
 # The key that lets a draft model have another vocabulary than the target.
 HETEROGENEOUS_VOCAB = "use_heterogeneous_vocab"
 _COUNTS = (DRAFT_LENGTH, "prompt_lookup_max", "prompt_lookup_min", "max_model_len")
-NOT_THE_DRAFT = "This rejects the combination, not the draft."
-UNLESS_VERSION_DIFFERS = "Correct that, unless your version differs."
-
-
-class KeyUnsupported(CheckFacts):
-    code = "speculation_unsupported"
-    engine: str
-    key: str
-    value: Any
-
-    def wording(self, status: Severity) -> tuple[str, str | None]:
-        return (
-            f"{self.engine} does not take {self.key} = {json.dumps(self.value)}. {NOT_THE_DRAFT}",
-            "Change the key, or serve with a version that takes it.",
-        )
-
-
-class KeyNotInRecording(KeyUnsupported):
-    fault: str
-
-    def wording(self, status: Severity) -> tuple[str, str | None]:
-        message = f"No engine could be asked. In {self.engine}, the recorded version, {self.fault}"
-        return message, UNLESS_VERSION_DIFFERS
 
 
 class HeterogeneousUnsupported(KeyUnsupported):
