@@ -9,7 +9,7 @@ Part = Literal["lead-in", "judged", "tail"]
 # These can be amiss in a reply that succeeded. docs/endpoints.md explains each.
 Flaw = Literal["burst", "unshown", "miscounted", "empty", "prompt_cut", "ended_early"]
 Defect = Literal["empty", "format", "tool_call"]
-# Token ids and log-probabilities are kept for this many of a reply's first tokens.
+# Token ids and log-probabilities are saved for this many of a reply's first tokens.
 MOST_TOKEN_IDS = 2048
 
 

@@ -12,6 +12,7 @@ from paircard.evidence.pins import joined_pins, pins_of_arm
 from paircard.evidence.private import WITHHELD, Mask
 from paircard.evidence.public import PublicView
 from paircard.evidence.replies import PARTS, defect_of, ends_in_loop, ran_past_stop, reply_parts, shows_marker
+from paircard.evidence.scores import AnswerScore, Passage, ScoredPair, Unscored
 from paircard.evidence.store import Store
 from paircard.evidence.writing import (
     close_to_others,
@@ -35,7 +36,7 @@ from paircard.evidence.types import (
     MoreRounds,
 )
 from paircard.evidence.types import Outcome, Phase, Place, Played, Ready, Rejudged, RoundDone, SetAside
-from paircard.evidence.types import Stopped, SweepRose, TokensCounted
+from paircard.evidence.types import CannotScore, Scored, Stopped, SweepRose, TokensCounted
 from paircard.evidence.upgrades import upgraded_card, upgraded_summary, upgraded_tuning
 from paircard.evidence.upgrades import upgraded_request
 from paircard.evidence.versions import FORMAT, LAST_RELEASES, METHOD
@@ -43,13 +44,14 @@ from paircard.evidence.versions import FORMAT, LAST_RELEASES, METHOD
 __all__ = [
     "CARD", "CONFIRM", "FORMAT", "HEADER", "JOURNALS", "LAST_RELEASES", "MANIFEST", "METHOD", "PARTS", "PLAN",
     "REASONS", "RECORDS", "RENDERED", "REQUESTS", "SEARCH", "SUMMARY", "WITHHELD", "WORTH_KNOWING",
-    "Accident", "ArmLaunch", "BenchFacts", "ConfigFile", "CountedLoad", "DamagedError", "Declared",
-    "Evidence", "Facts", "Finding", "Folder", "Mask", "MinimalFile", "MoreRounds", "Outcome", "Phase",
-    "Place", "Played", "PublicView", "Ready", "Rejudged", "RoundDone", "RunHeader", "SetAside", "Status",
-    "Stopped", "Store", "SweepRose", "TokensCounted", "Verdict", "Wording", "arm_folder", "bytes_on_disk",
-    "close_to_others", "defect_of", "ends_in_loop", "grouped", "joined", "joined_pins", "json_file", "locked",
-    "most_unpacked", "ordered", "partial_name", "pins_of_arm", "ran_past_stop", "reply_parts",
-    "require_apart", "require_unused", "shows_marker", "staged", "succeeded", "upgraded_card",
-    "upgraded_request", "upgraded_summary", "upgraded_tuning", "verdict_of", "verdict_of_statuses", "where",
-    "write_file", "write_folder", "write_json",
+    "Accident", "AnswerScore", "ArmLaunch", "BenchFacts", "CannotScore", "ConfigFile", "CountedLoad",
+    "DamagedError", "Declared", "Evidence", "Facts", "Finding", "Folder", "Mask", "MinimalFile", "MoreRounds",
+    "Outcome", "Passage", "Phase", "Place", "Played", "PublicView", "Ready", "Rejudged", "RoundDone",
+    "RunHeader", "Scored", "ScoredPair", "SetAside", "Status", "Stopped", "Store", "SweepRose",
+    "TokensCounted", "Unscored", "Verdict", "Wording", "arm_folder", "bytes_on_disk", "close_to_others",
+    "defect_of", "ends_in_loop", "grouped", "joined", "joined_pins", "json_file", "locked", "most_unpacked",
+    "ordered", "partial_name", "pins_of_arm", "ran_past_stop", "reply_parts", "require_apart",
+    "require_unused", "shows_marker", "staged", "succeeded", "upgraded_card", "upgraded_request",
+    "upgraded_summary", "upgraded_tuning", "verdict_of", "verdict_of_statuses", "where", "write_file",
+    "write_folder", "write_json",
 ]  # fmt: skip

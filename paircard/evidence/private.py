@@ -57,7 +57,9 @@ class Mask:
         """The record with no reply, for one that is compared with no other. It is cheap enough for a load."""
         may_quote = record.message and record.error not in _ERRORS_IN_CLIENT_WORDS
         message = WITHHELD if may_quote else record.message
-        return replace(record, message=message, text="", tool_calls=[], token_ids=[], logprobs=[])
+        return replace(
+            record, message=message, text="", tool_calls=[], token_ids=[], logprobs=[], prompt_token_ids=[]
+        )
 
     def comparable(self, record: Record) -> Record:
         """The record with a masked reply, and with all that the gates would have found in its text.

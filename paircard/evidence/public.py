@@ -14,8 +14,8 @@ _URL = re.compile(r"\b(\w{1,16})://[^\s\"']*[^\s\"'.,;:)]")
 _FOLDERS = re.compile(r"(?<![\w/:])(?:~|<\w+>|\.\.?)?(?:/(?!models--)[^\s/\"',;:]+)*/(?=[^\s/])")
 _PATH = re.compile(r"(~|<\w+>|\.\.?)?/[^\n]*")
 _PATH_KEYS = ("file", "trace", "python", "ca_file")
-# These lists quote a file's titles and fields, or a server's log.
-_DROPPED_LISTS = ("prompt_notes", "warnings")
+# These lists quote a file's titles and fields, a server's log, or answers.
+_DROPPED_LISTS = ("prompt_notes", "warnings", "passages")
 # These hold the user's words, or an engine's or a server's, which may quote a request.
 _WITHHELD_KEYS = ("instruction", "stop", "said", "failure", "error")
 

@@ -16,7 +16,7 @@ from paircard.evidence.private import Mask
 from paircard.evidence.reader import EvidenceReader
 from paircard.evidence.types import Evidence, JournalEntry, Launched, Place
 from paircard.evidence.writing import close_to_others, write_file
-from paircard_loadgen import Record, Request
+from paircard_loadgen import MOST_TOKEN_IDS, Record, Request
 from paircard_servers import Hardware, scrub
 from paircard_workloads import Draw, Prompts
 
@@ -123,19 +123,14 @@ class Store:
             def save(record: Record) -> None:
                 if record.message:
                     record.message = scrub(record.message)
-                if record.prompt_token_ids:
-                    record = replace(record, prompt_token_ids=[])
-                if record.part != "judged":
-                    record.token_ids = []
-                    record.logprobs = []
                 append(b"%b,%b" % (line_starts[record.part], msgspec.json.encode(record)[1:]))
 
             if mask is None:
-                yield save
+                yield lambda record: save(_with_fewer_ids(record))
             elif self._is_pair:
                 # Masking takes time, and a pair's cut load never counts, so it waits for the load's end.
                 with _deferred(lambda record: save(mask.comparable(record))) as hold:
-                    yield hold
+                    yield lambda record: hold(_with_fewer_ids(record))
             else:
                 yield lambda record: save(mask.blank(record))
 
@@ -152,6 +147,16 @@ class Store:
 
             yield append
             os.fsync(file.fileno())
+
+
+def _with_fewer_ids(record: Record) -> Record:
+    """The record as it is saved. The original stays whole, since it may yet be scored."""
+    if not (record.token_ids or record.prompt_token_ids or record.logprobs):
+        return record
+    kept = MOST_TOKEN_IDS if record.part == "judged" else 0
+    return replace(
+        record, prompt_token_ids=[], token_ids=record.token_ids[:kept], logprobs=record.logprobs[:kept]
+    )
 
 
 @contextlib.contextmanager

@@ -10,6 +10,7 @@ import msgspec
 from msgspec.structs import asdict, replace
 
 from paircard.evidence.header import RunHeader
+from paircard.evidence.scores import Passage, ScoredPair, Unscored
 from paircard.evidence.selections import joined
 from paircard.plan import Cell, Criteria, PairStudy, criteria_from
 from paircard_loadgen import Record, Request, Settings, Timing
@@ -24,10 +25,11 @@ from paircard_servers import (
     StartupFacts,
 )
 
-# Only "timed" decides on speed. "answers" compares greedy outputs, "repeat" is the baseline's second go at
-# those, "samples" tests sampled ones, and "search" seeks the highest load within the limits. The requests
-# around a steady load's judged ones are saved as "lead-in" and "tail".
-Phase = Literal["warmup", "answers", "repeat", "samples", "timed", "search", "lead-in", "tail"]
+# Only "timed" decides on speed. "greedy" gives answers to score where the timed ones cannot be. If none can,
+# "answers" compares greedy outputs, and "repeat" is the baseline's second go at those. "samples" tests
+# sampled ones, and "search" seeks the highest load within the limits. The requests around a steady load's
+# judged ones are saved as "lead-in" and "tail".
+Phase = Literal["warmup", "greedy", "answers", "repeat", "samples", "timed", "search", "lead-in", "tail"]
 Accident = Literal["errors", "worker_lost", "counters", "client_bound"]
 Outcome = Literal["finished", "budget", "interrupted", "failed"]
 _PARALLEL_SIZES = [
@@ -105,6 +107,23 @@ class TokensCounted(msgspec.Struct, frozen=True, tag="counted"):
     tokens: dict[int, int]
 
 
+class Scored(msgspec.Struct, frozen=True, tag="scored", omit_defaults=True):
+    """The baseline scored some of both arms' answers in one cell's round. `place` is the candidate's."""
+
+    place: Place
+    pairs: list[ScoredPair]
+    # How many more it was to score, by what prevented that.
+    left_out: dict[Unscored, int] = {}
+    passages: list[Passage] = []
+
+
+class CannotScore(msgspec.Struct, frozen=True, tag="cannot_score"):
+    """No answer of this run can be scored."""
+
+    cause: Unscored
+    detail: str | None = None
+
+
 class RoundDone(msgspec.Struct, frozen=True, tag="round"):
     """Every arm played every cell of this round. Loads of other rounds stay on disk and do not count."""
 
@@ -154,6 +173,8 @@ JournalEntry = (
     | Ready
     | Played
     | TokensCounted
+    | Scored
+    | CannotScore
     | RoundDone
     | SetAside
     | MoreRounds

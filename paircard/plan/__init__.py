@@ -3,7 +3,13 @@
 from paircard.plan.arguments import flags_in
 from paircard.plan.cell import Cell, Located
 from paircard.plan.changes import changed_study
-from paircard.plan.criteria import DEFAULT_LAUNCH_ALLOWANCE, DEFAULT_TOLERANCE, Criteria, criteria_from
+from paircard.plan.criteria import (
+    AnswersMode,
+    DEFAULT_LAUNCH_ALLOWANCE,
+    DEFAULT_TOLERANCE,
+    Criteria,
+    criteria_from,
+)
 from paircard.plan.flags import TrafficFlag, flags_of, resolve_flags, traffic_flags
 from paircard.plan.goodput import Axis, Limits
 from paircard.plan.notation import Pairs, flag_value, header_values, limits_in_ms
@@ -20,10 +26,10 @@ from paircard.plan.workload import PROMPT_SHAPE, Count, Workload
 
 __all__ = [
     "DEFAULT_LAUNCH_ALLOWANCE", "DEFAULT_TOLERANCE", "ENDPOINT", "HIGHEST_SWEPT", "NO_SPECULATION",
-    "PROMPT_SHAPE", "SPECULATION", "SWEEP", "SWEEP_STEP", "Address", "Arm", "Axis", "BenchStudy",
-    "BenchTraffic", "Cell", "Change", "Count", "Criteria", "Launch", "Limits", "LoadTable", "Located",
-    "PairStudy", "PairTraffic", "Pairs", "Placement", "Plan", "Study", "Traffic", "TrafficFlag", "Workload",
-    "changed_study", "criteria_from", "decoded", "flag_value", "flags_in", "flags_of", "header_values",
-    "limits_in_ms", "located", "parse_tables", "read_plan", "read_plan_bytes", "refuse_secrets",
-    "resolve_flags", "resolve_plan", "shortened", "traffic_flags", "with_sweep_spelt_out",
+    "PROMPT_SHAPE", "SPECULATION", "SWEEP", "SWEEP_STEP", "Address", "AnswersMode", "Arm", "Axis",
+    "BenchStudy", "BenchTraffic", "Cell", "Change", "Count", "Criteria", "Launch", "Limits", "LoadTable",
+    "Located", "PairStudy", "PairTraffic", "Pairs", "Placement", "Plan", "Study", "Traffic", "TrafficFlag",
+    "Workload", "changed_study", "criteria_from", "decoded", "flag_value", "flags_in", "flags_of",
+    "header_values", "limits_in_ms", "located", "parse_tables", "read_plan", "read_plan_bytes",
+    "refuse_secrets", "resolve_flags", "resolve_plan", "shortened", "traffic_flags", "with_sweep_spelt_out",
 ]  # fmt: skip

@@ -10,6 +10,7 @@ from paircard.plan.workload import Positive
 from paircard_loadgen import SettingError
 
 Fraction = Annotated[float, Meta(ge=0, le=1)]
+AnswersMode = Literal["same", "close"]
 # The widest spread of any cell in results/h100-baseline-against-itself, rounded up.
 DEFAULT_LAUNCH_ALLOWANCE = 0.03
 _DEFAULT_TTFT_RATIO = 1.25
@@ -39,6 +40,10 @@ class Criteria(msgspec.Struct, frozen=True):
     goal: Literal["faster", "no-worse"] = "faster"
     # Under "no-worse": by what share latency and TTFT may rise, and throughput may fall.
     tolerance: Annotated[float, Meta(gt=0, lt=1)] | None = None
+    # None: "same" if both arms have the same weights, number formats, engine and version.
+    answers: AnswersMode | None = None
+    # Under "close": the most drift beyond the control's, in nats a token. None: the measured default.
+    max_answer_drift: Positive | None = None
 
 
 def goal_problems(criteria: Criteria, stated: Container[str]) -> Iterator[SettingError]:
@@ -46,6 +51,10 @@ def goal_problems(criteria: Criteria, stated: Container[str]) -> Iterator[Settin
     if criteria.goal != "no-worse" and "tolerance" in stated:
         yield SettingError(
             "criteria.tolerance", ' counts only with goal = "no-worse". Set that, or remove it.'
+        )
+    if criteria.answers == "same" and "max_answer_drift" in stated and criteria.max_answer_drift:
+        yield SettingError(
+            "criteria.max_answer_drift", ' counts only with answers = "close". Set that, or remove it.'
         )
     for key in _SET_BY_TOLERANCE:
         if criteria.goal == "no-worse" and key in stated:

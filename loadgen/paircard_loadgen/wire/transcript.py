@@ -4,7 +4,7 @@ from array import array
 from collections.abc import Sequence
 from itertools import pairwise
 
-from paircard_loadgen.record import MOST_TOKEN_IDS, Record, ToolCall
+from paircard_loadgen.record import Record, ToolCall
 
 MAX_REPLY_CHARS = 64 << 20
 MAX_REPLY_CHUNKS = 1_000_000
@@ -34,7 +34,6 @@ class Transcript:
         self._content: list[str] = []
         # The pieces of each tool call's name and of its arguments.
         self._tool_calls: dict[int, tuple[list[str], list[str]]] = {}
-        self._token_id_count = 0
         # A chunk with no text may hold a token, which only the final count can tell. These are how many such
         # chunks came before the first text, and when the later ones came.
         self._leading_blanks = 0
@@ -71,6 +70,10 @@ class Transcript:
             self._blank_times.append(now)
 
     @property
+    def _token_id_count(self) -> int:
+        return len(self.record.token_ids)
+
+    @property
     def has_output(self) -> bool:
         return bool(self._times)
 
@@ -87,8 +90,7 @@ class Transcript:
             self._measured_chars += len(arguments)
 
     def add_token_ids(self, token_ids: list[int]) -> None:
-        self.record.token_ids += token_ids[: max(0, MOST_TOKEN_IDS - self._token_id_count)]
-        self._token_id_count += len(token_ids)
+        self.record.token_ids += token_ids
 
     def set_finish_reason(self, reason: str, now: float) -> None:
         """The reason is in the chat API's words: stop, length or tool_calls."""

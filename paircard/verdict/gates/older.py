@@ -8,7 +8,7 @@ import msgspec
 from paircard.evidence import Evidence, Facts, Finding, Status, Wording
 from paircard.verdict.phrases import RUN_AGAIN
 
-_Gap = Literal["greedy_answers", "private_markers", "served_sampling", "shared_gpu", "steady_loads"]
+_Gap = Literal["greedy_answers", "private_markers", "scores", "served_sampling", "shared_gpu", "steady_loads"]
 
 
 class NotRecorded(Facts):
@@ -22,6 +22,10 @@ class NotRecorded(Facts):
                 message = "This run compared no greedy answers, which show small damage best."
             case "private_markers":
                 message = "This private run did not record whether replies show the text of a special token."
+            case "scores":
+                message = (
+                    "This run scored no answers. Weaker tests stand in, which can miss slight or late damage."
+                )
             case "served_sampling":
                 message = (
                     "This run was greedy because its release was, and did not look up how the service "

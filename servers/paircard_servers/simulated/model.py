@@ -2,12 +2,28 @@
 
 import asyncio
 import random
+import zlib
 from collections import Counter
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Sequence
 from dataclasses import dataclass, field
 
 _WORDS = "the river ran past a quiet mill where two old friends kept bees and argued about weather all summer"
 VOCABULARY = [f" {word}" for word in _WORDS.split()]
+# The ids of a prompt's words lie above those of the VOCABULARY, and below this.
+_ID_LIMIT = 2**31
+# In nats: how far below its own choice any other token lies.
+_OTHER_TOKEN_GAP = 8.0
+
+
+def prompt_token_ids(prompt: str) -> list[int]:
+    first = len(VOCABULARY)
+    hashes = (zlib.crc32(word.encode(errors="surrogatepass")) for word in prompt.split())
+    return [first + word_hash % (_ID_LIMIT - first) for word_hash in hashes]
+
+
+def _answer_to(prompt_ids: Sequence[int], length: int) -> list[int]:
+    generator = random.Random(str(prompt_ids))
+    return [generator.randrange(len(VOCABULARY)) for _ in range(length)]
 
 
 @dataclass(frozen=True)
@@ -65,8 +81,15 @@ class SimulatedEngine:
 
     def answer(self, prompt: str, length: int) -> list[int]:
         """The answer depends on the prompt alone, so both arms of a pair agree."""
-        generator = random.Random(prompt)
-        return [generator.randrange(len(VOCABULARY)) for _ in range(length)]
+        return _answer_to(prompt_token_ids(prompt), length)
+
+    def logprobs(self, token_ids: list[int]) -> list[dict[int, float]]:
+        """For each token of a prompt and its answer: its own log-probability, and the best token's."""
+        prompt_ids = [token for token in token_ids if token >= len(VOCABULARY)]
+        best_ids = prompt_ids + _answer_to(prompt_ids, len(token_ids) - len(prompt_ids))
+        return [
+            {token: -_OTHER_TOKEN_GAP, best: 0.0} for token, best in zip(token_ids, best_ids, strict=True)
+        ]
 
     async def generate(self, prompt: str, max_tokens: int) -> AsyncGenerator[list[int]]:
         """Each step's tokens, when that step ends."""

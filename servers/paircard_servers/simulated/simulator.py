@@ -8,7 +8,7 @@ import msgspec
 
 from paircard_loadgen import CODECS
 from paircard_servers.simulated.http_server import Response
-from paircard_servers.simulated.model import VOCABULARY, SimulatedEngine
+from paircard_servers.simulated.model import VOCABULARY, SimulatedEngine, prompt_token_ids
 
 _MAX_MODEL_LEN = 32768
 _Json = dict[str, Any]
@@ -52,7 +52,8 @@ class _Message(msgspec.Struct):
 class _Body(msgspec.Struct):
     model: str
     messages: list[_Message] = []
-    prompt: str = ""
+    # Token ids stand for a prompt and its answer, which are to be scored.
+    prompt: str | list[Annotated[int, msgspec.Meta(ge=0)]] = ""
     max_tokens: Annotated[int, msgspec.Meta(ge=1, le=_MAX_MODEL_LEN)] = 16
     stream: bool = False
     stream_options: dict[str, bool] = {}
@@ -99,10 +100,22 @@ class Simulator:
             return _error(400, str(error))
         if request.model != model:
             return _error(404, f"There is no model '{request.model}'.")
+        if isinstance(request.prompt, list):
+            return _json({"choices": [{"prompt_logprobs": self._prompt_logprobs(request.prompt)}]})
         completion = _Completion(self.engine, request, _LAYOUTS[route])
         if request.stream:
             return Response(200, "text/event-stream", completion.stream())
         return _json(await completion.whole())
+
+    def _prompt_logprobs(self, token_ids: list[int]) -> list[dict[int, _Json]]:
+        words = dict(enumerate(VOCABULARY))
+        return [
+            {
+                token: {"logprob": logprob, "decoded_token": words.get(token)}
+                for token, logprob in listed.items()
+            }
+            for listed in self.engine.logprobs(token_ids)
+        ]
 
 
 class _Completion:
@@ -110,7 +123,9 @@ class _Completion:
         self._engine = engine
         self._request = request
         self._layout = layout
-        self._prompt = request.prompt + "\n".join(str(message.content or "") for message in request.messages)
+        self._prompt = str(request.prompt) + "\n".join(
+            str(message.content or "") for message in request.messages
+        )
         self._prompt_tokens = len(self._prompt.split())
         self._output_tokens = 0
 
@@ -122,6 +137,7 @@ class _Completion:
     async def stream(self) -> AsyncGenerator[bytes]:
         options = self._request.stream_options
         running_usage = options.get("continuous_usage_stats", False)
+        unsent_prompt_ids = prompt_token_ids(self._prompt) if self._request.return_token_ids else None
         if self._layout.opening_choice:
             yield self._event(self._layout.opening_choice, with_usage=running_usage)
         async with contextlib.aclosing(self._steps()) as steps:
@@ -129,6 +145,8 @@ class _Completion:
                 choice = self._layout.chunk_choice(step.text)
                 if self._request.return_token_ids:
                     choice["token_ids"] = step.token_ids
+                    choice["prompt_token_ids"] = unsent_prompt_ids
+                    unsent_prompt_ids = None
                 yield self._event(choice | {"finish_reason": step.finish_reason}, with_usage=running_usage)
         if options.get("include_usage"):
             yield self._event(None, with_usage=True)
