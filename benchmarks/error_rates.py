@@ -2,25 +2,26 @@
 
 python benchmarks/error_rates.py [--trials 1000] [--seed 0] [--only WORD]
 python benchmarks/error_rates.py --false-alarms
+python benchmarks/error_rates.py --no-worse
 """
 
 import argparse
 import random
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from worlds import Trial, World
 
 from paircard.figures import ARMS, CellData, latency_of
-from paircard.plan import Cell
+from paircard.plan import DEFAULT_TOLERANCE, Cell
 from paircard.verdict import is_about_speed
 
 WORLDS = (
     World("attached"),
     World("launched", attached=False),
-    World("six cells, five of them clear wins", cells=6),
+    World("six cells, five of them clear wins", workloads=6),
     World("5% of rounds slowed", slowed=0.05),
     *(
         World(f"launched, 3% offset, {count} launches at first", attached=False, launches=count, offset=0.03)
@@ -35,7 +36,7 @@ WORLDS = (
     *(
         World(
             f"{share:.1%} stall for {size} latencies, at {slots}",
-            concurrency=slots,
+            concurrency=(slots,),
             stalls=share,
             stall_size=size,
         )
@@ -44,12 +45,20 @@ WORLDS = (
     ),
     World("resumed to 40 rounds", resumed_to=40),
 )
+# The default plan's six cells, under the goal "no-worse". The candidate equals the baseline but for one cell.
+_UPGRADE = World("", 2, (1, 8, 64), other_speedup=1.0, goal="no-worse", noise=0.02, attached=False)
+UPGRADES = (
+    replace(_UPGRADE, name="launched"),
+    replace(_UPGRADE, name="launched, 1% offset", offset=0.01),
+    replace(_UPGRADE, name="launched, 2% offset", offset=0.02),
+    replace(_UPGRADE, name="attached", attached=True),
+)
 # Candidates with no fault, in which chance gives the gates something to look at.
 SOUND = (
     World("greedy", uneven=0.7, rounding=0.3),
     World("greedy, 3% of tool calls broken in each arm", uneven=0.7, rounding=0.6, broken=0.03),
     World("sampled, 3% of tool calls broken in each arm", uneven=0.7, sampled=True, broken=0.03),
-    World("sampled, one request at a time", concurrency=1, uneven=0.7, sampled=True),
+    World("sampled, one request at a time", concurrency=(1,), uneven=0.7, sampled=True),
 )
 
 
@@ -99,6 +108,15 @@ def _error_row(world: World, trials: int, seed: int) -> str:
     )
 
 
+def _upgrade_row(world: World, trials: int, seed: int) -> str:
+    on_tolerance = run_trials(world, 1 / (1 + DEFAULT_TOLERANCE), trials, seed)
+    equal = run_trials(world, 1.0, trials, seed)
+    return (
+        f"| {world.name} | {on_tolerance.share('accept'):.1%} | "
+        f"{equal.share('accept'):.1%} ({equal.rounds / trials:.1f}) | {equal.share('reject'):.1%} |"
+    )
+
+
 def _alarm_row(world: World, trials: int, seed: int) -> str:
     tally = run_trials(world, 1.4, trials, seed)
     gates = [f"{code} {count / trials:.1%}" for code, count in tally.gates.items()]
@@ -113,12 +131,17 @@ def main() -> None:
     parser.add_argument(
         "--false-alarms", action="store_true", help="how often a gate stops a sound 1.4x gain"
     )
+    parser.add_argument("--no-worse", action="store_true", help="the error rates of that goal")
     options = parser.parse_args()
     worlds: tuple[World, ...]
     if options.false_alarms:
         worlds = SOUND
         row = _alarm_row
         columns = ["Case", "Accepted", "Stopped by"]
+    elif options.no_worse:
+        worlds = UPGRADES
+        row = _upgrade_row
+        columns = ["Case", "On the tolerance: accepted", "Equal: accepted (mean rounds)", "Equal: rejected"]
     else:
         worlds = WORLDS
         row = _error_row

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from paircard.evidence import FORMAT, METHOD, RunHeader
 from paircard.evidence.types import Evidence, JournalEntry, Launched, MoreRounds, Place, Played, RoundDone
 from paircard.figures import ARMS
-from paircard.plan import LoadTable, PairStudy, Workload
+from paircard.plan import LoadTable, PairStudy, Workload, criteria_from
 from paircard.plan.reading import default_rounds
 from paircard.plan.tables import ArmTable, Plan, Target
 from paircard.verdict import Standing, analyses_of
@@ -21,8 +21,6 @@ from paircard_loadgen.request import Request, Sampling
 from paircard_servers import Snapshot
 from paircard_servers.gpu import Hardware
 
-# The standard deviation of each arm's logarithmic time in a round.
-NOISE = 0.04
 # Both arms get slower by this share with every round.
 DRIFT = 0.01
 # A slowed round takes this many times as long.
@@ -41,9 +39,14 @@ _TOOLS = {"tools": [{"type": "function", "function": {"name": "find"}}]}
 @dataclass(frozen=True)
 class World:
     name: str
-    # All cells but the first are clear wins, which is when a wrong accept is likeliest.
-    cells: int = 1
-    concurrency: int = 8
+    # Each workload has a cell at each concurrency.
+    workloads: int = 1
+    concurrency: tuple[int, ...] = (8,)
+    # The speed-up of all cells but the first. A wrong accept is likeliest if they are clear wins.
+    other_speedup: float = 2.0
+    goal: str = "faster"
+    # The standard deviation of each arm's logarithmic time in a round.
+    noise: float = 0.04
     attached: bool = True
     launches: int = 1
     # The standard deviation of each arm's offset in each launch.
@@ -70,8 +73,9 @@ class World:
             speculation={"method": "ngram"},
             baseline=server,
             candidate=server,
-            load=LoadTable([self.concurrency], rounds, MAX_ROUNDS, launches=self.launches, steady=True),
-            workload=[Workload(f"cell {number}") for number in range(self.cells)],
+            load=LoadTable(list(self.concurrency), rounds, MAX_ROUNDS, launches=self.launches, steady=True),
+            workload=[Workload(f"cell {number}") for number in range(self.workloads)],
+            criteria=criteria_from({"goal": self.goal}, has_goodput_ttft=False),
             sampling=Sampling(temperature=0.7 if self.sampled else 0.0),
         )
         return plan.study()
@@ -96,6 +100,7 @@ class Trial:
         self._speedup = speedup
         self._draw = draw
         self._study = world.study()
+        self._first_cell = self._study.traffic.cells[0]
         self._requests: dict[int, Request] = {}
         self._records: dict[Place, list[Record]] = {}
         self._journal: list[JournalEntry] = [Launched(1, "", Hardware())]
@@ -149,7 +154,7 @@ class Trial:
 
     def _play(self, place: Place, requests: int) -> None:
         """Plays the same new requests on each arm."""
-        slots = self._world.concurrency
+        slots = place.concurrency or 1
         padding = slots if place.phase == "timed" and slots > 1 else 0
         sizes: dict[Part, int] = {"lead-in": padding, "judged": requests, "tail": padding}
         planned = []
@@ -166,7 +171,7 @@ class Trial:
 
     def _play_on_arm(self, place: Place, planned: list[tuple[int, Part, int]]) -> None:
         """`planned` has each request's number, its part of the load, and its greedy length."""
-        slots = self._world.concurrency
+        slots = place.concurrency or 1
         conditions = self._conditions(place)
         slots_free_at_s = [0.0] * slots
         for index, (request, part, length) in enumerate(planned):
@@ -192,10 +197,10 @@ class Trial:
     def _conditions(self, place: Place) -> _Conditions:
         world = self._world
         is_candidate = place.arm == "candidate"
-        speedup = self._speedup if place.workload == "cell 0" else 2.0
+        speedup = self._speedup if place.cell == self._first_cell else world.other_speedup
         usual_pace = 1 / speedup - world.stalls * world.stall_size if is_candidate else 1.0
         goes_second = (is_candidate + place.round) % 2  # The order flips every round.
-        noise = math.exp(self._draw.gauss(0, NOISE) + self._offsets_by_launch[place.launch][place.arm])
+        noise = math.exp(self._draw.gauss(0, world.noise) + self._offsets_by_launch[place.launch][place.arm])
         slowdown = SLOWDOWN if self._draw.random() < world.slowed else 1
         slowness = noise * math.pow(1 + DRIFT, place.round + goes_second / 2) * slowdown
         # A step of the candidate yields more tokens in a round whose prompts happen to be easy.
