@@ -13,7 +13,7 @@ from paircard.plan import Limits
 
 # A GPU that was busy for less than this share of the time may not have set the pace.
 _BUSY = 0.8
-_OPENINGS = {"baseline": "Without speculation, ", "candidate": "With speculation, "}
+_OPENINGS = {"baseline": "In the baseline, ", "candidate": "In the candidate, "}
 
 
 class Comparison(msgspec.Struct, frozen=True):
@@ -108,7 +108,7 @@ def _gain(gap: GainGap) -> str | None:
     sides = (("larger", gap.larger), ("smaller", gap.smaller))
     differs = " and ".join(f"{side} at {_loads(loads, total)}" for side, loads in sides if loads)
     if differs:
-        return f"The speed-up from speculation in {gap.result}, against that in {gap.against}, is {differs}."
+        return f"The candidate's speed-up in {gap.result}, against that in {gap.against}, is {differs}."
     if gap.alike:
-        return f"The speed-ups from speculation agree within their intervals at {_loads(gap.alike, total)}."
+        return f"The candidates' speed-ups agree within their intervals at {_loads(gap.alike, total)}."
     return None

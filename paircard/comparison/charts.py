@@ -1,4 +1,4 @@
-"""A comparison's charts. Each result has a colour and a marker; with speculation they are dashed and open."""
+"""A comparison's charts. Each result has a colour and a marker; a candidate's are dashed and open."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -30,8 +30,8 @@ from paircard.report import (
 
 _FRONTIER = Style("#d0d0d0", line="-", width=6)
 _ARM_STYLES = {
-    "no speculation": Style("#000000", marker="o", line="-", size=5),
-    "speculation": Style("#000000", marker="o", line="--", filled=False, size=5),
+    "baseline": Style("#000000", marker="o", line="-", size=5),
+    "candidate": Style("#000000", marker="o", line="--", filled=False, size=5),
 }
 _LONGEST_NAME = 40
 _TRADE_OFF_HEIGHT = 165
@@ -69,12 +69,12 @@ def _is_drawable(value: float | None) -> TypeGuard[float]:
 
 def _style(result: int, arm: str = "") -> Style:
     """Beyond the colours that there are, each takes other markers."""
-    speculates = arm == "candidate"
+    is_candidate = arm == "candidate"
     return Style(
         colour=SERIES[result % len(SERIES)].colour,
         marker=SERIES[(result + result // len(SERIES)) % len(SERIES)].marker,
-        line="--" if speculates else "-",
-        filled=not speculates,
+        line="--" if is_candidate else "-",
+        filled=not is_candidate,
         size=5,
     )
 

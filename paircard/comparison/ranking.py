@@ -1,4 +1,4 @@
-"""Which result is faster, and which gains more from speculation."""
+"""Which result is faster, and which gains more from its candidate."""
 
 from collections.abc import Iterator, Sequence
 from typing import Literal, get_args

@@ -268,7 +268,7 @@ def _verdict_text(verdict: CellVerdict | None) -> str:
 def _verdicts(pairs: list[Compared]) -> Iterator[Block]:
     if not pairs:
         return
-    yield Heading("The gain from speculation")
+    yield Heading("The candidates' gain")
     columns = [{verdict.load: verdict for verdict in pair.setup.verdicts} for pair in pairs]
     loads = dict.fromkeys(load for column in columns for load in column)
     rows = [[load, *(_verdict_text(column.get(load)) for column in columns)] for load in loads]

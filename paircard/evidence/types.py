@@ -166,6 +166,8 @@ class Rejudged(msgspec.Struct, frozen=True, tag="rejudged"):
     stated_criteria: list[str]
     # For each workload: its decisive concurrencies and rates.
     decisive: list[tuple[list[int] | None, list[float] | None]]
+    # In place of the plan's `candidate.differs`.
+    differs: list[str] | None = None
 
 
 JournalEntry = (
@@ -258,7 +260,9 @@ class Evidence:
         stated = {name: value for name, value in asdict(chosen.criteria).items() if self.plan_sets(name)}
         goodput = study.traffic.goodput
         criteria = criteria_from(stated, has_goodput_ttft=bool(goodput and goodput.ttft_ms))
-        return replace(study.with_traffic(workload=workloads), criteria=criteria)
+        return replace(
+            study.with_traffic(workload=workloads), criteria=criteria, differs=chosen.differs or study.differs
+        )
 
     @property
     def cells(self) -> list[Cell]:

@@ -44,11 +44,17 @@ def changed_study(study: PairStudy, settings: Sequence[str]) -> tuple[PairStudy,
             listed = [value] if isinstance(value, int | float) else value
             for workload in _workloads(tables["workload"], *place.groups()[:2]):
                 workload[place[3]] = listed
+        elif key == "candidate.differs":
+            study = _with_differs(study, value)
         elif name in Criteria.__struct_fields__:
             tables["criteria"][name] = value
             named.append(name)
         else:
-            keys = [*(f"criteria.{name}" for name in Criteria.__struct_fields__), "workload.decisive"]
+            keys = [
+                *(f"criteria.{name}" for name in Criteria.__struct_fields__),
+                "workload.decisive",
+                "candidate.differs",
+            ]
             raise InputError(
                 f"--set {key}: only criteria and decisive cells can change without measuring again. "
                 f"The nearest such key is {nearest(key, keys)}."
@@ -65,6 +71,16 @@ def changed_study(study: PairStudy, settings: Sequence[str]) -> tuple[PairStudy,
     except SettingError as error:
         raise InputError(f"--set {error}") from None
     return study, named
+
+
+def _with_differs(study: PairStudy, names: Any) -> PairStudy:
+    if not study.attached:
+        raise InputError(
+            "--set candidate.differs is for attached servers, and these were launched. Leave it out."
+        )
+    if not (names and isinstance(names, list) and all(isinstance(name, str) for name in names)):
+        raise InputError("""--set candidate.differs takes a list of settings, as in '["model.dtype"]'.""")
+    return replace(study, differs=names)
 
 
 def _value(key: str, text: str) -> Any:

@@ -23,7 +23,7 @@ from paircard_loadgen import InputError
 
 
 def rejudge(source: Folder, settings: Sequence[str], out: Path) -> Analysis:
-    """Each of the settings is KEY=VALUE, for a criterion or a workload's decisive loads."""
+    """Each of the settings is KEY=VALUE, for a criterion, decisive loads or `candidate.differs`."""
     if source.header().pair is None:
         raise InputError(f"{source.path} holds a bench, which has no verdict. Name the folder of a `run`.")
     require_intact(source, Analysis)
@@ -36,5 +36,7 @@ def rejudge(source: Folder, settings: Sequence[str], out: Path) -> Analysis:
                 write_file(folder.path / name, source.blocks(name))
         if settings:
             decisive = [(workload.decisive, workload.decisive_rates) for workload in study.traffic.workload]
-            Store(folder).note(Rejudged(list(settings), study.criteria, stated_criteria, decisive))
+            Store(folder).note(
+                Rejudged(list(settings), study.criteria, stated_criteria, decisive, study.differs)
+            )
         return seal(folder, Analysis)

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import shlex
 from collections.abc import Iterator
 from typing import Any, Literal
 
@@ -134,9 +135,8 @@ class ArmsDiffer(Facts):
         settings = "; ".join(f"{each.label} {each.baseline} / {each.candidate}" for each in self.settings)
         remedy = "Run the plan again, and change no installation meanwhile."
         if self.differs:
-            remedy = (
-                f"Start them alike, or if that is meant, set candidate.differs = {json.dumps(self.differs)}."
-            )
+            setting = f"candidate.differs={json.dumps(self.differs)}"
+            remedy = f"Start them alike, or if that is meant, rejudge with --set {shlex.quote(setting)}."
         return Wording(
             f"The servers differ in more than the plan states (baseline / candidate): {settings}.", remedy
         )

@@ -1,6 +1,5 @@
 """The engine's Prometheus counters, and the settings that its metrics show."""
 
-
 from paircard_loadgen import Endpoint, MeasureError
 from paircard_servers.engines.known import ENGINES
 from paircard_servers.engines.samples import is_plausible, samples_of
