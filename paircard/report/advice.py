@@ -1,5 +1,6 @@
 """A card's opening: what to do and at which loads, the gain, and its price."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
@@ -25,6 +26,7 @@ from paircard.verdict import (
     is_about_speed,
 )
 from paircard_loadgen import NEUTRAL_SAMPLING, Sampling
+from paircard_servers import SCHEDULE
 
 # So many losing parts are named.
 _MOST_PARTS = 5
@@ -158,7 +160,8 @@ def _by_load(card: Card) -> Iterator[str]:
     unchanged = [cell for cell in accepted if cell.has(ScheduledLikeBaseline.code)]
     won = changed or unchanged
     if card.verdict == "accept":
-        yield f"{_words(card).switch}: {_words(card).passes} {_where(card, won)}."
+        up_to = f" up to {load_in_words(card.pays_up_to)}" if card.pays_up_to else ""
+        yield f"{_words(card).switch}{up_to}: {_words(card).passes} {_where(card, won)}."
         yield from _gains(card, won)
         if changed and unchanged:
             deed = "turns drafts off" if switches_speculation_on(card) else "drafts as the baseline does"
@@ -171,9 +174,41 @@ def _by_load(card: Card) -> Iterator[str]:
         yield from _open_questions(card, undecided)
     if won and card.verdict != "accept" and not any(map(_has_fault, rejected)):
         yield from _partial_gain(card, won)
-    slower = [cell for cell in card.cells if not cell.decisive and (cell.latency_speedup.high or 1) < 1]
-    if slower:
+    yield from _end_of_gain(card)
+    uncounted = [cell for cell in card.cells if not cell.decisive and cell not in card.past_gain]
+    if slower := [cell for cell in uncounted if (cell.latency_speedup.high or 1) < 1]:
         yield f"It is slower {_where(card, slower)}, which the plan does not count."
+
+
+def _end_of_gain(card: Card) -> Iterator[str]:
+    """Where a sweep's gain ends on each workload, and what to do about the heavier loads."""
+    past = card.past_gain
+    for workload in dict.fromkeys(cell.workload for cell in past):
+        first, *heavier = (cell for cell in past if cell.workload == workload)
+        won = (cell for cell in card.cells if cell.workload == workload and cell.decisive and not cell.rate)
+        last_won = max(Cell.of(cell).size for cell in won if cell.verdict == "accept")
+        if first.verdict == "reject":
+            yield f"The gain ends between {last_won} and {first.concurrency} concurrent requests."
+        else:
+            yield f"Above {last_won} concurrent requests the gain is not shown."
+        yield _first_reason(card, first) if first.rounds else f"{Cell.of(first)} was not played."
+        worst = min([first, *heavier], key=lambda cell: cell.latency_speedup.value or math.inf)
+        if worst is not first:
+            yield f"On {Cell.of(worst)} the speed-up is {interval_text(worst.latency_speedup)}."
+    if past and card.verdict == "accept":
+        yield _only_up_to_there(card) if card.pays_up_to else "It does no harm at the heavier loads."
+
+
+def _only_up_to_there(card: Card) -> str:
+    """A sweep's advice names the load again, since other loads were named in between."""
+    load = load_in_words(card.pays_up_to) if card.pays_up_to and card.verdict == "accept" else None
+    if SCHEDULE not in (card.deploy_command or ""):
+        return f"So {_words(card).verb} only on servers that stay at or below {load or 'that load'}."
+    deed = "drafts" if switches_speculation_on(card) else "has the new length"
+    return (
+        f"The schedule below {deed} only up to {load or 'there'}. It was not measured, so put it in the plan "
+        f"and run that before you deploy it{' where the load goes higher' if load else ''}."
+    )
 
 
 def _losses(card: Card, rejected: list[CellResult]) -> Iterator[str]:
@@ -241,14 +276,7 @@ def _partial_gain(card: Card, won: list[CellResult]) -> Iterator[str]:
     if point := card.pays_up_to:
         yield f"{words.passes.capitalize()} up to {load_in_words(point)}."
         yield from _gains(card, [cell for cell in won if _is_within(cell, point)] or won)
-        if card.deploy_command:
-            deed = "drafts" if switches_speculation_on(card) else "has the new length"
-            yield (
-                f"The schedule below {deed} only up to there. It was not measured, so put it in the plan and "
-                "run that before you deploy it."
-            )
-        else:
-            yield f"So {words.verb} only on servers that stay at or below that load."
+        yield _only_up_to_there(card)
     else:
         yield f"{words.passes.capitalize()} {_where(card, won)}."
         yield from _gains(card, won)

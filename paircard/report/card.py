@@ -33,6 +33,7 @@ from paircard.report.groups import (
     turn_blocks,
 )
 from paircard.report.length_map import map_blocks
+from paircard.report.sweep import sweep_blocks
 from paircard.report.tables import figures_table, load_tables
 from paircard.verdict import Card, CellResult, Divergence, Interval, interval_text, is_worth_knowing
 from paircard_loadgen import without_secrets
@@ -61,7 +62,8 @@ def card_document(card: Card, summary: Summary, brief: bool, boxes: Boxes | None
     """With `boxes`, it has the grid and the charts. A brief one leaves out the evidence."""
     title = f"{'SIMULATED pair' if card.simulated else 'Pair'} card: {card.verdict}"
     if card.pays_up_to:
-        title += f" as planned; it pays up to {load_in_words(card.pays_up_to)}"
+        title += " up to " if card.verdict == "accept" else " as planned; it pays up to "
+        title += load_in_words(card.pays_up_to)
     return Document(title, [*_opening(card, summary), *_body(card, summary, brief, boxes)])
 
 
@@ -91,6 +93,7 @@ def _body(card: Card, summary: Summary, brief: bool, boxes: Boxes | None) -> Ite
         yield from speedup_charts(card, doubts)
     if cells:
         yield _verdicts(cells, summary, doubts)
+        yield from sweep_blocks(summary)
     yield from part_blocks(cells, summary)
     yield from map_blocks(card, summary)
     yield from turn_blocks(summary)

@@ -1,6 +1,14 @@
 """How far a sweep went, in words."""
 
-from paircard.figures import Sweep
+from collections.abc import Iterator
+
+from paircard.figures import Summary, Sweep
+from paircard.report.document import Block, Paragraph
+
+
+def sweep_blocks(summary: Summary) -> Iterator[Block]:
+    if sweeps := summary.sweeps:
+        yield Paragraph(" ".join(sweep_sentence(sweep, named=len(sweeps) > 1) for sweep in sweeps))
 
 
 def sweep_sentence(sweep: Sweep, named: bool) -> str:

@@ -29,7 +29,7 @@ __all__ = [
     "CellResult", "ClientEffort", "ContextReduced", "Divergence", "Estimate", "FieldsOmitted",
     "InterimAnalyses", "Interval", "Judge", "LatencyJudged", "NotRecorded", "ReplyFlaw",
     "ScheduledLikeBaseline", "Standing", "StillReasoning", "StoppingRule", "SwitchPoint", "TooFewPrompts",
-    "TraceTextSupplied", "TtftJudged", "acceptance", "accident_finding", "analyses_of", "fisher_test",
-    "goodput_met", "interval_text", "is_about_speed", "is_worth_knowing", "load_meets", "make_card",
-    "new_accidents", "planned_analyses", "step_cost",
+    "TraceTextSupplied", "TtftJudged", "acceptance", "accident_finding", "analyses_of", "as_planned",
+    "fisher_test", "goodput_met", "interval_text", "is_about_speed", "is_worth_knowing", "load_meets",
+    "make_card", "new_accidents", "planned_analyses", "step_cost",
 ]  # fmt: skip

@@ -1,6 +1,6 @@
 """card.json: the verdict on a pair, as a pure function of its evidence."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -20,6 +20,7 @@ from paircard.verdict.gates.setup import lone_warnings
 from paircard.verdict.outcomes import Accepted, why_unfinished
 from paircard.verdict.rules import PAIR_GATES
 from paircard.verdict.statistics import InterimAnalyses
+from paircard.verdict.sweep import brief_cells, does_no_harm, gain_ends_at, is_past_gain
 from paircard.verdict.switching import SwitchPoint, deploy_command, switch_point
 from paircard_loadgen import Sampling, without_secrets
 from paircard_servers import Hardware, Pin
@@ -63,6 +64,7 @@ class Card(msgspec.Struct, frozen=True):
     differences: list[Difference]
     warnings: dict[str, list[str]]
     # Where the light loads win and heavier ones do not. `deploy_command` then drafts only up to there.
+    # A sweep is accepted up to this load, and any other plan is not accepted as planned.
     pays_up_to: SwitchPoint | None = None
     # Where each field of the sampling came from, as in run.json.
     sampling_from: dict[str, str] = {}
@@ -71,6 +73,13 @@ class Card(msgspec.Struct, frozen=True):
     changes: list[Change] = []
     # Whether the arms are meant to be the same. Attached ones may differ in what they do not show.
     self_comparison: bool = False
+    # In a sweep, by workload: the first concurrency at which a gain no longer holds.
+    gain_ends_at: dict[str, int] = {}
+
+    @property
+    def past_gain(self) -> list[CellResult]:
+        """The cells of a sweep that do not decide, since they lie at or above the end of the gain."""
+        return [cell for cell in self.cells if is_past_gain(cell, self.gain_ends_at)]
 
     @property
     def endings(self) -> list[Finding]:
@@ -87,6 +96,8 @@ class Standing:
     shared: list[Finding]
     # There are no cells if the checks before the launch refused the pair.
     cells: list[CellResult]
+    # The cells that play only the fewest rounds, decided or not.
+    brief: Container[Cell] = ()
 
     @classmethod
     def of(cls, evidence: Evidence) -> Self:
@@ -97,14 +108,17 @@ class Standing:
         remedies = evidence.engine_of("candidate").remedies
         gates = [finding.with_remedy_from(remedies) for gate in PAIR_GATES for finding in gate(evidence)]
         shared = checks + gates
-        cells = [
-            judge_cell(CellData(evidence, cell), analyses, shared) for cell in evidence.pair.traffic.cells
-        ]
-        return cls(analyses, shared, cells)
+        cells = [judge_cell(CellData(evidence, cell), analyses, shared) for cell in evidence.cells]
+        return cls(analyses, shared, cells, brief_cells(evidence, analyses))
 
     @property
     def open_cells(self) -> list[Cell]:
-        return [Cell.of(cell) for cell in self.cells if cell.wants_more(self.analyses, self.shared)]
+        return [
+            Cell.of(cell)
+            for cell in self.cells
+            if cell.wants_more(self.analyses, self.shared)
+            and not (Cell.of(cell) in self.brief and cell.rounds >= self.analyses.minimum)
+        ]
 
 
 def make_card(evidence: Evidence, evidence_sha256: str) -> Card:
@@ -115,13 +129,17 @@ def make_card(evidence: Evidence, evidence_sha256: str) -> Card:
     cells = standing.cells
     stop = None
     if standing.open_cells:
-        stop = why_unfinished(evidence, min(cell.rounds for cell in cells), standing.analyses.minimum)
-    verdict = _verdict_of_cells(cells)
+        fewest = min(cell.rounds for cell in cells if Cell.of(cell) not in standing.brief)
+        stop = why_unfinished(evidence, fewest, standing.analyses.minimum)
     if stop and stop.blocks:
-        verdict = "inconclusive"
-        cells = [replace(cell, verdict=verdict) for cell in cells]
+        cells = [replace(cell, verdict="inconclusive") for cell in cells]
     cells = [_with_final_remedies(cell, evidence.engine_of("candidate").remedies) for cell in cells]
     point = switch_point(cells)
+    ends = gain_ends_at(study, cells)
+    cells = [replace(cell, decisive=False) if is_past_gain(cell, ends) else cell for cell in cells]
+    verdict = _verdict_of_cells(cells)
+    if verdict == "accept" and all(does_no_harm(cell) for cell in cells if is_past_gain(cell, ends)):
+        point = None
     versions = [launch.ready.engine_version for launch in evidence.launches_of("candidate")]
     return Card(
         verdict=verdict,
@@ -130,6 +148,7 @@ def make_card(evidence: Evidence, evidence_sha256: str) -> Card:
         advice="",
         deploy_command=deploy_command(evidence, verdict == "accept", point),
         pays_up_to=point,
+        gain_ends_at=ends,
         reasons=_reasons(verdict, standing.shared, cells, stop),
         method=METHOD,
         measured_by_method=header.method,

@@ -57,15 +57,15 @@ def deploy_command(evidence: Evidence, accepted: bool, point: SwitchPoint | None
     engine = evidence.engine_of("candidate")
     study = evidence.pair
     words: list[str] = []
-    if accepted and not study.attached:
+    if point and (schedule := _schedule(study, point)):
+        ranges = json.dumps(schedule)
+        words = [word.replace(SCHEDULE_PLACEHOLDER, ranges) for word in engine.scheduled_deploy_words]
+    if accepted and not words and not study.attached:
         changed = {change.setting for change in study.changes}
         flags = [flag for flag in flags_in(study.candidate.args) if changed & {flag.name, "engine"}]
         words = [word for flag in flags for word in flag.words]
         if changed & {SPECULATION, "engine"}:
             words += engine.deploy_words
-    elif not accepted and point and (schedule := _schedule(study, point)):
-        ranges = json.dumps(schedule)
-        words = [word.replace(SCHEDULE_PLACEHOLDER, ranges) for word in engine.scheduled_deploy_words]
     return shlex.join(without_secrets(words)) or None
 
 

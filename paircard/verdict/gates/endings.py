@@ -71,7 +71,7 @@ def endings_gate(evidence: Evidence) -> Iterator[Finding]:
         case, count = overruns.most_common(1)[0]
         yield WentPastEndToken(case, count).finding("reject")
         return
-    for cell in evidence.pair.traffic.cells:
+    for cell in evidence.cells:
         pairs += CellData(evidence, cell).greedy_replies
     in_baseline = sum(_continues(baseline, ended=candidate) for baseline, candidate in pairs)
     in_candidate = sum(_continues(candidate, ended=baseline) for baseline, candidate in pairs)

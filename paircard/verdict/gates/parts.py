@@ -61,7 +61,7 @@ def replies_gate(evidence: Evidence) -> Iterator[Finding]:
     """Judges every whole reply, timed or not. Broken replies under any load rule a pair out."""
     if not evidence.completed_loads("timed"):
         return
-    cells = [CellData(evidence, cell) for cell in evidence.pair.traffic.cells]
+    cells = [CellData(evidence, cell) for cell in evidence.cells]
     pairs = [*untimed_pairs(evidence, "answers"), *untimed_pairs(evidence, "samples")]
     pairs += [pair for cell in cells for pair in cell.all_replies]
     if not pairs:
