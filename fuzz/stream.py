@@ -23,6 +23,8 @@ with atheris.instrument_imports(include=["paircard_loadgen"]):
 
 HEAD = b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n"
 TEXT = b'data: {"choices":[{"delta":{"content":"a"}}]}\n\n'
+TYPED_TEXT = b'event: response.output_text.delta\ndata: {"delta":"a","type":"response.output_text.delta"}\n\n'
+CALL = b'"output_index":1,"item":{"type":"function_call","name":"f","arguments":"{}"}}\n\n'
 BODIES = (
     TEXT * 4 + b'data: {"choices":[{"finish_reason":"stop"}]}\n\ndata: [DONE]\n\n',
     b'data: {"choices":[{"text":"a"}],"usage":{"prompt_tokens":1,"completion_tokens":2}}\n\n' * 4,
@@ -35,6 +37,13 @@ BODIES = (
     (TEXT + b'data: {"choices":[{"delta":{}}]}\n\n') * 2 + b'data: {"usage":{"completion_tokens":4}}\n\n',
     TEXT * 2 + b'data: {"error":{"message":"m"}}\n\n',
     TEXT * 2 + b'data: {"timings":{"predicted_n":2,"cache_n":0,"draft_n":1,"draft_n_accepted":1}}\n\n',
+    TYPED_TEXT * 6 + b'data: {"type":"response.completed","response":{"usage":{"output_tokens":7}}}\n\n',
+    b'data: {"type":"response.reasoning_text.delta","delta":"r"}\n\n' + TYPED_TEXT * 3,
+    b'data: {"type":"response.output_item.added",%bdata: {"type":"response.output_item.done",%b'
+    % (CALL, CALL),
+    b'data: {"type":"response.function_call_arguments.delta","output_index":0,"delta":"{"}\n\n',
+    b'data: {"type":"response.incomplete","response":{"output_messages":[{"tokens":[7]}]}}\n\n',
+    TYPED_TEXT * 2 + b'data: {"type":"response.failed","response":{"error":{"message":"m"}}}\n\n',
 )
 WORDS = ("data: ", "\n\n", "\r\n", "[DONE]", "null", "1e999", "\\ud83d", '"error"', '"usage"', "},{", "\0")
 LOOP = asyncio.new_event_loop()

@@ -5,7 +5,7 @@ from paircard_loadgen.apis.codec import Codec, ErrorEvent
 from paircard_loadgen.body import check_fields, joined_fields
 from paircard_loadgen.capabilities import Capabilities, ExtraFields
 from paircard_loadgen.errors import InputError, MeasureError, SettingError, nearest, unknown_choice
-from paircard_loadgen.handshake import negotiate, only_model, served_models
+from paircard_loadgen.handshake import ServedModel, negotiate, only_model, served_models
 from paircard_loadgen.load import DEFAULT_TIMEOUT_S, Load, Sink, Timing, reserve_files
 from paircard_loadgen.loop import run_async
 from paircard_loadgen.playing.player import records_of
@@ -30,7 +30,8 @@ __all__ = [
     "CODECS", "DEFAULT_BURSTINESS", "DEFAULT_TIMEOUT_S", "HIDDEN", "MOST_NESTING", "MOST_TOKEN_IDS",
     "NEUTRAL_SAMPLING", "SO_TIMESTAMPNS", "Api", "Arrival", "Arrivals", "Capabilities", "Chain", "Codec",
     "Defect", "Endpoint", "ErrorEvent", "ExtraFields", "Flaw", "Fleet", "InputError", "Load", "MeasureError",
-    "Proxy", "Reader", "Record", "Recorded", "Request", "Requests", "Sampling", "Schedule", "Sessions",
+    "Proxy", "Reader", "Record", "Recorded", "Request", "Requests", "Sampling", "Schedule", "ServedModel",
+    "Sessions",
     "SettingError", "Settings", "Sink", "Slots", "SteadyArrivals", "SteadySlots", "Timing", "Turn",
     "WorkerShare", "check_fields", "check_header", "fleet", "joined_fields", "names_a_secret", "nearest",
     "negotiate", "on_stop_signal", "only_model", "own_module", "raise_if_stopped", "records_of",

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from paircard_loadgen.apis import CODECS
+from paircard_loadgen.apis.extensions import RAW_MESSAGES
 from paircard_loadgen.errors import InputError
 from paircard_loadgen.secrecy import secrets_in
 
@@ -17,7 +18,7 @@ def check_fields(fields: dict[str, Any]) -> None:
     api_fields = {name for codec in CODECS.values() for name in (codec.prompt_field, *codec.limit_fields)}
     refused = {
         "has a setting of its own": _WITH_A_SETTING | api_fields,
-        "is set by paircard, which needs it to measure": _FOR_MEASURING,
+        "is set by paircard, which needs it to measure": _FOR_MEASURING | {RAW_MESSAGES},
         "would put other text in a reply than its one answer": _ADDING_TEXT,
     }
     for reason, names in refused.items():

@@ -1,6 +1,7 @@
 """Untimed first contact: which model a server has, and which request fields it takes."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import msgspec
 from msgspec.structs import replace
@@ -25,6 +26,9 @@ _MOST_NAMES = 20
 class ServedModel(msgspec.Struct, frozen=True):
     id: str
     max_model_len: int | None = None
+    # A LoRA adapter names its base model here.
+    parent: Any = None
+    owned_by: Any = None
 
 
 class _Listing(msgspec.Struct):
@@ -84,7 +88,7 @@ def negotiate(
     likeliest engine belongs first.
     """
     prober = _Prober(endpoint, settings, timeout_s)
-    candidates = _richest_first(engine_fields)
+    candidates = _richest_first([settings.codec.on_route(fields) for fields in engine_fields])
     capabilities = prober.first_taken(candidates)
     if capabilities is None:
         # A top_p that the user chose is part of what is measured, so it is never dropped.

@@ -40,7 +40,7 @@ class Settings(msgspec.Struct, frozen=True):
         codec = self.codec
         capabilities = self.capabilities
         body: dict[str, Any] = {
-            **joined_fields(self.extra, codec.row_fields(request)),
+            **codec.worded(joined_fields(self.extra, request.extra)),
             "model": request.model or self.model,
             "stream": True,
             capabilities.limit_field or codec.limit_fields[0]: request.max_tokens,

@@ -75,10 +75,9 @@ def defect_of(record: Record, fields: Mapping[str, Any]) -> Defect | None:
         return None if _calls_are_valid(record, fields.get("tools")) else "tool_call"
     if not record.content.strip():
         return "empty"
-    response_format = fields.get("response_format")
-    schema = _member(response_format, "json_schema", "schema") or _member(
-        fields, "structured_outputs", "json"
-    )
+    response_format = fields.get("response_format") or _member(fields, "text", "format")
+    schema = _member(_member(response_format, "json_schema") or response_format, "schema")
+    schema = schema or _member(fields, "structured_outputs", "json")
     if schema or _member(response_format, "type") in ("json_object", "json_schema"):
         return None if _fits(record.content, schema) else "format"
     return None
@@ -88,9 +87,10 @@ def _calls_are_valid(record: Record, tools: Any) -> bool:
     """Whether there is a call, and each names one of the request's tools with arguments that fit it."""
     schemas = {}
     for tool in tools if isinstance(tools, list) else []:
-        name = _member(tool, "function", "name")
+        function = _member(tool, "function") or tool  # The Responses API's layout is flat.
+        name = _member(function, "name")
         if isinstance(name, str):
-            schemas[name] = _member(tool, "function", "parameters")
+            schemas[name] = _member(function, "parameters")
     return bool(record.tool_calls) and all(
         call.name in schemas and _fits(call.arguments or "{}", schemas[call.name])
         for call in record.tool_calls

@@ -57,6 +57,8 @@ def _require_counts_fit(
     endpoint: Endpoint, settings: Settings, rows: list[tuple[str, Request]], limit: int
 ) -> int:
     """Has the server count the rows' tokens, up to the first that it does not count. Gives their number."""
+    if settings.codec.takes_conversations:  # Engines count a conversation only in the chat API's layout.
+        settings = replace(settings, api="chat")
     for index, (place, request) in enumerate(rows):
         count = count_tokens(endpoint, settings.body(request))
         if count is None:

@@ -85,7 +85,7 @@ def _exchange(
     # The SDK refuses an argument that OpenAI lacks, such as top_k, so all but these go in its extra body.
     arguments = {name: body[name] for name in ("model", codec.prompt_field, "stream") if name in body}
     try:
-        response = create(**arguments, extra_body=body | joined_fields(settings.extra))
+        response = create(**arguments, extra_body=body | codec.worded(joined_fields(settings.extra)))
         parts = list(response) if body.get("stream") else [response]
         completions = (codec.as_completion(part.to_dict(warnings=False)) for part in parts)
         text = msgspec.json.encode([reply for reply in completions if reply is not None]).decode()

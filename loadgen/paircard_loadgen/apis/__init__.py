@@ -5,11 +5,13 @@ from typing import TYPE_CHECKING, Literal
 from paircard_loadgen.apis.chat import ChatCodec
 from paircard_loadgen.apis.codec import Codec
 from paircard_loadgen.apis.completions import CompletionsCodec
+from paircard_loadgen.apis.responses import ResponsesCodec
 
 # The keys are the values of `load.api` and `--api`.
 CODECS: dict[str, Codec] = {
     "chat": ChatCodec(),
     "completions": CompletionsCodec(),
+    "responses": ResponsesCodec(),
 }
 
 # The name of an API. At run time it is a Literal of the names above, so that msgspec validates it.

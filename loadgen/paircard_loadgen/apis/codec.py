@@ -4,10 +4,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any
 
+from paircard_loadgen.capabilities import ExtraFields
 from paircard_loadgen.request import Request
 from paircard_loadgen.wire.transcript import Transcript
 
 Fields = dict[str, Any]
+# The last pieces of a stream may be a finish reason, the usage and [DONE].
+_CLOSING_PIECES = 3
 
 
 class ErrorEvent(Exception):
@@ -35,9 +38,17 @@ class Codec(ABC):
     def prompt(self, request: Request) -> object:
         """The value of `prompt_field`."""
 
-    def row_fields(self, request: Request) -> Fields | None:
-        """The request's further fields, such as tools. The request holds them in the chat API's layout."""
-        return request.extra
+    def cannot_say(self, messages: list[Fields], fields: Fields) -> str | None:
+        """Names something in a request's messages or further fields that this API has no words for."""
+        return None
+
+    def worded(self, fields: Fields) -> Fields:
+        """A request's further fields, such as tools, which are given in the chat API's layout."""
+        return fields
+
+    def on_route(self, fields: ExtraFields) -> ExtraFields:
+        """What becomes of an engine's extra fields here. It may ignore one that it has only for chat."""
+        return fields
 
     @abstractmethod
     def usage_fields(self, running_option: str | None) -> Fields:
@@ -53,6 +64,10 @@ class Codec(ABC):
     @abstractmethod
     def read_event(self, event: Any, now: float, transcript: Transcript) -> None:
         """Reports a decoded event that arrived `now`. For an error event it raises ErrorEvent."""
+
+    def likely_run(self, pieces: list[bytes]) -> list[bytes]:
+        """The first pieces, as far as they look like the middle of a stream."""
+        return pieces if pieces[-1].endswith(b"}\n\n") else pieces[:-_CLOSING_PIECES]
 
     def read_run(self, pieces: list[bytes], times: list[float], transcript: Transcript) -> bool:
         """A shortcut for the middle of a stream, where each piece is as a rule one whole event of text.

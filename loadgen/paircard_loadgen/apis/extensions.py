@@ -7,6 +7,8 @@ import msgspec
 from paircard_loadgen.record import Record
 
 _Count = Annotated[int, msgspec.Meta(ge=0)]
+# With this flag, vLLM ends a response with the token ids of its prompt and of its answer.
+RAW_MESSAGES = "enable_response_messages"
 
 
 class _Timings(msgspec.Struct, gc=False):
@@ -29,6 +31,19 @@ class _Metrics(msgspec.Struct, gc=False):
     """The `metrics` in the last chunk of vLLM."""
 
     speculative_decoding: _Drafts
+
+
+class _RawMessage(msgspec.Struct, gc=False):
+    tokens: list[_Count]
+
+
+def tokens_of_raw_message(messages: Any) -> list[int]:
+    """For gpt-oss, vLLM gives messages of another kind, with no tokens."""
+    try:
+        (message,) = msgspec.convert(messages, tuple[_RawMessage])
+    except msgspec.ValidationError:
+        return []
+    return message.tokens
 
 
 def read_timings(value: Any, record: Record) -> None:

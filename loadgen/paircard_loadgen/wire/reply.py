@@ -8,13 +8,10 @@ import msgspec
 from paircard_loadgen.apis.codec import Codec, ErrorEvent
 from paircard_loadgen.record import Record
 from paircard_loadgen.wire.sse import ERROR_MARK, EventParser, StreamError
-from paircard_loadgen.wire.transcript import Transcript
+from paircard_loadgen.wire.transcript import MESSAGE_CHARS, Transcript
 
-_MESSAGE_CHARS = 500
 # This many pieces may wait to be decoded.
 _MOST_WAITING = 96
-# The last pieces of a stream may be a finish reason, the usage and [DONE], and so are read one by one.
-_CLOSING_PIECES = 3
 
 
 def server_message(body: bytes) -> str:
@@ -26,7 +23,7 @@ def server_message(body: bytes) -> str:
     for key in ("error", "detail", "message"):
         if isinstance(value, dict) and value.get(key):
             value = value[key]
-    return " ".join(str(value).split())[:_MESSAGE_CHARS]
+    return " ".join(str(value).split())[:MESSAGE_CHARS]
 
 
 class Reply(Transcript):
@@ -53,7 +50,7 @@ class Reply(Transcript):
         try:
             events = self._parser.feed(data)
             if self._opening is not None:
-                self._opening = None if events else (self._opening + data)[:_MESSAGE_CHARS]
+                self._opening = None if events else (self._opening + data)[:MESSAGE_CHARS]
             for event in events:
                 self._read_event(event, now)
         except StreamError as error:
@@ -74,7 +71,7 @@ class Reply(Transcript):
         times = self._waiting_times
         self._waiting = []
         self._waiting_times = []
-        run = pieces if pieces[-1].endswith(b"}\n\n") else pieces[:-_CLOSING_PIECES]
+        run = self._codec.likely_run(pieces)
         read_count = 0
         may_be_run = run and self._times and not self.done and self._parser.between_events
         if may_be_run and self._codec.read_run(run, times[: len(run)], self):

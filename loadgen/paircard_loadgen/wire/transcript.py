@@ -8,6 +8,8 @@ from paircard_loadgen.record import Record, ToolCall
 
 MAX_REPLY_CHARS = 64 << 20
 MAX_REPLY_CHUNKS = 1_000_000
+# So much is kept of a server's message.
+MESSAGE_CHARS = 500
 
 
 class Transcript:
@@ -24,6 +26,10 @@ class Transcript:
         # The server's latest count of output tokens, and when it last came in an event of its own.
         self.output_tokens: int | None = None
         self.counted_s: float | None = None
+        # Where a reply is made of items, this is when the last one closed.
+        self.item_closed_s: float | None = None
+        # Token ids that come only after the last chunk, and so do not tell when those tokens came.
+        self.closing_token_ids: list[int] = []
         # The pieces of the reasoning. A codec appends each before it calls `add_output`.
         self.reasoning: list[str] = []
         self._sent_s = sent_s
@@ -89,6 +95,17 @@ class Transcript:
             argument_pieces.append(arguments)
             self._measured_chars += len(arguments)
 
+    @property
+    def has_tool_calls(self) -> bool:
+        return bool(self._tool_calls)
+
+    def tool_call_has(self, index: int | None) -> tuple[bool, bool]:
+        """Whether that call, or else the latest, has a name so far, and whether it has arguments."""
+        name, arguments = self._tool_calls.get(
+            len(self._tool_calls) - 1 if index is None else index, ([], [])
+        )
+        return bool(name), bool(arguments)
+
     def add_token_ids(self, token_ids: list[int]) -> None:
         self.record.token_ids += token_ids
 
@@ -134,6 +151,7 @@ class Transcript:
         self._fill_in_text()
         self._fill_in_counts()
         self._fill_in_times()
+        record.token_ids += self.closing_token_ids
         return record
 
     def _fill_in_text(self) -> None:

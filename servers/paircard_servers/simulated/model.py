@@ -21,14 +21,16 @@ def prompt_token_ids(prompt: str) -> list[int]:
     return [first + word_hash % (_ID_LIMIT - first) for word_hash in hashes]
 
 
-def _answer_to(prompt_ids: Sequence[int], length: int) -> list[int]:
-    generator = random.Random(str(prompt_ids))
+def _answer_to(prompt_ids: Sequence[int], length: int, adapter: str | None) -> list[int]:
+    generator = random.Random(f"{adapter or ''}{prompt_ids}")
     return [generator.randrange(len(VOCABULARY)) for _ in range(length)]
 
 
 @dataclass(frozen=True)
 class Behaviour:
     model: str = "simulated"
+    # The names of its LoRA adapters. Each gives other answers.
+    adapters: tuple[str, ...] = ()
     # The time from a request's arrival until it joins the batch.
     ttft_ms: float = 8.0
     step_ms: float = 4.0
@@ -79,19 +81,21 @@ class SimulatedEngine:
         self._batch: list[_Sequence] = []
         self._stepping: asyncio.Task[None] | None = None
 
-    def answer(self, prompt: str, length: int) -> list[int]:
-        """The answer depends on the prompt alone, so both arms of a pair agree."""
-        return _answer_to(prompt_token_ids(prompt), length)
+    def answer(self, prompt: str, length: int, adapter: str | None = None) -> list[int]:
+        """The answer depends on the prompt and the adapter alone, so both arms of a pair agree."""
+        return _answer_to(prompt_token_ids(prompt), length, adapter)
 
-    def logprobs(self, token_ids: list[int]) -> list[dict[int, float]]:
+    def logprobs(self, token_ids: list[int], adapter: str | None = None) -> list[dict[int, float]]:
         """For each token of a prompt and its answer: its own log-probability, and the best token's."""
         prompt_ids = [token for token in token_ids if token >= len(VOCABULARY)]
-        best_ids = prompt_ids + _answer_to(prompt_ids, len(token_ids) - len(prompt_ids))
+        best_ids = prompt_ids + _answer_to(prompt_ids, len(token_ids) - len(prompt_ids), adapter)
         return [
             {token: -_OTHER_TOKEN_GAP, best: 0.0} for token, best in zip(token_ids, best_ids, strict=True)
         ]
 
-    async def generate(self, prompt: str, max_tokens: int) -> AsyncGenerator[list[int]]:
+    async def generate(
+        self, prompt: str, max_tokens: int, adapter: str | None = None
+    ) -> AsyncGenerator[list[int]]:
         """Each step's tokens, when that step ends."""
         behaviour = self.behaviour
         loop = asyncio.get_running_loop()
@@ -99,7 +103,8 @@ class SimulatedEngine:
         if "\n" not in prompt and behaviour.open_acceptance is not None:
             acceptance = behaviour.open_acceptance
         generator = random.Random(f"acceptance {prompt}")
-        sequence = _Sequence(self.answer(prompt, max_tokens), len(prompt.split()), acceptance, generator)
+        answer = self.answer(prompt, max_tokens, adapter)
+        sequence = _Sequence(answer, len(prompt.split()), acceptance, generator)
         admitted = loop.time() + behaviour.ttft_ms / 1e3
         await asyncio.sleep(admitted - loop.time())
         self._batch.append(sequence)

@@ -42,6 +42,7 @@ from paircard_servers.simulated.simulator import Simulator  # noqa: E402
 parser = argparse.ArgumentParser()
 for flag in ("--model", "--served-model-name", "--host", "--port", "--revision", "--speculative-config"):
     parser.add_argument(flag)
+parser.add_argument("--lora-modules", nargs="+", default=[])
 parser.add_argument("--middleware", action="append", default=[])
 parser.add_argument("--per-request-spec-decode-metrics")
 parser.add_argument("--no-async-scheduling", action="store_true")
@@ -101,6 +102,7 @@ schedule = (speculation or {}).get("num_speculative_tokens_per_batch_size", [])
 if schedule:
     pace |= paces.get("scheduled", {})
 pace["shorter_from"] = tuple((first, length) for first, _, length in schedule)
+pace["adapters"] = tuple(module.partition("=")[0] for module in args.lora_modules)
 behaviour = Behaviour(args.served_model_name, draft_tokens=draft_tokens, **pace)
 simulator = Simulator(SimulatedEngine(behaviour))
 
