@@ -25,7 +25,7 @@ _COMPARED_OTHERWISE = {
     "sampling": {*NEUTRAL_SAMPLING, "seed", "stop", "ignore_eos", "unseeded", "row_temperature"},
     "workload": {
         *PROMPT_SHAPE, *_TRAFFIC_SHAPE, "name", "max_tokens", "requests", "weight", "sessions", "file",
-        "skip", "trace", "trace_unit", "trace_block", "trace_rate",
+        "skip", "trace", "trace_unit", "trace_block", "trace_rate", "log_requests", "fields",
     },
 }  # fmt: skip
 # These say how often a load is played, how it is judged or what is saved, and not what a server is sent.

@@ -196,7 +196,7 @@ def _conditions(
     conditions[Condition.TOKEN_COUNTER] = "a tokenizer" if figures.counted_by_tokenizer else "the server"
     # Where no request was kept, how a file's rows would have sampled is not known.
     workload = traffic.workload_named(cell.workload)
-    is_known = requests or not (workload.file or workload.weight)
+    is_known = requests or not (workload.has_rows or workload.weight)
     conditions[Condition.SAMPLING] = sampling_sent(settings, requests) if is_known else None
     return conditions
 

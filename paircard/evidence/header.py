@@ -35,6 +35,8 @@ class BenchFacts(msgspec.Struct, frozen=True, kw_only=True):
     distinct_prompts: int | None = None
     prompts_sha256: str | None = None
     prompt_notes: list[str] = []
+    # In which ways the rows of its files are not sent as they are written.
+    request_changes: list[str] = []
 
 
 class Declared(msgspec.Struct, frozen=True):

@@ -55,7 +55,7 @@ def require_unused(path: Path, remedy: str = "Choose another --out") -> None:
 def close_to_others(path: Path, traffic: Traffic) -> None:
     """A folder that holds the user's own text is for its owner alone. `share` makes the copy to pass on."""
     has_user_text = traffic.load.body or any(
-        workload.file or workload.instruction for workload in traffic.workload
+        workload.has_rows or workload.instruction for workload in traffic.workload
     )
     # An older release may have saved a secret.
     if has_user_text or secrets_in(msgspec.to_builtins(traffic)):

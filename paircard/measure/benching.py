@@ -32,7 +32,7 @@ from paircard_loadgen import (
 )
 from paircard_servers import Hardware, Pin, local_hardware
 from paircard_servers.engines import Identity, identify, known_extra_fields
-from paircard_workloads import Prompts
+from paircard_workloads import Prompts, is_on_hub
 
 
 class BenchOptions(NamedTuple):
@@ -172,9 +172,13 @@ def _facts(
         distinct_prompts=None if source.distinct == math.inf else int(source.distinct),
         prompts_sha256=prompts.sha256,
         prompt_notes=[note for part in prompts.parts for origin in part.origins for note in origin.notes],
+        request_changes=[changes for part in prompts.parts if (changes := part.changes_in_words())],
     )
 
 
 def _without_folders(workload: Workload) -> Workload:
-    paths = {key: Path(path).name for key in ("file", "trace") if (path := getattr(workload, key))}
-    return replace(workload, **paths)
+    """An address on the hub stays whole."""
+    paths = {
+        key: path for key in ("file", "trace") if (path := getattr(workload, key)) and not is_on_hub(path)
+    }
+    return replace(workload, **{key: Path(path).name for key, path in paths.items()})

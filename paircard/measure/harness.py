@@ -18,7 +18,7 @@ from paircard.plan import BenchTraffic, Cell, Traffic
 from paircard.preflight import TokenCounter, require_fit
 from paircard.progress import Progress, events
 from paircard_loadgen import Fleet, Load, MeasureError, Record, Sessions, Sink, SteadySlots
-from paircard_workloads import Draw, Padding, Prompts
+from paircard_workloads import Draw, Prompts
 
 _log = logging.getLogger(__name__)
 # By phase and arm. The sampled token can push the last of the likeliest off the list, so that test asks for
@@ -127,7 +127,7 @@ class Harness:
             token_ids=place.phase in ("answers", "repeat", "samples"),
             top_logprobs=_TOP_LOGPROBS.get((place.phase, arm.name), 0),
         )
-        padding = Padding(draw) if traffic.load.steady and place.phase in _STEADY_PHASES else None
+        padding = draw.padding() if traffic.load.steady and place.phase in _STEADY_PHASES else None
         lengths = [tokens for cell, tokens in self._answer_tokens.items() if cell.workload == place.workload]
         schedule = traffic.schedule(place.cell, place.round, padding, max(lengths, default=None), draw)
         file_key = secrets.token_bytes(32) if traffic.load.private else None

@@ -12,7 +12,7 @@ from paircard.measure.harness import Harness
 from paircard.measure.launching.launcher import Launcher
 from paircard.measure.lifecycle import new_result, work_and_seal
 from paircard.measure.protocol import PairProtocol
-from paircard.measure.resuming import never_began, prompt_hashes, reopen
+from paircard.measure.resuming import never_began, prompt_hashes, reopen, saved_hub_files
 from paircard.measure.sampling import ServedStudy, as_served
 from paircard.measure.serving import attached_endpoints
 from paircard.measure.stages import StageClock
@@ -27,7 +27,8 @@ from paircard_servers import gpu_processes
 # Notes for which a user may want to stop the run before it takes the GPU.
 _SAID_AT_ONCE = (
     "context_reduced", "control_is_copy", "engine_doubt", "flags_unknown", "heterogeneous_vocab_unsupported",
-    "mtp_missing", "prompt_file", "prompts_repeat", "speculation_unsupported", "text_supplied",
+    "mtp_missing", "prompt_file", "prompts_repeat", "requests_changed", "speculation_unsupported",
+    "text_supplied",
 )  # fmt: skip
 
 
@@ -45,7 +46,9 @@ def run_pair(plan_path: Path, out: Path, progress: Progress, options: RunOptions
     options = options or RunOptions()
     deadline = time.monotonic() + (options.budget_s or math.inf)
     clock = StageClock("checks")
-    study, source = read_study(plan_path, options.base)
+    study, source = read_study(
+        plan_path, options.base, saved_hub_files(plan_path, out if options.resume else None)
+    )
     base = options.base or plan_path.parent
     options.fleet.reserve(max(study.traffic.load.concurrency, default=None))
 

@@ -1,5 +1,6 @@
 """Whether a stopped run may go on: it must be the same plan, prompts, models, engine and GPU."""
 
+import contextlib
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,7 @@ from paircard.result import Analysis, first_difference, require_intact
 from paircard_loadgen import InputError
 from paircard_servers import Config
 from paircard_servers.engines import identify
-from paircard_workloads import Prompts
+from paircard_workloads import Prompts, is_on_hub
 
 _AFRESH = "Restore it, or start a new run in another folder."
 # The cache's size is measured at each start, and varies a little.
@@ -35,6 +36,16 @@ def never_began(out: Path, source: bytes) -> bool:
 
 def prompt_hashes(prompts: dict[str, Prompts]) -> dict[str, str]:
     return {name: workload.sha256 for name, workload in prompts.items() if workload.sha256}
+
+
+def saved_hub_files(plan_path: Path, resumed: Path | None) -> list[str]:
+    """The pinned addresses in the result that is resumed, and then in the one in which the plan lies."""
+    names = []
+    for path in filter(None, (resumed, plan_path.parent)):
+        with contextlib.suppress(InputError):  # The folder holds no result, or its fault is told later.
+            workloads = Folder(path).recorded.header().traffic.workload
+            names += [name for workload in workloads for name in (workload.file, workload.trace) if name]
+    return list(filter(is_on_hub, names))
 
 
 def reopen(

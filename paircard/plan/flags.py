@@ -16,13 +16,13 @@ from msgspec import inspect
 from msgspec.structs import asdict, replace
 
 from paircard.plan.goodput import Limits
-from paircard.plan.notation import dotted_pairs, limits_in_ms, mix_weights, plain_value, spelt
+from paircard.plan.notation import dotted_pairs, field_paths, limits_in_ms, mix_weights, plain_value, spelt
 from paircard.plan.sweep import SWEEP
 from paircard.plan.traffic import BenchTraffic, LoadTable
-from paircard.plan.validation import converted, traffic_problems, with_traces
+from paircard.plan.validation import converted, traffic_problems, with_files_pinned, with_traces
 from paircard.plan.workload import Workload
 from paircard_loadgen import InputError, Sampling, SettingError, nearest
-from paircard_workloads import DIALOGUES, WORKLOADS
+from paircard_workloads import DIALOGUES, WORKLOADS, is_on_hub
 
 _TABLES: dict[str, type[msgspec.Struct]] = {
     "workload": Workload,
@@ -31,7 +31,7 @@ _TABLES: dict[str, type[msgspec.Struct]] = {
     "sampling": Sampling,
 }
 # The keys whose flag has another name. The limits in ms are all given by --goodput.
-_FLAG_OF_KEY = {"name": "workload", "file": "workload", "weight": "mix"}
+_FLAG_OF_KEY = {"name": "workload", "file": "workload", "weight": "mix", "fields": "field"}
 _NEEDS_LIMITS = " needs limits. Add --goodput, as in ttft:200,tpot:20."
 
 
@@ -57,6 +57,7 @@ _FURTHER_FLAGS: dict[type[msgspec.Struct], list[TrafficFlag]] = {
             metavar="NAME|FILE",
         ),
         TrafficFlag("mix", _REPEATED_TEXT, "Workloads, played together.", metavar="NAME=WEIGHT,..."),
+        TrafficFlag("field", _REPEATED_TEXT, "Where a row keeps that; may be repeated.", metavar="NAME=PATH"),
     ],
     LoadTable: [],
     BenchTraffic: [],
@@ -127,7 +128,7 @@ def resolve_flags(flags: Mapping[str, Any], fail_on_goodput: bool = False) -> Be
             raise SettingError("fail_on_goodput", _NEEDS_LIMITS)
     except SettingError as error:
         raise InputError(flag_for(error.key) + error.complaint) from None
-    return with_traces(traffic, Path())
+    return with_traces(with_files_pinned(traffic), Path())
 
 
 def _value(name: str, given: Any) -> Any:
@@ -138,6 +139,8 @@ def _value(name: str, given: Any) -> Any:
         return limits_in_ms(given)
     if name == "concurrency" and isinstance(given, str) and given.strip().lower() == SWEEP:
         return SWEEP
+    if name == "field":
+        return field_paths(given)
     if name == "mix":
         return mix_weights(given)
     if name == "prompt_tokens":  # One length is a workload's own, and several make a workload each.
@@ -149,6 +152,8 @@ def _value(name: str, given: Any) -> Any:
 def _with_implied(given: dict[str, Any]) -> dict[str, Any]:
     """The given settings by their keys in a plan, with those that follow from them."""
     settings = {"search": "none"} | given | given.get("goodput", {})
+    if given.get("field"):
+        settings["fields"] = given["field"]
     if "trace" in settings:
         settings.setdefault("concurrency", [])
         if "duration" in settings:
@@ -170,13 +175,13 @@ def _workloads(shared: dict[str, Any], chosen: str | None, mix: dict[str, float]
     """The [[workload]] tables. `shared` holds the keys that flags give to each."""
 
     def named(word: str) -> dict[str, Any]:
-        is_file = word not in WORKLOADS and os.path.exists(os.path.expanduser(word))
+        is_file = word not in WORKLOADS and (is_on_hub(word) or os.path.exists(os.path.expanduser(word)))
         return shared | {"file" if is_file else "name": word}
 
     for word, weight in mix.items():
         part = named(word) | {"weight": weight}
         # Some flags are only for the parts that can take them.
-        unfit = [] if "file" in part else ["public_kinds"]
+        unfit = [] if "file" in part else ["public_kinds", "fields"]
         if not (part.get("name") in DIALOGUES or ("file" in part and part.get("sessions"))):
             unfit += ["sessions", "think_time"]
         yield {key: value for key, value in part.items() if key not in unfit}
@@ -221,13 +226,14 @@ def _flag_problems(given: Mapping[str, Any], load: LoadTable) -> Iterator[Settin
 def flags_of(traffic: BenchTraffic) -> Iterator[tuple[str, Any]]:
     """Each flag that gives this traffic, with its value. Those at their defaults are left out."""
     workload = next((each for each in traffic.workload if each.sessions), traffic.workload[0])
+    for name, path in next((each.fields for each in traffic.workload if each.fields), {}).items():
+        yield "--field", f"{name}={path}"
+    workload = replace(workload, fields={}, trace_rate=None, log_requests=None)
     if traffic.mixed:
         yield "--mix", [f"{part.file or part.name}={part.weight:g}" for part in traffic.mixed]
         workload = replace(workload, name="", file=None, weight=None)
     elif workload.file or (workload.name not in WORKLOADS and (workload.prompt_tokens or workload.trace)):
-        workload = replace(workload, name="", trace_rate=None)  # Its name follows from the other flags.
-    else:
-        workload = replace(workload, trace_rate=None)
+        workload = replace(workload, name="")  # Its name follows from the other flags.
     sampling = traffic.sampling
     if sampling.unseeded is False:  # A seed is sent with every request if it is stated.
         yield "--seed", sampling.seed

@@ -148,6 +148,19 @@ def mix_weights(given: Pairs) -> dict[str, float]:
     return weights
 
 
+def field_paths(given: Pairs) -> dict[str, str]:
+    """From such as `messages=request.messages`."""
+    paths = {}
+    for text in _texts("field", given):
+        match = re.fullmatch(r" *(\w+) *[:=] *(.+)", text)
+        if not match or match[1] in paths:
+            raise InputError(
+                f"--field: '{text}' has no path, or comes twice. Write messages=request.messages."
+            )
+        paths[match[1]] = match[2]
+    return paths
+
+
 def header_values(given: Pairs) -> dict[str, str]:
     """From such as `Name: value`. A wrong one is not repeated in the refusal, since it may be all secret."""
     headers: dict[str, str] = {}

@@ -1,7 +1,7 @@
 """Reading a plan file, and the checks that only a pair needs."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +16,7 @@ from paircard.plan.study import NO_SPECULATION, PairStudy
 from paircard.plan.tables import Plan
 from paircard.plan.text import located, parse_tables, read_plan_bytes
 from paircard.plan.traffic import LoadTable
-from paircard.plan.validation import converted, traffic_problems, with_traces
+from paircard.plan.validation import converted, traffic_problems, with_files_pinned, with_traces
 from paircard_loadgen import SettingError, nearest
 
 _DEFAULT_ROUNDS = 3
@@ -31,12 +31,15 @@ _NEEDS = {
 
 
 def read_plan(
-    path: Path, base: Path | None = None, check_arguments: ArgumentCheck | None = None
+    path: Path,
+    base: Path | None = None,
+    check_arguments: ArgumentCheck | None = None,
+    hub_files: Sequence[str] = (),
 ) -> tuple[PairStudy, bytes]:
     """The study that a plan describes, with its defaults filled in, and the plan's file as it was."""
     source = read_plan_bytes(path, check_arguments)
     with located(path, source, always=True):
-        return resolve_plan(parse_tables(source), base or path.parent), source
+        return resolve_plan(parse_tables(source), base or path.parent, hub_files), source
 
 
 def default_rounds(launches: int) -> int:
@@ -44,8 +47,13 @@ def default_rounds(launches: int) -> int:
     return _DEFAULT_ROUNDS if launches == 1 else LoadTable().rounds
 
 
-def resolve_plan(tables: dict[str, Any], base: Path | None = None) -> PairStudy:
-    """Traces are looked for in `base`. Without one, the tables are those of a plan that was read before."""
+def resolve_plan(
+    tables: dict[str, Any], base: Path | None = None, hub_files: Sequence[str] = ()
+) -> PairStudy:
+    """Traces are looked for in `base`. Without one, the tables are those of a plan that was read before.
+
+    A file that is among the pinned addresses of `hub_files` is read at that commit.
+    """
     plan = converted(tables, Plan)
     if (
         sum(len(workload.cell_names) for workload in plan.workload) * max(len(plan.load.levels), 1)
@@ -64,8 +72,9 @@ def resolve_plan(tables: dict[str, Any], base: Path | None = None) -> PairStudy:
         server_problems(plan),
     ):
         raise problem
-    plan = with_traces(plan, base) if base else plan
-    load = replace(plan.load, max_rounds=plan.load.max_rounds or max(plan.load.rounds, _DEFAULT_MAX_ROUNDS))
+    most_rounds = plan.load.max_rounds or max(rounds, _DEFAULT_MAX_ROUNDS)
+    plan = with_traces(with_files_pinned(plan, hub_files), base, rounds, most_rounds) if base else plan
+    load = replace(plan.load, max_rounds=most_rounds)
     workloads = [
         workload
         if workload.trace

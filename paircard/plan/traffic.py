@@ -29,7 +29,17 @@ from paircard_loadgen import (
     SteadyArrivals,
     SteadySlots,
 )
-from paircard_workloads import Draw, Mix, OngoingSessions, Prompts, TraceSource, WholeSessions, weighted_cycle
+from paircard_workloads import (
+    Draw,
+    LogSource,
+    Mix,
+    OngoingSessions,
+    Prompts,
+    Replay,
+    TraceSource,
+    WholeSessions,
+    weighted_cycle,
+)
 
 PerSecond = Annotated[float, Meta(ge=1e-3, le=1e7)]
 _Duration = Annotated[float, Meta(gt=0, le=1e7)]
@@ -128,8 +138,10 @@ class Traffic(msgspec.Struct, frozen=True, kw_only=True):
             for name, each in self.workloads_by_name.items()
         }
 
-    def assign_to_slots(self, draw: Draw, cell: Cell, timed: bool) -> Draw:
-        """A draw of conversations has to know the slots that will play it."""
+    def assign_to_slots(self, draw: Draw, cell: Cell, timed: bool, rounds_done: int = 0) -> Draw:
+        """A draw of conversations has to know the slots that will play it, and one of a log its round."""
+        if isinstance(draw.prompts.source, LogSource):
+            return Replay.of(draw, draw.prompts.source, rounds_done if timed else None)
         if draw.prompts.source.mean_turns == 1:
             return draw
         kind = WholeSessions if timed and not self.load.steady else OngoingSessions
@@ -163,6 +175,8 @@ class Traffic(msgspec.Struct, frozen=True, kw_only=True):
                 arrivals = Recorded(
                     slots, cell.rate, seed=seed, seconds=source.trace.seconds, speed=source.speed
                 )
+            if isinstance(draw, Replay):
+                arrivals = draw.arrivals(slots, cell.rate, seed)
             if padding is None:
                 return arrivals
             return SteadyArrivals(slots, padding=padding, arrivals=arrivals, period=period)

@@ -3,7 +3,7 @@
 import math
 import re
 import typing
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -16,7 +16,7 @@ from paircard.plan.tables import Plan
 from paircard.plan.traffic import Traffic
 from paircard.plan.workload import MIX, OF_THE_MIX, Workload
 from paircard_loadgen import CODECS, InputError, SettingError, check_fields, nearest, unknown_choice
-from paircard_workloads import DIALOGUES, WORKLOADS, name_of_file
+from paircard_workloads import DIALOGUES, MAPPED_FIELDS, WORKLOADS, name_of_file
 
 _T = TypeVar("_T", bound=Traffic)
 _Table = TypeVar("_Table", bound=msgspec.Struct)
@@ -25,10 +25,11 @@ Spelling = Callable[[str], str]
 # Pairs of a workload's keys.
 _NEEDED_BY = [
     ("speed", "trace"), ("trace_start", "trace"), ("trace_seconds", "trace"), ("think_time", "sessions"),
-    ("instruction", "file"), ("public_kinds", "file"), ("trace_unit", "trace"), ("trace_block", "trace"),
+    ("instruction", "file"), ("trace_unit", "trace"), ("trace_block", "trace"),
 ]  # fmt: skip
 _EXCLUDED_BY = [
     ("sessions", "prompt_tokens"), ("sessions", "trace"), ("weight", "trace"), ("length_spread", "trace"),
+    ("fields", "sessions"),
 ]  # fmt: skip
 
 
@@ -57,12 +58,23 @@ def _default_name(workload: Workload) -> str:
     return "long" if isinstance(workload.prompt_tokens, list) else "chat" if workload.sessions else ""
 
 
-def with_traces(traffic: _T, base: Path) -> _T:
+def with_files_pinned(traffic: _T, earlier: Sequence[str] = ()) -> _T:
+    """`earlier` are the addresses on the hub at which an earlier result read its files."""
+    return replace(traffic, workload=[workload.with_files_pinned(earlier) for workload in traffic.workload])
+
+
+def with_traces(traffic: _T, base: Path, rounds: int = 1, most_rounds: int = 1) -> _T:
     """Each trace is read, since its cell is known by its mean rate."""
     for index, workload in enumerate(traffic.workload):
         if workload.trace_rate:
             raise SettingError(f"workload[{index}].trace_rate", " follows from the trace. Set speed instead.")
-    return replace(traffic, workload=[workload.with_trace_read(base) for workload in traffic.workload])
+        if workload.log_requests:
+            raise SettingError(f"workload[{index}].log_requests", " follows from the log. Leave it out.")
+    workloads = [
+        workload.with_trace_read(base, traffic.sampling, traffic.load.api, rounds, most_rounds)
+        for workload in traffic.workload
+    ]
+    return replace(traffic, workload=workloads)
 
 
 def traffic_problems(traffic: Traffic, spell: Spelling = str) -> Iterator[SettingError]:
@@ -111,6 +123,11 @@ def _clashes(traffic: Traffic, workload: Workload, key: str, spell: Spelling) ->
     for name, other in _EXCLUDED_BY:
         if {name, other} <= given:
             yield SettingError(f"{key}.{name}", f" cannot go with {spell(f'{key}.{other}')}. Leave one out.")
+    for name in sorted(given & {"fields", "public_kinds"}):
+        if not (workload.file or workload.trace):
+            yield SettingError(f"{key}.{name}", f" needs {spell(f'{key}.file')}. Add that, or leave it out.")
+    for name in sorted(workload.fields.keys() - set(MAPPED_FIELDS)):
+        yield unknown_choice(f"{key}.fields", name, list(MAPPED_FIELDS))
     if isinstance(lengths := workload.prompt_tokens, list):
         if workload.weight or workload.trace:
             yield SettingError(f"{key}.prompt_tokens", " is one number in a mix or a trace. Give one.")

@@ -10,7 +10,7 @@ from msgspec import Meta
 from msgspec.structs import replace
 
 from paircard.plan.notation import flag
-from paircard_loadgen import Api, Sampling
+from paircard_loadgen import Api, InputError, Sampling
 from paircard_workloads import (
     DEFAULT_MAX_TOKENS,
     DIALOGUES,
@@ -22,12 +22,18 @@ from paircard_workloads import (
     FileSource,
     FilledSource,
     Filler,
+    LogFile,
     Origin,
     Prompts,
     ProseSource,
+    RequestLog,
     Source,
+    Stretches,
     Trace,
     TraceSource,
+    is_on_hub,
+    local_path,
+    pinned,
     read_trace,
 )
 
@@ -68,6 +74,8 @@ class Workload(msgspec.Struct, frozen=True):
     prefixes: Annotated[Count, flag("How many such texts take turns.")] = 1
     skip: Annotated[int, Meta(ge=0, le=10**9)] = 0
     file: Name | None = None
+    # Where a row keeps each thing, if its layout is not known.
+    fields: dict[str, Name] = {}
     # The LoRA adapter to ask, in place of the served model.
     model: Name | None = None
     weight: Annotated[float, Meta(ge=1e-9, le=1e12)] | None = None
@@ -77,7 +85,7 @@ class Workload(msgspec.Struct, frozen=True):
     ] = None
     instruction: Annotated[Name | None, flag("Follows a text that is cut from a file.", "TEXT")] = None
     public_kinds: Annotated[bool, flag("With --private, keep the names of a file's kinds.")] = False
-    trace: Annotated[Name | None, flag("Play its arrival times, lengths and shared prefixes.", "FILE")] = None
+    trace: Annotated[Name | None, flag("Play a request log, or a trace's times and lengths.", "FILE")] = None
     speed: Annotated[float, Meta(ge=1e-4, le=1e6), flag("Of the trace: 2 is twice as fast.")] = 1.0
     trace_start: Annotated[_Seconds, flag("Where its stretch begins.", "SECONDS")] = 0.0
     trace_seconds: Annotated[_Stretch | None, flag("How long that is, in its own time.", "SECONDS")] = None
@@ -85,6 +93,13 @@ class Workload(msgspec.Struct, frozen=True):
     trace_block: Annotated[_BlockTokens | None, flag("In one of its blocks, likewise.", "TOKENS")] = None
     # The trace's mean rate at that speed. It is filled in when the trace is read.
     trace_rate: Positive | None = None
+    # If the trace is a request log, this is filled in too: how many requests all its stretches have.
+    log_requests: RequestCount | None = None
+
+    @property
+    def has_rows(self) -> bool:
+        """Whether the user's own text is sent, from a file or from a log."""
+        return bool(self.file or self.log_requests)
 
     @property
     def length(self) -> int | None:
@@ -123,29 +138,61 @@ class Workload(msgspec.Struct, frozen=True):
         ends = (1 - DRAWN_SPREAD, 1 + DRAWN_SPREAD) if self.draws_limits else (1,)
         return " to ".join(str(round(self.answer_tokens * share)) for share in ends)
 
+    @property
+    def shapes_text(self) -> bool:
+        """Whether it has a setting that only a trace with no text of its own can take."""
+        return bool(self.file or self.prompt_tokens or self.trace_block)
+
+    def with_files_pinned(self, earlier: Sequence[str]) -> Self:
+        """A file of the hub gets its commit, so that whatever reads it later reads the same rows."""
+        file = self.file and pinned(self.file, earlier, is_streamed=False)
+        return replace(self, file=file, trace=self.trace and pinned(self.trace, earlier, is_streamed=True))
+
     def read_trace(self, base: Path) -> Trace:
         rows = self.requests if isinstance(self.requests, int) else None
-        path = base / Path(self.trace or "").expanduser()
+        path = local_path(self.trace or "", base)
         return read_trace(path, self.trace_start, self.trace_seconds, rows, self.trace_unit, self.trace_block)
 
-    def with_trace_read(self, base: Path) -> Self:
+    def _log(self, base: Path, sampling: Sampling) -> RequestLog:
+        file = LogFile.at(local_path(self.trace or "", base), self.fields)
+        return RequestLog(file, self.trace_start, self.trace_unit, sampling.row_temperature)
+
+    def with_trace_read(
+        self, base: Path, sampling: Sampling, api: Api, rounds: int, most_rounds: int
+    ) -> Self:
+        """A log gets a stretch for each of `most_rounds`. Its rate is that of the first `rounds`."""
         if not self.trace:
             return self
-        trace = self.read_trace(base)
-        rate = float(f"{(len(trace) - 1) / trace.seconds[-1] * self.speed:.4g}")
-        longest = min(max(trace.output_tokens), self.max_tokens or math.inf)
-        return replace(self, trace_rate=rate, requests=len(trace), max_tokens=int(longest))
+        log = self._log(base, sampling)
+        if not log.has_requests(may_be_filled=self.shapes_text):
+            trace = self.read_trace(base)
+            rate = (len(trace) - 1) / trace.seconds[-1] * self.speed
+            longest = min(max(trace.output_tokens), self.max_tokens or math.inf)
+            return replace(self, trace_rate=_rounded(rate), requests=len(trace), max_tokens=int(longest))
+        if self.shapes_text:
+            raise InputError(
+                f"{log.file.path} is a log, whose own requests are sent. Leave out the file, the prompts' "
+                "length and the size of a block, which are for a trace with no text."
+            )
+        requests = self.requests if isinstance(self.requests, int) else None
+        stretches = log.cut(self.trace_seconds, requests, self.speed, most_rounds, self.skip)
+        rate = log.source(stretches, self.speed, api, self.max_tokens).mean_rate(rounds, self.skip)
+        return replace(self, trace_rate=_rounded(rate), requests=stretches.size, log_requests=stretches.total)
 
     def prompts(self, name: str, base: Path, sampling: Sampling, api: Api, shuffled: bool) -> Prompts:
         """`base` is the folder in which relative paths begin."""
         file = None
         origins: list[Origin] = []
         if self.file:
-            path = base / Path(self.file).expanduser()
-            file = FileSource.read(path, api, shuffled, self.sessions, sampling.row_temperature)
-            origins.append(Origin(file.name, file.content.sha256, file.content.notes, file.distinct))
+            path = local_path(self.file, base)
+            file = FileSource.read(path, api, shuffled, self.sessions, sampling.row_temperature, self.fields)
+            origins.append(_origin(file, self.file))
         source: Source
-        if self.trace:
+        if self.trace and self.log_requests and isinstance(self.requests, int):
+            stretches = Stretches(self.requests, self.log_requests)
+            source = self._log(base, sampling).source(stretches, self.speed, api, self.max_tokens)
+            origins.append(_origin(source, self.trace))
+        elif self.trace:
             trace = self.read_trace(base)
             filler = self._filler(file, min(max(trace.prompt_tokens), self.length or math.inf))
             source = TraceSource(trace, self.speed, filler, self.length, self.max_tokens)
@@ -180,6 +227,16 @@ class Workload(msgspec.Struct, frozen=True):
         if isinstance(self.prompt_tokens, list):
             return [f"{self.name}-{tokens}" for tokens in self.prompt_tokens]
         return [MIX if self.weight else self.name]
+
+
+def _rounded(rate: float) -> float:
+    return float(f"{rate:.4g}")
+
+
+def _origin(file: FileSource, named: str) -> Origin:
+    content = file.content
+    notes = [f"It is {named}.", *content.notes] if is_on_hub(named) else content.notes
+    return Origin(file.name, content.sha256, notes, len(content.played))
 
 
 def played(written: Sequence[Workload]) -> Iterator[tuple[str, Workload]]:

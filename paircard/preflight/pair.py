@@ -19,7 +19,7 @@ from paircard.verdict import ADD_PROMPTS, TooFewPrompts, TraceTextSupplied, plan
 from paircard_loadgen import SettingError
 from paircard_servers import EngineFacts, Pin
 from paircard_servers.engines import Abilities, Engine, engine_named
-from paircard_workloads import WORKLOADS, Prompts
+from paircard_workloads import WORKLOADS, LogSource, Prompts
 
 # The warm-up and the comparison of answers take at most so many rounds' worth of further prompts.
 _UNTIMED_ROUNDS = 3
@@ -88,6 +88,31 @@ class AnswersSupplied(Facts):
             f"{self.file} records no answers, so later turns follow a fixed text in both arms. A turn that "
             "reworks its answer is measured on that text.",
             "Add the answers that your service gave.",
+        )
+
+
+class RequestsChanged(Facts):
+    code = "requests_changed"
+    worth_knowing = True
+    workload: str
+    changes: str
+
+    def wording(self, status: Status) -> Wording:
+        return Wording(self.changes)
+
+
+class StretchesRepeat(Facts):
+    code = "prompts_repeat"
+    file: str
+    stretches: int
+    requests: int
+    case: Literal["stretches"] = "stretches"
+
+    def wording(self, status: Status) -> Wording:
+        return Wording(
+            f"{self.file} lasts for {self.stretches} round(s) of {self.requests:,} requests. Any further "
+            "rounds play those again.",
+            "Give a longer log, or a shorter stretch.",
         )
 
 
@@ -261,10 +286,12 @@ def _check_files(study: PairStudy, prompts: Prompts) -> Iterator[Finding]:
         for name, sha256, notes, rows in part.origins:
             yield PromptFileRead(name, prompts=rows, sha256=sha256).finding("pass")
             yield from (PromptFileNote(name, note).finding("note") for note in notes)
+        if changes := part.changes_in_words():
+            yield RequestsChanged(part.name, changes).finding("note")
         if part.file and part.file.content.has_stand_ins:
             yield AnswersSupplied(part.file.name).finding("note")
     workload = study.traffic.workload_named(prompts.name)
-    if workload.trace:
+    if workload.trace and not workload.log_requests:
         built_in = workload.name if workload.name in WORKLOADS else "long"
         filler = prompts.origins[0].name if workload.file else built_in
         yield TraceTextSupplied(file=prompts.origins[-1].name, filler=filler).finding("note")
@@ -272,7 +299,12 @@ def _check_files(study: PairStudy, prompts: Prompts) -> Iterator[Finding]:
 
 def _check_supply(study: PairStudy, prompts: Prompts) -> Iterator[Finding]:
     """Whether a workload's distinct prompts last for the run."""
-    distinct = prompts.source.distinct
+    source = prompts.source
+    if isinstance(source, LogSource):
+        if source.stretches < planned_analyses(study, study.placement).maximum:
+            yield StretchesRepeat(source.name, source.stretches, source.stretch_size).finding("note")
+        return
+    distinct = source.distinct
     least_needed = study.traffic.prompts_needed(prompts.name, study.traffic.load.rounds)
     most_rounds = planned_analyses(study, study.placement).maximum + _UNTIMED_ROUNDS
     if prompts.file and least_needed > distinct:

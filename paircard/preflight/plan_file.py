@@ -1,5 +1,6 @@
 """Reading a plan that is to be run. Unlike a saved one, it must also suit its engine."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from paircard.plan import PairStudy, located, read_plan
@@ -8,9 +9,11 @@ from paircard.preflight.tolerance import require_decidable
 from paircard_servers.engines import engine_named
 
 
-def read_study(path: Path, base: Path | None = None) -> tuple[PairStudy, bytes]:
+def read_study(
+    path: Path, base: Path | None = None, hub_files: Sequence[str] = ()
+) -> tuple[PairStudy, bytes]:
     """The study, and the plan's file as it was. `base` is where its relative paths begin."""
-    study, source = read_plan(path, base, refuse_forbidden_flags)
+    study, source = read_plan(path, base, refuse_forbidden_flags, hub_files)
     with located(path, source, always=True):
         check_arguments(study)
         require_decidable(study)

@@ -278,6 +278,7 @@ def bench_document(
         blocks.append(Paragraph("Partial: the run was stopped before its end.", strong=True))
     blocks += [Paragraph(_answer(summary), strong=True), *_goodput(summary)]
     blocks += [Paragraph(sweep_sentence(sweep, named=len(summary.sweeps) > 1)) for sweep in summary.sweeps]
+    blocks += map(Paragraph, facts.request_changes)
     blocks += [*map(Paragraph, unlike_loads(summary)), Paragraph(_subject(summary, study, facts))]
     if summary.cells:
         blocks.append(figures_table(summary.cells, with_arm=False))

@@ -112,7 +112,7 @@ def bench_part_blocks(summary: Summary, traffic: Traffic) -> Iterator[Block]:
         for cell in summary.cells
         for group in cell.kinds
     ]
-    if rows and (workload.weight or workload.file):
+    if rows and (workload.weight or workload.has_rows):
         yield Heading("By part")
         yield Table(["Load", "Kind", "Requests", *map(column_heading, WAITS), LENGTHS], rows, keys=2)
 

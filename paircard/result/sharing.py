@@ -104,7 +104,7 @@ def _masked_requests(folder: Folder, header: RunHeader, mask: Mask) -> Iterator[
         workload = workloads[request.workload]
         kind = request.kind
         # The kinds in a file are the user's own words. Those of a mix or a built-in workload are names.
-        if workload.file and not workload.public_kinds and kind != "file":
+        if workload.has_rows and not workload.public_kinds and kind != "file":
             kind = f"kind {kind_numbers.setdefault(kind, len(kind_numbers) + 1)}"
         yield mask.request(request, kind)
 

@@ -153,7 +153,7 @@ def judge_cell(data: CellData, analyses: InterimAnalyses, shared: Sequence[Findi
         answers=divergence(data.replies),
         kinds=kinds.results(judge),
         findings=[msgspec.structs.replace(finding, **place) for finding in (*gates, *speed)],
-        mixed=bool(workload.weight or workload.file) and len(kinds.candidate_replies) > 1,
+        mixed=bool(workload.weight or workload.has_rows) and len(kinds.candidate_replies) > 1,
         prompt_tokens=workload.length if isinstance(workload.prompt_tokens, list) else None,
         sampled=data.lengths_vary,
     )

@@ -410,7 +410,7 @@ REFUSED = [
     ),
     ("a.jsonl", jsonl([user("a"), {"from": "narrator", "value": "b"}]), "turn 2 has the role 'narrator'"),
     ("a.jsonl", jsonl([user(None)]), "turn 1 has no usable content"),
-    ("a.jsonl", jsonl({"url": "/v1/embeddings", "body": {"input": "a"}}), "a request to '/v1/embeddings'"),
+    ("a.jsonl", jsonl({"url": "/v1/embeddings", "body": {"input": "a"}}), "1 for other routes"),
     ("a.xlsx", b"PK\x03\x04\x14\0", "a workbook as CSV UTF-8"),
     ("a.parquet", "version https://git-lfs.github.com/spec/v1\n", "Git LFS"),
     ("a.parquet", parquet(ROWS)[:-9], "Parquet file is damaged"),

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from paircard_loadgen import Request
+from paircard_loadgen import Request, Requests
 from paircard_workloads.prompts import Mix, Prompts
 from paircard_workloads.traces import TraceSource
 
@@ -76,6 +76,9 @@ class Draw:
     def _first_indices(self) -> dict[str, int]:
         """The index in each part at which this draw begins."""
         return {part.name: self.of_part(part).first_index for part in self.prompts.parts}
+
+    def padding(self) -> Requests:
+        return Padding(self)
 
     def padding_id(self, position: int) -> int:
         """The id of a request in the padding. It is negative, and no other draw's padding has it."""

@@ -101,6 +101,32 @@ class Prompts:
         cycle = self.source.kinds_cycle
         return (rounds_done * count - next_index) % cycle if count % cycle else 0
 
+    @property
+    def changes(self) -> dict[str, int]:
+        """How many of its file's rows are not sent as they are written, by the phrase that tells how."""
+        if not self.file:
+            return {}
+        content = self.file.content
+        unlimited = sum(not content.rows[row].max_tokens for row in content.played) if content.is_log else 0
+        phrase = f"with an output limit of {self.max_tokens:,} (max_tokens), since they had none"
+        return content.changes | ({phrase: unlimited} if unlimited else {})
+
+    def changes_in_words(self) -> str:
+        """It quotes nothing of the file, and is empty if every request is sent as it is written."""
+        if not self.file:
+            return ""
+        name, content = self.file.name, self.file.content
+        sentences = []
+        if ways := "; ".join(f"{count:,} {how}" for how, count in self.changes.items()):
+            sentences.append(
+                f"Of {len(content.played):,} requests from {name}, these are sent changed: {ways}."
+            )
+        if content.without_prompt:
+            sentences.append(
+                f"{content.without_prompt:,} row(s) of {name} have no prompt, so their load is missing."
+            )
+        return " ".join(sentences)
+
     def rows(self) -> Iterator[Request]:
         """The rows of its prompt files."""
         for part in self.parts:

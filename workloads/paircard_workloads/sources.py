@@ -3,14 +3,15 @@
 import itertools
 import math
 from collections import Counter
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Protocol, Self
 
 from paircard_loadgen import CODECS, Api, InputError, Request
 from paircard_workloads.builtin.sized import sized_prompt
+from paircard_workloads.files.logs.bodies import AS_CHAT
 from paircard_workloads.files.reader import PromptFile, read_prompt_file
 from paircard_workloads.mixes import interleaved, weighted_cycle
 from paircard_workloads.seeded import permutation, uniform, varied_length
@@ -82,17 +83,13 @@ class FileSource:
 
     @classmethod
     def read(
-        cls, path: Path, api: Api, shuffled: bool, sessions: bool = False, own_sampling: bool = True
-    ) -> Self:
-        content = read_prompt_file(path, sessions=sessions, row_sampling=own_sampling)
-        for row, place in zip(content.rows, content.places, strict=True):
-            if not CODECS[api].takes_conversations and (row.messages or row.extra):
-                raise InputError(
-                    f"{path}: {place} is a conversation or has tools, which the completions API cannot take. "
-                    "Use the chat API."
-                )
-        content.notes.extend(_notes_on_row_settings(content.rows))
-        return cls(name=path.name, content=content, shuffled=shuffled)
+        cls, path: Path, api: Api, shuffled: bool, sessions: bool = False, own_sampling: bool = True,
+        field_paths: Mapping[str, str] | None = None,
+    ) -> Self:  # fmt: skip
+        content = read_prompt_file(path, sessions, row_sampling=own_sampling, field_paths=field_paths)
+        content = sent_by(api, content, path)
+        notes = [*content.notes, *_notes_on_row_settings(content.rows)]
+        return cls(name=path.name, content=replace(content, notes=notes), shuffled=shuffled)
 
     @property
     def distinct(self) -> int:
@@ -142,6 +139,19 @@ class FileSource:
             offsets=[uniform(f"{seed}/{kind}") for kind in self.kinds],
         )
         return [index for kind, rank in order for index in conversations_by_kind[kind][rank]]
+
+
+def sent_by(api: Api, content: PromptFile, path: Path) -> PromptFile:
+    """Refuses a row that the API cannot take. A completion that goes to its own API is not changed."""
+    if CODECS[api].takes_conversations:
+        return content
+    for row, place in zip(content.rows, content.places, strict=True):
+        if row.messages or row.extra:
+            raise InputError(
+                f"{path}: {place} is a conversation or has tools, which the completions API cannot take. "
+                "Use the chat API."
+            )
+    return replace(content, changes={how: count for how, count in content.changes.items() if how != AS_CHAT})
 
 
 def _notes_on_row_settings(rows: list[Request]) -> Iterator[str]:

@@ -27,7 +27,7 @@ from paircard.measure.harness import Harness
 from paircard.measure.launching.launcher import Launcher
 from paircard.measure.lifecycle import new_result, work_and_seal
 from paircard.measure.pair import RunOptions, pair_header, run_pair
-from paircard.measure.resuming import require_same_setup
+from paircard.measure.resuming import require_same_setup, saved_hub_files
 from paircard.measure.sampling import as_served
 from paircard.measure.trials.checking import CheckedSetting, SettingChecker
 from paircard.measure.trials.plan import TunePlan
@@ -43,7 +43,7 @@ _AFRESH = "Restore it, or tune again in another folder."
 
 def run_tuning(plan_path: Path, out: Path, progress: Progress, options: RunOptions) -> TuningResult:
     deadline = time.monotonic() + (options.budget_s or math.inf)
-    plan = TunePlan.read(plan_path)
+    plan = TunePlan.read(plan_path, saved_hub_files(plan_path, out if options.resume else None))
     resuming = options.resume and Folder(out).is_tuning
     pins = {}
     if resuming:

@@ -1,6 +1,7 @@
 """A plan for `tune`: a plan whose [speculation] lists its alternatives."""
 
 import itertools
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -31,13 +32,15 @@ class TunePlan:
     settings: list[Setting]
     # Where its relative paths begin.
     base: Path
+    # The addresses on the hub at which an earlier result read its files.
+    hub_files: Sequence[str] = ()
 
     @classmethod
-    def read(cls, path: Path) -> Self:
+    def read(cls, path: Path, hub_files: Sequence[str] = ()) -> Self:
         source = read_plan_bytes(path, refuse_forbidden_flags)
         with located(path, source, always=True):
             tables = parse_tables(source)
-            plan = cls(source, tables, _settings(tables.get("speculation")), path.parent)
+            plan = cls(source, tables, _settings(tables.get("speculation")), path.parent, hub_files)
             plain = plan.study({"method": NO_SPECULATION})
             _require_tunable(plain, plan.settings)
             # What runs today is the alternative to every setting, and no setting itself.
@@ -53,7 +56,7 @@ class TunePlan:
     def study(self, setting: Setting) -> PairStudy:
         """For the search, which needs no further arms."""
         tables = {name: table for name, table in self.tables.items() if name != "diagnosis"}
-        study = resolve_plan(tables | {"speculation": setting}, self.base)
+        study = resolve_plan(tables | {"speculation": setting}, self.base, self.hub_files)
         check_arguments(study)
         return study
 

@@ -19,7 +19,7 @@ _Value = TypeVar("_Value")
 
 EXPECTED_FIELDS = (
     "A trace has a timestamp, with input_length and output_length, ContextTokens and GeneratedTokens, or "
-    "Request tokens and Response tokens."
+    "Request tokens and Response tokens. A log has a time and a request, which fields or --field can map."
 )
 # The name of the prompt's length tells the name of the answer's length, and the layout.
 _LAYOUTS: dict[str, tuple[str, Layout]] = {
@@ -75,6 +75,10 @@ def _letters(name: str) -> str:
     return re.sub("[^a-z]", "", name.lower())
 
 
+def has_lengths(row: dict[str, Any]) -> bool:
+    return any(_letters(key) in _LAYOUTS for key in row)
+
+
 def _arrival(row: Any, notes: Notes) -> Arrival:
     values = {_letters(key): value for key, value in row.items()} if isinstance(row, dict) else {}
     prompt_name = next((name for name in _LAYOUTS if name in values), "inputlength")
@@ -87,7 +91,7 @@ def _arrival(row: Any, notes: Notes) -> Arrival:
         notes.ignored_fields.update(key for key in row if _letters(key) in unread)
     token_range = f"0 to {limits.TOKENS} tokens"
     return Arrival(
-        time=_parsed(_time, values["timestamp"], expected="a number or YYYY-MM-DD hh:mm:ss"),
+        time=_parsed(parse_time, values["timestamp"], expected="a number or YYYY-MM-DD hh:mm:ss"),
         is_date=numbers.is_date(values["timestamp"]),
         prompt_tokens=_parsed(_tokens, values[prompt_name], expected=token_range),
         output_tokens=_parsed(_tokens, values[output_name], expected=token_range),
@@ -103,7 +107,7 @@ def _parsed(parse: Callable[[Any], _Value], value: Any, expected: str) -> _Value
         raise InputError(f"{quoted(value)} stands where {expected} should. Correct it.") from None
 
 
-def _time(value: Any) -> float:
+def parse_time(value: Any) -> float:
     if numbers.is_date(value):
         return numbers.epoch_seconds(value)
     # Times in seconds often have three decimals, so only the comma is doubted.

@@ -71,6 +71,8 @@ class ReadContext:
 
     sessions: bool = False
     row_sampling: bool = True
+    # Whether the row is a logged body, all of which a server was sent.
+    is_exact: bool = False
     notes: Notes = dataclasses.field(default_factory=Notes)
 
     def skips(self, name: str) -> bool:
@@ -96,7 +98,7 @@ class ReadContext:
         has_session_field = self.sessions and any(map(session_field_of, keys))
         if keys and not has_session_field and set(selected.values()).isdisjoint((*PROMPT_SOURCES, "body")):
             remedies = (remedy for key, remedy in _REMEDY_BY_KEY.items() if key in keys)
-            remedy = next(remedies, "Name one 'prompt' or 'messages'.")
+            remedy = next(remedies, "Name one 'prompt' or 'messages', or map it with fields or --field.")
             raise InputError(f"{subject} has no prompt among {quoted(*keys)}. {remedy}")
         return selected
 

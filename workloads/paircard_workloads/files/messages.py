@@ -38,12 +38,17 @@ def is_list_of_conversations(value: Any) -> bool:
     return isinstance(value, list) and bool(value) and all(isinstance(item, list) and item for item in value)
 
 
-def sent_messages(turns: Any, continues_answer: bool, notes: Notes) -> list[dict[str, Any]]:
-    """The messages up to the last that asks for an answer, or all if the last answer is to be continued."""
+def sent_messages(turns: Any, continues_answer: bool, is_exact: bool, notes: Notes) -> list[dict[str, Any]]:
+    """The messages up to the last that asks for an answer, or all if the last answer is to be continued.
+
+    If it `is_exact`, a server was sent these very messages, so all are.
+    """
     if not isinstance(turns, list) or not all(isinstance(turn, dict) for turn in turns):
         raise InputError(f'{quoted(turns)} is not a conversation. Write [{{"role": ..., "content": ...}}].')
     messages = [_message(turn, number, notes) for number, turn in enumerate(turns, 1)]
     asking = [index for index, message in enumerate(messages) if message["role"] in ASKING_ROLES]
+    if is_exact:
+        return messages if any(str(message["content"] or "").strip() for message in messages) else []
     if not any(str(messages[index]["content"] or "").strip() for index in asking):
         return []
     end = asking[-1] + 1

@@ -2,7 +2,7 @@
 
 import hashlib
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,6 +12,7 @@ from paircard_loadgen import InputError, Request
 from paircard_workloads.files import limits
 from paircard_workloads.files.fields import ReadContext
 from paircard_workloads.files.formats.choice import check_file_size, prompt_rows
+from paircard_workloads.files.logs.reading import LogFile, log_requests
 from paircard_workloads.files.notes import Notes, refusals_at
 from paircard_workloads.files.row import row_requests
 from paircard_workloads.files.sessions import STAND_IN_NOTE, session_requests
@@ -25,6 +26,13 @@ class PromptFile:
     # SHA-256 of the requests, which is the same however the file was saved.
     sha256: str
     notes: list[str]
+    # The rows that loads are measured on: all of them, or those of a log's stretches.
+    played: range
+    # How many of those are sent otherwise than the file says, by the phrase that tells how.
+    changes: dict[str, int]
+    is_log: bool
+    # How many of a log's answered calls are left out for want of their prompts.
+    without_prompt: int
 
     @property
     def has_stand_ins(self) -> bool:
@@ -32,17 +40,31 @@ class PromptFile:
         return any(note.startswith(STAND_IN_NOTE) for note in self.notes)
 
 
-def read_prompt_file(path: Path, sessions: bool = False, row_sampling: bool = True) -> PromptFile:
+def read_prompt_file(
+    path: Path,
+    sessions: bool = False,
+    row_sampling: bool = True,
+    field_paths: Mapping[str, str] | None = None,
+) -> PromptFile:
     """With `sessions`, the result's rows are the turns of one conversation after another.
 
     Without `row_sampling`, the rows' sampling fields and seeds are ignored.
     """
     with refusals_at(path):
         check_file_size(path)
-        _check_row_count(path, sessions)
         context = ReadContext(sessions=sessions, row_sampling=row_sampling)
+        log = LogFile.at(path, field_paths)
+        is_log = log.has_known_layout()
+        if is_log and not sessions:
+            limits.check(
+                sum(1 for _ in itertools.islice(log.calls(Notes()), limits.ROWS + 1)), limits.ROWS, "rows"
+            )
+            return collect(log_requests(log, context), context.notes, is_log=True)
+        if is_log and log.is_an_export():
+            raise InputError("it is a log, in which each request has its own history. Leave out sessions.")
+        _check_row_count(path, sessions)
         to_requests = session_requests if sessions else row_requests
-        return _collect(to_requests(prompt_rows(path, context), context), context.notes)
+        return collect(to_requests(prompt_rows(path, context), context), context.notes)
 
 
 def _check_row_count(path: Path, sessions: bool) -> None:
@@ -51,7 +73,9 @@ def _check_row_count(path: Path, sessions: bool) -> None:
     limits.check(sum(1 for _ in itertools.islice(rows, limits.ROWS + 1)), limits.ROWS, "rows")
 
 
-def _collect(requests: Iterator[tuple[str, Request]], notes: Notes) -> PromptFile:
+def collect(
+    requests: Iterator[tuple[str, Request]], notes: Notes, is_log: bool = False, played: range | None = None
+) -> PromptFile:
     rows = []
     places = []
     prompt_hashes = set()
@@ -73,4 +97,14 @@ def _collect(requests: Iterator[tuple[str, Request]], notes: Notes) -> PromptFil
         places.append(place)
     if not rows:
         raise InputError(" ".join(["it has no usable rows.", *notes.sentences(), "Add at least one prompt."]))
-    return PromptFile(rows=rows, places=places, sha256=file_hash.hexdigest(), notes=notes.sentences())
+    played = played or range(len(rows))
+    return PromptFile(
+        rows=rows,
+        places=places,
+        sha256=file_hash.hexdigest(),
+        notes=notes.sentences(),
+        played=played,
+        changes=notes.count_changes(places[row] for row in played),
+        is_log=is_log,
+        without_prompt=notes.without_prompt,
+    )

@@ -14,7 +14,9 @@ from paircard_workloads.files.messages import (
     user_message,
 )
 from paircard_workloads.files.notes import Notes, quoted, refusals_at
+from paircard_workloads.files.responses import as_chat_body, is_responses_body
 from paircard_workloads.files.settings import RowSettings, count_sent_characters
+from paircard_workloads.files.unsent import note_stray_settings, note_unsent
 
 # SPEED-Bench puts this in place of a text that it may not hand out.
 _PLACEHOLDER = "FULL BENCHMARK DATA SHOULD BE FETCHED"
@@ -38,9 +40,10 @@ def to_request(raw_row: Any, request_id: int, context: ReadContext) -> Request |
     row = _filled_fields(raw_row if isinstance(raw_row, dict) else {"prompt": raw_row}, context)
     settings = RowSettings.pop_from(row, context)
     continues_answer = bool(settings.extra and settings.extra.get("continue_final_message"))
-    prompt, messages = _pop_prompt(row, continues_answer, notes)
+    prompt, messages = _pop_prompt(row, continues_answer, context)
     if not prompt.strip() and not messages:
-        notes.add("A row with an empty prompt or no user turn was skipped")
+        if not context.is_exact:  # A log counts these itself.
+            notes.add("A row with an empty prompt or no user turn was skipped")
         return None
     system = pop_aliases(row, fields.SYSTEM)
     if system is not None:
@@ -60,15 +63,24 @@ def to_request(raw_row: Any, request_id: int, context: ReadContext) -> Request |
 
 def _filled_fields(row: dict[str, Any], context: ReadContext) -> dict[str, Any]:
     """The known fields that hold something, under their usual names."""
+    if is_responses_body(row):
+        row = as_chat_body(row, context.notes)
     items = fields.items_with_body(row)
     names = context.select_fields([key for key, _ in items])
+    if unsent := {key: value for key, value in items if not fields.field_of(key)}:
+        note_unsent(unsent, context.notes, context.is_exact)
+        if not context.is_exact:
+            note_stray_settings(
+                unsent, (key for key, value in items if fields.is_filled(value)), context.notes
+            )
     return {names[key]: value for key, value in items if key in names and fields.is_filled(value)}
 
 
 def _pop_prompt(
-    row: dict[str, Any], continues_answer: bool, notes: Notes
+    row: dict[str, Any], continues_answer: bool, context: ReadContext
 ) -> tuple[str, list[dict[str, Any]] | None]:
     """Returns a prompt and None, or an empty prompt and messages."""
+    notes = context.notes
     if "instruction" in row:
         row["instruction"] = pop_instruction(row)
     name, *rivals = [name for name in fields.PROMPT_SOURCES if name in row] or ["prompt"]
@@ -88,7 +100,7 @@ def _pop_prompt(
         elif name == "turns" or len(value) == 1:
             value = _first_turn(value, notes)
     if is_conversation:
-        return "", sent_messages(value, continues_answer, notes) or None
+        return "", sent_messages(value, continues_answer, context.is_exact, notes) or None
     return _require_text(value, name), None
 
 

@@ -11,6 +11,7 @@ from paircard_workloads.files import fields, limits, numbers
 from paircard_workloads.files.fields import ReadContext, pop_aliases
 from paircard_workloads.files.formats.json_file import parse_json
 from paircard_workloads.files.notes import Notes, quoted
+from paircard_workloads.files.unsent import note_unsent
 
 # These are the words for a refusal. `Sampling` checks the ranges.
 _RANGES = {
@@ -78,6 +79,7 @@ def _pop_nested_settings(row: dict[str, Any], context: ReadContext) -> dict[str,
         if not isinstance(members, dict):
             continue
         del row[object_name]
+        note_unsent(members, context.notes, context.is_exact)
         for key, value in members.items():
             name = fields.field_of(key)
             if not name or name not in fields.REQUEST_SETTINGS or context.skips(name):

@@ -57,22 +57,40 @@ def infer_block_tokens(sample: Sequence[Arrival]) -> int | None:
     )
 
 
+def epoch_unit(time: float) -> str | None:
+    """The unit in which that is a time since 1970, if there is one."""
+    for unit in ("s", "ms", "µs", "ns"):
+        if _EARLIEST_EPOCH_S < time * SECONDS_PER_UNIT[unit] < _LATEST_EPOCH_S:
+            return unit
+    return None
+
+
 def infer_time_unit(sample: Sequence[Arrival], block_tokens: int | None) -> str:
     """Returns a key of SECONDS_PER_UNIT for times that are numbers. docs/traffic.md has these rules."""
     first = sample[0]
-    span = sample[-1].time - first.time
-    if not span:
+    if first.time < sample[-1].time and (unit := epoch_unit(first.time)):
+        return unit
+    return unit_by_gaps(
+        first.time,
+        sample[-1].time,
+        len(sample),
+        usually_seconds=first.layout in ("bailian", "burstgpt"),
+        like_mooncake=block_tokens == MOONCAKE_BLOCK_TOKENS and all(row.time.is_integer() for row in sample),
+    )
+
+
+def unit_by_gaps(
+    first: float, last: float, rows: int, usually_seconds: bool = False, like_mooncake: bool = False
+) -> str:
+    """For times that do not count from 1970."""
+    if first == last:
         return "s"
-    for unit in ("s", "ms", "µs", "ns"):
-        if _EARLIEST_EPOCH_S < first.time * SECONDS_PER_UNIT[unit] < _LATEST_EPOCH_S:
-            return unit
-    mean_gap = span / (len(sample) - 1)
-    may_be_a_day = _EARLIEST_SPREADSHEET_DAY < first.time < _LATEST_SPREADSHEET_DAY
+    mean_gap = (last - first) / (rows - 1)
+    may_be_a_day = _EARLIEST_SPREADSHEET_DAY < first < _LATEST_SPREADSHEET_DAY
     if may_be_a_day and mean_gap * SECONDS_PER_UNIT["days"] < _LONGEST_GAP_S:
         return "days"
-    if first.layout in ("bailian", "burstgpt") or mean_gap * SECONDS_PER_UNIT["ms"] < _SHORTEST_GAP_S:
+    if usually_seconds or mean_gap * SECONDS_PER_UNIT["ms"] < _SHORTEST_GAP_S:
         return "s"
-    like_mooncake = block_tokens == MOONCAKE_BLOCK_TOKENS and all(row.time.is_integer() for row in sample)
     if mean_gap > (_LONGEST_MOONCAKE_GAP_S if like_mooncake else _LONGEST_GAP_S):
         return "ms"
     raise InputError(

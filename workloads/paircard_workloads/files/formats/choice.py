@@ -15,6 +15,7 @@ from paircard_workloads.files.fields import ReadContext, field_of
 from paircard_workloads.files.formats.json_file import json_rows
 from paircard_workloads.files.formats.table import TableHeader, possible_headers, table_rows
 from paircard_workloads.files.formats.text import count_lines, head_lines, line_rows, open_bytes
+from paircard_workloads.files.unsent import may_be_unsent
 
 _TABLE_EXTENSIONS = (".csv", ".tsv", ".tab")
 # A file with one of these extensions is never plain text either.
@@ -44,20 +45,25 @@ def check_file_size(path: Path) -> None:
         # In a gzip file, seeking unpacks the data without keeping it.
         file.seek(limits.FILE_BYTES)
         limits.check(limits.FILE_BYTES + len(file.read(1)), limits.FILE_BYTES, "bytes")
-    if not _is_parquet(path):
+    if not is_parquet(path):
         limits.check(count_lines(path), limits.LINES, "lines")
 
 
 def prompt_rows(path: Path, context: ReadContext) -> Iterator[tuple[str, Any]]:
-    if not _is_parquet(path):
+    if not is_parquet(path):
         return _text_rows(path, context)
     # pyarrow takes longer to import than most files take to read.
     from paircard_workloads.files.formats.parquet import parquet_rows
 
-    return parquet_rows(path, context)
+    return parquet_rows(path, lambda columns: _columns_to_read(columns, context))
 
 
-def _is_parquet(path: Path) -> bool:
+def _columns_to_read(columns: list[str], context: ReadContext, subject: str = "it") -> list[str]:
+    selected = context.select_fields(columns, subject)
+    return [name for name in columns if name in selected or (may_be_unsent(name) and not field_of(name))]
+
+
+def is_parquet(path: Path) -> bool:
     with open_bytes(path) as file:
         return bool(_PARQUET_MAGIC.match(file.read(5)))
 
@@ -79,7 +85,9 @@ def _text_rows(path: Path, context: ReadContext) -> Iterator[tuple[str, Any]]:
         header_place = f"line {header.line}"
         if extension not in _TABLE_EXTENSIONS:
             notes.add("The file was read as a table, since it has a header", header_place)
-        wanted = context.select_fields([name or "unnamed column" for name in header.columns], header_place)
+        wanted = _columns_to_read(
+            [name or "unnamed column" for name in header.columns], context, header_place
+        )
         return table_rows(path, header, wanted, notes)
 
     # JSON Lines with a damaged first line must not pass for plain text.

@@ -85,12 +85,12 @@ def _too_deep(subject: str) -> InputError:
 
 def json_rows(path: Path, head: dict[int, str], notes: Notes) -> Iterator[tuple[str, Any]]:
     """`head` holds the file's first lines. JSON Lines is streamed, and any other JSON is parsed at once."""
-    if _is_json_lines(head):
+    if is_json_lines(head):
         return ((place, parse_json(line.strip(), place)) for place, line in line_rows(path))
     return _document_rows(whole_text(path), first_line=min(head), notes=notes)
 
 
-def _is_json_lines(head: dict[int, str]) -> bool:
+def is_json_lines(head: dict[int, str]) -> bool:
     """Whether the first line ends a value and the next begins one. A document has a comma between."""
     lines = [line.strip() for line in head.values()]
     return len(lines) > 1 and lines[0][-1] not in ",:[{" and lines[1][0] not in ",:]}"

@@ -1,6 +1,6 @@
 """The rows of a Parquet file. Its size is checked before it is unpacked."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -10,19 +10,19 @@ import pyarrow.parquet as pq
 
 from paircard_loadgen import InputError
 from paircard_workloads.files import limits
-from paircard_workloads.files.fields import ReadContext
 from paircard_workloads.files.formats.text import open_bytes
 
 _BATCH_ROWS = 256
 
 
-def parquet_rows(path: Path, context: ReadContext) -> Iterator[tuple[str, Any]]:
+def parquet_rows(path: Path, select: Callable[[list[str]], list[str]]) -> Iterator[tuple[str, Any]]:
+    """`select` picks from the names of the columns those that are read."""
     # Parquet is read out of order, which a gzip stream does not allow.
     with open_bytes(path) as stream:
         data = stream.read()
     try:
         file = pq.ParquetFile(pa.BufferReader(data))
-        columns = list(context.select_fields(file.schema_arrow.names))
+        columns = select(file.schema_arrow.names)
         _check_limits(data, file, columns)
         rows = (row for batch in _batches(file, columns) for row in batch.to_pylist())
         for number, row in enumerate(rows, 1):

@@ -1,0 +1,91 @@
+"""One call in a log, whichever program wrote it, and the ways to look into a row."""
+
+import enum
+import functools
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from paircard_workloads.files.fields import is_filled
+from paircard_workloads.files.formats.json_file import parse_json
+from paircard_workloads.files.notes import Notes
+
+Row = dict[str, Any]
+_OPENS_JSON = re.compile(r'\s*(\{\s*["}]|\[\s*[\[{"\]]|"[\[{])')
+
+
+class Outcome(enum.IntEnum):
+    """Only the calls that a model answered are played."""
+
+    ANSWERED = 0
+    FAILED = 1
+    OTHER_ROUTE = 2
+    CACHED = 3
+    NO_PROMPT = 4
+    REPEATED = 5
+
+    @property
+    def phrase(self) -> str:
+        return _PHRASES[self]
+
+
+_PHRASES = {
+    Outcome.FAILED: "that failed",
+    Outcome.OTHER_ROUTE: "for other routes or operations",
+    Outcome.CACHED: "that the gateway answered from its cache",
+    Outcome.NO_PROMPT: "with no prompt, or a redacted one",
+    Outcome.REPEATED: "that tell of the same call as another",
+}
+
+
+@dataclass
+class Call:
+    # Gives the request's fields under OpenAI's names. Most calls of a long log are never asked for them.
+    body: Callable[[Notes], Row]
+    # When it began, as the log writes that.
+    time: Any = None
+    outcome: Outcome = Outcome.ANSWERED
+    answer_tokens: Any = None
+    # Whether the body holds just what was sent. A bare row may have a data set's own fields too.
+    is_exact: bool = True
+    # Whether its prompt went to the model with no chat template.
+    is_completion: bool = False
+    # A log may tell of one call twice, under one id.
+    id: Any = None
+
+
+@functools.lru_cache(maxsize=1024)
+def letters(key: str) -> str:
+    """Both 'startTime' and 'Start Time' become 'starttime'."""
+    return re.sub("[^a-z0-9]", "", key[:200].lower())
+
+
+def by_letters(row: Row) -> Row:
+    return {letters(key): value for key, value in row.items()}
+
+
+def first_filled(values: Row, *names: str) -> Any:
+    return next((values[name] for name in names if name in values and is_filled(values[name])), None)
+
+
+def is_json_text(value: Any) -> bool:
+    return isinstance(value, str) and bool(_OPENS_JSON.match(value))
+
+
+def decoded(value: Any, name: str) -> Any:
+    """Logs and tables keep lists and objects as JSON text, some of them twice over."""
+    while is_json_text(value):
+        value = parse_json(value, f"'{name}'")
+    return value
+
+
+def object_in(value: Any, name: str) -> Row:
+    """The object that the value is or spells, or else an empty one."""
+    if isinstance(value, str) and value.lstrip().startswith(("{", '"{')):
+        value = decoded(value, name)
+    return value if isinstance(value, dict) else {}
+
+
+def objects_in(value: Any) -> list[Row]:
+    return [member for member in value if isinstance(member, dict)] if isinstance(value, list) else []
