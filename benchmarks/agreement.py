@@ -88,7 +88,7 @@ def main() -> None:
     study = read_plan(options.plan)[0]
     checked = check(study, options.plan.parent)
     launcher = Launcher(study, checked, "together")
-    command = launcher.command("baseline")
+    command = launcher.command("baseline", launcher.layout)
     runs: dict[tuple[int, str], list[Figures]] = defaultdict(list)
     argv = [command.argv[0], "-c", _VLLM_BENCH]
     with (

@@ -4,6 +4,7 @@ import contextlib
 import logging
 import os
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -26,6 +27,7 @@ from paircard_loadgen import (
 )
 from paircard_servers import minimal_exchanges, scrub
 from paircard_servers.engines import (
+    Identity,
     final_metrics,
     identify,
     known_extra_fields,
@@ -82,12 +84,14 @@ def serving(
                 contacted[name] = negotiate(
                     endpoints[name], wanted, study.traffic.load.timeout, known_extra_fields()
                 )
+        with ThreadPoolExecutor() as pool:  # A server takes seconds to show its configuration.
+            identities = dict(zip(endpoints, pool.map(identify, endpoints.values()), strict=True))
         arms = {}
         for name in names:
             settings = contacted[name].agreed_with(contacted.values())
             arms[name] = LiveArm(name, endpoints[name], settings, running.get(name))
             with _first_requests(name, running.get(name)):
-                _prove(arms[name], study, checked, store)
+                _prove(arms[name], identities[name], study, checked, store)
         if study.traffic.load.private:  # From here on, a log may quote a prompt in an error.
             for server in running.values():
                 server.process.make_log_private(server.engine.compilation_pattern)
@@ -102,7 +106,7 @@ def serving(
 def _first_requests(name: str, running: Running | None) -> Iterator[None]:
     """The server is awake within the block, and a failure there names its arm."""
     if running:
-        running.take_turn()
+        running.wake()
     try:
         yield
     except MeasureError as error:
@@ -131,11 +135,10 @@ def _served_name(name: str, arm: Arm, endpoint: Endpoint) -> str:
     return arm.model
 
 
-def _prove(arm: LiveArm, study: PairStudy, checked: Checked, store: Store) -> None:
+def _prove(arm: LiveArm, server: Identity, study: PairStudy, checked: Checked, store: Store) -> None:
     """Saves what the server shows of itself, and its answers to a minimal request."""
     folder = store.folder.path / arm_folder(arm.name, store.launch)
     running = arm.running
-    server = identify(arm.endpoint)
     _log.debug("The %s is %s %s.", arm.name, server.engine.name, server.version)
     facts = checked.engine_facts(arm.name, study.arms[arm.name], running.engine if running else server.engine)
     write_json(folder / "config.json", ConfigFile(server.config, facts))

@@ -1,5 +1,6 @@
 """What can be checked before a server is launched or loaded."""
 
+from paircard.preflight.arm import Resolved
 from paircard.preflight.counting import TokenCounter
 from paircard.preflight.first_plan import plan_from, template
 from paircard.preflight.fit import require_fit
@@ -8,6 +9,6 @@ from paircard.preflight.pair import Checked, check
 from paircard.preflight.plan_file import check_arguments, read_study, refuse_forbidden_flags
 
 __all__ = [
-    "Checked", "TokenCounter", "check", "check_arguments", "keys_of_arm", "plan_from", "read_study",
-    "refuse_forbidden_flags", "require_fit", "template",
+    "Checked", "Resolved", "TokenCounter", "check", "check_arguments", "keys_of_arm", "plan_from",
+    "read_study", "refuse_forbidden_flags", "require_fit", "template",
 ]  # fmt: skip

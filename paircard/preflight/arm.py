@@ -7,10 +7,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from paircard.plan import Arm
+from paircard.plan import Arm, PairStudy
 from paircard_loadgen import InputError, SettingError
 from paircard_servers import Checkpoint, Pin, resolve
 from paircard_servers.engines import Installation, LaunchableEngine, Needs, Serving, engine_named
+from paircard_workloads import Prompts
 
 # The plan's key that names the checkpoint of each role.
 _PLAN_KEYS = {"target": "target.model", "draft": "speculation.model", "tokenizer": "engine.args"}
@@ -36,6 +37,14 @@ class CheckedArm(NamedTuple):
     @property
     def needs(self) -> Needs:
         return self.engine.needs(self.serving.args)
+
+
+class Resolved(NamedTuple):
+    """What is known of a study before its engines are asked, which takes long."""
+
+    study: PairStudy
+    arms: dict[str, CheckedArm]
+    prompts: dict[str, Prompts]
 
 
 class ArmResolver:

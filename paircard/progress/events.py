@@ -106,6 +106,12 @@ class ServerFallsAsleep(Event, frozen=True):
     arm: str
 
 
+class StartsRetriedAlone(Event, frozen=True):
+    """Servers that started at once met this failure."""
+
+    failure: str
+
+
 class WarmingUp(Event, frozen=True):
     """A pair's servers are up, and its warm-up begins."""
 

@@ -49,6 +49,8 @@ def _about_a_server(event: events.Event) -> str | None:
             return f"  {arm}, {elapsed_s:.0f} s: {stage}.{log_end}"
         case events.ServerReady(arm, elapsed_s):
             return f"  {arm}, {elapsed_s:.0f} s: ready."
+        case events.StartsRetriedAlone(failure):
+            return f"Starting the servers one after the other, since at once they failed. {failure}"
         case events.ServerFallsAsleep(arm):
             return f"  {arm}: going to sleep."
     return None

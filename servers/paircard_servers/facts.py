@@ -64,6 +64,8 @@ class StartupFacts(msgspec.Struct, frozen=True):
     warnings: list[str]
     # About how much more KV cache it has in service than its placement left it. None: an unknown amount.
     withheld_kv_tokens: int | None = 0
+    # From the start of its process until it answered.
+    start_s: float | None = None
 
 
 class Snapshot(msgspec.Struct, frozen=True):

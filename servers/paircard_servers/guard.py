@@ -2,7 +2,7 @@
 
 The pipe also closes when paircard is killed outright, so one mechanism serves every way of stopping.
 Each line of input is JSON. The first has the command, and the ScrubRules for the server's output.
-A second one makes the log private: it has the log's size so far, and the pattern of what may still be added.
+Each further one names a method of _Log, and has its arguments.
 """
 
 import contextlib
@@ -51,7 +51,16 @@ class _Log:
                     line = "".join(f"{match[0]}\n" for match in re.finditer(self._allowed_pattern, line))
                 os.write(1, line.encode())
 
+    def move(self, path: str) -> None:
+        """The log so far goes to that file, and so does all that follows."""
+        with self._lock, contextlib.suppress(OSError), open(path, "ab") as file:
+            file.write(os.pread(1, os.fstat(1).st_size, 0))
+            file.flush()
+            os.dup2(file.fileno(), 1)
+            os.dup2(file.fileno(), 2)
+
     def make_private(self, public_bytes: int, allowed_pattern: str) -> None:
+        """It takes the log's size so far, and the pattern of what may still be added."""
         with self._lock:
             self._public_bytes = public_bytes
             self._allowed_pattern = allowed_pattern
@@ -67,7 +76,8 @@ class _Log:
 def _follow_input(log: _Log, stop: threading.Event) -> None:
     try:
         for line in sys.stdin:
-            log.make_private(*json.loads(line))
+            method, *arguments = json.loads(line)
+            getattr(log, method)(*arguments)
     finally:
         stop.set()
 

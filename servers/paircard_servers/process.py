@@ -8,6 +8,7 @@ import signal
 import socket
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -58,12 +59,19 @@ class ServerProcess:
     """A server that starts as this is made. It runs until `stop`, or until this process ends."""
 
     def __init__(
-        self, name: str, command: Command, log: Path, diagnose: Callable[[str], str | None] | None = None
+        self,
+        name: str,
+        command: Command,
+        log: Path | None,
+        diagnose: Callable[[str], str | None] | None = None,
     ) -> None:
-        """`diagnose` is given the log of a server that has failed, and gives the cause if it finds one."""
+        """`diagnose` is given the log of a server that has failed, and gives the cause if it finds one.
+
+        Without a `log`, the output is held in a nameless file until `move_log`.
+        """
         port = free_port()
         self.name = name
-        self.log_path = log
+        self.log_path = log or Path(os.devnull)
         self._diagnose = diagnose
         self.endpoint = Endpoint(f"http://127.0.0.1:{port}")
         self._locked = command.lock is not None
@@ -79,7 +87,7 @@ class ServerProcess:
             import_paths = [env.get("PYTHONPATH"), str(command.lock.import_path)]
             env["PYTHONPATH"] = os.pathsep.join(filter(None, import_paths))
             self.endpoint = Endpoint(self.endpoint.url, headers={"Authorization": f"Bearer {secret}"})
-        with log.open("ab") as output:
+        with log.open("ab") if log else tempfile.TemporaryFile("a+b") as output:
             self._guard = subprocess.Popen(
                 [sys.executable, "-P", Path(__file__).with_name("guard.py")],
                 bufsize=0,
@@ -99,9 +107,22 @@ class ServerProcess:
         with contextlib.suppress(BrokenPipeError):
             self._guard_input.write(json.dumps(message).encode() + b"\n")
 
+    @property
+    def age_s(self) -> float:
+        return time.monotonic() - self._started_at
+
+    @property
+    def is_alive(self) -> bool:
+        return self._guard.poll() is None
+
+    def move_log(self, log: Path) -> None:
+        log.touch()
+        self.log_path = log
+        self._tell_guard("move", str(log))
+
     def make_log_private(self, allowed: str) -> None:
         """From now on only what matches this pattern is logged, and that is cut off when the server ends."""
-        self._tell_guard(self.log_path.stat().st_size, allowed)
+        self._tell_guard("make_private", self.log_path.stat().st_size, allowed)
 
     def log(self, start: int = 0) -> str:
         """The text of the log from this byte on."""
@@ -138,7 +159,7 @@ class ServerProcess:
             may_ask = not self._locked or self._holds_its_port()
             if may_ask and self.endpoint.get("/health", timeout=5)[0] == 200:
                 return True
-        if time.monotonic() - self._started_at > timeout_s:
+        if self.age_s > timeout_s:
             raise MeasureError(
                 f"The {self.name} server was not ready after {timeout_s:g} s; "
                 f"{self._cause()} If it was still working, raise "

@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Self
 
 from paircard.plan import Placement
@@ -76,6 +76,8 @@ class Tenant(NamedTuple):
     size: Footprint
     # What its engine takes of a device unless told. None: only what it needs.
     default_share: float | None
+    # The flag that fixes its KV cache, if it may then start beside another server.
+    cache_bytes_flag: str | None = None
 
     @property
     def service_share(self) -> float | None:
@@ -102,6 +104,10 @@ class Layout:
     start_together: bool = False
     # For the arms that get less KV cache than in service: about how much less. None: an unknown amount.
     withheld_kv_tokens: dict[str, int | None] = field(default_factory=dict)
+    # The same placement with KV caches of a fixed size, so that the arms can start at once.
+    overlapped: "Layout | None" = None
+    # In such a one under `swap`: the free memory with which an arm can be woken beside the others.
+    waking_gib: float = math.inf
 
     @property
     def all_gpus(self) -> list[Gpu]:
@@ -178,6 +184,45 @@ class _Room:
             self._serves_as_in_service(self._arms[name], share) for name, share in self.shares_in_turn.items()
         )
 
+    def overlapped(self, layout: Layout) -> Layout | None:
+        """None unless all arms fit at once, each with more KV cache than its load can feel."""
+        arms = self._arms.values()
+        if len({arm.needs.memory_share for arm in arms}) > 1:
+            return None  # That difference is to be measured.
+        weights = [arm.size.weights_gib or 0 for arm in arms]
+        spare_gib = self._free_share * self._total_gib - sum(weights)
+        room_gib = spare_gib / len(arms) - _HEADROOM_GIB - _CONTEXT_GIB
+        needed_gib = 0.0
+        for name, arm in self._arms.items():
+            size = arm.size
+            # On several GPUs, it is not known here how much of the cache each one holds.
+            is_sizable = arm.needs.gpus == 1 and size.weights_gib and not arm.needs.cache_bytes
+            if not (is_sizable and arm.cache_bytes_flag and size.token_gib and arm.service_share):
+                return None
+            share = self.shares_together[name] if layout.placement == "together" else arm.service_share
+            room_gib = min(room_gib, self._cache_gib(arm, share))
+            needed_gib = max(needed_gib, _MARGIN * max(size.request_gib, size.demand_tokens * size.token_gib))
+        if needed_gib > room_gib:
+            return None
+        # The engine no longer measures what it needs beside the cache, so half of the room is left for that.
+        cache_gib = max(needed_gib, room_gib / 2)
+        # A server refuses to start unless its share is free, so it names no more than it will take.
+        share = max(1, math.floor(100 * (min(weights) + cache_gib) / self._total_gib)) / 100
+        args = {}
+        withheld: dict[str, int | None] = {}
+        for name, arm in self._arms.items():
+            assert arm.cache_bytes_flag and arm.size.token_gib and arm.service_share
+            args[name] = [*arm.share_args(share), arm.cache_bytes_flag, str(round(cache_gib * 2**30))]
+            if layout.placement == "swap":
+                args[name].append(arm.engine.sleep_flag)
+            withheld[name] = round((self._cache_gib(arm, arm.service_share) - cache_gib) / arm.size.token_gib)
+        waking_gib = max(weights) + cache_gib + len(arms) * _HEADROOM_GIB
+        return Layout(layout.placement, layout.gpus, args, True, withheld, waking_gib=waking_gib)
+
+    def _cache_gib(self, arm: Tenant, share: float) -> float:
+        """About how much KV cache an arm on one GPU has with this share."""
+        return share * self._total_gib - (arm.size.weights_gib or 0) - _HEADROOM_GIB
+
     def require_turns(self) -> None:
         """Refuses only what cannot work."""
         asleep_gib = sum(arm.size.weights_gib or 0 for arm in self._arms.values())
@@ -230,9 +275,11 @@ def lay_out(arms: Mapping[str, Tenant], wanted: str, gpus: Sequence[Gpu], host_g
         room.require_turns()
         shares = room.shares_in_turn
         args = {name: [*arm.share_args(shares[name]), arm.engine.sleep_flag] for name, arm in arms.items()}
-        return Layout("swap", shared, args, withheld_kv_tokens=room.withheld_kv_tokens(shares))
+        layout = Layout("swap", shared, args, withheld_kv_tokens=room.withheld_kv_tokens(shares))
+        return replace(layout, overlapped=room.overlapped(layout))
     room.require_together()
     shares = room.shares_together
     args = {name: arms[name].share_args(share) for name, share in shares.items()}
     start_together = bool(gpus) and all(arm.needs.cache_bytes for arm in arms.values())
-    return Layout("together", shared, args, start_together, room.withheld_kv_tokens(shares))
+    layout = Layout("together", shared, args, start_together, room.withheld_kv_tokens(shares))
+    return replace(layout, overlapped=room.overlapped(layout))

@@ -1,5 +1,6 @@
 """A server that paircard started, and the placement `swap`, in which such servers have the GPU in turn."""
 
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 
 from msgspec.structs import replace
@@ -12,7 +13,7 @@ from paircard_servers.engines import LaunchableEngine
 DYING_S = 10
 
 
-@dataclass
+@dataclass(eq=False)
 class Running:
     process: ServerProcess
     engine: LaunchableEngine
@@ -23,35 +24,55 @@ class Running:
     # Where the servers of a launch have the GPU in turn.
     turns: "Turns | None" = None
     withheld_kv_tokens: int | None = 0
+    start_s: float | None = None
 
     def startup_facts(self) -> StartupFacts:
         facts = self.engine.startup_facts(self.process.log())
-        return replace(facts, withheld_kv_tokens=self.withheld_kv_tokens)
+        return replace(facts, withheld_kv_tokens=self.withheld_kv_tokens, start_s=self.start_s)
 
     def take_turn(self) -> bool:
         """Gives it the GPU, and tells whether it had to be woken for that."""
         return bool(self.turns and self.turns.give_to(self))
 
+    def wake(self) -> None:
+        """For a few small requests. They need no turn of its own if it is awake."""
+        if self.turns and self not in self.turns.awake:
+            self.take_turn()
+
 
 class Turns:
-    """At most one server is awake."""
+    """A server has the GPU to itself once it has been woken for its turn.
+
+    A first sleep takes many seconds, so a server falls asleep in a thread. Servers that started at once are
+    all awake, and the first of them to take its turn, which is a warm-up, does not wait for the others.
+    """
 
     def __init__(self, timeout_s: float) -> None:
         self._timeout_s = timeout_s
-        self._awake: Running | None = None
+        self.awake: list[Running] = []
+        self._threads = ThreadPoolExecutor()
+        self._falling_asleep: list[Future[None]] = []
 
-    def put_to_sleep(self, server: Running) -> None:
-        self._set(server, asleep=True)
-        self._awake = None
+    def begin_sleep(self, server: Running) -> None:
+        self.awake.remove(server)
+        self._falling_asleep.append(self._threads.submit(self._set, server, asleep=True))
+
+    def wait_for_sleepers(self) -> None:
+        while self._falling_asleep:
+            self._falling_asleep.pop().result()
+
+    def wake(self, server: Running) -> None:
+        self.wait_for_sleepers()
+        self._set(server, asleep=False)
+        self.awake.append(server)
 
     def give_to(self, server: Running) -> bool:
         """Whether it had to be woken."""
-        if self._awake is server:
+        for other in [other for other in self.awake if other is not server]:
+            self.begin_sleep(other)
+        if server in self.awake:
             return False
-        if self._awake:
-            self.put_to_sleep(self._awake)
-        self._set(server, asleep=False)
-        self._awake = server
+        self.wake(server)
         return True
 
     def _set(self, server: Running, asleep: bool) -> None:

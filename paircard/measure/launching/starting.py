@@ -1,7 +1,7 @@
 """Waiting for servers to start, and saying what they are doing meanwhile."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from paircard.measure.launching.running import Running
 from paircard.progress import Progress, events
@@ -12,8 +12,7 @@ _REPEAT_S = 30
 _POLL_S = 0.2
 
 
-def wait_until_ready(servers: Sequence[Running], timeout_s: float, progress: Progress) -> None:
-    began = time.monotonic()
+def as_they_are_ready(servers: Sequence[Running], timeout_s: float, progress: Progress) -> Iterator[Running]:
     waiting = {server.process.name for server in servers}
     # The stage that was last reported for each server, and when.
     reported = {server.process.name: (server.engine.stage(""), 0.0) for server in servers}
@@ -24,17 +23,20 @@ def wait_until_ready(servers: Sequence[Running], timeout_s: float, progress: Pro
         # Every one is asked each time, so that a death is reported while its neighbour still starts.
         for server in servers:
             name = server.process.name
-            is_ready = server.process.is_ready(timeout_s)
-            elapsed_s = time.monotonic() - began
             if name not in waiting:
+                server.process.check_alive("did not start")
                 continue
+            is_ready = server.process.is_ready(timeout_s)
+            elapsed_s = server.process.age_s
             log = server.process.log()
             stage = server.engine.stage(log)
             last_stage, reported_at_s = reported[name]
             if is_ready:
                 _require_closed(server)
                 waiting.remove(name)
+                server.start_s = round(elapsed_s, 1)
                 progress(events.ServerReady(name, elapsed_s))
+                yield server
             elif stage != last_stage or elapsed_s > reported_at_s + _REPEAT_S:
                 lines = log.strip().splitlines() if stage == last_stage else []
                 last_line = lines[-1].strip()[:160] if lines else None

@@ -230,6 +230,24 @@ class LaunchableEngine(Engine, abc.ABC):
     def command(self, serving: Serving, installation: Installation) -> Command:
         """The command that starts the server. Its lock shuts out every caller who lacks the secret."""
 
+    def likely_command(self, serving: Serving, installation: Installation) -> Command | None:
+        """What `command` will most likely give, known without asking the installation anything.
+
+        The server then starts during the check. None: it waits for the check.
+        """
+        return None
+
+    def cache_bytes_flag(self, serving: Serving) -> str | None:
+        """The flag that fixes the KV cache's size, if this server may then start beside another on its GPU.
+
+        With it, a start must measure neither free memory nor anything else that a neighbour would disturb.
+        """
+        return None
+
+    def quick_start_env(self) -> dict[str, str]:
+        """Variables that shorten a start and leave the server as it is. The user's own values go first."""
+        return {}
+
     @abc.abstractmethod
     def open_route(self, anonymous: Endpoint) -> str | None:
         """A route that a launched server answers for this caller, who has no secret."""

@@ -231,6 +231,10 @@ class Vllm(LaunchableEngine):
         profile = knowledge_of(installation, launch.ENVIRONMENT).installed_profile
         return launch.launch_command(serving, installation, profile)
 
+    likely_command = staticmethod(launch.likely_command)
+    cache_bytes_flag = staticmethod(launch.cache_bytes_flag)
+    quick_start_env = staticmethod(launch.quick_start_env)
+
     def set_asleep(self, endpoint: Endpoint, asleep: bool, timeout_s: float) -> None:
         status, body = endpoint.post("/sleep?level=1" if asleep else "/wake_up", {}, timeout_s)
         if status != 200 or get_object(endpoint, "/is_sleeping").get("is_sleeping") is not asleep:

@@ -1,5 +1,6 @@
 """The command that starts one vLLM server, and the same server as a plan for vLLM to judge."""
 
+import dataclasses
 import json
 
 from paircard_servers.engines.interface import Installation, Serving
@@ -8,12 +9,14 @@ from paircard_servers.engines.vllm.asking import ServerPlan
 from paircard_servers.engines.vllm.drafts import SEPARATE, WEIGHTLESS
 from paircard_servers.engines.vllm.flags import (
     ACCEPTANCE_PER_REQUEST,
+    full_name,
     grouped,
     missing_files,
     option,
     without_speculation,
 )
-from paircard_servers.engines.vllm.profile import Profile
+from paircard_servers.engines.vllm.profile import Profile, recorded_profile
+from paircard_servers.host import usable_cores
 from paircard_servers.process import Command
 from paircard_servers.speculation import Speculation
 
@@ -25,6 +28,11 @@ ENVIRONMENT = {
     **access.ENVIRONMENT,
 }
 _COUNT_CACHED_TOKENS = "--enable-prompt-tokens-details"
+# Each sizes the KV cache in its own way, or moves it or the weights to other memory.
+_ABOUT_MEMORY = ("extensible-kv", "gpu-blocks", "offload", "kv-transfer", "load-format", "lora")
+# vLLM compiles a drafter's Triton kernels in so many threads unless told, and each takes some memory.
+_USUAL_THREADS = 4
+_MOST_THREADS = 16
 
 
 def launch_command(serving: Serving, installation: Installation, profile: Profile | None) -> Command:
@@ -43,6 +51,30 @@ def launch_command(serving: Serving, installation: Installation, profile: Profil
     if plan.speculation:
         argv += speculation_words(plan.speculation)
     return Command(argv, ENVIRONMENT, access.lock(access.saves_api_key(installation, profile)))
+
+
+def likely_command(serving: Serving, installation: Installation) -> Command | None:
+    """The recorded version's. A flag that it lacks might do anything, so that waits for the check."""
+    profile = recorded_profile()
+    if any(full_name(group[0]) not in profile.flags for group in grouped(serving.args)):
+        return None
+    lock = access.lock(access.saves_api_key(installation, profile=None))
+    return dataclasses.replace(launch_command(serving, installation, profile), lock=lock)
+
+
+def cache_bytes_flag(serving: Serving) -> str | None:
+    """With this flag vLLM skips its memory profile, and leaves its graphs and batch limits as they are."""
+    flags = [full_name(group[0]) for group in grouped(serving.args)]
+    if any(words in flag for words in _ABOUT_MEMORY for flag in flags):
+        return None
+    # Adaptive verification times its steps while it starts.
+    is_timed = (serving.speculation or {}).get("enable_adaptive_verification")
+    return None if is_timed else "--kv-cache-memory-bytes"
+
+
+def quick_start_env() -> dict[str, str]:
+    threads = min(usable_cores(), _MOST_THREADS)
+    return {"VLLM_TRITON_JIT_WARMUP_NUM_THREADS": str(threads)} if threads > _USUAL_THREADS else {}
 
 
 def _entry_point(installation: Installation) -> list[str]:
