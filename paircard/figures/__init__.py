@@ -2,7 +2,7 @@
 
 from paircard.evidence import succeeded
 from paircard.figures.capacity import Capacity, Probe, capacities, next_level
-from paircard.figures.cell_data import ARMS, CellData, ReplyPair, reply_pairs
+from paircard.figures.cell_data import ARMS, CellData, ReplyPair, prompts_keep_their_luck, reply_pairs
 from paircard.figures.client import ClientLoad, client_load, client_was_bound
 from paircard.figures.counters import counted_less, counted_more, reported_counters
 from paircard.figures.flow import Output, output_of, peak_in_flight
@@ -30,6 +30,7 @@ __all__ = [
     "Timeline", "blocks", "cached_share", "capacities", "client_load", "client_was_bound", "counted_less",
     "counted_more", "further_cells", "judged_figures", "kept_to", "latency_of", "latency_speedup",
     "latency_tail", "length_ratio", "make_summary", "next_level", "output_of", "peak_in_flight", "pooled",
-    "pooled_without_each", "reply_pairs", "reported_counters", "shares_kept", "succeeded", "throughput_of",
-    "throughput_ratio", "tokens_seen", "total_tokens", "ttft_of", "ttft_ratio", "ttft_tail",
+    "pooled_without_each", "prompts_keep_their_luck", "reply_pairs", "reported_counters", "shares_kept",
+    "succeeded", "throughput_of", "throughput_ratio", "tokens_seen", "total_tokens", "ttft_of", "ttft_ratio",
+    "ttft_tail",
 ]  # fmt: skip

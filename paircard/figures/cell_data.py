@@ -15,6 +15,7 @@ from paircard.figures.flow import Output, output_of
 from paircard.figures.measures import ttft_of
 from paircard.figures.rounds import Paired, RoundFigures, round_figures
 from paircard.figures.sample import Sample
+from paircard.figures.work import Reference, Work, decoding_ms_of, steps_of
 from paircard.plan import Cell
 from paircard_loadgen import Record
 from paircard_servers import SCHEDULE
@@ -30,6 +31,12 @@ def reply_pairs(first: Iterable[Record], second: Iterable[Record]) -> list[Reply
     """The requests that succeeded in both arms, so that a failure cannot flatter a mean."""
     others = {record.request: record for record in succeeded(second)}
     return [(record, others[record.request]) for record in succeeded(first) if record.request in others]
+
+
+def prompts_keep_their_luck(evidence: Evidence) -> bool:
+    """Whether a prompt takes about as many steps under any load, and at any time of the run."""
+    arms = evidence.pair.arms
+    return not any(SCHEDULE in arms[arm].speculation or evidence.engine_of(arm).remembers for arm in ARMS)
 
 
 @dataclass(frozen=True)
@@ -166,18 +173,50 @@ class CellData:
 
     @cached_property
     def rounds_as_measured(self) -> list[Paired]:
-        return self.paired(as_measured=True) if self.lengths_vary else self.rounds
+        return self.paired(as_measured=True) if self.lengths_vary or self.reference else self.rounds
+
+    @cached_property
+    def _heavy_replies(self) -> list[ReplyPair]:
+        """Those of the workload's heavy cell, if they can tell how lucky this cell's prompts were."""
+        evidence = self.evidence
+        heavy = evidence.pair.traffic.reference_cell(self.cell)
+        if heavy is None or not prompts_keep_their_luck(evidence):
+            return []
+        return CellData(evidence, heavy).replies
+
+    def _reference_of(self, pairs: list[ReplyPair]) -> Reference | None:
+        return Reference(pairs, self.evidence.requests, self.lengths_vary) if pairs else None
+
+    @cached_property
+    def reference(self) -> Reference | None:
+        return self._reference_of(self._heavy_replies)
+
+    @cached_property
+    def other_small_cells(self) -> list["CellData"]:
+        """Those that have the same reference."""
+        traffic = self.evidence.pair.traffic
+        heavy = traffic.reference_cell(self.cell)
+        others = (cell for cell in traffic.cells if cell != self.cell and cell.workload == self.cell.workload)
+        return [CellData(self.evidence, cell) for cell in others if traffic.reference_cell(cell) == heavy]
 
     def paired(
         self, first: str = "baseline", second: str = "candidate",
         keep: Callable[[ReplyPair], bool] | None = None, as_measured: bool = False,
     ) -> list[Paired]:  # fmt: skip
-        """Rounds with usable figures. `keep` narrows latency, TTFT and lengths, but not throughput."""
-        return self.paired_by(keep or (lambda _: True), first, second, as_measured).get(True, [])
+        """Rounds with usable figures. `keep` narrows latency, TTFT, lengths and the reference.
+
+        It does not narrow throughput.
+        """
+        reference = None
+        if (first, second) == ARMS and not as_measured:
+            reference = (
+                self._reference_of(list(filter(keep, self._heavy_replies))) if keep else self.reference
+            )
+        return self.paired_by(keep or (lambda _: True), first, second, as_measured, reference).get(True, [])
 
     def paired_by(
         self, group_of: Callable[[ReplyPair], _Group], first: str = "baseline", second: str = "candidate",
-        as_measured: bool = False,
+        as_measured: bool = False, reference: Reference | None = None,
     ) -> dict[_Group, list[Paired]]:  # fmt: skip
         """Rounds with usable figures, for each group of replies."""
         second_loads = {load.place.round: load for load in self.loads(second)}
@@ -192,8 +231,17 @@ class CellData:
                     groups.setdefault(group_of(pair), []).append(pair)
             for group, pairs in groups.items():
                 if paired := self._round(load, second_load, pairs, as_measured):
-                    rounds.setdefault(group, []).append(paired)
+                    work = self._work(pairs, reference) if reference else None
+                    rounds.setdefault(group, []).append(paired._replace(work=work))
         return rounds
+
+    def _work(self, pairs: list[ReplyPair], reference: Reference) -> Work:
+        requests = [self.evidence.requests[pair[0].request] for pair in pairs]
+        return Work(
+            steps=steps_of(pairs, self.lengths_vary),
+            decoding_ms=decoding_ms_of(pairs, self.lengths_vary),
+            excess=reference.excess_of(requests),
+        )
 
     def _round(
         self, first: CountedLoad, second: CountedLoad, pairs: list[ReplyPair], as_measured: bool

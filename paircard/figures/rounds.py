@@ -8,6 +8,7 @@ import numpy as np
 
 from paircard.figures.measures import LATENCY, OUTPUT_LENGTH, THROUGHPUT, TTFT, Measure
 from paircard.figures.sample import Sample
+from paircard.figures.work import Work
 
 
 class RoundFigures(NamedTuple):
@@ -50,6 +51,8 @@ class Paired(NamedTuple):
     launch: int
     baseline: RoundFigures
     candidate: RoundFigures
+    # Only in a cell whose prompts' luck can be told from the heavy load.
+    work: Work | None = None
 
 
 # A function of the baseline's and the candidate's figures.

@@ -1,7 +1,7 @@
 """What a plan will take, as far as that is known beforehand: starts, requests and tokens."""
 
 from paircard.figures import ARMS
-from paircard.plan import Cell, PairStudy
+from paircard.plan import PairStudy
 from paircard.progress import events
 from paircard.verdict import InterimAnalyses, planned_analyses
 
@@ -33,9 +33,8 @@ def _run_size(study: PairStudy, analyses: InterimAnalyses, rounds: int) -> event
         starts = len(ARMS) * (rounds // analyses.per_launch) + further_arms * (
             analyses.minimum // analyses.per_launch
         )
-    sent: list[tuple[Cell, int]] = []
+    sent = [(cell, starts * requests) for cell, requests in traffic.warm_ups(traffic.cells).items()]
     for cell in traffic.cells:
-        sent.append((cell, starts * traffic.warm_up_requests(cell)))
         sent.append((cell, timed_plays * traffic.with_padding(cell, traffic.requests_per_round(cell))))
     for cell, requests in traffic.compared_requests("answers").items():
         sent.append((cell, _GREEDY_PLAYS * traffic.with_padding(cell, requests)))

@@ -3,8 +3,9 @@
 from typing import NamedTuple
 
 from paircard.evidence import Evidence, Phase
-from paircard.figures import ARMS
+from paircard.figures import ARMS, prompts_keep_their_luck
 from paircard.measure.harness import Harness
+from paircard.measure.lending import Lending
 from paircard.plan import Cell, PairStudy
 from paircard_workloads import Draw
 
@@ -32,6 +33,7 @@ class RoundMaker:
         self._traffic = study.traffic
         self._harness = harness
         self._fewest_rounds = fewest_rounds
+        self._lending = Lending()
 
     def arms_after(self, rounds_done: int) -> list[str]:
         """The arms that play the next round. Further arms decide nothing, so they play only the fewest."""
@@ -39,9 +41,7 @@ class RoundMaker:
 
     def warm_up(self, cells: list[Cell]) -> Round:
         """Real decoding at every batch size to come, so that kernels are compiled outside the timings."""
-        return self._untimed(
-            "warmup", list(self._study.arms), {cell: self._traffic.warm_up_requests(cell) for cell in cells}
-        )
+        return self._untimed("warmup", list(self._study.arms), self._traffic.warm_ups(cells))
 
     def comparisons(self, evidence: Evidence) -> list[Round]:
         """The untimed rounds that compare greedy answers and test sampled ones, unless the run has them."""
@@ -59,13 +59,36 @@ class RoundMaker:
 
     def timed(self, rounds_done: dict[Cell, int]) -> Round:
         """The arms go first in turn, so that a drift in the machine's speed cancels out."""
+        borrowers = self._borrowers(list(rounds_done))
+        draws = {}
+        for heavy, requests_per_round in borrowers.items():
+            draws[heavy] = self._timed_draw(heavy, rounds_done[heavy])
+            self._lending.share_out(draws[heavy], requests_per_round)
         cells = []
         for cell, done in rounds_done.items():
             arms = self.arms_after(done)
             if done % 2:
                 arms.reverse()
-            cells.append(CellRound(cell, arms, self._timed_draw(cell, done)))
+            draw = draws.get(cell) or self._lending.take(cell) or self._timed_draw(cell, done)
+            cells.append(CellRound(cell, arms, draw))
         return Round(self._harness.next_round(), "timed", cells)
+
+    def _borrowers(self, cells: list[Cell]) -> dict[Cell, dict[Cell, int]]:
+        """By heavy cell: the small ones that play its prompts, and how many each takes in a round."""
+        evidence = self._harness.store.evidence()
+        # Without a salt, a prompt would find itself in the prefix cache.
+        salts = [launch.ready.settings.capabilities.extra_fields.cache_salt for launch in evidence.arms]
+        if not (salts and all(salts) and prompts_keep_their_luck(evidence)):
+            return {}
+        traffic = evidence.pair.traffic
+        borrowers: dict[Cell, dict[Cell, int]] = {}
+        for cell in cells:
+            heavy = traffic.reference_cell(cell)
+            if heavy not in cells or self._samples(cell):
+                continue
+            if self._harness.prompts[cell.workload].source.distinct >= traffic.requests_per_round(heavy):
+                borrowers.setdefault(heavy, {})[cell] = traffic.requests_per_round(cell)
+        return borrowers
 
     def _untimed(
         self, phase: Phase, arms: list[str], requests: dict[Cell, int], seed: int | None = None

@@ -13,7 +13,7 @@ from paircard.plan.criteria import (
 from paircard.plan.flags import TrafficFlag, flags_of, resolve_flags, traffic_flags
 from paircard.plan.goodput import Axis, Limits
 from paircard.plan.notation import Pairs, flag_value, header_values, limits_in_ms
-from paircard.plan.pair_traffic import PairTraffic
+from paircard.plan.pair_traffic import FEWEST_REQUESTS_TO_WIN, PairTraffic
 from paircard.plan.reading import read_plan, resolve_plan
 from paircard.plan.secrets import refuse_secrets
 from paircard.plan.study import ENDPOINT, NO_SPECULATION, Address, Arm, BenchStudy, Launch, PairStudy
@@ -25,11 +25,11 @@ from paircard.plan.traffic import BenchTraffic, LoadTable, Traffic
 from paircard.plan.workload import PROMPT_SHAPE, Count, Workload
 
 __all__ = [
-    "DEFAULT_LAUNCH_ALLOWANCE", "DEFAULT_TOLERANCE", "ENDPOINT", "HIGHEST_SWEPT", "NO_SPECULATION",
-    "PROMPT_SHAPE", "SPECULATION", "SWEEP", "SWEEP_STEP", "Address", "AnswersMode", "Arm", "Axis",
-    "BenchStudy", "BenchTraffic", "Cell", "Change", "Count", "Criteria", "Launch", "Limits", "LoadTable",
-    "Located", "PairStudy", "PairTraffic", "Pairs", "Placement", "Plan", "Study", "Traffic", "TrafficFlag",
-    "Workload", "changed_study", "criteria_from", "decoded", "flag_value", "flags_in", "flags_of",
-    "header_values", "limits_in_ms", "located", "parse_tables", "read_plan", "read_plan_bytes",
+    "DEFAULT_LAUNCH_ALLOWANCE", "DEFAULT_TOLERANCE", "ENDPOINT", "FEWEST_REQUESTS_TO_WIN", "HIGHEST_SWEPT",
+    "NO_SPECULATION", "PROMPT_SHAPE", "SPECULATION", "SWEEP", "SWEEP_STEP", "Address", "AnswersMode", "Arm",
+    "Axis", "BenchStudy", "BenchTraffic", "Cell", "Change", "Count", "Criteria", "Launch", "Limits",
+    "LoadTable", "Located", "PairStudy", "PairTraffic", "Pairs", "Placement", "Plan", "Study", "Traffic",
+    "TrafficFlag", "Workload", "changed_study", "criteria_from", "decoded", "flag_value", "flags_in",
+    "flags_of", "header_values", "limits_in_ms", "located", "parse_tables", "read_plan", "read_plan_bytes",
     "refuse_secrets", "resolve_flags", "resolve_plan", "shortened", "traffic_flags", "with_sweep_spelt_out",
 ]  # fmt: skip

@@ -1,6 +1,8 @@
 """The traffic of a pair: which cells decide, and how many requests each kind of round has."""
 
+import itertools
 import math
+from collections.abc import Sequence
 from typing import Literal
 
 from paircard.plan.cell import Cell
@@ -16,6 +18,13 @@ _SAMPLES = 32
 _SAMPLES_AT_ONCE = 8
 # The lead-in and the tail of a steady load take about this many requests for each slot.
 _PADDING_PER_SLOT = 2.5
+# A cell is small up to so many requests in a round, if another has this many times as many.
+_SMALL_CELL = 32
+_HEAVY_TIMES = 4
+# Fewer requests than this miss a stall that hits 1% of them too often, so a win is not yet taken.
+FEWEST_REQUESTS_TO_WIN = 400
+# A request with so many tokens lasts through enough steps to average out what happens beside it.
+_LONG_ANSWER = 128
 
 
 class PairTraffic(Traffic, frozen=True, kw_only=True):
@@ -24,13 +33,36 @@ class PairTraffic(Traffic, frozen=True, kw_only=True):
         decisive = workload.decisive_rates if cell.rate else workload.decisive
         return decisive is None or cell.size in decisive
 
+    def reference_cell(self, cell: Cell) -> Cell | None:
+        """The workload's heavy cell, which tells how lucky the prompts of a small one were.
+
+        Under a rate and in a conversation, a request's latency also depends on the requests before it.
+        """
+        requests = self.requests_per_round(cell)
+        if cell.rate or requests > _SMALL_CELL or self.shares_prefixes(cell.workload):
+            return None
+        others = (other for other in self.cells if other.workload == cell.workload and not other.rate)
+        heavy = max(others, key=self.requests_per_round, default=cell)
+        return heavy if self.requests_per_round(heavy) >= _HEAVY_TIMES * requests else None
+
     def prompts_needed(self, workload: str, rounds: int) -> int:
         """For so many rounds of all its cells, counting those that it skips."""
         per_round = sum(self.requests_per_round(cell) for cell in self.cells if cell.workload == workload)
         return self.workload_named(workload).skip + per_round * rounds
 
-    def warm_up_requests(self, cell: Cell) -> int:
-        return max(2, cell.concurrency or self.requests_per_round(cell) // 4)
+    def warm_ups(self, cells: Sequence[Cell]) -> dict[Cell, int]:
+        """The requests that warm up these cells.
+
+        A workload's highest concurrency drains through every smaller batch. So the lower ones are played
+        only with the workload whose answers are shortest.
+        """
+        briefest = min((cell.workload for cell in cells), key=self.max_tokens, default=None)
+        highest = {cell.workload: cell for cell in sorted(cells, key=lambda cell: cell.concurrency or 0)}
+        return {
+            cell: max(2, cell.concurrency or self.requests_per_round(cell) // 4)
+            for cell in cells
+            if cell.rate or cell.workload == briefest or cell == highest[cell.workload]
+        }
 
     def compared_requests(self, phase: Literal["answers", "samples"]) -> dict[Cell, int]:
         """For the untimed rounds that compare greedy answers, and that test sampled ones."""
@@ -60,8 +92,19 @@ class PairTraffic(Traffic, frozen=True, kw_only=True):
     def usual_requests(self, cell: Cell, searching: bool = False) -> int:
         """A load lasts as long as one slot's requests do. Where other loads add evidence, a few will do."""
         if cell.concurrency and self.load.steady and len(self.load.levels) > 1 and not searching:
-            return _ONE_OF_EACH_KIND if cell.concurrency == 1 else max(8, 2 * cell.concurrency)
+            return self._steady_requests(cell.workload, cell.concurrency, halved=self._may_halve())
         return super().usual_requests(cell, searching)
+
+    def _steady_requests(self, workload: str, concurrency: int, halved: bool) -> int:
+        requests = _ONE_OF_EACH_KIND if concurrency == 1 else max(8, 2 * concurrency)
+        is_long = halved and self.max_tokens(workload) >= _LONG_ANSWER and not self.shares_prefixes(workload)
+        return requests // 2 if is_long else requests
+
+    def _may_halve(self) -> bool:
+        """Long answers need half as many requests, if the fewest rounds then have enough to win."""
+        loads = itertools.product(self.workloads_by_name, self.load.concurrency)
+        per_round = itertools.accumulate(self._steady_requests(*load, halved=True) for load in loads)
+        return any(self.load.rounds * requests >= FEWEST_REQUESTS_TO_WIN for requests in per_round)
 
     def requests_per_round(self, cell: Cell) -> int:
         """Never fewer than the concurrency, which would then not be reached."""

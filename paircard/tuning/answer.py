@@ -104,11 +104,8 @@ def _requests_sent(evidence: Evidence) -> int:
 
 def _least_requests_of_an_arm(study: PairStudy) -> int:
     traffic = study.traffic
-    return sum(
-        traffic.warm_up_requests(cell)
-        + traffic.load.rounds * traffic.with_padding(cell, traffic.requests_per_round(cell))
-        for cell in traffic.cells
-    )
+    per_round = sum(traffic.with_padding(cell, traffic.requests_per_round(cell)) for cell in traffic.cells)
+    return sum(traffic.warm_ups(traffic.cells).values()) + traffic.load.rounds * per_round
 
 
 def _outcome_without_gain(settings: list[Outlook], chosen: Outlook | None, card: Card | None) -> _Outcome:

@@ -1,6 +1,7 @@
 """From evidence to a verdict: statistics, gates and diagnosis. A finding is worded beside its gate."""
 
 from paircard.evidence import REASONS
+from paircard.plan import FEWEST_REQUESTS_TO_WIN
 from paircard.verdict.accidents import accident_finding, new_accidents
 from paircard.verdict.analyses import analyses_of, planned_analyses
 from paircard.verdict.card import Card, Standing, make_card
@@ -15,7 +16,6 @@ from paircard.verdict.gates.flaws import FieldsOmitted, ReplyFlaw
 from paircard.verdict.gates.measurement import ClientEffort
 from paircard.verdict.gates.older import NotRecorded
 from paircard.verdict.gates.reasoning import StillReasoning
-from paircard.verdict.gates.stalls import FEWEST_REQUESTS_TO_WIN
 from paircard.verdict.goodput import goodput_met, load_meets
 from paircard.verdict.phrases import interval_text
 from paircard.verdict.reasons import is_about_speed, is_worth_knowing

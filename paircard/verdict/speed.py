@@ -20,6 +20,7 @@ from paircard.verdict.criteria import (
     criteria_on_speed,
     no_worse,
 )
+from paircard.verdict.luck import PromptLuck
 from paircard.verdict.statistics import Estimate, InterimAnalyses, Interval, jackknife_pseudovalues
 
 # Two figures whose logarithms are this close are the same for a verdict.
@@ -42,6 +43,8 @@ class Judge:
     # The number of the round that completed the latest look. Later ones can withhold a verdict, not give one.
     until_round: float = math.inf
     goodput_ttft_ms: float | None = None
+    # Where the heavy load tells how lucky the cell's prompts were.
+    luck: PromptLuck | None = None
 
     @classmethod
     def of(cls, data: CellData, analyses: InterimAnalyses, round_numbers: Sequence[int]) -> Self:
@@ -55,6 +58,7 @@ class Judge:
             by_launch=bool(analyses.per_launch),
             until_round=round_numbers[look - 1] if look else 0,
             goodput_ttft_ms=study.traffic.goodput.median_ttft_ms if study.traffic.goodput else None,
+            luck=PromptLuck.of(data),
         )
 
     @property
@@ -66,7 +70,20 @@ class Judge:
         """How many bounds could each reject the pair."""
         return self.decisive_cells * len(self._criteria)
 
+    def without_luck(self, rounds: Sequence[Paired]) -> Sequence[Paired]:
+        """The rounds as its estimates have them."""
+        luck = self._luck_of(rounds)
+        return luck.removed_from(rounds) if luck else rounds
+
+    def _luck_of(self, rounds: Sequence[Paired]) -> PromptLuck | None:
+        return self.luck if rounds and all(paired.work for paired in rounds) else None
+
     def estimate(self, rounds: Sequence[Paired], ratio: Ratio) -> Estimate:
+        estimate = self._jackknifed(self.without_luck(rounds), ratio)
+        luck = self._luck_of(rounds)
+        return luck.with_error(estimate, rounds, ratio) if luck else estimate
+
+    def _jackknifed(self, rounds: Sequence[Paired], ratio: Ratio) -> Estimate:
         """The log-ratio of the pooled figures. Its spread is the jackknife's, with the round as the unit."""
         baseline = [paired.baseline for paired in rounds]
         candidate = [paired.candidate for paired in rounds]

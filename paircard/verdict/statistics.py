@@ -124,6 +124,9 @@ class Estimate:
     # The standard deviation of a launch's offset, where the units cannot show it.
     allowance: float
     rounds_per_unit: float = 1
+    # A further standard deviation of one unit, which single requests tell, and its degrees of freedom.
+    luck: float = 0.0
+    luck_df: float = math.inf
 
     @classmethod
     def of(cls, values: Sequence[float], launches: Sequence[int], allowance: float) -> Self:
@@ -155,14 +158,19 @@ class Estimate:
     def margin(self, alpha: float, family: int = 1) -> float:
         """The distance from the mean to a one-sided bound, Bonferroni-corrected for `family` such bounds.
 
-        margin^2 = (t * deviation / sqrt(units))^2 + (z * allowance)^2
+        margin^2 = ((t * deviation)^2 + (t' * luck)^2) / units + (z * allowance)^2
         """
         if not self.df:
             return math.inf
-        noise = _critical_value(alpha / family, self.df) * self.deviation / math.sqrt(self.units)
+        noise = self._unit_margin(alpha / family) / math.sqrt(self.units)
         # A launch's offset is the same at every look, so it is charged only once, at the last look's alpha.
         offset = _critical_value(_LAST_LOOK_ALPHA / family, math.inf) * self.allowance
         return math.hypot(noise, offset)
+
+    def _unit_margin(self, alpha: float) -> float:
+        return math.hypot(
+            _critical_value(alpha, self.df) * self.deviation, _critical_value(alpha, self.luck_df) * self.luck
+        )
 
     def interval(self, alpha: float, family: int = 1) -> Interval:
         """The ratio and its bounds: exp(mean) and exp(mean -/+ margin)."""
@@ -176,7 +184,7 @@ class Estimate:
 
         shift = t * deviation * sqrt(1 / units - 1 / rounds)
         """
-        return _critical_value(ALPHA, self.df) * self.deviation * math.sqrt(1 / self.units - 1 / rounds)
+        return self._unit_margin(ALPHA) * math.sqrt(1 / self.units - 1 / rounds)
 
     def rounds_to_decide(self, family: int) -> int | None:
         """Further rounds until a bound clears zero, if mean and spread hold. None if hundreds would not."""

@@ -10,6 +10,22 @@ from paircard.verdict.speed import Judge
 
 # A cell's timed loads, by the number of their round.
 _LoadsByRound = dict[int, list[Played]]
+# An accepted cell plays up to so many rounds beyond the fewest, to bring its speed-up within this factor.
+_SHARPENING_ROUNDS = 4
+_SHARP = 1.1
+
+
+def cells_to_play(standing: Standing) -> list[Cell]:
+    """The open cells, and those that have won by an amount that is still vague."""
+    analyses = standing.analyses
+    most_rounds = 0 if analyses.per_launch else min(analyses.maximum, analyses.minimum + _SHARPENING_ROUNDS)
+    wanted = set(standing.open_cells)
+    for cell in standing.cells:
+        speedup = cell.latency_speedup
+        is_vague = speedup.value and speedup.high and speedup.high > _SHARP * speedup.value
+        if cell.verdict == "accept" and is_vague and cell.rounds < most_rounds:
+            wanted.add(Cell.of(cell))
+    return [cell for cell in map(Cell.of, standing.cells) if cell in wanted]
 
 
 class StoppingRule:
@@ -28,7 +44,7 @@ class StoppingRule:
         self.standing = Standing.of(evidence)
         # How many rounds count in each cell.
         self.rounds = {Cell.of(cell): cell.rounds for cell in self.standing.cells}
-        self.open_cells = self.standing.open_cells
+        self.open_cells = cells_to_play(self.standing)
         self._rounds_at_gates = dict(self.rounds)
 
     def update(self, evidence: Evidence) -> None:
@@ -58,6 +74,9 @@ class StoppingRule:
         count_at_gates = self._rounds_at_gates[cell]
         if count >= min(analyses.maximum, 2 * count_at_gates) or count_at_gates < analyses.minimum:
             return True
+        data = CellData(evidence, cell)
         rounds = [paired for number in loads for paired in self._paired[cell, number]]
-        judge = Judge.of(CellData(evidence, cell), analyses, list(loads))
+        if data.reference:  # A small cell's figures move with the heavy one's.
+            rounds = data.rounds
+        judge = Judge.of(data, analyses, list(loads))
         return judge.verdict(rounds) != "inconclusive" or judge.is_too_near(rounds, analyses)

@@ -8,7 +8,7 @@ from runs import attach
 
 from paircard.measure.forecast import plan_forecast
 from paircard.measure.launching.running import Running
-from paircard.measure.launching.starting import wait_until_ready
+from paircard.measure.launching.starting import as_they_are_ready
 from paircard.measure.timekeeper import Timekeeper
 from paircard.plan import Cell, read_plan
 from paircard.progress import events
@@ -58,7 +58,7 @@ def warm(times, arm, cell, gap_us):
 def test_a_slow_warm_up_does_not_inflate_the_time(tmp_path):
     plan, cell = planned(tmp_path), Cell("long", 8)
     warm(times := Timekeeper(plan), "baseline", cell, 10_000)
-    assert times.round_s(["baseline", "candidate"], [cell]) == pytest.approx(2 * (4 * 1.05 + 0.1))
+    assert times.round_s(["baseline", "candidate"], [cell]) == pytest.approx(2 * (3 * 1.05 + 0.1))
     times.note("candidate", "timed", cell, [], 2, 3)
     assert times.round_s(["candidate"], [cell]) == 3
 
@@ -72,12 +72,17 @@ def test_a_small_plan_that_wins_is_expected_to_go_on(tmp_path, gap_us, rounds):
 
 
 class Starting:
+    age_s = 1.0
+
     def __init__(self, name, *logs):
         self.name, self.log_path, self._logs = name, f"{name}.log", list(logs)
 
     def is_ready(self, _):
         self._logs = self._logs[1:]
         return not self._logs
+
+    def check_alive(self, _):
+        pass
 
     def log(self):
         return "".join(self._logs[:1])
@@ -90,7 +95,11 @@ def test_each_stage_of_a_start_is_said_once_for_each_server(monkeypatch):
         Starting("a", "", loading),
         Starting("b", "", "", loading, loading, f"{loading}\nModel loading took"),
     ]
-    wait_until_ready([Running(server, engine_named("vllm"), [], set()) for server in servers], 9, said.append)
+    list(
+        as_they_are_ready(
+            [Running(server, engine_named("vllm"), [], set()) for server in servers], 9, said.append
+        )
+    )
     assert said[0] == events.ServerStarting("a", "a.log")
     assert [re.sub(r", \d+ s", "", sentence(event)).strip() for event in said[1:]] == [
         "Starting the b. Its log: b.log", "a: loading weights.", "a: ready.", "b: loading weights.",

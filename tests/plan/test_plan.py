@@ -90,7 +90,7 @@ def test_defaults(tmp_path):
     assert plan.traffic.cells == [Cell(name, level) for name in ("short", "long") for level in (1, 8, 64)]
     assert [(w.answer_tokens, w.requests) for w in plan.traffic.workload] == [
         (48, [4, 16, 128]),
-        (256, [4, 16, 128]),
+        (256, [2, 8, 64]),
     ]
     assert (plan.traffic.load.rounds, plan.traffic.load.max_rounds) == (3, 20)
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from paircard.evidence import SEARCH, Phase, Played, write_json
+from paircard.figures import ARMS
 from paircard.measure.harness import Harness
 from paircard.measure.launching.launcher import Launcher
 from paircard.measure.serving import serving
@@ -83,10 +84,8 @@ class Search:
 
     def _draw_loads(self) -> Iterator[_SharedLoad]:
         traffic = self._study.traffic
-        for cell in traffic.cells:
-            yield _SharedLoad(
-                "warmup", 0, cell, self._draw(cell, traffic.warm_up_requests(cell), timed=False)
-            )
+        for cell, count in traffic.warm_ups(traffic.cells).items():
+            yield _SharedLoad("warmup", 0, cell, self._draw(cell, count, timed=False))
         for rounds_done, cell in itertools.product(range(ROUNDS), traffic.cells):
             count = traffic.requests_per_round(cell)
             prompts = self._harness.prompts[cell.workload]
@@ -138,7 +137,7 @@ class Search:
         study = study.with_traffic(sampling=self._study.traffic.sampling)
         began = time.monotonic()
         launcher = Launcher(study, checked, self._placement)
-        self._starts_in_turn = 1 if launcher.layout.start_together else 2
+        self._starts_in_turn = 1 if launcher.layout_for(ARMS).start_together else 2
         self._store.begin_launch(launcher.hardware)
         timed_s = 0.0
         with serving(study, checked, [arm], launcher, self._store, self._harness.progress) as arms:

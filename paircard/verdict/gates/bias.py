@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Literal
 
 from paircard.evidence import Facts, Finding, Status, Wording, ends_in_loop
-from paircard.figures import CellData, latency_of, latency_speedup, length_ratio, ttft_of
+from paircard.figures import CellData, ReplyPair, latency_of, latency_speedup, length_ratio, ttft_of
 from paircard.verdict.phrases import interval_text
 from paircard.verdict.speed import Judge, with_candidate
 from paircard.verdict.statistics import Interval
@@ -112,10 +112,14 @@ class GainMadeOnLoops(LoopingReplies):
         )
 
 
+def _loops(pair: ReplyPair) -> bool:
+    return any(map(ends_in_loop, pair))
+
+
 def looping_gate(data: CellData, judge: Judge) -> Iterator[Finding]:
-    looping = {pair[0].request for pair in data.replies if any(map(ends_in_loop, pair))}
+    looping = {pair[0].request for pair in data.replies if _loops(pair)}
     if looping and judge.wins(data.rounds):
-        without_loops = data.paired(keep=lambda pair: pair[0].request not in looping)
+        without_loops = data.paired(keep=lambda pair: not _loops(pair))
         if judge.leans_on(data.rounds, without_loops):
             yield GainMadeOnLoops(
                 looping=len(looping),

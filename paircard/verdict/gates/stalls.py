@@ -6,13 +6,11 @@ from statistics import fmean
 
 from paircard.evidence import Facts, Finding, Status, Wording
 from paircard.figures import CellData, latency_of
+from paircard.plan import FEWEST_REQUESTS_TO_WIN
 from paircard.verdict.phrases import EQUAL_LENGTHS
 from paircard.verdict.speed import Judge, with_candidate
 from paircard.verdict.statistics import ALPHA, poisson_bound
 from paircard_loadgen import Record
-
-# Fewer requests than this miss a stall that hits 1% of them too often, so a win is not yet taken.
-FEWEST_REQUESTS_TO_WIN = 400
 
 
 class MeanWorse(Facts):

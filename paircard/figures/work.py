@@ -1,0 +1,59 @@
+"""How many decoding steps the requests of a small cell took, beside what their prompts usually take."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from paircard_loadgen import Record, Request
+
+# Two columns: the baseline's and the candidate's. There is a row for each request.
+ByArm = NDArray[np.float64]
+_Pairs = Sequence[tuple[Record, Record]]
+
+
+class Work(NamedTuple):
+    """The requests of one round. A step is a chunk after the first."""
+
+    steps: ByArm
+    decoding_ms: ByArm
+    # How many more steps than the mean the same prompt took under the heavy load.
+    excess: ByArm
+
+
+def steps_of(pairs: _Pairs, at_equal_length: bool) -> ByArm:
+    return _by_arm(pairs, [[reply.later_chunks for reply in pair] for pair in pairs], at_equal_length)
+
+
+def decoding_ms_of(pairs: _Pairs, at_equal_length: bool) -> ByArm:
+    times = [[sum(reply.gaps_us) / 1e3 for reply in pair] for pair in pairs]
+    return _by_arm(pairs, times, at_equal_length)
+
+
+def _by_arm(pairs: _Pairs, amounts: Sequence[Sequence[float]], at_equal_length: bool) -> ByArm:
+    """At equal length, the candidate's amounts add up to their total times the ratio of the arms' tokens."""
+    by_arm = np.array(amounts, float)
+    if at_equal_length:
+        baseline, candidate = np.array([[reply.output_tokens or 1 for reply in pair] for pair in pairs]).T
+        per_token = by_arm[:, 1].sum() / candidate.sum()
+        beyond_usual = by_arm[:, 1] - per_token * candidate
+        by_arm[:, 1] = per_token * baseline + beyond_usual * baseline.sum() / candidate.sum()
+    return by_arm
+
+
+class Reference:
+    """The steps that a workload's requests took under its heavy load."""
+
+    def __init__(self, pairs: _Pairs, requests: Mapping[int, Request], at_equal_length: bool) -> None:
+        steps = steps_of(pairs, at_equal_length)
+        self.excess: ByArm = steps - steps.mean(axis=0)
+        self._by_id = {pair[0].request: row for pair, row in zip(pairs, self.excess, strict=True)}
+        kinds = np.array([requests[pair[0].request].kind for pair in pairs])
+        self._by_kind = {kind: self.excess[kinds == kind].mean(axis=0) for kind in set(kinds)}
+
+    def excess_of(self, requests: Sequence[Request]) -> ByArm:
+        """For a request that the heavy load did not play, the mean of its kind stands in."""
+        unknown = np.zeros(2)
+        rows = [self._by_id.get(each.id, self._by_kind.get(each.kind, unknown)) for each in requests]
+        return np.array(rows)

@@ -1,0 +1,161 @@
+"""A control variate that takes the prompts' luck out of a small cell's latency.
+
+A request decodes for its number of steps times the time of a step. The time is the machine's, and rounds
+tell how it varies. The number is the prompt's, and single requests tell how it varies, which gives many more
+degrees of freedom. The heavy load has played the same prompts among hundreds, so it also tells how lucky
+they were. docs/method.md has the formulas.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from statistics import fmean
+from typing import NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from paircard.figures import CellData, Paired, Ratio, RoundFigures, pooled
+from paircard.verdict.statistics import Estimate
+
+_Vector = NDArray[np.float64]
+# A slope from fewer degrees of freedom than this would add more noise than it takes out.
+_FEWEST_DF = 4
+# A rebuilt latency keeps this share of the measured one, so that it has a logarithm.
+_LEAST_SHARE = 0.01
+_NUDGE = 1.001
+
+
+class _Cell(NamedTuple):
+    """A small cell's requests, by what each adds to the logarithm of its speed-up."""
+
+    # For each arm: the usual time of a step, and what one step of every request adds to that logarithm.
+    step_ms: _Vector
+    weights: _Vector
+    # For each request, less the cell's mean: by its own steps, and by its prompt's under the heavy load.
+    luck: _Vector
+    covariate: _Vector
+
+    @classmethod
+    def of(cls, rounds: Sequence[Paired]) -> Self | None:
+        """None unless the steps explain how the requests of one round differ in time."""
+        work = [paired.work for paired in rounds if paired.work]
+        if len(work) < 2:
+            return None
+        steps, decoding_ms, excess = map(np.concatenate, zip(*work, strict=True))
+        decoded = steps.min(axis=1) > 0
+        if not decoded.any():
+            return None
+        step_ms = np.median(decoding_ms[decoded] / steps[decoded], axis=0)  # A stall does not move it.
+        baseline, candidate = _pooled_arms(rounds)
+        per_ms = np.array([1 / baseline.latency_ms, -1 / candidate.latency_ms])
+        # Only differences within rounds make this choice, so it cannot favour an outcome.
+        measured = np.concatenate([_centred(each.decoding_ms @ per_ms) for each in work])
+        explained = np.concatenate([_centred(each.steps @ (step_ms * per_ms)) for each in work])
+        if np.sum((measured - explained) ** 2) >= np.sum(measured**2):
+            return None
+        weights = step_ms * per_ms
+        return cls(step_ms, weights, _centred(steps @ weights), _centred(excess @ weights))
+
+
+@dataclass(frozen=True)
+class PromptLuck:
+    step_ms: _Vector
+    weights: _Vector
+    # How much of a prompt's luck under the heavy load it also has under a light one, from 0 to 1.
+    slope: float
+    # Of all the workload's small cells: the variance that the slope leaves in one request, the degrees of
+    # freedom of that, and the variance of the slope itself.
+    variance: float
+    df: int
+    slope_variance: float
+    # The standard error that the heavy load's mean brings with it.
+    reference_error: float
+    # With one request at a time, the throughput is the inverse of the latency.
+    single_slot: bool
+
+    @classmethod
+    def of(cls, data: CellData) -> Self | None:
+        """None where the cell is judged as it was measured."""
+        reference = data.reference
+        own = _Cell.of(data.rounds) if reference else None
+        if not (own and reference):
+            return None
+        cells = [own, *filter(None, (_Cell.of(other.rounds) for other in data.other_small_cells))]
+        luck = np.concatenate([cell.luck for cell in cells])
+        covariate = np.concatenate([cell.covariate for cell in cells])
+        df = len(luck) - len(cells) - 1
+        if df < _FEWEST_DF:
+            return None
+        spread = float(covariate @ covariate)
+        slope = float(np.clip(luck @ covariate / spread, 0, 1)) if spread else 0.0
+        variance = float(np.sum((luck - slope * covariate) ** 2) / df)
+        heavy = reference.excess @ own.weights
+        return cls(
+            step_ms=own.step_ms,
+            weights=own.weights,
+            slope=slope,
+            variance=variance,
+            df=df,
+            slope_variance=min(variance / spread, 1 / 4) if slope else 0.0,
+            reference_error=slope * float(heavy.std()) / math.sqrt(len(heavy)),
+            single_slot=data.cell.concurrency == 1,
+        )
+
+    def removed_from(self, rounds: Sequence[Paired]) -> list[Paired]:
+        """The rounds as if each had had the usual number of steps. A stall stays in its round, whole."""
+        work = [paired.work for paired in rounds if paired.work]
+        usual = np.concatenate([each.steps - self.slope * each.excess for each in work]).mean(axis=0)
+        rebuilt = []
+        for paired, each in zip(rounds, work, strict=True):
+            baseline_ms, candidate_ms = self.step_ms * (usual - each.steps.mean(axis=0))
+            baseline = self._slower(paired.baseline, float(baseline_ms))
+            candidate = self._slower(paired.candidate, float(candidate_ms))
+            rebuilt.append(paired._replace(baseline=baseline, candidate=candidate))
+        return rebuilt
+
+    def with_error(self, estimate: Estimate, rounds: Sequence[Paired], ratio: Ratio) -> Estimate:
+        """Adds what the rebuilt rounds no longer show: the error of the usual number of steps."""
+        work = [paired.work for paired in rounds if paired.work]
+        by_round = [(each.steps - self.slope * each.excess) @ self.weights for each in work]
+        residuals = np.concatenate(by_round)
+        if len(rounds) < 2:
+            return estimate
+        expected = max(self.variance, float(residuals.var(ddof=1))) / len(residuals)
+        # The requests of a round may share their luck. Then the rounds differ by more than is expected, and
+        # the requests lend fewer degrees of freedom. So do the other cells, if this one's differ more.
+        seen = float(np.var([each.mean() for each in by_round], ddof=1)) / len(rounds)
+        variance = max(expected, seen)
+        agreement = self.variance / len(residuals) / variance if variance else 1.0
+        rounds_df = len(rounds) - 1
+        own_df = rounds_df + (len(residuals) - len(rounds)) * (expected / variance if variance else 1.0) ** 2
+        shift = float(np.concatenate([each.excess for each in work]).mean(axis=0) @ self.weights)
+        variance += self.slope_variance * shift**2
+        share = self._share_of_latency(rounds, ratio)
+        return replace(
+            estimate,
+            luck=share * math.sqrt(variance * estimate.units),
+            luck_df=math.floor(max(own_df, self.df * agreement**2)),
+            allowance=math.hypot(estimate.allowance, share * self.reference_error),
+        )
+
+    def _share_of_latency(self, rounds: Sequence[Paired], ratio: Ratio) -> float:
+        """The ratio's elasticity in the candidate's latency: 1 for the speed-up, and 0 for the TTFT."""
+        baseline, candidate = _pooled_arms(rounds)
+        nudged = self._slower(candidate, candidate.latency_ms * (_NUDGE - 1))
+        return abs(math.log(ratio(baseline, nudged) / ratio(baseline, candidate), _NUDGE))
+
+    def _slower(self, figures: RoundFigures, by_ms: float) -> RoundFigures:
+        factor = max(_LEAST_SHARE, 1 + by_ms / figures.latency_ms)
+        figures = figures._replace(latency_ms=figures.latency_ms * factor)
+        if not self.single_slot:
+            return figures
+        return figures._replace(throughput=figures.throughput / factor, seconds=figures.seconds * factor)
+
+
+def _pooled_arms(rounds: Sequence[Paired]) -> tuple[RoundFigures, RoundFigures]:
+    return pooled([paired.baseline for paired in rounds]), pooled([paired.candidate for paired in rounds])
+
+
+def _centred(values: _Vector) -> _Vector:
+    return values - fmean(values)
