@@ -14,7 +14,8 @@ import atheris  # type: ignore[import-untyped]
 from _harness import ROOT, fuzz
 
 READERS = [
-    f"paircard.comparison.foreign.{part}" for part in ("reading", "fields", "vllm", "guidellm", "aiperf")
+    f"paircard.comparison.foreign.{part}"
+    for part in ("reading", "fields", "vllm", "sglang", "guidellm", "aiperf")
 ]
 with atheris.instrument_imports(include=READERS):
     from paircard.comparison.foreign.reading import parse_foreign

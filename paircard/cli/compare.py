@@ -37,7 +37,7 @@ def compare(
 ) -> None:
     """Set results side by side; the first is the reference.
 
-    Each is a folder of `run` or `bench`, or a JSON file of vllm bench serve, GuideLLM or AIPerf.
+    Each is a folder of `run` or `bench`, or a JSON file of vllm bench serve, SGLang, GuideLLM or AIPerf.
     """
     from paircard.comparison import compare_results, comparison_document
     from paircard.report import to_terminal

@@ -13,6 +13,7 @@ import msgspec
 from paircard.comparison.data import Measurements, encodable
 from paircard.comparison.foreign.aiperf import read_aiperf
 from paircard.comparison.foreign.guidellm import read_guidellm
+from paircard.comparison.foreign.sglang import read_sglang
 from paircard.comparison.foreign.vllm import read_vllm
 from paircard.evidence import most_unpacked
 from paircard_loadgen import InputError
@@ -22,10 +23,11 @@ _READERS: dict[str, tuple[str, Callable[[Any], Measurements]]] = {
     "num_prompts": ("vllm bench serve", read_vllm),
     "benchmarks": ("GuideLLM", read_guidellm),
     "input_config": ("AIPerf", read_aiperf),
+    "total_output_tokens_retokenized": ("SGLang's bench_serving", read_sglang),
 }
 _REMEDY = (
-    "Name a paircard result folder, or what `vllm bench serve --save-result`, GuideLLM's JSON output "
-    "or AIPerf's profile_export_aiperf.json holds."
+    "Name a paircard result folder, or what `vllm bench serve --save-result`, SGLang's --output-file, "
+    "GuideLLM's JSON output or AIPerf's profile_export_aiperf.json holds."
 )
 _NOT_SPACE = re.compile(r"\S")
 
@@ -81,6 +83,7 @@ def _source(document: Any, name: str) -> Measurements:
             except msgspec.ValidationError as error:
                 raise InputError(
                     f"{name} looks like a result of {program}, but is damaged or of a kind that paircard "
-                    f"cannot read ({error}). Save it again with vLLM 0.32, GuideLLM 0.8 or AIPerf 0.13."
+                    f"cannot read ({error}). Save it again with vLLM 0.32, SGLang 0.5.23, "
+                    "GuideLLM 0.8 or AIPerf 0.13."
                 ) from None
     raise InputError(f"{name} is JSON, but not a result that paircard knows. {_REMEDY}")
