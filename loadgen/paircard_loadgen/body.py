@@ -9,7 +9,10 @@ from paircard_loadgen.errors import InputError
 from paircard_loadgen.secrecy import secrets_in
 
 _WITH_A_SETTING = {"model", "n_predict", "temperature", "top_p", "seed", "stop", "ignore_eos"}
-_FOR_MEASURING = {"stream", "stream_options", "cache_salt", "return_token_ids", "return_tokens_as_token_ids"}
+_FOR_MEASURING = {
+    "stream", "stream_options", "cache_salt", "return_token_ids", "return_tokens_as_token_ids",
+    "return_input_ids_in_sglext", "return_output_ids_in_sglext",
+}  # fmt: skip
 _ADDING_TEXT = {"n", "best_of", "use_beam_search", "echo", "include_stop_str_in_output"}
 
 

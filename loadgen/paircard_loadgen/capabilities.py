@@ -6,6 +6,9 @@ from typing import Self
 import msgspec
 from msgspec.structs import replace
 
+# An engine that lacks such a field gives the same without being asked, or in another way.
+_GIVEN_UNASKED_BY_OTHERS = ("prompt_token_ids", "draft_report")
+
 
 class ExtraFields(msgspec.Struct, frozen=True, omit_defaults=True):
     """The request fields that an engine has added to the API. Each engine supplies its own.
@@ -15,10 +18,16 @@ class ExtraFields(msgspec.Struct, frozen=True, omit_defaults=True):
 
     # The field for a text that keeps requests with different values apart in the prefix cache.
     cache_salt: str | None = None
-    # The flag that puts the token ids into each chunk.
+    # The flag that puts the token ids into the stream.
     token_ids: str | None = None
+    # The flag that adds the prompt's token ids, where that one does not.
+    prompt_token_ids: str | None = None
     # The flag that makes log-probabilities name each token by its id.
     logprobs_by_id: str | None = None
+    # Whether it names them only by their text. That is enough to test how it samples.
+    logprobs_by_text: bool = False
+    # The flag that makes a reply tell its drafts, where no counter does.
+    draft_report: str | None = None
     # The stream's option that puts the usage into each chunk.
     running_usage: str | None = None
     # The flag that lets a reply run past its end token. It is sent also when false, to overrule a default.
@@ -32,7 +41,11 @@ class ExtraFields(msgspec.Struct, frozen=True, omit_defaults=True):
         """Only those of these fields that all the others have too, under whichever name."""
         kept = msgspec.to_builtins(self)
         for other in others:
-            kept = {purpose: value for purpose, value in kept.items() if getattr(other, purpose)}
+            kept = {
+                purpose: value
+                for purpose, value in kept.items()
+                if getattr(other, purpose) or purpose in _GIVEN_UNASKED_BY_OTHERS
+            }
         return type(self)(**kept)
 
 

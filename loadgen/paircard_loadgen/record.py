@@ -61,6 +61,8 @@ class Record(msgspec.Struct, omit_defaults=True, gc=False):
     flaws: list[Flaw] = []
     # This is the usage's count. A server with no reasoning parser gives none, and not 0.
     reasoning_tokens: int | None = None
+    # At index n: the number of steps in which exactly n drafted tokens were accepted, if the reply tells.
+    steps_by_accepted: list[int] = []
     # The prompt as the server read it. It comes with `token_ids`, serves to score them, and is never saved.
     prompt_token_ids: list[int] = []
 

@@ -83,8 +83,14 @@ class Settings(msgspec.Struct, frozen=True):
         if self.cache_salt and names.cache_salt:
             salt = f"{self.cache_salt}.{request.cache}" if request.cache else self.cache_salt
             fields[names.cache_salt] = salt
+        if names.draft_report:
+            fields[names.draft_report] = True
         if self.token_ids and names.token_ids:
             fields[names.token_ids] = True
+            if self.top_logprobs and names.logprobs_by_text and self.sampling.samples(request):
+                fields |= self.codec.logprobs_fields(self.top_logprobs)
+            elif names.prompt_token_ids:
+                fields[names.prompt_token_ids] = True
         if self.top_logprobs and names.logprobs_by_id:
             fields[names.logprobs_by_id] = True
             fields |= self.codec.logprobs_fields(self.top_logprobs)

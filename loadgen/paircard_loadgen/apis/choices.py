@@ -11,7 +11,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 
 from paircard_loadgen.apis.codec import Codec, ErrorEvent, Fields
-from paircard_loadgen.apis.extensions import by_token_id, read_metrics, read_timings
+from paircard_loadgen.apis.extensions import by_token_id, read_metrics, read_sglext, read_timings
 from paircard_loadgen.record import MOST_TOKEN_IDS
 from paircard_loadgen.wire.sse import as_json_array
 from paircard_loadgen.wire.transcript import Transcript
@@ -53,6 +53,7 @@ class _Chunk(msgspec.Struct, gc=False):
     prompt_token_ids: list[int] | None = None
     timings: Any = None
     metrics: Any = None
+    sglext: Any = None
 
 
 class _PlainDelta(msgspec.Struct, gc=False):
@@ -83,6 +84,7 @@ class _PlainChunk(msgspec.Struct, gc=False):
     object: Literal["chat.completion.chunk", "text_completion"] | None = None
     timings: None = None
     metrics: None = None
+    sglext: None = None
 
 
 _decode_run = msgspec.json.Decoder(list[_PlainChunk]).decode
@@ -142,6 +144,8 @@ class ChoicesCodec(Codec):
             read_timings(event.timings, transcript.record)
         if event.metrics:
             read_metrics(event.metrics, transcript.record)
+        if event.sglext:
+            read_sglext(event.sglext, transcript)
         if not event.choices:
             return
         choice = event.choices[0]
@@ -150,7 +154,7 @@ class ChoicesCodec(Codec):
         if choice.token_ids:
             transcript.add_token_ids(choice.token_ids)
         if choice.logprobs:
-            self._read_logprobs(choice.logprobs, transcript.record.logprobs)
+            self._read_logprobs(choice.logprobs, transcript)
         delta = choice.delta
         if delta is None:
             content = choice.text
@@ -177,13 +181,15 @@ class ChoicesCodec(Codec):
             if choice.finish_reason in ("abort", "error"):
                 transcript.fail("server_error", f"the server ended the reply with '{choice.finish_reason}'")
 
-    def _read_logprobs(self, logprobs: Any, positions: list[dict[int, float]]) -> None:
+    def _read_logprobs(self, logprobs: Any, transcript: Transcript) -> None:
+        positions = transcript.record.logprobs
         room = MOST_TOKEN_IDS - len(positions)
         try:
             if room:
                 positions += by_token_id(self.top_logprobs(logprobs))[:room]
         except (LookupError, TypeError, ValueError, AttributeError):
-            pass  # They have another layout, or name the tokens by their text.
+            if len(transcript.logprobs_by_text) < MOST_TOKEN_IDS:  # Or else they have another layout.
+                transcript.logprobs_by_text.append(logprobs)
 
 
 def _read_usage(usage: _Usage, transcript: Transcript) -> None:

@@ -30,6 +30,8 @@ class Transcript:
         self.item_closed_s: float | None = None
         # Token ids that come only after the last chunk, and so do not tell when those tokens came.
         self.closing_token_ids: list[int] = []
+        # The log-probabilities of each chunk as they came, if they name no token by its id.
+        self.logprobs_by_text: list[object] = []
         # The pieces of the reasoning. A codec appends each before it calls `add_output`.
         self.reasoning: list[str] = []
         self._sent_s = sent_s
