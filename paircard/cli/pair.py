@@ -31,14 +31,23 @@ def demo(out: Path | None) -> None:
 @click.argument("path", type=PATH, default="plan.toml")
 @click.option(
     "--from", "source", metavar="FILE", type=PATH,
-    help="Your serving command, a script that holds it, or the engine's YAML; - is standard input.",
+    help="How you serve today: a command, a script, a Kubernetes, Helm or Compose file; - is standard input.",
 )  # fmt: skip
-def init(path: Path, source: Path | None) -> None:
+@click.option("--to", metavar="FILE", type=PATH, help="The deployment to judge against that of --from.")
+@click.option("--service", metavar="NAME", help="Which of a file's servers: its name, line or model.")
+@click.option("--to-service", metavar="NAME", help="The same for --to.  [default: that of --service]")
+def init(
+    path: Path, source: Path | None, to: Path | None, service: str | None, to_service: str | None
+) -> None:
     """Write a commented plan to PATH."""
     from paircard.preflight import plan_from, template
     from paircard_loadgen import InputError
 
-    text, notes = plan_from(source) if source else (template(), [])
+    if not source and (to or service or to_service):
+        raise InputError("--to, --service and --to-service need --from, the deployment that runs today.")
+    if to_service and not to:
+        to = source
+    text, notes = plan_from(source, service, to, to_service) if source else (template(), [])
     try:
         with path.open("x", encoding="utf-8") as file:
             file.write(text)

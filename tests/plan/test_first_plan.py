@@ -5,7 +5,8 @@ import tomllib
 
 import pytest
 from click.testing import CliRunner
-from helpers import cli, write
+from deployments import init_from, output_of, plan_of
+from helpers import write
 
 from paircard.cli import main
 
@@ -28,25 +29,6 @@ port: 8000
 speculative_config: {method: eagle3, model: org/head, num_speculative_tokens: 3, revision: null}
 """
 DOCKER = "sudo docker run -d --rm --gpus all --name vllm -p 8000:8000 --ipc=host vllm/vllm-openai:latest"
-
-
-def init_from(tmp_path, source):
-    """The result of `init --from`, and the tables of the plan that it wrote, if any."""
-    (tmp_path / "serve").write_bytes(source if isinstance(source, bytes) else source.encode())
-    path = tmp_path / "plan.toml"
-    result = cli("init", path, "--from", tmp_path / "serve")
-    return result, tomllib.loads(path.read_text()) if path.exists() else None
-
-
-def plan_of(tmp_path, source):
-    result, plan = init_from(tmp_path, source)
-    assert result.exit_code == 0, result.stderr
-    return plan
-
-
-def output_of(tmp_path, source):
-    result, _ = init_from(tmp_path, source)
-    return result.output
 
 
 @pytest.mark.parametrize(
@@ -73,7 +55,7 @@ def test_each_way_of_writing_one_deployment_gives_one_plan(tmp_path, source):
     result, plan = init_from(tmp_path, source)
     assert plan["target"] == {"model": "org/model"}
     assert plan["engine"] == {"args": ["-tp", "2", "--max-model-len", "8192"]}
-    assert plan["speculation"] == {"method": "eagle3", "model": "org/head", "num_speculative_tokens": 3}
+    assert plan["baseline"] == {"speculation": json.loads(HEAD)}
     left_out = [line for line in result.stdout.splitlines() if line.startswith("Left out")]
     assert left_out == ["Left out --port: servers get a free port on loopback."]
 
@@ -128,7 +110,7 @@ def test_no_secret_is_saved_or_shown_and_nothing_is_run(tmp_path, monkeypatch):
     ("source", "words"),
     [
         ("", "no `vllm serve` command"),
-        (f"{LINE}\n\n{LINE}", "on lines 1, 3"),
+        (f"{LINE}\n\nvllm serve m", "  line 1: org/model\n  line 3: m"),
         ("vllm serve $MODEL", "needs $MODEL"),
         ("vllm serve m -tp $(nproc)", "-tp needs $(...)"),
         ("if a; then TP=1; else TP=2; fi\nvllm serve m -tp $TP", "needs $TP"),
@@ -176,10 +158,8 @@ def test_no_secret_is_saved_or_shown_and_nothing_is_run(tmp_path, monkeypatch):
         ("vllm serve m --headless", "attach"),
         ("vllm serve m -dp 4 --data_parallel_size_local 2", "attach"),
         ("model: m\nnnodes: 2", "attach"),
-        ("services:\n  a:\n    command: vllm serve m", "Compose files are not read"),
-        ("apiVersion: v1\nargs: vllm serve m\n---\napiVersion: v1", "Compose files are not read"),
-        ("apiVersion: v1\n{{- if .on }}\nrun: vllm serve m\n{{- end }}", "Compose files are not read"),
-        ("model: m\nimage: {repository: vllm/vllm-openai}", "Compose files are not read"),
+        ("model: m\nimage: {repository: vllm/vllm-openai}", "a table under `image`"),
+        ("image: {repository: vllm/vllm-openai}", "helm template"),
     ],
 )
 def test_what_is_unclear_is_named_and_nothing_is_written(tmp_path, monkeypatch, source, words):
@@ -314,7 +294,7 @@ def test_each_way_of_setting_a_variable_reaches_the_plan(tmp_path, source):
         ("TP=1\ngo() { vllm serve m -tp $TP; }\nTP=2 go", "$TP is set again"),
         ("export VLLM_A=1\ngo() { vllm serve m; }\nVLLM_A=2\ngo", "$VLLM_A is set again"),
         ("source gone.sh\nvllm serve m", "Could not read gone.sh"),
-        ("source serve\n", "no `vllm serve` command"),
+        ("source serve\n", "nested more than 64"),
         ("export $(cat .env)\nvllm serve m", "names it computes"),
         ("[Service]\nEnvironmentFile=-gone\nExecStart=vllm serve m", "Could not read gone"),
         ("vllm serve m -tp ${TP:-2}", "default for $TP"),
@@ -369,8 +349,9 @@ def test_paths_begin_in_the_working_folder_of_the_deployment(tmp_path):
         (r"""--a "é \$b\n"'$c'\ d "" """, ["--a", r"é $b\n$c d", ""]),
         ("--generation-config auto", ["--generation-config", "auto"]),
         ("--override-generation-config.top_k 5", ["--override-generation-config.top_k", "5"]),
-        ("-tp 1 --tensor-parallel-size 2 -tp 4", ["--tensor-parallel-size", "2", "-tp", "4"]),
+        ("-tp 1 --tensor-parallel-size 2 -tp 4", ["-tp", "4"]),
         ("-cc.custom_ops+ a -cc.custom_ops+ b", ["-cc.custom_ops+", "a", "-cc.custom_ops+", "b"]),
+        ("--max-num-batched-token 16000", ["--max-num-batched-tokens", "16000"]),
         ("--api-k marker --nnodes 1", ["--nnodes", "1"]),
         ("--a 'http://b/?x=1&token=marker&y=2'", ["--a", "http://b/?x=1&token=${ENGINE_SECRET_1}&y=2"]),
         ("--a.b.password marker", ["--a.b.password", "${ENGINE_SECRET_1}"]),
@@ -393,7 +374,7 @@ def test_a_speculators_checkpoint_drafts_for_its_verifier(tmp_path):
     checkpoint_with_config(tmp_path / "head", speculators_model_type="dflash2", speculators_config=settings)
     plan = plan_of(tmp_path, "vllm serve head -sc.attention_backend FLASH_ATTN")
     assert plan["target"] == {"model": "org/big"}
-    assert plan["speculation"] == {
+    assert plan["baseline"]["speculation"] == {
         "method": "dflash",
         "model": "head",
         "num_speculative_tokens": 5,

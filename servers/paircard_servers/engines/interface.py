@@ -1,7 +1,7 @@
 """What paircard asks of an engine. To support another, subclass one of these and list it in known.py."""
 
 import abc
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -9,6 +9,7 @@ import msgspec
 
 from paircard_loadgen import Endpoint, ExtraFields, MeasureError
 from paircard_servers.checkpoint import Checkpoint, Pin
+from paircard_servers.engines.command_line import CommandLine
 from paircard_servers.engines.observation import Observation
 from paircard_servers.engines.scoring import ScoredToken, Scorer
 from paircard_servers.facts import Config, EngineFacts, StartupFacts
@@ -85,17 +86,6 @@ class Serving(NamedTuple):
     @property
     def drafter(self) -> Checkpoint | None:
         return self.checkpoints.get("draft") or self.checkpoints.get("head")
-
-
-class Deployment(NamedTuple):
-    """How a user serves today, as far as it may stand in a plan. `notes` say what was left out or guessed."""
-
-    model: str
-    revision: str | None
-    args: list[str]
-    env: dict[str, str]
-    speculation: dict[str, Any]
-    notes: list[str]
 
 
 class Engine:
@@ -181,8 +171,8 @@ class LaunchableEngine(Engine, abc.ABC):
         """Raises SettingError for an argument that may not stand in a plan."""
 
     @abc.abstractmethod
-    def read_deployment(self, text: str, read_file: Callable[[str], str], base: Path) -> Deployment:
-        """Reads a command, a script or a file of settings. `read_file` gives a file that it names."""
+    def command_line(self) -> CommandLine:
+        """How `init` reads a deployment of this engine."""
 
     @abc.abstractmethod
     def draft_of(self, speculation: Speculation) -> str | None:

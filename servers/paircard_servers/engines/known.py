@@ -1,8 +1,11 @@
 """The engines that paircard knows, and questions for a server of any of them."""
 
+from collections.abc import Callable
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from paircard_loadgen import Endpoint, ExtraFields, unknown_choice
+from paircard_servers.engines.command_line import Deployment, SecretNames, ServiceChoice
 from paircard_servers.engines.interface import Engine, LaunchableEngine
 from paircard_servers.engines.llama import Llama
 from paircard_servers.engines.vllm.engine import Vllm
@@ -26,6 +29,18 @@ def engine_named(name: str | None) -> LaunchableEngine:
     if name and name not in _LAUNCHABLE:
         raise unknown_choice("engine.name", name, list(_LAUNCHABLE), " To judge any other, attach to it.")
     return _LAUNCHABLE[name or next(iter(_LAUNCHABLE))]
+
+
+def read_deployment(
+    text: str, read_file: Callable[[Path], str], base: Path, choice: ServiceChoice, secret_names: SecretNames
+) -> Deployment:
+    """Reads a deployment of any engine that can be launched. Relative paths begin in `base`."""
+    from paircard_servers.engines.deployment import DeploymentFile  # Only `init` needs all that.
+
+    command_lines = {name: engine.command_line() for name, engine in _LAUNCHABLE.items()}
+    file = DeploymentFile(command_lines, lambda name: read_file(base / name), base)
+    deployment = file.read(text, choice, secret_names)
+    return deployment._replace(engine=None) if deployment.engine == next(iter(_LAUNCHABLE)) else deployment
 
 
 def known_extra_fields() -> list[ExtraFields]:

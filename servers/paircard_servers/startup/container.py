@@ -1,10 +1,13 @@
-"""What `docker run` or `podman run` starts."""
+"""A container and the files that it sees, and the one that `docker run` or `podman run` starts."""
 
 import itertools
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
+from pathlib import PurePosixPath
+from typing import NamedTuple
 
+from paircard_loadgen import InputError
 from paircard_servers.startup.reading import (
     DeploymentReader,
     StartCommand,
@@ -21,26 +24,81 @@ _SWITCH = re.compile(
 )
 
 
+# A path that is a whole word, or follows `=`, or is a string of JSON.
+_PATH = re.compile(r'(?<![^="])/[^"]*')
+
+
 @dataclass
 class Container:
     image: str = ""
-    entrypoint: str | None = None
-    # The words that follow the image.
+    # None leaves it to the image.
+    entrypoint: list[str] | None = None
+    # The words that follow the entrypoint.
     words: list[str] = field(default_factory=list)
     variables: dict[str, str] = field(default_factory=dict)
-    # The host's folder for each folder that is mounted in the container.
+    # Its working folder, if the deployment sets one.
+    folder: str = ""
+    # The host's path for each one that is mounted in the container.
     mounts: dict[str, str] = field(default_factory=dict)
+    # What else is mounted, in words such as "the claim models", by its path.
+    volumes: dict[str, str] = field(default_factory=dict)
+    # The text of each file that the deployment itself holds, by its path.
+    files: dict[str, str] = field(default_factory=dict)
+    # The id and the revision of each model that is fetched from the hub, by its folder.
+    hub_models: dict[str, tuple[str, str]] = field(default_factory=dict)
+    # The setting that spreads one server over several pods, if any does.
+    spread_by: str = ""
+
+    def store(self, folder: str, uri: str) -> None:
+        """Records that the folder is filled from a URI, such as hf://OWNER/NAME:REVISION, at the start."""
+        self.volumes[folder] = uri
+        if uri.startswith("hf://"):
+            model, _, revision = uri.removeprefix("hf://").partition(":")
+            self.hub_models[folder] = (model, revision)
 
     def with_host_paths(self, word: str) -> str:
-        """The word with the host's path for each mounted one, also after `=` or within JSON."""
-        return re.sub(r'(?<![^="])/[^"]*', lambda path: self._host_path(path[0]), word)
+        """The word with the host's path for each mounted one, and the id of each model from the hub."""
+        return _PATH.sub(lambda path: self._outside(path[0]) or path[0], word)
 
-    def _host_path(self, path: str) -> str:
-        enclosing_mounts = [folder for folder in self.mounts if f"{path}/".startswith(f"{folder}/")]
-        if not enclosing_mounts:
-            return path
-        innermost = max(enclosing_mounts, key=len)
-        return self.mounts[innermost] + path.removeprefix(innermost)
+    def paths_inside(self, word: str) -> dict[str, str]:
+        """Each path in the word that exists only in the container, and what it lies in."""
+        return {path: self._holder(path) for path in _PATH.findall(word) if not self._outside(path)}
+
+    def reader_inside(self, reader: DeploymentReader) -> DeploymentReader:
+        """A reader of the files as the container sees them."""
+
+        def read_file(path: str) -> str:
+            path = str(PurePosixPath(self.folder, path))
+            if path in self.files:
+                return self.files[path]
+            if host_path := self._outside(path):
+                return reader.read(host_path)
+            raise InputError(f"{path} lies in {self._holder(path)}")
+
+        return reader.with_files(read_file)
+
+    def _outside(self, path: str) -> str | None:
+        if stored := self.hub_models.get(path.rstrip("/")):
+            return stored[0]
+        mount = _innermost(path, [*self.mounts, *self.volumes])
+        return self.mounts[mount] + path.removeprefix(mount) if mount in self.mounts else None
+
+    def _holder(self, path: str) -> str:
+        return self.volumes.get(_innermost(path, self.volumes), "the container")
+
+
+def _innermost(path: str, folders: Iterable[str]) -> str:
+    return max((folder for folder in folders if f"{path}/".startswith(f"{folder}/")), key=len, default="")
+
+
+class DeclaredService(NamedTuple):
+    """A container that a YAML file declares. It is made on demand, so that a fault in it harms no other."""
+
+    name: str
+    line: int
+    container: Callable[[DeploymentReader], Container]
+    # The container's own name, which tells it from the others of its pod.
+    part: str = ""
 
 
 def container_of(command: StartCommand, reader: DeploymentReader) -> Container | None:
@@ -64,11 +122,12 @@ def container_of(command: StartCommand, reader: DeploymentReader) -> Container |
                 if re.match(r"\w+(=|$)", line):
                     variables_from_files |= _variable(line, command)
         elif option == "--entrypoint":
-            container.entrypoint = value
+            container.entrypoint = value.split()
+        elif option in ("-w", "--workdir"):
+            container.folder = value
         elif option in ("-v", "--volume", "--mount"):
             container.mounts |= _mount(option, value)
     container.variables = variables_from_files | container.variables
-    reader.count_work(len(container.mounts) * sum(word.count("/") for word in container.words))
     return container
 
 

@@ -1,9 +1,10 @@
 """What the readers of scripts, containers and units share: a command, unknown values, and the limits."""
 
+import copy
 import re
 from collections.abc import Callable
 from pathlib import PurePosixPath
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from paircard_loadgen import MOST_NESTING, InputError, names_a_secret, secrets_in
 
@@ -14,7 +15,13 @@ UNKNOWN = re.compile(f"{_MARK}([^{_MARK}]*){_MARK}")
 TOO_DEEP = f"it is nested more than {MOST_NESTING} deep. Give only the command."
 # A real script stays far below both limits. One that doubles a variable on every line would fill the memory.
 _MOST_CHARACTERS = 1 << 20
-_MOST_FILES = 16
+_MOST_FILES = 64
+# Opening a file takes about as long as handling this many characters.
+_WORK_OF_A_FILE = 1000
+# A script or an engine's settings have a few kilobytes, and this many take a second or two to read.
+_MOST_TEXT = 128 << 10
+# These programs run the script that follows -c.
+SHELLS = ("sh", "bash", "dash", "ash", "zsh", "su", "runuser", "flock")
 
 
 class StartCommand(NamedTuple):
@@ -28,43 +35,80 @@ class StartCommand(NamedTuple):
     folder: str = ""
 
 
+class _Work:
+    characters = 0
+
+    def __init__(self) -> None:
+        self.files: set[str] = set()
+
+
 class DeploymentReader:
     """Reads the further files of one deployment, collects notes for the user, and bounds the work."""
 
     def __init__(self, read_file: Callable[[str], str]) -> None:
         self._read_file = read_file
-        self._files_read = 0
-        self._characters_handled = 0
+        self._work = _Work()
         self.notes: list[str] = []
         # The variables for which a default, as in ${TP:-2}, was taken.
         self.defaulted_variables: set[str] = set()
+        # Why a variable such as $MODEL has no value here. Each goes on from "which".
+        self.origins: dict[str, str] = {}
+        # The files and objects that set variables and could not be read.
+        self.unread_sources: list[str] = []
+
+    def afresh(self) -> "DeploymentReader":
+        """A reader for another service of the same file. It shares only the limits."""
+        reader = DeploymentReader(self._read_file)
+        reader._work = self._work
+        return reader
+
+    def with_files(self, read_file: Callable[[str], str]) -> Self:
+        """A reader that shares all with this one, but sees other files."""
+        reader = copy.copy(self)
+        reader._read_file = read_file
+        return reader
 
     def count_work(self, characters: int) -> None:
         """Refuses the deployment once it has made too many characters in all."""
-        self._characters_handled += characters
-        if self._characters_handled > _MOST_CHARACTERS:
+        self._work.characters += characters
+        if self._work.characters > _MOST_CHARACTERS:
             raise InputError("it grows past the limit as its variables are filled in. Give only the command.")
 
     def read(self, name: str, folder: str = "") -> str:
         """The text of a file that the deployment names. A relative name begins in `folder`."""
-        self._files_read += 1
-        if self._files_read > _MOST_FILES:
-            raise InputError(f"it reads more than {_MOST_FILES} further files")
         path = str(PurePosixPath(folder, name))
         if missing := first_unknown(path):
             raise InputError(f"the path {without_marks(path)} needs {missing}. Write the value in its place.")
-        return self._read_file(path)
+        self._work.files.add(path)
+        if len(self._work.files) > _MOST_FILES:
+            raise InputError(f"it reads more than {_MOST_FILES} further files")
+        text = self._read_file(path)
+        require_short(text, path)
+        self.count_work(_WORK_OF_A_FILE + len(text) // 8)
+        return text
 
     def read_variables(self, name: str, folder: str = "") -> str:
         """The text of a file that sets variables. If it lies on another machine, it counts as empty."""
         try:
             return self.read(name, folder)
         except InputError:
-            self.notes.append(
-                f"Could not read {without_marks(name)}, so the plan lacks the variables that it sets. "
-                "Add those that the server needs to engine.env, or export them."
-            )
+            self.lacks(without_marks(name))
             return ""
+
+    def lacks(self, source: str) -> None:
+        """Tells the user of a file or an object that sets variables, and cannot be read."""
+        self.unread_sources.append(source)
+        self.notes.append(
+            f"Could not read {source}, so the plan lacks the variables that it sets. "
+            "Add those that the server needs to engine.env, or export them."
+        )
+
+
+def require_short(text: str, name: str) -> None:
+    if len(text) > _MOST_TEXT:
+        raise InputError(
+            f"{name} is larger than a script or a file of settings may be, 128 KiB. Give only the command."
+        )
 
 
 def unknown(description: str) -> str:

@@ -28,6 +28,9 @@ ASSIGNMENT = re.compile(r"(?P<name>[A-Za-z_]\w*+)\+?=(?P<value>.*)", re.DOTALL)
 _DECLARING = ("export", "ENV", "declare", "typeset", "local", "readonly")
 # These files only choose the Python interpreter.
 _ACTIVATION_SCRIPTS = ("activate", "conda.sh")
+# The variables that say which environment of Python is active.
+VIRTUAL_ENV = "VIRTUAL_ENV"
+CONDA_ENV = "CONDA_DEFAULT_ENV"
 # A name that arithmetic sets, as in `N *= 2`, `N++` or `--N`.
 _SET_BY_ARITHMETIC = re.compile(r"\b\w++(?=\s*+(?:[-+*/%]?=(?!=)|\+\+|--))|(?<=\+\+|--)\w+")
 # Following a statement takes about as long as handling this many characters.
@@ -126,8 +129,14 @@ class _Shell:
             self._apply_to_shell(program, arguments)
 
     def _follow_file(self, path: str) -> Iterator[StartCommand]:
-        if PurePosixPath(path).name not in _ACTIVATION_SCRIPTS:
+        if path.endswith("/bin/activate"):
+            self._export(VIRTUAL_ENV, str(PurePosixPath(self._folder, path).parents[1]))
+        elif PurePosixPath(path).name not in _ACTIVATION_SCRIPTS:
             yield from self.follow_script(self._reader.read_variables(path, self._folder), path)
+
+    def _export(self, name: str, value: str) -> None:
+        self._variables.assign(name, value)
+        self._variables.export(name)
 
     def _assign(self, assignment: str) -> str:
         """Applies `NAME=value` or `NAME+=value`, and gives the name."""
@@ -170,6 +179,8 @@ class _Shell:
             self._reader.count_work(len(self._folder))
         elif program == "set" and (re.fullmatch(r"[-+]\w*a\w*", first_argument) or "allexport" in arguments):
             self._variables.exports_all = first_argument.startswith("-")
+        elif program in ("conda", "mamba", "micromamba") and first_argument == "activate":
+            self._export(CONDA_ENV, arguments[-1] if arguments[1:] else "base")
         elif program == "unset":
             for name in arguments:
                 self._variables.unset(name)

@@ -3,16 +3,15 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
-from pathlib import Path
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from paircard_loadgen import Endpoint, ExtraFields, MeasureError
 from paircard_servers.checkpoint import Pin
+from paircard_servers.engines.command_line import CommandLine
 from paircard_servers.engines.interface import (
     Abilities,
     Assessment,
-    Deployment,
     Installation,
     LaunchableEngine,
     Needs,
@@ -149,10 +148,10 @@ class Vllm(LaunchableEngine):
             ],
         )
 
-    def read_deployment(self, text: str, read_file: Callable[[str], str], base: Path) -> Deployment:
-        from paircard_servers.engines.vllm.deployment import read_deployment  # Only `init` needs all that.
+    def command_line(self) -> CommandLine:
+        from paircard_servers.engines.vllm.command_line import VllmCommandLine  # Only `init` needs all that.
 
-        return read_deployment(text, read_file, base)
+        return VllmCommandLine()
 
     def version(self, endpoint: Endpoint) -> tuple[str, bool] | None:
         reply = get_object(endpoint, "/version")

@@ -5,7 +5,7 @@ from typing import Any
 
 from paircard_loadgen import InputError
 from paircard_servers.checkpoint import resolve
-from paircard_servers.engines.interface import Deployment
+from paircard_servers.engines.command_line import Deployment
 
 # vLLM takes these as the draft's name, and they mean the method.
 NGRAM_AS_MODEL = ("ngram", "[ngram]")
