@@ -41,7 +41,7 @@ def _write_trace(path: Path, rows: int) -> None:
             print(json.dumps(row), file=file)
 
 
-def _watch_memory(argv: list[str], server: Metronome) -> tuple[float, float]:
+def watch_memory(argv: list[str], server: Metronome) -> tuple[float, float]:
     """Runs the command. Returns its peak memory in MB while replies were arriving, and overall."""
     child = subprocess.Popen(argv, stdout=subprocess.DEVNULL)
     replies_before = 0
@@ -66,7 +66,7 @@ def _play(server: Metronome, trace: Path, speed: float, out: Path) -> str:
     server.set(Pace(ttft_ms=5, gap_ms=1, tokens=_OUTPUT_TOKENS))
     flags = ["--out", out, "--trace", trace, "--speed", speed, "--max-tokens", _OUTPUT_TOKENS]
     argv = [sys.executable, "-m", "paircard", "bench", server.process.endpoint.url, *map(str, flags)]
-    playing_mb, peak_mb = _watch_memory(argv, server)
+    playing_mb, peak_mb = watch_memory(argv, server)
     (cell,) = json.loads((out / "summary.json").read_text())["cells"]
     late = cell["arrivals"]["wait_ms"]
     return (

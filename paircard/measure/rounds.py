@@ -107,9 +107,11 @@ class RoundMaker:
         next_index = self._harness.store.next_draw(prompts, count).first_index
         if left_out := prompts.prompts_to_skip(next_index, count, rounds_done):
             self._draw(cell, left_out)  # Saved all the same: a resumed run finds its place by their number.
-        return self._draw(cell, count, timed=True)
+        return self._draw(cell, count, timed=True, rounds_done=rounds_done)
 
-    def _draw(self, cell: Cell, count: int, seed: int | None = None, timed: bool = False) -> Draw:
+    def _draw(
+        self, cell: Cell, count: int, seed: int | None = None, timed: bool = False, rounds_done: int = 0
+    ) -> Draw:
         store = self._harness.store
         draw = store.next_draw(self._harness.prompts[cell.workload], count, seed)
-        return store.saved(self._traffic.assign_to_slots(draw, cell, timed))
+        return store.saved(self._traffic.assign_to_slots(draw, cell, timed, rounds_done))

@@ -15,7 +15,7 @@ from paircard.preflight.context import check_context
 from paircard.preflight.keys import keys_of_arm
 from paircard.preflight.vocabulary import check_vocabulary
 from paircard.progress import Progress, events, unseen
-from paircard.verdict import ADD_PROMPTS, TooFewPrompts, TraceTextSupplied, planned_analyses
+from paircard.verdict import ADD_PROMPTS, RequestsChanged, TooFewPrompts, TraceTextSupplied, planned_analyses
 from paircard_loadgen import SettingError
 from paircard_servers import EngineFacts, Pin
 from paircard_servers.engines import Abilities, Engine, engine_named
@@ -89,16 +89,6 @@ class AnswersSupplied(Facts):
             "reworks its answer is measured on that text.",
             "Add the answers that your service gave.",
         )
-
-
-class RequestsChanged(Facts):
-    code = "requests_changed"
-    worth_knowing = True
-    workload: str
-    changes: str
-
-    def wording(self, status: Status) -> Wording:
-        return Wording(self.changes)
 
 
 class StretchesRepeat(Facts):

@@ -17,6 +17,7 @@ from paircard.verdict import (
     ContextReduced,
     LatencyJudged,
     NotRecorded,
+    RequestsChanged,
     ScheduledLikeBaseline,
     StillReasoning,
     SwitchPoint,
@@ -125,6 +126,7 @@ def _sentences(card: Card) -> Iterator[str]:
         yield from _never_answered(card)
         yield _how_it_sampled(card)
         yield from (finding.message for finding in card.findings if TraceTextSupplied.of(finding))
+        yield from (finding.message for finding in card.findings if RequestsChanged.of(finding))
     if not switches_speculation_on(card) and not card.self_comparison:
         yield f"The change: {change_in_words(card)}."
     elif card.self_comparison and card.criteria.tolerance:

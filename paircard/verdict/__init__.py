@@ -6,7 +6,13 @@ from paircard.verdict.accidents import accident_finding, new_accidents
 from paircard.verdict.analyses import analyses_of, planned_analyses
 from paircard.verdict.card import Card, Standing, make_card
 from paircard.verdict.cell_result import CellResult
-from paircard.verdict.checks import ADD_PROMPTS, ContextReduced, TooFewPrompts, TraceTextSupplied
+from paircard.verdict.checks import (
+    ADD_PROMPTS,
+    ContextReduced,
+    RequestsChanged,
+    TooFewPrompts,
+    TraceTextSupplied,
+)
 from paircard.verdict.criteria import LatencyJudged, TtftJudged
 from paircard.verdict.diagnosis import Cause, acceptance, step_cost
 from paircard.verdict.gates.answers import Divergence
@@ -27,7 +33,7 @@ from paircard.verdict.switching import SwitchPoint
 __all__ = [
     "ADD_PROMPTS", "ALPHA", "FEWEST_REQUESTS_TO_WIN", "REASONS", "CacheHitsLost", "Card", "Cause",
     "CellResult", "ClientEffort", "ContextReduced", "Divergence", "Estimate", "FieldsOmitted",
-    "InterimAnalyses", "Interval", "Judge", "LatencyJudged", "NotRecorded", "ReplyFlaw",
+    "InterimAnalyses", "Interval", "Judge", "LatencyJudged", "NotRecorded", "ReplyFlaw", "RequestsChanged",
     "ScheduledLikeBaseline", "Standing", "StillReasoning", "StoppingRule", "SwitchPoint", "TooFewPrompts",
     "TraceTextSupplied", "TtftJudged", "acceptance", "accident_finding", "analyses_of", "as_planned",
     "fisher_test", "goodput_met", "interval_text", "is_about_speed", "is_worth_knowing", "load_meets",

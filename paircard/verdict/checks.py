@@ -35,6 +35,15 @@ class TooFewPrompts(Facts):
         )
 
 
+class RequestsChanged(Facts):
+    code = "requests_changed"
+    workload: str
+    changes: str
+
+    def wording(self, status: Status) -> Wording:
+        return Wording(self.changes)
+
+
 class TraceTextSupplied(Facts):
     code = "text_supplied"
     worth_knowing = True

@@ -91,14 +91,16 @@ class Search:
             prompts = self._harness.prompts[cell.workload]
             if left_out := prompts.prompts_to_skip(self.prompts_used[cell.workload], count, rounds_done):
                 self._draw(cell, left_out, timed=False)
-            yield _SharedLoad("timed", rounds_done + 1, cell, self._draw(cell, count, timed=True))
+            yield _SharedLoad(
+                "timed", rounds_done + 1, cell, self._draw(cell, count, timed=True, rounds_done=rounds_done)
+            )
 
-    def _draw(self, cell: Cell, count: int, timed: bool) -> Draw:
+    def _draw(self, cell: Cell, count: int, timed: bool, rounds_done: int = 0) -> Draw:
         """Counted from the first prompt, so that a search that is resumed plays the same requests."""
         used = self.prompts_used
         draw = Draw(self._harness.prompts[cell.workload], used[cell.workload], sum(used.values()), count)
         used[cell.workload] += count
-        return self._store.saved(self._study.traffic.assign_to_slots(draw, cell, timed))
+        return self._store.saved(self._study.traffic.assign_to_slots(draw, cell, timed, rounds_done))
 
     def _save(self, trials: Trials) -> None:
         self._trials = trials
