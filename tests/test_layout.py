@@ -22,10 +22,10 @@ STUDY = "plan evidence figures verdict report result comparison tuning progress 
 MEET_SERVERS = {ENGINES, "paircard.preflight", "paircard.measure"}
 ENGINE_NAMES = re.compile(r"(?i)vllm|llama|sglang")
 # The simulator plays an engine, `compare` reads the files of an engine's own load generator, and format 1
-# told its two engines apart by name.
+# told its two engines apart by name. One module holds the default's name, and no code.
 MAY_NAME_AN_ENGINE = (
     ENGINES, "paircard_servers.simulated", "paircard.comparison.foreign", "paircard.comparison.reading",
-    "paircard.evidence.upgrades",
+    "paircard.evidence.upgrades", "paircard_servers.default_engine",
 )  # fmt: skip
 FILES = {
     ".".join(path.relative_to(home).with_suffix("").parts).removesuffix(".__init__"): path
@@ -148,7 +148,9 @@ def dependences_on_an_engine(tree):
             case ast.Name(id=name) | ast.Attribute(attr=name) if ENGINE_NAMES.search(name):
                 yield name
             case ast.Compare(left=left, comparators=others) if any(map(is_an_engine, [left, *others])):
-                if [ast.unparse(other) for other in others] != ["None"]:
+                # Whether two arms have the same engine does not tell which one it is.
+                is_between_arms = all(ast.unparse(side).endswith(".engine.name") for side in (left, *others))
+                if [ast.unparse(other) for other in others] != ["None"] and not is_between_arms:
                     yield ast.unparse(node)
             case ast.Call(func=ast.Name(id="isinstance" | "type"), args=[first, *_]) if is_an_engine(first):
                 yield ast.unparse(node)

@@ -59,8 +59,8 @@ def _best_load(entry: Contender, arm: str, workload: str, loads: list[JudgedLoad
         workload=workload,
         load=best.cell.level if best else None,
         tokens_per_s=tokens_per_s,
-        tokens_per_s_per_gpu=entry.per_gpu(tokens_per_s),
-        cost_per_million_output_tokens=entry.cost(tokens_per_s),
+        tokens_per_s_per_gpu=entry.per_gpu(arm, tokens_per_s),
+        cost_per_million_output_tokens=entry.cost(arm, tokens_per_s),
         missed_at=min(missed, key=lambda cell: cell.size).level if missed else None,
         not_judged=sum(load.meets is None for load in loads),
     )

@@ -117,22 +117,22 @@ def bench_conditions(study: BenchStudy, facts: BenchFacts, cell: Cell, requests:
     }
 
 
-def pair_conditions(evidence: Evidence, cell: Cell) -> Conditions:
+def pair_conditions(evidence: Evidence, arm: str, cell: Cell) -> Conditions:
     study = evidence.pair
-    config = next((launch.config for launch in evidence.launches_of("baseline") if launch.config), {})
+    config = next((launch.config for launch in evidence.launches_of(arm) if launch.config), {})
     revision = model_identity(str(config.get("model.model")))[1] or config.get("model.revision")
     tokenizer = config.get("model.tokenizer")
-    addresses = [arm.address for arm in study.arms.values() if arm.address]
+    addresses = [each.address for each in study.arms.values() if each.address]
     conditions = _traffic_conditions(study.traffic, cell) | {
         Condition.PROXY: _yes_or_no(any(address.proxy or address.proxy_env for address in addresses)),
         Condition.LOAD_LENGTH: f"{study.traffic.requests_per_round(cell)} requests",
         Condition.WARM_UP: "yes",
-        Condition.MODEL: model_identity(study.candidate.model)[0],
+        Condition.MODEL: model_identity(study.arms[arm].model)[0],
         Condition.REVISION: _revision(revision),
         Condition.TOKENIZER: model_identity(str(tokenizer))[0] if tokenizer else None,
     }
     # The pin says what an attached server should have loaded, not what it did.
-    pin = evidence.header.pins.get("target")
+    pin = evidence.header.pin_of(arm, "target")
     if pin and not study.attached:
         conditions[Condition.REVISION] = _revision(pin.revision or revision)
         if pin.files:

@@ -102,6 +102,10 @@ class Setup(msgspec.Struct, frozen=True):
     evidence_sha256: str | None = None
     hardware: Hardware = Hardware()
     gpu_count: int | None = None
+    # A pair's other fields are its candidate's. This is set where its baseline has another number of GPUs.
+    baseline_gpu_count: int | None = None
+    # What a pair's candidate changes, in words.
+    change: str | None = None
     # The share of the time that a pair's baseline kept its GPUs busy.
     gpu_utilisation: float | None = None
     engine_version: str | None = None
@@ -191,13 +195,20 @@ class Contender(msgspec.Struct, frozen=True):
     # The price of an hour of the whole server.
     price: float | None = None
 
-    def per_gpu(self, tokens_per_s: float | None) -> float | None:
-        gpus = self.source.setup.gpu_count
+    def gpus(self, arm: str) -> int | None:
+        setup = self.source.setup
+        return setup.baseline_gpu_count if arm == "baseline" and setup.baseline_gpu_count else setup.gpu_count
+
+    def per_gpu(self, arm: str, tokens_per_s: float | None) -> float | None:
+        gpus = self.gpus(arm)
         return tokens_per_s / gpus if tokens_per_s and gpus else None
 
-    def cost(self, tokens_per_s: float | None) -> float | None:
-        """The cost of a million output tokens."""
-        return self.price / (tokens_per_s * 3600) * 1e6 if tokens_per_s and self.price else None
+    def cost(self, arm: str, tokens_per_s: float | None) -> float | None:
+        """The cost of a million output tokens. A baseline with other GPUs costs in proportion to them."""
+        if not (tokens_per_s and self.price):
+            return None
+        price = self.price * (self.gpus(arm) or 1) / (self.source.setup.gpu_count or 1)
+        return price / (tokens_per_s * 3600) * 1e6
 
 
 def encodable(text: str) -> str:

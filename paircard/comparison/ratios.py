@@ -106,8 +106,8 @@ def _row(entry: Contender, measured: MeasuredCell, marks: list[str], match: Cell
             measure.main_key: ratio_of(match, measure, ALPHA / 2) if match else Interval()
             for measure in JUDGED
         },
-        tokens_per_s_per_gpu=entry.per_gpu(measured.figure(THROUGHPUT)),
-        cost_per_million_output_tokens=entry.cost(measured.figure(THROUGHPUT)),
+        tokens_per_s_per_gpu=entry.per_gpu(measured.arm, measured.figure(THROUGHPUT)),
+        cost_per_million_output_tokens=entry.cost(measured.arm, measured.figure(THROUGHPUT)),
         marks=marks,
     )
 

@@ -27,9 +27,18 @@ from paircard.comparison.sampling import listed, sampling_sent
 from paircard.comparison.searches import searches
 from paircard.comparison.statistics import noise
 from paircard.evidence import HEADER, CountedLoad, Evidence, Folder, joined
-from paircard.figures import COMPARED, CellSummary, Summary, blocks, judged_figures, output_of, shares_kept
+from paircard.figures import (
+    ARMS,
+    COMPARED,
+    CellSummary,
+    Summary,
+    blocks,
+    judged_figures,
+    output_of,
+    shares_kept,
+)
 from paircard.plan import DEFAULT_LAUNCH_ALLOWANCE, Cell, Limits
-from paircard.report import failed_gates, plain
+from paircard.report import change_in_words, failed_gates, plain
 from paircard.result import Analysis, require_intact
 from paircard.verdict import REASONS, Card, CellResult, Estimate
 from paircard_loadgen import InputError, Request, Settings, without_secrets
@@ -124,8 +133,12 @@ def _with_card(setup: Setup, evidence: Evidence, card: Card, cells: list[Measure
     engine = without_secrets({"env": candidate.env, "args": list(candidate.args)})
     words = [*(f"{key}={value}" for key, value in engine["env"].items()), *engine["args"]]
     baseline = card.resources.get("baseline")
+    baseline_gpus, candidate_gpus = map(evidence.gpus_of, ARMS)
+    if baseline_gpus and candidate_gpus and baseline_gpus != candidate_gpus:
+        setup = msgspec.structs.replace(setup, gpu_count=candidate_gpus, baseline_gpu_count=baseline_gpus)
     return msgspec.structs.replace(
         setup,
+        change=None if card.self_comparison else without_secrets(change_in_words(card)),
         gpu_utilisation=baseline.gpu_utilisation if baseline else None,
         engine_version=card.engine_version,
         engine_settings=None if evidence.pair.attached else shlex.join(words) or "defaults",
@@ -191,7 +204,7 @@ def _conditions(
         conditions = bench_conditions(summary.study, summary.bench, cell, requests=length)
         settings = summary.bench.settings
     else:
-        conditions = pair_conditions(evidence, cell)
+        conditions = pair_conditions(evidence, figures.arm, cell)
         settings = Settings(model="", sampling=traffic.sampling)
     conditions[Condition.TOKEN_COUNTER] = "a tokenizer" if figures.counted_by_tokenizer else "the server"
     # Where no request was kept, how a file's rows would have sampled is not known.

@@ -121,12 +121,17 @@ def _setup(result: Compared) -> list[tuple[str, object]]:
     """Each row's heading and value."""
     setup = result.setup
     hardware = setup.hardware
+    gpus = (
+        f"{setup.gpu_count}, baseline {setup.baseline_gpu_count}"
+        if setup.baseline_gpu_count
+        else setup.gpu_count
+    )
     return [
         ("Read from", result.source),
         ("Measured by", setup.client),
         ("When", setup.created),
         ("GPU", ", ".join(dict.fromkeys(hardware.gpus))),
-        ("GPUs used", setup.gpu_count),
+        ("GPUs used", gpus),
         ("GPU memory, GiB", hardware.gpu_memory_gib),
         ("GPU busy, baseline", None if setup.gpu_utilisation is None else f"{setup.gpu_utilisation:.0%}"),
         ("Driver", hardware.driver),
@@ -136,6 +141,7 @@ def _setup(result: Compared) -> list[tuple[str, object]]:
         ("Engine version", setup.engine_version),
         ("Engine settings", setup.engine_settings),
         ("Speculation", setup.speculation),
+        ("The candidate's change", setup.change),
         ("Placement", setup.placement),
     ]
 

@@ -27,7 +27,7 @@ def comparison_csv(comparison: Comparison) -> str:
                 *map(row.figures.get, FIGURE_KEYS),
                 *(part for measure in JUDGED for part in astuple(row.ratio(measure))),
                 ", ".join(dict.fromkeys(setup.hardware.gpus)),
-                setup.gpu_count,
+                (row.arm == "baseline" and setup.baseline_gpu_count) or setup.gpu_count,
                 setup.engine_version,
                 ", ".join(row.marks),
             ]

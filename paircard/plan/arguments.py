@@ -5,14 +5,14 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 
-class Flag(NamedTuple):
+class GivenFlag(NamedTuple):
     # With hyphens for underscores, and with its dotted part, as in `--compilation-config.mode`.
     name: str
     values: list[str]
     # The flag and its values as they were written.
     words: list[str]
 
-    def replaces(self, other: "Flag") -> bool:
+    def replaces(self, other: "GivenFlag") -> bool:
         """`--no-x` replaces `--x`. Two dotted flags replace each other only if they set the same key."""
         if "." in self.name and "." in other.name:
             return self.name == other.name
@@ -23,8 +23,8 @@ def _stem(name: str) -> str:
     return re.sub("^--no-", "--", name.partition(".")[0])
 
 
-def flags_in(args: Sequence[str]) -> list[Flag]:
-    flags: list[Flag] = []
+def flags_in(args: Sequence[str]) -> list[GivenFlag]:
+    flags: list[GivenFlag] = []
     for word in args:
         if flags and not re.match(r"--?[A-Za-z]", word):
             flags[-1].values.append(word)
@@ -32,7 +32,7 @@ def flags_in(args: Sequence[str]) -> list[Flag]:
             continue
         name, equals, value = word.partition("=")
         name, dot, key = name.partition(".")
-        flags.append(Flag(name.replace("_", "-") + dot + key, [value] if equals else [], [word]))
+        flags.append(GivenFlag(name.replace("_", "-") + dot + key, [value] if equals else [], [word]))
     return flags
 
 

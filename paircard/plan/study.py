@@ -10,7 +10,7 @@ from paircard.plan.criteria import Criteria
 from paircard.plan.pair_traffic import PairTraffic
 from paircard.plan.traffic import BenchTraffic, Traffic
 from paircard.plan.workload import Name, Positive
-from paircard_servers import draft_length, without_lengths
+from paircard_servers import DEFAULT_ENGINE, draft_length, without_lengths
 
 Placement = Literal["together", "swap", "alternate", "separate"]
 # The speculation method of an arm that does not speculate.
@@ -18,7 +18,6 @@ NO_SPECULATION = "none"
 DEFAULT_STARTUP_TIMEOUT_S = 1800.0
 # The name of a bench's only arm.
 ENDPOINT = "endpoint"
-DEFAULT_ENGINE = "vllm"
 # The name of a change in speculation, among those of flags and other settings.
 SPECULATION = "speculation"
 

@@ -3,6 +3,7 @@
 from paircard.report.advice import advised, load_in_words, sampling_sentence
 from paircard.report.bench import SIMULATED, bench_document
 from paircard.report.card import TO_DEPLOY, card_document
+from paircard.report.change import change_in_words
 from paircard.report.charts.canvas import DOUBTFUL, NO_CHANGE, SERIES, Canvas
 from paircard.report.charts.data import Boxes, boxes, failed_gates, load_axis, sweeps, timelines
 from paircard.report.charts.drawing import Style
@@ -15,8 +16,8 @@ from paircard.report.terminal import fitted, load_renderers, to_terminal
 __all__ = [
     "DOUBTFUL", "NO_CHANGE", "SERIES", "SIMULATED", "TO_DEPLOY", "Block", "Boxes", "Bullets", "Canvas",
     "Chart", "Charts", "Code", "Document", "Heading", "Paragraph", "Style", "Table", "advised",
-    "bench_document", "boxes", "card_document", "chart_files", "failed_gates", "figure", "fitted",
-    "load_axis", "load_in_words", "load_renderers", "plain", "sampling_sentence", "scale",
+    "bench_document", "boxes", "card_document", "change_in_words", "chart_files", "failed_gates", "figure",
+    "fitted", "load_axis", "load_in_words", "load_renderers", "plain", "sampling_sentence", "scale",
     "scale_with_bounds", "steps", "summary_csv", "sweeps", "timelines", "to_csv", "to_html", "to_markdown",
     "to_terminal",
 ]  # fmt: skip

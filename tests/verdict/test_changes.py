@@ -6,6 +6,7 @@ import pytest
 from msgspec.structs import replace
 from studies import SPECULATION, MadeUpPair, markdown_of, outcome_of, setting
 
+from paircard.comparison.data import Contender, Measurements, Setup
 from paircard.plan import LoadTable, criteria_from
 from paircard.plan.tables import ArmTable
 from paircard.verdict import make_card
@@ -191,3 +192,12 @@ def test_a_server_without_counters_can_be_judged_where_speculation_is_not_the_ch
     pair.baseline.counters = None
     pair.candidate.counters = None
     assert outcome_of(pair.card()) == ("accept",)
+
+
+def test_a_comparison_counts_each_arm_s_own_gpus():
+    setup = Setup(kind="pair", client="paircard", gpu_count=4, baseline_gpu_count=1)
+    entry = Contender("a", "a", Measurements(setup, []), price=7.2)
+    assert entry.per_gpu("baseline", 100) == 100
+    assert entry.per_gpu("candidate", 100) == 25
+    assert entry.cost("baseline", 100) == pytest.approx(5)
+    assert entry.cost("candidate", 100) == pytest.approx(20)

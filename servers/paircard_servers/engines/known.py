@@ -5,13 +5,13 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from paircard_loadgen import Endpoint, ExtraFields, unknown_choice
+from paircard_servers.default_engine import DEFAULT_ENGINE
 from paircard_servers.engines.command_line import Deployment, SecretNames, ServiceChoice
 from paircard_servers.engines.interface import Engine, LaunchableEngine
 from paircard_servers.engines.llama import Llama
 from paircard_servers.engines.vllm.engine import Vllm
 from paircard_servers.facts import Config
 
-# The first one serves an arm that names none.
 _LAUNCHABLE: dict[str, LaunchableEngine] = {"vllm": Vllm()}
 ENGINES: tuple[Engine, ...] = (*_LAUNCHABLE.values(), Llama())
 
@@ -28,7 +28,7 @@ class Identity(NamedTuple):
 def engine_named(name: str | None) -> LaunchableEngine:
     if name and name not in _LAUNCHABLE:
         raise unknown_choice("engine.name", name, list(_LAUNCHABLE), " To judge any other, attach to it.")
-    return _LAUNCHABLE[name or next(iter(_LAUNCHABLE))]
+    return _LAUNCHABLE[name or DEFAULT_ENGINE]
 
 
 def read_deployment(
@@ -40,7 +40,7 @@ def read_deployment(
     command_lines = {name: engine.command_line() for name, engine in _LAUNCHABLE.items()}
     file = DeploymentFile(command_lines, lambda name: read_file(base / name), base)
     deployment = file.read(text, choice, secret_names)
-    return deployment._replace(engine=None) if deployment.engine == next(iter(_LAUNCHABLE)) else deployment
+    return deployment._replace(engine=None) if deployment.engine == DEFAULT_ENGINE else deployment
 
 
 def known_extra_fields() -> list[ExtraFields]:
