@@ -18,7 +18,7 @@ from paircard.evidence.types import Evidence, JournalEntry, Launched, Place
 from paircard.evidence.writing import close_to_others, write_file
 from paircard_loadgen import MOST_TOKEN_IDS, Record, Request
 from paircard_servers import Hardware, scrub
-from paircard_workloads import Draw, Prompts
+from paircard_workloads import SAVED_IMAGES, Draw, Prompts, image_bytes, saved_image_url, with_image_urls
 
 _SaveRecord = Callable[[Record], None]
 
@@ -88,9 +88,18 @@ class Store:
                     self._drawn_by_workload[workload] = max(self._drawn_by_workload[workload], index + 1)
                 if self._mask:
                     request = self._mask.request(request, draw.prompts.public_kind(request.kind))
-                append(msgspec.json.encode(request))
+                append(msgspec.json.encode(with_image_urls(request, self._save_image)))
 
             yield save
+
+    def _save_image(self, url: str) -> str:
+        """Saves an image once, however many requests hold it. Gives what stands for it in them."""
+        saved_url = saved_image_url(url)
+        if saved_url != url and saved_url.startswith(SAVED_IMAGES) and not self.folder.has(saved_url):
+            if (image := image_bytes(url)) is None:
+                return url
+            write_file(self.folder.path / saved_url, image)
+        return saved_url
 
     def portable(self, message: str, home: str = "") -> str:
         """An error's text for saving: paths in this folder become relative, or begin with `home`."""

@@ -55,7 +55,7 @@ class Harness:
         load = self.traffic.load
         for workload in self.prompts.values():
             for part in workload.parts:
-                if part.file:
+                if part.file or part.images:
                     arm.take_turn()
                     require_fit(arm.endpoint, arm.settings, part, load.timeout, load.private)
 

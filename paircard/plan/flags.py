@@ -16,7 +16,15 @@ from msgspec import inspect
 from msgspec.structs import asdict, replace
 
 from paircard.plan.goodput import Limits
-from paircard.plan.notation import dotted_pairs, field_paths, limits_in_ms, mix_weights, plain_value, spelt
+from paircard.plan.notation import (
+    adapter_weights,
+    dotted_pairs,
+    field_paths,
+    limits_in_ms,
+    mix_weights,
+    plain_value,
+    spelt,
+)
 from paircard.plan.sweep import SWEEP
 from paircard.plan.traffic import BenchTraffic, LoadTable
 from paircard.plan.validation import converted, traffic_problems, with_files_pinned, with_traces
@@ -31,7 +39,13 @@ _TABLES: dict[str, type[msgspec.Struct]] = {
     "sampling": Sampling,
 }
 # The keys whose flag has another name. The limits in ms are all given by --goodput.
-_FLAG_OF_KEY = {"name": "workload", "file": "workload", "weight": "mix", "fields": "field"}
+_FLAG_OF_KEY = {
+    "name": "workload",
+    "file": "workload",
+    "weight": "mix",
+    "model": "adapter",
+    "fields": "field",
+}
 _NEEDS_LIMITS = " needs limits. Add --goodput, as in ttft:200,tpot:20."
 
 
@@ -57,6 +71,7 @@ _FURTHER_FLAGS: dict[type[msgspec.Struct], list[TrafficFlag]] = {
             metavar="NAME|FILE",
         ),
         TrafficFlag("mix", _REPEATED_TEXT, "Workloads, played together.", metavar="NAME=WEIGHT,..."),
+        TrafficFlag("adapter", _REPEATED_TEXT, "The LoRA adapters to ask.", metavar="NAME[=WEIGHT],..."),
         TrafficFlag("field", _REPEATED_TEXT, "Where a row keeps that; may be repeated.", metavar="NAME=PATH"),
     ],
     LoadTable: [],
@@ -141,6 +156,8 @@ def _value(name: str, given: Any) -> Any:
         return SWEEP
     if name == "field":
         return field_paths(given)
+    if name == "adapter":
+        return adapter_weights(given) if given else None
     if name == "mix":
         return mix_weights(given)
     if name == "prompt_tokens":  # One length is a workload's own, and several make a workload each.
@@ -152,6 +169,8 @@ def _value(name: str, given: Any) -> Any:
 def _with_implied(given: dict[str, Any]) -> dict[str, Any]:
     """The given settings by their keys in a plan, with those that follow from them."""
     settings = {"search": "none"} | given | given.get("goodput", {})
+    if given.get("adapter"):
+        settings["model"] = given["adapter"]
     if given.get("field"):
         settings["fields"] = given["field"]
     if "trace" in settings:
@@ -229,6 +248,9 @@ def flags_of(traffic: BenchTraffic) -> Iterator[tuple[str, Any]]:
     for name, path in next((each.fields for each in traffic.workload if each.fields), {}).items():
         yield "--field", f"{name}={path}"
     workload = replace(workload, fields={}, trace_rate=None, log_requests=None)
+    if isinstance(workload.model, dict):
+        yield "--adapter", [f"{name}={weight:g}" for name, weight in workload.model.items()]
+        workload = replace(workload, model=None)
     if traffic.mixed:
         yield "--mix", [f"{part.file or part.name}={part.weight:g}" for part in traffic.mixed]
         workload = replace(workload, name="", file=None, weight=None)

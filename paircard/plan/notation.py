@@ -161,6 +161,18 @@ def field_paths(given: Pairs) -> dict[str, str]:
     return paths
 
 
+def adapter_weights(given: Pairs) -> str | dict[str, float]:
+    """One name, or several from such as `sql=3,chat=1`. Those with no weight have a weight of 1."""
+    texts = [f"{name}={weight}" for name, weight in given.items()] if isinstance(given, Mapping) else given
+    weights: dict[str, float] = {}
+    for part in ",".join(_texts("adapter", texts)).split(","):
+        match = re.fullmatch(r"([^=]+?)(?: *= *([0-9]*\.?[0-9]+(?:e[+-]?[0-9]+)?)%?)?", part.strip())
+        if not match or match[1] in weights:
+            raise InputError(f"--adapter: '{part.strip()}' is no name, or comes twice. Write sql=3,chat=1.")
+        weights[match[1]] = float(match[2] or 1)
+    return weights if len(weights) > 1 else next(iter(weights))
+
+
 def header_values(given: Pairs) -> dict[str, str]:
     """From such as `Name: value`. A wrong one is not repeated in the refusal, since it may be all secret."""
     headers: dict[str, str] = {}

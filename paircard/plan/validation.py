@@ -14,7 +14,7 @@ from msgspec.structs import asdict, replace
 from paircard.plan.sweep import SWEEP, with_sweep_spelt_out
 from paircard.plan.tables import Plan
 from paircard.plan.traffic import Traffic
-from paircard.plan.workload import MIX, OF_THE_MIX, Workload
+from paircard.plan.workload import LONGEST_IMAGE_SIDE, MIX, OF_THE_MIX, Workload
 from paircard_loadgen import CODECS, InputError, SettingError, check_fields, nearest, unknown_choice
 from paircard_workloads import DIALOGUES, MAPPED_FIELDS, WORKLOADS, name_of_file
 
@@ -22,10 +22,11 @@ _T = TypeVar("_T", bound=Traffic)
 _Table = TypeVar("_Table", bound=msgspec.Struct)
 # Writes a plan's key as the user knows it: as it is, or as a flag.
 Spelling = Callable[[str], str]
+_SHARE_TOO_SMALL = ": a share is too small to come once in 1,000 requests. Raise it."
 # Pairs of a workload's keys.
 _NEEDED_BY = [
     ("speed", "trace"), ("trace_start", "trace"), ("trace_seconds", "trace"), ("think_time", "sessions"),
-    ("instruction", "file"), ("trace_unit", "trace"), ("trace_block", "trace"),
+    ("instruction", "file"), ("trace_unit", "trace"), ("trace_block", "trace"), ("images", "image_size"),
 ]  # fmt: skip
 _EXCLUDED_BY = [
     ("sessions", "prompt_tokens"), ("sessions", "trace"), ("weight", "trace"), ("length_spread", "trace"),
@@ -93,8 +94,16 @@ def traffic_problems(traffic: Traffic, spell: Spelling = str) -> Iterator[Settin
         check_fields(load.body)
     except InputError as error:
         yield SettingError("load.body", f": {error}")
+    if field := CODECS[load.api].cannot_say([], load.body):
+        yield SettingError("load.body", f": the {load.api} API has no {field}. Remove it, or use chat.")
     for index, workload in enumerate(traffic.workload):
         key = f"workload[{index}]"
+        if workload.model and not workload.model_cycle:
+            yield SettingError(f"{key}.model", _SHARE_TOO_SMALL)
+        if workload.image_size and not workload.seeded_images:
+            yield SettingError(
+                f"{key}.image_size", f": write it like 1024x768, with sides up to {LONGEST_IMAGE_SIDE}."
+            )
         if not workload.name:
             yield SettingError(f"{key}.name", " is missing. Add it, or a file.")
         yield from _clashes(traffic, workload, key, spell)
@@ -145,9 +154,10 @@ def _clashes(traffic: Traffic, workload: Workload, key: str, spell: Spelling) ->
         yield SettingError(
             "load.rate", " cannot pace conversations, whose turns wait for answers. Remove it."
         )
-    if workload.has_sessions and not CODECS[traffic.load.api].takes_conversations:
+    if (workload.has_sessions or workload.image_size) and not CODECS[traffic.load.api].takes_conversations:
         fitting = " or ".join(name for name, codec in CODECS.items() if codec.takes_conversations)
-        yield SettingError("load.api", f" must be {fitting} for conversations. Change it.")
+        needs = "conversations" if workload.has_sessions else "images"
+        yield SettingError("load.api", f" must be {fitting} for {needs}. Change it.")
 
 
 def _mix_problems(traffic: Traffic) -> Iterator[SettingError]:
@@ -156,9 +166,7 @@ def _mix_problems(traffic: Traffic) -> Iterator[SettingError]:
     if len(parts) == 1:
         yield SettingError(f"{key}.weight", ": a mix has two workloads or more. Give another a weight.")
     if parts and not traffic.cycle:
-        yield SettingError(
-            f"{key}.weight", ": a share is too small to come once in 1,000 requests. Raise it."
-        )
+        yield SettingError(f"{key}.weight", _SHARE_TOO_SMALL)
     for name in OF_THE_MIX:
         if len({repr(value) for part in parts if (value := getattr(part, name)) is not None}) > 1:
             yield SettingError(f"{key}.{name}", " is the whole mix's, and its parts differ. Give it once.")

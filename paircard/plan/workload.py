@@ -1,6 +1,7 @@
 """A workload as it is written, how those become the workloads that are played, and their prompts."""
 
 import math
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -27,6 +28,7 @@ from paircard_workloads import (
     Prompts,
     ProseSource,
     RequestLog,
+    SeededImages,
     Source,
     Stretches,
     Trace,
@@ -35,6 +37,7 @@ from paircard_workloads import (
     local_path,
     pinned,
     read_trace,
+    weighted_cycle,
 )
 
 Count = Annotated[int, Meta(ge=1, le=10**9)]
@@ -45,6 +48,8 @@ _Length = Annotated[int, Meta(ge=MIN_PROMPT_TOKENS, le=10**7)]
 _Seconds = Annotated[float, Meta(ge=0, le=1e9)]
 _Stretch = Annotated[float, Meta(gt=0, le=1e9)]
 _BlockTokens = Annotated[int, Meta(ge=1, le=10**6)]
+_Weight = Annotated[float, Meta(ge=1e-9, le=1e12)]
+LONGEST_IMAGE_SIDE = 8192
 MIX = "mix"
 # The keys of a workload that shape its prompts.
 PROMPT_SHAPE = ("prompt_tokens", "length_spread", "prefix_tokens", "prefixes")
@@ -76,9 +81,11 @@ class Workload(msgspec.Struct, frozen=True):
     file: Name | None = None
     # Where a row keeps each thing, if its layout is not known.
     fields: dict[str, Name] = {}
-    # The LoRA adapter to ask, in place of the served model.
-    model: Name | None = None
-    weight: Annotated[float, Meta(ge=1e-9, le=1e12)] | None = None
+    # The LoRA adapter to ask, in place of the served model, or several with their weights.
+    model: Name | Annotated[dict[Name, _Weight], Meta(min_length=1)] | None = None
+    weight: _Weight | None = None
+    image_size: Annotated[Name | None, flag("Add a seeded image to each prompt.", "WIDTHxHEIGHT")] = None
+    images: Annotated[int, Meta(ge=1, le=64), flag("How many such images.")] = 1
     sessions: Annotated[bool, flag("Play conversations turn by turn. Concurrency counts them.")] = False
     think_time: Annotated[
         _Seconds | None, flag("Before each later turn.  [default: recorded]", "SECONDS")
@@ -105,6 +112,25 @@ class Workload(msgspec.Struct, frozen=True):
     def length(self) -> int | None:
         """The length of its prompts in tokens, or the longest of its lengths."""
         return max(self.prompt_tokens) if isinstance(self.prompt_tokens, list) else self.prompt_tokens
+
+    @property
+    def model_weights(self) -> dict[str, float]:
+        return {self.model: 1.0} if isinstance(self.model, str) else self.model or {}
+
+    @property
+    def model_cycle(self) -> tuple[str, ...]:
+        """Each model as often as its weight says. It is empty with none, or if a share is too small."""
+        names = list(self.model_weights)
+        return tuple(names[at] for at in weighted_cycle(tuple(self.model_weights.values()))) if names else ()
+
+    @property
+    def seeded_images(self) -> SeededImages | None:
+        """None also for a size that cannot be read."""
+        sides = re.fullmatch(r"([1-9][0-9]{0,3})(?: *[xX\u00d7] *([1-9][0-9]{0,3}))?", self.image_size or "")
+        if not sides:
+            return None
+        width, height = map(int, sides.groups(default=sides[1]))
+        return SeededImages(width, height, self.images) if max(width, height) <= LONGEST_IMAGE_SIDE else None
 
     @property
     def is_dialogue(self) -> bool:
@@ -214,7 +240,8 @@ class Workload(msgspec.Struct, frozen=True):
             tuple(origins),
             not self.public_kinds,
             self.draws_limits,
-            self.model,
+            self.model_cycle,
+            self.seeded_images,
         )
 
     def _filler(self, file: FileSource | None, longest: float) -> Filler:

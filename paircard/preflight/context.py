@@ -13,7 +13,7 @@ from paircard.verdict import ContextReduced
 from paircard_loadgen import InputError
 from paircard_servers import DRAFT_LENGTH, Checkpoint
 from paircard_servers.engines import Abilities
-from paircard_workloads import Prompts
+from paircard_workloads import Prompts, image_urls
 
 _PAST_DRAFT_CONTEXT = "Past that it stops helping, or the server refuses the request."
 
@@ -111,6 +111,14 @@ class RowsNotCounted(Facts):
         return Wording(f"The target has no usable tokenizer.json, so the server will count {self.file}.")
 
 
+class ImagesNotCounted(Facts):
+    code = "context_unchecked"
+    workload: str
+
+    def wording(self, status: Status) -> Wording:
+        return Wording(f"The server will count the images of '{self.workload}', once it has started.")
+
+
 def check_context(
     study: PairStudy, prompts: dict[str, Prompts], arm: CheckedArm, abilities: Abilities
 ) -> Iterator[Finding]:
@@ -127,8 +135,9 @@ def check_context(
         yield ContextReduced(baseline=int(limit), candidate=draft_limit).finding("note")
 
     parts = [part for workload in prompts.values() for part in workload.parts]
-    longest = max(parts, key=lambda part: part.context_tokens or 0)
-    if needed := longest.context_tokens:
+    per_image = checkpoints["target"].least_image_tokens()
+    longest = max(parts, key=lambda part: _context_tokens(part, per_image))
+    if needed := _context_tokens(longest, per_image):
         if limit and limit < needed:
             yield TargetTooShort(longest.name, needed, limit).finding("reject")
         if draft_limit and draft_limit < needed + speculation.get(DRAFT_LENGTH, 0):
@@ -146,11 +155,19 @@ def check_context(
         return
     tokenizer = checkpoints.get("tokenizer", checkpoints["target"])
     for part in parts:
-        yield from _check_rows(part, tokenizer, limit or math.inf, draft_limit or math.inf)
+        if not per_image and (part.images or any(any(image_urls(row)) for row in part.rows())):
+            yield ImagesNotCounted(part.name).finding("note")
+        yield from _check_rows(part, tokenizer, per_image, limit or math.inf, draft_limit or math.inf)
+
+
+def _context_tokens(prompts: Prompts, per_image: int) -> int:
+    """It is 0 for a file, whose rows are counted one by one."""
+    images = prompts.images.per_request if prompts.images else 0
+    return prompts.context_tokens + images * per_image if prompts.context_tokens else 0
 
 
 def _check_rows(
-    prompts: Prompts, tokenizer: Checkpoint, limit: float, draft_limit: float
+    prompts: Prompts, tokenizer: Checkpoint, per_image: int, limit: float, draft_limit: float
 ) -> Iterator[Finding]:
     """Whether the longest row of a file fits, together with its answer."""
     if not prompts.file:
@@ -164,7 +181,8 @@ def _check_rows(
         yield RowsNotCounted(prompts.file.name).finding("note")
         return
     needs = [
-        (count + request.max_tokens, place) for count, (place, request) in zip(counts, long_rows, strict=True)
+        (count + per_image * len(list(image_urls(request))) + request.max_tokens, place)
+        for count, (place, request) in zip(counts, long_rows, strict=True)
     ]
     most_tokens, place = max(needs)
     if most_tokens > limit:

@@ -144,6 +144,8 @@ def _subject(summary: Summary, study: BenchStudy, facts: BenchFacts) -> str:
     shape = traffic.workload[0]  # The flags give every workload the same.
     if isinstance(shape.prompt_tokens, int):
         parts.append(f"prompts of {shape.prompt_tokens} tokens")
+    if images := shape.seeded_images:
+        parts.append(f"{images.per_request} image(s) of {images.width}x{images.height} in each prompt")
     if shape.prefix_tokens:
         parts.append(f"{shape.prefixes} shared prefix(es) of {shape.prefix_tokens} tokens")
     limit = next(iter(traffic.workloads_by_name.values())).output_limit

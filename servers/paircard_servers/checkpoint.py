@@ -80,6 +80,12 @@ class Checkpoint:
             return max(length, int(original_length * scaling["factor"]))
         return length
 
+    def least_image_tokens(self) -> int:
+        """The tokens that any image takes at least, as Gemma 3 and LLaVA state them. It is 0 if not known."""
+        config = self.config()
+        tokens = config.get("mm_tokens_per_image") or config.get("image_seq_length")
+        return tokens if isinstance(tokens, int) else 0
+
     def is_hybrid(self) -> bool:
         """Whether some layers keep a state for each sequence in place of a KV cache."""
         config = self.config()

@@ -8,6 +8,7 @@ from loads import new_reply, record_of
 from runs import attach
 
 from paircard.evidence import defect_of
+from paircard.plan import resolve_flags
 from paircard_loadgen import Endpoint, InputError, Record, Request, Settings, check_fields, negotiate
 from paircard_loadgen.record import ToolCall
 from paircard_servers import minimal_exchanges
@@ -258,3 +259,25 @@ def test_a_pair_passes_the_gates_on_replies(tmp_path, simulate, nominal_time):
     }
     assert statuses["reply_format"] == "pass"
     assert statuses["answers"] == "pass"
+
+
+@pytest.mark.parametrize(
+    ("row", "words"),
+    [
+        ({"prompt": "a", "documents": [{"text": "d"}]}, "'documents'"),
+        ({"messages": [{"role": "user", "content": "a", "name": "Ann"}]}, "a message with a 'name'"),
+        (
+            {"messages": [{"role": "user", "content": [{"type": "input_audio"}]}]},
+            "a part of the type 'input_audio'",
+        ),
+    ],
+)
+def test_a_row_that_this_api_cannot_say_is_refused(tmp_path, row, words):
+    file = write(tmp_path / "rows.jsonl", json.dumps(row))
+    with pytest.raises(InputError, match=f"line 1 has {words}"):
+        resolve_flags({"workload": str(file), "api": "responses"}).read_prompts(tmp_path)
+
+
+def test_a_field_that_only_chat_has_is_refused():
+    with pytest.raises(InputError, match="--body: the responses API has no 'bad_words'"):
+        resolve_flags({"api": "responses", "body": {"bad_words": ["a"]}})

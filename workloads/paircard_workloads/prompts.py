@@ -12,7 +12,8 @@ from msgspec.structs import replace
 
 from paircard_loadgen import Request
 from paircard_workloads.builtin.sized import prose
-from paircard_workloads.seeded import uniform, varied_length
+from paircard_workloads.images import SeededImages
+from paircard_workloads.seeded import permutation, uniform, varied_length
 from paircard_workloads.sources import FileSource, Source
 from paircard_workloads.traces import TraceSource
 
@@ -58,8 +59,9 @@ class Prompts:
     secret_kinds: bool = False
     # Whether output limits are drawn around max_tokens. Equal ones gather requests into unrealistic convoys.
     draws_limits: bool = False
-    # The LoRA adapter to which its requests go.
-    model: str | None = None
+    # The LoRA adapters to which its requests go. Each stands here as often as its share says.
+    models: tuple[str, ...] = ()
+    images: SeededImages | None = None
 
     @property
     def parts(self) -> Sequence["Prompts"]:
@@ -139,17 +141,23 @@ class Prompts:
         return math.ceil(self.max_tokens * (1 + spread))
 
     def longest_rows(self) -> Iterator[tuple[str, Request]]:
-        """Yields each row of its file with its place, its prefix and its highest possible output limit."""
+        """Yields each row of its file with its place, as it is sent, with the highest output limit."""
         if not self.file:
             return
         content = self.file.content
         for index, (place, row) in enumerate(zip(content.places, content.rows, strict=True)):
             request = replace(row, max_tokens=row.max_tokens or self.longest_answer)
-            yield f"{self.file.name}, {place}", self._with_prefix(request, index)
+            yield f"{self.file.name}, {place}", self._completed(request, index, is_probe=True)
+
+    def sample(self) -> Request:
+        """A request like those of a load, with the highest possible output limit."""
+        request = self.source.request(self.seed, 0)
+        request = replace(request, max_tokens=request.max_tokens or self.longest_answer)
+        return self._completed(request, 0, is_probe=True)
 
     @property
     def context_tokens(self) -> int | None:
-        """About the context that its longest request needs. None for a file, which a tokenizer must count."""
+        """About the context that its longest request needs, without images. None for a file's rows."""
         prompt_tokens = self.source.longest_tokens
         if prompt_tokens is None:
             return None
@@ -164,11 +172,24 @@ class Prompts:
         request = replace(request, id=request_id, workload=self.name, max_tokens=max_tokens)
         if self.think_s is not None and request.turn > 1:
             request = replace(request, think_s=self.think_s)
-        if self.model:
-            request = replace(request, model=self.model)
-        # All turns of a conversation have the prefix of its first.
-        first_turn_index = index - max(0, request.turn - 1)
-        return self._with_prefix(request, first_turn_index)
+        return self._completed(request, index)
+
+    def _completed(self, request: Request, index: int, is_probe: bool = False) -> Request:
+        """With its adapter, images and prefix. All turns of a conversation have those of its first.
+
+        Probes share images that no load has, so they leave the server's cache of images cold.
+        """
+        index -= max(0, request.turn - 1)
+        if self.models:
+            # Each lap has its own order, or else an adapter would always meet the same kinds of prompt.
+            lap, position = divmod(index, len(self.models))
+            shuffle = permutation(f"{self.seed}/models/{lap}", len(self.models))
+            request = replace(request, model=self.models[shuffle(position)])
+        if self.images:
+            request = self.images.added_to(
+                request, "probe" if is_probe else f"{self.seed}/{self.name}/{index}"
+            )
+        return self._with_prefix(request, index)
 
     def _output_limit(self, index: int) -> int:
         if not self.draws_limits:

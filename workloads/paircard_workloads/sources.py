@@ -143,7 +143,13 @@ class FileSource:
 
 def sent_by(api: Api, content: PromptFile, path: Path) -> PromptFile:
     """Refuses a row that the API cannot take. A completion that goes to its own API is not changed."""
-    if CODECS[api].takes_conversations:
+    codec = CODECS[api]
+    for row, place in zip(content.rows, content.places, strict=True):
+        if thing := codec.cannot_say(row.messages or [], row.extra or {}):
+            raise InputError(
+                f"{path}: {place} has {thing}, which the {api} API cannot take. Remove it, or use chat."
+            )
+    if codec.takes_conversations:
         return content
     for row, place in zip(content.rows, content.places, strict=True):
         if row.messages or row.extra:

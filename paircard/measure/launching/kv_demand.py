@@ -5,10 +5,8 @@ import math
 from collections.abc import Mapping
 from statistics import fmean
 
-import msgspec
-
 from paircard.plan import HIGHEST_SWEPT, Cell, PairStudy
-from paircard_workloads import Prompts
+from paircard_workloads import Prompts, PromptSize
 
 # Prose has about four bytes a token, and code about three. A chat template adds some tokens of its own.
 _BYTES_PER_TOKEN = 3
@@ -67,9 +65,11 @@ def _may_share(part: Prompts) -> bool:
 def _request_tokens(part: Prompts) -> list[float]:
     """Prompt and answer: of each row of a file, or else of the longest request."""
     if tokens := part.context_tokens:
-        return [tokens]
+        return [tokens + (part.images.guessed_tokens if part.images else 0)]
     lengths = []
     for _, row in part.longest_rows():
-        size = len(msgspec.json.encode([row.prompt, row.messages, row.extra]))
-        lengths.append(size / _BYTES_PER_TOKEN + _TEMPLATE_TOKENS + row.max_tokens)
+        size = PromptSize.of(row)
+        lengths.append(
+            size.text_bytes / _BYTES_PER_TOKEN + size.image_tokens + _TEMPLATE_TOKENS + row.max_tokens
+        )
     return lengths or [math.inf]
