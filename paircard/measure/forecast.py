@@ -21,6 +21,7 @@ def plan_forecast(study: PairStudy, placement: str | None) -> events.Forecast:
         placement=placement,
         starts_if_alternating=_run_size(study, alternating, alternating.minimum).server_starts,
         searches=study.traffic.search_limits is not None,
+        sweeps=study.traffic.load.sweep,
     )
 
 

@@ -10,8 +10,8 @@ from typing import Any
 
 import msgspec
 
-from paircard.evidence import Outcome, Phase, RoundDone
-from paircard.figures import ARMS
+from paircard.evidence import Outcome, Phase, RoundDone, SweepRose, verdict_of
+from paircard.figures import ARMS, further_cells
 from paircard.measure.arms import LiveArm
 from paircard.measure.harness import Harness
 from paircard.measure.launching.launcher import Launcher
@@ -72,6 +72,7 @@ class PairProtocol:
     def run(self) -> Outcome:
         alternates = self._evidence.header.placement == "alternate"
         per_launch = self._analyses.per_launch
+        self._extend_sweeps()  # A run may have been stopped just before it did so.
         while self._stopping_rule.open_cells:
             self._store.begin_launch(self._launcher.hardware if self._launcher else Hardware())
             if alternates:
@@ -89,7 +90,8 @@ class PairProtocol:
         """One launch in which all arms are up together."""
         began = time.monotonic()
         with self._serving(self._rounds.arms_after(self._rounds_done)) as arms:
-            self._play(self._rounds.warm_up(self._stopping_rule.open_cells), arms)
+            warm_cells = self._stopping_rule.open_cells
+            self._play(self._rounds.warm_up(warm_cells), arms)
             self._start_s = time.monotonic() - began
             comparisons = self._rounds.comparisons(self._evidence)
             comparisons_s = self._times.comparison_s() if comparisons else 0
@@ -104,6 +106,9 @@ class PairProtocol:
                 self._report(self._start_s)
             goals = self._rounds_by_launch_end()
             while due := self._due_cells(goals):
+                if cold_cells := [cell for cell in due if cell not in warm_cells]:
+                    self._play(self._rounds.warm_up(cold_cells), arms)
+                    warm_cells = [*warm_cells, *cold_cells]
                 timed = self._rounds.timed(due)
                 self._play(timed, arms)
                 self._close([timed.number])
@@ -124,8 +129,8 @@ class PairProtocol:
                 break
             rounds.append(self._rounds.timed(due))
         order = self._rounds.arms_after(self._rounds_done)
-        earlier_launches = self._rounds_done // (self._analyses.per_launch or 1)
-        if earlier_launches % 2:
+        earlier_launches = {played.place.launch for played in self._evidence.completed_loads("timed")}
+        if len(earlier_launches) % 2:
             order[:2] = reversed(order[:2])
         self._start_s = 0
         searched_rounds = []
@@ -237,8 +242,19 @@ class PairProtocol:
             self._store.note(RoundDone(number))
         self._evidence = self._store.evidence()
         self._stopping_rule.update(self._evidence)
+        self._extend_sweeps()
         self._times.round_overhead_s = time.monotonic() - began
         self._report_reasoning()
+
+    def _extend_sweeps(self) -> None:
+        """Adds a heavier load wherever the servers are not full yet, unless the pair has a fault."""
+        if verdict_of(self._stopping_rule.standing.shared) == "reject":
+            return
+        for cell in further_cells(self._evidence):
+            self._harness.fleet.reserve(cell.concurrency)
+            self._store.note(SweepRose(cell.workload, int(cell.size)))
+            self._evidence = self._store.evidence()
+            self._stopping_rule = StoppingRule(self._evidence)
 
     def _report_reasoning(self) -> None:
         """Says once that replies end while the model still reasons, since the user may want to stop."""

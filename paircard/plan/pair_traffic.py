@@ -109,8 +109,10 @@ class PairTraffic(Traffic, frozen=True, kw_only=True):
     def requests_per_round(self, cell: Cell) -> int:
         """Never fewer than the concurrency, which would then not be reached."""
         requests = self.workload_named(cell.workload).requests or self.usual_requests(cell)
-        if isinstance(requests, list):
-            requests = requests[self.load.levels.index((cell.concurrency, cell.rate))]
+        if isinstance(requests, list) and (level := (cell.concurrency, cell.rate)) in self.load.levels:
+            requests = requests[self.load.levels.index(level)]
+        elif isinstance(requests, list):  # A sweep added this load, whose slots alone are many requests.
+            requests = int(cell.size) * (1 if self.load.steady else 2)
         return self.in_whole_cycles(cell, max(requests, cell.concurrency or 1))
 
     def with_padding(self, cell: Cell, judged: int) -> int:

@@ -55,6 +55,7 @@ class Forecast(Event, frozen=True):
     # For an unknown placement: the fewest starts that `alternate` would take.
     starts_if_alternating: int
     searches: bool
+    sweeps: bool = False
 
 
 class BeginsAnew(Event, frozen=True):

@@ -119,6 +119,8 @@ def forecast_sentences(forecast: events.Forecast) -> str:
         requests = _to_two_digits(size.requests)
         tokens = _to_two_digits(size.output_tokens)
         sentences.append(f"{opening} {starts}about {requests} requests and up to {tokens} output tokens.")
+    if forecast.sweeps:
+        sentences.append("The loads that the sweep adds come on top.")
     if forecast.searches:
         sentences.append("The search for each arm's capacity comes on top.")
     if forecast.placement is None:

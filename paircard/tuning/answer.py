@@ -32,9 +32,10 @@ class Confirmed(msgspec.Struct, frozen=True):
     decisive: bool = True
 
     @classmethod
-    def of(cls, cell: CellResult) -> Self:
+    def of(cls, cell: CellResult, card: Card) -> Self:
         speedup = cell.latency_speedup
-        return cls(*Cell.of(cell), cell.verdict, [speedup.value, speedup.low, speedup.high], cell.decisive)
+        decisive = cell.decisive or cell in card.past_gain  # A winner holds only up to the end of its gain.
+        return cls(*Cell.of(cell), cell.verdict, [speedup.value, speedup.low, speedup.high], decisive)
 
 
 class Tuning(msgspec.Struct, frozen=True):
@@ -86,7 +87,7 @@ class Tuning(msgspec.Struct, frozen=True):
             winner=chosen.speculation if chosen else None,
             command=card.deploy_command if card and accepted_levels else None,
             holds_at=[level for level in all_levels if level in accepted_levels],
-            confirmation=[Confirmed.of(cell) for cell in card.cells] if card else [],
+            confirmation=[Confirmed.of(cell, card) for cell in card.cells] if card else [],
             settings=settings,
             by_load=lengths_by_load(study, settings),
             requests=requests_sent,
@@ -119,8 +120,9 @@ def _accepted_levels(card: Card) -> set[str]:
     """Loads count from the lightest up to the first that fails, so trying several costs no error."""
     if card.verdict != "accept" and not card.pays_up_to:
         return set()
-    decisive = [Cell.of(cell) for cell in card.cells if cell.decisive]
-    failed = [Cell.of(cell) for cell in card.cells if cell.decisive and cell.verdict != "accept"]
+    cells = [cell for cell in card.cells if cell.decisive or cell in card.past_gain]
+    decisive = [Cell.of(cell) for cell in cells]
+    failed = [Cell.of(cell) for cell in cells if cell.verdict != "accept"]
     return {
         cell.level
         for cell in decisive

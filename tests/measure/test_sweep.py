@@ -1,7 +1,8 @@
 """A sweep goes on until the server is full."""
 
 import pytest
-from helpers import PAIR, cli, read, write
+from helpers import PAIR, cli, lines, read, write
+from runs import attach
 
 from paircard.plan import read_plan, resolve_flags
 from paircard_loadgen import InputError
@@ -29,3 +30,31 @@ def test_a_bench_s_sweep_cannot_be_held_to_a_rate(other):
 def test_another_word_for_the_concurrency_is_shown_both_forms(tmp_path):
     with pytest.raises(InputError, match=r'load\.concurrency.*\[1, 8, 64\], or "sweep"'):
         read_plan(write(tmp_path / "plan.toml", f'{PAIR}[load]\nconcurrency = "sweeps"\n'))
+
+
+SWEPT = """
+[[workload]]
+name = "short"
+max_tokens = 5
+[load]
+concurrency = [1, 2]
+sweep = true
+steady = false
+rounds = 2
+max_rounds = 2
+"""
+
+
+def test_a_pair_adds_a_load_and_goes_on_with_it_after_a_stop(tmp_path, simulate):
+    servers = attach(simulate(batch_cost=0.5), simulate(batch_cost=0.5, draft_tokens=3))
+    plan = write(tmp_path / "plan.toml", PAIR + servers + SWEPT)
+    out = tmp_path / "out"
+    assert cli("run", plan, "--out", out, "--time-budget", 0.001).exit_code == 3
+    assert read(out / "summary.json")["sweeps"][0]["ended_by"] == "unfinished"
+
+    result = cli("run", plan, "--out", out, "--resume")
+    played = [entry["place"] for entry in lines(out, "evidence/journal-*.jsonl") if entry["type"] == "played"]
+    assert [cell["concurrency"] for cell in read(out / "card.json")["cells"]] == [1, 2, 8]
+    assert [place["phase"] for place in played if place["concurrency"] == 8] == ["warmup"] * 2 + ["timed"] * 4
+    assert "The sweep ended at 8 concurrent requests, where the server is full" in result.stdout
+    assert cli("verify", out).exit_code == 0
