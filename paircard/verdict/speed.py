@@ -8,7 +8,7 @@ from statistics import fmean
 from typing import Self
 
 from paircard.evidence import Finding, Status, Verdict, verdict_of_statuses
-from paircard.figures import CellData, Paired, Ratio, pooled, pooled_without_each
+from paircard.figures import CellData, Paired, Ratio, pooled, pooled_without_each, throughput_ratio
 from paircard.plan import Criteria
 from paircard.verdict.criteria import (
     BetweenLooks,
@@ -45,6 +45,8 @@ class Judge:
     goodput_ttft_ms: float | None = None
     # Where the heavy load tells how lucky the cell's prompts were.
     luck: PromptLuck | None = None
+    # An arm that holds a steady rate delivers what is offered, so no launch can move its throughput.
+    at_steady_rate: bool = False
 
     @classmethod
     def of(cls, data: CellData, analyses: InterimAnalyses, round_numbers: Sequence[int]) -> Self:
@@ -59,6 +61,7 @@ class Judge:
             until_round=round_numbers[look - 1] if look else 0,
             goodput_ttft_ms=study.traffic.goodput.median_ttft_ms if study.traffic.goodput else None,
             luck=PromptLuck.of(data),
+            at_steady_rate=bool(data.cell.rate and study.traffic.load.steady),
         )
 
     @property
@@ -79,9 +82,16 @@ class Judge:
         return self.luck if rounds and all(paired.work for paired in rounds) else None
 
     def estimate(self, rounds: Sequence[Paired], ratio: Ratio) -> Estimate:
-        estimate = self._jackknifed(self.without_luck(rounds), ratio)
+        estimate = self._of_figure(ratio)._jackknifed(self.without_luck(rounds), ratio)
         luck = self._luck_of(rounds)
         return luck.with_error(estimate, rounds, ratio) if luck else estimate
+
+    def headroom(self, rounds: Sequence[Paired], criterion: Criterion) -> Estimate:
+        return self._of_figure(criterion.figure).estimate(rounds, criterion.headroom)
+
+    def _of_figure(self, figure: Ratio) -> Self:
+        """This judge, without the allowance for a launch where the figure needs none."""
+        return replace(self, attached=True) if self.at_steady_rate and figure is throughput_ratio else self
 
     def _jackknifed(self, rounds: Sequence[Paired], ratio: Ratio) -> Estimate:
         """The log-ratio of the pooled figures. Its spread is the jackknife's, with the round as the unit."""
@@ -123,7 +133,7 @@ class Judge:
     def _status_by_bounds(self, rounds: Sequence[Paired], criterion: Criterion) -> Status:
         if len(rounds) < 2:
             return "inconclusive"
-        headroom = self.estimate(rounds, criterion.headroom)
+        headroom = self.headroom(rounds, criterion)
         if headroom.mean > headroom.margin(self.alpha):
             return "pass"
         # It takes a wider bound to reject than to pass, since any of several criteria and cells can reject.
@@ -139,7 +149,7 @@ class Judge:
         """It has the wider interval too, where the usual one would seem to reject."""
         figure = self.estimate(rounds, criterion.figure)
         reading = criterion.reading(figure.interval(self.alpha))
-        headroom = self.estimate(rounds, criterion.headroom)
+        headroom = self.headroom(rounds, criterion)
         if headroom.margin(self.alpha) < -headroom.mean <= headroom.margin(self.alpha, self.family):
             return CorrectedReading(reading, figure.interval(self.alpha, self.family), self.family)
         return reading
@@ -172,15 +182,15 @@ class Judge:
             return True
         for criterion in self._criteria:
             if self._status_by_bounds(rounds, criterion) != self._status_by_bounds(without, criterion):
-                before = self.estimate(rounds, criterion.headroom)
-                after = self.estimate(without, criterion.headroom)
+                before = self.headroom(rounds, criterion)
+                after = self.headroom(without, criterion)
                 if abs(before.mean - after.mean) > _SAME:
                     return True
         return False
 
     def more_rounds(self, rounds: Sequence[Paired]) -> int | None:
         """About how many would settle an undecided cell: by one criterion failing, or by all passing."""
-        headrooms = [self.estimate(rounds, criterion.headroom) for criterion in self._criteria]
+        headrooms = [self.headroom(rounds, criterion) for criterion in self._criteria]
         not_passed = [headroom for headroom in headrooms if headroom.mean <= headroom.margin(self.alpha)]
         to_fail = [headroom.rounds_to_decide(self.family) for headroom in not_passed if headroom.mean <= 0]
         if to_fail:
@@ -198,7 +208,7 @@ class Judge:
         last_alpha = analyses.alpha(maximum)
         all_may_pass = True
         for criterion in self._criteria:
-            headroom = self.estimate(rounds, criterion.headroom)
+            headroom = self.headroom(rounds, criterion)
             at_last_look = replace(headroom, units=maximum, df=maximum - 1)
             shift = headroom.likely_shift(maximum)
             if shift - headroom.mean > at_last_look.margin(last_alpha, self.family):

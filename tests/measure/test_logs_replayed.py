@@ -6,7 +6,7 @@ import stat
 
 import pytest
 from helpers import PAIR, cli, lines, read, write
-from runs import attach, simulated
+from runs import simulated
 
 import paircard
 from paircard.evidence import Folder
@@ -105,8 +105,8 @@ speed = 100
 """
 
 
-def test_a_pair_takes_a_fresh_stretch_for_each_round(tmp_path, simulate, log, nominal_time):
-    plan = write(tmp_path / "plan.toml", PAIR + PLAN + attach(simulate(), simulate(draft_tokens=3)))
+def test_a_pair_takes_a_fresh_stretch_for_each_round(tmp_path, fake_engine, log, nominal_time):
+    plan = write(tmp_path / "plan.toml", PAIR + PLAN)
     out = tmp_path / "out"
     cli("run", plan, "--out", out)
     numbers = {request["id"]: number_of(request) for request in lines(out, "requests.jsonl")}
@@ -119,6 +119,8 @@ def test_a_pair_takes_a_fresh_stretch_for_each_round(tmp_path, simulate, log, no
         untimed = [record for record in records if record["phase"] in ("warmup", "answers", "samples")]
         assert {numbers[record["request"]] for record in untimed}.isdisjoint(range(60, 84))
     assert "these are sent changed: 5 without their 'n'" in read(out / "card.json")["advice"]
+    # The rate fixes it, so the allowance for a launch does not leave it undecided.
+    assert read(out / "card.json")["cells"][0]["throughput_ratio"]["low"] == pytest.approx(1)
     assert cli("verify", out).exit_code == 0
 
     write(log, log.read_text().replace("1800000070", "1800000070.5"))
