@@ -214,6 +214,26 @@ def test_with_several_servers_it_asks_which(tmp_path, name):
     }
 
 
+def test_the_servers_of_one_container_can_be_told_apart(tmp_path):
+    script = "if a; then vllm serve m -tp 2; else vllm serve m -tp 4; fi"
+    source = dumped(workload(command=["sh", "-c", script]))
+    assert "llm/server#2 (line 14): m" in refusal_of(tmp_path, source, "--service", "llm")
+    assert plan_of(tmp_path, source, "--service", "llm/server#2")["engine"]["args"] == ["-tp", "4"]
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        compose(volumes=["./service/models:/models"], working_dir="/models", command="./big"),
+        compose(volumes=["./service:/app"], command="sh -c 'cd /app && vllm serve models/big'"),
+        f"cd service\ndocker run -v ./models:/models {IMAGE} /models/big",
+    ],
+)
+def test_a_relative_path_is_followed_out_of_the_container(tmp_path, source):
+    (tmp_path / "service/models/big").mkdir(parents=True)
+    assert plan_of(tmp_path, source)["target"] == {"model": f"{tmp_path}/service/models/big"}
+
+
 def test_no_secret_of_a_manifest_is_saved_or_shown(tmp_path):
     secret = {"kind": "Secret", "metadata": {"name": "keys"}, "stringData": {"word": "marker"}}
     env = [
@@ -247,7 +267,10 @@ ALL_SETTINGS = [{"configMapRef": {"name": "settings"}}]
             "lies in the claim shared",
         ),
         (dumped(workload(command=["sh", "-c"], args=["vllm serve m", "-tp", "2"])), "does not pass them on"),
-        (dumped(workload(args=ARGS), workload("b", args={"a": 1})), "Could not read b/server: line"),
+        (
+            dumped(workload(args=ARGS), workload("b", image="b", args=["sh", "-c", "if"])),
+            "Could not read b/server",
+        ),
         (compose(command=ARGS, env_file=["gone.env"]), "Could not read gone.env"),
         (compose(command="m -tp ${TP:-2}"), "default for $TP"),
         (compose(command=ARGS), f"It runs in the image {IMAGE}"),
@@ -283,7 +306,12 @@ REFUSED = {
     ),
     "has no modelURL": dumped({"servingEngineSpec": {"modelSpec": [{"name": "a"}]}}),
     "line 2 has a template's {{...}}": "apiVersion: v1\n{{- if .Values.on }}\nkind: Pod\n{{- end }}",
-    "line 3 is not valid YAML: found character that cannot start any token": "services:\n  a:\n\timage: b",
+    "line 3 is not valid YAML: it has a tab": "services:\n  a:\n\timage: b",
+    "line 3 is not valid YAML: it has a no-break space": "services:\n  a:\n    image:\xa0b\n    command: c",
+    "may be a server cannot be read": dumped(workload(args=ARGS), workload("b", args={"a": 1})),
+    "vllmConfig.dtype is empty": dumped(
+        {"servingEngineSpec": {"modelSpec": [{**STACK, "vllmConfig": {"dtype": None}}]}}
+    ),
     "needs $MODEL, which is not set in a .env file": compose(command="--model ${MODEL:?unset}"),
     "services.llm.command has a quote that nothing closes": compose(command="m --a '{"),
     "has a `#`, but no shell runs it": compose(command="m\n# --enforce-eager\n"),

@@ -1,6 +1,7 @@
 """How a user already serves: which of a file's servers is meant, whatever its layout and its engine."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
@@ -49,6 +50,8 @@ class DeploymentFile:
         self._commands = " or ".join(f"`{each.command}`" for each in command_lines.values())
         # For each container that could not be read, a sentence that begins with its place.
         self._faults: list[str] = []
+        # Whether one of those may be a server.
+        self._may_miss_a_server = False
 
     def read(self, text: str, choice: ServiceChoice, secret_names: SecretNames) -> Deployment:
         documents = _tables_in(text)
@@ -60,7 +63,7 @@ class DeploymentFile:
             return self._of_settings(text, secret_names)
         else:
             servers = self._in_script(text)
-        server = self._chosen(servers, choice)
+        server = self._chosen(_numbered(servers), choice)
         reading = self._reading(server)
         try:
             deployment = reading.deployment(reading.stated_flags(), secret_names)
@@ -93,6 +96,8 @@ class DeploymentFile:
 
     def _in_script(self, text: str) -> list[_Server]:
         require_short(text, "it")
+        if not text.strip():
+            raise InputError(f"it is empty, so it has no {self._commands} command. Check what wrote it.")
         search = ServerSearch(self._command_lines, self._reader)
         if servers := search.in_text(text):
             return [_Server(found, search, self._reader) for found in servers]
@@ -122,12 +127,19 @@ class DeploymentFile:
             reader = self._reader.afresh()
             search = ServerSearch(self._command_lines, reader)
             name = "/".join(filter(None, [service.name, service.part])) or f"line {service.line}"
+            container = None
             try:
                 container = service.container(reader)
                 found = search.in_container(container, service.line)
             except InputError as error:
                 place = name if str(error).startswith("line ") else f"{name} (line {service.line})"
                 self._faults.append(f"{place}: {error}")
+                written = repr(
+                    container and (container.image, container.entrypoint, container.words, container.files)
+                )
+                self._may_miss_a_server |= not container or any(
+                    engine in written for engine in self._command_lines
+                )
                 continue
             servers += [_Server(each, search, reader, name) for each in found]
             runs = [*(container.entrypoint or []), *container.words]
@@ -155,22 +167,39 @@ class DeploymentFile:
         wanted = [each for each in servers if choice.name is None or choice.name in self._names_of(each)]
         # The pods of one workload are the same server.
         distinct = list({_identity(server): server for server in reversed(wanted)}.values())[::-1]
-        if len(distinct) == 1:
+        if len(distinct) == 1 and (choice.name or not self._may_miss_a_server):
             return distinct[0]
         listed = distinct or servers
-        if distinct:
+        if len(distinct) == 1:
+            opening = (
+                f"a container that may be a server cannot be read. Correct it, or choose with {choice.flag}"
+            )
+        elif distinct:
             opening = f"it starts {len(distinct)} different servers. Choose one with {choice.flag}"
         else:
             opening = f"it starts no server that is called '{choice.name}'. Give {choice.flag} one of these"
         lines = [f"  {_place(server)}: {self._model_of(server) or '?'}" for server in listed[:_MOST_LISTED]]
         more = [f"  and {len(listed) - len(lines)} more"] if len(listed) > len(lines) else []
         raise InputError(
-            "\n".join([f"{opening}, by its name, its line or its model:", *lines, *more, *self._faults[:3]])
+            "\n".join(
+                [
+                    f"{opening}, by its name, its line or its model:",
+                    *lines,
+                    *more,
+                    *(f"Could not read {fault}" for fault in self._faults[:3]),
+                ]
+            )
         )
 
     def _names_of(self, server: _Server) -> list[str]:
         line = server.found.command.line
-        return [server.name, *server.name.split("/"), str(line), f"line {line}", self._model_of(server)]
+        return [
+            server.name,
+            *re.split("/|(?=#)", server.name),
+            str(line),
+            f"line {line}",
+            self._model_of(server),
+        ]
 
     def _model_of(self, server: _Server) -> str:
         command_line = self._command_lines[server.found.program]
@@ -198,6 +227,20 @@ def _tables_in(text: str) -> list[YamlValue]:
     # A command with `: ` in it is valid YAML too, but has no name for a key.
     has_names = any(re.fullmatch(r"[\w.+-]+", key) for table in tables for key in table.table())
     return tables if has_names else []
+
+
+def _numbered(servers: list[_Server]) -> list[_Server]:
+    """Servers that have the same place, as those of one container's script do, get #1, #2 and so on."""
+    totals = Counter(map(_place, servers))
+    so_far: Counter[str] = Counter()
+    numbered = []
+    for server in servers:
+        place = _place(server)
+        so_far[place] += 1
+        numbered.append(
+            server._replace(name=f"{server.name}#{so_far[place]}") if totals[place] > 1 else server
+        )
+    return numbered
 
 
 def _place(server: _Server) -> str:

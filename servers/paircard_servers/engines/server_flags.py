@@ -79,7 +79,7 @@ class ServerReading:
             path = self._only_value(flag, values)
             if self._container:
                 try:
-                    text = self._container.reader_inside(self._reader).read(path)
+                    text = self._container.reader_inside(self._reader).read(path, self._command.folder)
                 except InputError as error:
                     raise InputError(
                         f"{flag}: {str(error).rstrip('.')}. Or put its flags in the command."
@@ -163,10 +163,18 @@ class ServerReading:
         """The values with each path as it is reached from the plan's folder, where that can be told."""
         if self._container:
             self._note_paths_inside(self._container, flag, values)
-            values = list(map(self._container.with_host_paths, values))
-        elif self._command.folder:
-            values = [_in_folder(value, self._base / self._command.folder) for value in values]
+            return [self._outside_container(self._container, value) for value in values]
+        if self._command.folder:
+            return [_in_folder(value, self._base / self._command.folder) for value in values]
         return values
+
+    def _outside_container(self, container: Container, value: str) -> str:
+        """A relative path begins in the container's working folder, which may be one of the host's."""
+        outside = container.with_host_paths(value)
+        if outside != value:
+            return _in_folder(outside, self._base)
+        folder = container.with_host_paths(self._command.folder)
+        return value if folder == self._command.folder else _in_folder(value, self._base / folder)
 
     def _note_paths_inside(self, container: Container, flag: str, values: list[str]) -> None:
         for value in values:

@@ -215,6 +215,11 @@ def _syntax_complaint(text: str, error: yaml.MarkedYAMLError) -> str:
     # An alias that nothing defines is quoted in the problem, and may be a password that begins with a star.
     problem = re.sub(r"(?<=alias) .*", "", error.problem or "")
     line = error.problem_mark.line + 1 if error.problem_mark else 1
+    # The parser may stumble only on the line after a key that a no-break space has joined to its value.
+    for number, written in enumerate(text.split("\n")[max(line - 2, 0) : line], max(line - 1, 1)):
+        if odd := re.search(r"^[ -]*+(\t|\xa0)|:(\xa0)", written):
+            name = "a tab" if odd[1] == "\t" else "a no-break space"
+            return f"line {number} is not valid YAML: it has {name} in the place of a space. Correct it."
     start = error.context_mark.line + 1 if error.context_mark else line
     within = f", in what begins on line {start}" if start != line else ""
     return f"line {line} is not valid YAML: {problem}{within}. Correct it."

@@ -116,8 +116,10 @@ class ServerSearch:
         start, _ = self._arguments_start(command.words) or (None, "")
         container = container_of(command, self._reader) if "run" in command.words[:start] else None
         if container:
-            for server in self.in_container(container, command.line):
-                yield server._replace(command=server.command._replace(folder=command.folder))
+            container.mounts = {
+                path: str(PurePosixPath(command.folder, host)) for path, host in container.mounts.items()
+            }
+            yield from self.in_container(container, command.line)
         else:
             yield from self._started_directly(command)
 

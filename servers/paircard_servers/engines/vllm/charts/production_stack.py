@@ -103,7 +103,9 @@ def _config_arguments(config: YamlValue, notes: list[str]) -> Iterator[str]:
     ):
         notes.append("The chart turns prefix caching off unless vllmConfig sets enablePrefixCaching.")
     for key, value in config.table().items():
-        if key in _FLAGS and value:
+        if key in _FLAGS:
+            if not value:
+                raise value.error("is empty. Give it a value, or remove it.")
             yield from (_FLAGS[key], value.word())
         elif key not in (*_FLAGS, *_OTHER_KEYS):
             notes.append(f"Left out vllmConfig.{key}: the chart makes no flag of it either.")
