@@ -3,20 +3,24 @@
 python benchmarks/error_rates.py [--trials 1000] [--seed 0] [--only WORD]
 python benchmarks/error_rates.py --false-alarms
 python benchmarks/error_rates.py --no-worse
+python benchmarks/error_rates.py --luck
+python benchmarks/error_rates.py --coverage
 """
 
 import argparse
+import math
 import random
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, field, replace
 from functools import partial
+from statistics import median
 
 from worlds import Trial, World
 
-from paircard.figures import ARMS, CellData, latency_of
+from paircard.figures import ARMS, CellData, latency_of, latency_speedup
 from paircard.plan import DEFAULT_TOLERANCE, Cell
-from paircard.verdict import is_about_speed
+from paircard.verdict import ALPHA, Judge, analyses_of, is_about_speed
 
 WORLDS = (
     World("attached"),
@@ -52,6 +56,18 @@ UPGRADES = (
     replace(_UPGRADE, name="launched, 1% offset", offset=0.01),
     replace(_UPGRADE, name="launched, 2% offset", offset=0.02),
     replace(_UPGRADE, name="attached", attached=True),
+)
+# The default plan's three loads of long answers, on a quiet machine. The first cell has concurrency 1.
+_LUCK = World("", concurrency=(1, 8, 64), requests=(2, 8, 64), luck=0.13, uneven=0.3, noise=0.003)
+LUCKY = (
+    replace(_LUCK, name="prompts keep their luck"),
+    replace(_LUCK, name="acceptance falls with the load", heavy_steps=1.3, kept=0.5),
+    replace(_LUCK, name="luck is drawn anew at each load", kept=0.0),
+    replace(_LUCK, name="a load's requests share their luck", shared_luck=0.04),
+    replace(_LUCK, name="both arms speculate", baseline_luck=0.08),
+    replace(_LUCK, name="sampled", sampled=True, kept=0.3),
+    replace(_LUCK, name="4% noise", noise=0.04),
+    replace(_LUCK, name="2.5% stall for 2 latencies", stalls=0.025, stall_size=2),
 )
 # Candidates with no fault, in which chance gives the gates something to look at.
 SOUND = (
@@ -117,6 +133,40 @@ def _upgrade_row(world: World, trials: int, seed: int) -> str:
     )
 
 
+def coverage(world: World, trials: int, seed: int = 0) -> dict[bool, tuple[float, float, float]]:
+    """Of the first cell's interval at the first look, with and without the prompts' luck taken out.
+
+    Each has: how often the 90% one holds the truth, how often the look's own does, and its median margin.
+    """
+    draw = random.Random(f"{seed}/{world.name}")
+    results: dict[bool, list[tuple[bool, bool, float]]] = {True: [], False: []}
+    for _ in range(trials):
+        trial = Trial(world, 1.5, draw)
+        cells = world.study().traffic.cells
+        analyses = analyses_of(trial.evidence())
+        numbers = range(1, analyses.minimum + 1)
+        for number in numbers:
+            trial.play_round(number, 0, cells)
+        data = CellData(trial.evidence(), cells[0])
+        judge = Judge.of(data, analyses, numbers)
+        for adjusted, each in ((True, judge), (False, replace(judge, luck=None))):
+            estimate = each.estimate(data.rounds, latency_speedup)
+            error = abs(estimate.mean - math.log(1.5))
+            margin = estimate.margin(judge.alpha)
+            results[adjusted].append((error < estimate.margin(ALPHA), error < margin, margin))
+    summaries = {}
+    for adjusted, rows in results.items():
+        at_90, at_look, margins = zip(*rows, strict=True)
+        summaries[adjusted] = sum(at_90) / trials, sum(at_look) / trials, median(margins)
+    return summaries
+
+
+def _coverage_row(world: World, trials: int, seed: int) -> str:
+    summaries = coverage(world, trials, seed)
+    figures = zip(summaries[True], summaries[False], strict=True)
+    return f"| {world.name} | {' | '.join(f'{new:.1%} ({plain:.1%})' for new, plain in figures)} |"
+
+
 def _alarm_row(world: World, trials: int, seed: int) -> str:
     tally = run_trials(world, 1.4, trials, seed)
     gates = [f"{code} {count / trials:.1%}" for code, count in tally.gates.items()]
@@ -132,6 +182,8 @@ def main() -> None:
         "--false-alarms", action="store_true", help="how often a gate stops a sound 1.4x gain"
     )
     parser.add_argument("--no-worse", action="store_true", help="the error rates of that goal")
+    parser.add_argument("--luck", action="store_true", help="the error rates where prompts have luck")
+    parser.add_argument("--coverage", action="store_true", help="how often their intervals hold the truth")
     options = parser.parse_args()
     worlds: tuple[World, ...]
     if options.false_alarms:
@@ -142,8 +194,12 @@ def main() -> None:
         worlds = UPGRADES
         row = _upgrade_row
         columns = ["Case", "On the tolerance: accepted", "Equal: accepted (mean rounds)", "Equal: rejected"]
+    elif options.coverage:
+        worlds = LUCKY
+        row = _coverage_row
+        columns = ["Case", "Covered at 90% (unadjusted)", "At the first look", "Median margin there"]
     else:
-        worlds = WORLDS
+        worlds = LUCKY if options.luck else WORLDS
         row = _error_row
         columns = [
             "Case",

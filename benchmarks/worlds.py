@@ -11,10 +11,11 @@ from msgspec.structs import replace
 from paircard.evidence import FORMAT, METHOD, RunHeader
 from paircard.evidence.types import Evidence, JournalEntry, Launched, MoreRounds, Place, Played, RoundDone
 from paircard.figures import ARMS
-from paircard.plan import LoadTable, PairStudy, Workload, criteria_from
+from paircard.plan import Cell, LoadTable, PairStudy, Workload, criteria_from
 from paircard.plan.reading import default_rounds
 from paircard.plan.tables import ArmTable, Plan, Target
 from paircard.verdict import Standing, analyses_of
+from paircard.verdict.stopping import cells_to_play
 from paircard_loadgen.load import Timing
 from paircard_loadgen.record import Part, Record, ToolCall
 from paircard_loadgen.request import Request, Sampling
@@ -64,9 +65,21 @@ class World:
     # The shares of replies that rounding changes, and of each arm's tool calls that are broken by chance.
     rounding: float = 0.0
     broken: float = 0.0
+    # The requests of each load's round, if not the usual ones.
+    requests: tuple[int, ...] | None = None
+    # The sigma of a prompt's log-normal number of steps, in the candidate and in a baseline that speculates.
+    luck: float = 0.0
+    baseline_luck: float = 0.0
+    # How a prompt's luck under one load correlates with that under another.
+    kept: float = 0.9
+    # How many times as many steps the candidate takes at the highest concurrency.
+    heavy_steps: float = 1.0
+    # The sigma of the luck that all requests of a load share.
+    shared_luck: float = 0.0
 
     def study(self) -> PairStudy:
         rounds = default_rounds(self.launches)
+        requests = list(self.requests) if self.requests else None
         server = ArmTable("http://server" if self.attached else None)
         plan = Plan(
             target=Target("model"),
@@ -74,7 +87,7 @@ class World:
             baseline=server,
             candidate=server,
             load=LoadTable(list(self.concurrency), rounds, MAX_ROUNDS, launches=self.launches, steady=True),
-            workload=[Workload(f"cell {number}") for number in range(self.workloads)],
+            workload=[Workload(f"cell {number}", requests=requests) for number in range(self.workloads)],
             criteria=criteria_from({"goal": self.goal}, has_goodput_ttft=False),
             sampling=Sampling(temperature=0.7 if self.sampled else 0.0),
         )
@@ -90,6 +103,8 @@ class _Conditions(NamedTuple):
     pace: float
     accepted: int
     tokens_per_step: float
+    # How many times the usual number of steps its requests take, beside their own luck.
+    shared_steps: float
 
 
 class Trial:
@@ -104,6 +119,9 @@ class Trial:
         self._requests: dict[int, Request] = {}
         self._records: dict[Place, list[Record]] = {}
         self._journal: list[JournalEntry] = [Launched(1, "", Hardware())]
+        # By request: its prompt's luck, in standard deviations. And the heavy cell's prompts that are left.
+        self._luck: dict[int, float] = {}
+        self._to_lend: list[tuple[int, Part, int]] = []
         self._offsets_by_launch = [
             {arm: draw.gauss(0, world.offset) for arm in ARMS} for _ in range(MAX_ROUNDS + 2)
         ]
@@ -127,15 +145,12 @@ class Trial:
             number += 1
             analyses = analyses_of(self.evidence())
             launch = (number - 1) // (analyses.per_launch or MAX_ROUNDS)
-            for cell in cells:
-                requests = self._study.traffic.requests_per_round(cell)
-                self._play(Place("", launch, "timed", number, *cell), requests)
-            self._journal.append(RoundDone(number))
+            self.play_round(number, launch, cells)
             if not analyses.may_stop(number):
                 continue
             standing = Standing.of(self.evidence())
-            if standing.open_cells:
-                cells = standing.open_cells
+            if further := cells_to_play(standing):
+                cells = further
             elif (
                 standing.cells[0].verdict == "inconclusive"
                 and self._world.resumed_to
@@ -144,6 +159,12 @@ class Trial:
                 self._journal.append(MoreRounds(self._world.resumed_to))
             else:
                 return standing
+
+    def play_round(self, number: int, launch: int, cells: list[Cell]) -> None:
+        for cell in reversed(cells) if self._world.luck else cells:  # The heavy one lends its prompts.
+            requests = self._study.traffic.requests_per_round(cell)
+            self._play(Place("", launch, "timed", number, *cell), requests)
+        self._journal.append(RoundDone(number))
 
     def _compare_answers(self) -> None:
         for cell in self._study.traffic.cells:
@@ -157,13 +178,23 @@ class Trial:
         slots = place.concurrency or 1
         padding = slots if place.phase == "timed" and slots > 1 else 0
         sizes: dict[Part, int] = {"lead-in": padding, "judged": requests, "tail": padding}
+        world = self._world
+        lends = world.luck and place.phase == "timed" and not world.sampled
+        is_heavy = slots == max(world.concurrency)
         planned = []
         for part, size in sizes.items():
             for _ in range(size):
+                if lends and part == "judged" and not is_heavy and self._to_lend:
+                    planned.append(self._to_lend.pop())
+                    continue
                 request = len(self._requests)
                 extra = _TOOLS if self._world.broken else None
                 self._requests[request] = Request(request, place.workload, "", "", 10**6, extra=extra)
                 planned.append((request, part, self._length()))
+                if world.luck:
+                    self._luck[request] = self._draw.gauss(0, 1)
+        if lends and is_heavy:
+            self._to_lend += [prompt for prompt in planned if prompt[1] == "judged"]
         for arm in ARMS:
             self._play_on_arm(replace(place, arm=arm), planned)
         if place.phase == "answers":
@@ -206,7 +237,29 @@ class Trial:
         # A step of the candidate yields more tokens in a round whose prompts happen to be easy.
         accepted = round(_ACCEPTED * math.exp(self._draw.gauss(0, 0.15)))
         tokens_per_step = 1 + accepted / _DRAFTS if is_candidate else 2.5
-        return _Conditions(slowness, usual_pace * slowness, accepted, tokens_per_step)
+        shared_steps = 1.0
+        if world.luck:  # Acceptance then varies with the prompts alone, and the steps decide the time.
+            accepted = _ACCEPTED
+            is_heavy = is_candidate and place.concurrency == max(world.concurrency)
+            tokens_per_step = 2.5 / (world.heavy_steps if is_heavy else 1)
+            shared_steps = self._log_normal(world.shared_luck * is_candidate, self._draw.gauss(0, 1))
+        return _Conditions(slowness, usual_pace * slowness, accepted, tokens_per_step, shared_steps)
+
+    def _log_normal(self, sigma: float, deviations: float) -> float:
+        """Its mean is 1."""
+        return math.exp(sigma * deviations - sigma**2 / 2)
+
+    def _steps(self, place: Place, request: int, length: int, conditions: _Conditions) -> tuple[int, float]:
+        """A reply's steps, and how many times the usual time they take."""
+        world = self._world
+        usual = length / conditions.tokens_per_step
+        if not world.luck:
+            return max(1, round(usual / math.exp(self._draw.gauss(0, 0.15)))), 1.0
+        chance = self._draw.gauss(0, math.sqrt(1 - world.kept))
+        sigma = world.luck if place.arm == "candidate" else world.baseline_luck
+        factor = self._log_normal(sigma, math.sqrt(world.kept) * self._luck[request] + chance)
+        steps = max(1, math.floor(usual * factor * conditions.shared_steps + self._draw.random()))
+        return steps, steps / usual
 
     def _reply(
         self, place: Place, request: int, length: int, conditions: _Conditions, sent_s: float
@@ -214,10 +267,10 @@ class Trial:
         world = self._world
         draw = self._draw
         ttft_ms = LATENCY_MS * TTFT_SHARE * conditions.pace
-        latency_ms = ttft_ms + LATENCY_MS * (1 - TTFT_SHARE) * conditions.pace * length / TOKENS
+        steps, luck = self._steps(place, request, length, conditions)
+        latency_ms = ttft_ms + LATENCY_MS * (1 - TTFT_SHARE) * conditions.pace * luck * length / TOKENS
         if place.arm == "candidate" and draw.random() < world.stalls:
             latency_ms += world.stall_size * LATENCY_MS * conditions.slowness
-        steps = max(1, round(length / (conditions.tokens_per_step * math.exp(draw.gauss(0, 0.15)))))
         record = Record(
             request=request,
             sent_s=sent_s,

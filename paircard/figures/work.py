@@ -42,13 +42,27 @@ def _by_arm(pairs: _Pairs, amounts: Sequence[Sequence[float]], at_equal_length: 
     return by_arm
 
 
+def _stall_variance(replies: Sequence[Record]) -> float:
+    """The mean square of the requests' stalls, in mean latencies.
+
+    A stall is the time beyond what a request's steps usually take, if that is a whole mean latency or more.
+    """
+    latencies = np.array([reply.latency_ms or 0 for reply in replies])
+    waits = np.array([reply.ttft_ms or reply.latency_ms or 0 for reply in replies])
+    steps = np.array([reply.later_chunks for reply in replies])
+    step_ms = np.median((latencies - waits) / np.maximum(steps, 1))
+    beyond = (latencies - np.median(waits) - step_ms * steps) / (latencies.mean() or 1)
+    return float(np.mean(np.where(beyond >= 1, beyond, 0) ** 2))
+
+
 class Reference:
-    """The steps that a workload's requests took under its heavy load."""
+    """The steps that a workload's requests took under its heavy load, and how they stalled there."""
 
     def __init__(self, pairs: _Pairs, requests: Mapping[int, Request], at_equal_length: bool) -> None:
         steps = steps_of(pairs, at_equal_length)
         self.excess: ByArm = steps - steps.mean(axis=0)
         self._by_id = {pair[0].request: row for pair, row in zip(pairs, self.excess, strict=True)}
+        self.stall_variance = sum(map(_stall_variance, zip(*pairs, strict=True)))
         kinds = np.array([requests[pair[0].request].kind for pair in pairs])
         self._by_kind = {kind: self.excess[kinds == kind].mean(axis=0) for kind in set(kinds)}
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from paircard.evidence import Declared, RunHeader, Store, locked, require_unused
 from paircard.measure.forecast import plan_forecast
 from paircard.measure.harness import Harness
+from paircard.measure.launching.first_launch import FirstLaunch
 from paircard.measure.launching.launcher import Launcher
 from paircard.measure.lifecycle import new_result, work_and_seal
 from paircard.measure.protocol import PairProtocol
@@ -22,7 +23,6 @@ from paircard.progress import Progress, events
 from paircard.result import Analysis
 from paircard.verdict import analyses_of
 from paircard_loadgen import Fleet
-from paircard_servers import gpu_processes
 
 # Notes for which a user may want to stop the run before it takes the GPU.
 _SAID_AT_ONCE = (
@@ -53,8 +53,8 @@ def run_pair(plan_path: Path, out: Path, progress: Progress, options: RunOptions
     options.fleet.reserve(max(study.traffic.load.concurrency, default=None))
 
     def measure(store: Store, checked: Checked, launcher: Launcher | None) -> Analysis:
-        if launcher and (others := gpu_processes(launcher.layout.all_gpus)):
-            progress(events.GpuInUse(len(others)))
+        if launcher and launcher.other_pids:
+            progress(events.GpuInUse(len(launcher.other_pids)))
         harness = Harness(store, store.folder.header().traffic, checked.prompts, options.fleet, progress)
         protocol = PairProtocol(harness, checked, launcher, clock, deadline, base)
         result = work_and_seal(store, protocol.run, Analysis)

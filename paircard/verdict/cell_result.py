@@ -1,6 +1,7 @@
 """One cell's verdict and figures."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import msgspec
 
@@ -69,6 +70,8 @@ class CellResult(msgspec.Struct, frozen=True):
     prompt_tokens: int | None = None
     # Whether its requests sampled. The candidate's latency is then scaled to the baseline's lengths.
     sampled: bool = False
+    # Where the prompts' luck was taken out of the latencies: the speed-up on the very prompts that it had.
+    speedup_as_played: float | None = None
     # The fields on acceptance above are the candidate's. A baseline that speculates has them here.
     baseline_drafts: diagnosis.Drafting | None = None
     # Only where the arms use different numbers of GPUs.
@@ -122,7 +125,9 @@ def judge_cell(data: CellData, analyses: InterimAnalyses, shared: Sequence[Findi
     elif acceptance and step and misses_speedup:
         cause = diagnosis.cause_of_loss(data, acceptance, step)
 
-    by_arm = {arm: pooled([getattr(paired, arm) for paired in rounds]) for arm in ARMS if rounds}
+    judged = judge.without_luck(rounds)
+    by_arm = {arm: pooled([getattr(paired, arm) for paired in judged]) for arm in ARMS if rounds}
+    as_played = replace(judge, luck=None).interval(rounds, latency_speedup) if judge.luck else Interval()
     workload = evidence.pair.traffic.workload_named(data.cell.workload)
     place = data.cell._asdict()
     return CellResult(
@@ -156,6 +161,7 @@ def judge_cell(data: CellData, analyses: InterimAnalyses, shared: Sequence[Findi
         mixed=bool(workload.weight or workload.has_rows) and len(kinds.candidate_replies) > 1,
         prompt_tokens=workload.length if isinstance(workload.prompt_tokens, list) else None,
         sampled=data.lengths_vary,
+        speedup_as_played=as_played.value,
     )
 
 

@@ -71,6 +71,8 @@ class PromptLuck:
     slope_variance: float
     # The standard error that the heavy load's mean brings with it.
     reference_error: float
+    # What stalls add to the variance of one request there. A small cell may have met none, by luck.
+    stall_variance: float
     # With one request at a time, the throughput is the inverse of the latency.
     single_slot: bool
 
@@ -99,6 +101,7 @@ class PromptLuck:
             df=df,
             slope_variance=min(variance / spread, 1 / 4) if slope else 0.0,
             reference_error=slope * float(heavy.std()) / math.sqrt(len(heavy)),
+            stall_variance=reference.stall_variance,
             single_slot=data.cell.concurrency == 1,
         )
 
@@ -116,11 +119,11 @@ class PromptLuck:
 
     def with_error(self, estimate: Estimate, rounds: Sequence[Paired], ratio: Ratio) -> Estimate:
         """Adds what the rebuilt rounds no longer show: the error of the usual number of steps."""
+        if len(rounds) < 2:
+            return estimate
         work = [paired.work for paired in rounds if paired.work]
         by_round = [(each.steps - self.slope * each.excess) @ self.weights for each in work]
         residuals = np.concatenate(by_round)
-        if len(rounds) < 2:
-            return estimate
         expected = max(self.variance, float(residuals.var(ddof=1))) / len(residuals)
         # The requests of a round may share their luck. Then the rounds differ by more than is expected, and
         # the requests lend fewer degrees of freedom. So do the other cells, if this one's differ more.
@@ -130,7 +133,7 @@ class PromptLuck:
         rounds_df = len(rounds) - 1
         own_df = rounds_df + (len(residuals) - len(rounds)) * (expected / variance if variance else 1.0) ** 2
         shift = float(np.concatenate([each.excess for each in work]).mean(axis=0) @ self.weights)
-        variance += self.slope_variance * shift**2
+        variance += self.slope_variance * shift**2 + self.stall_variance / len(residuals)
         share = self._share_of_latency(rounds, ratio)
         return replace(
             estimate,
