@@ -9,7 +9,6 @@ from pathlib import Path
 from paircard.evidence import Declared, RunHeader, Store, locked, require_unused
 from paircard.measure.forecast import plan_forecast
 from paircard.measure.harness import Harness
-from paircard.measure.launching.first_launch import FirstLaunch
 from paircard.measure.launching.launcher import Launcher
 from paircard.measure.lifecycle import new_result, work_and_seal
 from paircard.measure.protocol import PairProtocol
