@@ -18,6 +18,10 @@ from paircard_servers.engines import SecretNames, ServiceChoice, read_deployment
 
 # Where the part of the template begins that a deployment says nothing about.
 _AFTER_THE_ENGINE = "# Other ways to speculate"
+# A deployment does not tell its load, so the plan measures the whole curve.
+_SWEEP = (
+    'concurrency = "sweep"         # 1, 4, 16, 64 and on, until the server is full; or a list of your loads'
+)
 # What `helm template` prints may hold dashboards and definitions of resources too.
 _MOST_BYTES = 4 << 20
 
@@ -75,6 +79,7 @@ def _plan_text(proposal: Proposal) -> str:
     criteria = head.pop("criteria", None)
     opening, _, rest = template().partition("\n\n")
     rest = rest[rest.index(_AFTER_THE_ENGINE) :]
+    rest = re.sub(r"(?m)^concurrency = .*", _SWEEP, rest)
     if criteria:
         rest = re.sub(r"(?m)^# \[criteria\].*\n# goal.*\n", _as_toml({"criteria": criteria}), rest)
     text = f"{opening}\n\n{_as_toml(head)}\n{rest}"

@@ -26,6 +26,12 @@ def test_a_deployment_that_speculates_is_the_baseline(tmp_path, today, tried):
     assert study.candidate.speculation == {"method": "mtp", "num_speculative_tokens": tried}
 
 
+def test_the_plan_of_a_deployment_sweeps(tmp_path):
+    plan_of(tmp_path, "vllm serve m")
+    study, _ = read_study(tmp_path / "plan.toml")
+    assert study.traffic.load.sweep
+
+
 def test_with_no_draft_length_the_candidate_does_not_speculate(tmp_path):
     plan = plan_of(tmp_path, "vllm serve m -sc.method suffix")
     assert plan["baseline"] == {"speculation": {"method": "suffix"}}
@@ -99,7 +105,7 @@ def test_two_images_are_an_upgrade_that_cannot_run_until_each_has_its_interprete
     result, plan = init_from(tmp_path, run % 35, *to(tmp_path, run % 36))
     assert plan["baseline"] == {"python": "/path/to/vllm-openai-v0.35.0/bin/python"}
     assert plan["candidate"] == {"python": "/path/to/vllm-openai-v0.36.0/bin/python"}
-    assert plan["criteria"] == {"goal": "no-worse"}
+    assert read_study(tmp_path / "plan.toml")[0].criteria.goal == "no-worse"
     assert (
         "image vllm/vllm-openai:v0.35.0, and the candidate in the image vllm/vllm-openai:v0.36.0"
         in result.stdout
