@@ -47,6 +47,7 @@ parser.add_argument("--middleware", action="append", default=[])
 parser.add_argument("--per-request-spec-decode-metrics")
 parser.add_argument("--no-async-scheduling", action="store_true")
 parser.add_argument("--enable-sleep-mode", action="store_true")
+parser.add_argument("--kv-cache-memory-bytes")
 args, _ = parser.parse_known_args()
 speculation = json.loads(args.speculative_config or "null")
 trouble = os.environ.get("FAKE_TROUBLE") if speculation else None
@@ -63,11 +64,12 @@ with open(os.environ["FAKE_PIDS"], "a") as pids:
 
 
 def hold_the_gpu(holding):
-    """With sleep mode, a file stands for a GPU that only one server fits in."""
+    """With sleep mode, a file stands for a GPU that only one server fits in, unless its cache is small."""
     gpu = Path(f"{os.environ['FAKE_PIDS']}.gpu")
-    if args.enable_sleep_mode and holding:
+    fills_it = args.enable_sleep_mode and not args.kv_cache_memory_bytes
+    if fills_it and holding:
         gpu.touch(exist_ok=False)
-    elif args.enable_sleep_mode:
+    elif fills_it:
         gpu.unlink()
     state["asleep"] = not holding
 
@@ -78,7 +80,7 @@ print(f"INFO token {os.environ.get('HF_TOKEN')} in {os.path.expanduser('~')}/mod
 print(f"INFO Started with the key {os.environ.get('VLLM_API_KEY')}")
 print("INFO using the V1 model runner instead." if old_mode else "INFO Using V2 Model Runner")
 print(f"INFO Model loading took {1.25 if speculation else 1.0} GiB memory")
-if trouble == "oom":
+if trouble == "oom" or (trouble == "crowded" and args.kv_cache_memory_bytes):
     print("(EngineCore pid=1) ERROR 01-01 00:00:00 [core.py:1] torch.OutOfMemoryError: CUDA out of memory.")
     sys.exit("RuntimeError: Engine core initialization failed. See root cause above.")
 if trouble == "hang":

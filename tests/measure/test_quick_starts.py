@@ -1,0 +1,130 @@
+"""Starts that overlap each other and the check, with stand-ins for vLLM and for a GPU."""
+
+import pytest
+from fake_gpu import FakeGpu
+from helpers import checkpoint, cli, read, wait_for
+from runs import plan, survivors
+
+from paircard.measure.launching.placement import Footprint, Tenant, lay_out
+from paircard_loadgen import SettingError
+from paircard_servers import Checkpoint, Pin
+from paircard_servers.engines import Installation, Serving, engine_named
+
+FLAG = "--kv-cache-memory-bytes"
+VLLM = engine_named("vllm")
+
+
+def tenant(weights, *args, demand=30_000, flag=FLAG, **size):
+    """A token takes 128 KiB, so the usual demand is 3.7 GiB."""
+    size = Footprint(weights, **{"target_token_bytes": 2**17, "demand_tokens": demand} | size)
+    return Tenant(VLLM, VLLM.needs(args), size, 1.0, flag)
+
+
+def overlapped(baseline, candidate, wanted="auto"):
+    arms = {"baseline": baseline, "candidate": candidate}
+    return lay_out(arms, wanted, [FakeGpu("0"), FakeGpu("1")][: baseline.needs.gpus], 200).overlapped
+
+
+def value(args, flag):
+    return float(args[args.index(flag) + 1])
+
+
+@pytest.mark.parametrize(("weights", "placement"), [(1, "together"), (15, "together"), (30, "swap")])
+def test_arms_that_start_at_once_fit_at_once_and_have_more_cache_than_their_load_needs(weights, placement):
+    layout = overlapped(tenant(weights), tenant(weights))
+    args = layout.args["candidate"]
+    cache_gib = value(args, FLAG) / 2**30
+    assert layout.placement == placement
+    assert layout.args["baseline"] == args
+    assert cache_gib >= 1.25 * 30_000 / 2**13
+    assert 2 * (weights + cache_gib + 4) <= 80
+    assert value(args, "--gpu-memory-utilization") * 80 <= weights + cache_gib
+    assert cache_gib + layout.withheld_kv_tokens["candidate"] / 2**13 == pytest.approx(80 - weights - 3, abs=0.01)
+
+
+@pytest.mark.parametrize(
+    ("baseline", "candidate"),
+    [
+        (tenant(30), tenant(30, demand=60_000)),
+        (tenant(30), tenant(30, request_gib=6)),
+        (tenant(34), tenant(34)),
+        (tenant(30), tenant(30, flag=None)),
+        (tenant(30), tenant(30, hybrid=True)),
+        (tenant(30), tenant(None)),
+        (tenant(30, "-tp", "2"), tenant(30, "-tp", "2")),
+        (tenant(30), tenant(30, "--gpu-memory-utilization", "0.7")),
+        (tenant(30), tenant(30, FLAG, "1000000000")),
+    ],
+)
+def test_other_arms_start_one_after_the_other(baseline, candidate):
+    assert overlapped(baseline, candidate, "swap") is None
+
+
+@pytest.mark.parametrize(
+    ("args", "speculation", "flag"),
+    [
+        (["--max-num-seqs", "64"], {"method": "ngram"}, FLAG),
+        (["--cpu_offload_gb=4"], None, None),
+        (["--num-gpu-blocks", "100"], None, None),
+        ([], {"method": "dspark", "enable_adaptive_verification": True}, None),
+    ],
+)
+def test_vllm_s_cache_is_fixed_only_where_nothing_else_depends_on_its_start(args, speculation, flag):
+    assert VLLM.cache_bytes_flag(Serving("m", {}, args, speculation)) == flag
+
+
+def test_an_unknown_flag_waits_for_the_check(tmp_path):
+    serving = Serving("m", {"target": Checkpoint(Pin("m"), tmp_path)}, ["--max-num-seqs", "8"], None)
+    installation = Installation("python", tmp_path, "0.36.0")
+    assert "--max-num-seqs" in VLLM.likely_command(serving, installation).argv
+    assert VLLM.likely_command(serving._replace(args=["--serve-everyone"]), installation) is None
+
+
+@pytest.fixture
+def large_models(tmp_path, fake_engine, monkeypatch):
+    """Two arms fit the GPU only with small caches. It gives the file of the servers' process ids."""
+    checkpoint(tmp_path / "target", num_attention_heads=4)
+    monkeypatch.setattr(Checkpoint, "weights_gib", lambda self: 25 if self.folder.name == "target" else 1)
+    monkeypatch.setattr("paircard.measure.launching.launcher.visible_gpus", lambda: [FakeGpu()])
+    monkeypatch.setattr("paircard.measure.launching.launcher.free_host_gib", lambda: 200)
+    return fake_engine
+
+
+def commands(out):
+    return [read(path)["argv"] for path in out.glob("evidence/*/launch-01/command.json")]
+
+
+def test_both_arms_start_during_the_check_and_are_kept(tmp_path, large_models, monkeypatch):
+    monkeypatch.setattr(type(VLLM), "default_memory_share", lambda *_: 1.0)
+    monkeypatch.setattr("paircard.measure.launching.launcher.ServerProcess", None)  # None may start later.
+    cli("run", plan(tmp_path), "--out", out := tmp_path / "out")
+    card = read(out / "card.json")
+    assert card["placement"] == "swap"
+    assert card["complete"] is True
+    assert [FLAG in argv for argv in commands(out)] == [True, True]
+    for log in out.glob("evidence/*/launch-01/server.log"):
+        assert "Model loading took" in log.read_text()
+        assert "/sleep" in log.read_text()
+    assert survivors(large_models) == []
+
+
+def test_a_start_that_fails_beside_another_is_tried_alone(tmp_path, large_models, monkeypatch):
+    monkeypatch.setenv("FAKE_TROUBLE", "crowded")
+    result = cli("run", plan(tmp_path), "--out", out := tmp_path / "out")
+    assert "one after the other" in result.stderr
+    assert read(out / "card.json")["complete"] is True
+    assert [FLAG in argv for argv in commands(out)] == [False, False]
+    assert "out of memory" not in (out / "evidence/candidate/launch-01/server.log").read_text()
+    assert survivors(large_models) == []
+
+
+def test_a_failed_check_stops_the_servers_and_leaves_no_folder(tmp_path, large_models, monkeypatch):
+    def refuse(*_, **__):
+        wait_for(lambda: len(large_models.read_text().split()) == 4)
+        raise SettingError("engine.args", ": no.")
+
+    monkeypatch.setattr(type(VLLM), "assess", refuse)
+    result = cli("run", plan(tmp_path), "--out", out := tmp_path / "out")
+    assert result.exit_code == 2
+    assert survivors(large_models) == []
+    assert not out.exists()

@@ -1,0 +1,107 @@
+"""The control variate that takes the prompts' luck out of small cells."""
+
+import dataclasses
+import random
+from pathlib import Path
+
+import pytest
+from worlds import Trial, World
+
+from paircard.evidence import Folder
+from paircard.figures import CellData, latency_speedup, ttft_ratio
+from paircard.measure.lending import Lending
+from paircard.plan import Cell
+from paircard.verdict import Judge, Standing, analyses_of
+from paircard.verdict.stopping import cells_to_play
+from paircard_servers import SCHEDULE
+from paircard_workloads import Draw
+
+LUCKY = World("", concurrency=(1, 8, 64), requests=(2, 8, 64), luck=0.2, kept=1.0, noise=0.001)
+SMALL = Cell("cell 0", 1)
+
+
+def three_rounds(world):
+    trial = Trial(world, 1.5, random.Random(1))
+    for number in (1, 2, 3):
+        trial.play_round(number, 0, world.study().traffic.cells)
+    return trial.evidence()
+
+
+def judged(evidence, cell=SMALL):
+    data = CellData(evidence, cell)
+    return Judge.of(data, analyses_of(evidence), [1, 2, 3]), data.rounds
+
+
+def width(interval):
+    return interval.high / interval.low
+
+
+def test_the_published_cell_of_twelve_prompts_is_known_within_a_tenth():
+    evidence = Folder(Path(__file__).parents[2] / "results/h100-stand-in-14b").evidence()
+    judge, rounds = judged(evidence, Cell("long", 1))
+    plain = dataclasses.replace(judge, luck=None)
+    speedup = judge.interval(rounds, latency_speedup)
+    assert speedup.value == pytest.approx(2.16, abs=0.02)
+    assert width(speedup) < 1.11**2 < 1.7 < width(plain.interval(rounds, latency_speedup))
+    assert judge.interval(rounds, ttft_ratio) == plain.interval(rounds, ttft_ratio)
+
+
+def test_what_the_heavy_load_does_to_acceptance_does_not_move_a_light_cell():
+    judge, rounds = judged(three_rounds(dataclasses.replace(LUCKY, heavy_steps=1.5)))
+    speedup = judge.interval(rounds, latency_speedup)
+    assert speedup.low < 1.5 < speedup.high
+    assert width(speedup) < 1.25
+
+
+def test_a_stall_counts_in_full():
+    evidence = three_rounds(LUCKY)
+    judge, rounds = judged(evidence)
+    before_ms = sum(paired.candidate.latency_ms for paired in judge.without_luck(rounds))
+    stalled = CellData(evidence, SMALL).records("candidate")[0]
+    stalled.latency_ms += 100
+    stalled.gaps_us[0] += 100_000
+    judge, rounds = judged(evidence)
+    after_ms = sum(paired.candidate.latency_ms for paired in judge.without_luck(rounds))
+    assert after_ms - before_ms == pytest.approx(100 / 2, abs=3)  # A round has two requests.
+
+
+def test_stalls_under_the_heavy_load_widen_a_cell_that_met_none():
+    evidence = three_rounds(LUCKY)
+    judge, rounds = judged(evidence)
+    calm = judge.interval(rounds, latency_speedup)
+    for record in CellData(evidence, Cell("cell 0", 64)).records("candidate")[::40]:
+        record.latency_ms += 2000
+    judge, rounds = judged(evidence)
+    assert judge.interval(rounds, latency_speedup).low < 0.8 * calm.low
+
+
+def test_chunks_that_do_not_explain_the_times_are_not_used():
+    assert judged(three_rounds(dataclasses.replace(LUCKY, luck=0.0)))[0].luck is None
+
+
+def test_a_schedule_goes_without():
+    evidence = three_rounds(LUCKY)
+    evidence.pair.candidate.speculation[SCHEDULE] = [[1, 64, 3]]
+    assert judged(evidence)[0].luck is None
+
+
+@pytest.mark.parametrize(("noise", "plays_on"), [(0.001, False), (0.02, True)])
+def test_a_win_by_a_vague_amount_plays_on(noise, plays_on):
+    world = World("", concurrency=(64,), requests=(140,), noise=noise)
+    trial = Trial(world, 2.0, random.Random(1))
+    trial.compare_answers()
+    for number in (1, 2, 3):
+        trial.play_round(number, 0, world.study().traffic.cells)
+    standing = Standing.of(trial.evidence())
+    assert standing.cells[0].verdict == "accept"
+    assert bool(cells_to_play(standing)) is plays_on
+
+
+def test_small_cells_borrow_stretches_that_neither_overlap_nor_begin_with_the_heavy_draw():
+    lending = Lending()
+    eight = Cell("cell 0", 8)
+    lending.share_out(Draw(None, first_index=100, first_id=500, count=30), {SMALL: 2, eight: 8})
+    draws = [draw for cell in (SMALL, eight) for draw in iter(lambda cell=cell: lending.take(cell), None)]
+    assert [(draw.first_index, draw.first_id, draw.count) for draw in draws] == [
+        (110, 510, 2), (112, 512, 2), (114, 514, 8), (122, 522, 8),
+    ]  # fmt: skip
