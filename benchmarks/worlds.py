@@ -138,7 +138,7 @@ class Trial:
         return Evidence(header, self._requests, self._journal, self._records, [])
 
     def run(self) -> Standing:
-        self._compare_answers()
+        self.compare_answers()
         cells = self._study.traffic.cells
         number = 0
         while True:
@@ -166,7 +166,7 @@ class Trial:
             self._play(Place("", launch, "timed", number, *cell), requests)
         self._journal.append(RoundDone(number))
 
-    def _compare_answers(self) -> None:
+    def compare_answers(self) -> None:
         for cell in self._study.traffic.cells:
             self._play(Place("", 0, "answers", 0, *cell), requests=8)
             if self._world.sampled:

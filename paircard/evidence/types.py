@@ -135,6 +135,8 @@ class Stopped(msgspec.Struct, frozen=True, tag="stopped"):
 
     outcome: Outcome
     message: str | None = None
+    # Where a pair's time went until then, by stage.
+    stages_s: dict[str, float] = {}
 
 
 class SetAside(msgspec.Struct, frozen=True, tag="set_aside"):

@@ -17,6 +17,7 @@ from paircard.evidence import (
     write_file,
     write_json,
 )
+from paircard.measure.stages import StageClock
 from paircard.result import Derived, seal
 from paircard_loadgen import InputError, MeasureError
 
@@ -43,20 +44,26 @@ def work_and_seal(
     kind: type[_Result],
     folder: Folder | None = None,
     on_failure: Callable[[_Result], None] | None = None,
+    clock: StageClock | None = None,
 ) -> _Result:
     """Does the work and seals the store's folder, or one around it, also after Ctrl-C or a failure.
 
     `on_failure` gets what had been measured, before the failure is raised.
     """
     folder = folder or store.folder
+
+    def stop(outcome: Outcome, message: str | None = None) -> None:
+        stages = clock.totals().seconds if clock else {}
+        store.note(Stopped(outcome, message, {stage: round(seconds, 1) for stage, seconds in stages.items()}))
+
     try:
-        store.note(Stopped(work()))
+        stop(work())
     except KeyboardInterrupt:
-        store.note(Stopped("interrupted"))
+        stop("interrupted")
         seal(folder, kind)
         raise
     except (MeasureError, InputError) as error:
-        store.note(Stopped("failed", store.portable(str(error))))
+        stop("failed", store.portable(str(error)))
         partial = seal(folder, kind)
         if on_failure:
             on_failure(partial)

@@ -5,6 +5,7 @@ from fake_gpu import FakeGpu
 from helpers import checkpoint, cli, read, wait_for
 from runs import plan, survivors
 
+from paircard.evidence import Folder
 from paircard.measure.launching.placement import Footprint, Tenant, lay_out
 from paircard_loadgen import SettingError
 from paircard_servers import Checkpoint, Pin
@@ -39,7 +40,9 @@ def test_arms_that_start_at_once_fit_at_once_and_have_more_cache_than_their_load
     assert cache_gib >= 1.25 * 30_000 / 2**13
     assert 2 * (weights + cache_gib + 4) <= 80
     assert value(args, "--gpu-memory-utilization") * 80 <= weights + cache_gib
-    assert cache_gib + layout.withheld_kv_tokens["candidate"] / 2**13 == pytest.approx(80 - weights - 3, abs=0.01)
+    assert cache_gib + layout.withheld_kv_tokens["candidate"] / 2**13 == pytest.approx(
+        80 - weights - 3, abs=0.01
+    )
 
 
 @pytest.mark.parametrize(
@@ -106,6 +109,9 @@ def test_both_arms_start_during_the_check_and_are_kept(tmp_path, large_models, m
         assert "Model loading took" in log.read_text()
         assert "/sleep" in log.read_text()
     assert survivors(large_models) == []
+    evidence = Folder(out).evidence()
+    assert {"checks", "starts", "warm-up", "rounds"} <= evidence.stopped.stages_s.keys()
+    assert all(arm.ready.log.start_s > 0 for arm in evidence.arms)
 
 
 def test_a_start_that_fails_beside_another_is_tried_alone(tmp_path, large_models, monkeypatch):

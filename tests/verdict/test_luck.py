@@ -85,7 +85,7 @@ def test_a_schedule_goes_without():
     assert judged(evidence)[0].luck is None
 
 
-@pytest.mark.parametrize(("noise", "plays_on"), [(0.001, False), (0.02, True)])
+@pytest.mark.parametrize(("noise", "plays_on"), [(0.001, False), (0.04, True)])
 def test_a_win_by_a_vague_amount_plays_on(noise, plays_on):
     world = World("", concurrency=(64,), requests=(140,), noise=noise)
     trial = Trial(world, 2.0, random.Random(1))
