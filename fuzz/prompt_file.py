@@ -1,12 +1,14 @@
-"""Fuzz the readers of prompts, sessions and traces: each gives sendable rows or an InputError, nothing else.
+"""Fuzz the readers of prompts, sessions, traces and logs: each gives sendable rows or an InputError.
 
-pip install atheris
+pip install atheris pytest
 python fuzz/prompt_file.py -max_total_time=600
 """
 
 import functools
 import gzip
 import io
+import json
+import runpy
 import subprocess
 import sys
 import tempfile
@@ -21,21 +23,28 @@ with atheris.instrument_imports(include=["paircard_workloads"]):
     # The reader would import this too late for it to be instrumented.
     import paircard_workloads.files.formats.parquet  # noqa: F401
     from paircard_loadgen import InputError
+    from paircard_workloads import LogFile, RequestLog
     from paircard_workloads.files.fields import NAMES
+    from paircard_workloads.files.logs.index import _index
     from paircard_workloads.files.reader import read_prompt_file
     from paircard_workloads.files.trace import _read_stretch, read_trace
 
-SAMPLES = Path(__file__).parents[1] / "tests" / "data" / "prompts"
+TESTS = Path(__file__).parents[1] / "tests"
+SAMPLES = TESTS / "data" / "prompts"
+MAPPING = {"timestamp": "timestamp", "messages": "request.messages", "request": "request"}
 # An input's first byte picks the extension.
 EXTENSIONS = (".txt", ".csv", ".tsv", ".json", ".jsonl", ".parquet")
 WORDS = (
     "role", "content", "user", "assistant", "tool", "tool_calls", "null", "true", "NaN", "[]", "{}",
     r"\\ud83d", "session_id", "turn", "delay", "tool_results", "prompt_0", "prefix", "parent_chat_id",
-    "timestamp", "input_length", "output_length", "hash_ids",
+    "timestamp", "input_length", "output_length", "hash_ids", "request", "path", "status", "error", "usage",
+    "call_type", "startTime", "model_parameters", "proxy_server_request", "GENERATION", "instructions",
+    "function_call_output", "input_image", "parts", "attributes", "arrayValue", "kvlistValue", "intValue",
 )  # fmt: skip
 
 
 def write_seed_corpus(corpus: Path) -> None:
+    log_layouts = runpy.run_path(str(TESTS / "workloads" / "test_logs.py"))["LAYOUTS"]
     files = [(path.suffix, path.read_bytes()) for path in sorted(SAMPLES.iterdir())]
     files += [
         (
@@ -65,6 +74,9 @@ def write_seed_corpus(corpus: Path) -> None:
         (".csv", b"Timestamp,Request tokens,Response tokens\n1,2,3\n4,5,6\n"),
         (".csv", b"TIMESTAMP,ContextTokens,GeneratedTokens\n2024-01-01 00:00,2,3\n2024-01-01 00:01,5,6\n"),
     ]
+    for layout in log_layouts.values():
+        files.append((".jsonl", "".join(json.dumps(layout(second)) + "\n" for second in (1, 2)).encode()))
+    files.append((".csv", b'time,status,request\n1800000000,200,{"prompt":"a"}\n1800000001,500,\n'))
     for row in ({"prompt": "a", "max_tokens": 8}, {"messages": [{"role": "user", "content": "a"}]}):
         data = io.BytesIO()
         pq.write_table(pa.Table.from_pylist([row]), data, compression="none", store_schema=False)
@@ -76,7 +88,9 @@ def write_seed_corpus(corpus: Path) -> None:
 def check(folder: Path, data: bytes) -> None:
     path = folder / f"prompts{EXTENSIONS[sum(data[:1]) % len(EXTENSIONS)]}"
     path.write_bytes(data[1:])
-    for read in (check_prompts, functools.partial(check_prompts, sessions=True), check_trace):
+    check_sessions = functools.partial(check_prompts, sessions=True)
+    check_mapped_log = functools.partial(check_log, fields=MAPPING)
+    for read in (check_prompts, check_sessions, check_trace, check_log, check_mapped_log):
         try:
             read(path)
         except InputError as error:
@@ -100,6 +114,20 @@ def check_trace(path: Path) -> None:
     assert list(trace.seconds) == sorted(trace.seconds)
     assert 0 == trace.seconds[0] < trace.seconds[-1] < 1e12
     assert min(*trace.prompt_tokens, *trace.output_tokens) > 0
+
+
+def check_log(path: Path, fields: dict[str, str] | None = None) -> None:
+    _index.cache_clear()
+    log = RequestLog(LogFile.at(path, fields), start_s=0, unit=None, row_sampling=True)
+    if not log.has_requests(may_be_filled=False):
+        return
+    source = log.source(log.cut(None, None, speed=1, rounds=2, skip=0), 1, "chat", None)
+    assert list(source.seconds) == sorted(source.seconds)
+    assert 0 < source.mean_rate(rounds=2, skip=0) < 1e12
+    assert all(note.isprintable() for note in source.content.notes)
+    for row in source.content.rows:
+        assert bool(row.prompt) != bool(row.messages)
+        assert msgspec.json.decode(msgspec.json.encode(row), type=type(row)) == row
 
 
 def main() -> None:

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal
 
+from msgspec import json
+
 from paircard.evidence import Facts, Finding, Status, Wording
 from paircard.figures import ARMS, CellData, cached_share, succeeded
 from paircard.verdict.checks import TooFewPrompts
@@ -88,11 +90,28 @@ class BaselineWonByCache(Facts):
         )
 
 
+def _repeated_by_a_log(data: CellData, arm: str) -> set[int]:
+    """The requests whose prompt the same load had sent before. The service found those in its cache too."""
+    repeats: set[int] = set()
+    if not data.evidence.pair.traffic.workload_named(data.cell.workload).log_requests:
+        return repeats
+    for load in data.loads(arm):
+        sent = set()
+        for record in sorted(load.all_records, key=lambda record: record.sent_s):
+            request = data.evidence.requests[record.request]
+            prompt = json.encode([request.prompt, request.messages, request.extra, request.cache])
+            if prompt in sent:
+                repeats.add(request.id)
+            sent.add(prompt)
+    return repeats
+
+
 def stale_cache_gate(data: CellData, judge: Judge) -> Iterator[Finding]:
     """Judges a cache that no salt empties, by what each reply says that it took from it."""
     for arm in ARMS:
         replies = succeeded(data.records(arm))
-        cached = sum(reply.prompt_was_cached for reply in replies)
+        repeats = _repeated_by_a_log(data, arm)
+        cached = sum(reply.prompt_was_cached and reply.request not in repeats for reply in replies)
         # This blocks even if both arms are alike, since it hides what the draft costs in reading prompts.
         if cached > _HIT_RATE_GAP * len(replies):
             yield WholePromptsCached(arm, cached, len(replies)).finding("inconclusive")

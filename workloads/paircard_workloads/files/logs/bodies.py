@@ -1,6 +1,5 @@
 """A logged call as a request. What a log does to a body is undone here, or else noted as a change."""
 
-import contextlib
 import dataclasses
 import json
 import math
@@ -10,13 +9,14 @@ from typing import Any
 from msgspec.structs import replace
 
 from paircard_loadgen import Request
-from paircard_workloads.files import fields, limits, numbers
+from paircard_workloads.files import fields
 from paircard_workloads.files.fields import ReadContext
-from paircard_workloads.files.logs.call import Call, Row, decoded, is_json_text, objects_in
+from paircard_workloads.files.logs.call import Call, Row, decoded, is_json_text, is_stated, objects_in
 from paircard_workloads.files.logs.gateway import has_prompt
 from paircard_workloads.files.notes import Notes
 from paircard_workloads.files.responses import as_chat_body, chat_content, chat_tools
 from paircard_workloads.files.row import to_request
+from paircard_workloads.files.settings import token_count
 from paircard_workloads.files.unsent import MISSING_MEDIA
 
 AS_CHAT = "through the chat template, though they were completions (set api to completions)"
@@ -52,9 +52,7 @@ def logged_request(call: Call, request_id: int, context: ReadContext) -> Request
 
 
 def _answer_length(logged: Any) -> int:
-    with contextlib.suppress(ValueError):
-        return max(0, min(numbers.parse_integer(logged), limits.TOKENS))
-    return 0
+    return token_count(logged, "completion_tokens", minimum=0) if is_stated(logged) else 0
 
 
 def _as_sent(logged: Row, is_completion: bool, notes: Notes) -> Row:

@@ -1,18 +1,24 @@
 """One call in a log, whichever program wrote it, and the ways to look into a row."""
 
+import contextlib
 import enum
 import functools
 import re
+import unicodedata
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from paircard_loadgen import InputError
 from paircard_workloads.files.fields import is_filled
 from paircard_workloads.files.formats.json_file import parse_json
 from paircard_workloads.files.notes import Notes
 
 Row = dict[str, Any]
-_OPENS_JSON = re.compile(r'\s*(\{\s*["}]|\[\s*[\[{"\]]|"[\[{])')
+# pandas saves objects in Python's notation. Those are taken for JSON too, so that they are refused.
+_OPENS_JSON = re.compile(r"""\s*(\{\s*["'}]|\[\s*[\[{"\]]|"[\[{])""")
+_HAS_MESSAGES = re.compile(r"""["'](role|messages|input)\\?["']\s*:""")
+_NO_VALUE = ("null", "none", "nan")
 
 
 class Outcome(enum.IntEnum):
@@ -58,7 +64,17 @@ class Call:
 @functools.lru_cache(maxsize=1024)
 def letters(key: str) -> str:
     """Both 'startTime' and 'Start Time' become 'starttime'."""
-    return re.sub("[^a-z0-9]", "", key[:200].lower())
+    return re.sub("[^a-z0-9]", "", unicodedata.normalize("NFKC", key[:200]).lower())
+
+
+def label(value: Any) -> str:
+    """A word such as a call's type, whatever its case and its punctuation."""
+    return letters(str(value or ""))
+
+
+def is_stated(value: Any) -> bool:
+    """A table may spell out that a cell has no value."""
+    return is_filled(value) and not (isinstance(value, str) and value.strip().lower() in _NO_VALUE)
 
 
 def by_letters(row: Row) -> Row:
@@ -78,6 +94,31 @@ def decoded(value: Any, name: str) -> Any:
     while is_json_text(value):
         value = parse_json(value, f"'{name}'")
     return value
+
+
+def decoded_prompt(value: Any, name: str) -> Any:
+    """A prompt may be a text that only begins as JSON does."""
+    if isinstance(value, str) and _HAS_MESSAGES.search(value):
+        return decoded(value, name)
+    with contextlib.suppress(InputError):
+        return decoded(value, name) if is_stated(value) else None
+    return value
+
+
+def required_object(value: Any, name: str) -> Row:
+    """For a part of the request, which must not be lost without a word. It is empty if it is not stated."""
+    members = decoded(value, name) if is_stated(value) else {}
+    if not isinstance(members, dict):
+        raise InputError(f"'{name}' is not a JSON object. Export the log again.")
+    return members
+
+
+def parameters_in(values: Row, notes: Notes) -> Row:
+    """LiteLLM and Langfuse both keep a request's settings under this name."""
+    logged = values.get("modelparameters")
+    if not is_stated(logged) and logged != {}:
+        notes.change("without any sampling of their own, which the log does not hold")
+    return dict(required_object(logged, "model_parameters"))
 
 
 def object_in(value: Any, name: str) -> Row:

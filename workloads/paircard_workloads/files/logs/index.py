@@ -102,8 +102,8 @@ def _outcome_without_time(placed: PlacedCall) -> Outcome:
     if placed.call.outcome or request_of(placed, 0, ReadContext()) is None:
         return placed.call.outcome or Outcome.NO_PROMPT
     raise InputError(
-        f"{placed.place} has a request, and no time under a name that paircard knows. Say where it stands, "
-        "as in --field timestamp=received or workload.fields, or name the file as a workload's file."
+        f"{placed.place} has a request, and no time. If that has another name, map it as in --field "
+        "timestamp=received or workload.fields. A log with no times can be a workload's file."
     )
 
 

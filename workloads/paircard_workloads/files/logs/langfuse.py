@@ -9,10 +9,12 @@ from paircard_workloads.files.logs.call import (
     Outcome,
     Row,
     by_letters,
-    decoded,
+    decoded_prompt,
     first_filled,
+    label,
     object_in,
     objects_in,
+    parameters_in,
 )
 from paircard_workloads.files.logs.otel import chat_messages
 from paircard_workloads.files.notes import Notes
@@ -27,13 +29,13 @@ def is_langfuse_row(values: Row) -> bool:
 def langfuse_call(row: Row) -> Call:
     values = by_letters(row)
     outcome = Outcome.ANSWERED
-    if _word(values["type"]) != "GENERATION" or values.get("name") == "OpenAI-embedding":
+    if label(values["type"]) != "generation" or values.get("name") == "OpenAI-embedding":
         outcome = Outcome.OTHER_ROUTE
-    elif _word(values.get("level")) == "ERROR":
+    elif label(values.get("level")) == "error":
         outcome = Outcome.FAILED
 
     def request(notes: Notes) -> Row:
-        body = object_in(values.get("modelparameters"), "modelParameters").copy()
+        body = parameters_in(values, notes)
         # Its wrapper of OpenAI's SDK keeps the format among the metadata, whose values an export may cut.
         with contextlib.suppress(InputError):
             metadata = object_in(values.get("metadata"), "metadata")
@@ -51,15 +53,9 @@ def langfuse_call(row: Row) -> Call:
     return Call(request, values["starttime"], outcome, answer_tokens, id=values.get("id"))
 
 
-def _word(value: Any) -> str:
-    return str(value).strip('" ').upper()
-
-
 def _prompt_fields(logged: Any, notes: Notes) -> Row:
     """An input is a list of messages, an object that also holds tools, or any text."""
-    value = logged
-    if isinstance(logged, str) and ('"role' in logged or 'role\\"' in logged or '"input' in logged):
-        value = decoded(logged, "input")
+    value = decoded_prompt(logged, "input")
     if isinstance(value, dict):
         return value if value.keys() & _REQUEST_KEYS else {}
     if not isinstance(value, list):

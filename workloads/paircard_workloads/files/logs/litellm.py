@@ -5,16 +5,18 @@ from paircard_workloads.files.logs.call import (
     Outcome,
     Row,
     by_letters,
-    decoded,
+    decoded_prompt,
     first_filled,
-    is_json_text,
+    label,
     object_in,
+    parameters_in,
+    required_object,
 )
 from paircard_workloads.files.logs.gateway import has_prompt, status_outcome
 from paircard_workloads.files.notes import Notes
 
 # An asynchronous call's type has an `a` in front.
-_GENERATING_CALLS = ("completion", "text_completion", "responses")
+_GENERATING_CALLS = ("completion", "textcompletion", "responses")
 
 
 def is_litellm_row(values: Row) -> bool:
@@ -23,25 +25,23 @@ def is_litellm_row(values: Row) -> bool:
 
 def litellm_call(row: Row) -> Call:
     values = by_letters(row)
-    call_type = str(values["calltype"] or "").strip().removeprefix("a")
+    call_type = label(values["calltype"]).removeprefix("a")
     outcome = status_outcome(values.get("status"))
     if not outcome and call_type not in _GENERATING_CALLS:
         outcome = Outcome.OTHER_ROUTE
-    if not outcome and str(values.get("cachehit")).lower() == "true":
+    if not outcome and label(values.get("cachehit")) in ("true", "t", "1", "yes"):
         outcome = Outcome.CACHED
 
     def request(notes: Notes) -> Row:
         # A spend log has the client's body here, and no messages.
-        body = object_in(values.get("proxyserverrequest"), "proxy_server_request")
+        body = required_object(values.get("proxyserverrequest"), "proxy_server_request")
         if has_prompt(body):
             return {"model": values.get("model")} | body
-        prompt = values.get("messages")
-        if is_json_text(prompt):
-            prompt = decoded(prompt, "messages")
-        parameters = object_in(values.get("modelparameters"), "model_parameters")
-        if "modelparameters" not in values:
-            notes.change("without any sampling or tools of their own, which the log does not hold")
-        if call_type == "text_completion" and isinstance(prompt, list) and len(prompt) == 1:
+        prompt = decoded_prompt(values.get("messages"), "messages")
+        if isinstance(prompt, dict):
+            return {}
+        parameters = parameters_in(values, notes)
+        if call_type == "textcompletion" and isinstance(prompt, list) and len(prompt) == 1:
             prompt = object_in(prompt[0], "messages").get("content", prompt[0])
         prompt_field = "messages" if isinstance(prompt, list) else "prompt"
         if call_type == "responses":
@@ -55,5 +55,5 @@ def litellm_call(row: Row) -> Call:
         time=values["starttime"],
         outcome=outcome,
         answer_tokens=values.get("completiontokens"),
-        is_completion=call_type == "text_completion",
+        is_completion=call_type == "textcompletion",
     )

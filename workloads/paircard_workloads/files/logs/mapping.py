@@ -6,7 +6,7 @@ from typing import Any
 
 from paircard_loadgen import InputError
 from paircard_workloads.files import fields
-from paircard_workloads.files.logs.call import Call, Outcome, Row, decoded, is_json_text, object_in
+from paircard_workloads.files.logs.call import Call, Outcome, Row, decoded, is_json_text, required_object
 from paircard_workloads.files.logs.gateway import is_completions_route, route_outcome, status_outcome
 from paircard_workloads.files.notes import Notes, quoted
 from paircard_workloads.files.unsent import forget_stray_settings
@@ -55,7 +55,7 @@ class FieldMap:
 
 
 def _request(call: Call, values: Row, notes: Notes) -> Row:
-    mapped = object_in(values.get("request"), "request").copy()
+    mapped = dict(required_object(values.get("request"), "request"))
     mapped |= {name: value for name, value in values.items() if name not in _OF_THE_CALL}
     replaced = {alias for name in mapped for alias in (name, *_ALIASES.get(name, ()))}
     if not replaced.isdisjoint(_PROMPTS):

@@ -13,6 +13,7 @@ from paircard_workloads.files.logs.call import (
     by_letters,
     decoded,
     first_filled,
+    label,
     object_in,
     objects_in,
 )
@@ -22,7 +23,7 @@ from paircard_workloads.files.unsent import MISSING_MEDIA
 
 # OTLP nests its spans and log records in these lists.
 _BATCHES = ("resourceSpans", "scopeSpans", "spans", "resourceLogs", "scopeLogs", "logRecords")
-_GENERATING_OPERATIONS = ("chat", "text_completion", "generate_content", "completion")
+_GENERATING_OPERATIONS = ("chat", "textcompletion", "generatecontent", "completion")
 _PARAMETER = "gen_ai.request."
 _RENAMED_PARAMETERS = {"choice.count": "n"}
 # Before the conventions had `gen_ai.input.messages`, OpenLLMetry gave each value an attribute of its own.
@@ -52,7 +53,7 @@ def _call(span: Row) -> Call:
     attributes = span | _attributes(span.get("attributes"))
     for event in objects_in(span.get("events")):
         attributes = _attributes(event.get("attributes")) | attributes
-    operation = first_filled(attributes, "gen_ai.operation.name", "llm.request.type")
+    operation = label(first_filled(attributes, "gen_ai.operation.name", "llm.request.type"))
     status = by_letters(object_in(span.get("status"), "status"))
     code = first_filled(status, "code", "statuscode") or values.get("statuscode")
     outcome = Outcome.ANSWERED
@@ -68,7 +69,7 @@ def _call(span: Row) -> Call:
         answer_tokens=first_filled(
             attributes, "gen_ai.usage.output_tokens", "gen_ai.usage.completion_tokens"
         ),
-        is_completion=operation in ("text_completion", "completion"),
+        is_completion=operation in ("textcompletion", "completion"),
         id=values.get("spanid"),
     )
 

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import hashlib
+import itertools
 import math
 from array import array
 from collections import Counter
@@ -20,6 +21,8 @@ from paircard_workloads.files.reader import PromptFile, collect
 
 # So many requests around the stretches are kept for warm-ups, lead-ins and the comparison of answers.
 _SPARE_REQUESTS = 256
+# A load that sends nothing for longer than this may seem to hang.
+_LONG_PAUSE_S = 60
 
 
 class Excerpt(NamedTuple):
@@ -87,6 +90,11 @@ def _sentences(counts: Counter[Outcome], late: int, seconds: Sequence[float]) ->
     ]
     if late:
         sentences.append(f"{late:,} of them stood out of order, and are sent at their own times.")
+    pause_s = max((later - earlier for earlier, later in itertools.pairwise(seconds)), default=0)
+    if pause_s > _LONG_PAUSE_S:
+        sentences.append(
+            f"The longest pause between them is {pause_s:,.0f} s. A stretch waits its pauses out."
+        )
     if len(set(seconds)) < len(seconds) and all(time_s.is_integer() for time_s in seconds):
         sentences.append("Its times are whole seconds, so the requests of one second are sent at once.")
     return sentences
