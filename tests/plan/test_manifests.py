@@ -62,6 +62,10 @@ SAME_SERVER = {
     "the image's entrypoint": dumped(named("Service", "llm"), workload(args=ARGS)),
     "a command": dumped(workload(image="org/any", command=["vllm", "serve"], args=ARGS)),
     "an image known by its flags": dumped(workload(image="org/any", args=["--model", *ARGS])),
+    "a companion with the engine's name": dumped(
+        workload(args=ARGS), workload("b", image="vllm-project/extproc", args=["--secure=false"])
+    ),
+    "events for a router": dumped(workload(args=[*ARGS, "--kv-events-config", '{"topic": "kv@$(POD_IP)"}'])),
     "a pod": dumped(named("Pod", "llm", **POD)),
     "a cron job": dumped(named("CronJob", "llm", jobTemplate={"spec": {"template": {"spec": POD}}})),
     "the pods of one workload": dumped(

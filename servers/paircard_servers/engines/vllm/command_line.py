@@ -58,7 +58,7 @@ _CHARTS = {"servingEngineSpec": stack_services, "modelArtifacts": llm_d_services
 class VllmCommandLine(CommandLine):
     command = "vllm serve"
     model_flags = ("--model",)
-    refused = REFUSED
+    refused = {**REFUSED, ("--kv-events-config",): "only a router listens to it, and it opens a port"}
     refused_switches = ("--disable-log-stats",)
     kept_variables = re.compile(
         r"(VLLM|NCCL|PYTORCH|TORCH|OMP)_(?!HOST_IP$|PORT$|CONFIGURE_LOGGING$|LOGGING_)\w+"
@@ -91,7 +91,8 @@ class VllmCommandLine(CommandLine):
             if not begins_with_flags or option(arguments, *_TELLING_FLAGS) is None:
                 return None
             notes.append(f"Took the image {without_marks(image)} to start vLLM, by its flags. Check that.")
-        return ["vllm", "serve", *arguments]
+        names_a_model = option(arguments, "--model", "--config") or not "".join(arguments[:1]).startswith("-")
+        return ["vllm", "serve", *arguments] if names_a_model or "vllm-openai" in image else None
 
     def full_name(self, flag: str) -> str:
         name = full_name(flag)
