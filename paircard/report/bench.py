@@ -72,7 +72,12 @@ def capacity_blocks(summary: Summary) -> Iterator[Block]:
 def _fell_behind(cell: CellSummary) -> float | None:
     """The rate that was sent, if it was well below the planned one."""
     sent = cell.arrivals.achieved_per_s if cell.arrivals else None
-    return sent if sent and cell.rate and sent < 0.95 * cell.rate else None
+    if not (cell.arrivals and sent and cell.rate and sent < 0.95 * cell.rate):
+        return None
+    # Under a steady load each worker opens its own window. That stretches the sends, though none is late.
+    lost_ms = 1e3 * (cell.requests - 1) * (1 / sent - 1 / cell.rate)
+    is_only_staggered = cell.client and cell.client.workers > 1 and cell.arrivals.max_wait_ms < lost_ms / 2
+    return None if is_only_staggered else sent
 
 
 def _shares_prefixes(study: BenchStudy) -> bool:
@@ -106,7 +111,12 @@ def _remarks(cell: CellSummary, study: BenchStudy, facts: BenchFacts) -> Iterato
         yield f"only {sent:.3g} requests a second were sent; the times from due show the queue in the client."
     if cell.succeeded and cell.output_tokens is None:
         yield "the server did not count its tokens, so token figures are unknown; --tokenizer counts them."
-    if cell.cached_prompts:
+    if cell.cached_prompts and study.traffic.workload[0].log_requests:
+        yield (
+            f"the server had {cell.cached_prompts} whole prompts in its cache. Unless the log repeats them, "
+            "that flatters these figures: choose another stretch."
+        )
+    elif cell.cached_prompts:
         yield (
             f"the server had {cell.cached_prompts} whole prompts in its cache, which flatters these figures. "
             f"Change --seed. {facts.engine.remedies.get('stale_cache', '')}"

@@ -45,7 +45,9 @@ def lengths_by_load(study: PairStudy, outlooks: Sequence[Outlook]) -> list[LoadL
         kept = study.baseline.draft_length(level[0] or 1) if has_same_draft else 0
         return LoadLength(*level, num_speculative_tokens=kept or 0, latency_speedup=None)
 
-    return [best_length(level) for level in study.traffic.load.levels] if measured else []
+    # A trace has a load of its own, in place of the plan's.
+    levels = dict.fromkeys((cell.concurrency, cell.rate) for cell in study.traffic.cells)
+    return list(map(best_length, levels)) if measured else []
 
 
 def next_for_a_load(study: PairStudy, outlooks: Sequence[Outlook]) -> Setting | None:

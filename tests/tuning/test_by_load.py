@@ -4,7 +4,7 @@ import pytest
 from msgspec.structs import replace
 from studies import PLAN, SPECULATION, MadeUpPair
 
-from paircard.plan import LoadTable
+from paircard.plan import LoadTable, Workload
 from paircard.tuning.by_load import choice, lengths_by_load, next_for_a_load, proposed_schedule
 from paircard.tuning.model import Outlook, outlooks, scored
 from paircard.tuning.trials import CellTrial, Trial, Trials
@@ -35,6 +35,15 @@ def test_each_load_gets_its_best_length_of_the_winners_draft():
     assert proposed_schedule(LOADS, tried) == LONG.speculation | {
         SCHEDULE: [[1, 8, 6], [9, 32, 2], [33, 64, 0]]
     }
+
+
+def test_a_trace_s_load_is_its_own_rate():
+    study = replace(PLAN, workload=[Workload("log", trace="log.jsonl", trace_rate=2.5)]).study()
+    cell = CellTrial("log", None, 2.5, 2, 2, gain_by_position=[1], step_cost=1, decoding_share=1)
+    tried = scored(study, Outlook({"method": "a", "num_speculative_tokens": 4}, "measured", cells=[cell]))
+    (load,) = lengths_by_load(study, [tried])
+    assert load.rate == 2.5
+    assert load.num_speculative_tokens == 4
 
 
 def test_no_schedule_where_one_length_does_as_well():
