@@ -7,7 +7,7 @@ import threading
 
 import pytest
 import trustme
-from helpers import FAKE_ENGINE, checkpoint
+from helpers import FAKE_ENGINE, FAKE_SGLANG, checkpoint
 from nominal_time import play as play_in_nominal_time
 from runs import simulated
 
@@ -108,6 +108,13 @@ def fake_engine(tmp_path, monkeypatch):
     checkpoint(tmp_path / "target")
     checkpoint(tmp_path / "draft")
     return pids
+
+
+@pytest.fixture
+def fake_sglang(fake_engine, monkeypatch):
+    """The same with the stand-in for SGLang."""
+    monkeypatch.setenv("PYTHONPATH", str(FAKE_SGLANG))
+    return fake_engine
 
 
 @pytest.fixture(params=["compiled", "python"])

@@ -79,11 +79,23 @@ class CellData:
 
     def counters(self, arm: str) -> Counter[str] | None:
         """The server's counters, summed over the rounds. `decoded` leaves out the replies' first tokens."""
-        records = succeeded(self.records(arm))
-        reported = None if self._counts_drafts(arm) else reported_counters(records)
-        if reported:
-            reported["decoded"] = decoded_tokens(records)
-            return reported
+        counted = self._counted(arm)
+        reported = None if self._counts_drafts(arm) else self._reported(arm)
+        if reported is None:
+            return counted
+        reported["decoded"] = decoded_tokens(succeeded(self.records(arm)))
+        # The counters cover the lead-in and the tail too, so their steps must not stand beside these drafts.
+        others = {name: count for name, count in (counted or {}).items() if name != "drafts"}
+        return Counter(others | reported)
+
+    def _reported(self, arm: str) -> Counter[str] | None:
+        launches = self.evidence.launches_of(arm)
+        drafts_none = self.evidence.engine_of(arm).reports_drafts_in_replies and all(
+            launch.config and not launch.config.get("speculative.method") for launch in launches
+        )
+        return reported_counters(succeeded(self.records(arm)), drafts_none)
+
+    def _counted(self, arm: str) -> Counter[str] | None:
         loads = self.trusted_loads(arm)
         if loads is None:
             return None
@@ -100,7 +112,7 @@ class CellData:
 
     def shows_drafts(self, arm: str) -> bool:
         """Whether a count of no drafts means that there were none."""
-        return self._counts_drafts(arm) or reported_counters(succeeded(self.records(arm))) is not None
+        return self._counts_drafts(arm) or self._reported(arm) is not None
 
     def _counts_drafts(self, arm: str) -> bool:
         return any(played.after and played.after.counts_drafts for played in self.plays(arm))
@@ -149,18 +161,16 @@ class CellData:
     def remembered(self) -> set[int]:
         """The requests for which an arm could draft from its own earlier answer to the same prompt."""
         evidence = self.evidence
-        sent: set[tuple[str, int, bytes]] = set()
+        sent: set[tuple[str, int | Place, bytes]] = set()
         again: set[int] = set()
         arms = [arm for arm in ARMS if evidence.engine_of(arm).remembers]
         for played in (entry for entry in evidence.entries(Played) if entry.place.arm in arms):
+            place = played.place
+            memory = place if evidence.engine_of(place.arm).forgets else place.launch
             for phase in ("lead-in", played.place.phase, "tail"):
                 for record in evidence.records.get(replace(played.place, phase=phase), []):
                     request = evidence.requests[record.request]
-                    key = (
-                        played.place.arm,
-                        played.place.launch,
-                        json.encode([request.prompt, request.messages]),
-                    )
+                    key = place.arm, memory, json.encode([request.prompt, request.messages])
                     if key in sent:
                         again.add(record.request)
                     sent.add(key)

@@ -15,18 +15,36 @@ _TRAFFIC_PER_REQUEST = 16
 _COUNTED_SHARE = 0.9
 
 
-def reported_counters(records: Sequence[Record]) -> Counter[str] | None:
-    """Counters from what each reply said of itself; unknown if any said nothing."""
-    if not records or any(record.draft_tokens is None for record in records):
+def reported_counters(records: Sequence[Record], drafts_none: bool = False) -> Counter[str] | None:
+    """Counters from what each reply said of itself; unknown if any said nothing.
+
+    With `drafts_none`, the server is known to say nothing exactly when it made no drafts.
+    """
+    silent = [record for record in records if record.draft_tokens is None]
+    # A reply of one token ends before any draft.
+    could_have_drafted = len(silent) == len(records) or any(record.output_tokens != 1 for record in silent)
+    if not records or (could_have_drafted and not drafts_none):
         return None
     total = Counter(
         draft_tokens=sum(record.draft_tokens or 0 for record in records),
         accepted=sum(record.accepted_tokens or 0 for record in records),
     )
+    if all(record.steps_by_accepted for record in records if record.draft_tokens):
+        total.update(_by_position(records))
     if all(record.cached_tokens is not None and record.prompt_tokens for record in records):
         total["cache_hits"] = sum(record.cached_tokens or 0 for record in records)
         total["cache_queries"] = sum(record.prompt_tokens or 0 for record in records)
     return total
+
+
+def _by_position(records: Sequence[Record]) -> Counter[str]:
+    """A step that accepted n drafted tokens accepted one at each of the first n positions."""
+    counts: Counter[str] = Counter()
+    for record in records:
+        for accepted, steps in enumerate(record.steps_by_accepted):
+            counts["drafts"] += steps
+            counts.update({f"accepted_at/{position}": steps for position in range(accepted)})
+    return counts
 
 
 def counter_rises(load: CountedLoad) -> Mapping[str, int]:

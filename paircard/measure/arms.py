@@ -22,7 +22,7 @@ from paircard_loadgen import (
     records_of,
 )
 from paircard_servers import GpuUse, GpuWatch, ServerState, Snapshot
-from paircard_servers.engines import ServerWatch, snapshot
+from paircard_servers.engines import Engine, ServerWatch, snapshot
 
 # The first request after a sleep finds the caches cold, and the first after an overload meets a long step.
 _UNMEASURED = Request(0, "", "", "Count from one to twenty.", 8)
@@ -65,11 +65,29 @@ class LiveArm:
     watched: bool = True
     # Whether its queue and its KV use are read during a load.
     gauged: bool = False
+    engine: Engine = field(default_factory=Engine)
+    # Whether its drafter is to forget its earlier answers before each load.
+    forgets: bool = False
 
     def take_turn(self) -> None:
         """Where the arms have the GPU in turn, it is this one's from now on."""
         if self.running and self.running.take_turn():
             self.settle()
+
+    def _forget(self) -> None:
+        """Otherwise each load would be drafted better than the one before."""
+        if not self.forgets:
+            return
+        try:
+            self.engine.forget(self.endpoint, _PATIENCE_S)
+        except MeasureError as error:
+            if self.running:
+                self.running.process.check_alive("died", DYING_S)
+            raise MeasureError(
+                f"The {self.name} drafts from its earlier answers, and could not be made to forget them. "
+                f"{error} Reach it with no gateway, no admin key and no other traffic, or launch it."
+            ) from None
+        self.settle()
 
     def settle(self, timeout_s: float = DEFAULT_TIMEOUT_S) -> None:
         """Waits for one unmeasured reply, which comes only after what the server was still busy with."""
@@ -77,7 +95,11 @@ class LiveArm:
 
     @contextlib.contextmanager
     def watching(self, hangs_up: bool) -> Iterator[Observed]:
-        """What it gives is complete once the block has ended. `hangs_up`: the load cuts its last replies."""
+        """Readies the server for a load. What it gives is complete once the block has ended.
+
+        `hangs_up`: the load cuts its last replies.
+        """
+        self._forget()
         observed = Observed(before=snapshot(self.endpoint) if self.watched else None)
         if running := self.running:
             log_start = running.process.log_path.stat().st_size
@@ -91,6 +113,8 @@ class LiveArm:
             observed.states = gauges.states
         else:
             yield observed
+        if hangs_up:
+            self.engine.wait_until_idle(self.endpoint)
         if self.watched:
             observed.after = self._once_idle() if hangs_up else snapshot(self.endpoint)
 

@@ -34,6 +34,11 @@ from paircard_servers import Hardware, Pin, local_hardware
 from paircard_servers.engines import Identity, identify, known_extra_fields
 from paircard_workloads import Prompts, is_on_hub
 
+_REMEMBERED = (
+    "This server drafts from its earlier answers, so prompts that it has met before flatter it. Flush its "
+    "cache or restart it between benches, or use another --seed."
+)
+
 
 class BenchOptions(NamedTuple):
     model: str | None = None
@@ -62,6 +67,9 @@ def run_bench(
     server = identify(endpoint)
     study = _saved_study(arm, traffic)
     facts = _facts(arm, study, server, prompts, options)
+    arm.engine = server.engine
+    if _remembers(server):
+        progress(events.Notice(_REMEMBERED))
     arm.gauged = options.server_metrics and bool(server.version)
     for part in prompts.parts:
         for origin in part.origins:
@@ -79,6 +87,12 @@ def run_bench(
             Analysis,
             on_failure=on_failure,
         )
+
+
+def _remembers(server: Identity) -> bool:
+    """A bench may meet a server that is in service, so it clears none of its memory."""
+    method = (server.config or {}).get("speculative.method")
+    return isinstance(method, str) and server.engine.facts({"method": method}, Pin("")).remembers
 
 
 def _prompts(traffic: BenchTraffic) -> dict[str, Prompts]:
@@ -122,7 +136,7 @@ def _first_contact(endpoint: Endpoint, traffic: Traffic, model: str | None, prog
     # The handshake is mostly waiting, and times nothing. Using that time shortens a short bench by a tenth.
     with ThreadPoolExecutor() as meanwhile:
         meanwhile.submit(load_renderers)
-        settings = negotiate(endpoint, wanted, load.timeout, known_extra_fields())
+        settings = negotiate(endpoint, wanted, load.timeout, known_extra_fields(load.api, served))
     if served and model not in [entry.id for entry in served]:
         progress(events.ModelNotListed(model, served[0].id))
     return settings

@@ -10,7 +10,7 @@ from msgspec.structs import asdict
 from paircard.figures import ARMS
 from paircard.measure.serving import attached_endpoints
 from paircard.plan import PairStudy, parse_tables
-from paircard.preflight import Checked, keys_of_arm
+from paircard.preflight import Checked, keys_of_arm, require_applied
 from paircard_loadgen import NEUTRAL_SAMPLING, InputError, Sampling, SettingError
 from paircard_servers import resolve
 from paircard_servers.engines import SamplingSources, identify
@@ -55,7 +55,9 @@ def as_served(
         ) from None
     if any(row.sampling for prompts in checked.prompts.values() for row in prompts.rows()):
         sampling_from["rows"] = "file"
-    return ServedStudy(study.with_traffic(sampling=sampling), sampling_from)
+    study = study.with_traffic(sampling=sampling)
+    require_applied(study, checked.prompts, checked.abilities.ignored_sampling)
+    return ServedStudy(study, sampling_from)
 
 
 def _require_same_in_commands(

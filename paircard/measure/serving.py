@@ -14,7 +14,7 @@ from paircard.measure.arms import LiveArm
 from paircard.measure.launching.launcher import Launcher
 from paircard.measure.launching.running import DYING_S, Running
 from paircard.plan import Address, Arm, PairStudy
-from paircard.preflight import Checked
+from paircard.preflight import Checked, newly_ignored, require_applied
 from paircard.progress import Progress, events
 from paircard_loadgen import (
     Endpoint,
@@ -80,12 +80,10 @@ def serving(
         for name in reversed(names):  # The one that is awake at the end is then needed first.
             endpoints[name].announce_key(lambda text: progress(events.Notice(text)))
             with _first_requests(name, running.get(name)):
-                wanted = _settings(study, name, endpoints[name])
-                contacted[name] = negotiate(
-                    endpoints[name], wanted, study.traffic.load.timeout, known_extra_fields()
-                )
+                contacted[name] = _negotiated(study, name, endpoints[name])
         with ThreadPoolExecutor() as pool:  # A server takes seconds to show its configuration.
             identities = dict(zip(endpoints, pool.map(identify, endpoints.values()), strict=True))
+        require_applied(study, checked.prompts, newly_ignored(identities))
         arms = {}
         for name in names:
             settings = contacted[name].agreed_with(contacted.values())
@@ -115,6 +113,13 @@ def _first_requests(name: str, running: Running | None) -> Iterator[None]:
         raise MeasureError(f"The {name} does not serve. {error}") from None
 
 
+def _negotiated(study: PairStudy, name: str, endpoint: Endpoint) -> Settings:
+    """A pair asks for token ids, so the handshake does too: an engine may refuse another's field for them."""
+    wanted = replace(_settings(study, name, endpoint), token_ids=True)
+    fields = known_extra_fields(wanted.api, served_models(endpoint, needed=False))
+    return replace(negotiate(endpoint, wanted, study.traffic.load.timeout, fields), token_ids=False)
+
+
 def _settings(study: PairStudy, name: str, endpoint: Endpoint) -> Settings:
     arm = study.arms[name]
     traffic = study.traffic
@@ -140,7 +145,9 @@ def _prove(arm: LiveArm, server: Identity, study: PairStudy, checked: Checked, s
     folder = store.folder.path / arm_folder(arm.name, store.launch)
     running = arm.running
     _log.debug("The %s is %s %s.", arm.name, server.engine.name, server.version)
-    facts = checked.engine_facts(arm.name, study.arms[arm.name], running.engine if running else server.engine)
+    arm.engine = running.engine if running else server.engine
+    facts = checked.engine_facts(arm.name, study.arms[arm.name], arm.engine)
+    arm.forgets = facts.forgets
     write_json(folder / "config.json", ConfigFile(server.config, facts))
     write_json(
         folder / "minimal.json",

@@ -5,10 +5,22 @@ from paircard.preflight.counting import TokenCounter
 from paircard.preflight.first_plan import plan_from, template
 from paircard.preflight.fit import require_fit
 from paircard.preflight.keys import keys_of_arm
+from paircard.preflight.ignored_sampling import newly_ignored, require_applied
 from paircard.preflight.pair import Checked, check
 from paircard.preflight.plan_file import check_arguments, read_study, refuse_forbidden_flags
 
 __all__ = [
-    "Checked", "Resolved", "TokenCounter", "check", "check_arguments", "keys_of_arm", "plan_from",
-    "read_study", "refuse_forbidden_flags", "require_fit", "template",
+    "Checked",
+    "Resolved",
+    "TokenCounter",
+    "check",
+    "check_arguments",
+    "keys_of_arm",
+    "newly_ignored",
+    "plan_from",
+    "read_study",
+    "refuse_forbidden_flags",
+    "require_applied",
+    "require_fit",
+    "template",
 ]  # fmt: skip

@@ -54,7 +54,7 @@ class ArmResolver:
         """`base` is the plan's folder."""
         self._base = base
         self._offline = offline
-        self._find = functools.cache(lambda engine, python: engine.find(python))
+        self._find = functools.cache(lambda engine, python, env: engine.find(python, dict(env)))
         self._resolve = functools.cache(lambda model, revision: resolve(model, revision, base, offline))
 
     def resolved(self, arm: Arm, pinned: Mapping[str, Pin]) -> CheckedArm:
@@ -63,7 +63,7 @@ class ArmResolver:
         installation = None
         if arm.launch:
             python = Path(arm.launch.python).expanduser() if arm.launch.python else sys.executable
-            installation = self._find(engine, str(python))
+            installation = self._find(engine, str(python), tuple(arm.env.items()))
         speculation = arm.speculation if arm.speculates else None
         engine.check_speculation(speculation or {})  # A malformed value is named before a model is fetched.
         checkpoints, missing = self._checkpoints(arm, engine, pinned)

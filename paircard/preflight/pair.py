@@ -59,6 +59,21 @@ class MethodRemembers(Facts):
         )
 
 
+class MethodForgets(Facts):
+    code = "remembered"
+    worth_knowing = True
+    method: str
+    case: Literal["flushed"] = "flushed"
+
+    def wording(self, status: Status) -> Wording:
+        return Wording(
+            f"{self.method} drafts from its earlier answers too. It is made to forget them before each load, "
+            "so it has seen less text than in service. Prompts of one load that resemble each other, as the "
+            "built-in ones do, still flatter it.",
+            "Measure it on your own prompts, with many requests in a load.",
+        )
+
+
 class PromptFileRead(Facts):
     code = "prompt_file"
     file: str
@@ -156,6 +171,8 @@ class Checked:
         if arm.launch and arm.speculates and draft and draft.revision:
             speculation = speculation | {"revision": draft.revision}
         facts = engine.facts(speculation, pins["target"])
+        if name == "candidate":
+            facts = replace(facts, deploy_words=[*facts.deploy_words, *self.abilities.added_args])
         return facts if self.abilities.schedules else replace(facts, scheduled_deploy_words=[])
 
 
@@ -206,6 +223,14 @@ def _resolved_arms(study: PairStudy, resolver: ArmResolver, pinned: dict[str, Pi
     for name, arm in study.arms.items():
         if arm.draft_of and arms[arm.draft_of].serving.drafter:
             arms[name] = serving_draft_of(arms[name], arms[arm.draft_of])
+    candidate = arms["candidate"]
+    is_engine_new = any(change.setting == "engine" for change in study.changes)
+    if (
+        study.candidate.launch
+        and study.candidate.speculates
+        and (is_engine_new or not study.baseline.speculates)
+    ):
+        arms["candidate"] = candidate._replace(serving=candidate.serving._replace(begins_to_speculate=True))
     return arms
 
 
@@ -234,7 +259,8 @@ def _check_arm(
     findings += [Finding(*observation) for observation in observations]
     findings += _check_models(study, prompts, checked, abilities)
     if facts.remembers:
-        findings.append(MethodRemembers(arm.speculation_method).finding("note"))
+        memory = MethodForgets if facts.forgets else MethodRemembers
+        findings.append(memory(arm.speculation_method).finding("note"))
     return abilities, [finding.with_remedy_from(facts.remedies) for finding in findings]
 
 

@@ -6,7 +6,7 @@ It is internal to paircard: nothing here is a stable interface.
 from paircard_servers.checkpoint import Checkpoint, Pin, model_identity, resolve, same_model
 from paircard_servers.default_engine import DEFAULT_ENGINE
 from paircard_servers.facts import SCHEDULE_PLACEHOLDER, Config, EngineFacts, ServerState, SettingRules
-from paircard_servers.facts import Snapshot, StartupFacts
+from paircard_servers.facts import IGNORED_SAMPLING, Snapshot, StartupFacts
 from paircard_servers.gpu import Gpu, GpuUse, GpuWatch, Hardware, gpu_processes, local_hardware, visible_gpus
 from paircard_servers.gpu import wait_until_released
 from paircard_servers.host import free_host_gib
@@ -29,11 +29,51 @@ from paircard_servers.speculation import (
 from paircard_servers.vocabulary import Vocabulary, read_vocabulary, same_opaque_tokenizer
 
 __all__ = [
-    "DEFAULT_ENGINE", "DRAFT_LENGTH", "LOOKUP_METHODS", "SCHEDULE", "SCHEDULE_PLACEHOLDER", "Behaviour",
-    "Checkpoint", "Command", "Config", "EngineFacts", "Exchange", "Gpu", "GpuUse", "GpuWatch", "Hardware",
-    "Metronome", "Pace", "Pin", "ServerProcess", "ServerState", "SettingRules", "SimulatedEngine",
-    "Simulator", "Snapshot", "Speculation", "StartupFacts", "Truth", "Vocabulary", "draft_length",
-    "free_host_gib", "gpu_processes", "listen", "local_hardware", "metronome", "minimal_exchanges",
-    "model_identity", "own_servers", "read_vocabulary", "resolve", "same_model", "same_opaque_tokenizer",
-    "scrub", "scrub_arguments", "visible_gpus", "wait_until_released", "without_lengths",
+    "DEFAULT_ENGINE",
+    "DRAFT_LENGTH",
+    "IGNORED_SAMPLING",
+    "LOOKUP_METHODS",
+    "SCHEDULE",
+    "SCHEDULE_PLACEHOLDER",
+    "Behaviour",
+    "Checkpoint",
+    "Command",
+    "Config",
+    "EngineFacts",
+    "Exchange",
+    "Gpu",
+    "GpuUse",
+    "GpuWatch",
+    "Hardware",
+    "Metronome",
+    "Pace",
+    "Pin",
+    "ServerProcess",
+    "ServerState",
+    "SettingRules",
+    "SimulatedEngine",
+    "Simulator",
+    "Snapshot",
+    "Speculation",
+    "StartupFacts",
+    "Truth",
+    "Vocabulary",
+    "draft_length",
+    "free_host_gib",
+    "gpu_processes",
+    "listen",
+    "local_hardware",
+    "metronome",
+    "minimal_exchanges",
+    "model_identity",
+    "own_servers",
+    "read_vocabulary",
+    "resolve",
+    "same_model",
+    "same_opaque_tokenizer",
+    "scrub",
+    "scrub_arguments",
+    "visible_gpus",
+    "wait_until_released",
+    "without_lengths",
 ]  # fmt: skip

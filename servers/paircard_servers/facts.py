@@ -11,6 +11,8 @@ import msgspec
 Config = dict[str, Any]
 # In `EngineFacts.scheduled_deploy_words`, this stands for the schedule's ranges as JSON.
 SCHEDULE_PLACEHOLDER = "<schedule>"
+# A configuration's `speculative.` setting of this name lists the sampling fields that verification ignores.
+IGNORED_SAMPLING = "ignored_sampling"
 
 
 class SettingRules(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -50,6 +52,10 @@ class EngineFacts(msgspec.Struct, frozen=True, omit_defaults=True):
     settings: SettingRules = SettingRules()
     # Whether the arm drafts from its answers to earlier requests, which no cache salt hides from it.
     remembers: bool = False
+    # Whether it is made to forget those answers before each load.
+    forgets: bool = False
+    # Whether a reply tells its drafts whenever there were any, and no counter does.
+    reports_drafts_in_replies: bool = False
     # What a user adds to their own command to speculate as the arm does.
     deploy_words: list[str] = []
     # The same with a draft length for each batch size. Empty if the engine takes no such schedule.

@@ -20,6 +20,9 @@ from paircard_servers.variables import fill_variables
 
 # The guard's exit status when SIGKILL has ended its server.
 _KILLED = 128 + signal.SIGKILL
+# importable/paircard_secret.py expects the secret in this variable.
+SECRET_VARIABLE = "PAIRCARD_SERVER_SECRET"
+_MIDDLEWARE_FOLDER = Path(__file__).with_name("importable")
 _ports_handed_out: set[int] = set()
 
 
@@ -29,8 +32,8 @@ class Lock:
 
     # The environment variables in which it expects the secret.
     variables: Sequence[str]
-    # A folder for its import path, with the code that asks.
-    import_path: Path
+    # Folders for its import path, beside that of the middleware that asks.
+    import_paths: Sequence[Path] = ()
     # The variables that it must not inherit, because it would take another secret from them.
     removed_variables: Sequence[str] = ()
 
@@ -84,7 +87,10 @@ class ServerProcess:
             # Any user can read a process's arguments, but only its owner can read its environment.
             secret = secrets.token_hex(32)
             env |= dict.fromkeys(command.lock.variables, secret)
-            import_paths = [env.get("PYTHONPATH"), str(command.lock.import_path)]
+            import_paths = [
+                env.get("PYTHONPATH"),
+                *map(str, [_MIDDLEWARE_FOLDER, *command.lock.import_paths]),
+            ]
             env["PYTHONPATH"] = os.pathsep.join(filter(None, import_paths))
             self.endpoint = Endpoint(self.endpoint.url, headers={"Authorization": f"Bearer {secret}"})
         with log.open("ab") if log else tempfile.TemporaryFile("a+b") as output:

@@ -51,7 +51,7 @@ def checked(tmp_path, monkeypatch):
 
     def run(text, target=None, draft=None, profile=NEWEST, **opinion):
         installation = profile and Installation("python", tmp_path, profile.version)
-        monkeypatch.setattr(engine_named("vllm"), "find", lambda _: installation)
+        monkeypatch.setattr(engine_named("vllm"), "find", lambda *_: installation)
         monkeypatch.setattr(asking, "ask", lambda *_: (profile, Opinion(**opinion)))
         checkpoint(tmp_path / "target", **target or {})
         checkpoint(tmp_path / "draft", **draft or {})

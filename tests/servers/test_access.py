@@ -16,8 +16,8 @@ from paircard_loadgen import Endpoint
 from paircard_servers import Command, ServerProcess
 from paircard_servers.engines.interface import Installation
 from paircard_servers.engines.vllm import access, asking
-from paircard_servers.engines.vllm.importable.paircard_secret import RequireSecret
 from paircard_servers.engines.vllm.profile import recorded_profile
+from paircard_servers.importable.paircard_secret import RequireSecret
 
 ONE_ROUND = """
 [load]

@@ -19,6 +19,7 @@ from paircard.progress import Progress, events
 from paircard_loadgen import InputError, MeasureError
 from paircard_servers import (
     Command,
+    Gpu,
     ServerProcess,
     free_host_gib,
     gpu_processes,
@@ -50,7 +51,15 @@ def _tenant(study: PairStudy, checked: Checked | Resolved, name: str, has_gpus: 
         default_share = None
     judges_memory = study.criteria.max_extra_gpu_gib is not None
     cache_bytes_flag = None if judges_memory else arm.engine.cache_bytes_flag(arm.serving)
-    return Tenant(arm.engine, arm.needs, footprint, default_share, cache_bytes_flag)
+    needs = arm.needs
+    if needs.cache_tokens and footprint.token_gib:
+        needs = needs._replace(cache_bytes=needs.cache_tokens * footprint.token_gib * 2**30 / needs.gpus)
+    return Tenant(arm.engine, needs, footprint, default_share, cache_bytes_flag)
+
+
+def _free_share(gpus: Sequence[Gpu]) -> float:
+    memories = filter(None, (gpu.memory_gib() for gpu in gpus))
+    return min((free / total for free, total in memories if free), default=1.0)
 
 
 def placement_here(study: PairStudy, checked: Checked) -> str | None:
@@ -145,6 +154,7 @@ class Launcher:
         serving = serving._replace(
             args=[*serving.args, *layout.args.get(name, []), *mode.argv],
             counts_cached=any(map(traffic.shares_prefixes, traffic.workloads_by_name)),
+            free_share=_free_share(layout.gpus[name]) if layout.placement in ("together", "swap") else 1.0,
         )
         command_of = engine.command if isinstance(self._checked, Checked) else engine.likely_command
         command = command_of(serving, installation)

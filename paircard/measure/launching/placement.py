@@ -91,7 +91,7 @@ class Tenant(NamedTuple):
         return max(0.0, self.service_share - share)
 
     def share_args(self, share: float) -> list[str]:
-        return [] if share == self.needs.memory_share else [self.engine.memory_share_flag, str(share)]
+        return [] if share == self.needs.memory_share else self.engine.share_args(self.needs, share)
 
 
 @dataclass(frozen=True)
@@ -214,7 +214,7 @@ class _Room:
             assert arm.cache_bytes_flag and arm.size.token_gib and arm.service_share
             args[name] = [*arm.share_args(share), arm.cache_bytes_flag, str(round(cache_gib * 2**30))]
             if layout.placement == "swap":
-                args[name].append(arm.engine.sleep_flag)
+                args[name] += arm.engine.sleep_args
             withheld[name] = round((self._cache_gib(arm, arm.service_share) - cache_gib) / arm.size.token_gib)
         waking_gib = max(weights) + cache_gib + len(arms) * _HEADROOM_GIB
         return Layout(layout.placement, layout.gpus, args, True, withheld, waking_gib=waking_gib)
@@ -238,10 +238,9 @@ class _Room:
         shares = self.shares_together
         if sum(shares.values()) > 1:
             flag = next(iter(self._arms.values())).engine.memory_share_flag
-            listed = " and ".join(dict.fromkeys(f"{share:g}" for share in shares.values()))
             raise InputError(
-                f"engine.args: {len(shares)} servers with {flag} {listed} cannot share a GPU. Lower it, or "
-                "set engine.placement = 'auto'."
+                f"engine.args: with this {flag}, {len(shares)} servers cannot share a GPU: they would take "
+                f"{sum(shares.values()):.0%} of it. Lower it, or set engine.placement = 'auto'."
             )
 
 
@@ -274,7 +273,7 @@ def lay_out(arms: Mapping[str, Tenant], wanted: str, gpus: Sequence[Gpu], host_g
     if wanted == "swap":
         room.require_turns()
         shares = room.shares_in_turn
-        args = {name: [*arm.share_args(shares[name]), arm.engine.sleep_flag] for name, arm in arms.items()}
+        args = {name: [*arm.share_args(shares[name]), *arm.engine.sleep_args] for name, arm in arms.items()}
         layout = Layout("swap", shared, args, withheld_kv_tokens=room.withheld_kv_tokens(shares))
         return replace(layout, overlapped=room.overlapped(layout))
     room.require_together()

@@ -183,6 +183,8 @@ def speculation_gate(data: CellData, _: Judge) -> Iterator[Finding]:
     if counters is None and any(rise.get("draft_tokens") for rise in rises):
         yield CandidateDrafted().finding("pass")
         yield AcceptanceUntrusted().finding("note")
+    elif counters and counters["drafts"] and not data.shows_drafts("candidate"):
+        yield CandidateDrafted().finding("pass")  # Its steps are counted, though its replies tell no drafts.
     elif counters is None or not data.shows_drafts("candidate"):
         if study.changes_speculation:
             yield SpeculationUnobserved().finding("inconclusive")

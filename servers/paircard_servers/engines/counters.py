@@ -6,7 +6,8 @@ from paircard_servers.engines.samples import is_plausible, samples_of
 from paircard_servers.facts import Config, Snapshot
 
 _NEUTRAL_NAMES = {name: neutral for engine in ENGINES for name, neutral in engine.counters.items()}
-_DRAFT_COUNTING_PREFIXES = tuple(filter(None, (engine.draft_counting_prefix for engine in ENGINES)))
+_PREFIXES = tuple(filter(None, (engine.metric_prefix for engine in ENGINES)))
+_DRAFT_COUNTING_PREFIXES = tuple(filter(None, (each.metric_prefix for each in ENGINES if each.counts_drafts)))
 
 
 def parse_snapshot(text: str) -> Snapshot:
@@ -42,7 +43,7 @@ def metrics_text(endpoint: Endpoint, timeout_s: float = 10) -> str | None:
 def final_metrics(endpoint: Endpoint) -> str:
     """The engine's own lines of /metrics, without the histograms' buckets."""
     lines = (metrics_text(endpoint) or "").splitlines()
-    engine_lines = (line for line in lines if line.startswith(_DRAFT_COUNTING_PREFIXES))
+    engine_lines = (line for line in lines if line.startswith(_PREFIXES))
     return "".join(f"{line}\n" for line in engine_lines if "_bucket{" not in line)
 
 

@@ -12,6 +12,7 @@ from paircard_servers.engines.samples import is_plausible, samples_of
 from paircard_servers.facts import ServerState
 
 _NEUTRAL_NAMES = {name: neutral for engine in ENGINES for name, neutral in engine.gauges.items()}
+_GAUGES_OF_HIDDEN_ZEROS = {name for each in ENGINES if each.hides_zero_preemptions for name in each.gauges}
 # A reading costs the server time too. So the period grows by its first length after so many readings.
 _PERIOD_S = 1.0
 _READINGS_PER_PERIOD = 300
@@ -25,6 +26,8 @@ def parse_state(text: str, at_s: float) -> ServerState | None:
         for name, _, value in samples_of(text, _NEUTRAL_NAMES):
             if is_plausible(value):
                 readings.setdefault(_NEUTRAL_NAMES[name], []).append(value)
+                if name in _GAUGES_OF_HIDDEN_ZEROS:
+                    readings.setdefault("preemptions", [])
     except (ValueError, OverflowError):
         return None
     figures = {

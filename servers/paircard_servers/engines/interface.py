@@ -18,6 +18,11 @@ from paircard_servers.speculation import Speculation
 
 # Sampling fields by their source, such as "command" or "model". An earlier source outranks a later one.
 SamplingSources = dict[str, dict[str, Any]]
+# The fields of a request that decide the length of its prompt.
+_PROMPT_FIELDS = (
+    "model", "prompt", "messages", "tools", "chat_template_kwargs", "add_generation_prompt",
+    "continue_final_message",
+)  # fmt: skip
 
 
 class Installation(NamedTuple):
@@ -45,6 +50,10 @@ class Abilities(NamedTuple):
     vocabulary_bridge: str | None
     # No installed engine answered, so all of the above is that of the recorded version.
     is_guessed: bool = False
+    # The flags that undo what it would change unasked as it begins to speculate. They are deployed too.
+    added_args: Sequence[str] = ()
+    # The sampling fields that it stops applying as it begins to speculate.
+    ignored_sampling: Sequence[str] = ()
 
 
 class Assessment(NamedTuple):
@@ -68,6 +77,8 @@ class Needs(NamedTuple):
     adapters: list[str]
     # The most requests that it works on at once. Further ones wait, and hold no KV cache.
     running_requests: int
+    # The size of its KV cache, if they state it in tokens.
+    cache_tokens: float | None = None
 
 
 class Serving(NamedTuple):
@@ -82,6 +93,10 @@ class Serving(NamedTuple):
     speculation: Speculation | None
     # Whether each reply is to say how much of its prompt was cached.
     counts_cached: bool = False
+    # Whether it is launched to speculate in the place of a server that does not, or is of another engine.
+    begins_to_speculate: bool = False
+    # The share of its GPUs' memory that is free as it starts, where other arms hold the rest.
+    free_share: float = 1.0
 
     @property
     def drafter(self) -> Checkpoint | None:
@@ -95,14 +110,22 @@ class Engine:
     """
 
     name: str | None = None
-    # The request fields that it has added to the API.
-    extra_fields = ExtraFields()
+    # The `owned_by` of its models at /v1/models, which some gateways pass on.
+    model_owner: str | None = None
+    # How the names of its metrics begin, if they are to be saved with a result.
+    metric_prefix: str | None = None
     # Its Prometheus counters, and the neutral name of each.
     counters: Mapping[str, str] = {}
     # Those of its metrics that a timeline shows, with their fields in ServerState.
     gauges: Mapping[str, str] = {}
-    # If a line of /metrics begins like this, the server would count any draft that it made.
-    draft_counting_prefix: str | None = None
+    # Whether a server that shows such metrics would count any draft that it made.
+    counts_drafts = False
+    # Whether it shows no count of preemptions until there has been one.
+    hides_zero_preemptions = False
+
+    def extra_fields_for(self, api: str) -> ExtraFields:
+        """The request fields that it has added to that API."""
+        return ExtraFields()
 
     def facts(self, speculation: Speculation, target: Pin) -> EngineFacts:
         """What is saved with the evidence of an arm that serves that target with this speculation."""
@@ -150,6 +173,12 @@ class Engine:
         """
         raise MeasureError("its engine gives no log-probabilities for a prompt")
 
+    def wait_until_idle(self, endpoint: Endpoint) -> None:
+        """After a load that hung up on replies, for an engine whose counters would not show its work."""
+
+    def forget(self, endpoint: Endpoint, timeout_s: float) -> None:
+        """Clears what the drafter has learnt from earlier answers, where `facts` says that it forgets."""
+
     def attached_sampling(self, config: Config | None, target: Checkpoint | None) -> SamplingSources:
         """How a running server samples a request that does not say, as far as that can be known."""
         return {"model": target.generation_config()} if target else {}
@@ -161,8 +190,8 @@ class LaunchableEngine(Engine, abc.ABC):
     name: str
     install_command: str
     memory_share_flag: str
-    # It lets a server give up its GPU memory and take it back.
-    sleep_flag: str
+    # They let a server give up its GPU memory and take it back.
+    sleep_args: Sequence[str]
     # What `compilations` looks for. A private run logs nothing else once its prompts are sent.
     compilation_pattern: str
 
@@ -191,8 +220,8 @@ class LaunchableEngine(Engine, abc.ABC):
         """The arguments with the full path of each file that they name, and those files by their role."""
 
     @abc.abstractmethod
-    def find(self, python: str) -> Installation | None:
-        """The engine as that interpreter has it, or None if it lacks it."""
+    def find(self, python: str, env: Mapping[str, str]) -> Installation | None:
+        """The engine as that interpreter has it with these further variables, or None if it lacks it."""
 
     @abc.abstractmethod
     def check_speculation(self, table: Speculation) -> None:
@@ -215,6 +244,10 @@ class LaunchableEngine(Engine, abc.ABC):
 
         None means that with these variables it takes only what it needs.
         """
+
+    def share_args(self, needs: Needs, share: float) -> list[str]:
+        """The arguments that keep a server within this share of its GPUs."""
+        return [self.memory_share_flag, str(share)]
 
     @abc.abstractmethod
     def command(self, serving: Serving, installation: Installation) -> Command:
@@ -268,6 +301,16 @@ class LaunchableEngine(Engine, abc.ABC):
     @abc.abstractmethod
     def cause_of_death(self, log: str) -> str | None:
         """The root cause, the log's own words for it, and a remedy."""
+
+
+def tokenized_length(endpoint: Endpoint, body: dict[str, Any]) -> int | None:
+    """The length of a request's prompt, from the route /tokenize that several engines have."""
+    prompt = {field: body[field] for field in _PROMPT_FIELDS if field in body}
+    try:
+        _, reply = endpoint.post("/tokenize", prompt, timeout=60)
+        return int(msgspec.json.decode(reply)["count"])
+    except (MeasureError, ValueError, LookupError, TypeError, OverflowError, RecursionError):
+        return None
 
 
 def get_object(endpoint: Endpoint, route: str, timeout: float = 10) -> dict[str, Any]:

@@ -1,18 +1,19 @@
 """The engines that paircard knows, and questions for a server of any of them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from paircard_loadgen import Endpoint, ExtraFields, unknown_choice
+from paircard_loadgen import Endpoint, ExtraFields, ServedModel, unknown_choice
 from paircard_servers.default_engine import DEFAULT_ENGINE
 from paircard_servers.engines.command_line import Deployment, SecretNames, ServiceChoice
 from paircard_servers.engines.interface import Engine, LaunchableEngine
 from paircard_servers.engines.llama import Llama
+from paircard_servers.engines.sglang.engine import Sglang
 from paircard_servers.engines.vllm.engine import Vllm
 from paircard_servers.facts import Config
 
-_LAUNCHABLE: dict[str, LaunchableEngine] = {"vllm": Vllm()}
+_LAUNCHABLE: dict[str, LaunchableEngine] = {"vllm": Vllm(), "sglang": Sglang()}
 ENGINES: tuple[Engine, ...] = (*_LAUNCHABLE.values(), Llama())
 
 
@@ -43,9 +44,14 @@ def read_deployment(
     return deployment._replace(engine=None) if deployment.engine == DEFAULT_ENGINE else deployment
 
 
-def known_extra_fields() -> list[ExtraFields]:
-    """The handshake offers these in turn, since a gateway may hide which engine answers."""
-    return [engine.extra_fields for engine in ENGINES]
+def known_extra_fields(api: str = "chat", served: Sequence[ServedModel] = ()) -> list[ExtraFields]:
+    """The handshake offers these in turn, since a gateway may hide which engine answers.
+
+    Those of the engine that owns the served models come first.
+    """
+    owners = [model.owned_by for model in served if model.owned_by]
+    likeliest_first = sorted(ENGINES, key=lambda engine: engine.model_owner not in owners)
+    return [engine.extra_fields_for(api) for engine in likeliest_first]
 
 
 def identify(endpoint: Endpoint) -> Identity:
@@ -60,4 +66,5 @@ def identify(endpoint: Endpoint) -> Identity:
 
 
 def count_tokens(endpoint: Endpoint, body: dict[str, Any]) -> int | None:
-    return next(filter(None, (engine.count_tokens(endpoint, body) for engine in ENGINES)), None)
+    ways = dict.fromkeys(engine.count_tokens for engine in ENGINES)  # Engines may share one.
+    return next(filter(None, (count(endpoint, body) for count in ways)), None)

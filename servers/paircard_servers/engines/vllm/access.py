@@ -6,13 +6,12 @@ vLLM's own key guards only the API's routes, so a middleware guards them all.
 
 from collections.abc import Mapping, Sequence
 from http import HTTPStatus
-from pathlib import Path
 
 from paircard_loadgen import Endpoint, SettingError
 from paircard_servers.engines.interface import Installation
 from paircard_servers.engines.vllm.flags import flag_name
 from paircard_servers.engines.vllm.profile import Profile
-from paircard_servers.process import Lock
+from paircard_servers.process import SECRET_VARIABLE, Lock
 
 ARGUMENTS = ("--middleware", "paircard_secret.RequireSecret")
 _RUST = "VLLM_USE_RUST_FRONTEND"
@@ -32,10 +31,10 @@ _API_KEY = "VLLM_API_KEY"
 
 def lock(saves_api_key: bool) -> Lock:
     """The secret is vLLM's own key too, unless vLLM would save that key where others can read it."""
-    variables = ["PAIRCARD_SERVER_SECRET"]
+    variables = [SECRET_VARIABLE]
     if not saves_api_key:
         variables.append(_API_KEY)
-    return Lock(variables, Path(__file__).with_name("importable"), removed_variables=[_API_KEY])
+    return Lock(variables, removed_variables=[_API_KEY])
 
 
 def saves_api_key(installation: Installation, profile: Profile | None) -> bool:

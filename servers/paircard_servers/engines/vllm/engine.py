@@ -4,7 +4,6 @@ import json
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 from paircard_loadgen import Endpoint, ExtraFields, MeasureError
 from paircard_servers.checkpoint import Pin
@@ -17,6 +16,7 @@ from paircard_servers.engines.interface import (
     Needs,
     Serving,
     get_object,
+    tokenized_length,
 )
 from paircard_servers.engines.vllm import access, drafts, launch, log, sampling, scoring
 from paircard_servers.engines.vllm.asking import Knowledge, knowledge_of
@@ -38,11 +38,6 @@ from paircard_servers.facts import SCHEDULE_PLACEHOLDER, Config, EngineFacts
 from paircard_servers.process import Command, ServerProcess
 from paircard_servers.speculation import SCHEDULE, Speculation
 
-# The fields of a request that decide the length of its prompt.
-_PROMPT_FIELDS = (
-    "model", "prompt", "messages", "tools", "chat_template_kwargs", "add_generation_prompt",
-    "continue_final_message",
-)  # fmt: skip
 _CACHE_INFO = re.compile(r"^vllm:cache_config_info\{.*", re.MULTILINE)
 # The other labels of cache_config_info follow from these, or from the speculation.
 _CHOSEN_CACHE_SETTINGS = (
@@ -53,6 +48,15 @@ _CHOSEN_CACHE_SETTINGS = (
 _RUNNING_REQUESTS = 1024
 # The default of --gpu-memory-utilization in the versions that do not fill the GPU.
 _PARTIAL_MEMORY_SHARE = 0.92
+_EXTRA_FIELDS = ExtraFields(
+    cache_salt="cache_salt",
+    token_ids="return_token_ids",
+    logprobs_by_id="return_tokens_as_token_ids",
+    running_usage="continuous_usage_stats",
+    ignore_eos="ignore_eos",
+    empty_stop=True,
+    penalties=True,
+)
 _REMEDIES = {
     "config_unobserved": "Use a vLLM that has /server_info.",
     "context_too_short": "Raise --max-model-len in engine.args, or shorten the prompt or max_tokens.",
@@ -86,15 +90,7 @@ def _abilities(serving: Serving, knowledge: Knowledge) -> Abilities:
 
 class Vllm(LaunchableEngine):
     name = "vLLM"
-    extra_fields = ExtraFields(
-        cache_salt="cache_salt",
-        token_ids="return_token_ids",
-        logprobs_by_id="return_tokens_as_token_ids",
-        running_usage="continuous_usage_stats",
-        ignore_eos="ignore_eos",
-        empty_stop=True,
-        penalties=True,
-    )
+    model_owner = "vllm"
     # These are matched whole: each has a `_created` twin whose value is a timestamp.
     counters = {
         "vllm:spec_decode_num_drafts_total": "drafts",
@@ -113,16 +109,18 @@ class Vllm(LaunchableEngine):
         "vllm:kv_cache_usage_perc": "kv_share",
         "vllm:num_preemptions_total": "preemptions",
     }
-    draft_counting_prefix = "vllm:"
+    metric_prefix = "vllm:"
+    counts_drafts = True
     install_command = "pip install vllm"
     memory_share_flag = "--gpu-memory-utilization"
-    sleep_flag = "--enable-sleep-mode"
+    sleep_args = ("--enable-sleep-mode",)
     compilation_pattern = log.COMPILATION.pattern
 
     attached_sampling = staticmethod(sampling.attached_sampling)
     cause_of_death = staticmethod(log.cause_of_death)
     check_speculation = staticmethod(require_well_formed)
     compilations = staticmethod(log.compilations)
+    count_tokens = staticmethod(tokenized_length)
     find = staticmethod(find_installation)
     launched_sampling = staticmethod(sampling.launched_sampling)
     locate_files = staticmethod(locate_files)
@@ -131,6 +129,9 @@ class Vllm(LaunchableEngine):
     score = staticmethod(scoring.score)
     stage = staticmethod(log.stage)
     startup_facts = staticmethod(log.startup_facts)
+
+    def extra_fields_for(self, api: str) -> ExtraFields:
+        return _EXTRA_FIELDS
 
     def facts(self, speculation: Speculation, target: Pin) -> EngineFacts:
         scheduled = _deploy_words({**speculation, SCHEDULE: SCHEDULE_PLACEHOLDER}, target)
@@ -174,14 +175,6 @@ class Vllm(LaunchableEngine):
         line = _CACHE_INFO.search(metrics)
         labels = re.findall(r'(\w+)="([\w.-]{0,40})"', line[0]) if line else []
         return {f"cache.{name}": value for name, value in labels if name in _CHOSEN_CACHE_SETTINGS}
-
-    def count_tokens(self, endpoint: Endpoint, body: dict[str, Any]) -> int | None:
-        prompt = {field: body[field] for field in _PROMPT_FIELDS if field in body}
-        try:
-            _, reply = endpoint.post("/tokenize", prompt, timeout=60)
-            return int(json.loads(reply)["count"])
-        except (MeasureError, ValueError, LookupError, TypeError, OverflowError, RecursionError):
-            return None
 
     def check_arguments(self, args: Sequence[str], private: bool, attached: bool) -> None:
         check_flags(args, private, attached)

@@ -1,7 +1,7 @@
 """ASGI middleware that refuses every caller who lacks the launch's secret.
 
-vLLM's own interpreter imports it, so it uses only the standard library. It is alone in its folder, because
-that folder goes on the server's import path.
+An engine's own interpreter imports it, so it uses only the standard library. It is alone in its folder,
+because that folder goes on the server's import path.
 """
 
 import hmac

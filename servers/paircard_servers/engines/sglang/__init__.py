@@ -1,0 +1,1 @@
+"""SGLang: its flags, its speculation, its routes and its log."""
