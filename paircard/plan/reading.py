@@ -1,6 +1,7 @@
 """Reading a plan file, and the checks that only a pair needs."""
 
 import itertools
+import math
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -73,7 +74,11 @@ def resolve_plan(
     ):
         raise problem
     most_rounds = plan.load.max_rounds or max(rounds, _DEFAULT_MAX_ROUNDS)
-    plan = with_traces(with_files_pinned(plan, hub_files), base, rounds, most_rounds) if base else plan
+    if base:
+        # Every launch has as many rounds, and arms that alternate take two launches. That may add some.
+        launches = max(2, plan.load.launches)
+        stretches = max(most_rounds, math.ceil(rounds / launches) * launches)
+        plan = with_traces(with_files_pinned(plan, hub_files), base, rounds, stretches)
     load = replace(plan.load, max_rounds=most_rounds)
     workloads = [
         workload

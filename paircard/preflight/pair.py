@@ -317,8 +317,9 @@ def _check_supply(study: PairStudy, prompts: Prompts) -> Iterator[Finding]:
     """Whether a workload's distinct prompts last for the run."""
     source = prompts.source
     if isinstance(source, LogSource):
-        if source.stretches < planned_analyses(study, study.placement).maximum:
-            yield StretchesRepeat(source.name, source.stretches, source.stretch_size).finding("note")
+        stretches = len(source.stretches(prompts.skip))
+        if stretches < planned_analyses(study, study.placement).maximum:
+            yield StretchesRepeat(source.name, stretches, source.stretch_size).finding("note")
         return
     distinct = source.distinct
     least_needed = study.traffic.prompts_needed(prompts.name, study.traffic.load.rounds)

@@ -77,7 +77,8 @@ class Tuning(msgspec.Struct, frozen=True):
             card = Analysis.saved(confirm).card
             requests_sent += _requests_sent(confirm.evidence())
         accepted_levels = _accepted_levels(card) if card else set()
-        all_levels = dict.fromkeys(cell.level for cell in study.traffic.cells)
+        # The confirmation plays other stretches of a log than the search did, and so has a rate of its own.
+        all_levels = dict.fromkeys(Cell.of(cell).level for cell in card.cells) if card else {}
         refused_settings = sum(trial.launch is None for trial in trials.trials)
         return cls(
             outcome="deploy" if accepted_levels else _outcome_without_gain(settings, chosen, card),

@@ -407,6 +407,7 @@ def test_later_stretches_follow_the_first_with_as_many_requests(long_log):
 def test_a_tuning_s_confirmation_skips_whole_stretches(long_log):
     source = replayed(long_log, requests=4, rounds=2, skip=5)
     assert texts(source, source.first_of_stretch(1, skip=5)) == ["14", "15", "16", "17"]
+    assert source.first_of_stretch(2, skip=5) == source.first_of_stretch(0, skip=5)
 
 
 def test_by_default_a_single_round_has_the_whole_log_and_a_pair_half_a_minute(long_log):

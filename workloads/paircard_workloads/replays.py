@@ -133,9 +133,10 @@ class LogSource(FileSource):
     stretch_size: int
     speed: float
 
-    @property
-    def stretches(self) -> int:
-        return len(self.played) // self.stretch_size
+    def stretches(self, skip: int) -> range:
+        """The index at which each begins. Those with skipped requests are left out, unless all have some."""
+        starts = range(0, len(self.played), self.stretch_size)
+        return starts[math.ceil(skip / self.stretch_size) :] or starts
 
     @property
     def kinds_cycle(self) -> int:
@@ -149,8 +150,8 @@ class LogSource(FileSource):
 
     def first_of_stretch(self, rounds_done: int, skip: int) -> int:
         """The index at which that round's stretch begins. After the last, they begin again."""
-        number = math.ceil(skip / self.stretch_size) + rounds_done
-        return number % self.stretches * self.stretch_size
+        starts = self.stretches(skip)
+        return starts[rounds_done % len(starts)]
 
     def times(self, first: int) -> list[float]:
         """Those of the stretch that begins at that index, in the log's own seconds from its start."""
