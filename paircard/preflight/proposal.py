@@ -192,9 +192,7 @@ def _differences_left_out(baseline: Deployment, candidate: Deployment) -> str:
 
 
 def _no_difference(baseline: Deployment, candidate: Deployment) -> str:
-    sentences = [
-        "they give the same model, flags, variables and speculation, so there is nothing to compare."
-    ]
+    sentences = ["in a plan they are the same server, so there is nothing to compare."]
     if names := _differences_left_out(baseline, candidate):
         sentences.append(f"They differ in what a plan leaves out: {names}.")
     if baseline.build != candidate.build:

@@ -109,7 +109,7 @@ def test_no_secret_is_saved_or_shown_and_nothing_is_run(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("source", "words"),
     [
-        ("", "no `vllm serve` command"),
+        ("", "it is empty"),
         (f"{LINE}\n\nvllm serve m", "  line 1: org/model\n  line 3: m"),
         ("vllm serve $MODEL", "needs $MODEL"),
         ("vllm serve m -tp $(nproc)", "-tp needs $(...)"),

@@ -153,6 +153,13 @@ def test_two_secrets_get_two_variables_and_a_shared_one_gets_one(tmp_path):
     assert "marker" not in result.output
 
 
+def test_two_engines_share_no_flag(tmp_path):
+    flags = "m --dtype bfloat16"
+    plan = plan_of(tmp_path, f"vllm serve {flags}", *to(tmp_path, f"sglang serve {flags}"))
+    assert plan["baseline"] == {"args": ["--dtype", "bfloat16"]}
+    assert plan["candidate"] == {"engine": "sglang", "args": ["--dtype", "bfloat16"]}
+
+
 def test_two_servers_of_one_file_make_a_pair(tmp_path):
     plan = plan_of(tmp_path, "vllm serve old &\nvllm serve new", "--service", "1", "--to-service", "new")
     assert plan["target"] == {"model": "old"}

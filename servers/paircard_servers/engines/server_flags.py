@@ -142,7 +142,6 @@ class ServerReading:
             elif refusal and not command_line.sets_speculation(name):
                 self._refuse_hidden_flags(flag, values)
                 self._reader.notes.append(f"Left out {flag}: {refusal.partition('. ')[0]}.")
-                self._left_out[name] = " ".join(values)
             else:
                 values = self._with_secrets_as_variables(flag, self._on_the_host(flag, values), secret_names)
                 if command_line.sets_speculation(name):
