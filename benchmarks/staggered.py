@@ -14,7 +14,7 @@ _USAGE = re.compile(rb'"completion_tokens": ?(\d+)')
 
 
 async def window(
-    url: str, bodies: list[dict[str, Any]], slots: int, settle_s: float, seconds: float
+    url: str, bodies: list[dict[str, Any]], slots: int, settle_s: float, seconds: float, credentials: str = ""
 ) -> tuple[float, float]:
     """The mean latency of the requests sent in the window, and the tokens a second of those ended in it."""
     address, salt, supply = urlsplit(url), secrets.token_hex(8), itertools.cycle(bodies)
@@ -31,6 +31,7 @@ async def window(
             if sent > opens + seconds:
                 past_the_window.add(number)
             head = "POST /v1/chat/completions HTTP/1.1\r\nHost: server\r\nContent-Type: application/json\r\n"
+            head += f"Authorization: {credentials}\r\n" if credentials else ""
             writer.write(f"{head}Content-Length: {len(body)}\r\n\r\n".encode() + body)
             reply = await asyncio.wait_for(reader.readuntil(b"\r\n0\r\n\r\n"), 60)
             done.append((sent, time.perf_counter(), int(_USAGE.findall(reply[-1000:])[-1])))

@@ -61,7 +61,7 @@ class StandIn:
             "/ready": {},
             "/model_info": {},
             "/behaviour": dataclasses.asdict(self.behaviour),
-            "/server_info": vars(self.args),
+            "/server_info": vars(self.args) | {"internal_states": [{}]},
             "/v1/models": {"data": [card]},
             "/v1/loads": {"loads": [{"num_running_reqs": self.running}]},
         }
