@@ -32,7 +32,7 @@ class Request(msgspec.Struct, frozen=True, omit_defaults=True):
     cache: str | None = None
     # Its row's own values for the fields of NEUTRAL_SAMPLING, in place of the run's.
     sampling: dict[str, float] | None = None
-    # The LoRA adapter to ask, in place of the served model.
+    # The model that its workload or its row names. If that is a LoRA adapter, it is asked.
     model: str | None = None
 
     @property

@@ -26,6 +26,8 @@ class Settings(msgspec.Struct, frozen=True):
     top_logprobs: int = 0
     # The user's own fields.
     extra: dict[str, Any] | None = None
+    # The server's LoRA adapters that requests name, each with the `model` by which it is asked.
+    adapters: dict[str, str] = {}
 
     @property
     def codec(self) -> Codec:
@@ -36,12 +38,16 @@ class Settings(msgspec.Struct, frozen=True):
         shared = self.capabilities.shared_with(settings.capabilities for settings in others)
         return msgspec.structs.replace(self, capabilities=shared)
 
+    def model_for(self, request: Request) -> str:
+        """A request that names no adapter goes to the served model, whatever its row calls that."""
+        return self.adapters.get(request.model or "") or self.adapters.get(self.model, self.model)
+
     def body(self, request: Request) -> dict[str, Any]:
         codec = self.codec
         capabilities = self.capabilities
         body: dict[str, Any] = {
             **codec.worded(joined_fields(self.extra, request.extra)),
-            "model": request.model or self.model,
+            "model": self.model_for(request),
             "stream": True,
             capabilities.limit_field or codec.limit_fields[0]: request.max_tokens,
             **self._sampling_fields(request),

@@ -18,7 +18,16 @@ from paircard.plan import PROMPT_SHAPE, BenchStudy, Cell, Traffic, Workload
 from paircard_loadgen import NEUTRAL_SAMPLING, without_secrets
 from paircard_servers import model_identity
 
-_TRAFFIC_SHAPE = ("model", "think_time", "instruction", "speed", "trace_start", "trace_seconds")
+_TRAFFIC_SHAPE = (
+    "model",
+    "image_size",
+    "images",
+    "think_time",
+    "instruction",
+    "speed",
+    "trace_start",
+    "trace_seconds",
+)
 # These settings are compared in another form: as a `Condition`, as the cell, or by the prompts sent.
 _COMPARED_OTHERWISE = {
     "load": {"concurrency", "sweep", "rate", "api", "arrival", "burstiness", "body", "steady"},
@@ -60,7 +69,15 @@ def _prompt_shape(parts: Sequence[Workload], key: str) -> str:
 def _traffic_shape(traffic: Traffic, workload: Workload) -> dict[str, Any]:
     if workload.weight:
         shares = Counter(traffic.mixed[index].name for index in traffic.cycle)
-        return {part.name: [shares[part.name], part.output_limit, part.think_time] for part in traffic.mixed}
+        return {
+            part.name: [
+                shares[part.name],
+                part.output_limit,
+                part.think_time,
+                *filter(None, [part.model, part.seeded_images]),
+            ]
+            for part in traffic.mixed
+        }
     default = Workload()
     shape = {key: getattr(workload, key) for key in _TRAFFIC_SHAPE}
     changed = {key: value for key, value in shape.items() if value != getattr(default, key)}
@@ -111,7 +128,9 @@ def bench_conditions(study: BenchStudy, facts: BenchFacts, cell: Cell, requests:
         Condition.PROXY: _yes_or_no(study.address.proxy),
         Condition.LOAD_LENGTH: f"{traffic.duration:g} s" if traffic.duration else f"{requests} requests",
         Condition.WARM_UP: _yes_or_no(traffic.warm_up[1]),
-        Condition.MODEL: model,
+        Condition.MODEL: " + ".join(
+            [model, *sorted(facts.settings.adapters.keys() - {facts.settings.model})]
+        ),
         Condition.REVISION: _revision(commit or facts.revision),
         Condition.TOKENIZER: model_identity(facts.tokenizer)[0] if facts.tokenizer else None,
     }

@@ -42,7 +42,7 @@ from paircard.report import change_in_words, failed_gates, plain
 from paircard.result import Analysis, require_intact
 from paircard.verdict import REASONS, Card, CellResult, Estimate
 from paircard_loadgen import InputError, Request, Settings, without_secrets
-from paircard_workloads import WORKLOADS
+from paircard_workloads import WORKLOADS, saved_image_url, with_image_urls
 
 # These keys of a server's configuration are reported elsewhere, by what they mean and not by their paths.
 _LISTED_APART = ("system.gpus", "model.model", "model.tokenizer", "model.revision")
@@ -227,6 +227,7 @@ def _noise(evidence: Evidence, loads: list[CountedLoad]) -> dict[str, Estimate]:
 
 
 def _prompt_hash(request: Request) -> bytes:
+    request = with_image_urls(request, saved_image_url)  # An older result has the images themselves.
     sent = [request.prompt, request.messages, request.extra, request.stop, request.max_tokens]
     return hashlib.sha256(msgspec.json.encode(sent)).digest()
 

@@ -35,7 +35,7 @@ class Mask:
 
     def request(self, request: Request, kind: str) -> Request:
         """The request without its text. Different prompts stay different, so `compare` tells files apart."""
-        content = msgspec.json.encode([request.prompt, request.messages, request.extra])
+        content = msgspec.json.encode([request.prompt, request.messages, request.extra, request.model])
         digest = hashlib.blake2b(content, key=self._key, digest_size=12).hexdigest()
         if request.stop is not None or request.extra:
             self._special_requests[request.id] = replace(request, prompt="", messages=None)
@@ -50,7 +50,6 @@ class Mask:
             think_s=request.think_s,
             cache=request.cache,
             sampling=request.sampling,
-            model=request.model,
         )
 
     def blank(self, record: Record) -> Record:

@@ -81,6 +81,8 @@ class Ready(msgspec.Struct, frozen=True, tag="ready"):
     log: StartupFacts | None
     proxy: str | None = None
     settings_in_metrics: Config = {}
+    # So many rows name a model that is neither the served one nor an adapter.
+    rows_of_unknown_models: int = 0
 
 
 class Played(msgspec.Struct, frozen=True, tag="played"):

@@ -15,7 +15,7 @@ from paircard.measure.arms import LiveArm
 from paircard.measure.harness import Harness
 from paircard.measure.lifecycle import new_result, work_and_seal
 from paircard.plan import ENDPOINT, Address, Arm, BenchStudy, BenchTraffic, Cell, Traffic, Workload
-from paircard.preflight import TokenCounter, require_fit
+from paircard.preflight import AskedModels, TokenCounter, require_fit, unknown_models_note, with_adapters
 from paircard.progress import Progress, events
 from paircard.report import load_renderers
 from paircard.result import Analysis
@@ -60,7 +60,8 @@ def run_bench(
     prompts = next(iter(workloads.values()))  # Any others differ from it only in their length.
     require_unused(out)
     fleet.reserve(max(traffic.load.concurrency, default=None))
-    settings = _first_contact(endpoint, traffic, options.model, progress)
+    asked = AskedModels.of([prompts])
+    settings = _first_contact(endpoint, traffic, options.model, asked, progress)
     arm = LiveArm(ENDPOINT, endpoint, settings, watched=False)
     for part in prompts.parts:
         require_fit(endpoint, arm.settings, part, traffic.load.timeout, traffic.load.private)
@@ -70,6 +71,9 @@ def run_bench(
     arm.engine = server.engine
     if _remembers(server):
         progress(events.Notice(_REMEMBERED))
+    if unknown := asked.unknown_in_rows(settings):
+        progress(events.Notice(unknown_models_note(unknown, settings, named=not traffic.load.private)))
+        facts.request_changes.append(unknown_models_note(unknown, settings, named=False))
     arm.gauged = options.server_metrics and bool(server.version)
     for part in prompts.parts:
         for origin in part.origins:
@@ -126,12 +130,14 @@ def _swept_cells(harness: Harness) -> Iterator[Cell]:
             yield cell
 
 
-def _first_contact(endpoint: Endpoint, traffic: Traffic, model: str | None, progress: Progress) -> Settings:
+def _first_contact(
+    endpoint: Endpoint, traffic: Traffic, model: str | None, asked: AskedModels, progress: Progress
+) -> Settings:
     load = traffic.load
     endpoint.keep_secret(secrets_in(load.body))
     endpoint.announce_key(lambda text: progress(events.Notice(text)))
     served = served_models(endpoint, needed=not model)
-    model = model or only_model(endpoint, served, "name one with --model").id
+    model = model or only_model(endpoint, asked.choices(served), "name one with --model").id
     wanted = Settings(model, load.api, traffic.sampling, extra=load.body or None)
     # The handshake is mostly waiting, and times nothing. Using that time shortens a short bench by a tenth.
     with ThreadPoolExecutor() as meanwhile:
@@ -139,7 +145,7 @@ def _first_contact(endpoint: Endpoint, traffic: Traffic, model: str | None, prog
         settings = negotiate(endpoint, wanted, load.timeout, known_extra_fields(load.api, served))
     if served and model not in [entry.id for entry in served]:
         progress(events.ModelNotListed(model, served[0].id))
-    return settings
+    return with_adapters(endpoint, settings, served, asked, load.timeout)
 
 
 def _kinds_cycle(prompts: Prompts) -> int:

@@ -3,6 +3,7 @@
 import contextlib
 import logging
 import os
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -14,12 +15,22 @@ from paircard.measure.arms import LiveArm
 from paircard.measure.launching.launcher import Launcher
 from paircard.measure.launching.running import DYING_S, Running
 from paircard.plan import Address, Arm, PairStudy
-from paircard.preflight import Checked, newly_ignored, require_applied
+from paircard.preflight import (
+    AskedModels,
+    Checked,
+    base_names_of,
+    newly_ignored,
+    require_applied,
+    require_same_adapters,
+    unknown_models_note,
+    with_adapters,
+)
 from paircard.progress import Progress, events
 from paircard_loadgen import (
     Endpoint,
     InputError,
     MeasureError,
+    ServedModel,
     Settings,
     negotiate,
     only_model,
@@ -76,11 +87,21 @@ def serving(
         running = stack.enter_context(launcher.running(names, store, progress)) if launcher else {}
         endpoints = {name: server.process.endpoint for name, server in running.items()}
         endpoints = endpoints or attached_endpoints(study, base)
+        asked = AskedModels.of(checked.prompts.values())
         contacted = {}
         for name in reversed(names):  # The one that is awake at the end is then needed first.
             endpoints[name].announce_key(lambda text: progress(events.Notice(text)))
             with _first_requests(name, running.get(name)):
-                contacted[name] = _negotiated(study, name, endpoints[name])
+                contacted[name] = _negotiated(study, name, endpoints[name], asked)
+        serving_target = {name: contacted[name] for name in names if not study.arms[name].draft_of}
+        require_same_adapters(asked, {name: settings.adapters for name, settings in serving_target.items()})
+        unknown = Counter[str]()
+        if settings := next(iter(serving_target.values()), None):
+            served_names = {other.model for other in serving_target.values()}
+            if unknown := asked.unknown_in_rows(settings, base_names_of(study) | served_names):
+                progress(
+                    events.Notice(unknown_models_note(unknown, settings, not study.traffic.load.private))
+                )
         with ThreadPoolExecutor() as pool:  # A server takes seconds to show its configuration.
             identities = dict(zip(endpoints, pool.map(identify, endpoints.values()), strict=True))
         require_applied(study, checked.prompts, newly_ignored(identities))
@@ -89,7 +110,7 @@ def serving(
             settings = contacted[name].agreed_with(contacted.values())
             arms[name] = LiveArm(name, endpoints[name], settings, running.get(name))
             with _first_requests(name, running.get(name)):
-                _prove(arms[name], identities[name], study, checked, store)
+                _prove(arms[name], identities[name], study, checked, store, unknown.total())
         if study.traffic.load.private:  # From here on, a log may quote a prompt in an error.
             for server in running.values():
                 server.process.make_log_private(server.engine.compilation_pattern)
@@ -113,26 +134,31 @@ def _first_requests(name: str, running: Running | None) -> Iterator[None]:
         raise MeasureError(f"The {name} does not serve. {error}") from None
 
 
-def _negotiated(study: PairStudy, name: str, endpoint: Endpoint) -> Settings:
+def _negotiated(study: PairStudy, name: str, endpoint: Endpoint, asked: AskedModels) -> Settings:
     """A pair asks for token ids, so the handshake does too: an engine may refuse another's field for them."""
-    wanted = replace(_settings(study, name, endpoint), token_ids=True)
-    fields = known_extra_fields(wanted.api, served_models(endpoint, needed=False))
-    return replace(negotiate(endpoint, wanted, study.traffic.load.timeout, fields), token_ids=False)
+    arm = study.arms[name]
+    timeout_s = study.traffic.load.timeout
+    served = served_models(endpoint, needed=bool(arm.address and not arm.address.model))
+    wanted = replace(_settings(study, name, endpoint, asked.choices(served)), token_ids=True)
+    fields = known_extra_fields(wanted.api, served)
+    settings = replace(negotiate(endpoint, wanted, timeout_s, fields), token_ids=False)
+    if arm.draft_of:
+        return settings
+    return with_adapters(endpoint, settings, served, asked, timeout_s, base_names_of(study))
 
 
-def _settings(study: PairStudy, name: str, endpoint: Endpoint) -> Settings:
+def _settings(study: PairStudy, name: str, endpoint: Endpoint, served: list[ServedModel]) -> Settings:
     arm = study.arms[name]
     traffic = study.traffic
     if arm.draft_of:  # Only its pace matters, and it may have no chat template.
         return Settings(arm.model, "completions", replace(traffic.sampling, ignore_eos=True, stop=()))
-    model = _served_name(name, arm, endpoint)
+    model = _served_name(name, arm, endpoint, served)
     return Settings(model, traffic.load.api, traffic.sampling, extra=traffic.load.body or None)
 
 
-def _served_name(name: str, arm: Arm, endpoint: Endpoint) -> str:
+def _served_name(name: str, arm: Arm, endpoint: Endpoint, served: list[ServedModel]) -> str:
     if arm.address is None:
         return arm.model
-    served = served_models(endpoint, needed=not arm.address.model)
     if arm.address.model:
         return arm.address.model
     if served and arm.model not in [entry.id for entry in served]:
@@ -140,7 +166,9 @@ def _served_name(name: str, arm: Arm, endpoint: Endpoint) -> str:
     return arm.model
 
 
-def _prove(arm: LiveArm, server: Identity, study: PairStudy, checked: Checked, store: Store) -> None:
+def _prove(
+    arm: LiveArm, server: Identity, study: PairStudy, checked: Checked, store: Store, unknown_rows: int
+) -> None:
     """Saves what the server shows of itself, and its answers to a minimal request."""
     folder = store.folder.path / arm_folder(arm.name, store.launch)
     running = arm.running
@@ -154,17 +182,19 @@ def _prove(arm: LiveArm, server: Identity, study: PairStudy, checked: Checked, s
         MinimalFile(minimal_exchanges(arm.endpoint, arm.settings, study.traffic.load.timeout)),
     )
     counters = snapshot(arm.endpoint)
+    adapters = {name: scrub(model) for name, model in arm.settings.adapters.items()}
     store.note(
         Ready(
             launch=store.launch,
             arm=arm.name,
             engine_version=server.version,
             simulated=server.simulated,
-            settings=replace(arm.settings, model=scrub(arm.settings.model)),
+            settings=replace(arm.settings, model=scrub(arm.settings.model), adapters=adapters),
             kv_tokens=counters.kv_tokens if counters else None,
             gpus=[gpu.label for gpu in running.gpus] if running else None,
             log=running.startup_facts() if running else None,
             proxy=arm.endpoint.proxy.url if arm.endpoint.proxy else None,
             settings_in_metrics=settings_in_metrics(arm.endpoint),
+            rows_of_unknown_models=unknown_rows,
         )
     )

@@ -114,7 +114,7 @@ def _declared_flags(struct: inspect.Type) -> Iterator[TrafficFlag]:
 
 def flag_for(key: str) -> str:
     """The flag that sets a plan's key, such as `workload[0].max_tokens`."""
-    name = re.sub(r".*\.|\[\d+\]", "", key)
+    name = re.sub(r".*\.|\[\d+\]", "", key.removesuffix("[...]"))
     is_limit = name.endswith("_ms") and name in Limits.__struct_fields__
     return spelt("goodput" if is_limit else _FLAG_OF_KEY.get(name, name))
 

@@ -154,6 +154,8 @@ def _subject(summary: Summary, study: BenchStudy, facts: BenchFacts) -> str:
     shape = traffic.workload[0]  # The flags give every workload the same.
     if isinstance(shape.prompt_tokens, int):
         parts.append(f"prompts of {shape.prompt_tokens} tokens")
+    if adapters := [name for name in facts.settings.adapters if name != facts.settings.model]:
+        parts.append(f"LoRA adapter(s) {', '.join(adapters)}")
     if images := shape.seeded_images:
         parts.append(f"{images.per_request} image(s) of {images.width}x{images.height} in each prompt")
     if shape.prefix_tokens:

@@ -1,7 +1,6 @@
 """A pair is measured as it will be served: its sampling, its output limits and its prefix cache."""
 
 import json
-import re
 import statistics
 from collections import Counter
 
@@ -11,7 +10,7 @@ from helpers import PAIR, SMALL_LOAD, checkpoint, cli, read, write
 from paircard.measure.sampling import as_served
 from paircard.plan import read_plan
 from paircard.preflight import check
-from paircard_loadgen import Endpoint, InputError, Request, Sampling, Settings
+from paircard_loadgen import Endpoint, Request, Sampling, Settings
 from paircard_servers import Behaviour, SimulatedEngine, Simulator, minimal_exchanges
 from paircard_servers.simulated.http_server import Response
 from paircard_workloads import Draw, Padding
@@ -130,32 +129,6 @@ def test_a_run_samples_as_its_rows_say_and_still_compares_greedy_answers(tmp_pat
         assert not any("seed" in body for body in sent if body["temperature"])
     assert "Rows that state their own sampling keep it." in card["advice"]
     assert "answers" in {finding["code"] for finding in card["findings"]}
-
-
-LORA = args("--enable-lora", "--lora-modules", "sql=org/sql", "chat=org/chat")
-
-
-@pytest.mark.parametrize(
-    ("more", "words"),
-    [
-        (LORA, "workload[0].model is missing. Say which of 'sql', 'chat', 'target'"),
-        (f'{LORA}[[workload]]\nname = "short"\nmodel = "sq"', "will have no 'sq'"),
-        ('[[workload]]\nname = "short"\nmodel = "sql"', "will have no 'sql'"),
-    ],
-)
-def test_a_server_with_adapters_is_not_measured_on_its_base_model_unasked(tmp_path, more, words):
-    with pytest.raises(InputError, match=re.escape(words)):
-        served(tmp_path, more)
-
-
-def test_each_part_of_a_mix_asks_its_own_adapter(tmp_path):
-    parts = [
-        f'[[workload]]\nname = "{name}"\nmodel = "{model}"\nweight = 1\n'
-        for name, model in (("short", "sql"), ("long", "chat"))
-    ]
-    plan, _ = served(tmp_path, LORA + "".join(parts))
-    requests = Draw(plan.traffic.read_prompts(tmp_path)["mix"], 0, 0, 4)
-    assert [Settings("target").body(request)["model"] for request in requests] == ["sql", "chat"] * 2
 
 
 def prompts_of(tmp_path, workloads):

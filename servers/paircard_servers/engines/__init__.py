@@ -10,11 +10,31 @@ from paircard_servers.engines.interface import Abilities, Engine, Installation, 
 from paircard_servers.engines.interface import SamplingSources, Serving
 from paircard_servers.engines.known import Identity, count_tokens, engine_named, identify, known_extra_fields
 from paircard_servers.engines.known import read_deployment
+from paircard_servers.engines.known import adapter_model
 from paircard_servers.engines.scoring import ScoredToken, Scorer
 
 __all__ = [
-    "Abilities", "Deployment", "Engine", "Identity", "Installation", "LaunchableEngine", "Needs",
-    "SamplingSources", "ScoredToken", "Scorer", "SecretNames", "ServerWatch", "ServiceChoice", "Serving",
-    "count_tokens", "engine_named", "final_metrics", "identify", "known_extra_fields", "read_deployment",
-    "settings_in_metrics", "snapshot",
+    "Abilities",
+    "Deployment",
+    "Engine",
+    "Identity",
+    "Installation",
+    "LaunchableEngine",
+    "Needs",
+    "SamplingSources",
+    "ScoredToken",
+    "Scorer",
+    "SecretNames",
+    "ServerWatch",
+    "ServiceChoice",
+    "Serving",
+    "adapter_model",
+    "count_tokens",
+    "engine_named",
+    "final_metrics",
+    "identify",
+    "known_extra_fields",
+    "read_deployment",
+    "settings_in_metrics",
+    "snapshot",
 ]  # fmt: skip

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from paircard_loadgen import Endpoint, ExtraFields, MeasureError
+from paircard_loadgen import Endpoint, ExtraFields, MeasureError, ServedModel
 from paircard_servers.checkpoint import Checkpoint, Pin
 from paircard_servers.engines.command_line import CommandLine
 from paircard_servers.engines.observation import Observation
@@ -146,6 +146,10 @@ class Engine:
     def settings_in_metrics(self, metrics: str) -> Config:
         """What the text of /metrics shows of the settings that its user chose."""
         return {}
+
+    def adapter_model(self, adapter: ServedModel) -> str:
+        """The `model` of a request to a LoRA adapter that the server lists."""
+        return adapter.id
 
     def count_tokens(self, endpoint: Endpoint, body: dict[str, Any]) -> int | None:
         """The length of a request's prompt, with its chat template."""

@@ -54,6 +54,11 @@ def known_extra_fields(api: str = "chat", served: Sequence[ServedModel] = ()) ->
     return [engine.extra_fields_for(api) for engine in likeliest_first]
 
 
+def adapter_model(adapter: ServedModel) -> str:
+    owners = (engine for engine in ENGINES if engine.model_owner == adapter.owned_by)
+    return next(owners, Engine()).adapter_model(adapter)
+
+
 def identify(endpoint: Endpoint) -> Identity:
     """A server that shows neither a version nor a configuration is of an unknown engine."""
     for engine in ENGINES:

@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from paircard_loadgen import Endpoint, ExtraFields
+from paircard_loadgen import Endpoint, ExtraFields, ServedModel
 from paircard_servers.checkpoint import Checkpoint, Pin
 from paircard_servers.engines.command_line import CommandLine
 from paircard_servers.engines.interface import (
@@ -131,6 +131,10 @@ class Sglang(LaunchableEngine):
             reports_drafts_in_replies=True,
             deploy_words=[word for group in groups for word in group],
         )
+
+    def adapter_model(self, adapter: ServedModel) -> str:
+        """It answers to an adapter's bare name too, but with the base model."""
+        return f"{adapter.parent}:{adapter.id}"
 
     def version(self, endpoint: Endpoint) -> tuple[str, bool] | None:
         info = get_object(endpoint, "/server_info", timeout=60)
