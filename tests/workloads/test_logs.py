@@ -232,6 +232,7 @@ def assert_is_the_request(source):
     assert request.extra == {"tools": [TOOL]}
     assert request.sampling == {"temperature": 0.7, "top_p": 0.9}
     assert request.max_tokens == 40
+    assert request.model == "m"
     assert source.content.changes == {}
 
 
@@ -255,7 +256,7 @@ def test_a_log_may_be_saved_in_any_format(saved, layout, name):
 @pytest.mark.parametrize("name", ["log.jsonl", "log.csv"])
 def test_fields_map_any_other_layout(saved, name):
     def row(second, code="ok"):
-        call = {"turns": MESSAGES, "options": SETTINGS | {"tools": [TOOL]}}
+        call = {"turns": MESSAGES, "options": SETTINGS | {"tools": [TOOL], "model": "m"}}
         return {"seen.at": date(second), "result": code, "text": "no prompt", "call": call}
 
     fields = {"timestamp": "seen.at", "status": "result", "messages": "call.turns", "request": "call.options"}

@@ -207,10 +207,10 @@ def test_a_batch_file_keeps_tools_limits_and_stop_rules(read):
     file = read_prompt_file(SAMPLES / "batch.jsonl")
     extra = {"tools": [{"type": "function", "function": {"name": "weather"}}], "tool_choice": "auto"}
     assert file.rows == [
-        Request(0, "", "file", "", 32, [user("Weather in Oslo?")], None, extra),
-        Request(1, "", "file", "Once upon", 16, None, (".",)),
+        Request(0, "", "file", "", 32, [user("Weather in Oslo?")], None, extra, model="m"),
+        Request(1, "", "file", "Once upon", 16, None, (".",), model="m"),
     ]
-    assert file.notes == ["Fields ignored: 'model'."]
+    assert file.notes == []
     rows = list(map(json.loads, (SAMPLES / "batch.jsonl").read_text().splitlines()))
     assert read("a.parquet", parquet(rows)).rows == file.rows
 
@@ -306,7 +306,7 @@ def test_places_count_the_lines_of_the_file(read):
     ("name", "content", "note"),
     [
         ("a.csv", "My prompts\nprompt,id\na,1\n", "skipped as a title (line 1)"),
-        ("a.csv", "prompt,temperature,model\na,1,m\n", "Fields ignored: 'model'."),
+        ("a.csv", "prompt,temperature,source\na,1,m\n", "Fields ignored: 'source'."),
         ("a.csv", "prompt,id\na,1\n,2\n ,3\n", "was skipped (line 3 and 1 more)"),
         ("a.csv", "prompt\na,64\n", "one column"),
         ("a.csv", "prompt,max_tokens\na,64\nTotal,64\n", "total is read as any other (line 3)"),

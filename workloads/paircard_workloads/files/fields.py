@@ -29,7 +29,7 @@ REQUEST_SETTINGS = (*MAX_TOKENS, *OUTPUT_LENGTH, *SAMPLING, *STOP, *PASSED_THROU
 # AIPerf, the OpenAI SDK and SGLang each keep further settings in an object with one of these names.
 SETTINGS_OBJECTS = ("extra", "extra_body", "sampling_params")
 SETTINGS = (*SYSTEM, *REQUEST_SETTINGS, *SETTINGS_OBJECTS)
-NAMES = (*PROMPT_SOURCES, *SETTINGS, "kind", "category", "context", "body", "url")
+NAMES = (*PROMPT_SOURCES, *SETTINGS, "model", "kind", "category", "context", "body", "url")
 
 # These keys of a message are sent beside its role and content.
 MESSAGE_EXTRAS = ("name", "tool_calls", "tool_call_id", "function_call", "reasoning", "reasoning_content")

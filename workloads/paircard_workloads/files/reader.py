@@ -93,6 +93,8 @@ def collect(
             file_hash.update(encode([row.turn, row.think_s, row.sampling]))
         if row.seed is not None:
             file_hash.update(encode({"seed": row.seed}))
+        if row.model:
+            file_hash.update(encode({"model": row.model}))
         rows.append(row)
         places.append(place)
     if not rows:

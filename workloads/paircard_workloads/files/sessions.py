@@ -45,7 +45,9 @@ class _Conversation:
         settings = RowSettings.pop_from(row, context)
         self.other_fields = row | self.other_fields
         # A log states its tools and its stop rules once, for all turns.
-        self.defaults = self.defaults.with_defaults(RowSettings(stop=settings.stop, extra=settings.extra))
+        self.defaults = self.defaults.with_defaults(
+            RowSettings(stop=settings.stop, extra=settings.extra, model=settings.model)
+        )
         start = len(self.log)
         for group in groups:
             self._add_group(group, context.notes)

@@ -34,6 +34,8 @@ class RowSettings(NamedTuple):
     extra: dict[str, Any] | None = None
     sampling: dict[str, float] | None = None
     seed: int | None = None
+    # As the row wrote it. Whether it names an adapter is known only once a server lists its own.
+    model: str | None = None
 
     @classmethod
     def pop_from(cls, row: dict[str, Any], context: ReadContext) -> Self:
@@ -45,9 +47,9 @@ class RowSettings(NamedTuple):
         count_sent_characters([*(stop or ()), extra])
         seed = _seed(row.pop("seed")) if "seed" in row else None
         max_tokens = _pop_output_limit(row, context.notes)
-        return cls(
-            max_tokens=max_tokens, stop=stop, extra=extra or None, sampling=sampling or None, seed=seed
-        )
+        model = row.pop("model").strip() if isinstance(row.get("model"), str) else None
+        count_sent_characters(model)
+        return cls(max_tokens, stop, extra or None, sampling or None, seed, model or None)
 
     def with_defaults(self, defaults: "RowSettings") -> "RowSettings":
         """Takes from `defaults` whatever these settings do not state."""
@@ -57,6 +59,7 @@ class RowSettings(NamedTuple):
             extra=_merged(defaults.extra, self.extra),
             sampling=_merged(defaults.sampling, self.sampling),
             seed=defaults.seed if self.seed is None else self.seed,
+            model=self.model or defaults.model,
         )
 
     def applied_to(self, request: Request) -> Request:

@@ -26,7 +26,7 @@ _HARMLESS = (
     "stream", "stream_options", "user", "metadata", "store", "service_tier", "safety_identifier", "include",
     "prompt_cache_key", "prompt_cache_retention", "background", "request_id", "timeout", "max_retries",
     "api_key", "api_base", "api_version", "headers", "extra_headers", "extra_query", "reasoning_summary",
-    "proxy_server_request", "secret_fields", "session_id", "model",
+    "proxy_server_request", "secret_fields", "session_id",
 )  # fmt: skip
 _STRAY_SETTINGS = {*fields.MAX_TOKENS, *fields.SAMPLING, *fields.STOP, *fields.PASSED_THROUGH} - {"seed"}
 # What stands in these is no part of the request, even where it repeats a setting.
