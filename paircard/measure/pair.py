@@ -9,6 +9,7 @@ from pathlib import Path
 from paircard.evidence import Declared, RunHeader, Store, locked, require_unused
 from paircard.measure.forecast import plan_forecast
 from paircard.measure.harness import Harness
+from paircard.measure.launching.first_launch import FirstLaunch
 from paircard.measure.launching.launcher import Launcher
 from paircard.measure.lifecycle import new_result, work_and_seal
 from paircard.measure.protocol import PairProtocol
@@ -77,21 +78,25 @@ def run_pair(plan_path: Path, out: Path, progress: Progress, options: RunOptions
             return measure(store, checked, launcher)
 
     attached_endpoints(study, base)  # A missing variable or CA file is named before the folder is made.
-    with located(plan_path, source):
-        # An attached server's model need not be on the hub, so the hub is not waited for.
-        checked = check(study, base, offline=study.attached, progress=progress, consult=True)
-        served = as_served(study, source, checked, base)
-    refused = any(finding.blocks for finding in checked.findings)
-    launcher = None if study.attached or refused else Launcher(study, checked, study.placement)
-    for finding in checked.findings:
-        if finding.status == "note" and finding.code in _SAID_AT_ONCE:
-            progress(events.Found(finding))
-    header = pair_header(served, source, checked, launcher, options.declared)
-    if not refused:
-        progress(events.SamplingFixed(served.study.traffic.sampling, served.sampling_from))
-        progress(plan_forecast(served.study, header.placement))
-    with new_result(out, header, source, reuse=options.resume) as store:
-        return measure(store, checked, launcher)
+    with FirstLaunch(list(study.arms)) as first:
+        with located(plan_path, source):
+            # An attached server's model need not be on the hub, so the hub is not waited for.
+            checked = check(
+                study, base, offline=study.attached, progress=progress, consult=True, on_resolved=first.begin
+            )
+            served = as_served(study, source, checked, base)
+        if refused := any(finding.blocks for finding in checked.findings):
+            first.cancel()
+        launcher = None if study.attached or refused else first.launcher(study, checked)
+        for finding in checked.findings:
+            if finding.status == "note" and finding.code in _SAID_AT_ONCE:
+                progress(events.Found(finding))
+        header = pair_header(served, source, checked, launcher, options.declared)
+        if not refused:
+            progress(events.SamplingFixed(served.study.traffic.sampling, served.sampling_from))
+            progress(plan_forecast(served.study, header.placement))
+        with new_result(out, header, source, reuse=options.resume) as store:
+            return measure(store, checked, launcher)
 
 
 def pair_header(

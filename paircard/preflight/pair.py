@@ -1,6 +1,6 @@
 """Everything that can be known about a pair with no GPU and no weights."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from paircard.evidence import Facts, Finding, Status, Wording, joined_pins, pins_of_arm
 from paircard.plan import Arm, PairStudy
-from paircard.preflight.arm import ArmResolver, CheckedArm, serving_draft_of
+from paircard.preflight.arm import ArmResolver, CheckedArm, Resolved, serving_draft_of
 from paircard.preflight.context import check_context
 from paircard.preflight.keys import keys_of_arm
 from paircard.preflight.vocabulary import check_vocabulary
@@ -184,6 +184,7 @@ def check(
     prompts: dict[str, Prompts] | None = None,
     progress: Progress = unseen,
     consult: bool = False,
+    on_resolved: Callable[[Resolved], None] | None = None,
 ) -> Checked:
     """`base` is the plan's folder. `pinned` holds a resumed run to the commits that it began with.
 
@@ -193,6 +194,8 @@ def check(
     _require_adapters_named(study)
     prompts = prompts or study.traffic.read_prompts(base)
     arms = _resolved_arms(study, ArmResolver(base, offline), pinned or {})
+    if on_resolved:
+        on_resolved(Resolved(study, arms, prompts))
     for engine_name in dict.fromkeys(arm.engine.name for arm in arms.values() if arm.installation):
         progress(events.AskingEngine(engine_name))
     # An engine takes many seconds to answer, so both arms' are asked at once.

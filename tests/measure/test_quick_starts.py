@@ -2,11 +2,13 @@
 
 import pytest
 from fake_gpu import FakeGpu
-from helpers import checkpoint, cli, read
+from helpers import checkpoint, cli, read, wait_for
 from runs import plan, survivors
 
 from paircard.evidence import Folder
+from paircard.measure.launching.head_start import HeadStart
 from paircard.measure.launching.placement import Footprint, Tenant, lay_out
+from paircard_loadgen import SettingError
 from paircard_servers import Checkpoint, Pin
 from paircard_servers.engines import Installation, Serving, engine_named
 
@@ -96,8 +98,10 @@ def commands(out):
     return [read(path)["argv"] for path in out.glob("evidence/*/launch-01/command.json")]
 
 
-def test_both_arms_start_at_once(tmp_path, large_models, monkeypatch):
+def test_both_arms_start_during_the_check_and_are_kept(tmp_path, large_models, monkeypatch):
     monkeypatch.setattr(type(VLLM), "default_memory_share", lambda *_: 1.0)
+    monkeypatch.setattr(type(VLLM), "likely_command", type(VLLM).command)  # The stand-in is an older version.
+    monkeypatch.setattr("paircard.measure.launching.launcher.ServerProcess", None)  # None may start later.
     cli("run", plan(tmp_path), "--out", out := tmp_path / "out")
     card = read(out / "card.json")
     assert card["placement"] == "swap"
@@ -112,6 +116,17 @@ def test_both_arms_start_at_once(tmp_path, large_models, monkeypatch):
     assert all(arm.ready.log.start_s > 0 for arm in evidence.arms)
 
 
+def test_a_tuning_s_baseline_starts_during_the_check(tmp_path, large_models, monkeypatch):
+    taken = []
+    take = HeadStart.take
+    monkeypatch.setattr(HeadStart, "take", lambda *args: taken.append(take(*args)) or taken[-1])
+    monkeypatch.setattr(type(VLLM), "default_memory_share", lambda *_: 1.0)
+    monkeypatch.setattr(type(VLLM), "likely_command", type(VLLM).command)
+    cli("tune", plan(tmp_path), "--out", tmp_path / "out", "--time-budget", "0.001")
+    assert [process.name for process in taken] == ["baseline"]
+    assert survivors(large_models) == []
+
+
 def test_a_start_that_fails_beside_another_is_tried_alone(tmp_path, large_models, monkeypatch):
     monkeypatch.setenv("FAKE_TROUBLE", "crowded")
     result = cli("run", plan(tmp_path), "--out", out := tmp_path / "out")
@@ -120,3 +135,15 @@ def test_a_start_that_fails_beside_another_is_tried_alone(tmp_path, large_models
     assert [FLAG in argv for argv in commands(out)] == [False, False]
     assert "out of memory" not in (out / "evidence/candidate/launch-01/server.log").read_text()
     assert survivors(large_models) == []
+
+
+def test_a_failed_check_stops_the_servers_and_leaves_no_folder(tmp_path, large_models, monkeypatch):
+    def refuse(*_, **__):
+        wait_for(lambda: len(large_models.read_text().split()) == 4)
+        raise SettingError("engine.args", ": no.")
+
+    monkeypatch.setattr(type(VLLM), "assess", refuse)
+    result = cli("run", plan(tmp_path), "--out", out := tmp_path / "out")
+    assert result.exit_code == 2
+    assert survivors(large_models) == []
+    assert not out.exists()

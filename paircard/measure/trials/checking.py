@@ -1,10 +1,11 @@
 """Checking the settings of a tuning before any of them is tried."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 from paircard.measure.trials.plan import TunePlan
 from paircard.plan import PairStudy
-from paircard.preflight import Checked, check
+from paircard.preflight import Checked, Resolved, check
 from paircard.progress import Progress
 from paircard.tuning import Setting, family, unscheduled
 from paircard_servers import Pin
@@ -37,7 +38,9 @@ class SettingChecker:
         self._pins = pins
         self._known: list[CheckedSetting] = []
 
-    def checked(self, setting: Setting) -> CheckedSetting:
+    def checked(
+        self, setting: Setting, on_resolved: Callable[[Resolved], None] | None = None
+    ) -> CheckedSetting:
         for known in self._known:
             if known.setting == setting:
                 return known
@@ -59,6 +62,7 @@ class SettingChecker:
                 prompts=prompts,
                 progress=self._progress,
                 consult=True,
+                on_resolved=on_resolved,
             )
         self._known.append(CheckedSetting(study, checked))
         return self._known[-1]

@@ -24,6 +24,7 @@ from paircard.evidence import (
 )
 from paircard.measure.forecast import plan_forecast
 from paircard.measure.harness import Harness
+from paircard.measure.launching.first_launch import FirstLaunch
 from paircard.measure.launching.launcher import Launcher
 from paircard.measure.lifecycle import new_result, work_and_seal
 from paircard.measure.pair import RunOptions, pair_header, run_pair
@@ -42,6 +43,13 @@ _AFRESH = "Restore it, or tune again in another folder."
 
 
 def run_tuning(plan_path: Path, out: Path, progress: Progress, options: RunOptions) -> TuningResult:
+    with FirstLaunch(["baseline"]) as first_launch:
+        return _tune(plan_path, out, progress, options, first_launch)
+
+
+def _tune(
+    plan_path: Path, out: Path, progress: Progress, options: RunOptions, first_launch: FirstLaunch
+) -> TuningResult:
     deadline = time.monotonic() + (options.budget_s or math.inf)
     plan = TunePlan.read(plan_path, saved_hub_files(plan_path, out if options.resume else None))
     resuming = options.resume and Folder(out).is_tuning
@@ -55,8 +63,9 @@ def run_tuning(plan_path: Path, out: Path, progress: Progress, options: RunOptio
 
     progress(events.CheckingSettings(len(plan.settings)))
     checker = SettingChecker(plan, progress, pins)
+    on_resolved = None if resuming else first_launch.begin  # A resumed search may need no baseline.
     with located(plan_path, plan.source):
-        settings = [checker.checked(setting) for setting in plan.settings]
+        settings = [checker.checked(setting, on_resolved) for setting in plan.settings]
     sound = [setting for setting in settings if not setting.faults]
     refused = [Trial(setting.setting, failure=setting.faults) for setting in settings if setting.faults]
     if not sound:
@@ -64,7 +73,8 @@ def run_tuning(plan_path: Path, out: Path, progress: Progress, options: RunOptio
     first = sound[0]
     options.fleet.reserve(max(first.study.traffic.load.concurrency, default=None))
 
-    opened = _reopened(out, plan, first) if resuming else _begun(out, plan, first, options)
+    launcher = None if resuming else first_launch.launcher(first.study, first.checked)
+    opened = _begun(out, plan, first, launcher, options) if launcher else _reopened(out, plan, first)
     with opened as (folder, store):
         trials = (
             store.folder.json(TRIALS, Trials) if store.folder.has(TRIALS) else Trials(plan.settings, refused)
@@ -77,7 +87,7 @@ def run_tuning(plan_path: Path, out: Path, progress: Progress, options: RunOptio
 
         def search_and_confirm() -> Outcome:
             # Once a confirmation has begun its winner stands, or the search would be a second chance.
-            if not folder.has(WINNER) and (best := search.run(deadline)):
+            if not folder.has(WINNER) and (best := search.run(deadline, launcher)):
                 progress(events.ConfirmationBegan(best))
                 write_file(out / WINNER, plan.confirmation(best, search.prompts_used))
             if folder.has(WINNER):
@@ -95,9 +105,8 @@ def run_tuning(plan_path: Path, out: Path, progress: Progress, options: RunOptio
 
 @contextlib.contextmanager
 def _begun(
-    out: Path, plan: TunePlan, first: CheckedSetting, options: RunOptions
+    out: Path, plan: TunePlan, first: CheckedSetting, launcher: Launcher, options: RunOptions
 ) -> Iterator[tuple[Folder, Store]]:
-    launcher = Launcher(first.study, first.checked, first.study.placement)
     served = as_served(first.study, plan.source, first.checked, plan.base)
     header = pair_header(served, plan.source, first.checked, launcher, options.declared)
     reuse = options.resume  # A tuning that was stopped before its header left nothing but empty folders.

@@ -69,11 +69,11 @@ class Search:
         # How many starts a pair has to wait for, one after the other.
         self._starts_in_turn = 2
 
-    def run(self, deadline: float) -> Setting | None:
-        """Goes on from the trials that are saved, and gives the winner."""
+    def run(self, deadline: float, launcher: Launcher | None) -> Setting | None:
+        """Goes on from the trials that are saved, and gives the winner. `launcher` is the baseline's."""
         if len(self._baseline_plays()) < len(self._loads):
             self._save(replace(self._trials, baseline_launch=self._store.launch + 1))
-            self._play(self._study.candidate.speculation, "baseline")
+            self._play(self._study.candidate.speculation, "baseline", launcher)
         while True:
             known = outlooks(self._store.evidence(), self._trials)
             best = choice(known, self._trials.schedule)
@@ -134,11 +134,11 @@ class Search:
             trials = replace(trials, settings=[*trials.settings, setting], schedule=setting)
         self._save(replace(trials, trials=[*trials.trials, Trial(setting, self._store.launch, failure)]))
 
-    def _play(self, setting: Setting, arm: str) -> None:
+    def _play(self, setting: Setting, arm: str, launcher: Launcher | None = None) -> None:
         study, checked = self._checker.checked(setting)
         study = study.with_traffic(sampling=self._study.traffic.sampling)
         began = time.monotonic()
-        launcher = Launcher(study, checked, self._placement)
+        launcher = launcher or Launcher(study, checked, self._placement)
         self._starts_in_turn = 1 if launcher.layout_for(ARMS).start_together else 2
         self._store.begin_launch(launcher.hardware)
         timed_s = 0.0
