@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Literal
 
-from paircard_loadgen import SettingError, nearest, unknown_choice
+from paircard_loadgen import SettingError, nearest
 from paircard_servers.checkpoint import Checkpoint
 from paircard_servers.engines.arguments import grouped
 from paircard_servers.engines.draft_fit import MtpLayersMissing, draft_fit, mtp_layer_counts
@@ -149,7 +149,8 @@ def _error(key: str, value: object, knowledge: SglangKnowledge) -> SettingError 
         is_plugin = knowledge.opinion.approves and method_of(str(value)) == value
         if family(str(value)) in methods or is_plugin:
             return None
-        return unknown_choice(name, str(value), methods, " SGLang has no other.")
+        listed = ", ".join(method for method in methods if method != "none")
+        return SettingError(name, f": SGLang has no method '{value}'. Use one of {listed}.")
     if key in COMMON_KEYS or flag_of(key) in profile.flags:
         return None
     own_flags = (flag for flag in profile.flags if flag.startswith(SPECULATION_PREFIX))

@@ -45,6 +45,7 @@ _EXTRA_FIELDS_BY_API = {
         _EXTRA_FIELDS,
         token_ids="return_output_ids_in_sglext",
         prompt_token_ids="return_input_ids_in_sglext",
+        logprobs_by_text=True,
         draft_report=_DRAFT_REPORT,
     ),
     "completions": replace(_EXTRA_FIELDS, token_ids="return_token_ids", draft_report=_DRAFT_REPORT),

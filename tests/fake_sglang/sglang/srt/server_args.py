@@ -4,6 +4,7 @@ import argparse
 import json
 
 from sglang import captured
+from sglang.srt.speculative.spec_info import SpeculativeAlgorithm
 
 SHOWN = json.loads(captured("baseline.server_info.json"))
 # The captured server was given these, or had resolved them.
@@ -28,6 +29,8 @@ class ServerArgs(argparse.Namespace):
 
     def resolve_once(self):
         algorithm = self.speculative_algorithm
+        if algorithm not in (None, "NEXTN", *SpeculativeAlgorithm.__members__):
+            raise ValueError(f"Unknown speculative algorithm name: {algorithm}")
         if algorithm and self.max_running_requests is None:
             self.max_running_requests = 48
         if algorithm == "NGRAM":
