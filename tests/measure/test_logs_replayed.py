@@ -35,7 +35,7 @@ def log(tmp_path):
 def hearing(serve):
     """A simulated server's URL, and the bodies that it was sent."""
     heard = []
-    respond = simulated()
+    respond = simulated(adapters=("sql",))
 
     async def listen(route, body):
         if route == "/v1/chat/completions":
@@ -72,7 +72,7 @@ def test_a_bench_sends_the_stretch_s_own_requests_at_their_times(tmp_path, heari
     assert sum(body["messages"] == sent[0]["messages"] for body in heard) == 1
     due_s = paircard.load("out").records.query("counted").due_s
     assert sorted(due_s) == pytest.approx([step / 200 for step in range(6)], abs=1e-5)
-    assert "Of 6 requests from log.jsonl, these are sent changed: 2 without their 'n'." in said
+    assert "Of 6 requests taken from log.jsonl, these are sent changed: 2 without their 'n'." in said
 
     page = (tmp_path / "out" / "report.html").read_text()
     assert cli(*shlex.split(page[page.rindex("paircard bench ") :].partition("<")[0])[1:]).exit_code == 0
@@ -90,6 +90,15 @@ def test_a_log_s_text_is_the_user_s_own_and_its_keys_are_saved_nowhere(tmp_path,
     assert files_with(tmp_path / "private", "okapi") == []
     assert files_with(tmp_path / "shared", "okapi") == []
     assert "zebra" not in json.dumps(heard)
+
+
+def test_a_request_meets_the_adapter_that_it_met_in_service(tmp_path, hearing):
+    url, heard = hearing
+    rows = [logged(0) | {"model": "sql"}, logged(1) | {"model": "gpt-4o"}]
+    log = write(tmp_path / "log.jsonl", "".join(json.dumps(row) + "\n" for row in rows))
+    said = bench(url, tmp_path / "out", log)
+    assert {number_of(body): body["model"] for body in heard[-2:]} == {0: "sql", 1: "simulated"}
+    assert "log.jsonl names 2 models: all but adapters go to the served one." in said
 
 
 PLAN = """

@@ -121,12 +121,15 @@ class Prompts:
         sentences = []
         if ways := "; ".join(f"{count:,} {how}" for how, count in self.changes.items()):
             sentences.append(
-                f"Of {len(content.played):,} requests from {name}, these are sent changed: {ways}."
+                f"Of {len(content.played):,} requests taken from {name}, these are sent changed: {ways}."
             )
         if content.without_prompt:
             sentences.append(
                 f"{content.without_prompt:,} row(s) of {name} have no prompt, so their load is missing."
             )
+        models = {content.rows[row].model for row in content.played} - {None}
+        if content.is_log and len(models) > 1 and not self.models:
+            sentences.append(f"{name} names {len(models):,} models: all but adapters go to the served one.")
         return " ".join(sentences)
 
     def rows(self) -> Iterator[Request]:
