@@ -153,9 +153,15 @@ class CellData:
         return [pair for pair in self.replies if self.is_greedy(pair[0])]
 
     @cached_property
-    def lengths_vary(self) -> bool:
-        """Whether the arms' answers differ in length by chance."""
+    def samples(self) -> bool:
         return not all(self.is_greedy(record) for load in self._loads for record in load.all_records)
+
+    @cached_property
+    def lengths_vary(self) -> bool:
+        """Whether the arms' answers may differ in length: by chance, or because they compute differently."""
+        study = self.evidence.pair
+        computes_alike = study.changes_only_speculation or not (study.changes or study.differs)
+        return self.samples or not computes_alike or study.criteria.answers == "close"
 
     @cached_property
     def remembered(self) -> set[int]:

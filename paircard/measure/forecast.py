@@ -5,9 +5,6 @@ from paircard.plan import PairStudy
 from paircard.progress import events
 from paircard.verdict import InterimAnalyses, planned_analyses
 
-# The baseline gives its greedy answers twice, and the candidate once.
-_GREEDY_PLAYS = 3
-
 
 def plan_forecast(study: PairStudy, placement: str | None) -> events.Forecast:
     """`placement` is None where it cannot be known yet."""
@@ -37,9 +34,7 @@ def _run_size(study: PairStudy, analyses: InterimAnalyses, rounds: int) -> event
     sent = [(cell, starts * requests) for cell, requests in traffic.warm_ups(traffic.cells).items()]
     for cell in traffic.cells:
         sent.append((cell, timed_plays * traffic.with_padding(cell, traffic.requests_per_round(cell))))
-    for cell, requests in traffic.compared_requests("answers").items():
-        sent.append((cell, _GREEDY_PLAYS * traffic.with_padding(cell, requests)))
-    for cell, requests in traffic.sampled_requests().items():
+    for cell, requests in (*traffic.greedy_requests().items(), *traffic.sampled_requests().items()):
         sent.append((cell, len(ARMS) * requests))
     return events.RunSize(
         rounds=rounds,

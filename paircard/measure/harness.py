@@ -66,9 +66,16 @@ class Harness:
         return self.play(arm, phase, self.next_round(), cell, draw, in_round=False)
 
     def play(
-        self, arm: LiveArm, phase: Phase, round_number: int, cell: Cell, draw: Draw, in_round: bool = True
+        self,
+        arm: LiveArm,
+        phase: Phase,
+        round_number: int,
+        cell: Cell,
+        draw: Draw,
+        keep: Callable[[Record], None] | None = None,
+        in_round: bool = True,
     ) -> Played:
-        """Plays one load. Its records are saved as they end."""
+        """Plays one load. Its records are saved as they end, and `keep` gets each before it is masked."""
         store = self.store
         place = Place(arm.name, store.launch, phase, round_number, *cell)
         load = self._load(arm, place, draw)
@@ -81,6 +88,8 @@ class Harness:
 
         def on_record(record: Record) -> None:
             tally.add(record)
+            if keep:
+                keep(record)
             save_record(record)
 
         arm.take_turn()
@@ -124,7 +133,7 @@ class Harness:
             arm.settings,
             # A new salt gives the load an empty prefix cache, whatever the server was sent before.
             cache_salt=secrets.token_hex(8),
-            token_ids=place.phase in ("answers", "repeat", "samples"),
+            token_ids=arm.settings.token_ids or place.phase == "samples",
             top_logprobs=_TOP_LOGPROBS.get((place.phase, arm.name), 0),
         )
         padding = draw.padding() if traffic.load.steady and place.phase in _STEADY_PHASES else None

@@ -6,12 +6,11 @@ import itertools
 import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
-import msgspec
-
-from paircard.evidence import Outcome, Phase, RoundDone, SweepRose, verdict_of
+from paircard.evidence import Outcome, Phase, Place, RoundDone, SweepRose, verdict_of
 from paircard.figures import ARMS, further_cells
+from paircard.measure.answers.loads import AnswerLoads
+from paircard.measure.answers.scoring import AnswerScoring
 from paircard.measure.arms import LiveArm
 from paircard.measure.harness import Harness
 from paircard.measure.launching.launcher import Launcher
@@ -23,19 +22,16 @@ from paircard.plan import Cell
 from paircard.preflight import Checked
 from paircard.progress import events
 from paircard.verdict import StillReasoning, StoppingRule, accident_finding, new_accidents
-from paircard_loadgen import NEUTRAL_SAMPLING, Settings
 from paircard_servers import Hardware
 from paircard_workloads import Draw
 
-_STAGES = {"warmup": "warm-up", "answers": "answers", "samples": "sampling", "timed": "rounds"}
-
-
-def _greedy(settings: Settings) -> Settings:
-    """A penalty would move the choice of a token away from the log-probabilities by which it is judged."""
-    changes: dict[str, Any] = {"temperature": 0.0, "row_temperature": False}
-    if settings.capabilities.extra_fields.penalties:
-        changes |= {name: value for name, value in NEUTRAL_SAMPLING.items() if name.endswith("_penalty")}
-    return msgspec.structs.replace(settings, sampling=msgspec.structs.replace(settings.sampling, **changes))
+_STAGES = {
+    "warmup": "warm-up",
+    "greedy": "answers",
+    "answers": "answers",
+    "samples": "sampling",
+    "timed": "rounds",
+}
 
 
 class PairProtocol:
@@ -61,6 +57,9 @@ class PairProtocol:
         self._stopping_rule = StoppingRule(self._evidence)
         self._analyses = self._stopping_rule.standing.analyses
         self._rounds = RoundMaker(self._study, harness, self._analyses.minimum)
+        self._answer_loads = AnswerLoads(self._study.traffic, harness.prompts)
+        target = checked.arms["baseline"].serving.checkpoints.get("target")
+        self._scoring = AnswerScoring(self._study, self._store, self._analyses.minimum, target)
         self._times = Timekeeper(self._study)
         harness.last_round = max((place.round for place in self._evidence.records), default=0)
         # The arms whose context is known to hold the prompts.
@@ -93,12 +92,10 @@ class PairProtocol:
             warm_cells = self._stopping_rule.open_cells
             self._play(self._rounds.warm_up(warm_cells), arms)
             self._start_s = time.monotonic() - began
-            comparisons = self._rounds.comparisons(self._evidence)
+            comparisons = [*self._answer_rounds(), *self._rounds.samples(self._evidence)]
             comparisons_s = self._times.comparison_s() if comparisons else 0
             self._report(self._start_s, further_s=comparisons_s, just_warmed_up=True)
-            for comparison in comparisons:
-                self._play(comparison, arms)
-                self._close([comparison.number])
+            self._compare(comparisons, arms)
             if comparisons:
                 self._report(self._start_s)
             if searched_rounds := self._search(arms):
@@ -111,16 +108,20 @@ class PairProtocol:
                     warm_cells = [*warm_cells, *cold_cells]
                 timed = self._rounds.timed(due)
                 self._play(timed, arms)
+                if self._should_score(due):
+                    self._score(arms)
+                    self._compare(self._answer_rounds(), arms)
                 self._close([timed.number])
                 self._report(self._start_s)
                 if self._out_of_time(self._round_s()):
-                    return
+                    break
+            self._score(arms)
 
     def _play_in_turn(self) -> None:
         """One launch in which each arm is started, plays all the launch's rounds, and is stopped."""
         goals = self._rounds_by_launch_end()
         warm_up = self._rounds.warm_up(self._stopping_rule.open_cells)
-        rounds = self._rounds.comparisons(self._evidence)
+        rounds = [*self._answer_rounds(), *self._rounds.samples(self._evidence)]
         for ahead in itertools.count():
             due = {
                 cell: done + ahead for cell, done in self._open_cells.items() if done + ahead < goals[cell]
@@ -145,9 +146,32 @@ class PairProtocol:
                     self._report(len(order) * start_s, further_s, just_warmed_up=True)
                 for planned in rounds:
                     self._play(planned, arms)
+                self._score(arms)
                 searched_rounds += self._search(arms)
         self._close([*(planned.number for planned in rounds), *searched_rounds])
         self._report(self._start_s)
+
+    def _answer_rounds(self) -> list[Round]:
+        needed = self._answer_loads.needed(self._store.evidence(), self._scoring.waiting_workloads)
+        return self._rounds.answers(needed)
+
+    def _compare(self, rounds: Sequence[Round], arms: dict[str, LiveArm]) -> None:
+        """Plays untimed rounds on arms that are up together."""
+        for planned in rounds:
+            self._play(planned, arms)
+            self._score(arms)
+            self._close([planned.number])
+
+    def _should_score(self, played: dict[Cell, int]) -> bool:
+        """Waking the baseline takes time, so arms that swap wait until a cell may stop."""
+        may_stop = any(self._analyses.may_stop(done + 1) for done in played.values())
+        return may_stop or self._evidence.header.placement != "swap"
+
+    def _score(self, arms: dict[str, LiveArm]) -> None:
+        """Where the arms alternate, the candidate's answers wait until the baseline is up again."""
+        if self._scoring.waiting_workloads:
+            self._clock.enter("answers")
+            self._scoring.score(arms.get("baseline"))
 
     @property
     def _open_cells(self) -> dict[Cell, int]:
@@ -180,6 +204,7 @@ class PairProtocol:
                 if name in arms and name not in self._fitting_arms:
                     self._harness.require_fit(arms[name])
                     self._fitting_arms.add(name)
+            self._scoring.meet(arms)
             progress(events.WarmingUp())
             yield arms
             self._clock.enter("stopping and writing")
@@ -205,10 +230,13 @@ class PairProtocol:
                 )
 
     def _play_load(self, arm: LiveArm, phase: Phase, round_number: int, cell: Cell, draw: Draw) -> None:
-        if phase in ("answers", "repeat"):
-            arm = dataclasses.replace(arm, settings=_greedy(arm.settings))
+        settings = self._answer_loads.settings(arm.settings, phase, cell.workload)
+        arm = dataclasses.replace(arm, settings=settings)
+        place = Place(arm.name, self._store.launch, phase, round_number, *cell)
+        is_scored = self._answer_loads.is_scored(phase, cell.workload)
+        keep = self._scoring.holder(arm, place, draw) if is_scored else None
         began = time.monotonic()
-        played = self._harness.play(arm, phase, round_number, cell, draw)
+        played = self._harness.play(arm, phase, round_number, cell, draw, keep)
         records = [] if phase == "timed" else self._store.evidence().records_of(played)
         self._times.note(arm.name, phase, cell, records, played.timing.wall_s, time.monotonic() - began)
 

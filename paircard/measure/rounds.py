@@ -1,6 +1,7 @@
 """Which requests each round of a pair has, and in which order its arms play them."""
 
-from typing import NamedTuple
+from collections.abc import Mapping, Set
+from typing import Literal, NamedTuple
 
 from paircard.evidence import Evidence, Phase
 from paircard.figures import ARMS, prompts_keep_their_luck
@@ -43,11 +44,18 @@ class RoundMaker:
         """Real decoding at every batch size to come, so that kernels are compiled outside the timings."""
         return self._untimed("warmup", list(self._study.arms), self._traffic.warm_ups(cells))
 
-    def comparisons(self, evidence: Evidence) -> list[Round]:
-        """The untimed rounds that compare greedy answers and test sampled ones, unless the run has them."""
+    def answers(self, needed: Mapping[Literal["greedy", "answers"], Set[str]]) -> list[Round]:
+        """The untimed rounds of greedy answers, for the workloads that need each phase."""
         rounds = []
-        if not evidence.completed_loads("answers"):
-            rounds.append(self._untimed("answers", list(ARMS), self._traffic.compared_requests("answers")))
+        for phase, workloads in needed.items():
+            of_all = self._traffic.compared_requests(phase)
+            if requests := {cell: count for cell, count in of_all.items() if cell.workload in workloads}:
+                rounds.append(self._untimed(phase, list(ARMS), requests))
+        return rounds
+
+    def samples(self, evidence: Evidence) -> list[Round]:
+        """The untimed round that tests sampled answers, unless the run has it or needs none."""
+        rounds = []
         requests = self._traffic.compared_requests("samples")
         requests = {cell: count for cell, count in requests.items() if self._samples(cell)}
         if requests and not evidence.completed_loads("samples"):

@@ -55,10 +55,10 @@ class Timekeeper:
         return total_s
 
     def comparison_s(self) -> float:
-        """The time of the rounds that compare answers. The baseline gives its greedy ones twice."""
+        """The time of the rounds that compare answers."""
         traffic = self._study.traffic
         loads = [
-            *itertools.product(("baseline", *ARMS), traffic.compared_requests("answers").items()),
+            *itertools.product(ARMS, traffic.greedy_requests().items()),
             *itertools.product(ARMS, traffic.sampled_requests().items()),
         ]
         return sum(self._expected_s(arm, cell, requests) for arm, (cell, requests) in loads)

@@ -16,6 +16,8 @@ _ANSWERS_UNDER_RATES = 16
 # The test of sampling takes so many requests of each workload, and at least so many at once.
 _SAMPLES = 32
 _SAMPLES_AT_ONCE = 8
+# Of so many answers, at least one is damaged 99 times in 100 if one in twenty is.
+_SCORED_ANSWERS = 96
 # The lead-in and the tail of a steady load take about this many requests for each slot.
 _PADDING_PER_SLOT = 2.5
 # A cell is small up to so many requests in a round, if another has this many times as many.
@@ -64,14 +66,37 @@ class PairTraffic(Traffic, frozen=True, kw_only=True):
             if cell.rate or cell.workload == briefest or cell == highest[cell.workload]
         }
 
-    def compared_requests(self, phase: Literal["answers", "samples"]) -> dict[Cell, int]:
-        """For the untimed rounds that compare greedy answers, and that test sampled ones."""
-        counts = self._answered if phase == "answers" else self._sampled
-        return {
-            Cell(name, level): count
-            for name, workload in self.workloads_by_name.items()
-            for level, count in sorted(counts(self._highest_concurrency(workload)).items())
-        }
+    @property
+    def is_freely_greedy(self) -> bool:
+        """Whether its timed answers can be scored, as far as its temperature and its endings go."""
+        return not (self.sampling.temperature or self.sampling.ignore_eos)
+
+    @property
+    def answers_to_score(self) -> int:
+        """Of each workload, at least."""
+        return _SCORED_ANSWERS // min(2, len(self.workloads_by_name))
+
+    def compared_requests(self, phase: Literal["greedy", "answers", "samples"]) -> dict[Cell, int]:
+        """For the untimed rounds that give greedy answers to score or to compare, or test sampled ones."""
+        requests: dict[Cell, int] = {}
+        for name, workload in self.workloads_by_name.items():
+            highest = self._highest_concurrency(workload)
+            if phase == "greedy":
+                counts = {highest: self._greedy(name, highest)}
+            else:
+                counts = self._answered(highest) if phase == "answers" else self._sampled(highest)
+            requests |= {Cell(name, level): count for level, count in sorted(counts.items())}
+        return requests
+
+    def greedy_requests(self) -> dict[Cell, int]:
+        """For answers to score, if the run's own sampling calls for an untimed load of them."""
+        return {} if self.is_freely_greedy else self.compared_requests("greedy")
+
+    def _greedy(self, workload: str, highest: int) -> int:
+        """No more than the fewest rounds have, but so many that some join a full batch."""
+        in_a_round = sum(self.requests_per_round(cell) for cell in self.cells if cell.workload == workload)
+        wanted = min(self.answers_to_score, self.load.rounds * in_a_round)
+        return max(wanted, 2 * _ONE_OF_EACH_KIND, math.ceil(1.5 * highest))
 
     def sampled_requests(self) -> dict[Cell, int]:
         """For the test of sampling, if the run's own sampling calls for one."""

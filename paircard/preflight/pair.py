@@ -15,7 +15,14 @@ from paircard.preflight.context import check_context
 from paircard.preflight.keys import keys_of_arm
 from paircard.preflight.vocabulary import check_vocabulary
 from paircard.progress import Progress, events, unseen
-from paircard.verdict import ADD_PROMPTS, RequestsChanged, TooFewPrompts, TraceTextSupplied, planned_analyses
+from paircard.verdict import (
+    ADD_PROMPTS,
+    RequestsChanged,
+    TooFewPrompts,
+    TraceTextSupplied,
+    planned_analyses,
+    with_loss_allowed,
+)
 from paircard_loadgen import SettingError
 from paircard_servers import EngineFacts, Pin
 from paircard_servers.engines import Abilities, Engine, engine_named
@@ -259,7 +266,7 @@ def _check_arm(
         )
     facts = checked.engine.facts(arm.speculation, checked.pins["target"])
     findings = [ModelNotFound(role, model).finding("note") for role, model in checked.missing_models.items()]
-    findings += [Finding(*observation) for observation in observations]
+    findings += [with_loss_allowed(Finding(*observation), study.criteria) for observation in observations]
     findings += _check_models(study, prompts, checked, abilities)
     if facts.remembers:
         memory = MethodForgets if facts.forgets else MethodRemembers

@@ -10,6 +10,7 @@ from paircard.evidence import METHOD, Finding
 from paircard.figures import LATENCY, TTFT, Summary, latency_speedup, throughput_ratio, ttft_ratio
 from paircard.plan import NO_SPECULATION, SPECULATION, Cell
 from paircard.report.advice import load_in_words
+from paircard.report.answers import drift_blocks
 from paircard.report.bench import SIMULATED, capacity_blocks, machine
 from paircard.report.change import (
     change_in_words,
@@ -102,6 +103,7 @@ def _body(card: Card, summary: Summary, brief: bool, boxes: Boxes | None) -> Ite
     if notes := _worth_knowing(card):
         yield Heading("Worth knowing")
         yield Bullets(notes)
+    yield from drift_blocks(card.drift, brief)
     yield from diagnosis_blocks(card, cells, brief)
     yield from capacity_blocks(summary)
     if boxes is not None:

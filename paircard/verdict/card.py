@@ -16,6 +16,7 @@ from paircard.verdict.criteria import Undecided
 from paircard.verdict.differences import Difference, differences, meant_changes
 from paircard.verdict.gates.answers import AnswerCheck, answer_checks
 from paircard.verdict.gates.resources import ArmResources, arm_resources
+from paircard.verdict.gates.scores import AnswerDrift, answer_drift
 from paircard.verdict.gates.setup import lone_warnings
 from paircard.verdict.outcomes import Accepted, why_unfinished
 from paircard.verdict.rules import PAIR_GATES
@@ -68,6 +69,8 @@ class Card(msgspec.Struct, frozen=True):
     pays_up_to: SwitchPoint | None = None
     # Where each field of the sampling came from, as in run.json.
     sampling_from: dict[str, str] = {}
+    # None if no answer was scored. `answers` then has the weaker comparison.
+    drift: AnswerDrift | None = None
     # What the candidate is meant to have in place of the baseline's. `target`, `draft`, `speculation` and
     # the engine's fields above are the candidate's.
     changes: list[Change] = []
@@ -173,6 +176,7 @@ def make_card(evidence: Evidence, evidence_sha256: str) -> Card:
         cells=cells,
         findings=standing.shared,
         answers=answer_checks(evidence),
+        drift=answer_drift(evidence),
         resources=arm_resources(evidence),
         differences=differences(evidence),
         warnings=lone_warnings(evidence),

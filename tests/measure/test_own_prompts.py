@@ -159,7 +159,7 @@ def test_the_gates_see_a_rows_own_stop_also_when_private(tmp_path, simulate, wat
         lambda _, request: request.update(stop=[]) if "canary" in str(request) else None, draft_tokens=3
     )
     cli("run", plan(tmp_path, f"private = {private}", (simulate(), deaf)), "--out", tmp_path / "out")
-    assert {"stop_rules", "answers_differ"} <= blocking_codes(read(tmp_path / "out/card.json"))
+    assert "stop_rules" in blocking_codes(read(tmp_path / "out/card.json"))
 
 
 def test_a_private_launched_pair(tmp_path, fake_engine, monkeypatch):
@@ -173,7 +173,7 @@ def test_a_private_launched_pair(tmp_path, fake_engine, monkeypatch):
     cli("run", plan(tmp_path, "private = true"), "--out", out := tmp_path / "out")
     card, texts = read(out / "card.json"), [record["text"] for record in lines(out, "records/*")]
     assert card["complete"]
-    assert card["answers"][0]["candidate"]["identical"] == 8
+    assert card["drift"]["answers"] == 8
     assert all(texts)
     assert not any(word in text for text in texts for word in VOCABULARY if " " in word)
     assert "canary" not in saved(out)

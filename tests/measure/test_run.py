@@ -50,7 +50,7 @@ def test_a_launched_pair(tmp_path, fake_engine, monkeypatch):
     records = [
         record
         for record in lines(out, "records/*")
-        if record["phase"] in ("warmup", "answers", "samples", "timed")
+        if record["phase"] in ("warmup", "greedy", "samples", "timed")
     ]
     sent = [
         [(r["round"], r["request"]) for r in records if r["arm"] == arm] for arm in ("baseline", "candidate")

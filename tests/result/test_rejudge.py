@@ -77,7 +77,7 @@ def test_a_gate_that_lacks_its_evidence_says_so(tmp_path, name, lacking):
     card = read(tmp_path / "card.json")
     assert card["complete"]
     notes = [finding for finding in card["findings"] if finding["code"] == "not_recorded"]
-    assert {note["facts"]["case"] for note in notes} == lacking
+    assert {note["facts"]["case"] for note in notes} == lacking | {"scores"}
 
 
 def test_settings_add_up_over_several_steps(tmp_path):

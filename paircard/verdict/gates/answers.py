@@ -1,6 +1,5 @@
-"""Did both arms give the same answers, up to the rounding that separates any two kernels?"""
+"""The weaker tests of greedy answers, for servers that cannot score: where do the arms first differ?"""
 
-from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from math import sqrt
 from statistics import median
@@ -11,7 +10,10 @@ import msgspec
 from paircard.evidence import Evidence, Facts, Finding, Phase, Status, Wording
 from paircard.figures import CellData, ReplyPair, reply_pairs
 from paircard.plan import Cell
+from paircard.verdict.answers.agreement import Agreement, first_difference
+from paircard.verdict.answers.closeness import GROSS_SHIFT, wording_may_differ
 from paircard.verdict.gates.older import NotRecorded
+from paircard.verdict.gates.scores import FIRST_SCORING_METHOD
 from paircard.verdict.speed import Judge
 from paircard_loadgen import Record
 
@@ -132,6 +134,31 @@ class TimedAnswersDifferEarly(Facts):
         )
 
 
+class AnswersAreGarbage(Facts):
+    code = "answers_differ"
+    signs: list[str]
+    case: Literal["garbage"] = "garbage"
+
+    def wording(self, status: Status) -> Wording:
+        return Wording(
+            f"The candidate's greedy answers are broken, beside the baseline's: {'; '.join(self.signs)}.",
+            "Do not deploy it. Look for a wrong setting, a broken checkpoint or an engine bug.",
+        )
+
+
+class AnswersAreNoGarbage(Facts):
+    code = "answers"
+    identical: int
+    compared: int
+    case: Literal["close"] = "close"
+
+    def wording(self, status: Status) -> Wording:
+        return Wording(
+            f"{self.identical} of {self.compared} greedy answers were identical, and the rest show no sign "
+            "of garbage."
+        )
+
+
 class AnswerRequestsFailed(Facts):
     code = "answers_unchecked"
     case: Literal["failed"] = "failed"
@@ -168,17 +195,11 @@ class FinishReasonsDiffer(Facts):
         )
 
 
-def _first_difference(left: Sequence[object], right: Sequence[object]) -> int:
-    """The length of their common prefix, found by bisection."""
-    positions = range(min(len(left), len(right)))
-    return bisect_left(positions, True, key=lambda last: left[: last + 1] != right[: last + 1])
-
-
 def _gap_nats(reference: Record, other: Record) -> float | None:
     """How far the other reply's first differing token lies below the reference's best choice."""
     if not other.token_ids or not reference.logprobs or len(reference.logprobs) != len(reference.token_ids):
         return None
-    position = _first_difference(reference.token_ids, other.token_ids)
+    position = first_difference(reference.token_ids, other.token_ids)
     if position >= min(len(reference.token_ids), len(other.token_ids)) or not reference.logprobs[position]:
         return None
     listed = reference.logprobs[position]
@@ -188,7 +209,7 @@ def _gap_nats(reference: Record, other: Record) -> float | None:
 
 def divergence(pairs: Sequence[ReplyPair]) -> Divergence:
     differing = [(reference, other) for reference, other in pairs if reference.text != other.text]
-    positions = [_first_difference(reference.text, other.text) for reference, other in differing]
+    positions = [first_difference(reference.text, other.text) for reference, other in differing]
     gaps = [_gap_nats(reference, other) for reference, other in differing]
     known_gaps = [gap for gap in gaps if gap is not None]
     return Divergence(
@@ -214,6 +235,10 @@ def untimed_pairs(evidence: Evidence, phase: Phase, cell: Cell | None = None) ->
     """The baseline's and the candidate's replies of an untimed phase, in one cell or in all."""
     baseline = _untimed_records(evidence, phase, "baseline", cell)
     return reply_pairs(baseline, _untimed_records(evidence, phase, "candidate", cell))
+
+
+def untimed_greedy_pairs(evidence: Evidence) -> list[ReplyPair]:
+    return [*untimed_pairs(evidence, "greedy"), *untimed_pairs(evidence, "answers")]
 
 
 def control_pairs(evidence: Evidence, cell: Cell | None = None) -> list[ReplyPair]:
@@ -246,11 +271,16 @@ def _is_gross(seen: Divergence, usual_share: float) -> bool:
 
 
 def near_ties_gate(evidence: Evidence) -> Iterator[Finding]:
-    """Judges the untimed greedy answers. Wrong answers under any load rule a pair out."""
+    """Judges the answers that were played for want of scores. Wrong ones under any load rule a pair out."""
     if not evidence.completed_loads("timed"):
         return
-    if evidence.pair.traffic.sampling.temperature and not evidence.completed_loads("answers"):
-        yield NotRecorded("greedy_answers").finding("note")
+    if not evidence.completed_loads("answers"):
+        if evidence.header.method < FIRST_SCORING_METHOD:
+            samples = evidence.pair.traffic.sampling.temperature
+            yield NotRecorded("greedy_answers").finding("note") if samples else _judge_answers([], _NEAR_TIE)
+        return
+    if wording_may_differ(evidence):
+        yield _judge_close_answers(evidence)
         return
     gaps = [
         _gap_nats(baseline, candidate) or 0
@@ -259,6 +289,23 @@ def near_ties_gate(evidence: Evidence) -> Iterator[Finding]:
     ]
     strays_are_few = sum(gap > _NEAR_TIE for gap in gaps) <= len(gaps) // _TIES_FOR_A_STRAY
     yield _judge_answers(answer_checks(evidence), least_tie=2 * _NEAR_TIE if strays_are_few else _NEAR_TIE)
+
+
+def _judge_close_answers(evidence: Evidence) -> Finding:
+    """Sound arms may then part at any word, so only garbage can be told."""
+    pairs = untimed_pairs(evidence, "answers")
+    if not pairs:
+        return AnswerRequestsFailed().finding("inconclusive")
+    replayed = {played.place.workload for played in evidence.completed_loads("answers")}
+    for cell in evidence.cells:
+        if cell.workload in replayed:
+            pairs += CellData(evidence, cell).greedy_replies
+    agreement = Agreement.of(pairs)
+    if agreement.identical == agreement.compared:
+        return AnswersAgree(agreement.identical, agreement.compared, "identical").finding("pass")
+    if agreement.signs_of_garbage:
+        return AnswersAreGarbage(agreement.signs_of_garbage).finding("reject")
+    return AnswersAreNoGarbage(agreement.identical, agreement.compared).finding("pass")
 
 
 def _judge_answers(checks: Sequence[AnswerCheck], least_tie: float) -> Finding:
@@ -286,8 +333,13 @@ def _judge_answers(checks: Sequence[AnswerCheck], least_tie: float) -> Finding:
 
 
 def timed_answers_gate(data: CellData, _: Judge) -> Iterator[Finding]:
-    if data.greedy_replies:
-        usual_share = max((side.early_share for side in untimed_divergences(data)), default=0)
+    is_close = wording_may_differ(data.evidence)
+    untimed = untimed_divergences(data)
+    for played in data.evidence.completed_loads("greedy"):
+        if (played.place.arm, played.place.workload) == ("candidate", data.cell.workload):
+            untimed.append(divergence(untimed_pairs(data.evidence, "greedy", played.place.cell)))
+    if data.greedy_replies and untimed and not is_close:
+        usual_share = max(side.early_share for side in untimed)
         timed = divergence(data.greedy_replies)
         if _is_gross(timed, usual_share):
             yield TimedAnswersDifferEarly(timed.early, timed.compared).finding("reject")
@@ -295,5 +347,6 @@ def timed_answers_gate(data: CellData, _: Judge) -> Iterator[Finding]:
     baseline_only = sum(baseline == "length" != candidate for baseline, candidate in finishes)
     candidate_only = sum(candidate == "length" != baseline for baseline, candidate in finishes)
     by_chance = _FINISH_Z * sqrt(baseline_only + candidate_only)  # This is McNemar's test.
-    if abs(baseline_only - candidate_only) > max(by_chance, _FINISH_SHARE * len(finishes)):
+    allowed_share = GROSS_SHIFT if is_close else _FINISH_SHARE
+    if abs(baseline_only - candidate_only) > max(by_chance, allowed_share * len(finishes)):
         yield FinishReasonsDiffer(baseline_only, candidate_only).finding("reject")

@@ -6,7 +6,8 @@ from typing import Literal
 
 from paircard.evidence import Evidence, Facts, Finding, Status, Wording
 from paircard.figures import CellData, ReplyPair
-from paircard.verdict.gates.answers import control_pairs, untimed_pairs
+from paircard.verdict.answers.closeness import GROSS_SHIFT, wording_may_differ
+from paircard.verdict.gates.answers import control_pairs, untimed_greedy_pairs, untimed_pairs
 from paircard.verdict.statistics import sign_test
 from paircard_loadgen import Record
 
@@ -65,16 +66,23 @@ def endings_gate(evidence: Evidence) -> Iterator[Finding]:
     """Judges all greedy replies, timed or not."""
     if not evidence.completed_loads("timed"):
         return
-    pairs = untimed_pairs(evidence, "answers")
-    overruns = _past_end_token(evidence, pairs)
-    if overruns and not _past_end_token(evidence, control_pairs(evidence)):
+    pairs = untimed_greedy_pairs(evidence)
+    for cell in evidence.cells:
+        pairs += CellData(evidence, cell).greedy_replies
+    if control := control_pairs(evidence):
+        overruns = _past_end_token(evidence, untimed_pairs(evidence, "answers"))
+        is_sure = not _past_end_token(evidence, control)
+    else:  # An engine that does not list its end token would show some either way.
+        overruns = _past_end_token(evidence, pairs)
+        is_sure = len(overruns) == 1 and sign_test(0, overruns.total()) < _SUSPECT
+    if overruns and is_sure:
         case, count = overruns.most_common(1)[0]
         yield WentPastEndToken(case, count).finding("reject")
         return
-    for cell in evidence.cells:
-        pairs += CellData(evidence, cell).greedy_replies
     in_baseline = sum(_continues(baseline, ended=candidate) for baseline, candidate in pairs)
     in_candidate = sum(_continues(candidate, ended=baseline) for baseline, candidate in pairs)
+    if wording_may_differ(evidence) and abs(in_baseline - in_candidate) <= GROSS_SHIFT * len(pairs):
+        return
     p_value = sign_test(min(in_baseline, in_candidate), max(in_baseline, in_candidate))
     if p_value < _MOVED:
         yield EndingsMoved(in_baseline, in_candidate).finding("reject")

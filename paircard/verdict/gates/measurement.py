@@ -19,6 +19,7 @@ from paircard.figures import (
     succeeded,
     total_tokens,
 )
+from paircard.verdict.answers.closeness import GROSS_SHIFT, wording_may_differ
 from paircard.verdict.phrases import EQUAL_LENGTHS
 from paircard.verdict.speed import Judge
 from paircard_loadgen import Record
@@ -113,7 +114,10 @@ class LengthsDiffer(_Lengths):
     code = "length_mismatch"
 
     def wording(self, status: Status) -> Wording:
-        return Wording(self.observation, "Check that both arms serve one model the same way.")
+        return Wording(
+            self.observation,
+            "Check that both arms serve one model the same way, or raise criteria.max_length_difference.",
+        )
 
 
 class LengthsUndecided(_Lengths):
@@ -124,6 +128,14 @@ class LengthsUndecided(_Lengths):
         if status == "note":
             return Wording(f"{self.observation} Chance explains that, and no gain is counted from it.")
         return Wording(self.observation, EQUAL_LENGTHS)
+
+
+class LengthsShifted(_Lengths):
+    code = "length_shifted"
+    worth_knowing = True
+
+    def wording(self, status: Status) -> Wording:
+        return Wording(f"{self.observation} The speeds are those for answers of equal length.")
 
 
 class LengthsUnknown(Facts):
@@ -147,15 +159,18 @@ def lengths_gate(data: CellData, judge: Judge) -> Iterator[Finding]:
     change = candidate / baseline - 1
     if abs(change) <= limit + 1e-12:
         yield LengthsAgree(baseline, candidate, change, limit).finding("pass")
-    elif data.rounds_as_measured and _lengths_differ_beyond_chance(data, judge):
-        yield LengthsDiffer(baseline, candidate, change, limit).finding("reject")
+    elif data.rounds_as_measured and _lengths_differ_beyond_chance(data, judge, limit):
+        may_shift = wording_may_differ(data.evidence) and not data.evidence.plan_sets("max_length_difference")
+        if may_shift and not _lengths_differ_beyond_chance(data, judge, GROSS_SHIFT):
+            yield LengthsShifted(baseline, candidate, change, GROSS_SHIFT).finding("note")
+        else:
+            yield LengthsDiffer(baseline, candidate, change, limit).finding("reject")
     else:
         status: Status = "note" if data.rounds_as_measured or data.lengths_vary else "inconclusive"
         yield LengthsUndecided(baseline, candidate, change, limit).finding(status)
 
 
-def _lengths_differ_beyond_chance(data: CellData, judge: Judge) -> bool:
-    limit = judge.criteria.max_length_difference
+def _lengths_differ_beyond_chance(data: CellData, judge: Judge, limit: float) -> bool:
     without_allowance = dataclasses.replace(judge, attached=True)  # Launches do not shift lengths.
     estimate = without_allowance.estimate(data.rounds_as_measured, length_ratio)
     margin = estimate.margin(min(judge.alpha, _LENGTH_ALPHA), family=judge.decisive_cells)

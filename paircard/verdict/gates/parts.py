@@ -21,7 +21,13 @@ from paircard.evidence import (
     shows_marker,
 )
 from paircard.figures import ARMS, CellData, ReplyPair
-from paircard.verdict.gates.answers import control_pairs, untimed_divergences, untimed_pairs
+from paircard.verdict.answers.closeness import GROSS_SHIFT, wording_may_differ
+from paircard.verdict.gates.answers import (
+    control_pairs,
+    untimed_divergences,
+    untimed_greedy_pairs,
+    untimed_pairs,
+)
 from paircard.verdict.speed import Judge
 from paircard.verdict.statistics import fisher_test, sign_test
 from paircard_loadgen import MOST_TOKEN_IDS, Defect, Record, joined_fields
@@ -38,6 +44,8 @@ _GREEDY_MARKERS = 2
 _SAMPLED_MARKERS = 4
 # So many replies with the same text in other parts are no odd chunk of the baseline's own.
 _SPLIT_REPLIES = 3
+# In characters. A parser holds back the end of a text that may begin a tag.
+_LONGEST_TAG = 32
 # Rounding may part timed answers by this share more than the untimed ones, in which it was checked.
 _DRIFT_SHARE = 0.35
 _DRIFT_ALPHA = 1e-3
@@ -62,15 +70,16 @@ def replies_gate(evidence: Evidence) -> Iterator[Finding]:
     if not evidence.completed_loads("timed"):
         return
     cells = [CellData(evidence, cell) for cell in evidence.cells]
-    pairs = [*untimed_pairs(evidence, "answers"), *untimed_pairs(evidence, "samples")]
+    pairs = [*untimed_greedy_pairs(evidence), *untimed_pairs(evidence, "samples")]
     pairs += [pair for cell in cells for pair in cell.all_replies]
     if not pairs:
         return
-    is_sampled = any(cell.lengths_vary for cell in cells)
+    is_close = wording_may_differ(evidence)
+    is_sampled = is_close or any(cell.samples for cell in cells)
     findings = [
         *_markers(evidence, is_sampled),
         *_defects(evidence, pairs, is_sampled),
-        *_shifts(pairs),
+        *_shifts(pairs, GROSS_SHIFT if is_close else _TRIFLE),
         *_misparsed(evidence, pairs),
     ]
     yield from findings or [RepliesAgree(len(pairs)).finding("pass")]
@@ -195,13 +204,13 @@ def _traits(reply: Record) -> set[_Trait]:
     return traits
 
 
-def _shifts(pairs: Sequence[ReplyPair]) -> Iterator[Finding]:
+def _shifts(pairs: Sequence[ReplyPair], allowed_share: float) -> Iterator[Finding]:
     traits = [(_traits(baseline), _traits(candidate)) for baseline, candidate in pairs]
     lost = Counter(trait for baseline, candidate in traits for trait in baseline - candidate)
     gained = Counter(trait for baseline, candidate in traits for trait in candidate - baseline)
     for trait in sorted(lost | gained):
         fewer, more = sorted((lost[trait], gained[trait]))
-        if sign_test(fewer, more) < _SURE and more - fewer > _TRIFLE * len(pairs):
+        if sign_test(fewer, more) < _SURE and more - fewer > allowed_share * len(pairs):
             case, name = trait
             yield TraitShifted(case, name, lost[trait], gained[trait], len(pairs)).finding("reject")
             return
@@ -224,17 +233,25 @@ class PartsMisparsed(Facts):
 
 
 def _misparsed(evidence: Evidence, pairs: Sequence[ReplyPair]) -> Iterator[Finding]:
-    """The same tokens must come out as the same parts. Timed replies have no token ids, but their text."""
-    baseline_quirks = _unequal_parts(_with_same_tokens(control_pairs(evidence)))
+    """The same tokens must come out as the same parts. Some replies have no token ids, but their text."""
+    control = control_pairs(evidence)
+    baseline_quirks = _unequal_parts(_with_same_tokens(control))
     by_tokens = _unequal_parts(_with_same_tokens(untimed_pairs(evidence, "answers")))
     for name, count in by_tokens.most_common(1):
         if name not in baseline_quirks:
             yield PartsMisparsed("tokens", name, count).finding("reject")
             return
-    by_text = _unequal_parts([pair for pair in pairs if pair[0].text == pair[1].text])
-    for name, count in by_text.most_common(1):
-        if count >= _SPLIT_REPLIES and name not in baseline_quirks:
-            yield PartsMisparsed("text", name, count).finding("reject")
+    alike: dict[Literal["tokens", "text"], list[ReplyPair]] = {
+        "tokens": [] if control else _with_same_tokens(pairs),
+        "text": [pair for pair in pairs if pair[0].text == pair[1].text],
+    }
+    for case, same in alike.items():
+        # With no second go of the baseline's to show its own quirks, a trifle is put down to those.
+        fewest = _SPLIT_REPLIES if control else max(_SPLIT_REPLIES, _TRIFLE * len(same))
+        for name, count in _unequal_parts(same).most_common(1):
+            if count >= fewest and name not in baseline_quirks:
+                yield PartsMisparsed(case, name, count).finding("reject")
+                return
 
 
 def _with_same_tokens(pairs: Sequence[ReplyPair]) -> list[ReplyPair]:
@@ -255,6 +272,12 @@ def _unequal_parts(pairs: Sequence[ReplyPair]) -> Counter[str]:
         # A reply that was cut short may end inside a tag, so only reasoning that both had closed is compared.
         if reference.finish_reason == "length":
             names = ["reasoning"] if expected["content"] and actual["content"] else []
+            settled = max(0, min(len(reference.text), len(other.text)) - _LONGEST_TAG)
+            if (
+                not (reference.tool_calls or other.tool_calls)
+                and reference.text[:settled] != other.text[:settled]
+            ):
+                names = PARTS
         counts.update(name for name in names if expected[name] != actual[name])
     return counts
 
@@ -279,7 +302,7 @@ class AnswersDrift(Facts):
 def drift_gate(data: CellData, _: Judge) -> Iterator[Finding]:
     """Timed replies have no log-probabilities, so only how often they differ can be held to the untimed."""
     untimed = [side for side in untimed_divergences(data) if side.compared]
-    if not untimed:
+    if not untimed or wording_may_differ(data.evidence):
         return
     usual = min(untimed, key=lambda side: (side.identical / side.compared, -side.compared))
     late_requests = {record.request for load in data.loads("candidate")[-2:] for record in load.records}

@@ -11,6 +11,7 @@ from typing import Literal, NamedTuple
 
 from paircard.evidence import Evidence, Facts, Finding, Status, Wording
 from paircard.figures import CellData
+from paircard.verdict.answers.closeness import has_lossy_sampler, wording_may_differ
 from paircard.verdict.gates.answers import untimed_pairs
 from paircard_loadgen import Record
 
@@ -64,8 +65,21 @@ class DistributionsDiffer(_SamplingTest):
         )
 
 
+class SamplingNotComparable(_SamplingTest):
+    code = "answers_not_tested"
+    worth_knowing = True
+    case: Literal["distribution"] = "distribution"
+
+    def wording(self, status: Status) -> Wording:
+        return Wording(
+            f"The arms' token probabilities differ by {self.distance:.2f}, which is too far to hold the "
+            "candidate's sampling against the baseline's."
+        )
+
+
 class DrawsDiffer(_SamplingTest):
     code = "sampling_differs"
+    worth_knowing = True
     z: float
     case: Literal["sharper", "flatter"]
 
@@ -74,7 +88,7 @@ class DrawsDiffer(_SamplingTest):
         return Wording(
             f"The candidate draws {favoured} more often than the baseline does ({self.z:.1f} standard "
             f"errors, in {self.tokens:,} tokens).",
-            "Do not deploy it. Look for a lossy sampler or an engine bug.",
+            "Do not deploy it. Look for a lossy sampler or an engine bug." if status == "reject" else None,
         )
 
 
@@ -89,7 +103,7 @@ class _Draws(NamedTuple):
 
 
 def sampling_gate(evidence: Evidence) -> Iterator[Finding]:
-    if not any(CellData(evidence, cell).lengths_vary for cell in evidence.pair.traffic.cells):
+    if not any(CellData(evidence, cell).samples for cell in evidence.pair.traffic.cells):
         return
     sampling = evidence.pair.traffic.sampling
     pairs = [
@@ -110,11 +124,14 @@ def sampling_gate(evidence: Evidence) -> Iterator[Finding]:
     strays_z = _z_score(draws, lambda reply: reply.strays)
     figures = (tokens, distance, sharpness_z, strays_z)
     sharper_z = max(sharpness_z, -strays_z, key=abs)
-    if distance > _ROUNDING:
+    is_close = wording_may_differ(evidence)
+    if distance > _ROUNDING and is_close:
+        yield SamplingNotComparable(*figures).finding("note")
+    elif distance > _ROUNDING:
         yield DistributionsDiffer(*figures).finding("reject")
     elif abs(sharper_z) > _Z:
         facts = DrawsDiffer(*figures, z=abs(sharper_z), case="sharper" if sharper_z > 0 else "flatter")
-        yield facts.finding("reject")
+        yield facts.finding("note" if is_close and has_lossy_sampler(evidence) else "reject")
     else:
         yield SamplingAgrees(*figures).finding("pass")
 

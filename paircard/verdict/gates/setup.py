@@ -231,7 +231,7 @@ def _config_finding(evidence: Evidence, candidate: ArmLaunch) -> Finding:
         return DraftAsDeclared(config.get("model.model")).finding("note")
     faults: list[_Mismatch] = list(_key_mismatches(evidence.pair.candidate, config))
     sampler = config.get("speculative.rejection_sample_method")
-    if sampler in candidate.engine.lossy_samplers:
+    if sampler in candidate.engine.lossy_samplers and evidence.pair.criteria.answers != "close":
         faults.append(LossySampler(str(sampler)))
     faults += _checkpoint_mismatches(evidence, "candidate", config)
     return ConfigMismatch(faults).finding("reject") if faults else ConfigAsPlanned().finding("pass")

@@ -1,0 +1,1 @@
+"""A pair's greedy answers: which are asked for, and how the baseline scores them."""

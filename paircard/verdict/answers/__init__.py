@@ -1,0 +1,1 @@
+"""How alike the arms' answers must be, and the measures of how alike they are."""
