@@ -43,8 +43,9 @@ class PairTraffic(Traffic, frozen=True, kw_only=True):
         requests = self.requests_per_round(cell)
         if cell.rate or requests > _SMALL_CELL or self.shares_prefixes(cell.workload):
             return None
-        others = (other for other in self.cells if other.workload == cell.workload and not other.rate)
-        heavy = max(others, key=self.requests_per_round, default=cell)
+        # The loads that a sweep adds come too late: the small cells have borrowed their prompts by then.
+        planned = (Cell(cell.workload, concurrency) for concurrency in self.load.concurrency)
+        heavy = max(planned, key=self.requests_per_round, default=cell)
         return heavy if self.requests_per_round(heavy) >= _HEAVY_TIMES * requests else None
 
     def prompts_needed(self, workload: str, rounds: int) -> int:

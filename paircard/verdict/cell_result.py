@@ -26,6 +26,7 @@ from paircard.verdict.gates.resources import joules_per_token
 from paircard.verdict.gates.stalls import FewRequests, missable_stall_share
 from paircard.verdict.gates.steadiness import ArmOverloaded, overload_finding
 from paircard.verdict.kinds import ByKind, KindResult
+from paircard.verdict.luck import LuckRemoved
 from paircard.verdict.reasons import is_curable
 from paircard.verdict.rules import CELL_GATES
 from paircard.verdict.speed import Judge
@@ -70,8 +71,6 @@ class CellResult(msgspec.Struct, frozen=True):
     prompt_tokens: int | None = None
     # Whether its requests sampled. The candidate's latency is then scaled to the baseline's lengths.
     sampled: bool = False
-    # Where the prompts' luck was taken out of the latencies: the speed-up on the very prompts that it had.
-    speedup_as_played: float | None = None
     # The fields on acceptance above are the candidate's. A baseline that speculates has them here.
     baseline_drafts: diagnosis.Drafting | None = None
     # Only where the arms use different numbers of GPUs.
@@ -127,7 +126,8 @@ def judge_cell(data: CellData, analyses: InterimAnalyses, shared: Sequence[Findi
 
     judged = judge.without_luck(rounds)
     by_arm = {arm: pooled([getattr(paired, arm) for paired in judged]) for arm in ARMS if rounds}
-    as_played = replace(judge, luck=None).interval(rounds, latency_speedup) if judge.luck else Interval()
+    if judge.luck and (as_played := replace(judge, luck=None).interval(rounds, latency_speedup).value):
+        gates.append(LuckRemoved(len(data.replies), as_played).finding("note"))
     workload = evidence.pair.traffic.workload_named(data.cell.workload)
     place = data.cell._asdict()
     return CellResult(
@@ -161,7 +161,6 @@ def judge_cell(data: CellData, analyses: InterimAnalyses, shared: Sequence[Findi
         mixed=bool(workload.weight or workload.has_rows) and len(kinds.candidate_replies) > 1,
         prompt_tokens=workload.length if isinstance(workload.prompt_tokens, list) else None,
         sampled=data.lengths_vary,
-        speedup_as_played=as_played.value,
     )
 
 

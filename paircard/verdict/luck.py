@@ -15,6 +15,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from paircard.evidence import Facts, Status, Wording
 from paircard.figures import CellData, Paired, Ratio, RoundFigures, pooled
 from paircard.verdict.statistics import Estimate
 
@@ -24,6 +25,19 @@ _FEWEST_DF = 4
 # A rebuilt latency keeps this share of the measured one, so that it has a logarithm.
 _LEAST_SHARE = 0.01
 _NUDGE = 1.001
+
+
+class LuckRemoved(Facts):
+    code = "prompt_luck"
+    requests: int
+    # The latency speed-up on those very requests.
+    as_played: float
+
+    def wording(self, status: Status) -> Wording:
+        return Wording(
+            "The latencies are those of the workload's usual prompts, which its heavy load shows. On its "
+            f"own {self.requests} prompts the speed-up was {self.as_played:.2f}."
+        )
 
 
 class _Cell(NamedTuple):
