@@ -353,6 +353,7 @@ LOST_IMAGE = [
             "with their log",
         ),
         (langfuse(1, modelParameters=None, input=asking("a")), "without any sampling of their own"),
+        (otlp(1, ATTRIBUTES | {"gen_ai.input.messages": [{"role": "user", "parts": []}]}), "with an empty"),
         (otlp(1, ATTRIBUTES | {"gen_ai.tool.definitions": ""}), "without their tools"),
         (otlp(1, ATTRIBUTES | {"gen_ai.output.type": "json"}), "without their response format"),
         (otlp(1, ATTRIBUTES | {"gen_ai.request.choice.count": 2}), "without their 'n'"),
@@ -362,6 +363,11 @@ def test_whatever_would_change_a_request_and_is_not_sent_is_counted(saved, row, 
     ((phrase, count),) = Prompts("log", 0, 256, as_file(saved(row, row))).changes.items()
     assert phrase.startswith(told)
     assert count == 2
+
+
+def test_a_span_s_schema_is_its_response_format(saved):
+    path = saved(otlp(1, ATTRIBUTES | {"gen_ai.request.structured_output_schema": json.dumps(SCHEMA)}))
+    assert as_file(path).content.rows[0].extra["response_format"]["json_schema"]["schema"] == SCHEMA
 
 
 def test_what_changes_nothing_is_not_told_as_a_change(saved):

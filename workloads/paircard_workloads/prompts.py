@@ -110,7 +110,7 @@ class Prompts:
             return {}
         content = self.file.content
         unlimited = sum(not content.rows[row].max_tokens for row in content.played) if content.is_log else 0
-        phrase = f"with an output limit of {self.max_tokens:,} (max_tokens), since they had none"
+        phrase = f"with an output limit of {self.max_tokens:,} (max_tokens), since none is logged"
         return content.changes | ({phrase: unlimited} if unlimited else {})
 
     def changes_in_words(self) -> str:

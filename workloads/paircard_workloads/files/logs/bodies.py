@@ -46,7 +46,7 @@ def logged_request(call: Call, request_id: int, context: ReadContext) -> Request
     if call.is_completion:
         notes.change(AS_CHAT)
     if not request.max_tokens and (length := _answer_length(call.answer_tokens)):
-        notes.change("with their logged answer's length as an output limit, since they had none")
+        notes.change("with their logged answer's length as an output limit, since none is logged")
         return replace(request, max_tokens=length)
     return request
 

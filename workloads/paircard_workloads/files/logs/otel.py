@@ -122,9 +122,19 @@ def _request(attributes: Row, notes: Notes) -> Row:
     called_tools = "tool_call" in str(attributes.get("gen_ai.response.finish_reasons"))
     if not tools and (called_tools or any("tool_calls" in message for message in messages)):
         notes.change("without their tools, which the log does not hold")
-    if attributes.get("gen_ai.output.type") == "json":
+    if schema := decoded(body.pop("structured_output_schema", None), "structured_output_schema"):
+        body["response_format"] = _response_format(schema)
+    elif attributes.get("gen_ai.output.type") == "json":
         notes.change("without their response format, which the log does not hold")
     return body | {"messages": messages, "tools": tools}
+
+
+def _response_format(logged: Any) -> Any:
+    """OpenLLMetry logs the schema of a format that has one, and else the format itself."""
+    match logged:
+        case {"type": "json_object" | "text"}:
+            return logged
+    return {"type": "json_schema", "json_schema": {"name": "reply", "schema": logged}}
 
 
 def _numbered(attributes: Row, prefix: str) -> list[Row]:
@@ -157,6 +167,8 @@ def chat_messages(logged: Any, notes: Notes) -> list[Row]:
         if "parts" not in message:
             messages.append(message)
             continue
+        if not message["parts"] and message.get("role") != "assistant":
+            notes.change("with an empty message, whose content the log does not hold")
         content = []
         extras: Row = {"name": message.get("name")}
         results = []
