@@ -152,8 +152,9 @@ def test_the_stages_of_a_real_start():
 
 def test_what_its_log_tells():
     assert SGLANG.startup_facts(captured("draft.log").decode()).weights_gib == 7.44
-    (warning,) = SGLANG.startup_facts(captured("ngram.log").decode()).warnings
-    assert warning.startswith("The mixed chunked prefill are disabled")
+    assert SGLANG.startup_facts(captured("ngram.log").decode()).warnings == []
+    warning = "Max running requests is reset to 48 for speculative decoding."
+    assert SGLANG.startup_facts(f"[2026-01-01 00:00:00] {warning}").warnings == [warning]
     line = "[2026-01-01 00:00:00 TP0] Triton kernel 'fill' took 1.20 s to compile after serving started."
     assert SGLANG.compilations(line) == ["fill"]
 

@@ -11,7 +11,7 @@ _WEIGHTS = re.compile(r"^\[[\d :.-]+([^\]]*)\] Load weight end\..*mem usage=(\d{
 # Its lines have no level. These are the ones in which it overrules a setting.
 _OVERRULED = re.compile(
     r"is reset to|is adjusted to|was reduced from|is capped to|[Ff]alling back to|[Oo]verriding "
-    r"|chunked prefill (is|are) disabled|is larger than the profiled"
+    r"|chunked prefill is disabled|is larger than the profiled"
 )
 _EXCEPTION = re.compile(r"^[\w.]*(Error|Exception)\b|: error: |^[^ ]*python[\d.]*: No module named")
 # The front end ends with one of these, whatever killed its scheduler.

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import msgspec
 
-from paircard_loadgen import Endpoint, MeasureError
+from paircard_loadgen import Endpoint, MeasureError, served_models
 from paircard_servers.engines.scoring import ScoredToken, Scorer
 
 # SGLang takes logits 2,048 positions at a time, in memory that it sets aside. This limits the reply.
@@ -31,6 +31,7 @@ def score(
     endpoint: Endpoint, model: str, prompt_ids: Sequence[int], answer_ids: Sequence[int], timeout_s: float
 ) -> list[ScoredToken]:
     body = {
+        "lora_path": _adapter(endpoint, model),
         "input_ids": [*prompt_ids, *answer_ids],
         "sampling_params": {"max_new_tokens": 1, "temperature": 0.0},
         "return_logprob": True,
@@ -49,6 +50,14 @@ def score(
         return [_scored(token_id, token, listed or []) for token_id, token, listed in positions]
     except (ValueError, RecursionError):
         raise MeasureError("its reply lacks the log-probabilities of the prompt") from None
+
+
+def _adapter(endpoint: Endpoint, model: str) -> str | None:
+    """The API names an adapter as BASE:ADAPTER, and this route by itself. A base's name may hold a colon."""
+    if ":" not in model:
+        return None
+    names = [served.id for served in served_models(endpoint, needed=False)]
+    return None if model in names else model.rpartition(":")[2]
 
 
 def _scored(token_id: int, token: _Entry, listed: list[_Entry]) -> ScoredToken:
