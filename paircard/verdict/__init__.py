@@ -15,7 +15,7 @@ from paircard.verdict.checks import (
 )
 from paircard.verdict.criteria import LatencyJudged, TtftJudged
 from paircard.verdict.diagnosis import Cause, acceptance, step_cost
-from paircard.verdict.answers.agreement import Agreement
+from paircard.verdict.answers.agreement import MOST_PAIRS, Agreement
 from paircard.verdict.answers.closeness import with_loss_allowed
 from paircard.verdict.answers.drift import first_wrong_token, worst_stretch
 from paircard.verdict.gates.answers import Divergence
@@ -36,13 +36,13 @@ from paircard.verdict.stopping import StoppingRule
 from paircard.verdict.switching import SwitchPoint
 
 __all__ = [
-    "ADD_PROMPTS", "ALPHA", "FEWEST_REQUESTS_TO_WIN", "REASONS", "Agreement", "AnswerDrift", "CacheHitsLost",
-    "Card", "Cause", "CellResult", "ClientEffort", "ContextReduced", "Divergence", "Estimate",
-    "FieldsOmitted", "InterimAnalyses", "Interval", "Judge", "LatencyJudged", "NotRecorded", "ReplyFlaw",
-    "RequestsChanged", "ScheduledLikeBaseline", "Standing", "StillReasoning", "StoppingRule", "SwitchPoint",
-    "TooFewPrompts", "TraceTextSupplied", "TtftJudged", "WorstAnswer", "acceptance", "accident_finding",
-    "analyses_of", "as_planned", "drift_is_undecided", "first_wrong_token", "fisher_test", "goodput_met",
-    "interval_text", "is_about_speed", "is_worth_knowing", "load_meets", "make_card", "new_accidents",
-    "planned_analyses", "replayed_workloads", "scored_workloads", "step_cost", "unscorable_workloads",
-    "why_unscored", "with_loss_allowed", "worst_stretch",
+    "ADD_PROMPTS", "ALPHA", "FEWEST_REQUESTS_TO_WIN", "MOST_PAIRS", "REASONS", "Agreement", "AnswerDrift",
+    "CacheHitsLost", "Card", "Cause", "CellResult", "ClientEffort", "ContextReduced", "Divergence",
+    "Estimate", "FieldsOmitted", "InterimAnalyses", "Interval", "Judge", "LatencyJudged", "NotRecorded",
+    "ReplyFlaw", "RequestsChanged", "ScheduledLikeBaseline", "Standing", "StillReasoning", "StoppingRule",
+    "SwitchPoint", "TooFewPrompts", "TraceTextSupplied", "TtftJudged", "WorstAnswer", "acceptance",
+    "accident_finding", "analyses_of", "as_planned", "drift_is_undecided", "first_wrong_token", "fisher_test",
+    "goodput_met", "interval_text", "is_about_speed", "is_worth_knowing", "load_meets", "make_card",
+    "new_accidents", "planned_analyses", "replayed_workloads", "scored_workloads", "step_cost",
+    "unscorable_workloads", "why_unscored", "with_loss_allowed", "worst_stretch",
 ]  # fmt: skip

@@ -4,31 +4,45 @@ Sound servers that round differently part at some word, and go on as well as eac
 difference is a fault. docs/method.md has the measurements behind each number.
 """
 
+import functools
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from statistics import median
-from typing import Self
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from statistics import fmean, median
+from typing import NamedTuple, Self
 
 import msgspec
 
 from paircard.evidence import ends_in_loop, shows_marker
 from paircard.figures import ReplyPair
 from paircard.verdict.statistics import sign_test
+from paircard_loadgen import Record
 
+# More pairs than this would cost memory, and tell no more.
+MOST_PAIRS = 1000
 # The one-sided p-value of each sign. It takes 10 replies against none.
 _SURE = 1e-3
-# A reply that differs within so many characters, about three tokens, has nothing of the other's beginning.
+# Two replies are unrelated if they differ within their first few tokens, and few of their phrases are alike.
 _START_CHARS = 12
-_PARTED_SHARE = 0.75
-# The last so many characters of a reply are held against the reference's other replies, three at a time.
+_PHRASE_CHARS = 16
+_ALIKE_PHRASES = 0.25
+_UNRELATED_SHARE = 0.75
+_FEWEST_SUSPECT = 3
+# The end of a reply is held against the other replies, three characters at a time. It is strange if this much
+# more of its trigrams than of its counterpart's are in none of them.
 _END_CHARS = 120
 _FEWEST_END_CHARS = 24
-# Gibberish has this much more of its trigrams in none of those than its counterpart has.
-_STRANGE_SHARE = 0.25
-# By sign: the share of all replies by which it must be commoner than in the reference. A sound but coarser
-# model loops a little more often.
-_SHARES = {"end in gibberish": 0.02, "end in a loop": 0.2, "are empty": 0.05, "show a special token": 0.02}
+_STRANGE_TRIGRAMS = 0.25
+# Of a long reply, so many characters stand for its language and its phrases.
+_SAMPLE_CHARS = 2000
+
+
+class _Sign(NamedTuple):
+    predicate: str
+    # It must be commoner than in the reference by this share of all replies.
+    least_share: float
+    # For each pair that differs: whether the reference's reply shows it, and whether the other does.
+    shown: Iterable[tuple[bool, bool]]
 
 
 def first_difference(left: Sequence[object], right: Sequence[object]) -> int:
@@ -43,58 +57,95 @@ class Agreement(msgspec.Struct, frozen=True):
     median_first_difference_chars: float | None
     # In words. There is none if the replies are sound.
     signs_of_garbage: list[str]
+    # Most pairs are unrelated, but they are too few, or too alike, to rule out chance.
+    suspect: bool
 
     @classmethod
     def of(cls, pairs: Sequence[ReplyPair]) -> Self:
         """The first reply of each pair is the reference's."""
         differing = [(reference, other) for reference, other in pairs if reference.text != other.text]
         positions = [first_difference(reference.text, other.text) for reference, other in differing]
-        signs = list(_signs(pairs, differing))
-        parted = sum(position < _START_CHARS for position in positions)
-        if parted >= _PARTED_SHARE * len(pairs) and sign_test(len(pairs) - parted, parted) < _SURE:
-            signs.append(f"{parted} of {len(pairs)} differ within their first {_START_CHARS} characters")
+        signs = list(_one_sided_signs(pairs, differing))
+        openings = _unrelated_openings(differing)
+        related = len(pairs) - len(openings)
+        # One near-tie, as of "Sure" and "Certainly", may open many replies, so equal openings count once.
+        distinct = len(set(openings))
+        if distinct >= _UNRELATED_SHARE * (distinct + related) and sign_test(related, distinct) < _SURE:
+            signs.append(
+                f"{len(openings)} of {len(pairs)} have next to nothing in common from the first words on"
+            )
         return cls(
             compared=len(pairs),
             identical=len(pairs) - len(differing),
             median_first_difference_chars=float(median(positions)) if positions else None,
             signs_of_garbage=signs,
+            suspect=not signs and len(openings) >= max(_FEWEST_SUSPECT, _UNRELATED_SHARE * len(pairs)),
         )
 
 
-def _trigrams(text: str) -> set[str]:
-    return {text[start : start + 3] for start in range(len(text) - 2)}
+def _pieces(text: str, length: int) -> set[str]:
+    return {text[start : start + length] for start in range(len(text) - length + 1)}
 
 
-def _gibberish(pairs: Sequence[ReplyPair], differing: Sequence[ReplyPair]) -> Iterator[tuple[bool, bool]]:
-    """For each differing pair: whether either reply ends far more strangely than the other."""
-    # Of a long reply, the end stands for its language well enough.
-    known = {reference.text: _trigrams(reference.text[-20 * _END_CHARS :]) for reference, _ in pairs}
-    replies_with = Counter(trigram for trigrams in known.values() for trigram in trigrams)
+def _unrelated_openings(pairs: Sequence[ReplyPair]) -> list[tuple[str, str]]:
+    """How the two replies of each unrelated pair begin."""
+    openings = []
+    for reference, other in pairs:
+        opening = (reference.text[:_START_CHARS], other.text[:_START_CHARS])
+        if opening[0] != opening[1]:
+            left, right = (_pieces(reply.text[:_SAMPLE_CHARS], _PHRASE_CHARS) for reply in (reference, other))
+            if len(left & right) <= _ALIKE_PHRASES * min(len(left), len(right)):
+                openings.append(opening)
+    return openings
+
+
+def _strange_ends(
+    differing: Sequence[ReplyPair], known: Sequence[Sequence[str]]
+) -> Iterator[tuple[bool, bool]]:
+    """`known` has a group of texts for each prompt. A pair is held against the groups of other prompts."""
+
+    @functools.cache
+    def trigrams(text: str) -> set[str]:
+        return _pieces(text[-_SAMPLE_CHARS:], 3)
+
+    texts_with = Counter(trigram for texts in known for text in texts for trigram in trigrams(text))
+    sides = len(known[0]) if known else 0
     for pair in differing:
-        shared = first_difference(pair[0].text, pair[1].text)
-        ends = [reply.text[shared:][-_END_CHARS:] for reply in pair]
-        # A short end of the reference's is filled up with what both share, which is as sound.
-        ends[0] = pair[0].text[-max(len(ends[0]), len(ends[1])) :]
-        if min(map(len, ends)) < _FEWEST_END_CHARS:
+        reference, other = (reply.text for reply in pair)
+        length = min(len(other) - first_difference(reference, other), _END_CHARS)
+        if min(length, len(reference)) < _FEWEST_END_CHARS:
             continue
-        own = known[pair[0].text]
-        reference, other = (
-            sum(replies_with[trigram] == (trigram in own) for trigram in trigrams) / len(trigrams)
-            for trigrams in map(_trigrams, ends)
+        own = Counter(trigram for text in (reference, other)[:sides] for trigram in trigrams(text))
+        left, right = (
+            fmean(texts_with[trigram] == own[trigram] for trigram in _pieces(text[-length:], 3))
+            for text in (reference, other)
         )
-        yield reference - other > _STRANGE_SHARE, other - reference > _STRANGE_SHARE
+        yield left - right > _STRANGE_TRIGRAMS, right - left > _STRANGE_TRIGRAMS
 
 
-def _signs(pairs: Sequence[ReplyPair], differing: Sequence[ReplyPair]) -> Iterator[str]:
+def _one_sided_signs(pairs: Sequence[ReplyPair], differing: Sequence[ReplyPair]) -> Iterator[str]:
     """Each is a sign test on the pairs in which only one reply shows it."""
-    shown = {
-        "end in gibberish": list(_gibberish(pairs, differing)),
-        "end in a loop": [(ends_in_loop(left), ends_in_loop(right)) for left, right in differing],
-        "are empty": [(not left.text.strip(), not right.text.strip()) for left, right in differing],
-        "show a special token": [(shows_marker(left), shows_marker(right)) for left, right in differing],
-    }
-    for sign, by_pair in shown.items():
-        in_reference = by_pair.count((True, False))
-        in_other = by_pair.count((False, True))
-        if in_other - in_reference > _SHARES[sign] * len(pairs) and sign_test(in_reference, in_other) < _SURE:
-            yield f"{in_other} of {len(pairs)} {sign}, against {in_reference}"
+
+    def in_each(holds: Callable[[Record], bool]) -> list[tuple[bool, bool]]:
+        return [(holds(reference), holds(other)) for reference, other in differing]
+
+    texts = [(reference.text, other.text) for reference, other in pairs]
+    # A sound but coarser model loops a little more often, and may turn to other words for a kind of task.
+    signs = [
+        _Sign("end in gibberish", 0.02, _strange_ends(differing, texts)),
+        _Sign(
+            "end unlike any of the reference's", 0.5, _strange_ends(differing, [each[:1] for each in texts])
+        ),
+        _Sign("end in a loop", 0.2, in_each(ends_in_loop)),
+        _Sign("are empty", 0.05, in_each(lambda reply: not reply.text.strip())),
+        _Sign("show a special token", 0.02, in_each(shows_marker)),
+    ]
+    for sign in signs:
+        counts = Counter(sign.shown)
+        in_reference = counts[True, False]
+        in_other = counts[False, True]
+        if (
+            in_other - in_reference > sign.least_share * len(pairs)
+            and sign_test(in_reference, in_other) < _SURE
+        ):
+            yield f"{in_other} of {len(pairs)} {sign.predicate}, against {in_reference}"

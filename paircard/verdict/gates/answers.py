@@ -10,7 +10,7 @@ import msgspec
 from paircard.evidence import Evidence, Facts, Finding, Phase, Status, Wording
 from paircard.figures import CellData, ReplyPair, reply_pairs
 from paircard.plan import Cell
-from paircard.verdict.answers.agreement import Agreement, first_difference
+from paircard.verdict.answers.agreement import MOST_PAIRS, Agreement, first_difference
 from paircard.verdict.answers.closeness import GROSS_SHIFT, wording_may_differ
 from paircard.verdict.gates.older import NotRecorded
 from paircard.verdict.gates.scores import FIRST_SCORING_METHOD
@@ -159,6 +159,19 @@ class AnswersAreNoGarbage(Facts):
         )
 
 
+class AnswersUnrelated(Facts):
+    code = "answers_undecided"
+    category = "curable"
+    compared: int
+    case: Literal["unrelated"] = "unrelated"
+
+    def wording(self, status: Status) -> Wording:
+        return Wording(
+            f"Most of {self.compared} greedy answers have next to nothing in common with the baseline's.",
+            "Read them in records/, or send more requests.",
+        )
+
+
 class AnswerRequestsFailed(Facts):
     code = "answers_unchecked"
     case: Literal["failed"] = "failed"
@@ -300,11 +313,13 @@ def _judge_close_answers(evidence: Evidence) -> Finding:
     for cell in evidence.cells:
         if cell.workload in replayed:
             pairs += CellData(evidence, cell).greedy_replies
-    agreement = Agreement.of(pairs)
+    agreement = Agreement.of(pairs[:MOST_PAIRS])
     if agreement.identical == agreement.compared:
         return AnswersAgree(agreement.identical, agreement.compared, "identical").finding("pass")
     if agreement.signs_of_garbage:
         return AnswersAreGarbage(agreement.signs_of_garbage).finding("reject")
+    if agreement.suspect:
+        return AnswersUnrelated(agreement.compared).finding("inconclusive")
     return AnswersAreNoGarbage(agreement.identical, agreement.compared).finding("pass")
 
 
