@@ -65,10 +65,10 @@ def _quoted_names(names: Iterable[str]) -> str:
 
 def unknown_models_note(unknown: Counter[str], settings: Settings, named: bool) -> str:
     """The names are the user's own words, so they are not for saving."""
-    names = _quoted_names(unknown) if named else "a model"
+    names = f" ({_quoted_names(unknown)})" if named else ""
     return (
-        f"{unknown.total()} row(s) name {names}, which the server lists as no LoRA adapter, so they go to "
-        f"{settings.model}."
+        f"{unknown.total()} row(s) name a model{names} that the server lists as no LoRA adapter, so they go "
+        f"to {settings.model}."
     )
 
 

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from paircard.evidence import Facts, Finding, Status, Wording, joined_pins, pins_of_arm
 from paircard.plan import Arm, PairStudy
+from paircard.preflight.adapters import require_adapters_named
 from paircard.preflight.arm import ArmResolver, CheckedArm, Resolved, serving_draft_of
 from paircard.preflight.context import check_context
 from paircard.preflight.keys import keys_of_arm
@@ -23,9 +24,8 @@ from paircard.verdict import (
     planned_analyses,
     with_loss_allowed,
 )
-from paircard_loadgen import SettingError
 from paircard_servers import EngineFacts, Pin
-from paircard_servers.engines import Abilities, Engine, engine_named
+from paircard_servers.engines import Abilities, Engine
 from paircard_workloads import WORKLOADS, LogSource, Prompts
 
 # The warm-up and the comparison of answers take at most so many rounds' worth of further prompts.
@@ -198,8 +198,8 @@ def check(
     `prompts` are the plan's, if they have been read already. With `consult`, the installed engine judges
     this very plan. Without it, the plan is held against what the engine has told this process about itself.
     """
-    _require_adapters_named(study)
     prompts = prompts or study.traffic.read_prompts(base)
+    require_adapters_named(study, prompts)
     arms = _resolved_arms(study, ArmResolver(base, offline), pinned or {})
     if on_resolved:
         on_resolved(Resolved(study, arms, prompts))
@@ -289,21 +289,6 @@ def _check_models(
         yield from check_vocabulary(
             speculation, target, tokenizer, serving.drafter, abilities.vocabulary_bridge
         )
-
-
-def _require_adapters_named(study: PairStudy) -> None:
-    """A draft that suits the base model may not suit an adapter, so the plan has to say which is served."""
-    if study.attached:
-        return
-    adapters = engine_named(study.candidate.engine).needs(study.candidate.args).adapters
-    names = [*adapters, study.candidate.model]
-    for index, workload in enumerate(study.traffic.workload):
-        if workload.model not in names and (workload.model or adapters):
-            problem = f": the server will have no '{workload.model}'" if workload.model else " is missing"
-            raise SettingError(
-                f"workload[{index}].model",
-                f"{problem}. Say which of {', '.join(map(repr, names))} its requests ask.",
-            )
 
 
 def _check_files(study: PairStudy, prompts: Prompts) -> Iterator[Finding]:

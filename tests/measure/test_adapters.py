@@ -142,6 +142,7 @@ def test_each_arm_of_a_pair_answers_by_the_adapter_or_by_its_own_base(tmp_path, 
     assert asked_baseline.keys() == {"sql", "blue"}
     assert asked_candidate.keys() == {"sql", "green"}
     findings = {finding["code"]: finding for finding in read(tmp_path / "out" / "card.json")["findings"]}
+    assert findings["adapters"]["facts"] == {"adapters": ["sql"]}
     assert findings["answers"]["status"] == "pass"
 
 
