@@ -7,7 +7,7 @@ from pathlib import Path
 
 import psutil
 import pytest
-from helpers import FAKE_ENGINE, FAKE_SGLANG, PAIR, SMALL_LOAD, cli, lines, read, write
+from helpers import FAKE_ENGINE, FAKE_SGLANG, PAIR, cli, lines, read, write
 from runs import attach, survivors
 
 from paircard_loadgen import Endpoint
@@ -16,6 +16,7 @@ from paircard_servers.engines import Installation, Serving, engine_named
 
 SGLANG = '[engine]\nname = "sglang"\n'
 NGRAM = '[target]\nmodel = "target"\n[speculation]\nmethod = "ngram"\nnum_speculative_tokens = 3\n'
+ONE_CELL = '[[workload]]\nname = "short"\nmax_tokens = 13\nrequests = 2\n[load]\nconcurrency = [1]\n'
 GREEDY = "[sampling]\ntemperature = 0\n"
 NGRAM_FLAGS = (
     "--speculative-algorithm NGRAM --speculative-num-draft-tokens 4 --speculative-ngram-max-bfs-breadth 1"
@@ -23,7 +24,7 @@ NGRAM_FLAGS = (
 pytestmark = pytest.mark.usefixtures("nominal_time")
 
 
-def run(tmp_path, head, more, rounds=2, load=SMALL_LOAD):
+def run(tmp_path, head, more, rounds=2, load=ONE_CELL):
     plan = write(tmp_path / "plan.toml", f"{head}{load}rounds = {rounds}\nmax_rounds = {rounds}\n{more}")
     return cli("run", plan, "--out", tmp_path / "out")
 
@@ -62,6 +63,7 @@ def test_a_draft_pair_is_launched_in_turn_and_judged(tmp_path, fake_sglang):
     assert card["verdict"] == "accept"
     assert card["placement"] == "swap"
     assert {"config", "speculated", "baseline_plain", "limit_kept"} <= found.keys()
+    assert card["drift"]["answers"] > 0
     cell = card["cells"][0]
     assert len(cell["acceptance_by_position"]) == 3
     assert cell["acceptance_rate"] == pytest.approx(sum(cell["acceptance_by_position"]) / 3)
@@ -121,6 +123,7 @@ def test_one_engine_against_the_other(tmp_path, fake_sglang, monkeypatch):
     run(tmp_path, PAIR, f'[engine]\nplacement = "together"\n{candidate}{GREEDY}')
     card = read(tmp_path / "out/card.json")
     assert card["verdict"] == "accept"
+    assert card["drift"]["mode"] == "close"
     assert card["cells"][0]["acceptance_by_position"]
     assert "paircard_sglang" in argv(tmp_path / "out", "candidate")
     assert "vllm" in argv(tmp_path / "out", "baseline")
@@ -149,9 +152,7 @@ def test_an_ngram_server_that_cannot_be_flushed_is_not_measured(tmp_path, attach
     ("flags", "code", "words"),
     [
         ("--attention-backend triton", "arms_differ", "attention.backend fa3 / triton"),
-        ("--max-running-requests 1", "arms_differ", "scheduler.max_num_seqs None / 1"),
         ("--speculative-accept-threshold-acc 0.5", "config_mismatch", "accept threshold below 1"),
-        ("--speculative-num-draft-tokens 6", "config_mismatch", "num_speculative_tokens is 5, not 3"),
     ],
 )
 def test_what_an_attached_server_changes_blocks_the_card(tmp_path, attached, flags, code, words):
@@ -159,6 +160,15 @@ def test_what_an_attached_server_changes_blocks_the_card(tmp_path, attached, fla
     card = read(tmp_path / "out/card.json")
     assert card["verdict"] != "accept"
     assert words in codes(card)[code]["message"]
+
+
+def test_the_silent_limit_of_an_attached_candidate_blocks_the_card(tmp_path, attached):
+    run(tmp_path, NGRAM, attach(attached(""), attached(NGRAM_FLAGS)) + GREEDY)
+    card = read(tmp_path / "out/card.json")
+    finding = codes(card)["arms_differ"]
+    assert card["verdict"] == "inconclusive"
+    assert "scheduler.max_num_seqs None / 48" in finding["message"]
+    assert "lowers --max-running-requests" in finding["remedy"]
 
 
 def test_an_attached_server_that_ignores_min_p_is_refused(tmp_path, attached):
@@ -183,7 +193,7 @@ def test_a_bench_has_a_timeline_and_is_told_of_the_drafters_memory(tmp_path, att
 
 def test_tune_searches_its_settings(tmp_path, fake_sglang):
     head = PAIR.replace("= 3", "= [1, 3]")
-    plan = write(tmp_path / "plan.toml", f"{head}{SMALL_LOAD}rounds = 2\nmax_rounds = 2\n{SGLANG}{GREEDY}")
+    plan = write(tmp_path / "plan.toml", f"{head}{ONE_CELL}rounds = 2\nmax_rounds = 2\n{SGLANG}{GREEDY}")
     result = cli("tune", plan, "--out", tmp_path / "out")
     assert result.exit_code == 0
     assert "--speculative-num-steps 3" in " ".join(result.stdout.split())

@@ -17,6 +17,7 @@ from studies import (
 
 from paircard.evidence.replies import is_looping
 from paircard.plan import Criteria, LoadTable, Workload
+from paircard.plan.tables import ArmTable
 from paircard_loadgen import Sampling
 from paircard_servers import Snapshot
 
@@ -378,6 +379,14 @@ def test_a_warmer_prefix_cache(arm, expected):
     card = pair.card()
     assert outcome_of(card) == expected
     assert "prefix_cache" not in codes_of(card, "pass")
+
+
+def test_another_engine_may_really_cache_more():
+    pair = MadeUpPair(candidate=ArmTable(engine="sglang"))
+    pair.candidate.counters = pair.candidate.counters | {"cache_hits": 900}
+    card = pair.card()
+    assert outcome_of(card) == ("accept",)
+    assert "prefix_cache" in codes_of(card, "note")
 
 
 def raised(played, name, by):

@@ -43,7 +43,7 @@ class HitsUnequal(Facts):
         return Wording(
             f"Prefix-cache hits were {self.baseline:.0%} in the baseline and {self.candidate:.0%} in the "
             "candidate.",
-            "Give both the same cache settings, and restart them.",
+            "Unless that comes from the change itself, give both the same cache settings and restart them.",
         )
 
 
@@ -60,7 +60,10 @@ def prefix_cache_gate(data: CellData, judge: Judge) -> Iterator[Finding]:
     if abs(candidate - baseline) <= _HIT_RATE_GAP:
         yield HitsAlike().finding("pass")
     else:
-        flatters_a_win = candidate > baseline and judge.wins(data.rounds)
+        study = data.evidence.pair
+        # Another engine, or other flags, may really cache more. That is then a part of the gain.
+        caches_alike = study.changes_only_speculation or not (study.changes or study.differs)
+        flatters_a_win = caches_alike and candidate > baseline and judge.wins(data.rounds)
         yield HitsUnequal(baseline, candidate).finding("inconclusive" if flatters_a_win else "note")
 
 
