@@ -29,6 +29,10 @@ _GATE_EXITS = {"pass": DONE, "regression": REJECTED, "cannot tell": INCONCLUSIVE
     help="Give each one's throughput within these, in ms: ttft:200,tpot:20.  [default: the reference's]",
 )
 @click.option("--attainment", type=float, help="The share that must keep to them.  [default: 0.95]")
+@click.option("--demand", type=float, help="Requests a second to size each for.  [default: the reference's]")
+@click.option(
+    "--gpu-price", metavar="PRICE,...", help="Of one GPU for an hour.  [default: each result's own]"
+)
 @click.option("--fail-on-regression", is_flag=True, help="Exit 1 on a regression, and 3 if it cannot tell.")
 @click.option("--tolerance", metavar="SHARE", help="How much worse is no regression.  [default: 5%]")
 @click.option("--rehearse", is_flag=True, help="Let the gate judge results that are all SIMULATED.")

@@ -9,6 +9,7 @@ from paircard.comparison.data import Contender
 from paircard.comparison.gate import RegressionGate, regression_gate
 from paircard.comparison.ranking import GainGap, Ranking, gain_gaps, rankings
 from paircard.comparison.ratios import Compared, Row, compared, rows_of
+from paircard.comparison.sizing import ResultSize, sizes_of, sizing_answer
 from paircard.plan import Limits
 
 # A GPU that was busy for less than this share of the time may not have set the pace.
@@ -26,10 +27,15 @@ class Comparison(msgspec.Struct, frozen=True):
     gains: list[GainGap] = []
     limits: Limits | None = None
     within_limits: list[BestLoad] = []
+    demand: float | None = None
+    sizing: list[ResultSize] = []
 
 
 def compare(
-    entries: Sequence[Contender], tolerance: float | None = None, rehearsal: bool = False
+    entries: Sequence[Contender],
+    tolerance: float | None = None,
+    rehearsal: bool = False,
+    demand: float | None = None,
 ) -> Comparison:
     """The first entry is the reference. With a tolerance, the gate is judged."""
     reference = entries[0]
@@ -37,11 +43,14 @@ def compare(
     results = [compared(reference, entry) for entry in entries]
     ranked = rankings(entries)
     gains = list(gain_gaps(entries))
+    sizes = list(sizes_of(entries, demand))
     return Comparison(
         results=results,
         rows=rows_of(entries),
         gate=None if tolerance is None else regression_gate(entries, tolerance, rehearsal),
-        answer=list(_answer(results, ranked, gains)),
+        answer=[*sizing_answer(entries, results, sizes, demand), *_answer(results, ranked, gains)],
+        demand=demand,
+        sizing=sizes,
         rankings=ranked,
         gains=gains,
         limits=limits,

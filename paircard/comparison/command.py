@@ -17,6 +17,7 @@ from paircard_loadgen import InputError
 
 _DEFAULT_TOLERANCE = 0.05
 _Prices = list[Annotated[float, Meta(ge=1e-9, le=1e12)]] | None
+_Demand = Annotated[float, Meta(ge=1e-6, le=1e12)] | None
 _Attainment = Annotated[float, Meta(gt=0, le=1)] | None
 
 
@@ -28,20 +29,27 @@ def compare_results(
     price: float | str | Iterable[float] | None = None,
     goodput: Pairs | None = None,
     attainment: float | None = None,
+    demand: float | None = None,
+    gpu_price: float | str | Iterable[float] | None = None,
     fail_on_regression: bool = False,
     tolerance: float | str | None = None,
     rehearse: bool = False,
 ) -> tuple[Comparison, dict[str, bytes]]:
     """Writes the folders `out` and `charts` if given. Gives the comparison, and the charts by file name."""
     prices = flag_value("price", price, _Prices) or []
+    gpu_prices = flag_value("gpu_price", gpu_price, _Prices) or []
+    demand = flag_value("demand", demand, _Demand)
     limits_ms = limits_in_ms(goodput or [])
     attainment = flag_value("attainment", attainment, _Attainment)
     if not paths:
         raise InputError("There is nothing to compare. Name the reference, and then the other results.")
-    if len(prices) not in (0, 1, len(paths)):
-        raise InputError(
-            f"--price has {len(prices)} values for {len(paths)} results. Give one for all, or one for each."
-        )
+    for flag, given in {"--price": prices, "--gpu-price": gpu_prices}.items():
+        if len(given) not in (0, 1, len(paths)):
+            raise InputError(
+                f"{flag} has {len(given)} values for {len(paths)} results. Give one for all, or one for each."
+            )
+    if prices and gpu_prices:
+        raise InputError("--price is a whole server's, and --gpu-price one GPU's. Give only one of them.")
     if not fail_on_regression and (tolerance is not None or rehearse):
         flag = "--rehearse" if tolerance is None else "--tolerance"
         raise InputError(f"{flag} is for the gate. Add --fail-on-regression.")
@@ -57,11 +65,15 @@ def compare_results(
         limits = Limits(**limits_ms, attainment=attainment or Limits().attainment, search="none")
         for problem in limits.problems():
             raise InputError(f"--attainment{problem.complaint}")
-    results = read_results(paths, prices, limits)
+    results = read_results(paths, prices, limits, gpu_prices)
+    if demand and not results[0].source.limits:
+        raise InputError(
+            "--demand needs limits, and the reference has none. Add --goodput, as in ttft:200,tpot:20."
+        )
     real = [result.name for result in results if not result.source.setup.simulated]
     if rehearse and real:
         raise InputError(f"--rehearse is for simulated results, and {real[0]} is real. Leave it out.")
-    comparison = compare(results, gate_tolerance, rehearse)
+    comparison = compare(results, gate_tolerance, rehearse, demand or results[0].source.demand)
 
     document = comparison_document(comparison, charts=bool(out or charts))
     pictures = chart_files(document.blocks) if charts else {}

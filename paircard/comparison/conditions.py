@@ -14,7 +14,7 @@ import msgspec
 from paircard.comparison.data import CLOSED_LOOP, Condition, Conditions
 from paircard.comparison.sampling import listed
 from paircard.evidence import BenchFacts, Evidence
-from paircard.plan import PROMPT_SHAPE, BenchStudy, Cell, Traffic, Workload
+from paircard.plan import PROMPT_SHAPE, BenchStudy, Cell, LoadTable, Traffic, Workload
 from paircard_loadgen import NEUTRAL_SAMPLING, without_secrets
 from paircard_servers import model_identity
 
@@ -84,13 +84,15 @@ def _traffic_shape(traffic: Traffic, workload: Workload) -> dict[str, Any]:
     return changed | {key: True for key in ("has_sessions", "trace") if getattr(workload, key)}
 
 
+def arrival_pattern(load: LoadTable) -> str:
+    return f"bursty {load.burstiness:g}" if load.arrival == "bursty" else load.arrival
+
+
 def _traffic_conditions(traffic: Traffic, cell: Cell, max_rate: float | None = None) -> Conditions:
     load = traffic.load
     workload = traffic.workload_named(cell.workload)
     parts = traffic.mixed if workload.weight else [workload]
-    arrivals = CLOSED_LOOP
-    if cell.rate:
-        arrivals = f"bursty {load.burstiness:g}" if load.arrival == "bursty" else load.arrival
+    arrivals = arrival_pattern(load) if cell.rate else CLOSED_LOOP
     if max_rate:
         arrivals += f", at most {max_rate:g}/s"
     conditions: Conditions = {

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 import msgspec
 
 from paircard.evidence import Verdict
-from paircard.figures import COMPARED, Measure
+from paircard.figures import COMPARED, Capacity, Measure
 from paircard.plan import ENDPOINT, Cell, Limits
 from paircard.verdict import Estimate, Interval
 from paircard_servers import Hardware
@@ -184,6 +184,12 @@ class Measurements:
     # The limits that its cells were held against.
     limits: Limits | None = None
     searches: list[SearchedLoads] = field(default_factory=list)
+    # Its highest steady rates within those limits, and how the requests of a rate were spaced.
+    capacities: list[Capacity] = field(default_factory=list)
+    arrivals: str | None = None
+    # As its own plan or flags state them.
+    demand: float | None = None
+    gpu_price: float | None = None
 
 
 class Contender(msgspec.Struct, frozen=True):
@@ -194,6 +200,7 @@ class Contender(msgspec.Struct, frozen=True):
     source: Measurements
     # The price of an hour of the whole server.
     price: float | None = None
+    gpu_price: float | None = None
 
     def gpus(self, arm: str) -> int | None:
         setup = self.source.setup
@@ -203,12 +210,17 @@ class Contender(msgspec.Struct, frozen=True):
         gpus = self.gpus(arm)
         return tokens_per_s / gpus if tokens_per_s and gpus else None
 
+    def server_price(self, arm: str) -> float | None:
+        """Of an hour. A baseline with other GPUs costs in proportion to them."""
+        gpus = self.gpus(arm)
+        if self.price:
+            return self.price * (gpus or 1) / (self.source.setup.gpu_count or 1)
+        return self.gpu_price * gpus if self.gpu_price and gpus else None
+
     def cost(self, arm: str, tokens_per_s: float | None) -> float | None:
-        """The cost of a million output tokens. A baseline with other GPUs costs in proportion to them."""
-        if not (tokens_per_s and self.price):
-            return None
-        price = self.price * (self.gpus(arm) or 1) / (self.source.setup.gpu_count or 1)
-        return price / (tokens_per_s * 3600) * 1e6
+        """The cost of a million output tokens."""
+        price = self.server_price(arm)
+        return price / (tokens_per_s * 3600) * 1e6 if tokens_per_s and price else None
 
 
 def encodable(text: str) -> str:

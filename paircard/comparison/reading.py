@@ -9,7 +9,7 @@ from pathlib import Path
 
 import msgspec
 
-from paircard.comparison.conditions import bench_conditions, pair_conditions
+from paircard.comparison.conditions import arrival_pattern, bench_conditions, pair_conditions
 from paircard.comparison.data import (
     CellVerdict,
     Condition,
@@ -24,7 +24,7 @@ from paircard.comparison.data import (
 )
 from paircard.comparison.foreign.reading import read_foreign
 from paircard.comparison.sampling import listed, sampling_sent
-from paircard.comparison.searches import searches
+from paircard.comparison.searches import rate_capacities, searches
 from paircard.comparison.statistics import noise
 from paircard.evidence import HEADER, CountedLoad, Evidence, Folder, joined
 from paircard.figures import (
@@ -48,7 +48,9 @@ from paircard_workloads import WORKLOADS, saved_image_url, with_image_urls
 _LISTED_APART = ("system.gpus", "model.model", "model.tokenizer", "model.revision")
 
 
-def read_results(paths: Sequence[Path], prices: Sequence[float], limits: Limits | None) -> list[Contender]:
+def read_results(
+    paths: Sequence[Path], prices: Sequence[float], limits: Limits | None, gpu_prices: Sequence[float] = ()
+) -> list[Contender]:
     """With no limits given, all are held against the reference's, if it has any."""
     reference = read_source(paths[0], limits)
     sources = [reference, *(read_source(path, reference.limits) for path in paths[1:])]
@@ -58,7 +60,13 @@ def read_results(paths: Sequence[Path], prices: Sequence[float], limits: Limits 
     if len(set(names)) < len(names):
         names = [f"{name} ({number})" for number, name in enumerate(names, 1)]
     return [
-        Contender(names[index], files[index], source, price=prices[index % len(prices)] if prices else None)
+        Contender(
+            names[index],
+            files[index],
+            source,
+            price=prices[index % len(prices)] if prices else None,
+            gpu_price=gpu_prices[index % len(gpu_prices)] if gpu_prices else source.gpu_price,
+        )
         for index, source in enumerate(sources)
     ]
 
@@ -104,7 +112,17 @@ def source_of(evidence: Evidence, result: Analysis, limits: Limits | None = None
         for key, value in without_secrets(launch.config or {}).items()
         if key not in _LISTED_APART
     }
-    return Measurements(setup, cells, config, limits, list(searches(evidence, summary, limits)))
+    return Measurements(
+        setup,
+        cells,
+        config,
+        limits,
+        searches=list(searches(evidence, summary, limits)),
+        capacities=rate_capacities(evidence, limits),
+        arrivals=arrival_pattern(evidence.header.traffic.load),
+        demand=summary.limits.demand if summary.limits else None,
+        gpu_price=summary.limits.gpu_price if summary.limits else None,
+    )
 
 
 def _setup(evidence: Evidence, summary: Summary) -> Setup:
@@ -202,6 +220,8 @@ def _conditions(
         planned = dict(zip(traffic.cells, summary.bench.requests, strict=False)).get(cell) or 0
         length = max((len(load.records) for load in loads), default=0) or planned
         conditions = bench_conditions(summary.study, summary.bench, cell, requests=length)
+        if cell.rate and traffic.search_limits:
+            conditions |= {Condition.LOAD_LENGTH: "as the search chose", Condition.STEADY: "yes"}
         settings = summary.bench.settings
     else:
         conditions = pair_conditions(evidence, figures.arm, cell)

@@ -9,7 +9,7 @@ from paircard.comparison.gate import RegressionGate
 from paircard.comparison.matching import ConditionGap
 from paircard.comparison.ratios import Compared, Row
 from paircard.figures import COMPARED, JUDGED, THROUGHPUT
-from paircard.report import Block, Bullets, Document, Heading, Paragraph, Table, figure
+from paircard.report import Block, Bullets, Document, Heading, Paragraph, Table, figure, rate_text
 from paircard.verdict import Interval
 
 _MOST_LISTED = 20
@@ -26,6 +26,7 @@ def comparison_document(comparison: Comparison, charts: bool = False) -> Documen
         blocks += _gate(comparison.gate, results)
     if charts:
         blocks += [*drawn.trade_off(), *drawn.times(), *drawn.costs()]
+    blocks += _capacities(comparison)
     blocks += _within_limits(comparison)
     blocks += _verdicts([result for result in results if result.setup.verdict])
     if charts:
@@ -192,6 +193,30 @@ def _table(columns: list[str], rows: list[list[str]], optional: int) -> Table:
         if index < len(columns) - optional or any(row[index] not in ("", "unknown") for row in rows)
     ]
     return Table([columns[index] for index in kept], [[row[index] for index in kept] for row in rows], keys=3)
+
+
+def _capacities(comparison: Comparison) -> Iterator[Block]:
+    if not (comparison.sizing and comparison.limits):
+        return
+    yield Heading("Capacity")
+    yield Paragraph(
+        f"The highest steady arrival rate that keeps {comparison.limits.goal}, with a 95% interval."
+    )
+    lines = [
+        [
+            size.workload,
+            size.arm,
+            size.result,
+            rate_text(size),
+            figure(size.replicas, ","),
+            figure(size.gpus, ","),
+            figure(size.cost_per_month, ",.0f"),
+        ]
+        for size in comparison.sizing
+    ]
+    yield _table(
+        ["Workload", "Arm", "Result", "Requests/s", "Replicas", "GPUs", "Cost a month"], lines, optional=3
+    )
 
 
 def _within_limits(comparison: Comparison) -> Iterator[Block]:

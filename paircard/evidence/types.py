@@ -54,8 +54,8 @@ class Place(msgspec.Struct, frozen=True, omit_defaults=True):
 
     @property
     def padding_places(self) -> list["Place"]:
-        """Where this load's lead-in and tail are saved. Only a timed load can have them."""
-        if self.phase != "timed":
+        """Where this load's lead-in and tail are saved. Only a timed or a searched load can have them."""
+        if self.phase not in ("timed", "search"):
             return []
         return [replace(self, phase="lead-in"), replace(self, phase="tail")]
 

@@ -1,12 +1,14 @@
 """The requests that kept to the limits on their times."""
 
+import math
 from collections.abc import Sequence
 
 import msgspec
+import numpy as np
 
-from paircard.evidence import where
+from paircard.evidence import CountedLoad, ordered, succeeded, where
 from paircard.figures.tokens import throughput_of
-from paircard.plan import Limits
+from paircard.plan import Limits, Objective
 from paircard_loadgen import Record
 
 
@@ -32,6 +34,31 @@ def shares_kept(limits: Limits, records: Sequence[Record]) -> list[float] | None
     if not (records and limits.can_judge(records)):
         return None
     return [sum(map(objective.kept_by, records)) / len(records) for objective in limits.objectives]
+
+
+def judged_of(load: CountedLoad) -> Sequence[Record]:
+    """With no lead-in, a load's first quarter met an empty server all at once, or no queue yet."""
+    if load.padding or (load.place.concurrency == 1 and not load.place.rate):
+        return load.records
+    return ordered(load.records, lambda record: record.request)[len(load.records) // 4 :]
+
+
+def strain_of(objective: Objective, records: Sequence[Record]) -> float:
+    """The objective's percentile of the records' times, over its limit. Above 1 they miss it."""
+    strains = np.fromiter(map(objective.strain, records), float)
+    return float(np.quantile(strains, objective.share, method="inverted_cdf")) if strains.size else math.inf
+
+
+def times_missed(limits: Limits, records: Sequence[Record]) -> dict[str, float]:
+    """By the key of each time whose limit the replies miss: their percentile of it, in ms."""
+    missed = {}
+    for objective in limits.objectives:
+        for key, limit in objective._asdict().items():
+            if key != "share" and limit:
+                strain = strain_of(Objective(objective.share, **{key: limit}), succeeded(records))
+                if 1 < strain < math.inf:
+                    missed[key] = strain * limit
+    return missed
 
 
 def goodput_of(limits: Limits, records: Sequence[Record], seconds: float) -> Goodput | None:

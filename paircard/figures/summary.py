@@ -18,7 +18,8 @@ from paircard.evidence import (
     succeeded,
     where,
 )
-from paircard.figures.capacity import Capacity, capacities
+from paircard.figures.capacity.of_arms import Capacity, capacities
+from paircard.figures.capacity.sizing import Size, arm_sizes
 from paircard.figures.client import ClientLoad, client_load
 from paircard.figures.flow import peak_in_flight
 from paircard.figures.goodput import Goodput, goodput_of
@@ -129,6 +130,8 @@ class Summary(msgspec.Struct, frozen=True):
     # What a bench was asked for. A pair's is in its plan.
     study: BenchStudy | None = None
     sweeps: list[Sweep] = []
+    # One for each capacity that is a rate.
+    sizing: list[Size] = []
 
 
 def _arrivals(
@@ -233,6 +236,7 @@ def make_summary(evidence: Evidence, evidence_sha256: str, complete: bool) -> Su
         counted_by_tokenizer = sum(counted.get(load.place, 0) for load in loads)
         cell = summarise(loads, limits, counted_by_tokenizer, evidence.requests)
         cells.append(_with_intervals(cell, loads[-1]) if header.bench and not cell.overloaded else cell)
+    found = capacities(evidence)
     return Summary(
         method=METHOD,
         simulated=evidence.simulated,
@@ -244,7 +248,8 @@ def make_summary(evidence: Evidence, evidence_sha256: str, complete: bool) -> Su
         bench=header.bench,
         study=header.study if isinstance(header.study, BenchStudy) else None,
         limits=limits,
-        capacity=capacities(evidence),
+        capacity=found,
+        sizing=arm_sizes(evidence, found),
         cells=cells,
         sweeps=sweeps(evidence),
     )

@@ -14,6 +14,7 @@ from paircard.figures import further_cells
 from paircard.measure.arms import LiveArm
 from paircard.measure.harness import Harness
 from paircard.measure.lifecycle import new_result, work_and_seal
+from paircard.measure.searching import search
 from paircard.plan import ENDPOINT, Address, Arm, BenchStudy, BenchTraffic, Cell, Traffic, Workload
 from paircard.preflight import AskedModels, TokenCounter, require_fit, unknown_models_note, with_adapters
 from paircard.progress import Progress, events
@@ -113,12 +114,14 @@ def _play(harness: Harness, arm: LiveArm, traffic: BenchTraffic, kinds_cycle: in
     cell, count = traffic.warm_up
     if count:
         harness.play_alone(arm, "warmup", cell, count)
+    search_by = traffic.search_limits.search if traffic.search_limits else None
     for cell in itertools.chain(traffic.cells, _swept_cells(harness) if traffic.load.sweep else ()):
-        if traffic.search_limits:
-            harness.search(arm, cell, lambda probe: traffic.requests(probe, kinds_cycle=kinds_cycle))
-            continue
+        if search_by == "concurrency" or (search_by and cell.rate):
+            continue  # It only says where the search begins.
         requests = traffic.requests(cell, harness.prompts[cell.workload].source.mean_turns, kinds_cycle)
         harness.play_alone(arm, "timed", cell, requests)
+    if search_by:
+        search(harness, arm, kinds_cycle=kinds_cycle)
     return "finished"
 
 

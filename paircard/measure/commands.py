@@ -9,11 +9,15 @@ from msgspec import Meta
 
 from paircard.evidence import Declared
 from paircard.measure.benching import BenchOptions, run_bench
+from paircard.measure.forecast import plan_forecast
+from paircard.measure.launching.launcher import placement_here
 from paircard.measure.pair import RunOptions, run_pair
+from paircard.measure.sampling import as_served
 from paircard.measure.trials.command import run_tuning, tuning_around
-from paircard.plan import BenchTraffic, flag_value
-from paircard.preflight import TokenCounter
-from paircard.progress import Progress
+from paircard.plan import BenchTraffic, flag_value, located
+from paircard.preflight import Checked, TokenCounter, check, read_study
+from paircard.progress import Progress, forecast_sentences
+from paircard.report import sampling_sentence
 from paircard.result import Analysis
 from paircard.tuning import TuningResult
 from paircard_loadgen import Endpoint, Fleet, MeasureError, fleet
@@ -21,6 +25,22 @@ from paircard_loadgen import Endpoint, Fleet, MeasureError, fleet
 _Workers = Annotated[int, Meta(ge=1, le=1024)] | None
 _Gpus = Annotated[int, Meta(ge=1)] | None
 _Seconds = Annotated[float, Meta(gt=0)] | None
+
+
+def check_plan(path: Path, progress: Progress) -> tuple[Checked, str | None]:
+    """`check`: the findings, and the forecast in words. There is none for a pair that cannot run."""
+    study, source = read_study(path)
+    with located(path, source):
+        checked = check(study, path.parent, progress=progress, consult=True)
+        served = as_served(study, source, checked, path.parent, ask_servers=False)
+    if any(finding.blocks for finding in checked.findings):
+        return checked, None
+    if study.attached and served.sampling_from.get("temperature") != "plan":
+        sampling = "`run` asks the servers how they sample."
+    else:
+        sampling = sampling_sentence(served.study.traffic.sampling, served.sampling_from)
+    forecast = plan_forecast(served.study, placement_here(study, checked))
+    return checked, f"{sampling} {forecast_sentences(forecast)}"
 
 
 def run(

@@ -2,7 +2,6 @@
 
 import dataclasses
 import logging
-import math
 import secrets
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -11,7 +10,6 @@ from statistics import fmean
 from msgspec.structs import replace
 
 from paircard.evidence import Phase, Place, Played, Store, TokensCounted
-from paircard.figures import Probe, latency_of, next_level
 from paircard.measure.arms import LiveArm
 from paircard.measure.tally import Tally
 from paircard.plan import BenchTraffic, Cell, Traffic
@@ -28,8 +26,6 @@ _TOP_LOGPROBS = {("answers", "baseline"): 5, ("samples", "baseline"): 6, ("sampl
 _STEADY_PHASES = ("timed", "answers", "repeat")
 # A load that only its duration ends draws from this many requests.
 _ENDLESS = 10**12
-# A queue shows only in a load that lasts several times as long as a request takes.
-_LATENCIES_IN_A_SEARCHED_RATE = 8
 
 
 @dataclass
@@ -136,7 +132,9 @@ class Harness:
             token_ids=arm.settings.token_ids or place.phase == "samples",
             top_logprobs=_TOP_LOGPROBS.get((place.phase, arm.name), 0),
         )
-        padding = draw.padding() if traffic.load.steady and place.phase in _STEADY_PHASES else None
+        is_steady = traffic.load.steady and place.phase in _STEADY_PHASES
+        seeks_rate = place.phase == "search" and traffic.goodput and traffic.goodput.search == "rate"
+        padding = draw.padding() if is_steady or seeks_rate else None
         lengths = [tokens for cell, tokens in self._answer_tokens.items() if cell.workload == place.workload]
         schedule = traffic.schedule(place.cell, place.round, padding, max(lengths, default=None), draw)
         file_key = secrets.token_bytes(32) if traffic.load.private else None
@@ -157,33 +155,3 @@ class Harness:
             counts = self.counter.count([record.text for record in records])
             by_request = {record.request: count for record, count in zip(records, counts, strict=True)}
             self.store.note(TokensCounted(place, by_request))
-
-    def search(self, arm: LiveArm, first: Cell, count: Callable[[Cell], int | None]) -> list[int]:
-        """Seeks the arm's highest load within the limits, from that cell on. Gives its rounds' numbers."""
-        limits = self.traffic.search_limits
-        probes: list[Probe] = []
-        rounds: list[int] = []
-        latencies_ms: list[float] = []
-        while limits and (level := next_level(limits, probes, first.size)) is not None:
-            cell = first._replace(rate=level) if limits.search == "rate" else Cell(first.workload, int(level))
-            self.fleet.reserve(cell.concurrency)
-            requests = self._long_enough(cell, count(cell), min(latencies_ms, default=0.0))
-            played = self.play_alone(arm, "search", cell, requests)
-            records = self.store.evidence().records_of(played)
-            probes.append(Probe.of(limits, cell, played.timing, records))
-            if latency_ms := latency_of(records).mean:
-                latencies_ms.append(latency_ms)
-            rounds.append(played.place.round)
-        return rounds
-
-    def _long_enough(self, cell: Cell, requests: int | None, latency_ms: float) -> int | None:
-        """More requests, if a searched rate would be too brief and the user did not set its size."""
-        traffic = self.traffic
-        if isinstance(traffic, BenchTraffic) and (
-            traffic.duration or traffic.workloads_by_name[cell.workload].requests
-        ):
-            return requests
-        if not (cell.rate and requests):
-            return requests
-        needed = math.ceil(cell.rate * _LATENCIES_IN_A_SEARCHED_RATE * latency_ms / 1e3)
-        return traffic.in_whole_cycles(cell, needed) if needed > requests else requests

@@ -15,6 +15,7 @@ from paircard.measure.arms import LiveArm
 from paircard.measure.harness import Harness
 from paircard.measure.launching.launcher import Launcher
 from paircard.measure.rounds import Round, RoundMaker
+from paircard.measure.searching import arms_to_search, search
 from paircard.measure.serving import serving
 from paircard.measure.stages import StageClock
 from paircard.measure.timekeeper import Timekeeper
@@ -72,7 +73,7 @@ class PairProtocol:
         alternates = self._evidence.header.placement == "alternate"
         per_launch = self._analyses.per_launch
         self._extend_sweeps()  # A run may have been stopped just before it did so.
-        while self._stopping_rule.open_cells:
+        while self._has_work:
             self._store.begin_launch(self._launcher.hardware if self._launcher else Hardware())
             if alternates:
                 self._play_in_turn()
@@ -81,15 +82,35 @@ class PairProtocol:
             # Alternating arms cannot stop between the rounds of a launch.
             next_rounds = (per_launch or 1) if alternates else 1
             next_launch_s = self._start_s + next_rounds * self._round_s()
-            if self._stopping_rule.open_cells and (per_launch is None or self._out_of_time(next_launch_s)):
+            if self._has_work and (per_launch is None or self._out_of_time(next_launch_s)):
                 return "budget"
         return "finished"
+
+    @property
+    def _has_work(self) -> bool:
+        return bool(self._stopping_rule.open_cells or self._arms_to_search)
+
+    @property
+    def _has_fault(self) -> bool:
+        return verdict_of(self._stopping_rule.standing.shared) == "reject"
+
+    @property
+    def _arms_to_search(self) -> set[str]:
+        """The capacity of a pair with a fault is of no use."""
+        if self._has_fault or not self._study.traffic.search_limits:
+            return set()
+        return arms_to_search(self._store.evidence())
+
+    @property
+    def _cells_to_warm_up(self) -> list[Cell]:
+        """A launch that only searches needs warm servers too."""
+        return self._stopping_rule.open_cells or self._evidence.cells
 
     def _play_side_by_side(self) -> None:
         """One launch in which all arms are up together."""
         began = time.monotonic()
         with self._serving(self._rounds.arms_after(self._rounds_done)) as arms:
-            warm_cells = self._stopping_rule.open_cells
+            warm_cells = self._cells_to_warm_up
             self._play(self._rounds.warm_up(warm_cells), arms)
             self._start_s = time.monotonic() - began
             comparisons = [*self._answer_rounds(), *self._rounds.samples(self._evidence)]
@@ -97,9 +118,6 @@ class PairProtocol:
             self._report(self._start_s, further_s=comparisons_s, just_warmed_up=True)
             self._compare(comparisons, arms)
             if comparisons:
-                self._report(self._start_s)
-            if searched_rounds := self._search(arms):
-                self._close(searched_rounds)
                 self._report(self._start_s)
             goals = self._rounds_by_launch_end()
             while due := self._due_cells(goals):
@@ -116,11 +134,13 @@ class PairProtocol:
                 if self._out_of_time(self._round_s()):
                     break
             self._score(arms)
+            if not self._stopping_rule.open_cells:
+                self._search(arms)
 
     def _play_in_turn(self) -> None:
         """One launch in which each arm is started, plays all the launch's rounds, and is stopped."""
         goals = self._rounds_by_launch_end()
-        warm_up = self._rounds.warm_up(self._stopping_rule.open_cells)
+        warm_up = self._rounds.warm_up(self._cells_to_warm_up)
         rounds = [*self._answer_rounds(), *self._rounds.samples(self._evidence)]
         for ahead in itertools.count():
             due = {
@@ -134,7 +154,8 @@ class PairProtocol:
         if len(earlier_launches) % 2:
             order[:2] = reversed(order[:2])
         self._start_s = 0
-        searched_rounds = []
+        if not self._open_cells:
+            order = sorted(self._arms_to_search)
         for name in order:
             began = time.monotonic()
             with self._serving([name]) as arms:
@@ -147,8 +168,8 @@ class PairProtocol:
                 for planned in rounds:
                     self._play(planned, arms)
                 self._score(arms)
-                searched_rounds += self._search(arms)
-        self._close([*(planned.number for planned in rounds), *searched_rounds])
+                self._search(arms)
+        self._close([planned.number for planned in rounds])
         self._report(self._start_s)
 
     def _answer_rounds(self) -> list[Round]:
@@ -240,24 +261,11 @@ class PairProtocol:
         records = [] if phase == "timed" else self._store.evidence().records_of(played)
         self._times.note(arm.name, phase, cell, records, played.timing.wall_s, time.monotonic() - began)
 
-    def _search(self, arms: dict[str, LiveArm]) -> list[int]:
-        """Seeks each arm's capacity on each workload, once in a run. Gives the numbers of the rounds."""
-        traffic = self._study.traffic
-        if not traffic.search_limits or self._evidence.completed_loads("search"):
-            return []
-        self._clock.enter("search")
-        rounds = []
-        for workload, name in itertools.product(
-            traffic.workloads_by_name, [name for name in ARMS if name in arms]
-        ):
-            if traffic.search_limits.search == "rate":
-                first = Cell(workload, None, min(traffic.load.rate, default=1))
-            else:
-                first = Cell(workload, min(traffic.load.concurrency, default=1))
-            rounds += self._harness.search(
-                arms[name], first, lambda cell: traffic.usual_requests(cell, searching=True)
-            )
-        return rounds
+    def _search(self, arms: dict[str, LiveArm]) -> None:
+        """Seeks the capacity of the arms that are up, from what their rounds have shown."""
+        for name in sorted(self._arms_to_search & arms.keys()):
+            self._clock.enter("search")
+            search(self._harness, arms[name], self._deadline)
 
     def _close(self, round_numbers: Sequence[int]) -> None:
         """From here on these rounds count, but for the cells in which they met an accident."""
@@ -276,7 +284,7 @@ class PairProtocol:
 
     def _extend_sweeps(self) -> None:
         """Adds a heavier load wherever the servers are not full yet, unless the pair has a fault."""
-        if verdict_of(self._stopping_rule.standing.shared) == "reject":
+        if self._has_fault:
             return
         for cell in further_cells(self._evidence):
             self._harness.fleet.reserve(cell.concurrency)

@@ -18,6 +18,11 @@ _DEFAULT_TTFT_RATIO = 1.25
 DEFAULT_TOLERANCE = 0.10
 # Under the goal "no-worse" these follow from the tolerance.
 _SET_BY_TOLERANCE = ("min_latency_speedup", "min_throughput_ratio")
+# Under the goal "capacity", the limits in [goodput] take the place of these.
+_ON_SPEED = (
+    *_SET_BY_TOLERANCE, "min_part_speedup", "max_ttft_ratio", "ttft_slack_ms", "max_p99_latency_ms",
+    "max_p99_ttft_ms",
+)  # fmt: skip
 
 
 class Criteria(msgspec.Struct, frozen=True):
@@ -37,7 +42,7 @@ class Criteria(msgspec.Struct, frozen=True):
     launch_allowance: Fraction = DEFAULT_LAUNCH_ALLOWANCE
     # Of each part of a mix, and of each kind in any other workload.
     min_part_speedup: Positive | None = None
-    goal: Literal["faster", "no-worse"] = "faster"
+    goal: Literal["faster", "no-worse", "capacity"] = "faster"
     # Under "no-worse": by what share latency and TTFT may rise, and throughput may fall.
     tolerance: Annotated[float, Meta(gt=0, lt=1)] | None = None
     # None: "same" if both arms have the same weights, number formats, engine and version.
@@ -60,6 +65,11 @@ def goal_problems(criteria: Criteria, stated: Container[str]) -> Iterator[Settin
         if criteria.goal == "no-worse" and key in stated:
             yield SettingError(
                 f"criteria.{key}", ' cannot go with goal = "no-worse". Set criteria.tolerance in its place.'
+            )
+    for key in _ON_SPEED:
+        if criteria.goal == "capacity" and key in stated:
+            yield SettingError(
+                f"criteria.{key}", ' cannot go with goal = "capacity". State limits in [goodput].'
             )
 
 

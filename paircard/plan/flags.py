@@ -168,7 +168,7 @@ def _value(name: str, given: Any) -> Any:
 
 def _with_implied(given: dict[str, Any]) -> dict[str, Any]:
     """The given settings by their keys in a plan, with those that follow from them."""
-    settings = {"search": "none"} | given | given.get("goodput", {})
+    settings = {"search": "rate" if "demand" in given else "none"} | given | given.get("goodput", {})
     if given.get("adapter"):
         settings["model"] = given["adapter"]
     if given.get("field"):
@@ -185,8 +185,8 @@ def _with_implied(given: dict[str, Any]) -> dict[str, Any]:
         settings.setdefault("unseeded", False)
     if "burstiness" in settings:
         settings.setdefault("arrival", "bursty")
-    if "search" in given:  # It begins at 1 unless it is told where.
-        settings.setdefault(given["search"], [1])
+    if settings["search"] != "none" and "rate" not in given:  # It begins at 1 unless it is told where.
+        settings.setdefault("concurrency", [1])
     return dict(settings)
 
 
@@ -213,31 +213,35 @@ def _workloads(shared: dict[str, Any], chosen: str | None, mix: dict[str, float]
 
 
 def _flag_problems(given: Mapping[str, Any], load: LoadTable) -> Iterator[SettingError]:
-    search = given.get("search")
+    search = given.get("search") or ("rate" if given.get("demand") else None)
+    by_slots = search == "concurrency"
     if given.get("mix") and given.get("workload"):
         yield SettingError("mix", " names the workloads itself. Leave --workload out.")
     if given.get("trace") and (load.rate or (given.get("duration") and given.get("trace_seconds"))):
         yield SettingError("trace", " has its own times. Leave out --rate, or else --duration.")
-    if (given.get("arrival") or given.get("burstiness")) and not load.rate:
+    if (given.get("arrival") or given.get("burstiness")) and not (load.rate or search == "rate"):
         yield SettingError("arrival", " and --burstiness shape a rate. Add --rate.")
     if given.get("burstiness") and load.arrival != "bursty":
         yield SettingError("burstiness", " is for --arrival bursty. Leave one out.")
-    if load.sweep and (load.rate or given.get("max_rate") or given.get("trace") or search):
+    if load.sweep and (load.rate or given.get("max_rate") or given.get("trace") or by_slots):
         key = "sweep" if given.get("sweep") else "concurrency"
         sweep = "" if given.get("sweep") else f" {SWEEP}"
         yield SettingError(
             key,
             f"{sweep} raises the load until the server is full. "
-            "Leave out --rate, --max-rate, --trace and --search.",
+            "Leave out --rate, --max-rate, --trace and --search concurrency.",
         )
     if search and not given.get("goodput"):
-        yield SettingError("search", _NEEDS_LIMITS)
-    if search == "concurrency" and load.rate:
+        yield SettingError("search" if given.get("search") else "demand", _NEEDS_LIMITS)
+    for name in ("gpu_price", "precision", "search_seconds"):
+        if given.get(name) and not given.get("goodput"):
+            yield SettingError(name, _NEEDS_LIMITS)
+    if by_slots and load.rate:
         yield SettingError("search", " concurrency sends at no fixed rate. Leave --rate out.")
-    if search and max(len(load.rate), len(load.concurrency)) > 1:
+    if (by_slots or (search and load.rate)) and max(len(load.rate), len(load.concurrency)) > 1:
         yield SettingError("search", " begins at one load. Give one value to --concurrency and --rate.")
-    if search and load.steady:
-        yield SettingError("steady", " cannot go with --search, which leaves out each load's start itself.")
+    if by_slots and load.steady:
+        yield SettingError("steady", " cannot go with --search concurrency, which judges no load's start.")
     if search and given.get("max_rate"):
         yield SettingError("max_rate", " would be what --search finds. Use --search-max instead.")
 

@@ -1,5 +1,6 @@
 """Limits on a request's times, and which requests kept to them."""
 
+import math
 import re
 from collections.abc import Iterator, Sequence
 from typing import Annotated, Literal, NamedTuple
@@ -11,6 +12,7 @@ from paircard_loadgen import Record, SettingError
 
 Axis = Literal["concurrency", "rate"]
 _Ms = Annotated[float, msgspec.Meta(gt=0)]
+_Amount = Annotated[float, msgspec.Meta(ge=1e-6, le=1e12)]
 # One limit, or one for each of some percentiles, as in {"p50": 200, "p99": 1000}.
 _Limit = _Ms | dict[str, _Ms] | None
 _NAMES = {"ttft_ms": "TTFT", "tpot_ms": "TPOT", "latency_ms": "latency"}
@@ -31,17 +33,23 @@ class Objective(NamedTuple):
         limits = {name: getattr(self, key) for key, name in _NAMES.items()}
         return ", ".join(f"{name} {limit:g} ms" for name, limit in limits.items() if limit)
 
-    def kept_by(self, record: Record) -> bool:
-        """TTFT and latency count from the due time. A limit on which it was not measured is not kept."""
+    def strain(self, record: Record) -> float:
+        """The highest of its times over that time's limit. TTFT and latency count from the due time.
+
+        It is infinite if the request failed, or if it was not measured on a limit.
+        """
         shortened = "prompt_cut" in record.flaws or (self.latency_ms and "ended_early" in record.flaws)
         if shortened or not _answered(record) or (self.tpot_ms and not record.has_pace):
-            return False
+            return math.inf
         times = (
             (self.ttft_ms, record.from_due(record.ttft_ms) or 0),
             (self.latency_ms, record.from_due(record.latency_ms) or 0),
             (self.tpot_ms, record.tpot_ms or 0),  # A reply of one chunk has no pace to miss.
         )
-        return all(limit is None or taken <= limit for limit, taken in times)
+        return max(taken / limit for limit, taken in times if limit)
+
+    def kept_by(self, record: Record) -> bool:
+        return self.strain(record) <= 1
 
 
 class Limits(msgspec.Struct, frozen=True):
@@ -55,6 +63,14 @@ class Limits(msgspec.Struct, frozen=True):
     # Along which the highest load that meets them is sought, and how far.
     search: Literal[Axis, "none"] = "concurrency"
     search_max: Annotated[float, msgspec.Meta(ge=1, le=10**6), flag("The highest load to try.")] = 1024
+    search_seconds: Annotated[
+        float, msgspec.Meta(gt=0, le=1e7), flag("About how long a search by rate may take.", "SECONDS")
+    ] = 300
+    precision: Annotated[
+        float, msgspec.Meta(ge=0.02, le=1), flag("It ends once its bounds are within this share.", "SHARE")
+    ] = 0.1
+    demand: Annotated[_Amount | None, flag("Requests a second to serve: size the service for them.")] = None
+    gpu_price: Annotated[_Amount | None, flag("Of one GPU for an hour.", "PRICE")] = None
 
     def __str__(self) -> str:
         """Such as "TTFT 200 ms, p99 TPOT 20 ms"."""
@@ -120,7 +136,12 @@ class Limits(msgspec.Struct, frozen=True):
                     ': write percentiles from p1 to p99.999, as in { p50 = 200, "p99.9" = 900 }.',
                 )
                 return
-        if not self.objectives:
+        if self.demand and not self.objectives:
+            yield SettingError(
+                "goodput.demand",
+                " needs limits, on which a GPU's capacity depends. Give one for TTFT, TPOT or latency.",
+            )
+        elif not self.objectives:
             yield SettingError("goodput", " sets no limit. Give one for TTFT, TPOT or latency.")
         elif not self._plain() and self.attainment != _DEFAULT_ATTAINMENT:
             yield SettingError(

@@ -69,6 +69,7 @@ def resolve_plan(
         _draft_alone_problems(plan),
         goal_problems(plan.criteria, tables.get("criteria", {})),
         traffic_problems(plan),
+        _capacity_problems(plan),
         round_problems(plan, plan.criteria),
         server_problems(plan),
     ):
@@ -114,6 +115,15 @@ def _speculation_problems(name: str, table: dict[str, Any] | None) -> Iterator[S
             yield SettingError(f"{name}.{key}", ": expected a name in quotes.")
     if table["method"] == NO_SPECULATION and len(table) > 1:
         yield SettingError(f"{name}.method", f" '{NO_SPECULATION}' takes no other key. Remove them.")
+
+
+def _capacity_problems(plan: Plan) -> Iterator[SettingError]:
+    if plan.criteria.goal == "capacity" and not plan.goodput:
+        yield SettingError(
+            "criteria.goal", ' "capacity" needs limits. Add [goodput], with ttft_ms or tpot_ms.'
+        )
+    if plan.criteria.goal == "capacity" and plan.goodput and plan.goodput.search != "rate":
+        yield SettingError("goodput.search", ' must be "rate" for the goal "capacity". Leave it out.')
 
 
 def _draft_alone_problems(plan: Plan) -> Iterator[SettingError]:

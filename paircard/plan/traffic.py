@@ -194,12 +194,13 @@ class Traffic(msgspec.Struct, frozen=True, kw_only=True):
     def usual_requests(self, cell: Cell, searching: bool = False) -> int:
         """Ten seconds of a rate. Four for each slot, or three where a lead-in and a tail come on top.
 
-        A search takes enough that one request more or less does not make the whole of the allowed misses.
+        A search by concurrency takes enough that one request is not the whole of the allowed misses.
         """
-        each = 3 if self.load.steady and not (searching and self.search_limits) else 4
+        limits = self.goodput if searching and self.goodput and self.goodput.search == "concurrency" else None
+        each = 3 if self.load.steady and not limits else 4
         count = max(8, math.ceil(10 * cell.rate) if cell.rate else each * (cell.concurrency or 0))
-        if searching and self.search_limits:
-            share = max(objective.share for objective in self.search_limits.objectives)
+        if limits:
+            share = max(objective.share for objective in limits.objectives)
             return max(count, min(400, math.ceil(4 / 3 / max(1 - share, 0.05 / 20))))
         return count
 

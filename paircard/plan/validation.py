@@ -11,6 +11,7 @@ import msgspec
 from msgspec import inspect
 from msgspec.structs import asdict, replace
 
+from paircard.plan.goodput import Limits
 from paircard.plan.sweep import SWEEP, with_sweep_spelt_out
 from paircard.plan.tables import Plan
 from paircard.plan.traffic import Traffic
@@ -48,6 +49,10 @@ def converted(tables: dict[str, Any], kind: type[_T]) -> _T:
     traffic = converted_table(with_sweep_spelt_out(tables), kind)
     if traffic.load.rate and "concurrency" not in tables["load"]:
         traffic = replace(traffic, load=replace(traffic.load, concurrency=[]))
+    limits = traffic.goodput
+    seeks_capacity = tables.get("criteria", {}).get("goal") == "capacity"
+    if limits and (limits.demand or seeks_capacity) and "search" not in tables["goodput"]:
+        traffic = replace(traffic, goodput=replace(limits, search="rate"))
     return replace(
         traffic, workload=[replace(each, name=each.name or _default_name(each)) for each in traffic.workload]
     )
@@ -90,6 +95,7 @@ def traffic_problems(traffic: Traffic, spell: Spelling = str) -> Iterator[Settin
             yield SettingError(f"load.{name}", " names a value twice. Remove one.")
     if traffic.goodput is not None:
         yield from traffic.goodput.problems()
+        yield from _sizing_problems(traffic.goodput, spell)
     try:
         check_fields(load.body)
     except InputError as error:
@@ -121,6 +127,16 @@ def traffic_problems(traffic: Traffic, spell: Spelling = str) -> Iterator[Settin
     yield from _mix_problems(traffic)
 
 
+def _sizing_problems(limits: Limits, spell: Spelling) -> Iterator[SettingError]:
+    if limits.gpu_price and not limits.demand:
+        yield SettingError("goodput.gpu_price", f" prices a demand. Add {spell('goodput.demand')}.")
+    for key in ("demand", "precision", "search_seconds"):
+        if limits.search != "rate" and getattr(limits, key) != getattr(Limits(), key):
+            yield SettingError(
+                f"goodput.{key}", f" needs a search by rate. Set {spell('goodput.search')} to rate."
+            )
+
+
 def _clashes(traffic: Traffic, workload: Workload, key: str, spell: Spelling) -> Iterator[SettingError]:
     given = {name for name, value in asdict(workload).items() if value != getattr(Workload(), name)}
     given |= {"sessions"} if workload.has_sessions else set()
@@ -145,14 +161,18 @@ def _clashes(traffic: Traffic, workload: Workload, key: str, spell: Spelling) ->
     if workload.instruction and not (workload.prompt_tokens or workload.trace):
         yield SettingError(f"{key}.instruction", " follows a text that is cut to a length. Leave it out.")
     if workload.trace and (traffic.search_limits or isinstance(workload.requests, list)):
-        yield SettingError(f"{key}.trace", " is one load. Leave out the search, and any list of requests.")
+        yield SettingError(
+            f"{key}.trace", " is one load. Leave out the search or the demand, and any list of requests."
+        )
     if workload.sessions and not (workload.file or workload.is_dialogue):
         yield SettingError(f"{key}.sessions", f" needs a file, or the workload {' or '.join(DIALOGUES)}.")
     if workload.has_sessions and (
         traffic.load.rate or (traffic.search_limits and traffic.search_limits.search == "rate")
     ):
+        by_rate = "goodput.demand" if traffic.goodput and traffic.goodput.demand else "goodput.search"
         yield SettingError(
-            "load.rate", " cannot pace conversations, whose turns wait for answers. Remove it."
+            "load.rate" if traffic.load.rate else by_rate,
+            ": a rate cannot pace conversations, whose turns wait for answers. Remove it.",
         )
     if (workload.has_sessions or workload.image_size) and not CODECS[traffic.load.api].takes_conversations:
         fitting = " or ".join(name for name, codec in CODECS.items() if codec.takes_conversations)

@@ -1,5 +1,6 @@
 """A card's opening: what to do and at which loads, the gain, and its price."""
 
+import itertools
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
@@ -7,7 +8,9 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from paircard.evidence import Finding
+from paircard.figures import ARMS, Size
 from paircard.plan import Cell
+from paircard.report.capacity import sizing_sentences
 from paircard.report.change import change_in_words, switches_speculation_on
 from paircard.verdict import (
     ALPHA,
@@ -121,7 +124,8 @@ def _sentences(card: Card) -> Iterator[str]:
     elif card.self_comparison and not card.criteria.tolerance:
         yield "There is nothing to turn on: this measures the baseline against itself."
     else:
-        yield from _by_load(card)
+        yield from _by_capacity(card) if card.criteria.goal == "capacity" else _by_load(card)
+        yield from _sizing(card)
         yield from _losing_parts(card)
         yield from _never_answered(card)
         yield _how_it_sampled(card)
@@ -150,6 +154,39 @@ def _how_it_sampled(card: Card) -> str:
         if NotRecorded.of(finding) == NotRecorded("served_sampling"):
             return finding.message
     return sampling_sentence(card.sampling, card.sampling_from)
+
+
+def _by_capacity(card: Card) -> Iterator[str]:
+    words = _words(card)
+    reason = card.reasons[0]
+    if card.verdict == "accept":
+        yield f"{words.switch}: it serves more within your limits."
+    elif card.verdict == "reject":
+        yield (
+            f"{words.keep}: it serves less within your limits."
+            if is_about_speed(reason)
+            else "Do not deploy it."
+        )
+    else:
+        yield "Do not switch yet: it is undecided."
+    is_of_a_cell = reason.workload is not None
+    yield f"On {Cell.of(reason)}: {reason.message}" if is_of_a_cell else reason.message
+
+
+def _sizing(card: Card) -> Iterator[str]:
+    """Not where a fault or a doubt of the measurement would make the capacities mislead."""
+    if any(finding.blocks for finding in card.findings) or any(map(_has_fault, card.cells)):
+        return
+    if card.verdict == "accept" and any(itertools.starmap(_serves_less, itertools.pairwise(card.sizing))):
+        yield "But a busy server serves less with it."
+    yield from sizing_sentences(card.sizing, card.limits)
+
+
+def _serves_less(baseline: Size, candidate: Size) -> bool:
+    if (baseline.arm, candidate.arm) != ARMS or baseline.gpus_per_replica != candidate.gpus_per_replica:
+        return False
+    most = 0 if candidate.limited_by == "no_load" else candidate.rate.high or math.inf
+    return most < (baseline.rate.low or 0)
 
 
 def _by_load(card: Card) -> Iterator[str]:

@@ -3,15 +3,16 @@
 from collections.abc import Iterator, Sequence
 
 from paircard.evidence import BenchFacts
-from paircard.figures import LATENCY, REQUEST_RATE, THROUGHPUT, TTFT, Capacity, CellSummary, Summary, Timeline
+from paircard.figures import LATENCY, REQUEST_RATE, THROUGHPUT, TTFT, CellSummary, Summary, Timeline
 from paircard.plan import BenchStudy, Cell
+from paircard.report.capacity import capacity_blocks, search_answer
 from paircard.report.charts.data import Boxes, bench_doubts
 from paircard.report.charts.load import load_charts
 from paircard.report.charts.timeline import timeline_charts
 from paircard.report.command import bench_command
 from paircard.report.document import Block, Bullets, Code, Document, Heading, Paragraph
 from paircard.report.groups import bench_part_blocks, tails_note, turn_blocks, unlike_loads
-from paircard.report.sweep import sweep_sentence
+from paircard.report.sweep import sweep_blocks
 from paircard.report.tables import figures_table, interval_blocks, load_tables
 from paircard.verdict import ClientEffort, FieldsOmitted, ReplyFlaw, goodput_met, load_meets
 from paircard_workloads import WORKLOADS
@@ -33,40 +34,6 @@ def machine(summary: Summary) -> str:
     if declared and observed:
         return f"{declared} (as declared; observed: {observed})"
     return f"{declared} (as declared)" if declared else observed or "hardware that was not observed"
-
-
-def _operating_point(capacity: Capacity) -> str:
-    def load(level: float | None) -> str:
-        return f"{level:g} requests/s" if capacity.axis == "rate" else f"concurrency {level:g}"
-
-    if capacity.limited_by == "unfinished":
-        return "The search did not finish."
-    best = "No load met the limits"
-    if capacity.level is not None:
-        rate = f" ({capacity.output_tokens_per_s:,.0f} tokens/s)" if capacity.output_tokens_per_s else ""
-        best = f"{load(capacity.level).capitalize()} meets the limits{rate}"
-    if capacity.limited_by == "search_max":
-        return f"{best}; nothing higher was tried."
-    if capacity.limited_by == "not_judged":
-        return f"{best}; at {load(capacity.above)} the client was the limit, or TPOT could not be told."
-    return f"{best}; {load(capacity.above)} does not."
-
-
-def capacity_blocks(summary: Summary) -> Iterator[Block]:
-    if summary.capacity and summary.limits:
-        yield Heading("Operating point")
-        yield Paragraph(
-            f"The highest load that keeps {summary.limits.goal}, after each load's first quarter. "
-            "It is one search, in steps of up to 10%. "
-            "The best load is played twice, and its tokens/s here are the second play's."
-        )
-        if summary.bench and len(summary.capacity) == 1 and any(cell.succeeded for cell in summary.cells):
-            return  # The bench's answer has given it.
-        items = []
-        for capacity in summary.capacity:
-            name = capacity.workload if summary.bench else f"{capacity.workload}, {capacity.arm}"
-            items.append(f"{name}: {_operating_point(capacity)}")
-        yield Bullets(items)
 
 
 def _fell_behind(cell: CellSummary) -> float | None:
@@ -167,7 +134,7 @@ def _subject(summary: Summary, study: BenchStudy, facts: BenchFacts) -> str:
         parts.append(f"lengths varied by {shape.length_spread:.0%}")
     if traffic.load.steady:
         parts.append("steady loads")
-    if traffic.load.rate:
+    if any(cell.rate for cell in summary.cells) and not shape.trace:
         parts.append(f"{traffic.load.arrival} arrivals")
     if traffic.max_rate:
         parts.append(f"at most {traffic.max_rate:g} requests a second")
@@ -203,7 +170,7 @@ def _answer(summary: Summary) -> str:
         return f"All {sent} requests failed, so nothing was measured." if sent else "Nothing was measured."
     failures = f" {failed} of {sent} requests failed." if failed else ""
     if summary.capacity:
-        return f"{_operating_point(summary.capacity[0])}{failures}"
+        return f"{search_answer(summary)}{failures}"
     if all(cell.overloaded for cell in cells):
         return f"The server was overloaded at every tested rate. Try a lower one.{failures}"
     usable = [
@@ -291,7 +258,7 @@ def bench_document(
     if not summary.complete:
         blocks.append(Paragraph("Partial: the run was stopped before its end.", strong=True))
     blocks += [Paragraph(_answer(summary), strong=True), *_goodput(summary)]
-    blocks += [Paragraph(sweep_sentence(sweep, named=len(summary.sweeps) > 1)) for sweep in summary.sweeps]
+    blocks += sweep_blocks(summary)
     blocks += map(Paragraph, facts.request_changes)
     blocks += [*map(Paragraph, unlike_loads(summary)), Paragraph(_subject(summary, study, facts))]
     if summary.cells:

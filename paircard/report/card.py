@@ -11,7 +11,8 @@ from paircard.figures import LATENCY, TTFT, Summary, latency_speedup, throughput
 from paircard.plan import NO_SPECULATION, SPECULATION, Cell
 from paircard.report.advice import load_in_words
 from paircard.report.answers import drift_blocks
-from paircard.report.bench import SIMULATED, capacity_blocks, machine
+from paircard.report.bench import SIMULATED, machine
+from paircard.report.capacity import capacity_blocks
 from paircard.report.change import (
     change_in_words,
     speculation_in_words,

@@ -8,10 +8,10 @@ from paircard.report.document import Block, Paragraph
 
 def sweep_blocks(summary: Summary) -> Iterator[Block]:
     if sweeps := summary.sweeps:
-        yield Paragraph(" ".join(sweep_sentence(sweep, named=len(sweeps) > 1) for sweep in sweeps))
+        yield Paragraph(" ".join(_sentence(sweep, named=len(sweeps) > 1) for sweep in sweeps))
 
 
-def sweep_sentence(sweep: Sweep, named: bool) -> str:
+def _sentence(sweep: Sweep, named: bool) -> str:
     """With `named`, it says which workload's sweep it was."""
     subject = f"The sweep of {sweep.workload!r}" if named else "The sweep"
     ended = f"{subject} ended at {sweep.concurrency:,} concurrent requests"

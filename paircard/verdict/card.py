@@ -8,8 +8,8 @@ import msgspec
 from msgspec.structs import replace
 
 from paircard.evidence import METHOD, REASONS, Evidence, Finding, Rejudged, Verdict, verdict_of
-from paircard.figures import CellData
-from paircard.plan import Cell, Change, Criteria
+from paircard.figures import CellData, Size, arm_sizes, capacities
+from paircard.plan import Cell, Change, Criteria, Limits
 from paircard.verdict.analyses import analyses_of
 from paircard.verdict.cell_result import CellResult, judge_cell
 from paircard.verdict.criteria import Undecided
@@ -19,9 +19,10 @@ from paircard.verdict.gates.resources import ArmResources, arm_resources
 from paircard.verdict.gates.scores import AnswerDrift, answer_drift
 from paircard.verdict.gates.setup import lone_warnings
 from paircard.verdict.outcomes import Accepted, why_unfinished
+from paircard.verdict.overall.capacity import by_capacity
+from paircard.verdict.overall.sweep import brief_cells, does_no_harm, gain_ends_at, is_past_gain
 from paircard.verdict.rules import PAIR_GATES
 from paircard.verdict.statistics import InterimAnalyses
-from paircard.verdict.sweep import brief_cells, does_no_harm, gain_ends_at, is_past_gain
 from paircard.verdict.switching import SwitchPoint, deploy_command, switch_point
 from paircard_loadgen import Sampling, without_secrets
 from paircard_servers import Hardware, Pin
@@ -78,6 +79,9 @@ class Card(msgspec.Struct, frozen=True):
     self_comparison: bool = False
     # In a sweep, by workload: the first concurrency at which a gain no longer holds.
     gain_ends_at: dict[str, int] = {}
+    # The plan's [goodput], and each arm's capacity within it with what the demand takes.
+    limits: Limits | None = None
+    sizing: list[Size] = []
 
     @property
     def past_gain(self) -> list[CellResult]:
@@ -112,7 +116,10 @@ class Standing:
         gates = [finding.with_remedy_from(remedies) for gate in PAIR_GATES for finding in gate(evidence)]
         shared = checks + gates
         cells = [judge_cell(CellData(evidence, cell), analyses, shared) for cell in evidence.cells]
-        return cls(analyses, shared, cells, brief_cells(evidence, analyses))
+        brief = brief_cells(evidence, analyses)
+        if evidence.pair.criteria.goal == "capacity" and verdict_of(shared) == "accept":
+            brief = set(evidence.cells)  # Their speed decides nothing.
+        return cls(analyses, shared, cells, brief)
 
     @property
     def open_cells(self) -> list[Cell]:
@@ -132,7 +139,7 @@ def make_card(evidence: Evidence, evidence_sha256: str) -> Card:
     cells = standing.cells
     stop = None
     if standing.open_cells:
-        fewest = min(cell.rounds for cell in cells if Cell.of(cell) not in standing.brief)
+        fewest = min(cell.rounds for cell in cells if Cell.of(cell) in study.traffic.cells)
         stop = why_unfinished(evidence, fewest, standing.analyses.minimum)
     if stop and stop.blocks:
         cells = [replace(cell, verdict="inconclusive") for cell in cells]
@@ -143,16 +150,28 @@ def make_card(evidence: Evidence, evidence_sha256: str) -> Card:
     verdict = _verdict_of_cells(cells)
     if verdict == "accept" and all(does_no_harm(cell) for cell in cells if is_past_gain(cell, ends)):
         point = None
+    reasons = _reasons(verdict, standing.shared, cells, stop)
+    found = capacities(evidence)
+    sizes = arm_sizes(evidence, found)
+    if study.criteria.goal == "capacity" and cells and not (stop and stop.blocks):
+        verdict, reasons = by_capacity(evidence, standing.shared, cells, sizes)
+        cells = [replace(cell, decisive=False) for cell in cells]
+        point = None
+    is_searching = verdict_of(standing.shared) != "reject" and any(
+        capacity.limited_by == "unfinished" for capacity in found
+    )
     versions = [launch.ready.engine_version for launch in evidence.launches_of("candidate")]
     return Card(
         verdict=verdict,
         simulated=evidence.simulated,
-        complete=stop is None,
+        complete=stop is None and not is_searching,
         advice="",
         deploy_command=deploy_command(evidence, verdict == "accept", point),
         pays_up_to=point,
         gain_ends_at=ends,
-        reasons=_reasons(verdict, standing.shared, cells, stop),
+        reasons=reasons,
+        limits=study.traffic.goodput,
+        sizing=sizes,
         method=METHOD,
         measured_by_method=header.method,
         created=header.created,

@@ -33,4 +33,6 @@ def goodput_met(summary: Summary) -> bool | None:
 def _search_met_limits(search: Capacity) -> bool | None:
     if search.level is not None:
         return True
-    return False if search.limited_by == "limits" else None
+    if search.axis == "rate" and any(probe.meets for probe in search.probes):
+        return None  # It may have met them by luck.
+    return False if search.limited_by in ("limits", "no_load") else None

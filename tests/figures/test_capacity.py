@@ -8,33 +8,31 @@ from msgspec.structs import replace
 from studies import MadeUpPair
 
 from paircard.evidence import Place, Played
-from paircard.figures import Probe, capacities, client_load, next_level
-from paircard.figures.capacity import _bracket
+from paircard.figures import Probe, capacities, client_load, next_concurrency
+from paircard.figures.capacity.concurrency_search import bracket
 from paircard.plan import Limits
-from paircard_loadgen import Record, Timing
+from paircard_loadgen import Fleet, Record, Timing
 from paircard_servers.simulated.http_server import Response
 
 
 def search(limits, meets):
     probes = []
-    while (level := next_level(limits, probes)) is not None:
+    while (level := next_concurrency(limits, probes)) is not None:
         probes.append(Probe(level, 20, None, meets(level), None))
         assert len(probes) < 30
-    best, failed = _bracket(probes)
+    best, failed = bracket(probes)
     return [probe.level for probe in best], failed and failed.level
 
 
-@pytest.mark.parametrize("axis", ["concurrency", "rate"])
 @pytest.mark.parametrize("truth", [1, 2, 5, 37, 700])
-def test_it_ends_within_a_tenth_and_plays_the_best_twice(axis, truth):
-    (best, again), failed = search(Limits(1, search=axis), lambda level: level <= truth)
+def test_it_ends_within_a_tenth_and_plays_the_best_twice(truth):
+    (best, again), failed = search(Limits(1), lambda level: level <= truth)
     assert truth / 1.1 <= best == again <= truth < failed
 
 
 def test_the_ends_of_the_range():
     assert search(Limits(1, search_max=100), lambda _: True) == ([100, 100], None)
     assert search(Limits(1), lambda _: False) == ([], 1)
-    assert search(Limits(1, search="rate"), lambda level: level < 0.3)[0][0] == pytest.approx(0.28, rel=0.1)
 
 
 def test_a_lucky_pass_is_not_the_answer():
@@ -56,17 +54,23 @@ def test_a_lucky_pass_is_not_the_answer():
     ],
 )
 def test_bench_finds_where_a_server_fills_up(tmp_path, serve, monkeypatch, bound, levels, expected, words):
-    """Nothing here depends on the machine's speed: the server refuses the search's third load."""
-    finished_loads = []
+    """Nothing here depends on the machine's speed: the server refuses any load above 3."""
+    loads = []
+    play = Fleet.play
+
+    def count_loads(fleet, load, sink):
+        loads.append(load)
+        return play(fleet, load, sink)
 
     def judge_the_client(timings, records):
-        finished_loads.append(timings)
         return replace(client_load(timings, records), bound=bound)
 
     async def respond(_route, _body):
-        return Response(429 if len(finished_loads) == 2 else 200, "text/event-stream", GOOD_STREAM)
+        is_full = loads and loads[-1].schedule.concurrency > 3
+        return Response(429 if is_full else 200, "text/event-stream", GOOD_STREAM)
 
-    monkeypatch.setattr("paircard.figures.capacity.client_load", judge_the_client)
+    monkeypatch.setattr(Fleet, "play", count_loads)
+    monkeypatch.setattr("paircard.figures.capacity.concurrency_search.client_load", judge_the_client)
     flags = ("--model", "m", "--goodput", "ttft:60000", "--search", "concurrency", "--requests", 8)
     result = cli("bench", serve(respond), "--out", tmp_path, *flags)
     (capacity,) = read(tmp_path / "summary.json")["capacity"]

@@ -5,8 +5,9 @@ import asyncio
 import pytest
 from helpers import GOOD_STREAM, NEVER_CLIENT_BOUND, cli, read, write
 
+from paircard.evidence import CountedLoad, Place, Played
 from paircard.figures import Probe
-from paircard.plan import Cell, Limits
+from paircard.plan import Limits
 from paircard_loadgen import Record, Timing
 from paircard_servers.simulated.http_server import Response
 
@@ -59,4 +60,7 @@ def test_a_rate_that_ends_before_the_first_reply_cannot_pass(tmp_path, serve):
 def test_a_search_does_not_take_it():
     records = [Record(at, at, at + 1, ttft_ms=1, latency_ms=1000) for at in range(8)]
     timing = Timing(9, 0, 0, 0, overloaded=True)
-    assert Probe.of(Limits(latency_ms=2000), Cell("short", None, 1), timing, records).meets is False
+    place = Place("endpoint", 1, "search", 1, "short", None, 1)
+    assert (
+        Probe.of(Limits(latency_ms=2000), CountedLoad(place, records, Played(place, timing))).meets is False
+    )

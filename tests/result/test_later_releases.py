@@ -61,7 +61,7 @@ def test_an_optional_field_in_every_saved_type_and_a_reworded_finding(tmp_path, 
     write(sentences, sentences.read_text().replace("The candidate made drafts.", "There were drafts."))
     folders = [pair, tuning, bench, *SEALED]
     output = subprocess.check_output([sys.executable, "-c", VERIFY, *folders], cwd=later, text=True)
-    assert "added_later" in (later / "paircard/figures/capacity.py").read_text()
+    assert "added_later" in (later / "paircard/figures/capacity/of_arms.py").read_text()
     assert output.count(" verifies: ") == len(folders)
     assert output.count("But the sentences in card.json are not this version's") == 1
 

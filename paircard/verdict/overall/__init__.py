@@ -1,0 +1,1 @@
+"""The verdicts that are more than "every decisive cell passed"."""

@@ -1,0 +1,85 @@
+"""The search for a capacity, on made-up servers in simulated time."""
+
+import dataclasses
+import random
+
+import pytest
+from batching import Lengths, Server
+from capacities import WORLDS, World, run_trials, search
+
+from paircard.figures.capacity.rate_interval import RateOutcome, rate_interval
+from paircard.plan import Limits
+
+BY_NAME = {world.name: world for world in WORLDS}
+# It serves 64 requests of about 21 steps at a time, and so at most about 180 a second.
+QUICK = Server(slots=64, answers=Lengths(20))
+
+
+def searched(limits):
+    return search(World("", QUICK, limits, truth=0), random.Random(0))
+
+
+def outcome(rate, misses, requests=600, overloaded=False):
+    return RateOutcome(rate, requests, misses, allowed=0.05, variability=1.1, overloaded=overloaded)
+
+
+def test_loads_on_one_side_give_one_bound():
+    assert rate_interval([outcome(10, 0), outcome(20, 0)]).high is None
+    assert rate_interval([outcome(10, 600), outcome(20, 600)]).low is None
+
+
+def test_a_pass_and_a_miss_close_together_do_not_make_a_narrow_interval():
+    _, low, high = rate_interval([outcome(20, 0, requests=100), outcome(20.1, 100, requests=100)])
+    assert high / low > 1.3
+
+
+def test_more_requests_narrow_the_interval():
+    few = rate_interval([outcome(19, 0), outcome(21, 300)])
+    many = rate_interval([outcome(19, 0, 6000), outcome(21, 3000, 6000)])
+    assert few.low < many.low < many.high < few.high
+
+
+def test_a_growing_queue_is_a_miss_though_every_request_kept_the_limits():
+    assert rate_interval([outcome(18, 0), outcome(20, 0, overloaded=True)]).high < 22
+
+
+def test_loose_limits_give_no_more_than_the_server_can_serve():
+    state = searched(Limits(latency_ms=600_000))
+    saturated = max(trial.served_per_s for trial in state.trials if not trial.cell.rate)
+    assert state.interval.low < saturated
+    assert state.interval.value == pytest.approx(saturated, rel=0.1)
+
+
+def test_limits_that_a_lone_request_misses_need_no_rate():
+    state = searched(Limits(ttft_ms=5))
+    assert state.ending == "no_load"
+    assert state.rates == []
+
+
+def test_no_rate_above_the_highest_is_played():
+    state = searched(Limits(latency_ms=5000, search_max=30))
+    assert state.ending == "search_max"
+    assert max(trial.cell.rate for trial in state.rates) == 30
+    assert state.interval.high is None
+
+
+def test_a_search_that_is_out_of_time_ends_with_a_wider_interval():
+    hurried = searched(Limits(ttft_ms=100, search_seconds=1)).interval
+    patient = searched(Limits(ttft_ms=100)).interval
+    assert patient.high / patient.low <= 1.1**2 < hurried.high / hurried.low
+
+
+def test_a_client_at_its_limit_ends_the_search_only_the_second_time():
+    state = searched(Limits(ttft_ms=100))
+    rounds = [trial for trial in state.trials if not trial.spent_s]
+    spoiled = state.rates[0]._replace(usable=False)
+    assert dataclasses.replace(state, trials=[*rounds, spoiled]).ending == "unfinished"
+    assert dataclasses.replace(state, trials=[*rounds, spoiled, spoiled]).ending == "not_judged"
+
+
+@pytest.mark.study
+@pytest.mark.parametrize("name", ["short answers", "limits that only a slowly growing queue breaks"])
+def test_the_interval_holds_the_true_capacity(name):
+    tally = run_trials(BY_NAME[name], 20)
+    assert sum(tally.covered) >= 18
+    assert len(tally.margins) == 20
