@@ -167,6 +167,10 @@ def test_what_its_log_tells():
         ("sglang serve: error: argument --dtype: invalid choice", "bad configuration"),
         ("ModuleNotFoundError: No module named 'flashinfer'", "broken installation"),
         ("ModuleNotFoundError: No module named 'torch_memory_saver'", "it cannot sleep"),
+        (
+            "ImportError:\n\nIt needs Torchvision.",
+            'broken installation: "ImportError: It needs Torchvision."',
+        ),
         ("OSError: org/x is not a local folder and is not a valid model identifier", "missing model"),
         ("[2026-01-01 00:00:00] ERROR: error while attempting to bind: address already in use", "its port"),
     ],

@@ -32,7 +32,7 @@ _NEUTRAL_NAMES = {
 }
 # The reply holds the API key, also within the command line, and says where the server keeps what.
 _LEFT_OUT = re.compile(
-    r"(^|_)(key|key_b|password|secret|host|ip|addr|ports?|dir|folder|path|file|keyfile|certfile|certs|urls?"
+    r"(^|_)(keys?|key_b|password|secret|host|ip|addr|ports?|dir|folder|path|file|keyfile|certfile|certs|urls?"
     r"|endpoints?|target|socket)$|^_|^speculative_|^watermark_config$|^launch_command$|^internal_states$"
     r"|^startup_time$|^status$|^version$|^served_model_name$|^max_req_input_len$|^kv_events$"
     r"|^disable_overlap_schedule$|^disable_radix_cache$"

@@ -92,9 +92,10 @@ def stage(log: str) -> str:
 
 
 def cause_of_death(log: str) -> str | None:
+    lines = list(filter(None, _lines(log)))
     errors = [
-        line
-        for line in _lines(log)
+        f"{line} {following}" if line.endswith(":") else line
+        for line, following in zip(lines, [*lines[1:], ""], strict=False)
         # Uvicorn tells of a taken port without an exception.
         if (_EXCEPTION.search(line) or "attempting to bind" in line) and not _WRAPPER.search(line)
     ]
