@@ -111,6 +111,10 @@ def test_both_arms_start_during_the_check_and_are_kept(tmp_path, large_models, m
         assert "Model loading took" in log.read_text()
         assert "/sleep" in log.read_text()
     assert survivors(large_models) == []
+    # The weights take 1 GiB once loaded, and a token 2 KiB. The service's cache has the rest, less 3 GiB.
+    (baseline,) = Folder(out).evidence().launches_of("baseline")
+    fixed_gib = value(commands(out)[0], FLAG) / 2**30
+    assert fixed_gib + baseline.ready.log.withheld_kv_tokens / 2**19 == pytest.approx(76, abs=0.01)
     evidence = Folder(out).evidence()
     assert {"checks", "starts", "warm-up", "rounds"} <= evidence.stopped.stages_s.keys()
     assert all(arm.ready.log.start_s > 0 for arm in evidence.arms)

@@ -262,6 +262,7 @@ class Launcher:
             launch_pids,
             turns=turns,
             withheld_kv_tokens=layout.withheld_kv_tokens.get(name, 0),
+            reckoned_from=self._tenants[name].size if layout is self.layout.overlapped else None,
         )
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
+from paircard.measure.launching.placement import Footprint
 from paircard_loadgen import MeasureError
 from paircard_servers import Gpu, ServerProcess, StartupFacts
 from paircard_servers.engines import LaunchableEngine
@@ -24,11 +25,18 @@ class Running:
     # Where the servers of a launch have the GPU in turn.
     turns: "Turns | None" = None
     withheld_kv_tokens: int | None = 0
+    # With a cache of a fixed size: the footprint from which the withheld tokens were reckoned.
+    reckoned_from: Footprint | None = None
     start_s: float | None = None
 
     def startup_facts(self) -> StartupFacts:
         facts = self.engine.startup_facts(self.process.log())
-        return replace(facts, withheld_kv_tokens=self.withheld_kv_tokens, start_s=self.start_s)
+        withheld = self.withheld_kv_tokens
+        size = self.reckoned_from
+        if withheld is not None and size and size.weights_gib and size.token_gib and facts.weights_gib:
+            # Weights that are quantised as they load are smaller than their files, which leaves more cache.
+            withheld = max(0, withheld + round((size.weights_gib - facts.weights_gib) / size.token_gib))
+        return replace(facts, withheld_kv_tokens=withheld, start_s=self.start_s)
 
     def take_turn(self) -> bool:
         """Gives it the GPU, and tells whether it had to be woken for that."""
