@@ -1,5 +1,6 @@
 """The commands that load one endpoint: `bench` and `calibrate`."""
 
+import contextlib
 import functools
 import os
 import sys
@@ -10,9 +11,11 @@ import click
 
 from paircard.cli.ending import DONE, INCONCLUSIVE, REJECTED, SafeCommand, show
 from paircard.cli.options import OUT, PATH, hardware_options, worker_options
+from paircard.cli.other_tools import translation
 
 if TYPE_CHECKING:
     from paircard.plan import TrafficFlag
+    from paircard.result import Analysis
 
 
 class _BenchCommand(SafeCommand):
@@ -21,6 +24,15 @@ class _BenchCommand(SafeCommand):
     def get_params(self, ctx: click.Context) -> list[click.Parameter]:
         url, out, *others = super().get_params(ctx)
         return [url, out, *self._traffic_options, *others]
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        try:
+            return super().parse_args(ctx, list(args))  # Click takes the words out of its list.
+        except click.NoSuchOption:
+            ours = [name for option in self.get_params(ctx) for name in option.opts + option.secondary_opts]
+            if message := translation(args, ours):
+                raise click.UsageError(message, ctx) from None
+            raise
 
     @functools.cached_property
     def _traffic_options(self) -> list[click.Option]:
@@ -72,7 +84,13 @@ def bench(url: str, out: Path, header: tuple[str, ...], fail_on_goodput: bool, *
     from paircard.verdict import goodput_met
 
     traffic = resolve_flags({name: flags.pop(name) for name in traffic_flags()}, fail_on_goodput)
-    with progress_on_stderr() as progress:
+    with contextlib.ExitStack() as view:
+
+        def show_partial(partial: "Analysis") -> None:
+            view.close()  # Its status would be drawn over the result.
+            show(partial, out)
+
+        progress = view.enter_context(progress_on_stderr())
         result = measure.bench(
             progress,
             url,
@@ -81,7 +99,7 @@ def bench(url: str, out: Path, header: tuple[str, ...], fail_on_goodput: bool, *
             api_key=os.environ.get("OPENAI_API_KEY"),
             headers=header_values(header),
             fail_on_goodput=fail_on_goodput,
-            on_failure=lambda partial: show(partial, out),
+            on_failure=show_partial,
             **flags,
         )
     show(result, out)

@@ -90,6 +90,7 @@ def run_bench(
             store,
             lambda: _play(harness, arm, traffic, _kinds_cycle(prompts)),
             Analysis,
+            progress,
             on_failure=on_failure,
         )
 

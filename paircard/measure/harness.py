@@ -14,7 +14,7 @@ from paircard.measure.arms import LiveArm
 from paircard.measure.tally import Tally
 from paircard.plan import BenchTraffic, Cell, Traffic
 from paircard.preflight import TokenCounter, require_fit
-from paircard.progress import Progress, events
+from paircard.progress import Progress, events, metering
 from paircard_loadgen import Fleet, Load, MeasureError, Record, Sessions, Sink, SteadySlots
 from paircard_workloads import Draw, Prompts
 
@@ -78,11 +78,10 @@ class Harness:
         requests = None if draw.count == _ENDLESS else len(draw)
         began = events.LoadBegan(phase, arm.name, cell, requests, self._duration_s(phase), in_round)
         self.progress(began)
-        tally = Tally(
-            began, self.progress, keeps_errors=arm.watched, keeps_uncounted=self.counter is not None
-        )
+        tally = Tally(phase, keeps_errors=arm.watched, keeps_uncounted=self.counter is not None)
 
         def on_record(record: Record) -> None:
+            meter.add(record)
             tally.add(record)
             if keep:
                 keep(record)
@@ -94,6 +93,7 @@ class Harness:
                 arm.watching(hangs_up=load.schedule.has_tail) as observed,
                 store.saving(draw) as save_request,
                 store.recorder(place) as save_record,
+                metering(began, self.progress) as meter,
             ):
                 timing = self.fleet.play(load, Sink(on_record, save_request))
         finally:
@@ -102,6 +102,7 @@ class Harness:
         timeout_s = self.traffic.load.timeout
         private = self.traffic.load.private
         if timing.overloaded:
+            self.progress(events.Working("Waiting for the server to work off its queue"))
             arm.settle(timeout_s)
         if tally.errors:
             all_failed = phase == "warmup" and len(tally.errors) == len(draw)
@@ -110,13 +111,14 @@ class Harness:
             self._answer_tokens.setdefault(cell, round(fmean(tally.lengths)))
         if timing.worker_fate:
             timing = replace(timing, worker_fate=store.portable(timing.worker_fate))
-        played = observed.as_played(place, timing, tally.began)
+        played = observed.as_played(place, timing, meter.began)
         store.note(played)
         if load.stops_at_loss and timing.lost_workers:
             raise MeasureError(
                 f"A worker was lost: {timing.worker_fate}. Check its machine's memory, disk and logs."
             )
         if load.stops_at_loss and tally.ended_in_failure:
+            self.progress(events.Working("Asking whether the server still serves"))
             arm.require_reply(timeout_s, private)
         return played
 

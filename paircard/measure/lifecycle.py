@@ -18,6 +18,7 @@ from paircard.evidence import (
     write_json,
 )
 from paircard.measure.stages import StageClock
+from paircard.progress import Progress, events
 from paircard.result import Derived, seal
 from paircard_loadgen import InputError, MeasureError
 
@@ -42,6 +43,7 @@ def work_and_seal(
     store: Store,
     work: Callable[[], Outcome],
     kind: type[_Result],
+    progress: Progress,
     folder: Folder | None = None,
     on_failure: Callable[[_Result], None] | None = None,
     clock: StageClock | None = None,
@@ -53,6 +55,7 @@ def work_and_seal(
     folder = folder or store.folder
 
     def stop(outcome: Outcome, message: str | None = None) -> None:
+        progress(events.Working("Writing the result"))
         stages = clock.totals().seconds if clock else {}
         store.note(Stopped(outcome, message, {stage: round(seconds, 1) for stage, seconds in stages.items()}))
 

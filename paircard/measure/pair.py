@@ -57,7 +57,7 @@ def run_pair(plan_path: Path, out: Path, progress: Progress, options: RunOptions
             progress(events.GpuInUse(len(launcher.other_pids)))
         harness = Harness(store, store.folder.header().traffic, checked.prompts, options.fleet, progress)
         protocol = PairProtocol(harness, checked, launcher, clock, deadline, base)
-        result = work_and_seal(store, protocol.run, Analysis, clock=clock)
+        result = work_and_seal(store, protocol.run, Analysis, progress, clock=clock)
         if result.card and result.card.cells:
             progress(clock.totals())
         return result

@@ -192,6 +192,7 @@ class PairProtocol:
         """Where the arms alternate, the candidate's answers wait until the baseline is up again."""
         if self._scoring.waiting_workloads:
             self._clock.enter("answers")
+            self._harness.progress(events.Working("Scoring answers"))
             self._scoring.score(arms.get("baseline"))
 
     @property
@@ -229,6 +230,8 @@ class PairProtocol:
             progress(events.WarmingUp())
             yield arms
             self._clock.enter("stopping and writing")
+            if self._launcher:
+                progress(events.Working("Stopping the servers"))
 
     def _play(self, planned: Round, arms: dict[str, LiveArm]) -> None:
         """Plays the round on those of its arms that are up."""
@@ -270,6 +273,7 @@ class PairProtocol:
     def _close(self, round_numbers: Sequence[int]) -> None:
         """From here on these rounds count, but for the cells in which they met an accident."""
         began = time.monotonic()
+        self._harness.progress(events.Working("Judging the round"))
         for set_aside in new_accidents(self._store.evidence(), round_numbers):
             self._store.note(set_aside)
             finding = accident_finding(set_aside)
@@ -317,6 +321,11 @@ class PairProtocol:
                 open_cells=self._stopping_rule.open_cells,
                 remaining_s=max(1, expected - done) * self._round_s() + launches * start_s + further_s,
                 just_warmed_up=just_warmed_up,
+                speedups=[
+                    events.RunningSpeedup(cell, rounds, self._stopping_rule.running_speedup(cell))
+                    for cell, rounds in self._stopping_rule.rounds.items()
+                    if rounds
+                ],
             )
         )
 

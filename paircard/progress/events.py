@@ -1,5 +1,6 @@
 """What happens during a command, as figures. A terminal and a log each render these in their own way."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 import msgspec
@@ -18,6 +19,13 @@ class Notice(Event, frozen=True):
     """A sentence that comes ready from elsewhere, such as a note on a prompt file or a server's failure."""
 
     text: str
+
+
+class Working(Event, frozen=True):
+    """A stage begins that plays no load and may take long."""
+
+    # Such as "Scoring answers".
+    activity: str
 
 
 class AskingEngine(Event, frozen=True):
@@ -128,13 +136,46 @@ class LoadBegan(Event, frozen=True):
     in_round: bool
 
 
-class LoadAdvanced(Event, frozen=True):
-    """This comes at most once a second, from within the timed loop."""
+class LoadFigures(msgspec.Struct, frozen=True):
+    """A load so far, by the requests that have ended. It holds no text of a prompt, a reply or an error."""
+
+    # Seconds from the load's start to now, and to the last successful reply.
+    elapsed_s: float
+    answered_s: float
+    # Seconds from the first judged request to that reply.
+    judged_s: float
+    # The successful requests that are judged, and those of a steady load's lead-in.
+    succeeded: int
+    lead_in: int
+    # By kind.
+    failures: dict[str, int]
+    # The median of the latest replies. Under a rate it counts from the due time.
+    ttft_ms: float | None
+    tokens_per_s: float | None
+    # False while requests only fail, or replies stay out for unusually long.
+    advances: bool
+
+
+class LoadPlaying(Event, frozen=True):
+    """Its server is ready for it. Until it has ended, any thread may ask for its figures."""
 
     load: LoadBegan
-    done: int
-    elapsed_s: float
-    share: float
+    figures: Callable[[], LoadFigures]
+
+
+class LoadEnded(Event, frozen=True):
+    """It also comes when the load is cut short."""
+
+    load: LoadBegan
+    figures: LoadFigures
+
+
+class RunningSpeedup(msgspec.Struct, frozen=True):
+    """A cell's latency speed-up in its whole rounds so far. It has no interval, and has passed no gate."""
+
+    cell: Cell
+    rounds: int
+    value: float | None
 
 
 class RoundsAdvanced(Event, frozen=True):
@@ -146,6 +187,7 @@ class RoundsAdvanced(Event, frozen=True):
     open_cells: list[Cell]
     remaining_s: float
     just_warmed_up: bool = False
+    speedups: list[RunningSpeedup] = []
 
 
 class StagesTimed(Event, frozen=True):

@@ -1,8 +1,11 @@
 """Each event of a command's progress in words."""
 
+from paircard.plan import ENDPOINT
 from paircard.progress import events
 from paircard.report import sampling_sentence
 from paircard.tuning import describe
+
+_PHASE_NAMES = {"timed": "Measuring", "warmup": "Warming up with", "search": "Searching with"}
 
 
 def sentence(event: events.Event) -> str | None:
@@ -65,10 +68,12 @@ def _about_the_loads(event: events.Event) -> str | None:
         case events.LoadBegan(in_round=False):
             size = f"{event.requests} requests" if event.requests else f"{event.duration_s:g} s"
             return f"{'warm-up' if event.phase == 'warmup' else event.cell}: {size}"
+        case events.LoadEnded(load, figures) if figures.failures:
+            return f"{load_name(load)}: {figures.succeeded:,} succeeded. {failures_sentence(figures)}"
         case events.RoundsAdvanced(open_cells=[]):
             return f"Round {event.done} was the last."
         case events.RoundsAdvanced():
-            return f"{_rounds_so_far(event)} {time_left(event.remaining_s)}"
+            return f"{rounds_so_far(event)} {time_left(event.remaining_s)}"
         case events.StagesTimed(seconds):
             stages = ", ".join(f"{stage} {spent_s:.0f} s" for stage, spent_s in seconds.items())
             return f"It took {sum(seconds.values()):.0f} s: {stages}."
@@ -93,7 +98,17 @@ def _about_a_tuning(event: events.Event) -> str | None:
     return None
 
 
-def _rounds_so_far(event: events.RoundsAdvanced) -> str:
+def load_name(load: events.LoadBegan) -> str:
+    arm = "" if load.arm == ENDPOINT else f" on the {load.arm}"
+    return f"{_PHASE_NAMES.get(load.phase, 'Checking answers to')} {load.cell}{arm}"
+
+
+def failures_sentence(figures: events.LoadFigures) -> str:
+    commonest_first = sorted(figures.failures.items(), key=lambda item: -item[1])
+    return f"FAILED: {', '.join(f'{count:,} {kind}' for kind, count in commonest_first)}."
+
+
+def rounds_so_far(event: events.RoundsAdvanced) -> str:
     if event.just_warmed_up:
         return "Warmed up."
     if event.past_likely:
@@ -102,9 +117,9 @@ def _rounds_so_far(event: events.RoundsAdvanced) -> str:
     return f"{event.done} of {event.expected} rounds done." if event.done else "The timed rounds begin."
 
 
-def time_left(seconds: float) -> str:
-    seconds = max(1, seconds)
-    return f"About {seconds:.0f} s left." if seconds < 90 else f"About {seconds / 60:.0f} min left."
+def time_left(seconds: float, of_what: str = "") -> str:
+    amount = f"{max(1, seconds):.0f} s" if seconds < 90 else f"{seconds / 60:.0f} min"
+    return f"About {amount} left{of_what}."
 
 
 def forecast_sentences(forecast: events.Forecast) -> str:

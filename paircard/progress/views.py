@@ -1,21 +1,35 @@
 """Showing a command's progress on standard error.
 
-A view draws only when it gets an event, since a drawing thread would delay the client's clock.
+A thread shows the status, so that a silent server cannot freeze it and a slow reader cannot hold up a load.
+That thread shares the interpreter with the timed loop. So it joins a few strings and writes them once,
+where a library of layouts would take milliseconds.
 """
 
+import abc
 import contextlib
 import logging
+import os
 import sys
+import textwrap
+import threading
 import time
 from collections.abc import Callable, Iterator
+from typing import TextIO
 
 from paircard.progress import events
-from paircard.progress.sentences import sentence, time_left
-from paircard.report import fitted
+from paircard.progress.sentences import sentence
+from paircard.progress.status import SPEEDUPS_HEADING, Status, speedup_text
+from paircard.report import fitted, plain
 
-# What measuring code is given, to report its progress.
+# What measuring code is given, to report its progress. It may block, so the timed loop never calls it.
 Progress = Callable[[events.Event], None]
 _log = logging.getLogger(__name__)
+_TICK_S = 0.5
+# A log gets the status after so long with no line. That leaves a busy machine time to keep within 10 s.
+_QUIET_S = 8.0
+_ERASE_BELOW = "\r\x1b[J"
+_NO_WRAPPING = "\x1b[?7l"
+_WRAPPING = "\x1b[?7h"
 
 
 def unseen(event: events.Event) -> None:
@@ -24,84 +38,146 @@ def unseen(event: events.Event) -> None:
 
 @contextlib.contextmanager
 def progress_on_stderr(prefix: str = "") -> Iterator[Progress]:
-    """Lines that stay, and on a terminal also a bar. Each line begins with `prefix`."""
-    is_terminal = sys.stderr is not None and sys.stderr.isatty()
-    view = TerminalView(prefix) if is_terminal else LogView(prefix)
+    """Each line that stays has `prefix`, and so has the status."""
+    stream = sys.stderr
+    if stream is None:
+        yield unseen
+        return
+    # The lines of --verbose would run through a status that is redrawn.
+    can_redraw = stream.isatty() and os.environ.get("TERM") != "dumb" and not _log.isEnabledFor(logging.DEBUG)
+    with showing(TerminalView(stream, prefix) if can_redraw else LogView(stream, prefix)) as progress:
+        yield progress
+
+
+@contextlib.contextmanager
+def showing(view: "View") -> Iterator[Progress]:
+    """A lost terminal is no reason to lose a run."""
+    lock = threading.Lock()
+    stopped = threading.Event()
 
     def progress(event: events.Event) -> None:
         _log.debug("%r", event)
-        with contextlib.suppress(OSError):  # A lost terminal is no reason to lose a run.
+        with lock, contextlib.suppress(OSError):
+            view.status.follow(event)
             view.show(event)
 
+    def keep_ticking() -> None:
+        while not stopped.wait(_TICK_S):
+            with lock, contextlib.suppress(OSError):
+                view.tick()
+
+    ticker = threading.Thread(target=keep_ticking, name="progress", daemon=True)
+    ticker.start()
     try:
         yield progress
     finally:
+        stopped.set()
+        ticker.join()
         with contextlib.suppress(OSError):
             view.close()
 
 
-class LogView:
-    """For a file or a pipe: one line for each event that has a sentence."""
-
-    def __init__(self, prefix: str) -> None:
+class View(abc.ABC):
+    def __init__(self, stream: TextIO, prefix: str = "") -> None:
+        self.status = Status()
+        self._stream = stream
         self._prefix = prefix
+
+    @abc.abstractmethod
+    def show(self, event: events.Event) -> None: ...
+
+    @abc.abstractmethod
+    def tick(self) -> None:
+        """Shows the status, if that is due."""
+
+    def close(self) -> None:  # noqa: B027
+        """Takes away what is not to stay."""
+
+    def _write(self, text: str) -> None:
+        self._stream.write(text)
+        self._stream.flush()
+
+
+class LogView(View):
+    """For a file or a pipe: a dated line for each event with a sentence, and the status when none comes."""
+
+    def __init__(self, stream: TextIO, prefix: str = "") -> None:
+        super().__init__(stream, prefix)
+        self._written_at = time.monotonic()
 
     def show(self, event: events.Event) -> None:
         if line := sentence(event):
-            self._write(fitted(self._prefix + line, sys.stderr))
+            self._write_line(line)
+        if isinstance(event, events.RoundsAdvanced) and event.speedups:
+            cells = "; ".join(f"{speedup.cell}, {speedup_text(speedup)}" for speedup in event.speedups)
+            self._write_line(f"{SPEEDUPS_HEADING} {cells}.")
 
-    def close(self) -> None:
-        pass
+    def tick(self) -> None:
+        if time.monotonic() - self._written_at >= _QUIET_S:
+            self._write_line(" ".join(self.status.lines(with_bar=False)))
 
-    def _write(self, line: str) -> None:
-        if sys.stderr:
-            print(line, file=sys.stderr, flush=True)
+    def _write_line(self, line: str) -> None:
+        self._written_at = time.monotonic()
+        date = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
+        self._write(f"{date} {self._prefix}{plain(line)}\n")
 
 
-class TerminalView(LogView):
-    """The same lines, with a bar below them for the load or the rounds in play."""
+class TerminalView(View):
+    """The events' sentences stay, and the status is redrawn below them.
 
-    def __init__(self, prefix: str) -> None:
-        from rich import progress as bars
-        from rich.console import Console
+    The cursor rests on an empty line above the status. From there all of it can be erased, also after the
+    window has changed its size or has echoed Ctrl-C.
+    """
 
-        super().__init__(prefix)
-        self._console = Console(stderr=True, markup=False, highlight=False, emoji=False)
-        columns = (bars.BarColumn(20), bars.TextColumn("{task.description}", markup=False))
-        self._bar = bars.Progress(*columns, console=self._console, auto_refresh=False, transient=True)
-        self._task = self._bar.add_task("", total=1.0)
-        # While a pair plays its rounds: when those will probably end, on the monotonic clock.
-        self._rounds_end: float | None = None
-        self._bar.start()
+    _is_drawn = False
 
     def show(self, event: events.Event) -> None:
-        super().show(event)
-        match event:
-            case events.RoundsAdvanced(open_cells=[]):
-                self._rounds_end = None
-                self._draw("", 1.0)
-            case events.RoundsAdvanced():
-                self._rounds_end = time.monotonic() + event.remaining_s
-                self._draw("", event.done / event.expected)
-            case events.LoadBegan():
-                self._draw(_load_name(event), None)
-            case events.LoadAdvanced(load, done, elapsed_s, share) if self._rounds_end is None:
-                remaining_s = elapsed_s * (1 / share - 1)
-                self._draw(f"{_load_name(load)}: {done} done, about {remaining_s:.0f} s left", share)
+        if line := sentence(event):
+            self._draw(fitted(self._prefix + line, self._stream) + "\n", self._status_rows())
+
+    def tick(self) -> None:
+        self._draw("", self._status_rows())
 
     def close(self) -> None:
-        self._bar.stop()
+        self._draw("", [])
 
-    def _write(self, line: str) -> None:
-        self._console.print(line, soft_wrap=True)
+    def _draw(self, staying: str, rows: list[str]) -> None:
+        if self._is_in_background():  # The shell has the screen.
+            self._is_drawn = False
+            rows = []
+        text = (_ERASE_BELOW if self._is_drawn else "") + staying
+        if rows:  # A wide character must not wrap a row, or the cursor would not find its way back.
+            text += _NO_WRAPPING + "".join(f"\n{row}" for row in rows) + f"{_WRAPPING}\r\x1b[{len(rows)}A"
+        self._is_drawn = bool(rows)
+        self._write(text)
 
-    def _draw(self, text: str, share: float | None) -> None:
-        """With no share, the bar keeps its length."""
-        if self._rounds_end is not None:
-            text += f" {time_left(self._rounds_end - time.monotonic())}"
-        self._bar.update(self._task, description=self._prefix + text, completed=share)
-        self._bar.refresh()
+    def _is_in_background(self) -> bool:
+        try:
+            return os.tcgetpgrp(self._stream.fileno()) != os.getpgrp()
+        except OSError:  # It is not this process's controlling terminal.
+            return False
+
+    def _status_rows(self) -> list[str]:
+        if not self.status.is_news:
+            return []
+        size = os.get_terminal_size(self._stream.fileno())
+        width = size.columns or 80  # A terminal that knows no size gives 0.
+        most_rows = max(1, (size.lines or 24) - 1)
+        first, *others = self.status.lines(with_bar=True)
+        lines = map(plain, [self._prefix + first, *others, *self._speedup_lines()])
+        rows = [row for line in lines for row in _wrapped(line, width)]
+        if len(rows) > most_rows:
+            rows[most_rows - 1 :] = ["..."]
+        return rows
+
+    def _speedup_lines(self) -> Iterator[str]:
+        speedups = self.status.speedups
+        if speedups:
+            yield SPEEDUPS_HEADING
+            name_width = max(len(str(speedup.cell)) for speedup in speedups)
+            yield from (f"  {speedup.cell!s:<{name_width}}  {speedup_text(speedup)}" for speedup in speedups)
 
 
-def _load_name(load: events.LoadBegan) -> str:
-    return f"{load.phase}: {load.arm}, {load.cell}"
+def _wrapped(line: str, width: int) -> list[str]:
+    """Most lines fit, and are spared the time that wrapping takes."""
+    return [line] if len(line) <= width and "\n" not in line else textwrap.wrap(line, width)

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from paircard.evidence import Evidence, Played, RoundDone
-from paircard.figures import CellData, Paired
+from paircard.figures import CellData, Paired, latency_speedup, pooled
 from paircard.plan import Cell
 from paircard.verdict.card import Standing
 from paircard.verdict.speed import Judge
@@ -57,6 +57,17 @@ class StoppingRule:
             self._pair_new_rounds(evidence, cell, loads)
         if any(self._may_end(evidence, cell, loads) for cell, loads in loads_by_cell.items()):
             self._run_gates(evidence)
+
+    def running_speedup(self, cell: Cell) -> float | None:
+        """The cell's latency speed-up so far. Until the gates run again, its rounds count as played."""
+        judged = next(result for result in self.standing.cells if Cell.of(result) == cell)
+        if judged.rounds == self.rounds[cell]:
+            return judged.latency_speedup.value
+        rounds = [paired for (of, _), of_round in self._paired.items() if of == cell for paired in of_round]
+        if not rounds:
+            return None
+        baseline = pooled([paired.baseline for paired in rounds])
+        return latency_speedup(baseline, pooled([paired.candidate for paired in rounds]))
 
     def _pair_new_rounds(self, evidence: Evidence, cell: Cell, loads: _LoadsByRound) -> None:
         for number, loads_of_round in loads.items():

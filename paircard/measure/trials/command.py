@@ -100,7 +100,7 @@ def _tune(
                 run_pair(out / WINNER, out / CONFIRM, progress, confirming)
             return "finished"
 
-        return work_and_seal(store, search_and_confirm, TuningResult, folder)
+        return work_and_seal(store, search_and_confirm, TuningResult, progress, folder)
 
 
 @contextlib.contextmanager
