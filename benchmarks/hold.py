@@ -4,7 +4,7 @@ python benchmarks/hold.py RESULT ARM URL [--seconds 120] [--workload NAME] [--on
 
 RESULT is the folder of a card or a bench with a capacity, and URL a server like that arm's. The server must
 keep the result's limits at the capacity's lower bound, and miss them at 1.15 times the upper one. Arrivals
-are a plain Poisson process. The requests are the result's own, each with a cache salt of its own.
+are a plain Poisson process. The requests are the result's own, so it must not be a private one.
 """
 
 import argparse
@@ -18,6 +18,7 @@ import secrets
 import sys
 import time
 import urllib.request
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
@@ -43,7 +44,7 @@ def bodies_of(result: Path, workload: str, model: str) -> list[dict[str, Any]]:
     shared = {name: sampling[name] for name in _SAMPLING if sampling.get(name) is not None}
     shared |= {"model": model, "stream": True, "ignore_eos": sampling.get("ignore_eos", False)}
     shared["stream_options"] = {"include_usage": True, "continuous_usage_stats": True}
-    (path,) = result.glob("evidence/requests.jsonl*")
+    (path,) = result.glob("requests.jsonl*")
     text = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
     # Requests with a negative id only padded a load, and some of them were cut short.
     rows = [
@@ -57,9 +58,16 @@ def bodies_of(result: Path, workload: str, model: str) -> list[dict[str, Any]]:
     ]
 
 
+def in_passes(bodies: list[dict[str, Any]], generator: random.Random) -> Iterator[dict[str, Any]]:
+    """Each pass has its own cache salt. So requests share their chat template, and none meets itself."""
+    while True:
+        salt = {"cache_salt": secrets.token_hex(8)}
+        yield from (body | salt for body in generator.sample(bodies, len(bodies)))
+
+
 async def timed(url: str, body: dict[str, Any], due: float) -> Times:
     address = urlsplit(url)
-    data = json.dumps(body | {"cache_salt": secrets.token_hex(8)}).encode()
+    data = json.dumps(body).encode()
     head = "POST /v1/chat/completions HTTP/1.1\r\nHost: server\r\nContent-Type: application/json\r\n"
     reader, writer = await asyncio.open_connection(address.hostname, address.port)
     try:
@@ -89,6 +97,7 @@ async def hold(
 ) -> list[Times]:
     """The load stays on until the judged requests have ended, for at most a quarter as long again."""
     generator = random.Random(seed)
+    supply = in_passes(bodies, generator)
     due = time.perf_counter()
     opens = due + min(_SETTLE_S, seconds)
     closes = opens + seconds
@@ -97,7 +106,7 @@ async def hold(
     while due < closes or (due < closes + seconds / 4 and not all(task.done() for task in judged)):
         due += generator.expovariate(rate)
         await asyncio.sleep(due - time.perf_counter())
-        task = asyncio.create_task(timed(url, generator.choice(bodies), due))
+        task = asyncio.create_task(timed(url, next(supply), due))
         (judged if opens <= due < closes else others).append(task)
     for task in (*judged, *others):
         task.cancel()

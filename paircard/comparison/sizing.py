@@ -45,7 +45,12 @@ def sizing_answer(
 
     for before, after in pairs:
         sentences = saving_sentences(before, after, demand, (name(before), name(after)))
-        yield " ".join([f"With {name(after)} in place of {name(before)}:", *sentences])
+        opening = (
+            f"With {name(after)} in place of {name(before)}: "
+            if before.rate.value and after.rate.value
+            else ""
+        )
+        yield opening + " ".join(sentences)
     unpaired = [size for size in sizes if not any(size in pair for pair in pairs)]
     yield from (" ".join(size_sentences(size, demand, name(size))) for size in unpaired)
     notes = list(sizing_assumptions(sizes, is_priced=any(entry.gpu_price for entry in entries)))

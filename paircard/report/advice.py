@@ -14,12 +14,14 @@ from paircard.report.capacity import sizing_sentences
 from paircard.report.change import change_in_words, switches_speculation_on
 from paircard.verdict import (
     ALPHA,
+    REASONS,
     CacheHitsLost,
     Card,
     CellResult,
     ContextReduced,
     LatencyJudged,
     NotRecorded,
+    RanShortOfWithheldKv,
     RequestsChanged,
     ScheduledLikeBaseline,
     StillReasoning,
@@ -175,11 +177,22 @@ def _by_capacity(card: Card) -> Iterator[str]:
 
 def _sizing(card: Card) -> Iterator[str]:
     """Not where a fault or a doubt of the measurement would make the capacities mislead."""
-    if any(finding.blocks for finding in card.findings) or any(map(_has_fault, card.cells)):
+    if any(finding.blocks for finding in card.findings) or any(map(_spoils_capacity, card.cells)):
         return
     if card.verdict == "accept" and any(itertools.starmap(_serves_less, itertools.pairwise(card.sizing))):
         yield "But a busy server serves less with it."
     yield from sizing_sentences(card.sizing, card.limits)
+    if any(size.limited_by == "unfinished" for size in card.sizing):
+        yield "To finish the search, run again with --resume."
+
+
+def _spoils_capacity(cell: CellResult) -> bool:
+    """Someone else's load, or less KV cache than in service, makes a server seem smaller than it is."""
+    codes = [finding.code for finding in cell.findings if finding.blocks]
+    is_hampered = any(
+        REASONS.get(code) == "disturbance" or code == RanShortOfWithheldKv.code for code in codes
+    )
+    return is_hampered or _has_fault(cell)
 
 
 def _serves_less(baseline: Size, candidate: Size) -> bool:

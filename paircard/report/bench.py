@@ -260,7 +260,10 @@ def bench_document(
     blocks += [Paragraph(_answer(summary), strong=True), *_goodput(summary)]
     blocks += sweep_blocks(summary)
     blocks += map(Paragraph, facts.request_changes)
-    blocks += [*map(Paragraph, unlike_loads(summary)), Paragraph(_subject(summary, study, facts))]
+    blocks += [
+        *map(Paragraph, () if summary.sizing else unlike_loads(summary)),
+        Paragraph(_subject(summary, study, facts)),
+    ]
     if summary.cells:
         blocks.append(figures_table(summary.cells, with_arm=False))
     blocks += [*load_tables(summary, with_arm=False), *tails_note(summary), *interval_blocks(summary.cells)]

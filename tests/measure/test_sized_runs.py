@@ -1,8 +1,11 @@
 """A demand, from the flags and the plan to the GPUs."""
 
+import asyncio
 import json
 import random
+import time
 
+import hold
 import nominal_time
 import pytest
 from batching import Lengths, Server, play
@@ -124,6 +127,17 @@ def test_a_card_s_search_follows_the_rounds_and_goes_on_after_a_stop(tmp_path, s
     assert card["advice"].startswith("Turn it on: it serves more within your limits.")
     assert f"Your 200 take {candidate['gpus']} GPUs instead of {baseline['gpus']}, and $" in card["advice"]
     assert cli("verify", tmp_path / "out").exit_code == 0
+
+
+def test_the_holding_client_sends_a_result_s_requests_and_counts_its_limits(tmp_path, simulate):
+    url = simulate()
+    goodput = "ttft.p50:0.001,latency:60000"
+    cli("bench", url, "--out", tmp_path, "--concurrency", 1, "--max-tokens", 3, "--goodput", goodput)
+    body = hold.bodies_of(tmp_path, "short", "simulated")[0]
+    times = asyncio.run(hold.timed(url, body, time.perf_counter()))
+    shares = hold.shares_within(read(tmp_path / "summary.json")["limits"], [times, hold.Times()])
+    assert body["max_tokens"] == 3
+    assert shares == [("latency_ms 60000", 0.95, 0.5), ("ttft_ms 0.001", 0.5, 0)]
 
 
 @pytest.mark.parametrize(

@@ -99,6 +99,11 @@ def _require_tunable(plain: PairStudy, settings: list[Setting]) -> None:
     """`plain` is the plan's study with a candidate that does not speculate."""
     if plain.attached:
         raise SettingError("baseline.url", ": tune launches a server for each setting. Remove both URLs.")
+    if plain.criteria.goal == "capacity":
+        raise SettingError(
+            "criteria.goal",
+            ": tune ranks settings by latency. Remove it, and `run` the winner's plan with it.",
+        )
     if plain.criteria.goal == "no-worse":
         raise SettingError("criteria.goal", ": tune seeks a gain, and this goal asks for none. Remove it.")
     if not plain.baseline.speculates and any(setting.get("method") == NO_SPECULATION for setting in settings):
