@@ -8,6 +8,7 @@ import click
 
 from paircard.cli.ending import DONE, INCONCLUSIVE, REJECTED, SafeCommand, say, say_charts
 from paircard.cli.options import CHARTS, PATH
+from paircard.cli.outputs import Outputs, with_outputs
 
 _GATE_EXITS = {"pass": DONE, "regression": REJECTED, "cannot tell": INCONCLUSIVE}
 
@@ -36,19 +37,26 @@ _GATE_EXITS = {"pass": DONE, "regression": REJECTED, "cannot tell": INCONCLUSIVE
 @click.option("--fail-on-regression", is_flag=True, help="Exit 1 on a regression, and 3 if it cannot tell.")
 @click.option("--tolerance", metavar="SHARE", help="How much worse is no regression.  [default: 5%]")
 @click.option("--rehearse", is_flag=True, help="Let the gate judge results that are all SIMULATED.")
+@with_outputs
 def compare(
-    paths: tuple[Path, ...], out: Path | None, charts: Path | None, price: tuple[str, ...], **flags: Any
+    paths: tuple[Path, ...],
+    outputs: Outputs,
+    out: Path | None,
+    charts: Path | None,
+    price: tuple[str, ...],
+    **flags: Any,
 ) -> None:
     """Set results side by side; the first is the reference.
 
     Each is a folder of `run` or `bench`, or a JSON file of vllm bench serve, SGLang, GuideLLM or AIPerf.
     """
-    from paircard.comparison import compare_results, comparison_document
+    from paircard.comparison import compare_results, comparison_document, comparison_summary
     from paircard.report import to_terminal
 
     prices = ",".join(price) if price else None
     comparison, pictures = compare_results(paths, out=out, charts=charts, price=prices, **flags)
     to_terminal(comparison_document(comparison))
+    outputs.keep(comparison_summary(comparison), comparison, out and out / "compare.html")
     if out:
         say(f"\nComparison: {click.format_filename(out / 'compare.html')}")
     if charts:

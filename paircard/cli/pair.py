@@ -9,6 +9,7 @@ import click
 
 from paircard.cli.ending import EXIT_CODES, REJECTED, SafeCommand, say, show
 from paircard.cli.options import OUT, PATH, hardware_options, worker_options
+from paircard.cli.outputs import Outputs, with_outputs
 
 _PLAN = click.argument("plan", type=PATH)
 
@@ -93,14 +94,15 @@ def check(plan: Path) -> None:
 )
 @worker_options
 @hardware_options
-def run(plan: Path, out: Path, **flags: Any) -> None:
+@with_outputs
+def run(plan: Path, out: Path, outputs: Outputs, **flags: Any) -> None:
     """Launch or attach to a pair, measure it, and write its card."""
     from paircard import measure
     from paircard.progress import progress_on_stderr
 
     with progress_on_stderr() as progress:
         result = measure.run(progress, plan, out, **flags)
-    show(result, out)
+    outputs.show(result, out)
     assert result.card is not None
     sys.exit(EXIT_CODES[result.card.verdict])
 
@@ -111,12 +113,13 @@ def run(plan: Path, out: Path, **flags: Any) -> None:
 @click.option("--resume", is_flag=True, help="Continue the tuning in --out.")
 @click.option("--time-budget", type=float, metavar="SECONDS", help="For the search and the confirmation.")
 @worker_options
-def tune(plan: Path, out: Path, **flags: Any) -> None:
+@with_outputs
+def tune(plan: Path, out: Path, outputs: Outputs, **flags: Any) -> None:
     """Search methods and draft lengths, then confirm the winner on fresh prompts."""
     from paircard import measure
     from paircard.progress import progress_on_stderr
 
     with progress_on_stderr() as progress:
         result = measure.tune(progress, plan, out, **flags)
-    show(result, out)
+    outputs.show(result, out)
     sys.exit(EXIT_CODES[result.tuning.outcome])

@@ -37,8 +37,44 @@ def comparison_document(comparison: Comparison, charts: bool = False) -> Documen
         *_speed(comparison.rows),
         *_efficiency(comparison.rows),
     ]
+    return Document(_title(results), blocks)
+
+
+def comparison_summary(comparison: Comparison) -> Document:
+    """For a pull request: the gate comes first, and its reasons are one list."""
+    results = comparison.results
+    blocks = list(_warnings(results))
+    reasons = []
+    if gate := comparison.gate:
+        blocks.append(_outcome(gate))
+        reasons += [*gate.regressions, *(f"Not judged: {text}" for text in gate.obstacles)]
+        reasons += [f"Within the noise: {text}" for text in gate.doubts]
+    for result in results:
+        if result.comparable == "no":
+            reasons += [f"{result.name}: {text}" for text in _differences(result.differences)]
+    blocks += map(Paragraph, comparison.answer)
+    if reasons:
+        blocks.append(Bullets(reasons))
+    ratios = [
+        [
+            row.load,
+            _arm(row),
+            row.result,
+            *(_interval(row.ratio(measure)) for measure in JUDGED),
+            _remarks(row),
+        ]
+        for row in comparison.rows
+        if row.against
+    ]
+    if ratios:
+        headings = [f"{measure.main_heading} ratio" for measure in JUDGED]
+        blocks.append(_table(["Load", "Arm", "Result", *headings, "Marks"], ratios, optional=1))
+    return Document(_title(results), blocks)
+
+
+def _title(results: list[Compared]) -> str:
     simulated = "SIMULATED " if any(result.setup.simulated for result in results) else ""
-    return Document(f"{simulated}Comparison with {results[0].name} as the reference", blocks)
+    return f"{simulated}Comparison with {results[0].name} as the reference"
 
 
 def _warnings(results: list[Compared]) -> Iterator[Block]:
@@ -100,10 +136,14 @@ def _first_few(items: list[str]) -> Bullets:
     return Bullets([*items[:_MOST_LISTED], f"And {len(items) - _MOST_LISTED} more, in compare.json."])
 
 
+def _outcome(gate: RegressionGate) -> Paragraph:
+    outcomes = {"pass": "No regression shown", "regression": "REGRESSION", "cannot tell": "Cannot tell"}
+    return Paragraph(f"{outcomes[gate.outcome]}, with a tolerance of {gate.tolerance * 100:g}%.", strong=True)
+
+
 def _gate(gate: RegressionGate, results: list[Compared]) -> Iterator[Block]:
     yield Heading("Regression gate")
-    outcomes = {"pass": "No regression shown", "regression": "REGRESSION", "cannot tell": "Cannot tell"}
-    yield Paragraph(f"{outcomes[gate.outcome]}, with a tolerance of {gate.tolerance * 100:g}%.", strong=True)
+    yield _outcome(gate)
     if gate.regressions:
         yield _first_few(gate.regressions)
     if gate.obstacles:
@@ -181,6 +221,10 @@ def _interval(ratio: Interval) -> str:
     return f"{ratio.value:.2f}x ({bounds})"
 
 
+def _arm(row: Row) -> str:
+    return row.arm if row.against in (None, row.arm) else f"{row.arm} against {row.against}"
+
+
 def _remarks(row: Row) -> str:
     return ", ".join([*row.marks, f"{row.failed} of {row.requests} failed"] if row.failed else row.marks)
 
@@ -254,8 +298,7 @@ def _speed(rows: list[Row]) -> Iterator[Block]:
         columns += [measure.main_heading_and_unit, f"{measure.heading} ratio"]
     lines = []
     for row in rows:
-        arm = row.arm if row.against in (None, row.arm) else f"{row.arm} against {row.against}"
-        line = [row.load, arm, row.result]
+        line = [row.load, _arm(row), row.result]
         for measure in JUDGED:
             line += [measure.text(row.figure(measure)), _interval(row.ratio(measure)) if row.against else ""]
         lines.append([*line, _remarks(row)])

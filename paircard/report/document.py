@@ -116,7 +116,7 @@ def _markdown_line(text: str) -> str:
     return re.sub(r"^(\d+(?=[.)](?: |$))|(?=[-+]))", r"\1\\", _markdown_text(text))
 
 
-def _markdown_block(block: Block) -> str | None:
+def markdown_block(block: Block) -> str | None:
     match block:
         case Heading(text, folded):
             title = _markdown_text(text)
@@ -141,7 +141,7 @@ def to_markdown(document: Document) -> str:
         if isinstance(block, Heading):
             parts.append(end_of_section)
             end_of_section = "</details>" if block.folded else None
-        parts.append(_markdown_block(block))
+        parts.append(markdown_block(block))
     parts.append(end_of_section)
     return "\n\n".join(part for part in parts if part is not None) + "\n"
 

@@ -46,6 +46,10 @@ class Derived(Protocol):
 
     def document(self, brief: bool = False, charts: bool = False) -> Document: ...
 
+    def summary_document(self) -> Document:
+        """What `--summary` is cut from."""
+        return self.document(brief=True)
+
     def renderings(self) -> dict[str, bytes]: ...
 
     def outcome(self) -> str:

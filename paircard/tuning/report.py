@@ -28,6 +28,12 @@ def tuning_document(tuning: Tuning) -> Document:
     return Document(f"{kind} of {tuning.model}", [block for section in sections for block in section(tuning)])
 
 
+def tuning_summary(tuning: Tuning) -> Document:
+    """It leaves out the search, whose figures prove nothing."""
+    blocks = [*_opening(tuning), *_answer(tuning), *_confirmation(tuning)]
+    return Document(tuning_document(tuning).title, blocks)
+
+
 def _opening(tuning: Tuning) -> Iterator[Block]:
     if tuning.simulated:
         yield Paragraph(SIMULATED, strong=True)

@@ -9,7 +9,7 @@ from paircard.evidence import CONFIRM, HEADER, Folder, upgraded_tuning
 from paircard.report import Document, to_html, to_markdown
 from paircard.result import Derived
 from paircard.tuning.answer import TUNING, Tuning
-from paircard.tuning.report import tuning_document
+from paircard.tuning.report import tuning_document, tuning_summary
 
 
 @dataclass(frozen=True)
@@ -47,6 +47,9 @@ class TuningResult(Derived):
 
     def document(self, brief: bool = False, charts: bool = False) -> Document:
         return tuning_document(self.tuning)
+
+    def summary_document(self) -> Document:
+        return tuning_summary(self.tuning)
 
     def renderings(self) -> dict[str, bytes]:
         document = self.document()
