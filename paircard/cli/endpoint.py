@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from paircard.cli.ending import DONE, INCONCLUSIVE, REJECTED, SafeCommand, show
+from paircard.cli.ending import DONE, INCONCLUSIVE, REJECTED, SafeCommand
 from paircard.cli.options import OUT, PATH, hardware_options, worker_options
 from paircard.cli.other_tools import translation
 
@@ -76,7 +76,10 @@ def _option(flag: "TrafficFlag") -> click.Option:
 @click.option("--no-server-metrics", is_flag=True, help="Do not read the server's /metrics during a load.")
 @worker_options
 @hardware_options
-def bench(url: str, out: Path, header: tuple[str, ...], fail_on_goodput: bool, **flags: Any) -> None:
+@with_outputs
+def bench(
+    url: str, out: Path, outputs: Outputs, header: tuple[str, ...], fail_on_goodput: bool, **flags: Any
+) -> None:
     """Load one OpenAI-compatible endpoint. If it asks for a key, it is sent OPENAI_API_KEY."""
     from paircard import measure
     from paircard.plan import header_values, resolve_flags, traffic_flags
@@ -102,7 +105,7 @@ def bench(url: str, out: Path, header: tuple[str, ...], fail_on_goodput: bool, *
             on_failure=show_partial,
             **flags,
         )
-    show(result, out)
+    outputs.show(result, out)
     if fail_on_goodput:
         sys.exit({True: DONE, False: REJECTED, None: INCONCLUSIVE}[goodput_met(result.summary)])
 

@@ -109,3 +109,25 @@ def test_a_bad_path_is_refused_before_anything_else(tmp_path, command, name):
     assert "--summary" in result.stderr
     assert sorted(entry.name for entry in tmp_path.iterdir()) == ["old", "plan.toml"]
     assert path.read_text() == "not read"
+
+
+def test_a_bench_that_fails_still_gives_what_it_measured(tmp_path, simulate):
+    flags = [
+        "--concurrency",
+        1,
+        "--requests",
+        2,
+        "--timeout",
+        0.5,
+        "--max-tokens",
+        200,
+        "--ignore-eos",
+        "--warmup",
+        0,
+        "--json",
+    ]
+    url = simulate(step_ms=20)
+    result = cli("bench", url, "--out", tmp_path / "out", *flags, "--summary", tmp_path / "s.md")
+    assert result.exit_code == 4
+    assert json.loads(result.stdout) == read(tmp_path / "out" / "summary.json")
+    assert "All 2 requests failed" in (tmp_path / "s.md").read_text()
