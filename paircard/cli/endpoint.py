@@ -12,6 +12,7 @@ import click
 from paircard.cli.ending import DONE, INCONCLUSIVE, REJECTED, SafeCommand
 from paircard.cli.options import OUT, PATH, hardware_options, worker_options
 from paircard.cli.other_tools import translation
+from paircard.cli.outputs import Outputs, with_outputs
 
 if TYPE_CHECKING:
     from paircard.plan import TrafficFlag
@@ -91,7 +92,7 @@ def bench(
 
         def show_partial(partial: "Analysis") -> None:
             view.close()  # Its status would be drawn over the result.
-            show(partial, out)
+            outputs.show(partial, out)
 
         progress = view.enter_context(progress_on_stderr())
         result = measure.bench(
