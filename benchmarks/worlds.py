@@ -185,7 +185,7 @@ class Trial:
         for part, size in sizes.items():
             for _ in range(size):
                 if lends and part == "judged" and not is_heavy and self._to_lend:
-                    planned.append(self._to_lend.pop())
+                    planned.append(self._to_lend.pop(0))
                     continue
                 request = len(self._requests)
                 extra = _TOOLS if self._world.broken else None

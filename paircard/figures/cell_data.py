@@ -192,20 +192,25 @@ class CellData:
         return self.paired(as_measured=True) if self.lengths_vary or self.reference else self.rounds
 
     @cached_property
-    def _heavy_replies(self) -> list[ReplyPair]:
-        """Those of the workload's heavy cell, if they can tell how lucky this cell's prompts were."""
+    def _heavy_replies(self) -> list[list[ReplyPair]]:
+        """Each round's in the workload's heavy cell, if they can tell how lucky this cell's prompts were."""
         evidence = self.evidence
         heavy = evidence.pair.traffic.reference_cell(self.cell)
         if heavy is None or not prompts_keep_their_luck(evidence):
             return []
-        return CellData(evidence, heavy).replies
+        data = CellData(evidence, heavy)
+        candidates = {load.place.round: load.records for load in data.loads("candidate")}
+        return [
+            reply_pairs(load.records, candidates.get(load.place.round, [])) for load in data.loads("baseline")
+        ]
 
-    def _reference_of(self, pairs: list[ReplyPair]) -> Reference | None:
-        return Reference(pairs, self.evidence.requests, self.lengths_vary) if pairs else None
+    def _reference_of(self, keep: Callable[[ReplyPair], bool] | None) -> Reference | None:
+        rounds = [kept for pairs in self._heavy_replies if (kept := list(filter(keep, pairs)))]
+        return Reference(rounds, self.evidence.requests, self.lengths_vary) if rounds else None
 
     @cached_property
     def reference(self) -> Reference | None:
-        return self._reference_of(self._heavy_replies)
+        return self._reference_of(keep=None)
 
     @cached_property
     def other_small_cells(self) -> list["CellData"]:
@@ -225,9 +230,7 @@ class CellData:
         """
         reference = None
         if (first, second) == ARMS and not as_measured:
-            reference = (
-                self._reference_of(list(filter(keep, self._heavy_replies))) if keep else self.reference
-            )
+            reference = self._reference_of(keep) if keep else self.reference
         return self.paired_by(keep or (lambda _: True), first, second, as_measured, reference).get(True, [])
 
     def paired_by(

@@ -1,6 +1,6 @@
 """How many decoding steps the requests of a small cell took, beside what their prompts usually take."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from typing import NamedTuple
 
 import numpy as np
@@ -18,7 +18,7 @@ class Work(NamedTuple):
 
     steps: ByArm
     decoding_ms: ByArm
-    # How many more steps than the mean the same prompt took under the heavy load.
+    # How many more steps than its round's mean the same prompt took under the heavy load.
     excess: ByArm
 
 
@@ -58,13 +58,25 @@ def _stall_variance(replies: Sequence[Record]) -> float:
 class Reference:
     """The steps that a workload's requests took under its heavy load, and how they stalled there."""
 
-    def __init__(self, pairs: _Pairs, requests: Mapping[int, Request], at_equal_length: bool) -> None:
-        steps = steps_of(pairs, at_equal_length)
-        self.excess: ByArm = steps - steps.mean(axis=0)
-        self._by_id = {pair[0].request: row for pair, row in zip(pairs, self.excess, strict=True)}
+    def __init__(
+        self, rounds: Sequence[_Pairs], requests: Mapping[int, Request], at_equal_length: bool
+    ) -> None:
+        # Each request is held against its own round, so what a whole round shares is no prompt's luck.
+        by_round = [steps_of(pairs, at_equal_length) for pairs in rounds]
+        self.excess: ByArm = np.concatenate([steps - steps.mean(axis=0) for steps in by_round])
+        pairs = [pair for each in rounds for pair in each]
         self.stall_variance = sum(map(_stall_variance, zip(*pairs, strict=True)))
+        self._round_ids = [{pair[0].request for pair in each} for each in rounds]
+        self._by_id = {pair[0].request: row for pair, row in zip(pairs, self.excess, strict=True)}
         kinds = np.array([requests[pair[0].request].kind for pair in pairs])
         self._by_kind = {kind: self.excess[kinds == kind].mean(axis=0) for kind in set(kinds)}
+
+    def effective_size(self, request_ids: Set[int]) -> float:
+        """Against how many of its requests these are held: those of their own rounds, or else all."""
+        sizes = np.array(list(map(len, self._round_ids)))
+        shares = np.array([len(request_ids & ids) for ids in self._round_ids]) / len(request_ids)
+        shares += (1 - shares.sum()) * sizes / sizes.sum()
+        return float(1 / np.sum(shares**2 / sizes))
 
     def excess_of(self, requests: Sequence[Request]) -> ByArm:
         """For a request that the heavy load did not play, the mean of its kind stands in."""

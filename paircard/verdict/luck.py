@@ -107,6 +107,7 @@ class PromptLuck:
         slope = float(np.clip(luck @ covariate / spread, 0, 1)) if spread else 0.0
         variance = float(np.sum((luck - slope * covariate) ** 2) / df)
         heavy = reference.excess @ own.weights
+        heavy_size = reference.effective_size({pair[0].request for pair in data.replies})
         return cls(
             step_ms=own.step_ms,
             weights=own.weights,
@@ -114,7 +115,7 @@ class PromptLuck:
             variance=variance,
             df=df,
             slope_variance=min(variance / spread, 1 / 4) if slope else 0.0,
-            reference_error=slope * float(heavy.std()) / math.sqrt(len(heavy)),
+            reference_error=slope * float(heavy.std()) / math.sqrt(heavy_size),
             stall_variance=reference.stall_variance,
             single_slot=data.cell.concurrency == 1,
         )
