@@ -34,6 +34,9 @@ _GATE_EXITS = {"pass": DONE, "regression": REJECTED, "cannot tell": INCONCLUSIVE
 @click.option(
     "--gpu-price", metavar="PRICE,...", help="Of one GPU for an hour.  [default: each result's own]"
 )
+@click.option(
+    "--same-model", metavar="NAME,NAME", help="Take these for names of one model, as of its FP8 copy."
+)
 @click.option("--fail-on-regression", is_flag=True, help="Exit 1 on a regression, and 3 if it cannot tell.")
 @click.option("--tolerance", metavar="SHARE", help="How much worse is no regression.  [default: 5%]")
 @click.option("--rehearse", is_flag=True, help="Let the gate judge results that are all SIMULATED.")

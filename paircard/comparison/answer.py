@@ -9,6 +9,7 @@ from paircard.comparison.data import Contender
 from paircard.comparison.gate import RegressionGate, regression_gate
 from paircard.comparison.ranking import GainGap, Ranking, gain_gaps, rankings
 from paircard.comparison.ratios import Compared, Row, compared, rows_of
+from paircard.comparison.replies import ReplyCheck, reply_checks
 from paircard.comparison.sizing import ResultSize, sizes_of, sizing_answer
 from paircard.plan import Limits
 
@@ -27,6 +28,7 @@ class Comparison(msgspec.Struct, frozen=True):
     gains: list[GainGap] = []
     limits: Limits | None = None
     within_limits: list[BestLoad] = []
+    replies: list[ReplyCheck] = []
     demand: float | None = None
     sizing: list[ResultSize] = []
 
@@ -44,10 +46,12 @@ def compare(
     ranked = rankings(entries)
     gains = list(gain_gaps(entries))
     sizes = list(sizes_of(entries, demand))
+    replies = list(reply_checks(entries))
     return Comparison(
+        replies=replies,
         results=results,
         rows=rows_of(entries),
-        gate=None if tolerance is None else regression_gate(entries, tolerance, rehearsal),
+        gate=None if tolerance is None else regression_gate(entries, replies, tolerance, rehearsal),
         answer=[*sizing_answer(entries, results, sizes, demand), *_answer(results, ranked, gains)],
         demand=demand,
         sizing=sizes,

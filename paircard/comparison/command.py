@@ -10,6 +10,7 @@ from paircard.comparison.answer import Comparison, compare
 from paircard.comparison.folder import comparison_files
 from paircard.comparison.reading import read_results
 from paircard.comparison.report import comparison_document
+from paircard.comparison.same_model import with_same_model
 from paircard.evidence import require_apart, write_folder
 from paircard.plan import Limits, Pairs, flag_value, limits_in_ms
 from paircard.report import chart_files
@@ -31,6 +32,7 @@ def compare_results(
     attainment: float | None = None,
     demand: float | None = None,
     gpu_price: float | str | Iterable[float] | None = None,
+    same_model: str | Iterable[str] | None = None,
     fail_on_regression: bool = False,
     tolerance: float | str | None = None,
     rehearse: bool = False,
@@ -70,6 +72,8 @@ def compare_results(
         raise InputError(
             "--demand needs limits, and the reference has none. Add --goodput, as in ttft:200,tpot:20."
         )
+    if same_model is not None:
+        results = with_same_model(results, same_model)
     real = [result.name for result in results if not result.source.setup.simulated]
     if rehearse and real:
         raise InputError(f"--rehearse is for simulated results, and {real[0]} is real. Leave it out.")

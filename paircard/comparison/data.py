@@ -11,6 +11,7 @@ from paircard.evidence import Verdict
 from paircard.figures import COMPARED, Capacity, Measure
 from paircard.plan import ENDPOINT, Cell, Limits
 from paircard.verdict import Estimate, Interval
+from paircard_loadgen import Record
 from paircard_servers import Hardware
 
 # A control or a lone draft is in the tables only.
@@ -137,6 +138,15 @@ class MeasuredCell:
     seeded: bool = False
     # For each objective of the comparison's limits, the share that kept to it, where that can be told.
     within_limits: list[float] | None = None
+    # Some of its greedy replies, by the hashes of their prompts. A private result has none.
+    replies: Mapping[bytes, Record] = field(default_factory=dict)
+    # The names that the user declared to be those of one model.
+    same_model: frozenset[str] = frozenset()
+
+    @property
+    def model(self) -> str | None:
+        """Its model's name, without the adapters that follow it."""
+        return (self.conditions.get(Condition.MODEL) or "").partition(" + ")[0] or None
 
     def figure(self, measure: Measure) -> float | None:
         return self.figures[measure.main_key]

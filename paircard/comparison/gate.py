@@ -8,6 +8,7 @@ import msgspec
 from paircard.comparison.data import Contender, Mark
 from paircard.comparison.matching import CellMatch
 from paircard.comparison.ratios import matches_with_reference, ratio_of
+from paircard.comparison.replies import ReplyCheck
 from paircard.figures import JUDGED
 from paircard.plan import ENDPOINT
 from paircard.verdict import ALPHA, fisher_test
@@ -24,7 +25,9 @@ class RegressionGate(msgspec.Struct, frozen=True):
     doubts: list[str]
 
 
-def regression_gate(entries: Sequence[Contender], tolerance: float, rehearsal: bool) -> RegressionGate:
+def regression_gate(
+    entries: Sequence[Contender], replies: Sequence[ReplyCheck], tolerance: float, rehearsal: bool
+) -> RegressionGate:
     """Only a rehearsal judges simulated cells."""
     gated = [(entry, match) for entry, match in matches_with_reference(entries) if match.gated]
     # Bonferroni's correction, over every test: each cell's figures, and its failures.
@@ -34,6 +37,15 @@ def regression_gate(entries: Sequence[Contender], tolerance: float, rehearsal: b
         "obstacle": list(_missing_cells(entries, gated)),
         "doubt": [],
     }
+    for entry, check in zip(entries[1:], replies, strict=True):
+        if not rehearsal and (entry.source.setup.simulated or entries[0].source.setup.simulated):
+            continue
+        if check.garbage:
+            sentences["regression"].append(f"{entry.name}: its replies are garbage: {check.garbage[0]}.")
+        elif check.agreement and check.agreement.suspect:
+            sentences["obstacle"].append(
+                f"{entry.name}: most of its replies have next to nothing in common with the reference's."
+            )
     for entry, match in gated:
         for kind, text in _judge(match, tolerance, alpha, rehearsal):
             sentences[kind].append(f"{entry.name}, {match.reference.load}, {match.other.arm}: {text}.")

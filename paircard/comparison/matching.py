@@ -1,6 +1,6 @@
 """Which cells of two results belong together, and whether they were measured under equal conditions."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from typing import Literal, NamedTuple
 
 import msgspec
@@ -25,6 +25,8 @@ _OF_ANY_LOAD = (
 )
 # These are reported as not recorded if one side lacks them. The others apply only where both sides have them.
 _REQUIRED = (*_OF_ANY_LOAD, Condition.ARRIVALS, Condition.LOAD_LENGTH, Condition.WARM_UP)
+# These go with the model's name, so they may differ too if two names are declared to be of one model.
+_OF_THE_MODEL = (Condition.MODEL, Condition.REVISION, Condition.TOKENIZER, Condition.MODEL_FILES)
 
 GapStatus = Literal["differs", "unrecorded", "note"]
 
@@ -56,6 +58,16 @@ class CellMatch(NamedTuple):
         """An endpoint does not say whether it speculates, so only a pair's baseline is held against it."""
         arms = {self.reference.arm, self.other.arm}
         return arms == {"candidate"} or arms <= {"baseline", ENDPOINT}
+
+    @property
+    def has_two_names(self) -> bool:
+        """Whether the cells name one model differently, as the user declared, and serve the same adapters."""
+        models = {cell.model for cell in self}
+        adapters = {str(cell.conditions.get(Condition.MODEL)).removeprefix(cell.model or "") for cell in self}
+        return len(models) == 2 and models <= self.other.same_model and len(adapters) == 1
+
+    def differs_in(self, conditions: Container[str]) -> bool:
+        return any(gap.status == "differs" and gap.field in conditions for gap in _gaps(self))
 
     @property
     def marks(self) -> list[str]:
@@ -99,7 +111,8 @@ def _gaps(match: CellMatch) -> list[_Gap]:
         if reference is None or other is None:
             gaps.append(_Gap("unrecorded", field, reference, other))
         elif reference != other:
-            gaps.append(_Gap("differs", field, reference, other))
+            is_declared = field in _OF_THE_MODEL and match.has_two_names
+            gaps.append(_Gap("note" if is_declared else "differs", field, reference, other))
     differs = any(gap.status == "differs" for gap in gaps)
     return [*gaps, *_prompt_gaps(*match, is_explained=differs), *_length_gaps(*match)]
 

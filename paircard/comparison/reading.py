@@ -1,6 +1,7 @@
 """From a result folder, or another program's file, to what `compare` needs of it."""
 
 import hashlib
+import itertools
 import json
 import os
 import shlex
@@ -40,8 +41,8 @@ from paircard.figures import (
 from paircard.plan import DEFAULT_LAUNCH_ALLOWANCE, Cell, Limits
 from paircard.report import change_in_words, failed_gates, plain
 from paircard.result import Analysis, require_intact
-from paircard.verdict import REASONS, Card, CellResult, Estimate
-from paircard_loadgen import InputError, Request, Settings, without_secrets
+from paircard.verdict import MOST_PAIRS, REASONS, Card, CellResult, Estimate
+from paircard_loadgen import InputError, Record, Request, Settings, without_secrets
 from paircard_workloads import WORKLOADS, saved_image_url, with_image_urls
 
 # These keys of a server's configuration are reported elsewhere, by what they mean and not by their paths.
@@ -201,6 +202,7 @@ def _measured(
         marks=tuple(_marks(summary, figures, result, len(loads))),
         noise=_noise(evidence, loads),
         prompts=frozenset(map(_prompt_hash, requests)) or None,
+        replies=_greedy_replies(evidence, records, requests),
         seeded=_is_seeded(evidence, cell, requests),
         within_limits=shares_kept(limits, records) if limits else None,
     )
@@ -244,6 +246,23 @@ def _noise(evidence: Evidence, loads: list[CountedLoad]) -> dict[str, Estimate]:
         launches=[load.place.launch for load in loads],
         allowance=max(DEFAULT_LAUNCH_ALLOWANCE, evidence.pair.criteria.launch_allowance),
     )
+
+
+def _greedy_replies(
+    evidence: Evidence, records: Sequence[Record], requests: list[Request]
+) -> dict[bytes, Record]:
+    sampling = evidence.header.traffic.sampling
+    if evidence.header.traffic.load.private or evidence.header.shared_from:
+        return {}
+    greedy = (
+        (
+            _prompt_hash(request),
+            Record(record.request, 0, 0, text=record.text, reasoning_chars=record.reasoning_chars),
+        )
+        for record, request in zip(records, requests, strict=True)
+        if not (record.error or record.cut or sampling.samples(request))
+    )
+    return dict(itertools.islice(greedy, MOST_PAIRS))
 
 
 def _prompt_hash(request: Request) -> bytes:

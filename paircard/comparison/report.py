@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from paircard.comparison.answer import Comparison
 from paircard.comparison.charts import ComparisonCharts
-from paircard.comparison.data import ENERGY, UNNAMED_WORKLOAD, CellVerdict, Mark
+from paircard.comparison.data import ENERGY, UNNAMED_WORKLOAD, CellVerdict, Condition, Mark
 from paircard.comparison.gate import RegressionGate
 from paircard.comparison.matching import ConditionGap
 from paircard.comparison.ratios import Compared, Row
@@ -22,6 +22,9 @@ def comparison_document(comparison: Comparison, charts: bool = False) -> Documen
     results = comparison.results
     drawn = ComparisonCharts(comparison)
     blocks = [*_warnings(results), *(Paragraph(text, strong=True) for text in comparison.answer)]
+    blocks += [
+        Paragraph(check.sentence(results[0].name), bool(check.garbage)) for check in comparison.replies
+    ]
     if comparison.gate:
         blocks += _gate(comparison.gate, results)
     if charts:
@@ -101,8 +104,14 @@ def _comparability(results: list[Compared]) -> Iterator[Block]:
             "unconfirmed": "is comparable with {} as far as recorded; some conditions cannot be checked.",
             "no": "is NOT comparable with {}: its ratios also show the differences below.",
         }[result.comparable or "no"]
+        if result.comparable == "yes" and any(gap.field == Condition.MODEL for gap in result.differences):
+            opening = (
+                "is comparable with {}: workload, load and sampling are the same, and the model as declared."
+            )
         yield Paragraph(f"{result.name} {opening.format(reference.name)}", strong=result.comparable == "no")
         items = [*_differences(result.differences), *_unrecorded(result, reference)]
+        if any((gap.status, gap.field) == ("differs", Condition.MODEL) for gap in result.differences):
+            items.append("If those are two names for one model, say so with --same-model NAME,NAME.")
         if items:
             yield Bullets(items)
 

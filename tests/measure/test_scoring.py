@@ -214,7 +214,7 @@ def test_the_weaker_tests_stand_in_and_the_card_says_why(run, tmp_path, baseline
 
 @pytest.mark.parametrize("mode", ["same", "close"])
 def test_the_weaker_tests_fail_garbage(run, mode):
-    garbage = Server(lambda tokens, *_: [WRONG, *tokens[1:]])
+    garbage = Server(lambda tokens, *_: [WRONG] * WORDS + [END])
     card = run(garbage, Server(scores=False), f'[criteria]\nanswers = "{mode}"')
     assert "answers_differ" in {code for status, code, _ in about_answers(card) if status == "reject"}
 

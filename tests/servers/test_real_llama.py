@@ -46,13 +46,54 @@ def urls(tmp_path_factory):
     plain += ["--alias", "target", "--ctx-size", "1024", "--parallel", "2", "--threads", "1", "--poll", "0"]
     draft = ["--model-draft", str(home / "target.gguf"), "--spec-type", "draft-simple"]
     draft += ["--spec-draft-n-max", "3", "--spec-draft-p-min", "0", "--metrics"]
+    commands = {
+        "baseline": plain,
+        "candidate": plain + draft,
+        # The model's own base is 100,000. With 10,000 it still writes sense; with this it does not.
+        "broken": [*plain, "--rope-freq-base", "100"],
+        # This one rounds otherwise than the baseline does.
+        "sound": [*plain, "--cache-type-k", "q8_0"],
+    }
     with contextlib.ExitStack() as stack:
         servers = []
-        for name, argv in {"baseline": plain, "candidate": plain + draft}.items():
+        for name, argv in commands.items():
             servers.append(ServerProcess(name, Command(argv), logs / f"{name}.log"))
             stack.callback(servers[-1].stop)
         wait_for(lambda: all(server.is_ready(120) for server in servers), 150)
         yield {server.name: server.endpoint.url for server in servers}
+
+
+ANSWERS_PLAN = """
+[target]
+model = "target"
+[baseline]
+url = "{baseline}"
+[candidate]
+url = "{candidate}"
+differs = []
+[criteria]
+answers = "{answers}"
+[sampling]
+temperature = 0
+[load]
+concurrency = [2]
+rounds = 2
+max_rounds = 2
+steady = false
+[[workload]]
+name = "own"
+file = "prompts.txt"
+max_tokens = 10
+requests = 4
+"""
+TOPICS = [
+    "rain", "bees", "salt", "maps", "iron", "wool", "tides", "glass", "bread", "owls", "coal", "silk", "moss",
+    "kites", "clay", "frost",
+]  # fmt: skip
+
+
+def write_prompts(folder):
+    return write(folder / "prompts.txt", "".join(f"Tell me about {topic}.\n" for topic in TOPICS))
 
 
 def bench(url, out, *args):
@@ -104,3 +145,37 @@ def test_an_attached_pair_with_a_draft_model(urls, tmp_path):
     assert cell["tokens_per_step"] > 1
     assert cell["acceptance_by_position"] is None
     assert cell["drafting_step_share"] is None
+
+
+@pytest.mark.parametrize(
+    ("candidate", "answers", "status"),
+    [("broken", "same", "reject"), ("broken", "close", "reject"), ("sound", "close", "pass")],
+)
+def test_a_pair_reads_the_answers(urls, tmp_path, candidate, answers, status):
+    write_prompts(tmp_path)
+    plan = ANSWERS_PLAN.format(baseline=urls["baseline"], candidate=urls[candidate], answers=answers)
+    cli("run", write(tmp_path / "plan.toml", plan), "--out", tmp_path / "out")
+    card = read(tmp_path / "out" / "card.json")
+    statuses = {finding["code"]: finding["status"] for finding in card["findings"]}
+    assert statuses["answers_not_scored"] == "note"
+    assert statuses["answers" if status == "pass" else "answers_differ"] == status
+
+
+def test_the_regression_gate_reads_the_replies(urls, tmp_path):
+    load = ("--workload", write_prompts(tmp_path), "--max-tokens", 10, "--concurrency", 2, "--warmup", 0)
+    for name in ("baseline", "sound", "broken"):
+        assert cli("bench", urls[name], "--out", tmp_path / name, *load, "--requests", 16).exit_code == 0
+
+    def about_replies(name):
+        """The speeds depend on the machine, so only what the gate says of the replies is returned."""
+        out = tmp_path / f"against-{name}"
+        result = cli("compare", tmp_path / "baseline", tmp_path / name, "--fail-on-regression", "--out", out)
+        comparison = read(out / "compare.json")
+        assert comparison["replies"][0]["agreement"]["compared"] == 16
+        sentences = comparison["gate"]["regressions"] + comparison["gate"]["obstacles"]
+        return result.exit_code, [sentence for sentence in sentences if "replies" in sentence]
+
+    assert about_replies("sound")[1] == []
+    exit_code, (sentence,) = about_replies("broken")
+    assert exit_code == 1
+    assert "garbage" in sentence

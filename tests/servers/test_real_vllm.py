@@ -125,10 +125,11 @@ def test_a_draft_model_pair(tmp_path, outsider):
         assert all(0 <= kind["acceptance_rate"] <= 1 for kind in cell["kinds"])
     assert any(f["facts"].get("case") == "asked" for f in card["findings"] if f["code"] == "schema")
     assert card["resources"]["candidate"]["kv_tokens"] < card["resources"]["baseline"]["kv_tokens"]
-    references = [
-        record for record in lines(tmp_path / "out", "records/baseline-*") if record["phase"] == "answers"
-    ]
-    assert {len(r["logprobs"]) == len(r["token_ids"]) == r["output_tokens"] for r in references} == {True}
+    drift = card["drift"]
+    assert drift["mode"] == "same"
+    assert drift["answers"] == 8
+    assert drift["left_out"] == {}
+    assert drift["candidate"] < drift["margin"]
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ These are functions of scores alone. docs/method.md has the measurements behind 
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Literal, NamedTuple, Self
 
 from paircard.evidence import AnswerScore, ScoredPair
@@ -13,6 +13,8 @@ from paircard.verdict.statistics import ALPHA, Estimate, Interval
 # In nats a token. "same" allows the control's drift once more, and this much.
 SAME_MARGIN = 0.002
 DEFAULT_MAX_DRIFT = 0.02
+# The traffic of one load may drift more than the whole does, but not by more than so many margins.
+MARGINS_FOR_A_LOAD = 2
 # The gate is met at every look and its rejection is final, so it is given little room for error.
 _REJECTING_ALPHA = 0.0005
 # Within a stretch of an answer, each token makes up for this many nats. Rounding's gaps are too rare to add.
@@ -65,6 +67,7 @@ def drift_of(scores: Sequence[AnswerScore]) -> float:
 class Drift(NamedTuple):
     """Of some pairs of answers."""
 
+    answers: int
     candidate: float
     control: float
     # The first less the second.
@@ -83,7 +86,9 @@ class Drift(NamedTuple):
             - (pair.control.nats - control * pair.control.tokens) / control_tokens
             for pair in pairs
         ]
-        return cls(candidate, control, Estimate.of(values, launches=[1] * len(values), allowance=0))
+        return cls(
+            len(pairs), candidate, control, Estimate.of(values, launches=[1] * len(values), allowance=0)
+        )
 
     @property
     def interval(self) -> Interval:
@@ -103,10 +108,13 @@ class Judgement(NamedTuple):
     stretch_limit: float
     # How many of the candidate's answers have a worse one.
     damaged: int
+    # The loads that by themselves drift beyond MARGINS_FOR_A_LOAD, by their names.
+    drifting_loads: dict[str, Drift]
 
     @classmethod
-    def of(cls, pairs: Sequence[ScoredPair], max_drift: float | None) -> Self:
+    def of(cls, loads: Mapping[str, Sequence[ScoredPair]], max_drift: float | None) -> Self:
         """Without `max_drift` the answers are to be the same."""
+        pairs = [pair for of_load in loads.values() for pair in of_load]
         drift = Drift.of(pairs)
         margin = max_drift or SAME_MARGIN + drift.control
         stretch_limit = max(
@@ -114,11 +122,16 @@ class Judgement(NamedTuple):
             _TIMES_THE_CONTROL * max(worst_stretch(pair.control) for pair in pairs),
         )
         damaged = sum(worst_stretch(pair.candidate) > stretch_limit for pair in pairs)
-        return cls(drift, margin, stretch_limit, damaged)
+        drifting_loads = {
+            name: of_load
+            for name, of_load in zip(loads, map(Drift.of, loads.values()), strict=True)
+            if of_load.surely_exceeds(MARGINS_FOR_A_LOAD * margin, family=len(loads))
+        }
+        return cls(drift, margin, stretch_limit, damaged, drifting_loads)
 
     @property
     def status(self) -> Literal["pass", "inconclusive", "reject"]:
-        if self.damaged or self.drift.surely_exceeds(self.margin):
+        if self.damaged or self.drifting_loads or self.drift.surely_exceeds(self.margin):
             return "reject"
         high = self.drift.interval.high
         return "pass" if high is not None and high <= self.margin else "inconclusive"

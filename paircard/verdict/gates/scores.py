@@ -22,6 +22,7 @@ from paircard.plan import AnswersMode, Cell
 from paircard.verdict.answers.closeness import answers_mode, wording_may_differ
 from paircard.verdict.answers.drift import (
     DEFAULT_MAX_DRIFT,
+    MARGINS_FOR_A_LOAD,
     Drift,
     Judgement,
     first_wrong_token,
@@ -30,8 +31,6 @@ from paircard.verdict.answers.drift import (
 from paircard.verdict.gates.older import NotRecorded
 from paircard.verdict.statistics import Interval
 
-# The traffic of one cell may drift more than the whole does, but not by more than so many margins.
-_MARGINS_FOR_A_CELL = 2
 _WORST_ANSWERS = 3
 FIRST_SCORING_METHOD = 4
 _REMEDIES: dict[AnswersMode, str] = {
@@ -243,9 +242,12 @@ def replayed_workloads(evidence: Evidence) -> set[str]:
 
 
 def _judgement(evidence: Evidence) -> Judgement | None:
-    pairs = [pair for scored in evidence.entries(Scored) for pair in scored.pairs]
+    loads = {
+        f"{cell}{'' if timed else ', untimed'}": pairs
+        for (cell, timed), pairs in _pairs_by_load(evidence).items()
+    }
     max_drift = evidence.pair.criteria.max_answer_drift or DEFAULT_MAX_DRIFT
-    return Judgement.of(pairs, max_drift if wording_may_differ(evidence) else None) if pairs else None
+    return Judgement.of(loads, max_drift if wording_may_differ(evidence) else None) if loads else None
 
 
 def drift_is_undecided(evidence: Evidence) -> bool:
@@ -287,27 +289,22 @@ def scores_gate(evidence: Evidence) -> Iterator[Finding]:
 
 def _drift_findings(evidence: Evidence, judgement: Judgement) -> list[Finding]:
     mode = answers_mode(evidence)
-    loads = _pairs_by_load(evidence)
-    pairs = [pair for of_load in loads.values() for pair in of_load]
     drift = judgement.drift
-    figures = (mode, len(pairs), drift.candidate, drift.control, judgement.margin)
+    figures = (mode, drift.answers, drift.candidate, drift.control, judgement.margin)
     faults: list[Facts] = []
     if drift.surely_exceeds(judgement.margin):
         faults.append(DriftBeyondMargin(*figures, cell=None))
-    overruns = sum(pair.candidate.end == "overrun" for pair in pairs)
-    if overruns:
-        faults.append(EndTokenOverrun(overruns, len(pairs)))
+    else:
+        margin = MARGINS_FOR_A_LOAD * judgement.margin
+        faults += [
+            DriftBeyondMargin(mode, load.answers, load.candidate, load.control, margin, cell=name)
+            for name, load in judgement.drifting_loads.items()
+        ]
+    ends = [pair.candidate.end for scored in evidence.entries(Scored) for pair in scored.pairs]
+    if overruns := ends.count("overrun"):
+        faults.append(EndTokenOverrun(overruns, drift.answers))
     if damaged := judgement.damaged - overruns:
-        faults.append(AnswersDamaged(mode, damaged, len(pairs), judgement.stretch_limit))
-    cell_margin = _MARGINS_FOR_A_CELL * judgement.margin
-    for (cell, _), of_load in loads.items():
-        of_cell = Drift.of(of_load)
-        if not faults and of_cell.surely_exceeds(cell_margin, family=len(loads)):
-            faults.append(
-                DriftBeyondMargin(
-                    mode, len(of_load), of_cell.candidate, of_cell.control, cell_margin, str(cell)
-                )
-            )
+        faults.append(AnswersDamaged(mode, damaged, drift.answers, judgement.stretch_limit))
     if faults:
         return [facts.finding("reject") for facts in faults]
     if judgement.status == "pass":
