@@ -15,7 +15,18 @@ from paircard.measure.tally import Tally
 from paircard.plan import BenchTraffic, Cell, Traffic
 from paircard.preflight import TokenCounter, require_fit
 from paircard.progress import Progress, events, metering
-from paircard_loadgen import Fleet, Load, MeasureError, Record, Sessions, Sink, SteadySlots
+from paircard_loadgen import (
+    Fleet,
+    Load,
+    MeasureError,
+    Record,
+    Sessions,
+    Sink,
+    SteadySlots,
+    negotiate,
+    served_models,
+)
+from paircard_servers.engines import known_extra_fields
 from paircard_workloads import Draw, Prompts
 
 _log = logging.getLogger(__name__)
@@ -74,6 +85,8 @@ class Harness:
         """Plays one load. Its records are saved as they end, and `keep` gets each before it is masked."""
         store = self.store
         place = Place(arm.name, store.launch, phase, round_number, *cell)
+        if phase == "samples":
+            arm = _for_logprobs(arm, self.traffic.load.timeout)
         load = self._load(arm, place, draw)
         requests = None if draw.count == _ENDLESS else len(draw)
         began = events.LoadBegan(phase, arm.name, cell, requests, self._duration_s(phase), in_round)
@@ -157,3 +170,16 @@ class Harness:
             counts = self.counter.count([record.text for record in records])
             by_request = {record.request: count for record, count in zip(records, counts, strict=True)}
             self.store.note(TokensCounted(place, by_request))
+
+
+def _for_logprobs(arm: LiveArm, timeout_s: float) -> LiveArm:
+    """The arm through chat, since the Responses API names no token by its id. Both have the same sampler."""
+    if arm.settings.api != "responses":
+        return arm
+    arm.take_turn()
+    fields = known_extra_fields("chat", served_models(arm.endpoint, needed=False))
+    try:
+        settings = negotiate(arm.endpoint, replace(arm.settings, api="chat"), timeout_s, fields)
+    except MeasureError:
+        return arm
+    return dataclasses.replace(arm, settings=settings)

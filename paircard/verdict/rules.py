@@ -6,7 +6,6 @@ from paircard.evidence import Evidence, Finding
 from paircard.figures import CellData
 from paircard.verdict.accidents import accidents_gate
 from paircard.verdict.gates import (
-    adapters,
     answers,
     bias,
     cache,
@@ -39,7 +38,7 @@ PAIR_GATES: Sequence[Callable[[Evidence], Iterable[Finding]]] = (
     parts.replies_gate,
     setup.engine_changes_gate,
     flaws.omitted_fields_gate,
-    adapters.adapters_gate,
+    flaws.adapters_gate,
     endings.endings_gate,
     older.not_recorded_gate,
 )

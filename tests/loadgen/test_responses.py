@@ -1,11 +1,12 @@
 """The Responses API: its requests, its events, and whole runs through it."""
 
 import json
+from collections import Counter
 
 import pytest
-from helpers import PAIR, SMALL_LOAD, cli, lines, read, write
+from helpers import CAPTURES, PAIR, SMALL_LOAD, cli, lines, read, write
 from loads import new_reply, record_of
-from runs import attach
+from runs import attach, simulated
 
 from paircard.evidence import defect_of
 from paircard.plan import resolve_flags
@@ -208,6 +209,20 @@ def test_a_run_of_text_gives_the_same_record_as_its_events_one_by_one():
     assert reply.finish(origin=0.0, now=99.0) == every_10_ms(*events)
 
 
+def test_vllm_s_stream_of_text_ends_with_its_token_ids():
+    record = every_10_ms((CAPTURES / "text.responses.sse").read_bytes())
+    assert record.text == "The sea is a vast and mysterious realm"
+    assert record.finish_reason == "length"
+    assert record.output_tokens == len(record.token_ids) == 8
+    assert record.prompt_tokens == len(record.prompt_token_ids) == 26
+
+
+def test_vllm_s_stream_of_two_calls_keeps_them_apart():
+    record = every_10_ms((CAPTURES / "tools.responses.sse").read_bytes())
+    assert record.tool_calls == [ToolCall("weather", "true")] * 2
+    assert record.output_tokens == 60
+
+
 def test_only_the_engine_s_fields_that_this_route_reads_are_counted_on(simulate):
     settings = negotiate(Endpoint(simulate()), Settings("simulated", "responses"), 120, known_extra_fields())
     fields = settings.capabilities.extra_fields
@@ -281,3 +296,22 @@ def test_a_row_that_this_api_cannot_say_is_refused(tmp_path, row, words):
 def test_a_field_that_only_chat_has_is_refused():
     with pytest.raises(InputError, match="--body: the responses API has no 'bad_words'"):
         resolve_flags({"api": "responses", "body": {"bad_words": ["a"]}})
+
+
+def test_a_pair_that_samples_tests_the_sampler_through_chat(tmp_path, serve, nominal_time):
+    routes = Counter()
+
+    def server(**behaviour):
+        respond = simulated(model="target", **behaviour)
+
+        async def handler(route, body):
+            if b'"top_logprobs"' in body:
+                routes[route] += 1
+            return await respond(route, body)
+
+        return serve(handler)
+
+    load = f'{SMALL_LOAD}api = "responses"\nrounds = 2\nmax_rounds = 2\n'
+    plan = f"{PAIR}{load}{attach(server(), server(draft_tokens=3))}[sampling]\ntemperature = 0.7"
+    cli("run", write(tmp_path / "plan.toml", plan), "--out", tmp_path / "out")
+    assert list(routes) == ["/v1/chat/completions"]

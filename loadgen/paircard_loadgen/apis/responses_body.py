@@ -81,7 +81,7 @@ def _input_part(part: Fields) -> Fields:
         case {"type": "text"}:
             return part | {"type": "input_text"}
         case {"type": "image_url", "image_url": {"url": url} as image}:
-            return {"type": "input_image", "image_url": url, "detail": image.get("detail") or "auto"}
+            return part | {"type": "input_image", "image_url": url, "detail": image.get("detail") or "auto"}
         case {"type": "image_url"}:
             return {"detail": "auto"} | part | {"type": "input_image"}
         case {"type": "file", "file": dict(file)}:
