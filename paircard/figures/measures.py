@@ -222,6 +222,28 @@ class Figures(msgspec.Struct, frozen=True, kw_only=True):
             is_count=True,
         ),
     ] = None
+    acceptance_rate: Annotated[
+        float | None,
+        Measure(
+            name="draft acceptance",
+            unit="share",
+            format=".1%",
+            lower_is_better=False,
+            formula=lambda sample: sample.drafts.rate if sample.drafts else None,
+            in_tables=False,
+        ),
+    ] = None
+    tokens_per_step: Annotated[
+        float | None,
+        Measure(
+            name="tokens per step",
+            unit="tokens",
+            format=".2f",
+            lower_is_better=False,
+            formula=lambda sample: sample.drafts.tokens_per_step if sample.drafts else None,
+            in_tables=False,
+        ),
+    ] = None
 
 
 def _row(field: msgspec.structs.FieldInfo) -> Measure:
@@ -246,6 +268,8 @@ TPOT = MEASURES["tpot_ms"]
 PROMPT_LENGTH = MEASURES["mean_prompt_tokens"]
 OUTPUT_LENGTH = MEASURES["mean_output_tokens"]
 CACHED_SHARE = MEASURES["cached_share"]
+ACCEPTANCE = MEASURES["acceptance_rate"]
+TOKENS_PER_STEP = MEASURES["tokens_per_step"]
 # The times that a user waits.
 WAITS = [measure for measure in MEASURES.values() if measure.from_due_key]
 # A comparison leads with the latency, by which it ranks.

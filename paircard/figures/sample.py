@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Self
 
 from paircard.evidence import CountedLoad, succeeded
+from paircard.figures.drafts import Acceptance
 from paircard.figures.flow import Output, output_of, steady_window, tokens_within
 from paircard.figures.spread import Spread
 from paircard.figures.tokens import cached_share, total_of, total_tokens
@@ -26,13 +27,17 @@ class Sample:
     loads: Sequence[CountedLoad] = ()
     # Whether the times that a user waits count from when a request was due, and not from its send.
     from_due: bool = False
+    # How the drafts of all the loads fared, if that is known.
+    drafts: Acceptance | None = None
 
     @classmethod
-    def of_loads(cls, loads: Sequence[CountedLoad], replies: Sequence[Record]) -> Self:
+    def of_loads(
+        cls, loads: Sequence[CountedLoad], replies: Sequence[Record], drafts: Acceptance | None = None
+    ) -> Self:
         outputs = [output_of(load) for load in loads]
         is_counted = replies and all(output.tokens is not None for output in outputs)
         tokens = sum(output.tokens or 0 for output in outputs) if is_counted else None
-        return cls(replies, Output(tokens, sum(output.seconds for output in outputs)), loads)
+        return cls(replies, Output(tokens, sum(output.seconds for output in outputs)), loads, drafts=drafts)
 
     def per_second(self, amount: int | None) -> float | None:
         return Output(amount, self.output.seconds).per_second if self.replies else None

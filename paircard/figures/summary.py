@@ -20,7 +20,9 @@ from paircard.evidence import (
 )
 from paircard.figures.capacity.of_arms import Capacity, capacities
 from paircard.figures.capacity.sizing import Size, arm_sizes
+from paircard.figures.cell_data import CellData
 from paircard.figures.client import ClientLoad, client_load
+from paircard.figures.drafts import Acceptance, bench_acceptance, counted_drafts
 from paircard.figures.flow import peak_in_flight
 from paircard.figures.goodput import Goodput, goodput_of
 from paircard.figures.groups import GroupFigures, by_kind, by_turn
@@ -85,6 +87,10 @@ class CellSummary(Figures, frozen=True):
     turns: list[GroupFigures] = msgspec.field(default_factory=list)
     # Only a bench has intervals, and only where its load was long enough.
     intervals: Intervals = Intervals()
+    # The share of drafts whose token at each position was accepted.
+    acceptance_by_position: list[float] | None = None
+    # The server counted drafts, but its counters do not fit these requests, so the acceptance is unknown.
+    acceptance_withheld: bool = False
 
     def as_users_meet(self, measure: Measure) -> Spread | float | None:
         """A measure's value. Under a rate, the times that a user waits count from the due time."""
@@ -162,6 +168,7 @@ def summarise(
     limits: Limits | None,
     counted_by_tokenizer: int = 0,
     requests: Mapping[int, Request] | None = None,
+    drafts: Acceptance | None = None,
 ) -> CellSummary:
     """The figures of one arm in one cell."""
     place = loads[0].place
@@ -170,7 +177,7 @@ def summarise(
     failures = where(records, lambda record: record.error)
     timings = [load.played.timing for load in loads if load.played]
     valid = not any(timing.lost_workers for timing in timings)
-    sample = Sample.of_loads(loads, replies)
+    sample = Sample.of_loads(loads, replies, drafts)
     seconds = sample.output.seconds
     cached_prompts = (
         sum(record.prompt_was_cached for record in replies) if sample.tells_cached_tokens else None
@@ -202,6 +209,8 @@ def summarise(
         hidden_tokens=sum(record.hidden_tokens for record in replies),
         kinds=by_kind(replies, requests) if requests and valid else [],
         turns=by_turn(replies, requests) if requests and valid else [],
+        acceptance_by_position=(drafts.rate_by_position or None) if drafts and valid else None,
+        acceptance_withheld=drafts is None and counted_drafts(loads),
     )
 
 
@@ -225,6 +234,14 @@ def _loads_by_cell_and_arm(evidence: Evidence) -> list[list[CountedLoad]]:
     return [loads for loads in groups.values() if loads]
 
 
+def _drafts(evidence: Evidence, loads: Sequence[CountedLoad]) -> Acceptance | None:
+    """A pair's are those on its card."""
+    if evidence.header.bench:
+        return bench_acceptance(loads)
+    place = loads[0].place
+    return Acceptance.of(CellData(evidence, place.cell).counters(place.arm))
+
+
 def make_summary(evidence: Evidence, evidence_sha256: str, complete: bool) -> Summary:
     header = evidence.header
     limits = header.traffic.goodput
@@ -234,7 +251,7 @@ def make_summary(evidence: Evidence, evidence_sha256: str, complete: bool) -> Su
     cells = []
     for loads in _loads_by_cell_and_arm(evidence):
         counted_by_tokenizer = sum(counted.get(load.place, 0) for load in loads)
-        cell = summarise(loads, limits, counted_by_tokenizer, evidence.requests)
+        cell = summarise(loads, limits, counted_by_tokenizer, evidence.requests, _drafts(evidence, loads))
         cells.append(_with_intervals(cell, loads[-1]) if header.bench and not cell.overloaded else cell)
     found = capacities(evidence)
     return Summary(

@@ -63,7 +63,7 @@ class LiveArm:
     running: Running | None = None
     # A pair's arms are watched and must keep serving. A bench's endpoint only gets its load.
     watched: bool = True
-    # Whether its queue and its KV use are read during a load.
+    # Whether its queue and its KV use are read during a load, and its counters around it.
     gauged: bool = False
     engine: Engine = field(default_factory=Engine)
     # Whether its drafter is to forget its earlier answers before each load.
@@ -100,7 +100,8 @@ class LiveArm:
         `hangs_up`: the load cuts its last replies.
         """
         self._forget()
-        observed = Observed(before=snapshot(self.endpoint) if self.watched else None)
+        is_counted = self.watched or self.gauged
+        observed = Observed(before=snapshot(self.endpoint) if is_counted else None)
         if running := self.running:
             log_start = running.process.log_path.stat().st_size
             with GpuWatch(running.gpus, running.own_pids, running.launch_pids) as gpus:
@@ -115,7 +116,7 @@ class LiveArm:
             yield observed
         if hangs_up:
             self.engine.wait_until_idle(self.endpoint)
-        if self.watched:
+        if is_counted:
             observed.after = self._once_idle() if hangs_up else snapshot(self.endpoint)
 
     def _once_idle(self) -> Snapshot | None:

@@ -13,7 +13,7 @@ from paircard.report.command import bench_command
 from paircard.report.document import Block, Bullets, Code, Document, Heading, Paragraph
 from paircard.report.groups import bench_part_blocks, tails_note, turn_blocks, unlike_loads
 from paircard.report.sweep import sweep_blocks
-from paircard.report.tables import figures_table, interval_blocks, load_tables
+from paircard.report.tables import acceptance_blocks, figures_table, interval_blocks, load_tables
 from paircard.verdict import ClientEffort, FieldsOmitted, ReplyFlaw, goodput_met, load_meets
 from paircard_workloads import WORKLOADS
 
@@ -192,6 +192,8 @@ def _answer(summary: Summary) -> str:
     if len(usable) > 1:
         text += f", the highest throughput of the {len(usable)} {'usable' if unusable else 'tested'} loads"
     text += f": {_speed(best)}."
+    if best.acceptance_rate is not None:
+        text += f" {best.acceptance_rate:.0%} of the drafted tokens were accepted."
     if unusable:
         text += f" {unusable} load(s) gave no usable figures."
     return text + failures if failed > best.failed else text
@@ -267,6 +269,7 @@ def bench_document(
     if summary.cells:
         blocks.append(figures_table(summary.cells, with_arm=False))
     blocks += [*load_tables(summary, with_arm=False), *tails_note(summary), *interval_blocks(summary.cells)]
+    blocks += acceptance_blocks(summary.cells)
     blocks += [*bench_part_blocks(summary, study.traffic), *turn_blocks(summary)]
     if remarks := list(_remarks_on_the_run(summary, study, facts)):
         blocks.append(Bullets(remarks))

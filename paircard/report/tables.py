@@ -4,11 +4,13 @@ import dataclasses
 from collections.abc import Iterator
 
 from paircard.figures import (
+    ACCEPTANCE,
     LATENCY,
     MEASURES,
     REQUEST_RATE,
     STEADY_THROUGHPUT,
     THROUGHPUT,
+    TOKENS_PER_STEP,
     WAITS,
     CellSummary,
     Measure,
@@ -75,6 +77,27 @@ def load_tables(summary: Summary, with_arm: bool) -> Iterator[Block]:
         rows = [[_load(cell, with_arm), *_goodput_row(cell)] for cell in summary.cells]
         times = " / ".join(objective.times for objective in summary.limits.objectives)
         yield Table(["Load", f"Within {times}", "Good requests/s", "Good tokens/s"], rows)
+
+
+def _drafts_row(cell: CellSummary) -> list[str]:
+    by_position = " / ".join(f"{share:.0%}" for share in cell.acceptance_by_position or ())
+    return [
+        ACCEPTANCE.text(cell.acceptance_rate),
+        TOKENS_PER_STEP.text(cell.tokens_per_step),
+        by_position or "unknown",
+    ]
+
+
+def acceptance_blocks(cells: list[CellSummary]) -> Iterator[Block]:
+    """A bench's drafts, if its server showed any."""
+    if any(cell.acceptance_rate is not None for cell in cells):
+        rows = [[_load(cell, with_arm=False), *_drafts_row(cell)] for cell in cells]
+        yield Table(["Load", ACCEPTANCE.heading, TOKENS_PER_STEP.heading, "Accepted by position"], rows)
+    if withheld := ", ".join(str(Cell.of(cell)) for cell in cells if cell.acceptance_withheld):
+        yield Paragraph(
+            f"The server drafts, but its acceptance is unknown for {withheld}: its counters do not fit the "
+            "replies, as with other traffic or several replicas. Bench one replica that serves nothing else."
+        )
 
 
 def _with_interval(cell: CellSummary, measure: Measure) -> str:

@@ -8,7 +8,7 @@ from typing import Literal, Self
 import msgspec
 
 from paircard.evidence import ArmLaunch, Evidence
-from paircard.figures import CellData, latency_speedup, succeeded
+from paircard.figures import Acceptance, CellData, latency_speedup, succeeded
 from paircard.verdict.differences import ASYNC_SCHEDULING
 from paircard.verdict.speed import Judge
 from paircard.verdict.statistics import ALPHA, Interval
@@ -33,31 +33,6 @@ Cause = Literal[
 ]
 
 
-class Acceptance(msgspec.Struct, frozen=True):
-    # The steps that had a draft. This and `by_position` are None if the replies gave only their totals.
-    drafts: int | None
-    draft_tokens: int
-    accepted: int
-    # Decoding steps of single requests, with or without a draft.
-    steps: float
-    # The share of drafts whose token at each position was accepted.
-    by_position: list[float] | None
-    # The same among the drafts that were checked that far, where the engine counts those.
-    by_checked_position: list[float] = []
-
-    @property
-    def rate(self) -> float:
-        return self.accepted / self.draft_tokens
-
-    @property
-    def tokens_per_step(self) -> float:
-        return 1 + self.accepted / self.steps
-
-    @property
-    def drafting_share(self) -> float | None:
-        return None if self.drafts is None else self.drafts / self.steps
-
-
 class Drafting(msgspec.Struct, frozen=True):
     """How an arm's drafts fared, as a card has it."""
 
@@ -68,8 +43,7 @@ class Drafting(msgspec.Struct, frozen=True):
 
     @classmethod
     def of(cls, drafts: Acceptance) -> Self:
-        by_position = drafts.by_checked_position or drafts.by_position
-        return cls(drafts.rate, by_position, drafts.tokens_per_step, drafts.drafting_share)
+        return cls(drafts.rate, drafts.rate_by_position, drafts.tokens_per_step, drafts.drafting_share)
 
 
 class StepCost(msgspec.Struct, frozen=True):
@@ -96,30 +70,7 @@ class ModeSplit(msgspec.Struct, frozen=True):
 
 
 def acceptance(data: CellData, arm: str = "candidate") -> Acceptance | None:
-    counters = data.counters(arm)
-    if not counters or not counters["draft_tokens"]:
-        return None
-    drafts = counters["drafts"]
-    accepted = counters["accepted"]
-    # A step yields one token of its own beside those accepted, and n-gram methods draft on only some steps.
-    steps = counters["decoded"] - accepted
-    if not drafts:
-        if "drafts" in counters or steps <= 0:
-            return None
-        return Acceptance(None, counters["draft_tokens"], accepted, steps, by_position=None)
-    positions = range(sum(name.startswith("accepted_at/") for name in counters))
-    accepted_at = [counters[f"accepted_at/{position}"] for position in positions]
-    checked_at = [counters[f"checked_at/{position}"] for position in positions]
-    return Acceptance(
-        drafts=drafts,
-        draft_tokens=counters["draft_tokens"],
-        accepted=accepted,
-        steps=max(drafts, steps),
-        by_position=[count / drafts for count in accepted_at],
-        by_checked_position=[
-            count / checked for count, checked in zip(accepted_at, checked_at, strict=True) if checked
-        ],
-    )
+    return Acceptance.of(data.counters(arm))
 
 
 def _decode_ms_per_token(records: Sequence[Record]) -> float | None:
