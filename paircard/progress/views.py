@@ -24,7 +24,7 @@ from paircard.report import fitted, plain
 # What measuring code is given, to report its progress. It may block, so the timed loop never calls it.
 Progress = Callable[[events.Event], None]
 _log = logging.getLogger(__name__)
-_TICK_S = 0.5
+_TICK_S = 1.0
 # A log gets the status after so long with no line. That leaves a busy machine time to keep within 10 s.
 _QUIET_S = 8.0
 _ERASE_BELOW = "\r\x1b[J"
