@@ -73,7 +73,7 @@ def _about_the_loads(event: events.Event) -> str | None:
         case events.RoundsAdvanced(open_cells=[]):
             return f"Round {event.done} was the last."
         case events.RoundsAdvanced():
-            return f"{rounds_so_far(event)} {time_left(event.remaining_s)}"
+            return f"{_rounds_news(event)} {time_left(event.remaining_s)}"
         case events.StagesTimed(seconds):
             stages = ", ".join(f"{stage} {spent_s:.0f} s" for stage, spent_s in seconds.items())
             return f"It took {sum(seconds.values()):.0f} s: {stages}."
@@ -108,13 +108,17 @@ def failures_sentence(figures: events.LoadFigures) -> str:
     return f"FAILED: {', '.join(f'{count:,} {kind}' for kind, count in commonest_first)}."
 
 
-def rounds_so_far(event: events.RoundsAdvanced) -> str:
+def _rounds_news(event: events.RoundsAdvanced) -> str:
     if event.just_warmed_up:
         return "Warmed up."
+    return rounds_so_far(event) if event.done else "The timed rounds begin."
+
+
+def rounds_so_far(event: events.RoundsAdvanced) -> str:
     if event.past_likely:
         cells = ", ".join(map(str, event.open_cells))
         return f"Round {event.done} done; going on with {cells}. Up to {event.expected} rounds."
-    return f"{event.done} of {event.expected} rounds done." if event.done else "The timed rounds begin."
+    return f"{event.done} of {event.expected} rounds done."
 
 
 def time_left(seconds: float, of_what: str = "") -> str:

@@ -10,7 +10,8 @@ import tty
 from types import SimpleNamespace
 
 import pytest
-from helpers import GOOD_STREAM, cli, http, wait_for
+from helpers import GOOD_STREAM, cli, http, read, wait_for
+from runs import attach, plan
 
 from paircard.plan import Cell
 from paircard.progress import events, meter, status, views
@@ -219,3 +220,14 @@ def test_a_private_bench_s_log_has_its_failures_and_none_of_their_text(raw_serve
     assert "2 succeeded. FAILED: 2 http_429." in log.stderr
     assert "merger" not in log.stderr
     assert [line for line in log.stderr.splitlines() if not re.match(DATE, line)] == []
+
+
+def test_a_pair_s_running_figure_follows_each_round_and_ends_as_the_card_s(simulate, nominal_time, tmp_path):
+    arms = attach(simulate(step_ms=4), simulate(draft_tokens=3, acceptance=1.0))
+    log = cli("run", plan(tmp_path, arms, rounds=3), "--out", out := tmp_path / "out").stderr
+    cell = read(out / "card.json")["cells"][0]
+    shown = re.findall(r"not yet a verdict: short at 1, ([\d.]+)x in (\d) round", log)
+    assert [rounds for _, rounds in shown] == ["1", "2", "3"]
+    assert float(shown[1][0]) == pytest.approx(cell["latency_speedup"]["value"], rel=0.1)
+    assert shown[2][0] == f"{cell['latency_speedup']['value']:.2f}"
+    assert cell["acceptance_rate"] == read(out / "summary.json")["cells"][1]["acceptance_rate"]
