@@ -73,7 +73,9 @@ def test_the_reference_has_each_key_of_a_plan_and_no_other():
     for cell in re.findall(r"^\| (`\w+\.\w+`.*?) \|", page("docs/plan.md"), re.M):
         table = cell[1:].partition(".")[0]
         listed |= {f"{table}.{key}" for key in re.findall(r"(\w+)`", cell)}
+    # The two arms' tables are of one type, and the reference has each of its keys once.
     listed |= {key.replace("baseline.", "candidate.") for key in listed}
+    listed |= {key.replace("candidate.", "baseline.") for key in listed}
     assert listed == keys
 
 

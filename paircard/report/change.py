@@ -99,7 +99,8 @@ def speculation_in_words(speculation: Speculation | None) -> str:
         text += f" ({_value(draft)})"
     if tokens := speculation.get(DRAFT_LENGTH):
         text += f", {_draft_tokens(tokens)}"
-    return text
+    others = [key for key in speculation if key not in ("method", "model", "revision", DRAFT_LENGTH)]
+    return ", ".join([text, *(f"{key} {_value(speculation[key])}" for key in others)])
 
 
 def _draft_tokens(count: int) -> str:

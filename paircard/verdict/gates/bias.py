@@ -117,6 +117,8 @@ def _loops(pair: ReplyPair) -> bool:
 
 
 def looping_gate(data: CellData, judge: Judge) -> Iterator[Finding]:
+    if not data.evidence.pair.changes_speculation:
+        return  # A loop flatters only drafts.
     looping = {pair[0].request for pair in data.replies if _loops(pair)}
     if looping and judge.wins(data.rounds):
         without_loops = data.paired(keep=lambda pair: not _loops(pair))
