@@ -10,6 +10,9 @@ import msgspec
 
 from paircard.evidence import Folder, Scored, ScoredPair
 
+# So many pairs of each workload keep the file small.
+MOST_PAIRS = 256
+
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
@@ -19,6 +22,8 @@ def main() -> None:
     by_workload: dict[str, list[ScoredPair]] = {}
     for scored in Folder(options.result).evidence().entries(Scored):
         by_workload.setdefault(scored.place.workload, []).extend(scored.pairs)
+    for pairs in by_workload.values():
+        del pairs[MOST_PAIRS:]
     options.out.parent.mkdir(parents=True, exist_ok=True)
     options.out.write_bytes(msgspec.json.encode(by_workload) + b"\n")
 

@@ -20,8 +20,9 @@ from paircard_servers import Checkpoint
 from paircard_servers.engines import Engine, ScoredToken, Scorer, identify
 from paircard_workloads import Draw
 
-# Beyond the answers that a plan must have scored, more are while a workload's fewest rounds cost no more than
-# this many tokens of prefill: 4 s for a 14B model on an H100.
+# Up to so many times the answers that a plan must have scored are, while a workload's fewest rounds cost no
+# more than this many tokens of prefill.
+_MOST_TIMES_THE_FEWEST = 3
 _TOKENS_FOR_A_WORKLOAD = 100_000
 _FEWEST_OF_A_LOAD = 2
 _MOST_OF_A_LOAD = 128
@@ -175,6 +176,7 @@ class AnswerScoring:
                 held.size / max(held.size, sum(map(traffic.requests_per_round, cells))) / self._fewest_rounds
             )
         fewest = max(_FEWEST_OF_A_LOAD, math.ceil(share * traffic.answers_to_score))
+        questions = questions[: _MOST_TIMES_THE_FEWEST * fewest]
         tokens = 0
         for count, question in enumerate(questions):
             tokens += question.cost

@@ -10,8 +10,9 @@ from typing import Literal, NamedTuple, Self
 from paircard.evidence import AnswerScore, ScoredPair
 from paircard.verdict.statistics import ALPHA, Estimate, Interval
 
-# In nats a token. "same" allows the control's drift once more, and this much.
+# In nats a token. "same" allows the control's drift once more, and this much. Sound pairs added 0.0002.
 SAME_MARGIN = 0.002
+# On long answers FP8 added 0.012 to bfloat16's drift, and a lossy sampler 0.046.
 DEFAULT_MAX_DRIFT = 0.02
 # The traffic of one load may drift more than the whole does, but not by more than so many margins.
 MARGINS_FOR_A_LOAD = 2
