@@ -10,7 +10,16 @@ from paircard.report.charts.drawing import Style
 from paircard.report.charts.scales import scale, scale_with_bounds, steps
 from paircard.report.digest import digest, is_digest
 from paircard.report.document import Block, Bullets, Code, Document, Heading, Paragraph, Table, figure, plain
-from paircard.report.document import Chart, Charts, chart_files, to_csv, to_html, to_markdown
+from paircard.report.document import (
+    Chart,
+    Charts,
+    KeyFigure,
+    KeyFigures,
+    chart_files,
+    to_csv,
+    to_html,
+    to_markdown,
+)
 from paircard.report.sizing import saving_sentences, size_sentences, sizing_assumptions, rate_text
 from paircard.report.spreadsheet import summary_csv
 from paircard.report.terminal import fitted, load_renderers, to_terminal
@@ -30,6 +39,8 @@ __all__ = [
     "Code",
     "Document",
     "Heading",
+    "KeyFigure",
+    "KeyFigures",
     "Paragraph",
     "Style",
     "Table",

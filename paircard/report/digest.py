@@ -3,7 +3,16 @@
 import re
 from collections.abc import Iterator
 
-from paircard.report.document import Block, Bullets, Code, Document, Paragraph, Table, markdown_block
+from paircard.report.document import (
+    Block,
+    Bullets,
+    Code,
+    Document,
+    KeyFigures,
+    Paragraph,
+    Table,
+    markdown_block,
+)
 
 MOST_LINES = 20
 _TITLE_MARK = "### "
@@ -37,7 +46,7 @@ def _opening(document: Document) -> Iterator[Block]:
     for block in document.blocks:
         if isinstance(block, Table | Bullets):
             return
-        if isinstance(block, Paragraph | Code):
+        if isinstance(block, Paragraph | KeyFigures | Code):
             yield block
 
 
@@ -80,5 +89,7 @@ def _markdown(block: Block) -> str:
     text = markdown_block(block) or ""
     if isinstance(block, Code):
         return text
+    if isinstance(block, KeyFigures):  # They take one line of the few.
+        text = "<br>".join(line.removeprefix("- ") for line in text.splitlines())
     text = re.sub(r"(@|#(?=\d))", rf"\1{_INERT}", text)
     return re.sub(r"(?i):(?=//)|(?<=www)\.", r"\\\g<0>", text)

@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 if TYPE_CHECKING:
     import jinja2
@@ -27,6 +27,28 @@ class Paragraph(NamedTuple):
 
 class Bullets(NamedTuple):
     items: list[str]
+
+
+class KeyFigure(NamedTuple):
+    """It reads as one line, such as "74 ms later first token: on short at 64"."""
+
+    value: str
+    label: str
+    # Where it was measured, or its interval.
+    note: str = ""
+    # A page colours a gain and a price. The words alone must tell them apart too.
+    tone: Literal["gain", "price", "neutral"] = "neutral"
+
+    @property
+    def words(self) -> str:
+        """All that follows the value."""
+        return f"{self.label}: {self.note}" if self.note else self.label
+
+
+class KeyFigures(NamedTuple):
+    """The few figures that decide. A page shows them large, side by side."""
+
+    figures: list[KeyFigure]
 
 
 class Table(NamedTuple):
@@ -73,7 +95,7 @@ class Grid(NamedTuple):
     rows: dict[str, list[Tile | None]]
 
 
-Block = Heading | Paragraph | Bullets | Table | Code | Charts | Grid
+Block = Heading | Paragraph | Bullets | KeyFigures | Table | Code | Charts | Grid
 
 
 @dataclass(frozen=True)
@@ -125,12 +147,15 @@ def markdown_block(block: Block) -> str | None:
             return f"**{_markdown_text(text)}**" if strong else _markdown_line(text)
         case Bullets(items):
             return "\n".join(f"- {_markdown_line(item)}" for item in items)
+        case KeyFigures(figures):
+            lines = (f"- **{_markdown_text(key.value)}** {_markdown_text(key.words)}" for key in figures)
+            return "\n".join(lines) or None
         case Code(text):
             fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
             return f"{fence}\n{plain(text)}\n{fence}"
         case Table(columns, rows, _):
-            lines = (columns, ["---"] * len(columns), *rows)
-            return "\n".join(f"| {' | '.join(map(_markdown_text, line))} |" for line in lines)
+            all_rows = (columns, ["---"] * len(columns), *rows)
+            return "\n".join(f"| {' | '.join(map(_markdown_text, row))} |" for row in all_rows)
     return None
 
 

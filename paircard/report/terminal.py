@@ -10,7 +10,18 @@ from typing import TextIO
 
 import click
 
-from paircard.report.document import Bullets, Code, Document, Heading, Paragraph, Table, page_template, plain
+from paircard.report.document import (
+    Bullets,
+    Code,
+    Document,
+    Heading,
+    KeyFigure,
+    KeyFigures,
+    Paragraph,
+    Table,
+    page_template,
+    plain,
+)
 
 _WIDTH_OF_A_FILE = 200
 _NARROWEST = 20
@@ -43,6 +54,24 @@ def _command(text: str, width: int) -> str:
     return " \\\n".join(lines)
 
 
+def _write_key_figures(figures: list[KeyFigure], width: int) -> None:
+    """Each value in bold, with its words beside it. They go below it where the values take much room."""
+    column = max((len(key.value) for key in figures), default=0) + 4
+    click.echo()
+    for key in figures:
+        value = plain(key.value).replace("\n", " ")
+        if column <= width // 3:
+            first, *others = _lines(key.words, width - column)
+            click.echo(f"  {click.style(value, bold=True)}{' ' * (column - 2 - len(value))}{first}")
+            indent = column
+        else:
+            click.secho("\n".join(_lines(value, width)), bold=True)
+            others = _lines(key.words, width - 2)
+            indent = 2
+        for line in others:
+            click.echo(" " * indent + line)
+
+
 def to_terminal(document: Document) -> None:
     from paircard.report.terminal_tables import write_table  # It loads rich.
 
@@ -53,7 +82,7 @@ def to_terminal(document: Document) -> None:
 
     write(document.title, strong=True)
     for before, block in itertools.pairwise([None, *document.blocks]):
-        if isinstance(before, Table) and isinstance(block, Paragraph | Bullets | Code):
+        if isinstance(before, Table | KeyFigures) and isinstance(block, Paragraph | Bullets | Code):
             click.echo()
         match block:
             case Heading(text, _):
@@ -63,6 +92,8 @@ def to_terminal(document: Document) -> None:
             case Bullets(items):
                 for item in items:
                     write(f"- {item}", indent="  ")
+            case KeyFigures(figures) if figures:
+                _write_key_figures(figures, width)
             case Code(text):
                 for line in plain(text).split("\n"):
                     click.echo(_command(line, width) if sys.stdout.isatty() else line)
