@@ -1,4 +1,5 @@
 import json
+import re
 import time
 from pathlib import Path
 
@@ -46,6 +47,16 @@ def write(path, text):
 
 def read(path):
     return json.loads(path.read_text())
+
+
+def page(name):
+    """The text of a file of the repository."""
+    return (ROOT / name).read_text()
+
+
+def blocks(text, language="sh"):
+    """The code blocks of a page."""
+    return re.findall(rf"^```{language}\n(.*?)^```", text, re.M | re.S)
 
 
 def lines(folder, pattern):

@@ -1,4 +1,4 @@
-"""The shape of the code, as docs/development.md describes it."""
+"""The shape of the code, as CONTRIBUTING.md describes it."""
 
 import ast
 import graphlib

@@ -1,7 +1,7 @@
 """How far two servers' greedy replies agree, from their text alone, and whether the second's are garbage.
 
 Sound servers that round differently part at some word, and go on as well as each other. So no single
-difference is a fault. docs/method.md has the measurements behind each number.
+difference is a fault. benchmarks/README.md has the measurements behind each number.
 """
 
 import functools

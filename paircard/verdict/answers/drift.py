@@ -1,6 +1,6 @@
 """Drift: how far an answer's tokens lie below the baseline's best choices, in nats a token.
 
-These are functions of scores alone. docs/method.md has the measurements behind each number.
+These are functions of scores alone. benchmarks/README.md has the measurements behind each number.
 """
 
 import math

@@ -1,4 +1,4 @@
-"""How much a file may hold. docs/prompts.md lists these limits."""
+"""How much a file may hold. docs/traffic.md gives the main limits."""
 
 from paircard_loadgen import InputError
 

@@ -66,7 +66,7 @@ def epoch_unit(time: float) -> str | None:
 
 
 def infer_time_unit(sample: Sequence[Arrival], block_tokens: int | None) -> str:
-    """Returns a key of SECONDS_PER_UNIT for times that are numbers. docs/traffic.md has these rules."""
+    """Returns a key of SECONDS_PER_UNIT for times that are numbers. docs/logs.md has these rules."""
     first = sample[0]
     if first.time < sample[-1].time and (unit := epoch_unit(first.time)):
         return unit
