@@ -37,6 +37,11 @@ _GATE_EXITS = {"pass": DONE, "regression": REJECTED, "cannot tell": INCONCLUSIVE
 @click.option(
     "--same-model", metavar="NAME,NAME", help="Take these for names of one model, as of its FP8 copy."
 )
+@click.option(
+    "--history",
+    is_flag=True,
+    help="Order them by date, tell when each figure moved, and hold the last against the others.",
+)
 @click.option("--fail-on-regression", is_flag=True, help="Exit 1 on a regression, and 3 if it cannot tell.")
 @click.option("--tolerance", metavar="SHARE", help="How much worse is no regression.  [default: 5%]")
 @click.option("--rehearse", is_flag=True, help="Let the gate judge results that are all SIMULATED.")

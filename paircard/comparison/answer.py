@@ -1,15 +1,18 @@
 """compare.json, and the sentences with which a comparison opens."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Self
 
 import msgspec
+from msgspec.structs import replace
 
 from paircard.comparison.best_loads import BestLoad, best_loads
 from paircard.comparison.data import Contender
-from paircard.comparison.gate import RegressionGate, regression_gate
+from paircard.comparison.history.series import History
 from paircard.comparison.ranking import GainGap, Ranking, gain_gaps, rankings
 from paircard.comparison.ratios import Compared, Row, compared, rows_of
-from paircard.comparison.replies import ReplyCheck, reply_checks
+from paircard.comparison.regression.gate import RegressionGate, regression_gate
+from paircard.comparison.regression.replies import ReplyCheck, reply_checks
 from paircard.comparison.sizing import ResultSize, sizes_of, sizing_answer
 from paircard.plan import Limits
 
@@ -31,6 +34,27 @@ class Comparison(msgspec.Struct, frozen=True):
     replies: list[ReplyCheck] = []
     demand: float | None = None
     sizing: list[ResultSize] = []
+    # With it, `results` are in the order of their dates, and each one's differences are from the last.
+    history: History | None = None
+
+    def as_shown(self) -> Self:
+        """With the names that pages give the results, in place of those that programs know them by."""
+        return self.renamed({result.name: result.shown_as or result.name for result in self.results})
+
+    def renamed(self, names: Mapping[str, str]) -> Self:
+        def new(name: str) -> str:
+            return names.get(name, name)
+
+        return replace(
+            self,
+            results=[replace(result, name=new(result.name)) for result in self.results],
+            rows=[replace(row, result=new(row.result)) for row in self.rows],
+            rankings=[replace(ranking, result=new(ranking.result)) for ranking in self.rankings],
+            gains=[replace(gap, result=new(gap.result), against=new(gap.against)) for gap in self.gains],
+            within_limits=[replace(best, result=new(best.result)) for best in self.within_limits],
+            replies=[replace(check, result=new(check.result)) for check in self.replies],
+            sizing=[replace(size, result=new(size.result)) for size in self.sizing],
+        )
 
 
 def compare(
@@ -47,7 +71,7 @@ def compare(
     gains = list(gain_gaps(entries))
     sizes = list(sizes_of(entries, demand))
     replies = list(reply_checks(entries))
-    return Comparison(
+    comparison = Comparison(
         replies=replies,
         results=results,
         rows=rows_of(entries),
@@ -60,6 +84,7 @@ def compare(
         limits=limits,
         within_limits=list(best_loads(entries, limits)) if limits else [],
     )
+    return comparison.renamed({entry.name: entry.key or entry.name for entry in entries})
 
 
 def _answer(results: list[Compared], ranked: list[Ranking], gains: list[GainGap]) -> Iterator[str]:

@@ -33,6 +33,8 @@ _ARM_STYLES = {
     "baseline": Style("#000000", marker="o", line="-", size=5),
     "candidate": Style("#000000", marker="o", line="--", filled=False, size=5),
 }
+# A result may bear one of these names too.
+_OTHER_ENTRIES = (*_ARM_STYLES, "frontier", "in doubt")
 _LONGEST_NAME = 40
 _TRADE_OFF_HEIGHT = 165
 _FigureOfRow = Callable[[Row], float | None]
@@ -137,6 +139,8 @@ class ComparisonCharts:
     def _legend(self, points: list[_Point]) -> dict[str, Style]:
         def short_name(index: int) -> str:
             name = self._results[index].name
+            if name in _OTHER_ENTRIES:
+                return f"{index + 1}: {name}"
             return name if len(name) <= _LONGEST_NAME else f"{index + 1}: {name[:17]}…{name[-17:]}"
 
         legend = {short_name(index): _style(index) for index in sorted({point.result for point in points})}
@@ -166,7 +170,7 @@ class ComparisonCharts:
         best = [] if self._not_comparable else frontier(sound)
         legend = self._legend(points)
         if len(best) > 1:
-            legend["frontier"] = _FRONTIER
+            legend["frontier"] = _FRONTIER._replace(exact=True)
         canvas = Canvas(x, [y], legend, self._simulated, height=_TRADE_OFF_HEIGHT)
         canvas.points(best, _FRONTIER)
         _draw_curves(canvas, points)

@@ -8,10 +8,11 @@ from msgspec import Meta
 
 from paircard.comparison.answer import Comparison, compare
 from paircard.comparison.folder import comparison_files
+from paircard.comparison.history.judging import compare_history
 from paircard.comparison.reading import read_results
 from paircard.comparison.report import comparison_document
 from paircard.comparison.same_model import with_same_model
-from paircard.evidence import require_apart, write_folder
+from paircard.evidence import HEADER, Folder, require_apart, write_folder
 from paircard.plan import Limits, Pairs, flag_value, limits_in_ms
 from paircard.report import chart_files
 from paircard_loadgen import InputError
@@ -33,6 +34,7 @@ def compare_results(
     demand: float | None = None,
     gpu_price: float | str | Iterable[float] | None = None,
     same_model: str | Iterable[str] | None = None,
+    history: bool = False,
     fail_on_regression: bool = False,
     tolerance: float | str | None = None,
     rehearse: bool = False,
@@ -45,6 +47,11 @@ def compare_results(
     attainment = flag_value("attainment", attainment, _Attainment)
     if not paths:
         raise InputError("There is nothing to compare. Name the reference, and then the other results.")
+    if history:
+        paths = [result for path in paths for result in _results_in(path)]
+        flags = {"--price": prices, "--gpu-price": gpu_prices, "--demand": demand, "--goodput": limits_ms}
+        for flag in (flag for flag, value in flags.items() if value):
+            raise InputError(f"{flag} is for results side by side. Leave it out, or leave out --history.")
     for flag, given in {"--price": prices, "--gpu-price": gpu_prices}.items():
         if len(given) not in (0, 1, len(paths)):
             raise InputError(
@@ -77,7 +84,10 @@ def compare_results(
     real = [result.name for result in results if not result.source.setup.simulated]
     if rehearse and real:
         raise InputError(f"--rehearse is for simulated results, and {real[0]} is real. Leave it out.")
-    comparison = compare(results, gate_tolerance, rehearse, demand or results[0].source.demand)
+    if history:
+        comparison = compare_history(results, gate_tolerance, rehearse)
+    else:
+        comparison = compare(results, gate_tolerance, rehearse, demand or results[0].source.demand)
 
     document = comparison_document(comparison, charts=bool(out or charts))
     pictures = chart_files(document.blocks) if charts else {}
@@ -87,6 +97,12 @@ def compare_results(
     for folder in sorted(folders):  # If one lies in the other, the outer one comes first.
         write_folder(folder, folders[folder])
     return comparison, pictures
+
+
+def _results_in(path: Path) -> list[Path]:
+    """The results in a folder of results, or else the path itself."""
+    inner = sorted(header.parent for header in path.glob(f"*/{HEADER}"))
+    return inner if inner and not Folder(path).is_tuning and not (path / HEADER).exists() else [path]
 
 
 def _share(tolerance: float | str | None) -> float:

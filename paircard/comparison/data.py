@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 
 import msgspec
 
+from paircard.comparison.regression.watched import DRAFT_ACCEPTANCE, TAILS, Watched
 from paircard.evidence import Verdict
 from paircard.figures import COMPARED, Capacity, Measure
 from paircard.plan import ENDPOINT, Cell, Limits
@@ -21,6 +22,7 @@ UNNAMED_WORKLOAD = "own prompts"
 # The key of the one compared figure that is read from the GPUs, and so is no measure of records.
 ENERGY = "joules_per_token"
 FIGURE_KEYS = [*(measure.main_key for measure in COMPARED), ENERGY]
+FIGURE_KEYS += [watched.key for watched in (*TAILS, DRAFT_ACCEPTANCE)]
 
 
 class Mark(enum.StrEnum):
@@ -72,7 +74,8 @@ def compared_figures(
     values: Mapping[Measure, float | None], joules_per_token: float | None = None
 ) -> dict[str, float | None]:
     """By FIGURE_KEYS. A measure that `values` lacks is unknown."""
-    return {measure.main_key: values.get(measure) for measure in COMPARED} | {ENERGY: joules_per_token}
+    known = {measure.main_key: values.get(measure) for measure in COMPARED}
+    return dict.fromkeys(FIGURE_KEYS) | known | {ENERGY: joules_per_token}
 
 
 class CellVerdict(msgspec.Struct, frozen=True):
@@ -130,7 +133,7 @@ class MeasuredCell:
     figures: dict[str, float | None]
     conditions: Conditions
     marks: tuple[str, ...] = ()
-    # The spread of each judged figure that has enough units for an interval, by its `main_key`.
+    # The spread of each watched figure that has enough units for an interval, by its key.
     noise: Mapping[str, Estimate] = field(default_factory=dict)
     # The hashes of the prompts that were sent.
     prompts: frozenset[bytes] | None = None
@@ -142,6 +145,8 @@ class MeasuredCell:
     replies: Mapping[bytes, Record] = field(default_factory=dict)
     # The names that the user declared to be those of one model.
     same_model: frozenset[str] = frozenset()
+    # The most tokens in one of its drafts, if that is known.
+    draft_length: int | None = None
 
     @property
     def model(self) -> str | None:
@@ -150,6 +155,15 @@ class MeasuredCell:
 
     def figure(self, measure: Measure) -> float | None:
         return self.figures[measure.main_key]
+
+    def drafts_longer_than(self, other: "MeasuredCell") -> bool:
+        """Less of a longer draft is accepted, however good it is."""
+        return bool(self.draft_length and other.draft_length and self.draft_length > other.draft_length)
+
+    def is_better_than(self, other: "MeasuredCell", watched: Watched, tolerance: float) -> bool:
+        value = self.figures.get(watched.key)
+        others = other.figures.get(watched.key)
+        return bool(value and others and watched.worse_by(value / others) < -tolerance)
 
     @property
     def doubts(self) -> list[str]:
@@ -205,12 +219,15 @@ class Measurements:
 class Contender(msgspec.Struct, frozen=True):
     """One of the results that are compared."""
 
+    # What sentences and pages call it.
     name: str
     file: str
     source: Measurements
     # The price of an hour of the whole server.
     price: float | None = None
     gpu_price: float | None = None
+    # What programs know it by, if that is not `name`: its label, or else its file.
+    key: str | None = None
 
     def gpus(self, arm: str) -> int | None:
         setup = self.source.setup

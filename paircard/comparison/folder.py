@@ -60,4 +60,6 @@ def _read(path: Path) -> Comparison:
     names = {result.name for result in comparison.results}
     if not names or any(row.result not in names or not row.ratios for row in comparison.rows):
         raise InputError(f"{path} is damaged: it lacks a result or a ratio. {_REMEDY}")
+    if comparison.history and not comparison.history.fits(len(comparison.results)):
+        raise InputError(f"{path} is damaged: its history does not fit its results. {_REMEDY}")
     return comparison

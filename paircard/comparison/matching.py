@@ -67,13 +67,18 @@ class CellMatch(NamedTuple):
         return len(models) == 2 and models <= self.other.same_model and len(adapters) == 1
 
     def differs_in(self, conditions: Container[str]) -> bool:
-        return any(gap.status == "differs" and gap.field in conditions for gap in _gaps(self))
+        return any(field in conditions for field in self.differences)
+
+    @property
+    def differences(self) -> list[str]:
+        """The conditions that make the cells not comparable."""
+        return [gap.field for gap in _gaps(self) if gap.status == "differs"]
 
     @property
     def marks(self) -> list[str]:
         """Why no verdict may rest on the ratios of these two cells."""
         marks: list[str] = []
-        if any(gap.status == "differs" for gap in _gaps(self)):
+        if self.differences:
             marks.append(Mark.NOT_COMPARABLE)
         marks += self.other.marks
         marks += [OF_REFERENCE + mark for mark in self.reference.marks if mark not in self.other.marks]

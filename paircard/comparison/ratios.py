@@ -28,6 +28,10 @@ class Compared(msgspec.Struct, frozen=True):
     differences: list[ConditionGap]
     # The servers' effective settings that differ: the reference's value and this result's.
     settings: dict[str, tuple[str, str]]
+    # What sentences and pages call it, such as "H100". `name` is its label, or else its file.
+    shown_as: str | None = None
+    # Whether the requests of its rates were spaced like the reference's.
+    same_arrivals: bool = False
 
 
 class Row(msgspec.Struct, frozen=True):
@@ -114,7 +118,15 @@ def _row(entry: Contender, measured: MeasuredCell, marks: list[str], match: Cell
 
 def compared(reference: Contender, entry: Contender) -> Compared:
     result = Compared(
-        entry.name, entry.file, entry.source.setup, entry.price, comparable=None, differences=[], settings={}
+        entry.name,
+        entry.file,
+        entry.source.setup,
+        entry.price,
+        comparable=None,
+        differences=[],
+        settings={},
+        shown_as=entry.name,
+        same_arrivals=entry.source.arrivals == reference.source.arrivals,
     )
     if entry is reference:
         return result
@@ -134,14 +146,18 @@ def compared(reference: Contender, entry: Contender) -> Compared:
 
 
 def ratio_of(match: CellMatch, measure: Measure, alpha: float) -> Interval:
-    """The other's main figure over the reference's. `alpha` is the error rate of each bound."""
-    reference = match.reference.figure(measure)
-    other = match.other.figure(measure)
+    return ratio_by_key(match, measure.main_key, alpha)
+
+
+def ratio_by_key(match: CellMatch, key: str, alpha: float) -> Interval:
+    """The other's figure over the reference's. `alpha` is the error rate of each bound."""
+    reference = match.reference.figures[key]
+    other = match.other.figures[key]
     if not reference or not other:
         return Interval()
     ratio = other / reference
-    reference_noise = match.reference.noise.get(measure.main_key)
-    other_noise = match.other.noise.get(measure.main_key)
+    reference_noise = match.reference.noise.get(key)
+    other_noise = match.other.noise.get(key)
     width = margin(reference_noise, other_noise, alpha) if reference_noise and other_noise else math.inf
     if width < _WIDEST_MARGIN:
         return Interval(ratio, low=ratio * math.exp(-width), high=ratio * math.exp(width))

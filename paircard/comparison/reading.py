@@ -3,7 +3,6 @@
 import hashlib
 import itertools
 import json
-import os
 import shlex
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -21,25 +20,23 @@ from paircard.comparison.data import (
     Measurements,
     Setup,
     compared_figures,
-    encodable,
 )
 from paircard.comparison.foreign.reading import read_foreign
+from paircard.comparison.names import file_names, result_names, unique
+from paircard.comparison.regression.watched import (
+    DRAFT_ACCEPTANCE,
+    acceptance_figure,
+    acceptance_noise,
+    figures_of_unit,
+    tails_of_cell,
+)
 from paircard.comparison.sampling import listed, sampling_sent
 from paircard.comparison.searches import rate_capacities, searches
 from paircard.comparison.statistics import noise
 from paircard.evidence import HEADER, CountedLoad, Evidence, Folder, joined
-from paircard.figures import (
-    ARMS,
-    COMPARED,
-    CellSummary,
-    Summary,
-    blocks,
-    judged_figures,
-    output_of,
-    shares_kept,
-)
+from paircard.figures import ARMS, COMPARED, CellSummary, Summary, blocks, output_of, shares_kept
 from paircard.plan import DEFAULT_LAUNCH_ALLOWANCE, Cell, Limits
-from paircard.report import change_in_words, failed_gates, plain
+from paircard.report import change_in_words, failed_gates
 from paircard.result import Analysis, require_intact
 from paircard.verdict import MOST_PAIRS, REASONS, Card, CellResult, Estimate
 from paircard_loadgen import InputError, Record, Request, Settings, without_secrets
@@ -55,11 +52,9 @@ def read_results(
     """With no limits given, all are held against the reference's, if it has any."""
     reference = read_source(paths[0], limits)
     sources = [reference, *(read_source(path, reference.limits) for path in paths[1:])]
-    files = _short_names(paths)
-    labels = (source.setup.label or file for source, file in zip(sources, files, strict=True))
-    names = [" ".join(plain(label).split()) for label in labels]
-    if len(set(names)) < len(names):
-        names = [f"{name} ({number})" for number, name in enumerate(names, 1)]
+    files = file_names(paths)
+    names = result_names(sources, files)
+    keys = unique([source.setup.label or file for source, file in zip(sources, files, strict=True)])
     return [
         Contender(
             names[index],
@@ -67,17 +62,9 @@ def read_results(
             source,
             price=prices[index % len(prices)] if prices else None,
             gpu_price=gpu_prices[index % len(gpu_prices)] if gpu_prices else source.gpu_price,
+            key=keys[index],
         )
         for index, source in enumerate(sources)
-    ]
-
-
-def _short_names(paths: Sequence[Path]) -> list[str]:
-    """No more of each path than tells the results apart, since a comparison is made to be passed on."""
-    absolute = [Path(encodable(os.path.abspath(path))) for path in paths]
-    names = [path.name for path in set(absolute)]
-    return [
-        f"{path.parent.name}/{path.name}" if names.count(path.name) > 1 else path.name for path in absolute
     ]
 
 
@@ -189,6 +176,10 @@ def _measured(
     ]
     records = joined(load.records for load in loads)
     requests = [evidence.requests[record.request] for record in records]
+    acceptance = acceptance_figure(_acceptance(result, figures))
+    spreads = _noise(evidence, loads)
+    if acceptance and (spread := acceptance_noise(acceptance, records, DEFAULT_LAUNCH_ALLOWANCE)):
+        spreads[DRAFT_ACCEPTANCE.key] = spread
     return MeasuredCell(
         cell=cell,
         arm=figures.arm,
@@ -197,15 +188,22 @@ def _measured(
         figures=compared_figures(
             {measure: figures.main(measure) for measure in COMPARED},
             joules_per_token=result.joules_per_token.get(figures.arm) if result and figures.valid else None,
-        ),
+        )
+        | (tails_of_cell(records) | {DRAFT_ACCEPTANCE.key: acceptance} if figures.valid else {}),
         conditions=_conditions(evidence, summary, figures, loads, requests),
         marks=tuple(_marks(summary, figures, result, len(loads))),
-        noise=_noise(evidence, loads),
+        noise=spreads,
+        draft_length=len(figures.acceptance_by_position or ()) or None,
         prompts=frozenset(map(_prompt_hash, requests)) or None,
         replies=_greedy_replies(evidence, records, requests),
         seeded=_is_seeded(evidence, cell, requests),
         within_limits=shares_kept(limits, records) if limits else None,
     )
+
+
+def _acceptance(result: CellResult | None, figures: CellSummary) -> float | None:
+    """A candidate's is read from the card, since an older pair's summary lacks it."""
+    return result.acceptance_rate if result and figures.arm == "candidate" else figures.acceptance_rate
 
 
 def _conditions(
@@ -239,10 +237,10 @@ def _conditions(
 def _noise(evidence: Evidence, loads: list[CountedLoad]) -> dict[str, Estimate]:
     """A bench's units are the blocks of its load, and a pair's are its rounds."""
     if evidence.header.bench:
-        units = [block for load in loads for block in blocks(load.records, load.padding)]
+        units = [block for load in loads for block in blocks(load.records, load.padding, figures_of_unit)]
         return noise(units, launches=[1] * len(units), allowance=DEFAULT_LAUNCH_ALLOWANCE)
     return noise(
-        units=[judged_figures(load.records, output_of(load)) for load in loads],
+        units=[figures_of_unit(load.records, output_of(load)) for load in loads],
         launches=[load.place.launch for load in loads],
         allowance=max(DEFAULT_LAUNCH_ALLOWANCE, evidence.pair.criteria.launch_allowance),
     )

@@ -4,21 +4,24 @@ from collections.abc import Iterator
 
 from paircard.comparison.answer import Comparison
 from paircard.comparison.charts import ComparisonCharts
-from paircard.comparison.data import ENERGY, UNNAMED_WORKLOAD, CellVerdict, Condition, Mark
-from paircard.comparison.gate import RegressionGate
+from paircard.comparison.data import ENERGY, UNNAMED_WORKLOAD, CellVerdict, Condition
+from paircard.comparison.history.report import history_document, history_summary
 from paircard.comparison.matching import ConditionGap
 from paircard.comparison.ratios import Compared, Row
+from paircard.comparison.regression.report import first_few, gate_blocks, gate_in_brief
 from paircard.figures import COMPARED, JUDGED, THROUGHPUT
 from paircard.report import Block, Bullets, Document, Heading, Paragraph, Table, figure, rate_text
 from paircard.verdict import Interval
 
-_MOST_LISTED = 20
 _PER_GPU = f"{THROUGHPUT.heading} per GPU"
 _COST = "Cost per million output tokens"
 _COST_FORMAT = ",.4f"
 
 
 def comparison_document(comparison: Comparison, charts: bool = False) -> Document:
+    if comparison.history:
+        return history_document(comparison, comparison.history, charts)
+    comparison = comparison.as_shown()
     results = comparison.results
     drawn = ComparisonCharts(comparison)
     blocks = [*_warnings(results), *(Paragraph(text, strong=True) for text in comparison.answer)]
@@ -26,7 +29,7 @@ def comparison_document(comparison: Comparison, charts: bool = False) -> Documen
         Paragraph(check.sentence(results[0].name), bool(check.garbage)) for check in comparison.replies
     ]
     if comparison.gate:
-        blocks += _gate(comparison.gate, results)
+        blocks += gate_blocks(comparison.gate, results)
     if charts:
         blocks += [*drawn.trade_off(), *drawn.times(), *drawn.costs()]
     blocks += _capacities(comparison)
@@ -45,13 +48,12 @@ def comparison_document(comparison: Comparison, charts: bool = False) -> Documen
 
 def comparison_summary(comparison: Comparison) -> Document:
     """For a pull request: the gate comes first, and its reasons are one list."""
+    if comparison.history:
+        return history_summary(comparison, comparison.history)
+    comparison = comparison.as_shown()
     results = comparison.results
-    blocks = list(_warnings(results))
-    reasons = []
-    if gate := comparison.gate:
-        blocks.append(_outcome(gate))
-        reasons += [*gate.regressions, *(f"Not judged: {text}" for text in gate.obstacles)]
-        reasons += [f"Within the noise: {text}" for text in gate.doubts]
+    outcome, reasons = gate_in_brief(comparison.gate)
+    blocks = [*_warnings(results), *outcome]
     for result in results:
         if result.comparable == "no":
             reasons += [f"{result.name}: {text}" for text in _differences(result.differences)]
@@ -139,34 +141,6 @@ def _unrecorded(result: Compared, reference: Compared) -> Iterator[str]:
         yield f"Not recorded in {' or '.join(lacking)}, so not checked: {', '.join(dict.fromkeys(fields))}."
 
 
-def _first_few(items: list[str]) -> Bullets:
-    if len(items) <= _MOST_LISTED:
-        return Bullets(items)
-    return Bullets([*items[:_MOST_LISTED], f"And {len(items) - _MOST_LISTED} more, in compare.json."])
-
-
-def _outcome(gate: RegressionGate) -> Paragraph:
-    outcomes = {"pass": "No regression shown", "regression": "REGRESSION", "cannot tell": "Cannot tell"}
-    return Paragraph(f"{outcomes[gate.outcome]}, with a tolerance of {gate.tolerance * 100:g}%.", strong=True)
-
-
-def _gate(gate: RegressionGate, results: list[Compared]) -> Iterator[Block]:
-    yield Heading("Regression gate")
-    yield _outcome(gate)
-    if gate.regressions:
-        yield _first_few(gate.regressions)
-    if gate.obstacles:
-        yield Paragraph("Not judged:")
-        yield _first_few(gate.obstacles)
-        # compare.json does not say whether it was a rehearsal, but only a rehearsal leaves out this mark.
-        is_held_back = any(Mark.SIMULATED in obstacle for obstacle in gate.obstacles)
-        if is_held_back and all(result.setup.simulated for result in results):
-            yield Paragraph("To try the gate on simulated results, add --rehearse.")
-    if gate.doubts:
-        yield Paragraph("Worse than the tolerance but within the noise; more requests or rounds may tell:")
-        yield _first_few(gate.doubts)
-
-
 def _setup(result: Compared) -> list[tuple[str, object]]:
     """Each row's heading and value."""
     setup = result.setup
@@ -218,7 +192,7 @@ def _setups(results: list[Compared]) -> Iterator[Block]:
     ]
     if settings:
         yield Paragraph("Effective engine settings that differ:")
-        yield _first_few(settings)
+        yield first_few(settings)
     if notes := [f"{result.name}: {note}" for result in results for note in result.setup.notes]:
         yield Bullets(notes)
 

@@ -5,23 +5,23 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from paircard.figures import FEWEST_BLOCKS, JUDGED
+from paircard.figures import FEWEST_BLOCKS
 from paircard.verdict import Estimate
 
 
 def noise(
     units: Sequence[Mapping[str, float | None]], launches: Sequence[int], allowance: float
 ) -> dict[str, Estimate]:
-    """The spread of each judged figure's logarithm over rounds or blocks, by its `main_key`.
+    """The spread of each figure's logarithm over rounds or blocks, by its key.
 
     `allowance` is for the ratio of two launches, so one side carries half of its variance.
     """
     estimates = {}
-    for measure in JUDGED:
-        values = [unit[measure.main_key] or 0 for unit in units]
+    for key in units[0] if units else ():
+        values = [unit[key] or 0 for unit in units]
         if len(values) >= FEWEST_BLOCKS and min(values) > 0:
             logs = np.log(values).tolist()
-            estimates[measure.main_key] = Estimate.of(logs, launches, allowance / math.sqrt(2))
+            estimates[key] = Estimate.of(logs, launches, allowance / math.sqrt(2))
     return estimates
 
 

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from statistics import stdev
 from typing import TYPE_CHECKING
 
@@ -41,8 +41,12 @@ def judged_figures(records: Sequence[Record], output: Output) -> dict[str, float
     return {measure.main_key: measure.main(measure.formula(sample)) for measure in JUDGED}
 
 
-def blocks(records: Sequence[Record], padding: Sequence[Record] = ()) -> Iterator[dict[str, float | None]]:
-    """The judged figures of each block. `padding` is a steady load's lead-in and tail.
+def blocks(
+    records: Sequence[Record],
+    padding: Sequence[Record] = (),
+    figures_of: Callable[[Sequence[Record], Output], dict[str, float | None]] = judged_figures,
+) -> Iterator[dict[str, float | None]]:
+    """The figures of each block. `padding` is a steady load's lead-in and tail.
 
     A block has at least as many requests as can share a batch.
     """
@@ -62,7 +66,7 @@ def blocks(records: Sequence[Record], padding: Sequence[Record] = ()) -> Iterato
         edges = [by_send[0].sent_s, *(by_end[part][-1].ended_s for part in parts)]
         tokens = [total_tokens(succeeded(by_end[part])) for part in parts]
     for part, part_tokens, (start, end) in zip(parts, tokens, itertools.pairwise(edges), strict=True):
-        yield judged_figures(by_send[part], Output(part_tokens, end - start))
+        yield figures_of(by_send[part], Output(part_tokens, end - start))
 
 
 def bounds_of(

@@ -7,7 +7,7 @@ from paircard.report.change import change_in_words
 from paircard.report.charts.canvas import DOUBTFUL, NO_CHANGE, SERIES, Canvas
 from paircard.report.charts.data import Boxes, boxes, failed_gates, load_axis, sweeps, timelines
 from paircard.report.charts.drawing import Style
-from paircard.report.charts.scales import scale, scale_with_bounds, steps
+from paircard.report.charts.scales import Scale, scale, scale_with_bounds, steps
 from paircard.report.digest import digest, is_digest
 from paircard.report.document import Block, Bullets, Code, Document, Heading, Paragraph, Table, figure, plain
 from paircard.report.document import (
@@ -42,6 +42,7 @@ __all__ = [
     "KeyFigure",
     "KeyFigures",
     "Paragraph",
+    "Scale",
     "Style",
     "Table",
     "advised",

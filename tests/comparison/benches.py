@@ -83,12 +83,13 @@ def bench_writer(tmp_path):
         declared=None,
         seed=0,
         records=None,
+        created="",
         **fields,
     ):
         header = bench_header(**fields)
         path = tmp_path / name
         with locked(path, create=True) as folder:
-            write_json(path / "run.json", replace(header, declared=declared or Declared()))
+            write_json(path / "run.json", replace(header, declared=declared or Declared(), created=created))
             store = Store(folder)
             store.begin_launch(Hardware(list(gpus)))
             for number, cell in enumerate(header.traffic.cells):

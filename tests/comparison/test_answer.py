@@ -117,7 +117,7 @@ def test_the_published_cards():
     assert [len(charts) for charts in drawn.values()] == [2, 4, 4, 2]
     assert next(iter(drawn)) == "Tokens/s per GPU against tokens/s per user"
     short = next(iter(drawn.values()))[0]
-    assert {"frontier", "candidate", "h200-stand-in-14b", "Per user (tokens/s)"} <= set(texts(short))
+    assert {"frontier", "candidate", "H200", "Per user (tokens/s)"} <= set(texts(short))
     cell = read(PUBLISHED[0] / "summary.json")["cells"][0]
     assert (
         f"at 1: {cell['output_tokens_per_s']:.4g} at {1e3 / cell['tpot_ms']['mean']:.4g};"

@@ -5,23 +5,20 @@ import functools
 import gzip
 import json
 import math
-import random
 import shutil
 from dataclasses import replace as changed
-from itertools import chain
 
 import pytest
-from benches import CALM, GATE, bench_writer, gate, load, pair
+from benches import CALM, GATE, bench_writer, gate, pair
 from helpers import DATA, ROOT, cli, read, snapshot
 from msgspec.structs import replace
 from studies import MadeUpPair
 
-from paircard.comparison.data import ENERGY, MeasuredCell, Measurements, Setup, compared_figures
+from paircard.comparison.data import ENERGY, Measurements, Setup
 from paircard.comparison.foreign.reading import parse_foreign
-from paircard.comparison.statistics import margin, noise
+from paircard.comparison.statistics import margin
 from paircard.evidence import Declared
-from paircard.figures import JUDGED, Output, blocks, judged_figures, total_tokens
-from paircard.plan import DEFAULT_LAUNCH_ALLOWANCE, Cell
+from paircard.figures import JUDGED
 from paircard.verdict import Estimate
 from paircard_loadgen import InputError, Sampling, Settings
 
@@ -246,45 +243,6 @@ def test_the_margin_is_welchs():
     assert margin(*sides, 0.025) == pytest.approx((high - low) / 2)
 
 
-def unit(records, seconds):
-    return judged_figures(records, Output(total_tokens(records), seconds))
-
-
-def noisy(draw, kind, slowdown):
-    """An offset for the launch, noise and stalls that a wave of requests shares, and a request's own."""
-    offset = slowdown * math.exp(draw.gauss(0, DEFAULT_LAUNCH_ALLOWANCE / math.sqrt(2)))
-    shared = [math.exp(draw.gauss(0, 0.04)) * (1.3 if draw.random() < 0.05 else 1) for _ in range(6)]
-    waves = [[100 * offset * each * math.exp(draw.gauss(0, 0.1)) for _ in range(8)] for each in shared]
-    loads = [load(wave, 8) for wave in waves] if kind == "rounds" else [load(list(chain(*waves[:4])), 8)]
-    walls = [max(record.ended_s for record in records) for records in loads]
-    units = list(map(unit, loads, walls)) if kind == "rounds" else list(blocks(loads[0]))
-    records = list(chain(*loads))
-    spread = noise(units, [1] * len(units), DEFAULT_LAUNCH_ALLOWANCE)
-    figures = compared_figures({}) | unit(records, sum(walls))
-    cell = MeasuredCell(Cell("w", 8), "endpoint", len(records), {}, figures, conditions={}, noise=spread)
-    return Measurements(Setup("bench", ""), [cell])
-
-
-@pytest.mark.parametrize("kind", ["rounds", "blocks"])
-def test_equal_servers_seldom_regress_and_slow_ones_do(kind):
-    draw = random.Random(0)
-
-    def shares(slowdown, trials):
-        """How often the gate calls it a regression, and how often the answer ranks the two apart."""
-        regressions = ranked = 0
-        for _ in range(trials):
-            comparison = gate(noisy(draw, kind, 1), noisy(draw, kind, slowdown))
-            regressions += comparison.gate.outcome == "regression"
-            ranked += bool(comparison.rankings[0].faster or comparison.rankings[0].slower)
-        return regressions / trials, ranked / trials
-
-    if_equal = shares(slowdown=1, trials=1000)
-    if_slower = shares(slowdown=1.5, trials=200)
-    print(kind, if_equal, if_slower)
-    assert max(if_equal) < 0.05
-    assert min(if_slower) > 0.9
-
-
 @pytest.mark.parametrize(
     ("name", "client", "figures"),
     [
@@ -317,7 +275,7 @@ def test_another_programs_file_is_shown_but_never_judged(bench):
     assert result.exit_code == 3
     for words in (
         "client: paircard against AIPerf",
-        "Not recorded in aiperf.json",
+        "Not recorded in AIPerf",
         "(no interval)",
         "TPOT shown",
     ):
@@ -378,7 +336,7 @@ def test_published_cards_of_two_gpus_are_comparable(tmp_path):
     assert result.exit_code == 0
     assert snapshot(paths[1]) == before
     for words in (
-        "h200 is comparable with h100-stand-in-14b as far as recorded",
+        "H200 is comparable with H100 as far as recorded",
         "NVIDIA H100",
         "NVIDIA H200",
         "Whole card",

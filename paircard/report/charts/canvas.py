@@ -57,6 +57,14 @@ class _Occupied(NamedTuple):
     def is_clear_of(self, other: "_Occupied") -> bool:
         return abs(self.x - other.x) > self.half_width + other.half_width + 1 or abs(self.y - other.y) > 8
 
+    def is_crossed_by(self, start: Point, end: Point) -> bool:
+        """The line is tried at steps of about two points."""
+        steps = 1 + int(math.dist(start, end) / 2)
+        along = (
+            [a + (b - a) * step / steps for a, b in zip(start, end, strict=True)] for step in range(steps)
+        )
+        return any(abs(x - self.x) < self.half_width + 1 and abs(y - self.y) < 5 for x, y in along)
+
 
 def _text_width(text: str) -> float:
     """An estimate for a wide sans-serif font, since the reader's browser chooses the real one."""
@@ -109,6 +117,7 @@ class Canvas:
         """Panels are counted from the top."""
         self._panel = number
         self._occupied: list[_Occupied] = []
+        self._lines: list[tuple[Point, Point]] = []
 
     def _bottom_of(self, panel: int) -> float:
         return self._top + self._panel_height + panel * (self._panel_height + _BETWEEN_PANELS)
@@ -129,6 +138,7 @@ class Canvas:
                 places = [self._place(x, y) for x, y in run]
                 self._marks.append(Stroke(places, style))
                 self._occupied += [_Occupied(*place, half_width=3) for place in places]
+                self._lines += itertools.pairwise(places if style.line else ())
 
     def bar(self, start: Point, end: Point, colour: str, width: float = 1.3) -> None:
         style = Style(colour, line="-", width=width, exact=True)
@@ -152,20 +162,21 @@ class Canvas:
         self._shades.append(Stroke(ends, Style("#eeeeee", line="-", width=self._panel_height, exact=True)))
 
     def label(self, x: float, y: float, text: str, preferred: Side = "above") -> None:
-        """Writes beside a point, or not at all where it would cover a marker or another label."""
+        """Writes beside a point, off the lines if it can, and never over a marker or another label."""
         across, down = self._place(x, y)
         half = 2.6 * len(text)
         offsets = {"right": (half + 6, 0), "left": (-half - 6, 0), "above": (0, -9), "below": (0, 10)}
-        for shift, drop in (offsets.pop(preferred), *offsets.values()):
-            label = _Occupied(
-                min(max(across + shift, self._left + half + 2), _WIDTH - half), down + drop, half
-            )
-            if label.y < self._bottom_of(self._panel) - 4 and all(map(label.is_clear_of, self._occupied)):
-                self._occupied.append(label)
-                self._labels.append(
-                    Lettering(label.x, label.y + _CENTRED * _LABEL_SIZE, text, size=_LABEL_SIZE)
-                )
-                return
+        corners = itertools.product((half + 4, -half - 4), (-7, 8))
+        places = (
+            _Occupied(min(max(across + shift, self._left + half + 2), _WIDTH - half), down + drop, half)
+            for shift, drop in (offsets.pop(preferred), *offsets.values(), *corners)
+        )
+        lowest = self._bottom_of(self._panel) - 4
+        free = [place for place in places if place.y < lowest and all(map(place.is_clear_of, self._occupied))]
+        uncrossed = (place for place in free if not any(place.is_crossed_by(*line) for line in self._lines))
+        if label := next(itertools.chain(uncrossed, free), None):
+            self._occupied.append(label)
+            self._labels.append(Lettering(label.x, label.y + _CENTRED * _LABEL_SIZE, text, size=_LABEL_SIZE))
 
     def _grid(self) -> Iterator[Stroke]:
         for panel, y in enumerate(self._ys):

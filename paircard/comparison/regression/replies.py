@@ -29,6 +29,8 @@ class ReplyCheck(msgspec.Struct, frozen=True):
     unchecked: _Unchecked | None = None
     # What shows them to be garbage, over all loads or else at single ones.
     garbage: list[str] = []
+    # In a history: the result that stood as the reference.
+    against: str = ""
 
     def sentence(self, reference: str) -> str:
         agreement = self.agreement

@@ -1,0 +1,1 @@
+"""`compare --history`: results over time."""

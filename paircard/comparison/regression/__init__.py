@@ -1,0 +1,1 @@
+"""`--fail-on-regression`: what the gate watches, and what it concludes."""
