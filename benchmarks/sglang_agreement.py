@@ -24,8 +24,8 @@ import staggered
 from paircard.cli import main as paircard_main
 from paircard.evidence import Evidence, Folder, Store
 from paircard.figures import ARMS, CellData, reported_counters
-from paircard.measure import protocol
 from paircard.measure.arms import LiveArm
+from paircard.measure.pairs import protocol
 from paircard.measure.serving import serving
 from paircard.plan import Cell, PairStudy
 from paircard.preflight import Checked

@@ -12,7 +12,7 @@ from paircard.measure.harness import Harness
 from paircard.measure.launching.first_launch import FirstLaunch
 from paircard.measure.launching.launcher import Launcher
 from paircard.measure.lifecycle import new_result, work_and_seal
-from paircard.measure.protocol import PairProtocol
+from paircard.measure.pairs.protocol import PairProtocol
 from paircard.measure.resuming import never_began, prompt_hashes, reopen, saved_hub_files
 from paircard.measure.sampling import ServedStudy, as_served
 from paircard.measure.serving import attached_endpoints

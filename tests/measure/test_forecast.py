@@ -9,7 +9,7 @@ from runs import attach
 from paircard.measure.forecast import plan_forecast
 from paircard.measure.launching.running import Running
 from paircard.measure.launching.starting import as_they_are_ready
-from paircard.measure.timekeeper import Timekeeper
+from paircard.measure.pairs.timekeeper import Timekeeper
 from paircard.plan import Cell, read_plan
 from paircard.progress import events
 from paircard.progress.sentences import sentence

@@ -1,4 +1,4 @@
-"""`tune` on the stand-in for vLLM. How often it finds the best is measured in benchmarks/tune_cases.py."""
+"""`tune` on the stand-in for vLLM. benchmarks/studies/tune_cases.py measures how often it finds the best."""
 
 import json
 import shlex

@@ -1,4 +1,4 @@
-"""A small edition of benchmarks/answer_rates.py: the gate on answers, on scores from vLLM 0.36.0."""
+"""A small edition of benchmarks/studies/answer_rates.py: the gate on answers, on scores from vLLM 0.36.0."""
 
 import pytest
 from answer_rates import DAMAGED, SOUND, UNSOUND, shares

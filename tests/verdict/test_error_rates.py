@@ -1,4 +1,4 @@
-"""Small editions of the seeded studies in benchmarks/error_rates.py."""
+"""Small editions of the seeded studies in benchmarks/studies/error_rates.py."""
 
 import pytest
 from error_rates import SOUND, UPGRADES, WORLDS, run_trials

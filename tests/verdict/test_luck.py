@@ -9,7 +9,7 @@ from worlds import Trial, World
 
 from paircard.evidence import Folder
 from paircard.figures import CellData, latency_speedup, ttft_ratio
-from paircard.measure.lending import Lending
+from paircard.measure.pairs.lending import Lending
 from paircard.plan import Cell
 from paircard.verdict import Judge, Standing, analyses_of
 from paircard.verdict.stopping import cells_to_play

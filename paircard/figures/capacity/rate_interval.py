@@ -8,7 +8,8 @@ Near that rate, the log-odds that a request misses rise along a line in the loga
 Misses come in runs, so their own spread would understate it, most of all in a load that met none. Queueing
 theory gives its size instead: a constant over the square root of the load's requests, however slowly the
 server forgets. The interval holds the capacities that the likelihood-ratio test does not reject, with the
-slope and a short load's flattery integrated out. benchmarks/capacities.py measures how often it is right.
+slope and a short load's flattery integrated out. How often it is right is measured by
+benchmarks/studies/capacities.py.
 """
 
 import math

@@ -1,10 +1,10 @@
 """How often the verdict is wrong: seeded trials through paircard's own gates, judge and stopping rule.
 
-python benchmarks/error_rates.py [--trials 1000] [--seed 0] [--only WORD]
-python benchmarks/error_rates.py --false-alarms
-python benchmarks/error_rates.py --no-worse
-python benchmarks/error_rates.py --luck
-python benchmarks/error_rates.py --coverage
+python benchmarks/studies/error_rates.py [--trials 1000] [--seed 0] [--only WORD]
+python benchmarks/studies/error_rates.py --false-alarms
+python benchmarks/studies/error_rates.py --no-worse
+python benchmarks/studies/error_rates.py --luck
+python benchmarks/studies/error_rates.py --coverage
 """
 
 import argparse

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 from paircard.evidence import Evidence, Phase
 from paircard.figures import ARMS, prompts_keep_their_luck
 from paircard.measure.harness import Harness
-from paircard.measure.lending import Lending
+from paircard.measure.pairs.lending import Lending
 from paircard.plan import Cell, PairStudy
 from paircard_workloads import Draw
 

@@ -1,6 +1,6 @@
 """Cuts the scores of a pair's answers from its result, for answer_rates.py. They hold no text and no ids.
 
-python benchmarks/cut_scores.py RESULT tests/data/scores/NAME.json
+python benchmarks/studies/cut_scores.py RESULT tests/data/scores/NAME.json
 """
 
 import argparse

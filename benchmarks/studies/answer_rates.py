@@ -1,6 +1,6 @@
 """How often the gate on answers is wrong: seeded runs whose answers are drawn from recorded scores.
 
-python benchmarks/answer_rates.py [--trials 1000] [--seed 0]
+python benchmarks/studies/answer_rates.py [--trials 1000] [--seed 0]
 
 cut_scores.py made the files in tests/data/scores.
 """
@@ -19,7 +19,7 @@ from paircard.evidence import ScoredPair
 from paircard.plan import AnswersMode
 from paircard.verdict.answers.drift import DEFAULT_MAX_DRIFT, Judgement
 
-SCORES = Path(__file__).parents[1] / "tests" / "data" / "scores"
+SCORES = Path(__file__).parents[2] / "tests" / "data" / "scores"
 # A run has the fewest answers that a plan scores in its first rounds. While the gate is undecided it goes on.
 ANSWERS_A_ROUND = 24
 FEWEST_ROUNDS = 4

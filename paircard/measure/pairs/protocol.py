@@ -14,11 +14,11 @@ from paircard.measure.answers.scoring import AnswerScoring
 from paircard.measure.arms import LiveArm
 from paircard.measure.harness import Harness
 from paircard.measure.launching.launcher import Launcher
-from paircard.measure.rounds import Round, RoundMaker
+from paircard.measure.pairs.rounds import Round, RoundMaker
+from paircard.measure.pairs.timekeeper import Timekeeper
 from paircard.measure.searching import arms_to_search, search
 from paircard.measure.serving import serving
 from paircard.measure.stages import StageClock
-from paircard.measure.timekeeper import Timekeeper
 from paircard.plan import Cell
 from paircard.preflight import Checked
 from paircard.progress import events

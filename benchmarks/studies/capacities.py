@@ -1,7 +1,7 @@
 """How often a capacity's interval holds the true one: seeded searches on made-up servers, in simulated time.
 
-python benchmarks/capacities.py [--trials 200] [--seed 0] [--only WORD]
-python benchmarks/capacities.py --truths
+python benchmarks/studies/capacities.py [--trials 200] [--seed 0] [--only WORD]
+python benchmarks/studies/capacities.py --truths
 
 The searches go through paircard's own schedules, its test for overload, and its choice of loads. A server's
 true capacity is found without them, from loads of 200,000 requests; --truths finds those again.

@@ -1,6 +1,6 @@
 """How near `tune` comes to the best setting: the real command, on simulated engines whose best is known.
 
-python benchmarks/tune_cases.py [--cases 20] [--at-once 2]
+python benchmarks/studies/tune_cases.py [--cases 20] [--at-once 2]
 
 Each case draws three drafts with their acceptance and cost, and offers eight lengths of each. This tests the
 search; it is no evidence about vLLM.
@@ -18,7 +18,7 @@ from pathlib import Path
 
 from paircard_servers import Behaviour
 
-ROOT = Path(__file__).resolve().parents[1]
+ROOT = Path(__file__).resolve().parents[2]
 DRAFTS, LENGTHS, STREAMS, TOKENS = ["a", "b", "c"], list(range(1, 9)), 24, 80
 PLAN = f"""
 [target]

@@ -1,0 +1,1 @@
+"""How a pair is measured: its protocol, its rounds, and how long they take."""
