@@ -26,7 +26,7 @@ _COMMANDS = [
 )
 @click.version_option(__version__, prog_name="paircard")
 def main() -> None:
-    """Find out whether speculative decoding makes your LLM service faster.
+    """Find out whether a change to your LLM service beats what runs today, and what it saves.
 
     Exit codes: 0 accepted or done, 1 rejected or a fault found, 2 bad input, 3 inconclusive,
     4 could not measure, 130 interrupted.

@@ -69,11 +69,13 @@ def _option(flag: "TrafficFlag") -> click.Option:
 @click.argument("url")
 @OUT
 @click.option("--fail-on-goodput", is_flag=True, help="Exit 1 if a load misses --goodput, 3 if unclear.")
-@click.option("--model", help="[default: the only one served]")
-@click.option("--header", multiple=True, metavar="'NAME: VALUE'", help="Never saved.")
+@click.option("--model", help="The model to ask.  [default: the only one served]")
+@click.option(
+    "--header", multiple=True, metavar="'NAME: VALUE'", help="Send this header. Its value is never saved."
+)
 @click.option("--ca-file", type=PATH, help="Trust this authority's certificates (PEM).")
 @click.option("--proxy", metavar="URL", help="An HTTP proxy. Those in the environment are ignored.")
-@click.option("--tokenizer", metavar="ID|PATH", help="Counts output tokens where the server does not.")
+@click.option("--tokenizer", metavar="ID|PATH", help="Count output tokens where the server does not.")
 @click.option("--no-server-metrics", is_flag=True, help="Do not read the server's /metrics during a load.")
 @worker_options
 @hardware_options
@@ -112,7 +114,9 @@ def bench(
 
 
 @click.command(cls=SafeCommand)
-@click.option("--concurrency", default="1,64,256,1024", metavar="N,N,...", help="Streams to measure it at.")
+@click.option(
+    "--concurrency", default="1,64,256,1024", metavar="N,N,...", help="The numbers of streams to try."
+)
 @click.option("--workers", type=click.IntRange(1, 1024), default=1, help="Client processes.")
 def calibrate(concurrency: str, workers: int) -> None:
     """Measure this machine's timing error and ceiling, against a server of known timing."""

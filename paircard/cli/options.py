@@ -34,4 +34,4 @@ def worker_options(command: _Command) -> _Command:
 
 def hardware_options(command: _Command) -> _Command:
     command = click.option("--gpus", type=int, help="How many GPUs an attached server uses.")(command)
-    return click.option("--label", help="A name for the server's hardware, for `compare`.")(command)
+    return click.option("--label", help="The result's name in a comparison.")(command)

@@ -111,7 +111,9 @@ def run(plan: Path, out: Path, outputs: Outputs, **flags: Any) -> None:
 @_PLAN
 @OUT
 @click.option("--resume", is_flag=True, help="Continue the tuning in --out.")
-@click.option("--time-budget", type=float, metavar="SECONDS", help="For the search and the confirmation.")
+@click.option(
+    "--time-budget", type=float, metavar="SECONDS", help="The time for the search and the confirmation."
+)
 @worker_options
 @with_outputs
 def tune(plan: Path, out: Path, outputs: Outputs, **flags: Any) -> None:

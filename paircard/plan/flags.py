@@ -70,22 +70,33 @@ _FURTHER_FLAGS: dict[type[msgspec.Struct], list[TrafficFlag]] = {
             "short (the default), long, document, chat, agent or a prompt file.",
             metavar="NAME|FILE",
         ),
-        TrafficFlag("mix", _REPEATED_TEXT, "Workloads, played together.", metavar="NAME=WEIGHT,..."),
+        TrafficFlag("mix", _REPEATED_TEXT, "Play workloads together, by weight.", metavar="NAME=WEIGHT,..."),
         TrafficFlag("adapter", _REPEATED_TEXT, "The LoRA adapters to ask.", metavar="NAME[=WEIGHT],..."),
-        TrafficFlag("field", _REPEATED_TEXT, "Where a row keeps that; may be repeated.", metavar="NAME=PATH"),
+        TrafficFlag(
+            "field", _REPEATED_TEXT, "Where a row keeps a field; may be repeated.", metavar="NAME=PATH"
+        ),
     ],
     LoadTable: [],
     BenchTraffic: [],
     Limits: [
-        TrafficFlag("goodput", _REPEATED_TEXT, "Limits in ms: ttft:200,tpot.p99:20.", metavar="LIMITS"),
-        TrafficFlag("search", inspect.LiteralType(("concurrency", "rate")), "Find the highest within them."),
+        TrafficFlag("goodput", _REPEATED_TEXT, "Limits in ms, as in ttft:200,tpot.p99:20.", metavar="LIMITS"),
+        TrafficFlag(
+            "search", inspect.LiteralType(("concurrency", "rate")), "Find the highest load within --goodput."
+        ),
     ],
     Sampling: [
-        TrafficFlag("seed", inspect.IntType(), "For prompts, arrivals and sampling.", Sampling().seed),
+        TrafficFlag(
+            "seed",
+            inspect.IntType(),
+            "Picks the prompts and arrival times. If given, every request carries it.",
+            Sampling().seed,
+        ),
         TrafficFlag("unseeded", inspect.BoolType(), "Send no seed to the server."),
         TrafficFlag("temperature", inspect.FloatType(), "Sent with every request.", Sampling().temperature),
         TrafficFlag("top_p", inspect.FloatType(), "Sent with every request.", Sampling().top_p),
-        TrafficFlag("row_temperature", inspect.BoolType(), "A file's row sets its own sampling.", True),
+        TrafficFlag(
+            "row_temperature", inspect.BoolType(), "Whether a file's row may set its own sampling.", True
+        ),
         TrafficFlag("stop", _REPEATED_TEXT, "A stop string; may be repeated."),
         TrafficFlag("ignore_eos", inspect.BoolType(), "Always generate --max-tokens."),
     ],

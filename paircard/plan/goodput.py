@@ -57,20 +57,24 @@ class Limits(msgspec.Struct, frozen=True):
     tpot_ms: _Limit = None
     latency_ms: _Limit = None
     # This share of a load's requests must keep to all the limits that name no percentile.
-    attainment: Annotated[float, msgspec.Meta(gt=0, le=1), flag("The share that must keep to --goodput.")] = (
-        _DEFAULT_ATTAINMENT
-    )
+    attainment: Annotated[
+        float, msgspec.Meta(gt=0, le=1), flag("The share of requests that must keep to --goodput.")
+    ] = _DEFAULT_ATTAINMENT
     # Along which the highest load that meets them is sought, and how far.
     search: Literal[Axis, "none"] = "concurrency"
-    search_max: Annotated[float, msgspec.Meta(ge=1, le=10**6), flag("The highest load to try.")] = 1024
+    search_max: Annotated[
+        float, msgspec.Meta(ge=1, le=10**6), flag("The highest load that a search tries.")
+    ] = 1024
     search_seconds: Annotated[
         float, msgspec.Meta(gt=0, le=1e7), flag("About how long a search by rate may take.", "SECONDS")
     ] = 300
     precision: Annotated[
-        float, msgspec.Meta(ge=0.02, le=1), flag("It ends once its bounds are within this share.", "SHARE")
+        float,
+        msgspec.Meta(ge=0.02, le=1),
+        flag("A search by rate ends once its bounds are within this share.", "SHARE"),
     ] = 0.1
-    demand: Annotated[_Amount | None, flag("Requests a second to serve: size the service for them.")] = None
-    gpu_price: Annotated[_Amount | None, flag("Of one GPU for an hour.", "PRICE")] = None
+    demand: Annotated[_Amount | None, flag("Count the GPUs for this many requests a second.")] = None
+    gpu_price: Annotated[_Amount | None, flag("The price of one GPU for an hour.", "PRICE")] = None
 
     def __str__(self) -> str:
         """Such as "TTFT 200 ms, p99 TPOT 20 ms"."""

@@ -50,21 +50,24 @@ _WARM_UP_WITHOUT_CAP = 8
 
 class LoadTable(msgspec.Struct, frozen=True):
     concurrency: Annotated[
-        list[Count], flag("A cell for each, or 'sweep'; with --rate, a cap.  [default: 1,8,64]")
+        list[Count],
+        flag("Requests in flight, a cell for each; or 'sweep'. With --rate, a cap.  [default: 1,8,64]"),
     ] = msgspec.field(default_factory=lambda: [1, 8, 64])
     # A plan with one launch that does not say gets fewer when it is read.
     rounds: Count = 6
     max_rounds: Count | None = None
     launches: Count = 1
     api: Annotated[Api, flag("The API to ask.")] = "chat"
-    timeout: Annotated[Positive, flag("For one whole request.", "SECONDS")] = DEFAULT_TIMEOUT_S
-    rate: Annotated[list[PerSecond], flag("Requests a second, whatever replies do. A cell for each.")] = []
+    timeout: Annotated[Positive, flag("The time limit for one request.", "SECONDS")] = DEFAULT_TIMEOUT_S
+    rate: Annotated[list[PerSecond], flag("Requests a second, a cell for each.")] = []
     arrival: Annotated[Arrival, flag("How the requests of a rate are spaced.")] = "poisson"
-    burstiness: Annotated[float, Meta(ge=0.01, le=100), flag("1 is Poisson.")] = DEFAULT_BURSTINESS
+    burstiness: Annotated[
+        float, Meta(ge=0.01, le=100), flag("Below 1, arrivals are burstier than Poisson.")
+    ] = DEFAULT_BURSTINESS
     body: Annotated[dict[str, Any], flag("Further fields for every request.", "JSON")] = {}
     private: Annotated[bool, flag("Keep prompts and replies out of the result.")] = False
     # A plan that does not say gets True when it is read.
-    steady: Annotated[bool | None, flag("Keep the load on before and after the requests.")] = None
+    steady: Annotated[bool | None, flag("Keep the load on before and after the measured requests.")] = None
     sweep: Annotated[
         bool, flag("After the concurrencies, go on to higher ones until the server is full.")
     ] = False
@@ -212,7 +215,9 @@ class BenchTraffic(Traffic, frozen=True, kw_only=True):
     max_rate: Annotated[PerSecond | None, flag("A ceiling on requests a second, for a shared endpoint.")] = (
         None
     )
-    warmup: Annotated[_Requests | None, flag("Untimed requests first.  [default: one for each slot]")] = None
+    warmup: Annotated[
+        _Requests | None, flag("Untimed requests to send first.  [default: one for each slot]")
+    ] = None
 
     @property
     def cells(self) -> list[Cell]:

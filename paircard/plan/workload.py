@@ -66,17 +66,19 @@ class Workload(msgspec.Struct, frozen=True):
     # A plan may give a number for each load.
     requests: Annotated[
         RequestCount | list[RequestCount] | None,
-        flag("In each cell.  [default: 4 for each slot, or 10 s of a rate]"),
+        flag("Requests in each cell.  [default: 4 for each slot, or 10 s of a rate]"),
     ] = None
     decisive: list[Count] | None = None
     decisive_rates: list[Positive] | None = None
     prompt_tokens: Annotated[
         _Length | Annotated[list[_Length], Meta(min_length=1)] | None,
-        flag("Prompts of this length; a cell for each.", "N,N,..."),
+        flag("Send prompts of these lengths; a cell for each.", "N,N,..."),
     ] = None
-    length_spread: Annotated[float, Meta(ge=0, lt=1), flag("Vary both lengths by this share.")] = 0.0
-    prefix_tokens: Annotated[int, Meta(ge=0, le=10**7), flag("Begin prompts with shared text.")] = 0
-    prefixes: Annotated[Count, flag("How many such texts take turns.")] = 1
+    length_spread: Annotated[
+        float, Meta(ge=0, lt=1), flag("Vary prompt and output lengths by this share.")
+    ] = 0.0
+    prefix_tokens: Annotated[int, Meta(ge=0, le=10**7), flag("Begin prompts with this much shared text.")] = 0
+    prefixes: Annotated[Count, flag("How many shared texts take turns.")] = 1
     skip: Annotated[int, Meta(ge=0, le=10**9)] = 0
     file: Name | None = None
     # Where a row keeps each thing, if its layout is not known.
@@ -85,19 +87,25 @@ class Workload(msgspec.Struct, frozen=True):
     model: Name | Annotated[dict[Name, _Weight], Meta(min_length=1)] | None = None
     weight: _Weight | None = None
     image_size: Annotated[Name | None, flag("Add a seeded image to each prompt.", "WIDTHxHEIGHT")] = None
-    images: Annotated[int, Meta(ge=1, le=64), flag("How many such images.")] = 1
+    images: Annotated[int, Meta(ge=1, le=64), flag("How many images --image-size adds.")] = 1
     sessions: Annotated[bool, flag("Play conversations turn by turn. Concurrency counts them.")] = False
     think_time: Annotated[
-        _Seconds | None, flag("Before each later turn.  [default: recorded]", "SECONDS")
+        _Seconds | None, flag("The pause between turns.  [default: as recorded]", "SECONDS")
     ] = None
-    instruction: Annotated[Name | None, flag("Follows a text that is cut from a file.", "TEXT")] = None
+    instruction: Annotated[Name | None, flag("The task that follows a passage of a file.", "TEXT")] = None
     public_kinds: Annotated[bool, flag("With --private, keep the names of a file's kinds.")] = False
     trace: Annotated[Name | None, flag("Play a request log, or a trace's times and lengths.", "FILE")] = None
-    speed: Annotated[float, Meta(ge=1e-4, le=1e6), flag("Of the trace: 2 is twice as fast.")] = 1.0
-    trace_start: Annotated[_Seconds, flag("Where its stretch begins.", "SECONDS")] = 0.0
-    trace_seconds: Annotated[_Stretch | None, flag("How long that is, in its own time.", "SECONDS")] = None
-    trace_unit: Annotated[Literal["s", "ms"] | None, flag("Of its times, if the file cannot tell.")] = None
-    trace_block: Annotated[_BlockTokens | None, flag("In one of its blocks, likewise.", "TOKENS")] = None
+    speed: Annotated[float, Meta(ge=1e-4, le=1e6), flag("Play the trace this many times as fast.")] = 1.0
+    trace_start: Annotated[_Seconds, flag("Begin this far into the trace.", "SECONDS")] = 0.0
+    trace_seconds: Annotated[
+        _Stretch | None, flag("Play this much of the trace, in its own time.", "SECONDS")
+    ] = None
+    trace_unit: Annotated[
+        Literal["s", "ms"] | None, flag("The unit of the trace's times, if it does not show it.")
+    ] = None
+    trace_block: Annotated[
+        _BlockTokens | None, flag("The size of the trace's blocks, if it does not show it.", "TOKENS")
+    ] = None
     # The trace's mean rate at that speed. It is filled in when the trace is read.
     trace_rate: Positive | None = None
     # If the trace is a request log, this is filled in too: how many requests all its stretches have.
