@@ -97,5 +97,6 @@ def test_links_lead_somewhere_and_examples_use_real_flags(path):
             assert anchor in [re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles], (
                 target
             )
-    for name, words in re.findall(r"paircard (\w+)([^\n&|]*)", "".join(blocks(path.read_text()))):
+    examples = [*blocks(path.read_text()), *re.findall(r"`(paircard [a-z].*?)`", path.read_text())]
+    for name, words in re.findall(r"paircard (\w+)([^\n&|]*)", "\n".join(examples)):
         assert set(re.findall(r" (--[\w-]+)", words)) <= flags_of(main.commands[name])
