@@ -39,7 +39,8 @@ class ArmErrors(msgspec.Struct):
 
     def sentence(self) -> str:
         kinds = ", ".join(f"{count} {kind}" for kind, count in self.kinds.items())
-        return f'The {self.arm} failed {self.failed} of {self.requests} requests ({kinds}): "{self.first}".'
+        message = f': "{self.first}"' if self.first else ""
+        return f"The {self.arm} failed {self.failed} of {self.requests} requests ({kinds}){message}."
 
 
 class RequestErrors(Facts):

@@ -28,7 +28,7 @@ class NotRecorded(Facts):
                 )
             case "served_sampling":
                 message = (
-                    "This run was greedy because its release was, and did not look up how the service "
+                    "Requests were greedy: the release that measured this did not look up how the service "
                     "samples. A service that samples gains less."
                 )
             case "shared_gpu":

@@ -63,7 +63,7 @@ class CapacityLacking(Facts):
             case "unknown":
                 return Wording(
                     f"On {self.name!r} the search did not bound both capacities.",
-                    "Follow what the advice says of each arm.",
+                    "The card's section on capacity says why, for each arm.",
                 )
             case "not_searched":
                 return Wording(
