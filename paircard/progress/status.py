@@ -29,6 +29,8 @@ class Status:
         self._rounds: events.RoundsAdvanced | None = None
         # It falls with the loads' replies, and not with the clock.
         self._rounds_left_s = 0.0
+        # Each cell's running figure. They change only with a round, so they are not worded at each tick.
+        self.speedup_lines: list[str] = []
 
     def follow(self, event: events.Event) -> None:
         match event:
@@ -58,6 +60,7 @@ class Status:
             case events.RoundsAdvanced():
                 self._rounds = event
                 self._rounds_left_s = event.remaining_s
+                self.speedup_lines = list(_speedup_lines(event.speedups))
             case events.TrialBegan(setting):
                 self._setting = f"Trial of {describe(setting)}."
                 self._begin("Preparing")
@@ -99,14 +102,17 @@ class Status:
             lines.append(rounds_so_far(self._rounds) + estimate)
         return lines
 
-    @property
-    def speedups(self) -> list[events.RunningSpeedup]:
-        return self._rounds.speedups if self._rounds else []
-
 
 def speedup_text(cell: events.RunningSpeedup) -> str:
     value = f"{cell.value:.2f}x" if cell.value else "unknown"
     return f"{value} in {cell.rounds} round{'' if cell.rounds == 1 else 's'}"
+
+
+def _speedup_lines(speedups: list[events.RunningSpeedup]) -> Iterator[str]:
+    if speedups:
+        yield SPEEDUPS_HEADING
+        name_width = max(len(str(speedup.cell)) for speedup in speedups)
+        yield from (f"  {speedup.cell!s:<{name_width}}  {speedup_text(speedup)}" for speedup in speedups)
 
 
 def _load_lines(load: events.LoadBegan, figures: events.LoadFigures, with_bar: bool) -> Iterator[str]:

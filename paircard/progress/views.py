@@ -25,8 +25,11 @@ from paircard.report import fitted, plain
 Progress = Callable[[events.Event], None]
 _log = logging.getLogger(__name__)
 _TICK_S = 1.0
+# A lone stream takes so little CPU that one tick a second would be 3% of it. Above this share of the
+# process's CPU, the view leaves out every other tick.
+_MOST_CPU_SHARE = 0.01
 # A log gets the status after so long with no line. That leaves a busy machine time to keep within 10 s.
-_QUIET_S = 8.0
+_QUIET_S = 7.0
 _ERASE_BELOW = "\r\x1b[J"
 _NO_WRAPPING = "\x1b[?7l"
 _WRAPPING = "\x1b[?7h"
@@ -49,6 +52,18 @@ def progress_on_stderr(prefix: str = "") -> Iterator[Progress]:
         yield progress
 
 
+def _pauses() -> Iterator[float]:
+    """How long the calling thread waits before each tick."""
+    pause_s = _TICK_S
+    own_s, whole_s = time.thread_time(), time.process_time()
+    while True:
+        yield pause_s
+        own_before_s, whole_before_s = own_s, whole_s
+        own_s, whole_s = time.thread_time(), time.process_time()
+        is_cheap = own_s - own_before_s <= _MOST_CPU_SHARE * (whole_s - whole_before_s)
+        pause_s = _TICK_S if is_cheap else 2 * _TICK_S
+
+
 @contextlib.contextmanager
 def showing(view: "View") -> Iterator[Progress]:
     """A lost terminal is no reason to lose a run."""
@@ -62,7 +77,9 @@ def showing(view: "View") -> Iterator[Progress]:
             view.show(event)
 
     def keep_ticking() -> None:
-        while not stopped.wait(_TICK_S):
+        for pause_s in _pauses():
+            if stopped.wait(pause_s):
+                return
             with lock, contextlib.suppress(OSError):
                 view.tick()
 
@@ -164,18 +181,11 @@ class TerminalView(View):
         width = size.columns or 80  # A terminal that knows no size gives 0.
         most_rows = max(1, (size.lines or 24) - 1)
         first, *others = self.status.lines(with_bar=True)
-        lines = map(plain, [self._prefix + first, *others, *self._speedup_lines()])
+        lines = map(plain, [self._prefix + first, *others, *self.status.speedup_lines])
         rows = [row for line in lines for row in _wrapped(line, width)]
         if len(rows) > most_rows:
             rows[most_rows - 1 :] = ["..."]
         return rows
-
-    def _speedup_lines(self) -> Iterator[str]:
-        speedups = self.status.speedups
-        if speedups:
-            yield SPEEDUPS_HEADING
-            name_width = max(len(str(speedup.cell)) for speedup in speedups)
-            yield from (f"  {speedup.cell!s:<{name_width}}  {speedup_text(speedup)}" for speedup in speedups)
 
 
 def _wrapped(line: str, width: int) -> list[str]:

@@ -1,6 +1,7 @@
 """The status in a terminal and in a log. A clock that the test moves stands in for the real one."""
 
 import io
+import itertools
 import os
 import re
 import termios
@@ -186,6 +187,12 @@ def test_the_status_fits_any_window_and_the_cursor_returns_above_it(clock, termi
     assert max(map(len, rows)) <= columns
     assert len(rows) < lines
     assert text.endswith(f"\r\x1b[{len(rows)}A")
+
+
+def test_the_view_ticks_half_as_often_while_it_takes_much_of_the_cpu(clock):
+    clock.thread_time = iter([0, 0.001, 0.002, 0.003]).__next__
+    clock.process_time = iter([0, 0.02, 0.04, 1]).__next__
+    assert list(itertools.islice(views._pauses(), 4)) == [1, 2, 2, 1]
 
 
 def test_a_reader_that_is_stuck_does_not_hold_up_a_load(monkeypatch):
