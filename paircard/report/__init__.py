@@ -1,8 +1,7 @@
 """All wording of results: sentences, documents and charts."""
 
-from paircard.report.advice import advised, load_in_words, sampling_sentence
-from paircard.report.bench import SIMULATED, bench_document
-from paircard.report.card import TO_DEPLOY, card_document
+from paircard.report.bench import bench_document
+from paircard.report.card import card_document, first_screen
 from paircard.report.change import change_in_words
 from paircard.report.charts.canvas import DOUBTFUL, NO_CHANGE, SERIES, Canvas
 from paircard.report.charts.data import Boxes, boxes, failed_gates, load_axis, sweeps, timelines
@@ -20,7 +19,19 @@ from paircard.report.document import (
     to_html,
     to_markdown,
 )
-from paircard.report.sizing import saving_sentences, size_sentences, sizing_assumptions, rate_text
+from paircard.report.opening.advice import advised, gain_and_price
+from paircard.report.opening.brevity import Point, briefly
+from paircard.report.opening.places import listed, load_in_words
+from paircard.report.opening.scope import SIMULATED, sampling_sentence, simulated_warning
+from paircard.report.opening.scope import stand_in_sentences, titled, traffic_sentences
+from paircard.report.sizing import (
+    counted,
+    saving_figures,
+    saving_sentences,
+    size_sentences,
+    sizing_assumptions,
+    rate_text,
+)
 from paircard.report.spreadsheet import summary_csv
 from paircard.report.terminal import fitted, load_renderers, to_terminal
 
@@ -29,7 +40,6 @@ __all__ = [
     "NO_CHANGE",
     "SERIES",
     "SIMULATED",
-    "TO_DEPLOY",
     "Block",
     "Boxes",
     "Bullets",
@@ -42,37 +52,48 @@ __all__ = [
     "KeyFigure",
     "KeyFigures",
     "Paragraph",
+    "Point",
     "Scale",
     "Style",
     "Table",
     "advised",
     "bench_document",
     "boxes",
+    "briefly",
     "card_document",
     "change_in_words",
     "chart_files",
+    "counted",
     "digest",
     "failed_gates",
     "figure",
+    "first_screen",
     "fitted",
+    "gain_and_price",
     "is_digest",
+    "listed",
     "load_axis",
     "load_in_words",
     "load_renderers",
     "plain",
     "rate_text",
     "sampling_sentence",
+    "saving_figures",
     "saving_sentences",
     "scale",
     "scale_with_bounds",
+    "simulated_warning",
     "size_sentences",
     "sizing_assumptions",
+    "stand_in_sentences",
     "steps",
     "summary_csv",
     "sweeps",
     "timelines",
+    "titled",
     "to_csv",
     "to_html",
     "to_markdown",
     "to_terminal",
+    "traffic_sentences",
 ]  # fmt: skip

@@ -26,12 +26,7 @@ def sizing_sentences(sizes: Sequence[Size], limits: Limits | None) -> Iterator[s
     yield from sizing_assumptions(sizes, is_priced=bool(limits.gpu_price))
 
 
-def search_answer(summary: Summary) -> str:
-    """With which a bench opens."""
-    return " ".join(sizing_sentences(summary.sizing, summary.limits)) or _operating_point(summary.capacity[0])
-
-
-def _operating_point(capacity: Capacity) -> str:
+def operating_point(capacity: Capacity) -> str:
     """Of a search by concurrency, or of one by rate that an older method judged."""
 
     def load(level: float | None) -> str:
@@ -50,8 +45,12 @@ def _operating_point(capacity: Capacity) -> str:
     return f"{best}; {load(capacity.above)} does not."
 
 
-def capacity_blocks(summary: Summary) -> Iterator[Block]:
+def capacity_blocks(summary: Summary, with_sentences: bool) -> Iterator[Block]:
+    """`with_sentences` is false where the opening has said all, or where a fault would make them mislead."""
     if summary.sizing and summary.limits:
+        yield Heading("Capacity")
+        if with_sentences:
+            yield Paragraph(" ".join(sizing_sentences(summary.sizing, summary.limits)))
         yield from _sizing_blocks(summary, summary.limits)
     elif summary.capacity and summary.limits:
         yield Heading("Operating point")
@@ -62,7 +61,7 @@ def capacity_blocks(summary: Summary) -> Iterator[Block]:
         )
         if summary.bench and len(summary.capacity) == 1 and any(cell.succeeded for cell in summary.cells):
             return  # The bench's answer has given it.
-        items = (f"{_name(summary, capacity)}: {_operating_point(capacity)}" for capacity in summary.capacity)
+        items = (f"{_name(summary, capacity)}: {operating_point(capacity)}" for capacity in summary.capacity)
         yield Bullets(list(items))
 
 
@@ -71,9 +70,8 @@ def _name(summary: Summary, capacity: Capacity) -> str:
 
 
 def _sizing_blocks(summary: Summary, limits: Limits) -> Iterator[Block]:
-    yield Heading("Capacity")
     yield Paragraph(
-        f"The highest steady arrival rate that keeps {limits.goal}, with a 95% interval. "
+        f"A capacity is the highest steady arrival rate that keeps {limits.goal}, with a 95% interval. "
         "That covers this launch of the server, and arrivals like the tested ones. A brief load can keep the "
         "limits above it, by luck."
     )
@@ -90,8 +88,7 @@ def _sizing_blocks(summary: Summary, limits: Limits) -> Iterator[Block]:
         }
         for capacity, size in zip(summary.capacity, summary.sizing, strict=True)
     ]
-    columns = [column for column in rows[0] if any(row[column] for row in rows)]
-    yield Table(columns, [[row[column] for column in columns] for row in rows])
+    yield Table.of_filled_columns(rows)
 
 
 def _rates(capacity: Capacity, meets: bool | None) -> str:

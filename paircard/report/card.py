@@ -8,19 +8,12 @@ import msgspec
 
 from paircard.evidence import METHOD, Finding
 from paircard.figures import LATENCY, TTFT, Summary, latency_speedup, throughput_ratio, ttft_ratio
-from paircard.plan import NO_SPECULATION, SPECULATION, Cell
-from paircard.report.advice import load_in_words
+from paircard.plan import Cell
 from paircard.report.answers import drift_blocks
-from paircard.report.bench import SIMULATED, machine
 from paircard.report.capacity import capacity_blocks
-from paircard.report.change import (
-    change_in_words,
-    speculation_in_words,
-    steps_to_deploy,
-    switches_speculation_on,
-)
+from paircard.report.change import switches_speculation_on
 from paircard.report.charts.data import Boxes
-from paircard.report.charts.load import Doubts, load_charts
+from paircard.report.charts.load import Doubts, curve_charts, distribution_charts
 from paircard.report.charts.pair import acceptance_charts, pair_doubts, speedup_charts, verdict_grids
 from paircard.report.command import run_command
 from paircard.report.diagnosis import diagnosis_blocks, positions_table
@@ -35,14 +28,18 @@ from paircard.report.groups import (
     turn_blocks,
 )
 from paircard.report.length_map import map_blocks
+from paircard.report.opening.advice import advice_on
+from paircard.report.opening.grounds import capacities_are_sound
+from paircard.report.opening.pair import deploy_blocks, figure_blocks, scope_blocks
+from paircard.report.opening.scope import machine, simulated_warning, titled
+from paircard.report.remarks import remarks
+from paircard.report.sizing import counted
 from paircard.report.sweep import sweep_blocks
 from paircard.report.tables import figures_table, load_tables
-from paircard.verdict import Card, CellResult, Divergence, Interval, interval_text, is_worth_knowing
+from paircard.verdict import Card, CellResult, Divergence, interval_text, is_worth_knowing
 from paircard_loadgen import without_secrets
 from paircard_servers import Pin, scrub, scrub_arguments
 
-TO_DEPLOY = "Add this to your own serving command, in place of any speculation that it has:"
-_TO_DEPLOY_FLAGS = "Add this to your own serving command, in place of the same flags:"
 # The label and the format of each field of an arm's resources.
 _RESOURCES = {
     "weights_gib": ("Weights on a GPU, GiB", ".2f"),
@@ -62,110 +59,101 @@ _MOST_VALUES = 6
 
 def card_document(card: Card, summary: Summary, brief: bool, boxes: Boxes | None = None) -> Document:
     """With `boxes`, it has the grid and the charts. A brief one leaves out the evidence."""
-    title = f"{'SIMULATED pair' if card.simulated else 'Pair'} card: {card.verdict}"
-    if card.pays_up_to:
-        title += " up to " if card.verdict == "accept" else " as planned; it pays up to "
-        title += load_in_words(card.pays_up_to)
-    return Document(title, [*_opening(card, summary), *_body(card, summary, brief, boxes)])
+    advice = advice_on(card)
+    blocks: list[Block] = [*simulated_warning(card.simulated), Paragraph(advice.grounds)]
+    blocks += first_screen(card, summary, with_grid=boxes is not None)
+    opening = " ".join(block.text for block in blocks if isinstance(block, Paragraph))
+    blocks += [*_why(card, opening), *_evidence(card, summary, brief, boxes)]
+    return Document(titled(card.verdict, advice.decision, card.simulated), blocks)
 
 
-def _opening(card: Card, summary: Summary) -> Iterator[Block]:
-    if card.simulated:
-        yield Paragraph(SIMULATED, strong=True)
-    yield Paragraph(card.advice, strong=True)
-    if card.deploy_command:
-        is_speculation = [change.setting for change in card.changes] == [SPECULATION]
-        yield Paragraph(TO_DEPLOY if is_speculation else _TO_DEPLOY_FLAGS)
-        yield Code(card.deploy_command)
-    if card.verdict == "accept" and card.placement != "attached" and (steps := list(steps_to_deploy(card))):
-        yield Paragraph(scrub(" ".join(steps)))
+def first_screen(card: Card, summary: Summary, with_grid: bool) -> Iterator[Block]:
+    """What follows the advice. Where no grid can be drawn, a narrow table stands for it."""
+    yield from figure_blocks(card, summary)
+    yield from scope_blocks(card, summary)
+    cells = [cell for cell in card.cells if cell.rounds]
+    if with_grid and cells:
+        yield from verdict_grids(card)
+    yield from deploy_blocks(card)
+    if cells and not with_grid:
+        yield _verdicts(cells, pair_doubts(card))
+
+
+def _why(card: Card, opening: str) -> Iterator[Block]:
+    yield Heading("Why")
+    yield Bullets([*_reasons(card.reasons), *remarks(card)])
     if card.method != METHOD:
-        yield Paragraph(
-            f"This card is shown as method {card.method} judged it. `paircard rejudge` judges it "
-            f"by today's method {METHOD}."
-        )
-    yield Paragraph(_subject(card, summary))
+        yield Paragraph(f"The advice as it was saved: {card.advice}", small=True)
+    if notes := [note for note in _worth_knowing(card) if note not in opening]:
+        yield Heading("Worth knowing")
+        yield Bullets(notes)
 
 
-def _body(card: Card, summary: Summary, brief: bool, boxes: Boxes | None) -> Iterator[Block]:
+def _evidence(card: Card, summary: Summary, brief: bool, boxes: Boxes | None) -> Iterator[Block]:
+    """In the order of a doubter's questions: are the answers sound, and how sure, how many and why?"""
     doubts = pair_doubts(card)
     cells = [cell for cell in card.cells if cell.rounds]
-    if boxes is not None:
-        yield from verdict_grids(card)
-        yield from speedup_charts(card, doubts)
+    yield from drift_blocks(card.drift, brief)
+    if cells and not brief:
+        yield Heading("Each cell")
+        yield _intervals(cells, summary)
     if cells:
-        yield _verdicts(cells, summary, doubts)
         yield from sweep_blocks(summary)
+    if boxes is not None:
+        yield from speedup_charts(card, doubts)
     yield from part_blocks(cells, summary)
     yield from map_blocks(card, summary)
     yield from turn_blocks(summary)
-    yield Heading("Why")
-    yield Bullets(_reasons(card.reasons))
-    if notes := _worth_knowing(card):
-        yield Heading("Worth knowing")
-        yield Bullets(notes)
-    yield from drift_blocks(card.drift, brief)
-    yield from diagnosis_blocks(card, cells, brief)
-    yield from capacity_blocks(summary)
-    if boxes is not None:
-        yield from load_charts(summary, boxes, doubts)
-        yield from acceptance_charts(card, doubts)
-    if brief:
-        return
-    if cells:
+    yield from capacity_blocks(summary, with_sentences=capacities_are_sound(card))
+    if cells and not brief:
         yield from _resources(card)
-        yield from _details(card, cells, summary)
-    yield from _gates(card)
-    yield from _setup(card, summary)
+    if not brief or card.verdict != "accept" or any(cell.cause for cell in cells):
+        yield from diagnosis_blocks(card, cells, brief)
+    if boxes is not None:
+        yield from acceptance_charts(card, doubts)
+        yield from curve_charts(summary, doubts)
+        yield from distribution_charts(summary, boxes, doubts)
+    if not brief:
+        yield from _details(card, cells, summary) if cells else ()
+        yield from _gates(card)
+        yield from _setup(card, summary)
 
 
 def _name(cell: CellResult) -> str:
     return str(Cell.of(cell))
 
 
-def _subject(card: Card, summary: Summary) -> str:
-    change = "against itself" if card.self_comparison else f"with {change_in_words(card)}"
-    shared = ""
-    if card.speculation["method"] != NO_SPECULATION and not switches_speculation_on(card):
-        shared = f" The candidate speculates by {speculation_in_words(card.speculation)}."
-    return (
-        f"{card.target.model} {change}, on {machine(summary)}, engine {card.engine_version or 'unknown'}."
-        f"{shared} This holds for the tested workloads, settings and hardware only."
-    )
-
-
-def _verdicts(cells: list[CellResult], summary: Summary, doubts: Doubts) -> Table:
-    columns = [
-        "Cell",
-        "Verdict",
-        latency_speedup.heading,
-        f"{LATENCY.heading}, {LATENCY.unit}",
-        ttft_ratio.heading,
-        f"{TTFT.heading}, {TTFT.unit}",
-        throughput_ratio.heading,
-        "Rounds",
-        LENGTHS,
-    ]
+def _verdicts(cells: list[CellResult], doubts: Doubts) -> Table:
+    times = (f"{measure.heading}, {measure.unit}" for measure in (LATENCY, TTFT))
     rows = [
         [
             _name(cell),
             _verdict(cell, doubts[Cell.of(cell)]),
             interval_text(cell.latency_speedup),
             _change(cell.latency_ms),
-            interval_text(cell.ttft_ratio),
             _change(cell.ttft_ms),
-            interval_text(cell.throughput_ratio),
-            str(cell.rounds),
-            lengths(figures_of(summary, cell)),
         ]
         for cell in cells
     ]
-    if any(cell.throughput_per_gpu_ratio for cell in cells):
-        position = columns.index("Rounds")
-        columns.insert(position, "For each GPU")
-        for row, cell in zip(rows, cells, strict=True):
-            row.insert(position, interval_text(cell.throughput_per_gpu_ratio or Interval()))
-    return Table(columns, rows)
+    return Table(["Cell", "Verdict", latency_speedup.heading, *times], rows)
+
+
+def _intervals(cells: list[CellResult], summary: Summary) -> Table:
+    rows = [
+        {
+            "Cell": _name(cell),
+            latency_speedup.heading: interval_text(cell.latency_speedup),
+            f"{LATENCY.heading}, {LATENCY.unit}": _change(cell.latency_ms),
+            ttft_ratio.heading: interval_text(cell.ttft_ratio),
+            f"{TTFT.heading}, {TTFT.unit}": _change(cell.ttft_ms),
+            throughput_ratio.heading: interval_text(cell.throughput_ratio),
+            "For each GPU": interval_text(per_gpu) if (per_gpu := cell.throughput_per_gpu_ratio) else "",
+            "Rounds": str(cell.rounds),
+            LENGTHS: lengths(figures_of(summary, cell)),
+        }
+        for cell in cells
+    ]
+    return Table.of_filled_columns(rows)
 
 
 def _verdict(cell: CellResult, failed_gates: Sequence[str]) -> str:
@@ -208,12 +196,15 @@ def _reasons(reasons: list[Finding]) -> list[str]:
     sentences_by_subject: dict[str, list[str]] = {}
     remedies_given = set()
     for finding, places in _grouped(reasons):
-        sentences = sentences_by_subject.setdefault(", ".join(places) or finding.code, [])
+        sentences = sentences_by_subject.setdefault(
+            ", ".join(places) or (finding.code if finding.blocks else ""), []
+        )
         sentences.append(finding.message)
         if finding.remedy and finding.remedy not in remedies_given:
             sentences.append(finding.remedy)
             remedies_given.add(finding.remedy)
-    return [f"{subject}: {' '.join(sentences)}" for subject, sentences in sentences_by_subject.items()]
+    texts = {subject: " ".join(sentences) for subject, sentences in sentences_by_subject.items()}
+    return [f"{subject}: {text}" if subject else text for subject, text in texts.items()]
 
 
 def _resources(card: Card) -> Iterator[Block]:
@@ -233,8 +224,8 @@ def _resources(card: Card) -> Iterator[Block]:
             f"The candidate has {before - after:,} tokens ({(before - after) / before:.0%}) less KV capacity"
         )
         requests = (baseline.kv_full_requests or 0) - (candidate.kv_full_requests or 0)
-        if requests > 0:
-            loss += f", which is {requests:,.0f} requests of full context"
+        if round(requests) > 0:
+            loss += f", which is {counted(round(requests), 'request')} of full context"
         sentences.append(f"{loss}.")
     if baseline.joules_per_token:
         sentences.append("Energy is the whole GPU's during the timed loads, idle power included.")

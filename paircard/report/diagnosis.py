@@ -38,10 +38,8 @@ def positions_table(card: Card, cells: list[CellResult]) -> Iterator[Table]:
 
 
 def _diagnosis(cells: list[CellResult], candidate_speculates: bool) -> Table:
-    """A column that is empty for every cell is left out."""
     rows = [_baseline_row(cell) | (_candidate_row(cell) if candidate_speculates else {}) for cell in cells]
-    columns = [column for column in rows[0] if any(row[column] for row in rows)]
-    return Table(columns, [[row[column] for column in columns] for row in rows])
+    return Table.of_filled_columns(rows)
 
 
 def _baseline_row(cell: CellResult) -> dict[str, str]:
@@ -73,11 +71,11 @@ def _candidate_row(cell: CellResult) -> dict[str, str]:
         "Of which drafting": f"{step.drafting:.2f}" if step and step.drafting is not None else "",
         "Change of mode": from_mode,
         "Speculation in that mode": from_speculation,
-        "Why it misses": _cause(cell.cause, cell.drafting_step_share) if cell.cause else "",
+        "Why it misses": cause_in_words(cell.cause, cell.drafting_step_share) if cell.cause else "",
     }
 
 
-def _cause(cause: Cause, drafting_step_share: float | None) -> str:
+def cause_in_words(cause: Cause, drafting_step_share: float | None) -> str:
     match cause:
         case "cache_hits_lost":
             return "The candidate finds less of each prompt in its prefix cache, and so reads more again."
@@ -111,7 +109,9 @@ def _caveats(card: Card, cells: list[CellResult]) -> Iterator[Block]:
         f"{cell.missable_stall_share:.1%} on {Cell.of(cell)}" for cell in cells if cell.missable_stall_share
     ]
     if missable:
-        yield Paragraph(f"A stall may have been missed if it hits fewer requests than {', '.join(missable)}.")
+        yield Paragraph(
+            f"A stall may have been missed if its share of the requests is under {', '.join(missable)}."
+        )
     if not any(cell.step and cell.step.drafting is not None for cell in cells):
         yield Paragraph("Drafting and verification are not separated in a step's cost.")
     has_control = any(cell.mode_split for cell in cells)

@@ -69,11 +69,13 @@ def _shortened(block: Block, rows: int) -> Block:
 
 
 def _parts(blocks: list[Block]) -> list[str]:
-    """Paragraphs that follow each other become one line."""
+    """Paragraphs and key figures that follow each other become one line."""
     parts: list[str] = []
     for before, block in zip([None, *blocks], blocks, strict=False):
         if isinstance(before, Paragraph) and isinstance(block, Paragraph):
             parts[-1] += f" {_markdown(block)}"
+        elif isinstance(before, Paragraph | KeyFigures) and isinstance(block, Paragraph | KeyFigures):
+            parts[-1] += f"<br>{_markdown(block)}"
         else:
             parts.append(_markdown(block))
     return parts

@@ -5,7 +5,7 @@ import functools
 import io
 import math
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, NamedTuple
@@ -23,10 +23,16 @@ class Heading(NamedTuple):
 class Paragraph(NamedTuple):
     text: str
     strong: bool = False
+    # A page sets it in smaller type.
+    small: bool = False
 
 
 class Bullets(NamedTuple):
     items: list[str]
+
+
+# A page colours a gain and a price. The words alone must tell them apart too.
+Tone = Literal["gain", "price", "neutral"]
 
 
 class KeyFigure(NamedTuple):
@@ -36,8 +42,7 @@ class KeyFigure(NamedTuple):
     label: str
     # Where it was measured, or its interval.
     note: str = ""
-    # A page colours a gain and a price. The words alone must tell them apart too.
-    tone: Literal["gain", "price", "neutral"] = "neutral"
+    tone: Tone = "neutral"
 
     @property
     def words(self) -> str:
@@ -56,6 +61,12 @@ class Table(NamedTuple):
     rows: list[list[str]]
     # How many of the first columns tell the rows apart. They are repeated when a table is shown in parts.
     keys: int = 1
+
+    @classmethod
+    def of_filled_columns(cls, rows: Sequence[Mapping[str, str]]) -> "Table":
+        """From rows by their columns' headings. A column that is empty in every row is left out."""
+        columns = [column for column in rows[0] if any(row[column] for row in rows)]
+        return cls(columns, [[row[column] for column in columns] for row in rows])
 
     def by_column(self) -> list[tuple[str, ...]]:
         """Each column's heading, followed by its cells."""
@@ -106,6 +117,8 @@ class Document:
 
 def plain(text: str) -> str:
     """The text without control characters, which a terminal would obey."""
+    if text.isprintable():  # That is much quicker to tell, and the live view asks at every tick.
+        return text
     return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]", " ", text)
 
 
@@ -143,7 +156,7 @@ def markdown_block(block: Block) -> str | None:
         case Heading(text, folded):
             title = _markdown_text(text)
             return f"<details><summary>{title}</summary>" if folded else f"## {title}"
-        case Paragraph(text, strong):
+        case Paragraph(text, strong, _):
             return f"**{_markdown_text(text)}**" if strong else _markdown_line(text)
         case Bullets(items):
             return "\n".join(f"- {_markdown_line(item)}" for item in items)

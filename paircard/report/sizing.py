@@ -1,8 +1,10 @@
 """A capacity in words, and the GPUs and the money that a demand takes at it."""
 
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from paircard.figures import Size
+from paircard.report.document import KeyFigure, Tone
 
 _TIMES = {"ttft_ms": "TTFT", "tpot_ms": "TPOT", "latency_ms": "latency"}
 _ASSUMPTION = "That assumes evenly loaded replicas, with none to spare."
@@ -18,7 +20,7 @@ def _money(amount: float) -> str:
     return f"${_number(abs(amount))}" if abs(amount) >= 100 else f"${abs(amount):.2f}"
 
 
-def _count(number: int, noun: str) -> str:
+def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
@@ -67,7 +69,7 @@ def size_sentences(size: Size, demand: float | None, name: str = "") -> Iterator
         unit = "GPU" if size.gpus_per_replica else "server"
         replicas = size.replicas or size.most_replicas
         text = (
-            f"Your {demand:,.10g} take {'' if size.replicas else 'at most '}{_count(replicas * each, unit)}"
+            f"Your {demand:,.10g} take {'' if size.replicas else 'at most '}{counted(replicas * each, unit)}"
         )
         if cost := size.replica_cost_per_month:
             text += f", for {_money(replicas * cost)} a month"
@@ -104,6 +106,54 @@ def _why_unbounded(size: Size) -> str:
     return "The loads that were played give no upper bound."
 
 
+class _Fleets(NamedTuple):
+    """What a demand takes before a change and after it, in GPUs where both are known."""
+
+    unit: str
+    each_before: int
+    each_after: int
+    now: int
+    then: int
+    # What is saved at the least favourable ends of the two intervals, and at the most favourable.
+    least_saved: int
+    most_saved: int
+
+
+def _fleets(before: Size, after: Size) -> _Fleets | None:
+    if not (before.rate.value and after.rate.value and before.replicas and after.replicas):
+        return None
+    in_gpus = before.gpus_per_replica and after.gpus_per_replica
+    each_before, each_after = ((size.gpus_per_replica or 1) if in_gpus else 1 for size in (before, after))
+    return _Fleets(
+        "GPU" if in_gpus else "server",
+        each_before,
+        each_after,
+        now=before.replicas * each_before,
+        then=after.replicas * each_after,
+        least_saved=(before.fewest_replicas or 0) * each_before - (after.most_replicas or 0) * each_after,
+        most_saved=(before.most_replicas or 0) * each_before - (after.fewest_replicas or 0) * each_after,
+    )
+
+
+def _saving(before: Size, after: Size) -> float:
+    """A month's, or 0 if it is unknown."""
+    if not (before.cost_per_month and after.cost_per_month):
+        return 0
+    return round(before.cost_per_month - after.cost_per_month, 2)
+
+
+def _on_other_gpus(before: Size, after: Size) -> str:
+    return f" on {_one_replica(before)}" if before.gpus_per_replica != after.gpus_per_replica else ""
+
+
+def _takes(before: Size, after: Size, fleets: _Fleets) -> str:
+    text = f"take {counted(fleets.then, fleets.unit)} "
+    text += "either way" if fleets.then == fleets.now else f"instead of {fleets.now:,}"
+    if saving := _saving(before, after):
+        text += f", and {_money(saving)} a month {'less' if saving > 0 else 'more'}"
+    return text
+
+
 def saving_sentences(
     before: Size, after: Size, demand: float | None, names: tuple[str, str]
 ) -> Iterator[str]:
@@ -112,34 +162,44 @@ def saving_sentences(
         for size, name in zip((before, after), names, strict=True):
             yield from size_sentences(size, demand, name)
         return
-    instead = _number(before.rate.value)
-    if before.gpus_per_replica != after.gpus_per_replica:
-        instead += f" on {_one_replica(before)}"
     yield (
         f"Within your limits {_one_replica(after)} serves {_number(after.rate.value)} requests a second "
-        f"instead of {instead}."
+        f"instead of {_number(before.rate.value)}{_on_other_gpus(before, after)}."
     )
     allowed = f"The intervals allow {_rates(after)} instead of {_rates(before)}"
-    if not (demand and before.replicas and after.replicas):
-        yield f"{allowed}."
-        return
-    in_gpus = before.gpus_per_replica and after.gpus_per_replica
-    unit = "GPU" if in_gpus else "server"
-    each_before, each_after = ((size.gpus_per_replica or 1) if in_gpus else 1 for size in (before, after))
-    now = before.replicas * each_before
-    then = after.replicas * each_after
-    takes = f"Your {demand:,.10g} take {_count(then, unit)} "
-    takes += "either way" if then == now else f"instead of {now:,}"
-    allowed += f", and so {_needed(after, each_after)} instead of {_needed(before, each_before)}"
-    if before.cost_per_month and after.cost_per_month:
-        if saving := round(before.cost_per_month - after.cost_per_month, 2):
-            takes += f", and {_money(saving)} a month {'less' if saving > 0 else 'more'}"
-        allowed += _range_of_savings(before, after)
-    yield f"{takes}."
+    if demand and (fleets := _fleets(before, after)):
+        yield f"Your {demand:,.10g} {_takes(before, after, fleets)}."
+        allowed += (
+            f", and so {_needed(after, fleets.each_after)} instead of {_needed(before, fleets.each_before)}"
+        )
+        if savings := _range_of_savings(before, after):
+            allowed += f": {savings}"
     yield f"{allowed}."
 
 
+def brief_savings(before: Size, after: Size, demand: float | None) -> list[str]:
+    """A pair's saving for its advice, from the fullest wording to the shortest."""
+    if not after.rate.low:
+        return [_why_none(after, " with the candidate")]
+    if not (before.rate.value and after.rate.value):
+        return [
+            f"Within your limits {_one_replica(after)} serves {rate_text(after)} requests a second. "
+            f"The baseline's capacity is {rate_text(before)}{_on_other_gpus(before, after)}."
+        ]
+    serves, *others = saving_sentences(before, after, demand, ("", ""))
+    fleets = _fleets(before, after)
+    if not (demand and fleets):
+        return [f"{serves} {others[0]}", serves]
+    doubt = " That saving is within the noise." if fleets.least_saved <= 0 < fleets.now - fleets.then else ""
+    alone = f"Your {demand:,.10g} requests a second {_takes(before, after, fleets)}."
+    return [f"{serves} {others[0]}{doubt}", alone + doubt]
+
+
 def _range_of_savings(before: Size, after: Size) -> str:
+    """Empty if the costs are unknown, or the intervals leave one amount."""
+    if not (before.cost_per_month and after.cost_per_month):
+        return ""
+
     def cost(size: Size, replicas: int | None) -> float:
         return (replicas or 0) * (size.replica_cost_per_month or 0)
 
@@ -148,10 +208,70 @@ def _range_of_savings(before: Size, after: Size) -> str:
     if least == most:
         return ""
     if least >= 0:
-        return f": {_money(least)} to {_money(most)} less"
+        return f"{_money(least)} to {_money(most)} less"
     if most <= 0:
-        return f": {_money(most)} to {_money(least)} more"
-    return f": from {_money(least)} more to {_money(most)} less"
+        return f"{_money(most)} to {_money(least)} more"
+    return f"from {_money(least)} more to {_money(most)} less"
+
+
+def saving_figures(before: Size, after: Size, demand: float | None) -> Iterator[KeyFigure]:
+    """The GPUs and the money that `after` saves, or without a demand what it serves."""
+    fleets = _fleets(before, after)
+    if not (demand and fleets):
+        yield from _rate_figure(before, after)
+        return
+    tone: Tone = "gain" if fleets.least_saved > 0 else "price" if fleets.most_saved < 0 else "neutral"
+    allowed = f"{_needed(after, fleets.each_after)} instead of {_needed(before, fleets.each_before)}"
+    note = f"for {demand:,.10g} requests a second, evenly spread"
+    if fleets.least_saved != fleets.most_saved:
+        note += f" ({allowed})"
+    label = "either way" if fleets.then == fleets.now else f"instead of {fleets.now:,}"
+    yield KeyFigure(counted(fleets.then, fleets.unit), label, note, tone)
+    if saving := _saving(before, after):
+        label = f"a month {'less' if saving > 0 else 'more'}"
+        yield KeyFigure(_money(saving), label, _range_of_savings(before, after), tone)
+
+
+def _rate_figure(before: Size, after: Size) -> Iterator[KeyFigure]:
+    if after.limited_by == "no_load":
+        yield KeyFigure(
+            "No load", "meets your limits", f"the baseline's capacity is {rate_text(before)}", "price"
+        )
+    elif after.rate.low or after.rate.high:
+        value = _number(after.rate.value) if after.rate.value else rate_text(after).capitalize()
+        bounds = f" ({_rates(after)})" if after.rate.value else ""
+        on = _on_other_gpus(before, after)
+        note = f"on {_one_replica(after)} within your limits{bounds}, instead of {rate_text(before)}{on}"
+        yield KeyFigure(value, "requests a second", note)
+
+
+def capacity_in_brief(size: Size) -> str:
+    """For a bench's title."""
+    rate = size.rate
+    if rate.low:
+        served = _number(rate.value) if rate.value else f"at least {_number(rate.low)}"
+        return f"{_one_replica(size)} serves {served} requests a second within your limits"
+    return "no load meets your limits" if size.limited_by == "no_load" else "the capacity was not found"
+
+
+def size_figures(size: Size, demand: float | None) -> Iterator[KeyFigure]:
+    """One arm by itself."""
+    rate = size.rate
+    if not rate.low:
+        return
+    value = _number(rate.value) if rate.value else f"At least {_number(rate.low)}"
+    yield KeyFigure(value, f"requests a second on {_one_replica(size)}", _rates(size) if rate.value else "")
+    if not (demand and size.most_replicas):
+        return
+    each = size.gpus_per_replica or 1
+    replicas = size.replicas or size.most_replicas
+    at_most = "" if size.replicas else "At most "
+    fewest = size.fewest_replicas if size.fewest_replicas != size.most_replicas else None
+    value = at_most + counted(replicas * each, "GPU" if size.gpus_per_replica else "server")
+    yield KeyFigure(value, f"for {demand:,.10g} requests a second", _needed(size, each) if fewest else "")
+    if cost := size.replica_cost_per_month:
+        note = f"{_money(fewest * cost)} to {_money(size.most_replicas * cost)}" if fewest else ""
+        yield KeyFigure(at_most + _money(replicas * cost), "a month", note)
 
 
 def sizing_assumptions(sizes: Sequence[Size], is_priced: bool) -> Iterator[str]:

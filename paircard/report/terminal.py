@@ -82,12 +82,15 @@ def to_terminal(document: Document) -> None:
 
     write(document.title, strong=True)
     for before, block in itertools.pairwise([None, *document.blocks]):
-        if isinstance(before, Table | KeyFigures) and isinstance(block, Paragraph | Bullets | Code):
+        stands_apart = isinstance(before, Table | KeyFigures) or (
+            isinstance(before, Paragraph) and before.small
+        )
+        if stands_apart and isinstance(block, Paragraph | Bullets | Code):
             click.echo()
         match block:
             case Heading(text, _):
                 write(f"\n{text}", strong=True)
-            case Paragraph(text, strong):
+            case Paragraph(text, strong, _):
                 write(text, strong)
             case Bullets(items):
                 for item in items:

@@ -1,47 +1,144 @@
-"""A tuning in words: what was tried, what was confirmed, and last the answer."""
+"""A tuning in words: the answer, then what confirmed it, then what was tried."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
-from paircard.evidence import CONFIRM
+from msgspec.structs import replace
+
+from paircard.evidence import CONFIRM, RunHeader
+from paircard.figures import Summary
 from paircard.plan import NO_SPECULATION, Cell
 from paircard.report import (
-    SIMULATED,
-    TO_DEPLOY,
     Block,
     Bullets,
-    Code,
     Document,
     Heading,
+    KeyFigure,
+    KeyFigures,
     Paragraph,
+    Point,
     Table,
+    briefly,
+    counted,
     figure,
+    first_screen,
+    gain_and_price,
+    listed,
+    load_in_words,
+    sampling_sentence,
+    simulated_warning,
+    stand_in_sentences,
+    titled,
+    traffic_sentences,
 )
 from paircard.tuning.answer import Tuning
-from paircard.tuning.model import Outlook
+from paircard.tuning.model import Outlook, mean_speedup
 from paircard.tuning.setting import Setting, describe
-from paircard.verdict import Interval, interval_text
+from paircard.verdict import Card
+from paircard_servers import DRAFT_LENGTH, SCHEDULE
 
 
-def tuning_document(tuning: Tuning) -> Document:
-    kind = "SIMULATED tuning" if tuning.simulated else "Tuning"
-    sections = (_opening, _search, _lengths_by_load, _confirmation, _answer)
-    return Document(f"{kind} of {tuning.model}", [block for section in sections for block in section(tuning)])
+class Confirmation(NamedTuple):
+    """The winner's own pair run."""
+
+    card: Card
+    summary: Summary
 
 
-def tuning_summary(tuning: Tuning) -> Document:
-    """It leaves out the search, whose figures prove nothing."""
-    blocks = [*_opening(tuning), *_answer(tuning), *_confirmation(tuning)]
-    return Document(tuning_document(tuning).title, blocks)
+def tuning_document(
+    tuning: Tuning, search: RunHeader, confirmation: Confirmation | None, with_grid: bool
+) -> Document:
+    opening = tuning_summary(tuning, search, confirmation, with_grid)
+    return Document(opening.title, [*opening.blocks, *_search(tuning), *_lengths_by_load(tuning)])
 
 
-def _opening(tuning: Tuning) -> Iterator[Block]:
-    if tuning.simulated:
-        yield Paragraph(SIMULATED, strong=True)
+def tuning_summary(
+    tuning: Tuning, search: RunHeader, confirmation: Confirmation | None, with_grid: bool = False
+) -> Document:
+    """The first screen. It leaves out the search, whose figures prove nothing."""
+    decision, points = _advice(tuning, confirmation.card if confirmation else None)
+    blocks: list[Block] = [*simulated_warning(tuning.simulated), Paragraph(briefly(points))]
+    if confirmation:
+        card = replace(confirmation.card, deploy_command=tuning.command)
+        blocks += first_screen(card, confirmation.summary, with_grid)
+        source = f"These figures are of a whole pair run on fresh prompts. Its card is in {CONFIRM}/."
+        blocks.append(Paragraph(source, small=True))
+    else:
+        blocks += [*_best_of_search(tuning), *_scope(tuning, search)]
+    return Document(titled("tuning", decision, tuning.simulated), blocks)
+
+
+def _advice(tuning: Tuning, card: Card | None) -> tuple[str, list[Point]]:
+    """The decision, and its grounds."""
+    if tuning.outcome == "deploy" and tuning.winner and card:
+        return _advice_to_deploy(tuning, tuning.winner, card)
+    keep = "Keep what you have" if tuning.baseline or tuning.other_changes else "Leave speculation off"
+    if tuning.outcome == "off" and tuning.winner:
+        return keep, [Point(0, "The search's winner was rejected on fresh prompts."), _see_card("why")]
+    if tuning.outcome == "off":
+        return keep, [Point(0, "No setting pays.")]
+    if card:
+        points = [Point(0, "The search's winner was not confirmed."), _see_card("what would decide it")]
+    elif tuning.winner:
+        points = [
+            Point(0, "The search's winner has not been measured on fresh prompts. Go on with --resume.")
+        ]
+    else:
+        points = [Point(0, "The search ended before it found a setting that pays.")]
+    return f"{keep} for now", points
+
+
+def _see_card(subject: str) -> Point:
+    return Point(1, f"{CONFIRM}/card.md says {subject}.")
+
+
+def _advice_to_deploy(tuning: Tuning, winner: Setting, card: Card) -> tuple[str, list[Point]]:
+    decision = "Turn speculation off" if winner["method"] == NO_SPECULATION else f"Deploy {_in_brief(winner)}"
+    loads = listed(tuning.holds_at)
+    if "/s" not in loads:  # A rate has its unit.
+        loads = f"concurrency {loads}"
+    points = [Point(0, f"It won the search, and holds on fresh prompts at {loads}.", "It won the search.")]
+    if card.pays_up_to or card.verdict != "accept":
+        decision += f" up to {load_in_words(card.pays_up_to)}" if card.pays_up_to else " at light loads"
+        condition = "with the schedule below" if tuning.command else "on servers that stay there"
+        points.append(Point(1, f"It does not hold at heavier loads, so deploy it only {condition}."))
+    if tuning.other_changes:
+        settings = listed([change.setting for change in tuning.other_changes])
+        points.append(Point(1, f"That is with the plan's change of {settings}."))
+    return decision, [*points, *gain_and_price(card)]
+
+
+def _in_brief(setting: Setting) -> str:
+    """The line that names the change has the rest."""
+    if SCHEDULE in setting:
+        return f"{setting['method']} with a draft length for each load"
+    length = setting.get(DRAFT_LENGTH)
+    return f"{setting['method']} with {counted(length, 'draft token')}" if length else str(setting["method"])
+
+
+def _best_of_search(tuning: Tuning) -> Iterator[Block]:
+    measured = [outlook for outlook in tuning.settings if outlook.status == "measured" and outlook.cells]
+    figures = [KeyFigure(f"{len(measured)} of {len(tuning.settings)}", "settings measured")]
+    if measured:
+        best = max(measured, key=lambda outlook: mean_speedup(outlook.cells))
+        speedups = [cell.latency_speedup for cell in best.cells]
+        ends = dict.fromkeys(f"{speedup:.2f}" for speedup in (min(speedups), max(speedups)))
+        note = f"{describe(best.speculation)}, in two rounds"
+        figures.append(KeyFigure(f"{' to '.join(ends)}x", "as fast with the fastest", note))
+    yield KeyFigures(figures)
+
+
+def _scope(tuning: Tuning, search: RunHeader) -> Iterator[Block]:
+    if cautions := [*stand_in_sentences(tuning.model), *traffic_sentences(search.checks)]:
+        yield Paragraph(" ".join(cautions))
     gpus = tuning.hardware.gpus
     machine = f"{len(gpus)} x {gpus[0]}" if gpus else tuning.hardware.cpu or "hardware that was not observed"
     against = f", against {describe(tuning.baseline)}" if tuning.baseline else ""
     yield Paragraph(
-        f"On {machine}{against}. This holds for the tested workloads, settings and hardware only."
+        f"Measured with {tuning.model} on {machine}{against}. "
+        f"{sampling_sentence(search.traffic.sampling, search.sampling_from)} "
+        "This holds for the tested workloads, settings and hardware only.",
+        small=True,
     )
 
 
@@ -89,55 +186,3 @@ def _lengths_by_load(tuning: Tuning) -> Iterator[Block]:
     yield Heading("Draft length by load")
     yield Paragraph("The best that the search measured, for the winner's method and draft.")
     yield Table(["Load", "Draft tokens", "Latency speed-up"], rows)
-
-
-def _confirmation(tuning: Tuning) -> Iterator[Block]:
-    if not tuning.confirmation:
-        return
-    rows = [
-        [str(Cell.of(cell)), cell.verdict, interval_text(Interval(*cell.latency_speedup))]
-        for cell in tuning.confirmation
-    ]
-    yield Heading("Confirmation")
-    yield Paragraph(f"A whole pair run on prompts that the search did not use. Its card is in {CONFIRM}/.")
-    yield Table(["Cell", "Verdict", "Latency speed-up"], rows)
-
-
-def _answer(tuning: Tuning) -> Iterator[Block]:
-    yield Heading("Answer")
-    yield Paragraph(_advice(tuning), strong=True)
-    if tuning.command:
-        yield Paragraph(TO_DEPLOY)
-        yield Code(tuning.command)
-
-
-def _advice(tuning: Tuning) -> str:
-    if tuning.outcome == "deploy" and tuning.winner:
-        return _advice_to_deploy(tuning, tuning.winner)
-    keep = "Keep what you have" if tuning.baseline or tuning.other_changes else "Leave speculation off"
-    if tuning.outcome == "off":
-        why = "the winner's gain was not there on fresh prompts" if tuning.winner else "no setting pays"
-        return f"{keep}: {why}."
-    if tuning.winner:
-        unproven = f"{describe(tuning.winner)} was not confirmed"
-        return f"{keep} for now: {unproven}. {CONFIRM}/card.md says what would decide it."
-    return f"{keep} for now: the search ended before it found a setting that pays."
-
-
-def _advice_to_deploy(tuning: Tuning, winner: Setting) -> str:
-    loads = ", ".join(tuning.holds_at)
-    if "/s" not in loads:  # A rate has its unit.
-        loads = f"concurrency {loads}"
-    action = "Turn speculation off" if winner["method"] == NO_SPECULATION else f"Deploy {describe(winner)}"
-    if tuning.other_changes:
-        action += (
-            f", with the plan's change of {', '.join(change.setting for change in tuning.other_changes)}"
-        )
-    advice = f"{action}. It holds at {loads}"
-    if all(cell.verdict == "accept" for cell in tuning.confirmation if cell.decisive):
-        return f"{advice}."
-    if tuning.command:
-        condition = "with the schedule below, which drafts as the baseline does above"
-    else:
-        condition = "on servers that stay there"
-    return f"{advice}, and not at heavier loads. So deploy it only {condition}."

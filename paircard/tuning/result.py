@@ -5,25 +5,34 @@ from typing import Self
 
 import msgspec
 
-from paircard.evidence import CONFIRM, HEADER, Folder, upgraded_tuning
+from paircard.evidence import CONFIRM, HEADER, Folder, RunHeader, upgraded_tuning
 from paircard.report import Document, to_html, to_markdown
-from paircard.result import Derived
+from paircard.result import Analysis, Derived
 from paircard.tuning.answer import TUNING, Tuning
-from paircard.tuning.report import tuning_document, tuning_summary
+from paircard.tuning.report import Confirmation, tuning_document, tuning_summary
 
 
 @dataclass(frozen=True)
 class TuningResult(Derived):
     tuning: Tuning
+    # The report takes the sampling from the search's header, and its figures from the confirmation.
+    search: RunHeader
+    confirmation: Confirmation | None
 
     @classmethod
     def of(cls, folder: Folder) -> Self:
-        return cls(Tuning.of(folder))
+        return cls._around(Tuning.of(folder), folder)
 
     @classmethod
     def saved(cls, folder: Folder) -> Self:
         method = folder.recorded.header().method
-        return cls(folder.json(TUNING, Tuning, lambda saved: upgraded_tuning(saved, method)))
+        return cls._around(folder.json(TUNING, Tuning, lambda saved: upgraded_tuning(saved, method)), folder)
+
+    @classmethod
+    def _around(cls, tuning: Tuning, folder: Folder) -> Self:
+        pair = Analysis.saved(folder.within(CONFIRM)) if tuning.confirmation else None
+        confirmation = Confirmation(pair.card, pair.summary) if pair and pair.card else None
+        return cls(tuning, folder.recorded.header(), confirmation)
 
     @property
     def method(self) -> int:
@@ -46,11 +55,11 @@ class TuningResult(Derived):
         return f"SIMULATED, {outcome}" if self.tuning.simulated else outcome
 
     def document(self, brief: bool = False, charts: bool = False) -> Document:
-        return tuning_document(self.tuning)
+        return tuning_document(self.tuning, self.search, self.confirmation, with_grid=charts)
 
     def summary_document(self) -> Document:
-        return tuning_summary(self.tuning)
+        return tuning_summary(self.tuning, self.search, self.confirmation)
 
     def renderings(self) -> dict[str, bytes]:
-        document = self.document()
-        return {"tune.md": to_markdown(document).encode(), "report.html": to_html(document).encode()}
+        texts = {"tune.md": to_markdown(self.document()), "report.html": to_html(self.document(charts=True))}
+        return {name: text.encode() for name, text in texts.items()}

@@ -43,8 +43,11 @@ def test_a_comparison_prints_its_json_and_leads_its_summary_with_the_gate(tmp_pa
 def test_a_published_card_and_a_tuning_keep_their_answers():
     pair = Analysis.saved(Folder(ROOT / "results" / "h200-stand-in-14b"))
     tuning = TuningResult.saved(Folder(ROOT / "results" / "h100-smollm2-tune"))
-    assert pair.card.advice in digest(pair.summary_document())
-    assert "**Deploy ngram" in digest(tuning.summary_document())
+    summary = digest(pair.summary_document())
+    assert summary.startswith(f"### {pair.card.verdict.capitalize()}: ")
+    assert "**74 ms** later first token" in summary
+    assert "| long at 64 | accept |" in summary
+    assert digest(tuning.summary_document()).startswith("### Tuning: deploy ngram")
 
 
 @pytest.mark.parametrize("rows", [1, 5, 200])

@@ -81,7 +81,7 @@ def test_a_bench_shows_it_everywhere(simulate, tmp_path, flags):
     assert cell["acceptance_rate"] == 1
     assert cell["acceptance_by_position"] == [1, 1, 1]
     assert cell["tokens_per_step"] == pytest.approx(4, abs=0.4)
-    assert "100% of the drafted tokens were accepted." in printed
+    assert "100.0% of the drafted tokens were accepted" in " ".join(printed.split())
     assert "100% / 100% / 100%" in printed
     assert 'data-name="Draft acceptance">100.0%<' in (out / "report.html").read_text()
     assert next(csv.DictReader((out / "summary.csv").read_text().splitlines()))["acceptance_rate"] == "1.0"

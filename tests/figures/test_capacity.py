@@ -49,7 +49,7 @@ def test_a_lucky_pass_is_not_the_answer():
 @pytest.mark.parametrize(
     ("bound", "levels", "expected", "words"),
     [
-        (False, [1, 2, 4, 3, 3], {"level": 3, "above": 4, "limited_by": "limits"}, "Concurrency 3 meets"),
+        (False, [1, 2, 4, 3, 3], {"level": 3, "above": 4, "limited_by": "limits"}, "concurrency 3 meets"),
         (True, [1], {"level": None, "above": 1, "limited_by": "not_judged"}, "the client was the limit"),
     ],
 )
@@ -77,7 +77,7 @@ def test_bench_finds_where_a_server_fills_up(tmp_path, serve, monkeypatch, bound
     assert [probe["level"] for probe in capacity["probes"]] == levels
     assert {key: capacity[key] for key in expected} == expected
     assert words in result.stdout
-    assert result.stdout.count("meets the limits") + result.stdout.count("No load met the limits") == 1
+    assert result.stdout.count("meets the limits") + result.stdout.count("no load met the limits") == 1
     assert cli("verify", tmp_path).exit_code == 0
 
 

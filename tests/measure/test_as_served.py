@@ -127,7 +127,7 @@ def test_a_run_samples_as_its_rows_say_and_still_compares_greedy_answers(tmp_pat
         assert {body["temperature"] for body in sent if "return_token_ids" not in body} == {0.9}
         assert {body["temperature"] for body in sent if "return_token_ids" in body} == {0, 0.9}
         assert not any("seed" in body for body in sent if body["temperature"])
-    assert "Rows that state their own sampling keep it." in card["advice"]
+    assert "Rows that state their own sampling keep it." in (tmp_path / "out" / "card.md").read_text()
     assert "answers" in {finding["code"] for finding in card["findings"]}
 
 

@@ -147,10 +147,10 @@ def test_loads_with_other_work_say_so(simulate, tmp_path):
 @pytest.mark.parametrize(
     ("flags", "status", "words"),
     [
-        ("--goodput ttft:9000", 0, "Goodput is met"),
-        ("--goodput ttft:9000,latency:5", 1, "MISSED. These loads did not keep 95% of requests"),
-        ("--goodput ttft:9000 --requests 1", 3, "cannot be told for short at 2"),
-        ("--goodput latency:5 --search concurrency --requests 4", 1, "No load met the limits"),
+        ("--goodput ttft:9000", 0, "goodput is met"),
+        ("--goodput ttft:9000,latency:5", 1, "latency 5 ms was missed on short at 2"),
+        ("--goodput ttft:9000 --requests 1", 3, "could not be judged for short at 2"),
+        ("--goodput latency:5 --search concurrency --requests 4", 1, "no load met the limits"),
         ("--goodput ttft:9000 --search concurrency --search-max 2 --requests 4", 0, "meets the limits"),
         ("", 2, "--fail-on-goodput needs limits"),
     ],

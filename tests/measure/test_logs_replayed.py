@@ -127,7 +127,7 @@ def test_a_pair_takes_a_fresh_stretch_for_each_round(tmp_path, fake_engine, log,
         assert [numbers[request] for _, request in timed] == list(range(60, 84))
         untimed = [record for record in records if record["phase"] in ("warmup", "answers", "samples")]
         assert {numbers[record["request"]] for record in untimed}.isdisjoint(range(60, 84))
-    assert "these are sent changed: 7 without their 'n'" in read(out / "card.json")["advice"]
+    assert "these are sent changed: 7 without their 'n'" in (out / "card.md").read_text().split("## Why")[0]
     # The rate fixes it, so the allowance for a launch does not leave it undecided.
     assert read(out / "card.json")["cells"][0]["throughput_ratio"]["low"] == pytest.approx(1)
     assert cli("verify", out).exit_code == 0

@@ -124,7 +124,7 @@ def test_a_card_s_search_follows_the_rounds_and_goes_on_after_a_stop(tmp_path, s
     assert result.exit_code == 0
     assert rates[2] == rates[1]
     assert {place["launch"] for place in places if place["phase"] == "timed"} == {1}
-    assert card["advice"].startswith("Turn it on: it serves more within your limits.")
+    assert card["advice"].startswith("Turn speculation on. It has more capacity.")
     assert f"Your 200 take {candidate['gpus']} GPUs instead of {baseline['gpus']}, and $" in card["advice"]
     assert cli("verify", tmp_path / "out").exit_code == 0
 

@@ -125,7 +125,7 @@ def test_more_rounds_go_on_at_a_stated_error_rate(tmp_path, simulate, nominal_ti
     card = read(out / "card.json")
     assert ([cell["rounds"] for cell in card["cells"]], card["error_rate"]) == ([3, 3], pytest.approx(0.075))
     assert "7.5%" in result.stderr
-    assert "7.5%" in card["advice"]
+    assert "its error rate is 7.5%" in (out / "card.md").read_text()
     cli("run", path, "--out", out, "--resume")  # The same plan again spends nothing more.
     assert read(out / "card.json")["error_rate"] == card["error_rate"]
     assert cli("verify", out).exit_code == 0

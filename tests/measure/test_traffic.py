@@ -193,7 +193,9 @@ def test_both_arms_get_the_same_prompts_and_a_changed_trace_stops_a_resume(tmp_p
     played = (lines(out, f"records/{arm}-*") for arm in ("baseline", "candidate"))
     baseline, candidate = ({r["request"]: r["text"] for r in own if r["phase"] == "timed"} for own in played)
     assert baseline == candidate  # The simulator's answer follows from the prompt.
-    assert "t.csv has no text, so acceptance is that of long" in card["advice"]
+    assert (
+        "t.csv has no text, so acceptance is that of long" in (out / "card.md").read_text().split("## Why")[0]
+    )
     assert all(title in words for title in ("By part", "By turn", "by prompt length and load"))
     again = cli("rejudge", out, "--set", "workload.mix.decisive=[]", "--out", tmp_path / "again")
     assert again.exit_code != 2

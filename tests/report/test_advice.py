@@ -29,9 +29,9 @@ def test_a_win_gives_its_loads_its_gain_its_price_and_the_command():
     pair.candidate.kv_tokens = 840
     card = pair.card()
     assert card.advice == (
-        "Turn it on: it pays at 1, 8 and 64 concurrent requests. On short at 64, answers take 500 ms instead "
-        "of 1,000 ms (2.00x faster), and the first token comes 12 ms later. KV capacity falls 16%. "
-        "Requests are greedy, as set by the plan."
+        "Turn speculation on. It pays at 1, 8 and 64 concurrent requests. On short at 1, where it gains "
+        "least, answers take 500 ms instead of 1,000 ms. The price is 16% less KV capacity and a first token "
+        "up to 12 ms later."
     )
     flag, speculation = shlex.split(card.deploy_command)  # The user's keys, TLS and names are not touched.
     assert flag == "--speculative-config"
@@ -43,7 +43,7 @@ def test_the_largest_delay_of_the_first_token_is_stated():
     pair.candidate.on_record = lambda record, place: setattr(
         record, "ttft_ms", 108 if place.concurrency == 1 else 25
     )
-    assert "The first token is delayed most on short at 1, by 88 ms." in pair.card().advice
+    assert "The price is a first token up to 88 ms later." in pair.card().advice
 
 
 def losing_where(loses, **plan):
@@ -55,9 +55,9 @@ def losing_where(loses, **plan):
 def test_a_gain_up_to_a_load_comes_with_the_schedule_that_does_it():
     result = result_of(losing_where(lambda place: place.concurrency == 64).evidence())
     card = result.card
-    assert result.document().title == "Pair card: reject as planned; it pays up to 8 concurrent requests"
-    assert card.advice.startswith("Do not turn it on as planned: it does not pay at 64 concurrent requests.")
-    assert "It pays up to 8 concurrent requests. On short at 8, answers take 500 ms" in card.advice
+    assert result.document().title == "Reject: do not turn speculation on as planned"
+    assert card.advice.startswith("Do not turn speculation on as planned. It does not pay at 64")
+    assert "It pays up to 8 concurrent requests. The schedule below drafts only up to" in card.advice
     assert json.loads(shlex.split(card.deploy_command)[1])[SCHEDULE] == [[1, 8, 3], [9, 9, 0]]
 
 
@@ -90,9 +90,7 @@ def test_a_rate_becomes_the_batch_that_it_brings():
 def test_workloads_that_disagree_are_named_and_get_no_command():
     workloads = [Workload("short", 48), Workload("long", 48)]
     card = losing_where(lambda place: place.workload == "long", workload=workloads).card()
-    assert card.advice.startswith(
-        "Leave it off on a server that carries all this traffic: it does not pay for 'long'"
-    )
+    assert card.advice.startswith("Leave speculation off for this mix of traffic. It does not pay for 'long'")
     assert "A server that carries only 'short' can turn it on." in card.advice
     assert (card.deploy_command) is None
     assert (card.pays_up_to) is None
@@ -100,7 +98,7 @@ def test_workloads_that_disagree_are_named_and_get_no_command():
 
 def test_a_gain_only_above_a_loss_is_no_advice_to_switch():
     card = losing_where(lambda place: place.concurrency == 1).card()
-    assert card.advice.startswith("Leave it off: it does not pay at 1 concurrent request.")
+    assert card.advice.startswith("Leave speculation off. It does not pay at 1 concurrent request.")
     assert card.deploy_command is None
 
 
@@ -115,7 +113,7 @@ def test_a_fault_under_load_rules_out_the_lighter_loads_too():
 
 def test_a_loss_that_the_plan_does_not_count_is_still_said():
     pair = losing_where(lambda place: place.concurrency == 64, workload=[Workload("short", 48, decisive=[1])])
-    assert "It is slower at 64 concurrent requests, which the plan does not count." in pair.card().advice
+    assert "The price is 100% more latency at 64 concurrent requests." in pair.card().advice
 
 
 def test_a_clear_gain_is_stated_while_something_else_is_undecided():
@@ -124,17 +122,16 @@ def test_a_clear_gain_is_stated_while_something_else_is_undecided():
     card = pair.card()
     assert card.verdict == "inconclusive"
     assert (card.deploy_command) is None
-    assert "Answers are clearly faster at 1 concurrent request, by 2.00x." in card.advice
-    assert "There the first token comes 10 ms later." in card.advice
+    assert "Answers are clearly faster. The price is a first token 10 ms later." in card.advice
     assert "does not pay" not in card.advice
 
 
 def test_a_gain_that_misses_a_limit_is_stated_with_its_price():
     card = later_first_token(MadeUpPair(), 300).card()
     assert card.advice.startswith(
-        "Leave it off: it does not pay at 1 concurrent request. On short at 1, answers take 500 ms instead "
-        "of 1,000 ms (2.00x faster), and the first token comes 300 ms later. But it misses a limit."
+        "Leave speculation off. It is faster, but misses a limit at 1 concurrent request."
     )
+    assert card.advice.endswith("The price is a first token 300 ms later.")
     assert "rejudge" in card.reasons[0].remedy
 
 

@@ -57,11 +57,9 @@ def tiles(result):
 
 
 def answer(result):
-    return [
-        block.text
-        for block in result.document(charts=True).blocks
-        if isinstance(block, Paragraph) and block.strong
-    ][-1]
+    document = result.document()
+    advice = next(block for block in document.blocks if isinstance(block, Paragraph) and not block.strong)
+    return f"{document.title.partition(': ')[2]}. {advice.text}"
 
 
 def hostile_result():
@@ -101,7 +99,7 @@ def real():
 def test_a_real_card(real):
     page = real.renderings()["report.html"].decode()
     assert page == to_html(real.document(charts=True))
-    assert page.index(real.card.advice) < page.index('class="grid"') < page.index("<svg")
+    assert page.index('class="key-figures"') < page.index('class="grid"') < page.index("<svg")
     assert page.count("<svg") == 10
     assert page.count('role="img"') == 10
     assert "SIMULATED" not in page
@@ -132,13 +130,13 @@ def test_every_chart_has_units_and_says_simulated():
 
 
 def test_rates_have_a_grid_and_an_axis_of_their_own():
-    result = result_of(MadeUpPair(load=LoadTable([1, 2, 3, 4, 5], 6, 6, rate=[8, 0.5])).evidence())
+    result = result_of(MadeUpPair(load=LoadTable([1, 2, 3, 4, 5, 6], 6, 6, rate=[8, 0.5])).evidence())
     grids = [
         (block.axis, block.columns)
         for block in result.document(charts=True).blocks
         if isinstance(block, Grid)
     ]
-    assert grids == [("Concurrency", list("1234")), ("Concurrency", ["5"]), ("Rate", ["0.5/s", "8/s"])]
+    assert grids == [("Concurrency", list("12345")), ("Concurrency", ["6"]), ("Rate", ["0.5/s", "8/s"])]
     assert {"Rate (requests/s)", "needs 1.05", "0.5", "8"} <= set(texts(charts(result)[1]))
 
 
@@ -161,7 +159,7 @@ def test_a_client_bound_cell_is_marked_in_every_chart():
 def test_a_client_bound_control_is_marked_though_no_gate_watches_it():
     study = MadeUpPair(diagnosis=DiagnosisTable(control=True))
     study.control.on_play = lambda played: replace(played, timing=replace(played.timing, cpu_s=99.0))
-    speedup, *of_arms, _ = charts(result_of(study.evidence()))
+    speedup, _, *of_arms = charts(result_of(study.evidence()))
     assert speedup.note == ""
     assert len(of_arms) == 3
     assert all("held up the control" in chart.note for chart in of_arms)
@@ -174,7 +172,7 @@ def test_an_invalid_cell_is_not_drawn():
         if played.place.concurrency == 8
         else played
     )
-    speedup, *of_arms, _ = charts(result_of(study.evidence()))
+    speedup, _, *of_arms = charts(result_of(study.evidence()))
     assert "Unknown at 8." in speedup.note
     assert "8:" not in speedup.alternative
     assert len(of_arms) == 3
@@ -232,9 +230,9 @@ def test_a_bench_never_answers_with_a_client_bound_load():
     client = result.summary.cells[0].client
     sound = {"output_tokens_per_s": 10.0, "client": replace(client, bound=False)}
     bound = {"output_tokens_per_s": 99.0, "client": replace(client, bound=True)}
-    assert re.match(r"At concurrency 1: 10.0 tokens/s", answer(with_cells(result, sound, bound)))
-    assert "highest throughput of the 2" in answer(with_cells(result, sound, sound))
-    assert answer(with_cells(result, bound, bound)).startswith("No load gave figures")
+    assert re.match(r"10.0 tokens/s at concurrency 1", answer(with_cells(result, sound, bound)))
+    assert "Of the 2 tested loads" in answer(with_cells(result, sound, sound))
+    assert answer(with_cells(result, bound, bound)).startswith("no load gave figures")
 
 
 def test_a_bench_that_failed_or_lost_a_worker_draws_nothing(bench):
@@ -245,13 +243,13 @@ def test_a_bench_that_failed_or_lost_a_worker_draws_nothing(bench):
     ]
     result = result_of(evidence)
     assert charts(result) == []
-    assert answer(result).startswith("No load")
+    assert answer(result).startswith("no load")
     for records in evidence.records.values():
         for record in records:
             record.error = "http_500"
     result = result_of(evidence)
     assert charts(result) == []
-    assert answer(result).startswith("All 40 requests failed")
+    assert answer(result).startswith("nothing was measured. All 40 requests failed")
 
 
 def test_a_page_needs_no_matplotlib(real, bench, monkeypatch):

@@ -11,7 +11,7 @@ from helpers import DATA, ROOT
 
 from paircard.comparison import Comparison, comparison_document
 from paircard.evidence import Folder
-from paircard.report import Code, Document, Table, fitted, to_terminal
+from paircard.report import Code, Document, KeyFigures, Table, fitted, to_terminal
 from paircard.result import Analysis
 from paircard.tuning import TuningResult
 
@@ -47,6 +47,9 @@ def test_no_word_is_split_or_lost(documents, width, monkeypatch):
         printed = shown(Document(document.title, blocks), width, monkeypatch)
         texts = [document.title]
         for block in blocks:
+            if isinstance(block, KeyFigures):
+                texts += [f"{figure.value} {figure.words}" for figure in block.figures]
+                continue
             rows = (
                 [block.columns, *block.rows]
                 if isinstance(block, Table)

@@ -39,7 +39,7 @@ def test_the_stand_in_of_method_3_is_accepted_by_today_s_defaults(tmp_path, gpu,
     card = read(tmp_path / "card.json")
     assert result.exit_code == 0
     assert card["verdict"] == "accept"
-    assert f"the first token comes {later_ms} ms later" in card["advice"]
+    assert f"a first token up to {later_ms} ms later" in card["advice"]
     assert card["method"] == METHOD
     assert card["measured_by_method"] == 3
     assert card["criteria_declared_first"] is True

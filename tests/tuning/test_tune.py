@@ -56,7 +56,9 @@ def test_it_skips_the_hopeless_and_confirms_the_winner(tmp_path, tune, fake_engi
     assert "vocab_mismatch" in tuning["settings"][3]["failure"]
     assert "out of memory" in tuning["settings"][2]["failure"]
     assert (result.exit_code, tuning["outcome"], tuning["holds_at"]) == (0, "deploy", ["2"])
-    *words, config = shlex.split(result.stdout.splitlines()[-1])
+    answer, _ = result.stdout.split("\nSearch\n")
+    assert "deploy draft_model with" in answer.splitlines()[0]
+    *words, config = shlex.split(next(line for line in answer.splitlines() if line.startswith("--")))
     assert words == ["--speculative-config"]
     assert json.loads(config) == {"method": "draft_model", "model": "draft", "num_speculative_tokens": 3}
     searched, confirmed = (
@@ -74,7 +76,7 @@ def test_it_skips_the_hopeless_and_confirms_the_winner(tmp_path, tune, fake_engi
 def test_it_leaves_speculation_off(tmp_path, tune):
     result = tune(draft=HOPELESS)
     assert result.exit_code == 1
-    assert "Leave speculation off: no setting pays" in result.stdout
+    assert "leave speculation off\n" in result.stdout
     assert not (tmp_path / "out" / "confirm").exists()
 
 
@@ -95,7 +97,8 @@ num_speculative_tokens = [1, 4]
 def test_it_keeps_a_production_that_no_setting_beats(tmp_path, tune):
     result = tune(text=PRODUCTION, draft={"acceptance": 0.5, "draft_cost": 0.3})
     assert result.exit_code == 1
-    assert "Keep what you have: no setting pays" in result.stdout
+    assert "keep what you have\n" in result.stdout
+    assert "No setting pays." in result.stdout
     (tried,) = read(tmp_path / "out" / "tune.json")["settings"]
     assert tried["speculation"]["num_speculative_tokens"] == 4
 
@@ -103,7 +106,8 @@ def test_it_keeps_a_production_that_no_setting_beats(tmp_path, tune):
 def test_it_turns_off_a_speculation_that_does_harm(tune):
     result = tune(text=f'{PRODUCTION}[[speculation]]\nmethod = "none"\n', draft=HOPELESS)
     assert result.exit_code == 0
-    assert "Turn speculation off. It holds at concurrency 2." in result.stdout
+    assert "turn speculation off\n" in result.stdout
+    assert "holds on fresh prompts at concurrency 2." in result.stdout
 
 
 def test_a_spent_budget_is_no_answer(tmp_path, tune):

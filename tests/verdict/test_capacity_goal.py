@@ -34,13 +34,13 @@ def seeking_capacity():
 @pytest.mark.parametrize(
     ("baseline", "candidate", "verdict", "opening"),
     [
-        (about(13), about(21), "accept", "Turn it on"),
+        (about(13), about(21), "accept", "Turn speculation on"),
         (about(13), about(14), "inconclusive", "Do not switch yet"),
-        (about(13), about(9), "reject", "Leave it off"),
-        (about(13), (None, 20, None, "search_max"), "accept", "Turn it on"),
+        (about(13), about(9), "reject", "Leave speculation off"),
+        (about(13), (None, 20, None, "search_max"), "accept", "Turn speculation on"),
         ((None, 20, None, "search_max"), (None, 30, None, "search_max"), "inconclusive", "Do not switch yet"),
-        (NO_LOAD, about(9), "accept", "Turn it on"),
-        (about(13), NO_LOAD, "reject", "Leave it off"),
+        (NO_LOAD, about(9), "accept", "Turn speculation on"),
+        (about(13), NO_LOAD, "reject", "Leave speculation off"),
         (NO_LOAD, NO_LOAD, "inconclusive", "Do not switch yet"),
     ],
 )
@@ -67,7 +67,7 @@ def test_more_capacity_does_not_excuse_a_fault(card_with):
 def test_a_faster_candidate_that_serves_less_is_pointed_out(card_with):
     card = card_with(MadeUpPair(goodput=LIMITS), about(13), about(9))
     assert card.verdict == "accept"
-    assert "But a busy server serves less with it." in card.advice
+    assert "The price is less capacity within your limits." in card.advice
     assert "take 23 GPUs instead of 16" in card.advice
 
 

@@ -44,8 +44,8 @@ def attached(differs, **shown):
 def test_a_longer_draft_is_judged_against_production():
     card = longer_draft().card()
     assert outcome_of(card) == ("accept",)
-    assert card.advice.startswith("Switch: it pays at 1 concurrent request.")
-    assert "The change: 3 draft tokens instead of 1." in card.advice
+    assert card.advice.startswith("Switch. It pays at 1 concurrent request.")
+    assert "The change: 3 draft tokens instead of 1." in markdown_of(longer_draft())
     assert '"num_speculative_tokens": 3' in card.deploy_command
 
 
@@ -63,7 +63,7 @@ def test_a_longer_draft_that_does_not_pay_keeps_production():
     pair = longer_draft()
     pair.candidate.latency = lambda _: 1200.0
     card = pair.card()
-    assert card.advice.startswith("Keep what you have: it does not pay")
+    assert card.advice.startswith("Keep what you have. It does not pay")
     assert card.cells[0].cause == "not_worth_more"
 
 
@@ -99,7 +99,7 @@ def test_the_card_says_what_to_add_set_and_remove():
     card = pair.card()
     assert outcome_of(card) == ("accept",)
     assert card.deploy_command == "--quantization fp8"
-    assert "The change: no --enforce-eager; --quantization fp8; FAST=1." in card.advice
+    assert "The change: no --enforce-eager; --quantization fp8; FAST=1." in markdown_of(pair)
     assert "Remove --enforce-eager. Set FAST=1." in markdown_of(pair)
 
 
@@ -111,7 +111,8 @@ def test_more_gpus_are_a_price():
     card = pair.card()
     assert outcome_of(card) == ("accept",)
     assert card.cells[0].throughput_per_gpu_ratio.value == pytest.approx(0.5)
-    assert "It takes 4 GPUs instead of 1. On short at 1, the throughput of each is 0.50" in card.advice
+    assert "The price is 4 GPUs a server instead of 1." in card.advice
+    assert "**4 GPUs** a server instead of 1: each gives 0.50" in markdown_of(pair)
 
 
 @pytest.mark.parametrize(
@@ -183,7 +184,7 @@ def test_no_worse_claims_no_gain():
     pair = without_drafts(criteria=NO_WORSE, candidate=ArmTable(python="new/python"))
     pair.candidate.latency = pair.baseline.latency
     advice = pair.card().advice
-    assert advice.startswith("Go ahead: nothing gets worse by more than 10% at 1 concurrent request.")
+    assert advice.startswith("Go ahead. It stays within the tolerance of 10% at 1 concurrent request.")
     assert "faster" not in advice
 
 

@@ -7,7 +7,7 @@ import json
 import pytest
 from helpers import CAPTURES, read
 from msgspec.structs import replace
-from studies import ATTACHED, SPECULATION, MadeUpPair, codes_of, outcome_of
+from studies import ATTACHED, SPECULATION, MadeUpPair, codes_of, markdown_of, outcome_of
 
 from paircard.plan import Criteria, Workload
 from paircard.verdict import make_card
@@ -42,14 +42,15 @@ def test_replies_that_never_get_past_their_reasoning(change, warned):
     pair.baseline.on_record = pair.candidate.on_record = change
     card = pair.card()
     assert outcome_of(card) == ("accept",)
-    assert ("answers were never measured. Raise workload.max_tokens" in card.advice) == warned
+    first_screen, _ = markdown_of(pair).split("## Why")
+    assert ("answers were never measured. Raise workload.max_tokens" in first_screen) == warned
 
 
 def test_a_lost_context_is_part_of_the_price():
     pair = MadeUpPair()
     assert "context" not in pair.card().advice
     pair.candidate.config["model.max_model_len"] = 50
-    assert "The longest context falls from 100 to 50 tokens." in pair.card().advice
+    assert "The price is 50 tokens of context instead of 100." in pair.card().advice
 
 
 @pytest.mark.parametrize(("length", "codes"), [(0, []), (2, ["speculation_inactive"])])

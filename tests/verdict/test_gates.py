@@ -461,5 +461,5 @@ def test_only_decisive_cells_decide():
     assert card.verdict == "accept"
     assert [cell.verdict for cell in card.cells] == ["accept", "accept", "reject"]
     assert [cell.latency_speedup.value for cell in card.cells] == pytest.approx([2, 2, 0.5])
-    assert "it pays at 1 and 8 concurrent requests" in card.advice
-    assert "It is slower at 64 concurrent requests" in card.advice
+    assert "It pays at 1 and 8 concurrent requests" in card.advice
+    assert "100% more latency at 64 concurrent requests" in card.advice

@@ -4,7 +4,7 @@ import random
 
 import pytest
 from msgspec.structs import replace
-from studies import MadeUpPair, outcome_of, setting
+from studies import MadeUpPair, markdown_of, outcome_of, setting
 
 from paircard.figures import make_summary
 from paircard.plan import Criteria, LoadTable, Workload
@@ -28,8 +28,10 @@ def with_code_at(speedup, seed=None, **criteria):
 def test_a_part_that_loses_is_named_in_the_opening():
     card = with_code_at(0.7).card()
     assert card.verdict == "accept"
-    assert "one part is slower with it: 'code' at 0.70" in card.advice
-    assert "slower" not in with_code_at(1.2).card().advice
+    assert "The price is 43% more latency for a part of the traffic." in card.advice
+    assert "**43%** more latency for 'code'" in markdown_of(with_code_at(0.7))
+    assert "One part is slower with it: 'code' at 0.70" in markdown_of(with_code_at(0.7))
+    assert "price" not in with_code_at(1.2).card().advice
 
 
 @pytest.mark.parametrize(

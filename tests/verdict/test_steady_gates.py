@@ -67,7 +67,7 @@ def overloaded_in(rounds):
     ("baseline", "candidate", "expected", "words"),
     [
         ((), range(1, 7), ("reject", "overloaded"), "cannot hold this rate"),
-        (range(1, 7), (), ("accept",), "the baseline is overloaded"),
+        (range(1, 7), (), ("accept",), "only the candidate keeps up"),
         (range(1, 7), range(1, 7), ("inconclusive", "overloaded"), "no latency to compare"),
         ((), (2,), ("inconclusive", "overloaded_rounds"), "kept growing in 0 of the baseline's 6"),
     ],

@@ -23,10 +23,10 @@ def test_a_loss_at_the_heaviest_loads_is_accepted_up_to_the_last_gain():
     card = pair.card()
     assert outcome_of(card) == ("accept",)
     assert card.gain_ends_at == {"short": 64}
-    assert markdown_of(pair).startswith("# Pair card: accept up to 16 concurrent requests")
-    assert card.advice.startswith("Turn it on up to 16 concurrent requests")
-    assert "The gain ends between 16 and 64 concurrent requests." in card.advice
-    assert "On short at 256 the speed-up is 0.50" in card.advice
+    assert markdown_of(pair).startswith("# Accept: turn speculation on up to 16 concurrent requests")
+    assert card.advice.startswith("Turn speculation on up to 16 concurrent requests")
+    assert "The gain ends between 16 and 64 concurrent requests." in markdown_of(pair)
+    assert "On short at 256 the speed-up is 0.50" in markdown_of(pair)
     assert "[[1, 16, 3], [17, 17, 0]]" in card.deploy_command
 
 
@@ -98,5 +98,5 @@ def test_an_added_load_that_time_ran_out_for_leaves_the_gain_up_to_there():
     pair.evidence = lambda: dataclasses.replace(evidence, journal=journal)
     card = pair.card()
     assert Standing.of(pair.evidence()).open_cells == [Cell("short", 16)]
-    assert card.advice.startswith("Turn it on up to 4 concurrent requests")
+    assert card.advice.startswith("Turn speculation on up to 4 concurrent requests")
     assert not card.complete

@@ -126,22 +126,38 @@ def _distribution(
     return canvas.chart(f"{title}: {measure.heading}", alternative, _note(cells, drawn, doubts))
 
 
-def load_charts(summary: Summary, boxes: Boxes, doubts: Doubts) -> Iterator[Block]:
-    further = [cell for cell in summary.cells if cell.arm in _FURTHER_ARMS]
-    # The client's gate watches the baseline and the candidate only.
-    doubts = doubts | {
+def _with_further_arms(summary: Summary, doubts: Doubts) -> Doubts:
+    """The client's gate watches the baseline and the candidate only."""
+    return doubts | {
         Cell.of(cell): [*doubts[Cell.of(cell)], f"the client held up the {cell.arm}"]
-        for cell in further
-        if cell.client and cell.client.bound
+        for cell in summary.cells
+        if cell.arm in _FURTHER_ARMS and cell.client and cell.client.bound
     }
+
+
+def _from_due(summary: Summary) -> str:
+    return " Under a rate, times count from the due time." if any(cell.rate for cell in summary.cells) else ""
+
+
+def curve_charts(summary: Summary, doubts: Doubts, with_heading: bool = True) -> Iterator[Block]:
+    doubts = _with_further_arms(summary, doubts)
     groups = sweeps(summary.cells).items()
-    due = " Under a rate, times count from the due time." if any(cell.rate for cell in summary.cells) else ""
-    curves = [_curve(title, cells, doubts, summary.simulated) for title, cells in groups]
-    if any(curves):
-        rounds = " Arms besides the baseline and the candidate play only the first rounds." if further else ""
-        yield Heading(f"{LATENCY.title} against {THROUGHPUT.name}")
-        yield Paragraph(f"Lower and further right is better. A point's number is its load.{due}{rounds}")
-        yield Charts([chart for chart in curves if chart])
+    curves = list(filter(None, (_curve(title, cells, doubts, summary.simulated) for title, cells in groups)))
+    if not curves:
+        return
+    legend = f"Lower and further right is better. A point's number is its load.{_from_due(summary)}"
+    if any(cell.arm in _FURTHER_ARMS for cell in summary.cells):
+        legend += " Arms besides the baseline and the candidate play only the first rounds."
+    if with_heading:
+        yield from (Heading(f"{LATENCY.title} against {THROUGHPUT.name}"), Paragraph(legend), Charts(curves))
+    else:
+        yield from (Charts(curves), Paragraph(legend, small=True))
+
+
+def distribution_charts(summary: Summary, boxes: Boxes, doubts: Doubts) -> Iterator[Block]:
+    doubts = _with_further_arms(summary, doubts)
+    groups = sweeps(summary.cells).items()
+    due = _from_due(summary)
     distributions = [
         _distribution(title, measure, cells, boxes, doubts, summary.simulated)
         for title, cells in groups

@@ -22,7 +22,7 @@ _VERDICT_STYLES: dict[str | None, Style] = {
 _IN_DOUBT = "in doubt"
 _THRESHOLD = Style("#000000", line="--")
 # As many as a printed page holds.
-_GRID_COLUMNS = 4
+_GRID_COLUMNS = 5
 
 
 def pair_doubts(card: Card) -> Doubts:
