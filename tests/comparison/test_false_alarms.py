@@ -1,9 +1,10 @@
-"""Seeded studies of the gate and of a history. With -s they print the tables of docs/ci.md."""
+"""Seeded studies of the gate and of a history. With -s they print the figures that the docs give."""
 
 import math
 import random
 from dataclasses import replace as changed
 from itertools import chain
+from statistics import mean
 
 import pytest
 from benches import gate, load
@@ -106,16 +107,23 @@ HISTORIES = {
     "Each of 20 is 1% slower than the one before": ([1.01**day for day in range(20)], None),
 }
 # The run, and how much a result's speed varies from day to day.
-MACHINES = [("192 requests", LAUNCH), ("192 requests, 3% stall", LAUNCH), ("192 requests", 0.06)]
+MACHINES = {
+    "calm": ("192 requests", LAUNCH),
+    "stalling": ("192 requests, 3% stall", LAUNCH),
+    "noisy": ("192 requests", 0.06),
+}
 
 
+@pytest.mark.parametrize("machine", MACHINES)
 @pytest.mark.parametrize("name", HISTORIES)
-def test_a_calm_history_seldom_fails_and_a_step_or_a_drift_does(name):
+def test_a_level_history_seldom_fails_and_a_step_or_a_drift_does(name, machine):
     draw = random.Random(0)
     slowdowns, step = HISTORIES[name]
-    is_calm = max(slowdowns) == 1
+    run, daily = MACHINES[machine]
+    pool = [made_up_cell(draw, run) for _ in range(200)]
+    is_level = max(slowdowns) == 1
 
-    def history(pool, daily):
+    def history():
         """Each result has three loads, which share the day's speed."""
         results = []
         for day, slowdown in enumerate(slowdowns):
@@ -125,19 +133,16 @@ def test_a_calm_history_seldom_fails_and_a_step_or_a_drift_does(name):
             results.append(Contender(str(day), str(day), Measurements(setup, cells)))
         return compare_history(results, tolerance=0.05)
 
-    failing = []
-    for run, daily in MACHINES:
-        pool = [made_up_cell(draw, run) for _ in range(300)]
-        histories = [history(pool, daily) for _ in range(200 if is_calm else 50)]
-        failed = [each for each in histories if each.gate.outcome == "regression"]
-        failing.append(len(failed) / len(histories))
-        if step and len(failing) == 1:
-            dated = sum(each.answer[0].startswith(f"Between {step - 1} (") for each in failed) / len(failed)
-            print(f"\nDated exactly: {dated:.0%}")
-            assert dated > 0.6
-    print(f"\n| {name} | {' | '.join(f'{share:.1%}' for share in failing)} |")
-    if is_calm:
-        assert max(failing[:2]) < 0.05
-        assert failing[2] < 0.1
+    histories = [history() for _ in range(200 if is_level else 50)]
+    failing = mean(each.gate.outcome == "regression" for each in histories)
+    moved = mean(not each.answer[0].startswith("No figure") for each in histories)
+    dated = mean(each.answer[0].startswith(f"Between {step - 1} (") for each in histories) if step else None
+    print(f"\n{name}, {machine}: fails {failing:.1%}, a move is told {moved:.1%}, dated exactly {dated}")
+    if is_level:
+        assert failing < (0.1 if machine == "noisy" else 0.05)
+        assert moved < (0.15 if machine == "noisy" else 0.1)
+    elif machine == "noisy":
+        assert failing > 0
     else:
-        assert failing[0] > 0.9
+        assert failing > 0.8
+        assert not step or dated > 0.6
