@@ -36,7 +36,7 @@ jobs:
       - name: Measure
         id: measure
         run: |
-          paircard bench http://127.0.0.1:8000 --concurrency 1,8,32 --requests 192 \
+          paircard bench http://127.0.0.1:8000 --concurrency 1,8,32 --requests 192 --label "${GITHUB_SHA::7}" \
             --out "history/$(date -u +%F-%H%M%S)-${GITHUB_SHA::7}" --summary "$GITHUB_STEP_SUMMARY"
       - name: Hold it against the last 30 results
         run: |

@@ -20,30 +20,39 @@ _GATE_EXITS = {"pass": DONE, "regression": REJECTED, "cannot tell": INCONCLUSIVE
     "--price",
     multiple=True,
     metavar="PRICE,...",
-    help="Of the whole server for an hour: one for all results, or one for each.",
+    help="What the whole server costs an hour: one price for all results, or one for each.",
 )
 @CHARTS
 @click.option(
     "--goodput",
     multiple=True,
     metavar="LIMITS",
-    help="Give each one's throughput within these, in ms: ttft:200,tpot:20.  [default: the reference's]",
-)
-@click.option("--attainment", type=float, help="The share that must keep to them.  [default: 0.95]")
-@click.option("--demand", type=float, help="Requests a second to size each for.  [default: the reference's]")
-@click.option(
-    "--gpu-price", metavar="PRICE,...", help="Of one GPU for an hour.  [default: each result's own]"
+    help="Find each one's best load within limits in ms: ttft:200,tpot:20.  [default: the reference's]",
 )
 @click.option(
-    "--same-model", metavar="NAME,NAME", help="Take these for names of one model, as of its FP8 copy."
+    "--attainment", type=float, help="The share of requests that must keep the limits.  [default: 0.95]"
+)
+@click.option(
+    "--demand", type=float, help="Count the GPUs for so many requests a second.  [default: the reference's]"
+)
+@click.option(
+    "--gpu-price", metavar="PRICE,...", help="What one GPU costs an hour.  [default: each result's own]"
+)
+@click.option("--price-note", metavar="TEXT", help="Where the prices come from. It stands beside the costs.")
+@click.option(
+    "--same-model",
+    metavar="NAME,NAME",
+    help="Take these names for one model, such as a checkpoint and its FP8 copy.",
 )
 @click.option(
     "--history",
     is_flag=True,
-    help="Order them by date, tell when each figure moved, and hold the last against the others.",
+    help="Order them by date, and tell when each figure moved. DIR may be a folder of results.",
 )
 @click.option("--fail-on-regression", is_flag=True, help="Exit 1 on a regression, and 3 if it cannot tell.")
-@click.option("--tolerance", metavar="SHARE", help="How much worse is no regression.  [default: 5%]")
+@click.option(
+    "--tolerance", metavar="SHARE", help="How much worse a figure may get and still pass.  [default: 5%]"
+)
 @click.option("--rehearse", is_flag=True, help="Let the gate judge results that are all SIMULATED.")
 @with_outputs
 def compare(

@@ -3,7 +3,7 @@
 from paircard.comparison.answer import Comparison, compare
 from paircard.comparison.command import compare_results
 from paircard.comparison.folder import is_comparison, render_comparison
-from paircard.comparison.report import comparison_document, comparison_summary
+from paircard.comparison.report.document import comparison_document, comparison_summary
 
 __all__ = [
     "Comparison", "compare", "compare_results", "comparison_document", "comparison_summary",

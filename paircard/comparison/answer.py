@@ -14,11 +14,11 @@ from paircard.comparison.ratios import Compared, Row, compared, rows_of
 from paircard.comparison.regression.gate import RegressionGate, regression_gate
 from paircard.comparison.regression.replies import ReplyCheck, reply_checks
 from paircard.comparison.sizing import ResultSize, sizes_of, sizing_answer
+from paircard.comparison.wording import in_arm, some_loads
 from paircard.plan import Limits
 
 # A GPU that was busy for less than this share of the time may not have set the pace.
 _BUSY = 0.8
-_OPENINGS = {"baseline": "In the baseline, ", "candidate": "In the candidate, "}
 
 
 class Comparison(msgspec.Struct, frozen=True):
@@ -36,6 +36,8 @@ class Comparison(msgspec.Struct, frozen=True):
     sizing: list[ResultSize] = []
     # With it, `results` are in the order of their dates, and each one's differences are from the last.
     history: History | None = None
+    # Where the prices come from, in the user's words.
+    price_note: str | None = None
 
     def as_shown(self) -> Self:
         """With the names that pages give the results, in place of those that programs know them by."""
@@ -52,6 +54,7 @@ class Comparison(msgspec.Struct, frozen=True):
             rankings=[replace(ranking, result=new(ranking.result)) for ranking in self.rankings],
             gains=[replace(gap, result=new(gap.result), against=new(gap.against)) for gap in self.gains],
             within_limits=[replace(best, result=new(best.result)) for best in self.within_limits],
+            gate=self.gate and self.gate.renamed(names),
             replies=[replace(check, result=new(check.result)) for check in self.replies],
             sizing=[replace(size, result=new(size.result)) for size in self.sizing],
         )
@@ -94,33 +97,33 @@ def _answer(results: list[Compared], ranked: list[Ranking], gains: list[GainGap]
         return
     for result in others:
         arms = [ranking for ranking in ranked if ranking.result == result.name]
-        judged = [ranking for ranking in arms if ranking.faster or ranking.slower or ranking.undecided]
+        judged = [ranking for ranking in arms if ranking.judged]
         if judged:
-            yield from (_ranking(ranking, reference.name, name_arm=len(arms) > 1) for ranking in judged)
+            for ranking in judged:
+                opening = f"{in_arm(ranking.arm, results).capitalize()}, " if len(arms) > 1 else ""
+                yield _ranking(ranking, reference.name, opening)
             yield from filter(None, (_gain(gap) for gap in gains if gap.result == result.name))
         else:
             why = "they were not measured alike" if result.comparable == "no" else "no load can be judged"
             yield f"It cannot be told whether {result.name} or {reference.name} is faster: {why}."
-    idle = [result.name for result in results if 0 < (result.setup.gpu_utilisation or 0) < _BUSY]
-    if idle:
+    if idle := idle_gpus(results):
         yield (
             f"This does not rank the GPUs: in {' and '.join(idle)} they were busy for under {_BUSY:.0%} of "
             "the time, so the host may have set the pace."
         )
 
 
-def _loads(names: list[str], total: int) -> str:
-    if len(names) == total > 1:
-        return "both loads" if total == 2 else f"all {total} loads"
-    return " and ".join(names) if len(names) <= 2 else f"{len(names)} of {total} loads"
+def idle_gpus(results: Sequence[Compared]) -> list[str]:
+    """The names of the results whose GPUs may not have set the pace."""
+    return [result.name for result in results if 0 < (result.setup.gpu_utilisation or 0) < _BUSY]
 
 
-def _ranking(ranking: Ranking, reference: str, name_arm: bool) -> str:
-    total = sum(map(len, (ranking.faster, ranking.slower, ranking.undecided, ranking.not_judged)))
+def _ranking(ranking: Ranking, reference: str, opening: str) -> str:
+    total = ranking.loads
     name = ranking.result
-    faster_at = _loads(ranking.faster, total)
-    slower_at = _loads(ranking.slower, total)
-    text = _OPENINGS[ranking.arm] if name_arm else ""
+    faster_at = some_loads(ranking.faster, total)
+    slower_at = some_loads(ranking.slower, total)
+    text = opening
     if ranking.faster and ranking.slower:
         text += f"{name} is faster than {reference} at {faster_at}, and slower at {slower_at}."
     elif ranking.faster:
@@ -128,25 +131,25 @@ def _ranking(ranking: Ranking, reference: str, name_arm: bool) -> str:
     elif ranking.slower:
         text += f"{reference} is faster than {name} at {slower_at}."
     else:
-        text += f"{'neither' if name_arm else 'Neither'} {name} nor {reference} is shown to be faster."
+        text += f"{'neither' if opening else 'Neither'} {name} nor {reference} is shown to be faster."
     if ranking.undecided and bool(ranking.faster) != bool(ranking.slower):
         # The bounds behind this are wider than those in the table.
-        text += f" Within the noise, allowing for {total} loads: {_loads(ranking.undecided, total)}."
+        text += f" Within the noise, allowing for {total} loads: {some_loads(ranking.undecided, total)}."
     if ratios := ranking.latency_ratios:
         span = " to ".join(dict.fromkeys(f"{ratio:.2f}" for ratio in (min(ratios), max(ratios))))
         text += f" The mean latency of {name} is {span} times the reference's"
         text += f", with no interval at {ranking.unbounded} of those loads." if ranking.unbounded else "."
     if ranking.not_judged:
-        text += f" Not judged: {_loads(ranking.not_judged, total)}."
+        text += f" Not judged: {some_loads(ranking.not_judged, total)}."
     return text
 
 
 def _gain(gap: GainGap) -> str | None:
     total = sum(map(len, (gap.larger, gap.smaller, gap.alike, gap.not_judged)))
     sides = (("larger", gap.larger), ("smaller", gap.smaller))
-    differs = " and ".join(f"{side} at {_loads(loads, total)}" for side, loads in sides if loads)
+    differs = " and ".join(f"{side} at {some_loads(loads, total)}" for side, loads in sides if loads)
     if differs:
         return f"The candidate's speed-up in {gap.result}, against that in {gap.against}, is {differs}."
     if gap.alike:
-        return f"The candidates' speed-ups agree within their intervals at {_loads(gap.alike, total)}."
+        return f"The candidates' speed-ups agree within their intervals at {some_loads(gap.alike, total)}."
     return None

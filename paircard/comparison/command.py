@@ -5,12 +5,14 @@ from pathlib import Path
 from typing import Annotated
 
 from msgspec import Meta
+from msgspec.structs import replace
 
 from paircard.comparison.answer import Comparison, compare
+from paircard.comparison.data import encodable
 from paircard.comparison.folder import comparison_files
 from paircard.comparison.history.judging import compare_history
 from paircard.comparison.reading import read_results
-from paircard.comparison.report import comparison_document
+from paircard.comparison.report.document import comparison_document
 from paircard.comparison.same_model import with_same_model
 from paircard.evidence import HEADER, Folder, require_apart, write_folder
 from paircard.plan import Limits, Pairs, flag_value, limits_in_ms
@@ -33,6 +35,7 @@ def compare_results(
     attainment: float | None = None,
     demand: float | None = None,
     gpu_price: float | str | Iterable[float] | None = None,
+    price_note: str | None = None,
     same_model: str | Iterable[str] | None = None,
     history: bool = False,
     fail_on_regression: bool = False,
@@ -49,7 +52,13 @@ def compare_results(
         raise InputError("There is nothing to compare. Name the reference, and then the other results.")
     if history:
         paths = [result for path in paths for result in _results_in(path)]
-        flags = {"--price": prices, "--gpu-price": gpu_prices, "--demand": demand, "--goodput": limits_ms}
+        flags = {
+            "--price": prices,
+            "--gpu-price": gpu_prices,
+            "--demand": demand,
+            "--goodput": limits_ms,
+            "--price-note": price_note,
+        }
         for flag in (flag for flag, value in flags.items() if value):
             raise InputError(f"{flag} is for results side by side. Leave it out, or leave out --history.")
     for flag, given in {"--price": prices, "--gpu-price": gpu_prices}.items():
@@ -79,6 +88,8 @@ def compare_results(
         raise InputError(
             "--demand needs limits, and the reference has none. Add --goodput, as in ttft:200,tpot:20."
         )
+    if price_note and not any(result.price or result.gpu_price for result in results):
+        raise InputError("--price-note describes prices, and there are none. Add --gpu-price or --price.")
     if same_model is not None:
         results = with_same_model(results, same_model)
     real = [result.name for result in results if not result.source.setup.simulated]
@@ -88,6 +99,8 @@ def compare_results(
         comparison = compare_history(results, gate_tolerance, rehearse)
     else:
         comparison = compare(results, gate_tolerance, rehearse, demand or results[0].source.demand)
+    if price_note:
+        comparison = replace(comparison, price_note=encodable(str(price_note)))
 
     document = comparison_document(comparison, charts=bool(out or charts))
     pictures = chart_files(document.blocks) if charts else {}

@@ -119,6 +119,11 @@ class Setup(msgspec.Struct, frozen=True):
     verdict: Verdict | None = None
     verdicts: list[CellVerdict] = []
     notes: list[str] = []
+    model: str | None = None
+    # Such as "greedy", if all its requests sampled alike.
+    sampling: str | None = None
+    # Whether that is all that a pair's candidate changes.
+    switches_speculation_on: bool = False
 
 
 @dataclass(frozen=True)
@@ -248,6 +253,11 @@ class Contender(msgspec.Struct, frozen=True):
         """The cost of a million output tokens."""
         price = self.server_price(arm)
         return price / (tokens_per_s * 3600) * 1e6 if tokens_per_s and price else None
+
+
+def with_arm(load: str, arm: str) -> str:
+    """A bench has one arm, which needs no name."""
+    return load if arm == ENDPOINT else f"{load}, {arm}"
 
 
 def encodable(text: str) -> str:

@@ -5,7 +5,7 @@ from pathlib import Path
 import msgspec
 
 from paircard.comparison.answer import Comparison
-from paircard.comparison.report import comparison_document
+from paircard.comparison.report.document import comparison_document
 from paircard.comparison.spreadsheet import comparison_csv
 from paircard.evidence import FORMAT, HEADER, json_file, locked, write_file
 from paircard.report import Document, to_html, to_markdown

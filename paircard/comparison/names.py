@@ -30,7 +30,7 @@ def _gpu_family(source: Measurements) -> list[str] | None:
 
 def _gpu_count(source: Measurements) -> list[str] | None:
     count = source.setup.gpu_count
-    return [f"{count} GPU{'' if count == 1 else 's'}"] if count else None
+    return [f"{count}-GPU server"] if count else None
 
 
 def _model(source: Measurements) -> list[str] | None:
@@ -38,7 +38,8 @@ def _model(source: Measurements) -> list[str] | None:
 
 
 def _version(source: Measurements) -> list[str] | None:
-    return [f"engine {source.setup.engine_version}"] if source.setup.engine_version else None
+    version = source.setup.engine_version
+    return [f"v{version}" if version[0].isdigit() else f"engine {version}"] if version else None
 
 
 def _speculation(source: Measurements) -> list[str] | None:
@@ -81,9 +82,9 @@ def _refined(name: str, group: dict[int, Measurements], files: Sequence[str]) ->
         if texts and max(map(len, texts)) <= _LONGEST:
             for text in dict.fromkeys(texts):
                 alike = {place: group[place] for place, own in zip(group, texts, strict=True) if own == text}
-                yield from _refined(f"{name}, {text}" if name else text, alike, files)
+                yield from _refined(f"{name} ({text})" if name else text, alike, files)
             return
-    yield from ((place, f"{name}, {files[place]}" if name else files[place]) for place in group)
+    yield from ((place, f"{name} ({files[place]})" if name else files[place]) for place in group)
 
 
 def result_names(sources: Sequence[Measurements], files: Sequence[str]) -> list[str]:

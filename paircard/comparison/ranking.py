@@ -30,6 +30,14 @@ class Ranking(msgspec.Struct, frozen=True):
     # How many of those ratios have no interval.
     unbounded: int
 
+    @property
+    def loads(self) -> int:
+        return sum(map(len, (self.faster, self.slower, self.undecided, self.not_judged)))
+
+    @property
+    def judged(self) -> bool:
+        return bool(self.faster or self.slower or self.undecided)
+
 
 def rankings(entries: Sequence[Contender]) -> list[Ranking]:
     groups: dict[tuple[str, str], list[CellMatch]] = {}

@@ -32,6 +32,7 @@ class Compared(msgspec.Struct, frozen=True):
     shown_as: str | None = None
     # Whether the requests of its rates were spaced like the reference's.
     same_arrivals: bool = False
+    gpu_price_per_hour: float | None = None
 
 
 class Row(msgspec.Struct, frozen=True):
@@ -126,6 +127,7 @@ def compared(reference: Contender, entry: Contender) -> Compared:
         differences=[],
         settings={},
         shown_as=entry.name,
+        gpu_price_per_hour=None if entry.price else entry.gpu_price,
         same_arrivals=entry.source.arrivals == reference.source.arrivals,
     )
     if entry is reference:

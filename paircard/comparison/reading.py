@@ -11,6 +11,7 @@ import msgspec
 
 from paircard.comparison.conditions import arrival_pattern, bench_conditions, pair_conditions
 from paircard.comparison.data import (
+    SHOWN_ARMS,
     CellVerdict,
     Condition,
     Conditions,
@@ -30,13 +31,13 @@ from paircard.comparison.regression.watched import (
     figures_of_unit,
     tails_of_cell,
 )
-from paircard.comparison.sampling import listed, sampling_sent
+from paircard.comparison.sampling import listed, sampling_in_words, sampling_sent
 from paircard.comparison.searches import rate_capacities, searches
 from paircard.comparison.statistics import noise
 from paircard.evidence import HEADER, CountedLoad, Evidence, Folder, joined
 from paircard.figures import ARMS, COMPARED, CellSummary, Summary, blocks, output_of, shares_kept
 from paircard.plan import DEFAULT_LAUNCH_ALLOWANCE, Cell, Limits
-from paircard.report import change_in_words, failed_gates
+from paircard.report import change_in_words, failed_gates, switches_speculation_on
 from paircard.result import Analysis, require_intact
 from paircard.verdict import MOST_PAIRS, REASONS, Card, CellResult, Estimate
 from paircard_loadgen import InputError, Record, Request, Settings, without_secrets
@@ -91,7 +92,7 @@ def source_of(evidence: Evidence, result: Analysis, limits: Limits | None = None
     cells = [
         _measured(evidence, summary, cell, verdicts.get(Cell.of(cell)), limits) for cell in summary.cells
     ]
-    setup = _setup(evidence, summary)
+    setup = _setup(evidence, summary, cells)
     if result.card:
         setup = _with_card(setup, evidence, result.card, cells)
     config = {
@@ -113,7 +114,7 @@ def source_of(evidence: Evidence, result: Analysis, limits: Limits | None = None
     )
 
 
-def _setup(evidence: Evidence, summary: Summary) -> Setup:
+def _setup(evidence: Evidence, summary: Summary, cells: list[MeasuredCell]) -> Setup:
     notes = []
     if summary.gpu_count is None and summary.hardware.gpus:
         gpus = len(summary.hardware.gpus)
@@ -130,6 +131,16 @@ def _setup(evidence: Evidence, summary: Summary) -> Setup:
         gpu_count=summary.gpu_count,
         engine_version=summary.bench.engine_version if summary.bench else None,
         notes=notes,
+        model=_model_name(cells),
+        sampling=sampling_in_words({cell.conditions.get(Condition.SAMPLING) for cell in cells}),
+    )
+
+
+def _model_name(cells: list[MeasuredCell]) -> str | None:
+    """Of a path, only the end is kept, since a comparison is passed on."""
+    models = dict.fromkeys(cell.model for cell in cells if cell.model and cell.arm in SHOWN_ARMS)
+    return (
+        " and ".join(Path(model).name if model.startswith(("/", "~")) else model for model in models) or None
     )
 
 
@@ -145,6 +156,7 @@ def _with_card(setup: Setup, evidence: Evidence, card: Card, cells: list[Measure
     return msgspec.structs.replace(
         setup,
         change=None if card.self_comparison else without_secrets(change_in_words(card)),
+        switches_speculation_on=switches_speculation_on(card),
         gpu_utilisation=baseline.gpu_utilisation if baseline else None,
         engine_version=card.engine_version,
         engine_settings=None if evidence.pair.attached else shlex.join(words) or "defaults",

@@ -2,7 +2,8 @@
 
 import hashlib
 import json
-from collections.abc import Sequence
+import re
+from collections.abc import Collection, Sequence
 from typing import Any
 
 from msgspec.structs import replace
@@ -37,6 +38,15 @@ def sampling_sent(settings: Settings, requests: Sequence[Request]) -> str:
     }
     digest = hashlib.sha256(b"".join(sorted(digests))).hexdigest()
     return f"each row's own, in {len(set(ways))} ways (hash {digest[:8]})"
+
+
+def sampling_in_words(sent: Collection[str | None]) -> str | None:
+    """From the distinct texts of `sampling_sent`. None unless all requests were sent one temperature."""
+    found = re.match(r"temperature=([\d.]+)(?:,|$)", next(iter(sent)) or "") if len(sent) == 1 else None
+    if not found:
+        return None
+    temperature = float(found[1])
+    return f"sampled at temperature {temperature:g}" if temperature else "greedy"
 
 
 def _normalised(name: str, value: object) -> object:

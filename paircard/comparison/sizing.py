@@ -22,6 +22,19 @@ def sizes_of(entries: Sequence[Contender], demand: float | None) -> Iterator[Res
             yield ResultSize(**asdict(size), result=entry.name)
 
 
+def _sized_alike(results: Sequence[Compared]) -> set[str]:
+    return {result.name for result in results[1:] if result.comparable != "no" and result.same_arrivals}
+
+
+def size_pairs(
+    results: Sequence[Compared], sizes: Sequence[ResultSize]
+) -> list[tuple[ResultSize, ResultSize]]:
+    """Each capacity of the reference, with each that was measured like it."""
+    alike = _sized_alike(results)
+    references = [size for size in sizes if size.result == results[0].name]
+    return [(before, after) for after in sizes for before in references if _belong(before, after, alike)]
+
+
 def sizing_answer(
     entries: Sequence[Contender],
     results: Sequence[Compared],
@@ -30,13 +43,8 @@ def sizing_answer(
 ) -> Iterator[str]:
     """A paragraph for each capacity, beside the reference's where the two were measured alike."""
     reference = entries[0]
-    alike = {
-        result.name
-        for entry, result in zip(entries[1:], results[1:], strict=True)
-        if result.comparable != "no" and entry.source.arrivals == reference.source.arrivals
-    }
-    references = [size for size in sizes if size.result == reference.name]
-    pairs = [(before, after) for after in sizes for before in references if _belong(before, after, alike)]
+    alike = _sized_alike(results)
+    pairs = size_pairs(results, sizes)
     several = len({size.workload for size in sizes}) > 1
 
     def name(size: ResultSize) -> str:

@@ -2,7 +2,7 @@
 
 from paircard.report.bench import bench_document
 from paircard.report.card import card_document, first_screen
-from paircard.report.change import change_in_words
+from paircard.report.change import change_in_words, switches_speculation_on
 from paircard.report.charts.canvas import DOUBTFUL, NO_CHANGE, SERIES, Canvas
 from paircard.report.charts.data import Boxes, boxes, failed_gates, load_axis, sweeps, timelines
 from paircard.report.charts.drawing import Style
@@ -14,6 +14,7 @@ from paircard.report.document import (
     Charts,
     KeyFigure,
     KeyFigures,
+    Tone,
     chart_files,
     to_csv,
     to_html,
@@ -22,7 +23,7 @@ from paircard.report.document import (
 from paircard.report.opening.advice import advised, gain_and_price
 from paircard.report.opening.brevity import Point, briefly
 from paircard.report.opening.places import listed, load_in_words
-from paircard.report.opening.scope import SIMULATED, sampling_sentence, simulated_warning
+from paircard.report.opening.scope import sampling_sentence, simulated_warning
 from paircard.report.opening.scope import stand_in_sentences, titled, traffic_sentences
 from paircard.report.sizing import (
     counted,
@@ -39,7 +40,6 @@ __all__ = [
     "DOUBTFUL",
     "NO_CHANGE",
     "SERIES",
-    "SIMULATED",
     "Block",
     "Boxes",
     "Bullets",
@@ -56,6 +56,7 @@ __all__ = [
     "Scale",
     "Style",
     "Table",
+    "Tone",
     "advised",
     "bench_document",
     "boxes",
@@ -89,6 +90,7 @@ __all__ = [
     "steps",
     "summary_csv",
     "sweeps",
+    "switches_speculation_on",
     "timelines",
     "titled",
     "to_csv",

@@ -12,9 +12,9 @@ from msgspec.structs import replace
 from studies import MadeUpPair
 
 from paircard.comparison import compare, comparison_document
-from paircard.comparison.charts import frontier
 from paircard.comparison.data import Contender, Measurements
 from paircard.comparison.reading import read_results
+from paircard.comparison.report.charts import frontier
 from paircard.evidence import Declared
 from paircard.figures import LATENCY, OUTPUT_LENGTH
 from paircard.plan import Limits, LoadTable
@@ -89,9 +89,9 @@ def test_each_may_be_faster_somewhere_and_the_gains_differ():
     reference, other_study = (MadeUpPair(load=LoadTable([1, 8], 6, 6)) for _ in range(2))
     other_study.candidate.latency = lambda place: 250.0 if place.concurrency == 1 else 800.0
     comparison = gate(pair(reference), pair(other_study))
-    assert comparison.answer[0].startswith("In the baseline, neither 1 nor 0")
+    assert comparison.answer[0].startswith("Without speculation, neither 1 nor 0")
     assert (
-        "In the candidate, 1 is faster than 0 at short at 1, and slower at short at 8."
+        "With speculation, 1 is faster than 0 at short at 1, and slower at short at 8."
         in comparison.answer[1]
     )
     assert comparison.gains[0].larger == ["short at 1"]
@@ -117,7 +117,7 @@ def test_the_published_cards():
     assert [len(charts) for charts in drawn.values()] == [2, 4, 4, 2]
     assert next(iter(drawn)) == "Tokens/s per GPU against tokens/s per user"
     short = next(iter(drawn.values()))[0]
-    assert {"frontier", "candidate", "H200", "Per user (tokens/s)"} <= set(texts(short))
+    assert {"frontier", "speculation", "H200", "Per user (tokens/s)"} <= set(texts(short))
     cell = read(PUBLISHED[0] / "summary.json")["cells"][0]
     assert (
         f"at 1: {cell['output_tokens_per_s']:.4g} at {1e3 / cell['tpot_ms']['mean']:.4g};"

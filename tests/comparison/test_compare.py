@@ -43,7 +43,7 @@ def test_figures_ratios_and_costs_are_in_every_file(bench, tmp_path):
     assert result.exit_code == 0
     assert reference["result"] == "Old"
     assert other["result"] == "b"
-    assert result.output.splitlines()[1].startswith("b is faster than Old at short at 1. The mean latency")
+    assert result.output.splitlines()[0] == "b is faster than Old"
     assert "b is comparable with Old as far as recorded" in result.output
     assert "not checked: model revision, tokenizer." in result.output
     ratio = other["ratios"]["latency_mean_ms"]
@@ -109,10 +109,10 @@ def test_prompts_that_are_not_built_in_must_be_the_same(bench):
         ({"ms": 130}, ["--tolerance", "40%"], 0, "tolerance of 40%"),
         ({"failed": 1}, [], 1, "2 of 12 requests failed (http_500)"),
         ({"failed": 6}, [], 1, "12 of 12 requests failed"),
-        ({"ms": 300, "simulated": True}, [], 3, "endpoint: SIMULATED"),
-        ({"ms": 300, "end": "interrupted"}, [], 3, "endpoint: partial"),
-        ({"ms": 300, "timing": replace(CALM, cpu_s=99)}, [], 3, "endpoint: client-bound"),
-        ({"failed": 1, "timing": replace(CALM, lost_workers=1)}, [], 3, "endpoint: invalid"),
+        ({"ms": 300, "simulated": True}, [], 3, "short at 1: SIMULATED"),
+        ({"ms": 300, "end": "interrupted"}, [], 3, "short at 1: partial"),
+        ({"ms": 300, "timing": replace(CALM, cpu_s=99)}, [], 3, "short at 1: client-bound"),
+        ({"failed": 1, "timing": replace(CALM, lost_workers=1)}, [], 3, "short at 1: invalid"),
         ({"concurrency": [2]}, [], 3, "no cell in common"),
         ({"concurrency": [1, 2]}, [], 0, "not in the reference"),
     ],

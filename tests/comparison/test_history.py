@@ -78,7 +78,7 @@ def test_a_step_is_dated_with_what_changed_then(nights, tmp_path):
     assert comparison["answer"][0].startswith(
         "Between r97 (2026-03-03) and r96 (2026-03-04), mean latency rose 30% on short at 1, and 3 other"
     )
-    assert comparison["answer"][0].endswith("What changed then: engine 1 to engine 2.")
+    assert comparison["answer"][0].endswith("What changed then: v1 to v2.")
     assert "**REGRESSION" in (tmp_path / "s.md").read_text()
     assert len((out / "compare.csv").read_text().splitlines()) == 6
     assert (out / "compare.html").read_text().count("<svg") == 4
@@ -106,7 +106,7 @@ def test_a_drift_fails_though_no_two_neighbours_do(nights):
         ([100, 100, 60], 0, "mean latency fell 40%"),
         ([100, 200, 100, 100], 0, "No figure is shown to have moved"),
         ([100, 100, {"failed": 1}], 1, "in the earlier results 0 of 24"),
-        ([100, {"end": "interrupted"}], 3, "endpoint: partial"),
+        ([100, {"end": "interrupted"}], 3, "short at 1: partial"),
         ([{"ms": 50, "end": "interrupted"}, 100, 100], 0, "Left out: r99: partial"),
         ([{"ms": 50, "max_tokens": 9}, 100, 100], 0, "r99: NOT comparable with the last, in max_tokens"),
         ([100, 100, {"settings": Settings("other")}], 3, "r98: NOT comparable with the last, in model"),
@@ -120,7 +120,7 @@ def test_a_drift_fails_though_no_two_neighbours_do(nights):
 def test_the_gate_of_a_history(nights, days, status, words):
     result = cli("compare", "--history", *nights(*days), GATE)
     assert result.exit_code == status, result.output
-    assert words in result.output
+    assert words in " ".join(result.output.split())
 
 
 def test_one_stall_in_the_last_result_is_no_step(nights):

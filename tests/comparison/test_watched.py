@@ -95,19 +95,19 @@ H100 = "NVIDIA H100 80GB HBM3"
     [
         ([source(H100), source("NVIDIA H200")], ["H100", "H200"]),
         ([source(H100), source("NVIDIA H100 PCIe")], ["H100 80GB HBM3", "H100 PCIe"]),
-        ([source(H100, gpu_count=1), source(H100, gpu_count=2)], ["1 GPU", "2 GPUs"]),
+        ([source(H100, gpu_count=1), source(H100, gpu_count=2)], ["1-GPU server", "2-GPU server"]),
         (
             [source(H100, engine_version="1"), source(H100, engine_version="2"), source("NVIDIA L4")],
-            ["H100, engine 1", "H100, engine 2", "L4"],
+            ["H100 (v1)", "H100 (v2)", "L4"],
         ),
         (
             [source(engine_settings="--a 1"), source(engine_settings="--a 1 --eager")],
             ["without --eager", "--eager"],
         ),
         ([source(H100), source()], ["a", "b"]),
-        ([source(H100), source(H100), source("Tesla T4")], ["H100, a", "H100, b", "T4"]),
+        ([source(H100), source(H100), source("Tesla T4")], ["H100 (a)", "H100 (b)", "T4"]),
         ([source(H100, label="mine"), source("NVIDIA H200")], ["mine", "H200"]),
-        ([source(H100, label="x"), source("NVIDIA H200", label="x")], ["x, H100", "x, H200"]),
+        ([source(H100, label="x"), source("NVIDIA H200", label="x")], ["x (H100)", "x (H200)"]),
         ([source(H100, label="H200"), source("NVIDIA H200")], ["H200 (1)", "H200 (2)"]),
     ],
 )

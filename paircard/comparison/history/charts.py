@@ -3,11 +3,12 @@
 import math
 from collections.abc import Iterator, Sequence
 
+from paircard.comparison.data import UNNAMED_WORKLOAD, with_arm
 from paircard.comparison.history.sentences import day
 from paircard.comparison.history.series import History, Series
 from paircard.comparison.ratios import Compared
 from paircard.comparison.regression.watched import WATCHED
-from paircard.plan import ENDPOINT, Cell
+from paircard.plan import Cell
 from paircard.report import SERIES, Block, Canvas, Chart, Charts, Heading, Paragraph, Scale, scale, steps
 
 # An axis spans at least this factor, so that calm figures look calm.
@@ -22,7 +23,7 @@ _FEW = 30
 def history_charts(history: History, results: Sequence[Compared]) -> Iterator[Block]:
     groups: dict[str, list[Series]] = {}
     for series in history.series:
-        name = series.workload if series.arm == ENDPOINT else f"{series.workload}, {series.arm}"
+        name = with_arm(series.workload or UNNAMED_WORKLOAD, series.arm)
         groups.setdefault(name, []).append(series)
     for number, (name, group) in enumerate(groups.items()):
         yield Heading(f"Over time: {name}")

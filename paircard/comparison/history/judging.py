@@ -11,7 +11,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from paircard.comparison.answer import Comparison
-from paircard.comparison.data import SHOWN_ARMS, Contender, Mark, MeasuredCell
+from paircard.comparison.data import SHOWN_ARMS, Contender, Mark, MeasuredCell, with_arm
 from paircard.comparison.history.moves import FEWEST_ALONE, Fit, clearest_rise, dated_together
 from paircard.comparison.history.sentences import history_answer
 from paircard.comparison.history.series import History, Track
@@ -21,13 +21,14 @@ from paircard.comparison.ratios import Row, compared, rows_of
 from paircard.comparison.regression.gate import (
     Objection,
     RegressionGate,
+    Shift,
     failure_objections,
     missing_cells,
     reply_objections,
     unjudged_acceptance,
 )
 from paircard.comparison.regression.replies import ReplyCheck, reply_checks
-from paircard.comparison.regression.watched import DRAFT_ACCEPTANCE, MEAN_TPOT, WATCHED
+from paircard.comparison.regression.watched import DRAFT_ACCEPTANCE, MEAN_TPOT, WATCHED, Watched
 from paircard.verdict import ALPHA
 from paircard_loadgen import InputError
 
@@ -42,7 +43,7 @@ class _Past(NamedTuple):
 
     @property
     def name(self) -> str:
-        return f"{self.last.load}, {self.last.arm}"
+        return with_arm(self.last.load, self.last.arm)
 
     def tracks(self, last_place: int) -> list[Track]:
         cells = self.earlier | {last_place: self.last}
@@ -84,7 +85,9 @@ def compare_history(
         if rehearsal or not last.source.setup.simulated:
             for past, of_cell in zip(pasts, fitted, strict=True):
                 in_cell = _objections_to_cell(past, of_cell, entries, tolerance, alpha)
-                objections += [Objection(kind, f"{past.name}: {text}.") for kind, text in in_cell]
+                objections += [
+                    objection.placed(last.name, past.name, name_result=False) for objection in in_cell
+                ]
         judged = {track.watched for of_cell in tracks for track in of_cell}
         gate = RegressionGate.of(objections, tolerance, judged)
     all_compared = [compared(last, entry) for entry in entries]
@@ -238,13 +241,16 @@ def _objections_to_cell(
     latest = past.earlier[max(past.earlier)]
     if latest.figures.get(DRAFT_ACCEPTANCE.key) and DRAFT_ACCEPTANCE not in known:
         yield unjudged_acceptance(CellMatch(latest, past.last))
-    ratios: dict[Objection, list[str]] = {}
+    ratios: dict[Objection, dict[Watched, float]] = {}
     for each in bounded:
         if worse := _worsening(each, tolerance):
             level = f"the level up to {entries[worse.since].name}" if worse.is_clear else "the earlier level"
             opening = Objection("regression" if worse.is_clear else "doubt", f"against {level}")
-            ratios.setdefault(opening, []).append(f"{each.track.watched.name} is {worse.ratio:.2f}x")
-    yield from (Objection(kind, f"{text}, {', '.join(figures)}") for (kind, text), figures in ratios.items())
+            ratios.setdefault(opening, {})[each.track.watched] = worse.ratio
+    for opening, figures in ratios.items():
+        listed = ", ".join(f"{watched.name} is {ratio:.2f}x" for watched, ratio in figures.items())
+        shifts = tuple(Shift(watched.key, ratio) for watched, ratio in figures.items())
+        yield Objection(opening.kind, f"{opening.text}, {listed}", shifts)
 
 
 class _Worsening(NamedTuple):

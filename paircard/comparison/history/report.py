@@ -4,12 +4,13 @@ from collections.abc import Iterator, Sequence
 
 from paircard.comparison.answer import Comparison
 from paircard.comparison.history.charts import history_charts
+from paircard.comparison.history.opening import first_screen, history_title
 from paircard.comparison.history.sentences import dated, place_of
 from paircard.comparison.history.series import History, Series
 from paircard.comparison.ratios import Compared
 from paircard.comparison.regression.report import gate_blocks, gate_in_brief
 from paircard.comparison.regression.watched import WATCHED
-from paircard.report import SIMULATED, Block, Bullets, Document, Heading, Paragraph, Table
+from paircard.report import Block, Bullets, Document, Heading, Paragraph, Table
 
 _TO_ACCEPT = (
     "Later results fail too while a figure stays worse. To accept it, leave out the results before it."
@@ -18,35 +19,32 @@ _TO_ACCEPT = (
 
 def history_document(comparison: Comparison, history: History, charts: bool) -> Document:
     results = comparison.results
-    blocks: list[Block] = [Paragraph(SIMULATED, strong=True)] if results[-1].setup.simulated else []
-    blocks += [Paragraph(text, strong=not number) for number, text in enumerate(comparison.answer)]
-    blocks += [Paragraph(check.sentence(check.against), bool(check.garbage)) for check in comparison.replies]
-    if comparison.gate:
-        blocks += gate_blocks(comparison.gate, results[-1:])
-        if comparison.gate.regressions:
-            blocks.append(Paragraph(_TO_ACCEPT))
+    blocks = list(first_screen(comparison, history))
     if charts:
         blocks += history_charts(history, results)
-    blocks += [*_last(history, results), *_moves(history, results), *_results(history, results)]
-    return Document(_title(results), blocks)
+    if comparison.gate:
+        blocks += gate_blocks(comparison.gate, results[-1:])
+        if comparison.gate.shifts:
+            blocks.append(Paragraph(_TO_ACCEPT))
+    blocks += [*_moves(history, results), *_last(history, results)]
+    for check in comparison.replies:
+        blocks += [
+            Heading("Do they answer alike?"),
+            Paragraph(check.sentence(check.against), bool(check.garbage)),
+        ]
+    return Document(history_title(comparison, history), [*blocks, *_results(history, results)])
 
 
 def history_summary(comparison: Comparison, history: History) -> Document:
-    results = comparison.results
     outcome, reasons = gate_in_brief(comparison.gate)
-    blocks: list[Block] = [*outcome, *map(Paragraph, comparison.answer)]
+    blocks = [*first_screen(comparison, history), *outcome]
     if history.series:
-        blocks.append(Paragraph(_about_the_last(results)))
+        blocks.append(Paragraph(_about_the_last(comparison.results)))
     if reasons:
         blocks.append(Bullets(reasons))
     if history.series:
         blocks.append(_last_table(history))
-    return Document(_title(results), blocks)
-
-
-def _title(results: Sequence[Compared]) -> str:
-    kind = "SIMULATED history" if results[-1].setup.simulated else "History"
-    return f"{kind} up to {dated(results[-1])}"
+    return Document(history_title(comparison, history), blocks)
 
 
 def _about_the_last(results: Sequence[Compared]) -> str:
@@ -104,7 +102,7 @@ def _results(history: History, results: Sequence[Compared]) -> Iterator[Block]:
         "Left out": ["; ".join(reasons) for reasons in history.left_out],
     }
     shown = {heading: texts for heading, texts in columns.items() if any(texts)}
-    yield Heading("Results")
+    yield Heading("Results", folded=True)
     yield Table(list(shown), [list(row) for row in zip(*shown.values(), strict=True)])
     unrecorded = dict.fromkeys(
         gap.field for result in results for gap in result.differences if gap.status == "unrecorded"

@@ -1,12 +1,13 @@
 """Whether any result is worse than the reference, beyond the noise."""
 
 import math
-from collections.abc import Container, Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from typing import Literal, NamedTuple, Self
 
 import msgspec
+from msgspec.structs import replace
 
-from paircard.comparison.data import Contender, Mark
+from paircard.comparison.data import Contender, Mark, with_arm
 from paircard.comparison.matching import CellMatch
 from paircard.comparison.ratios import matches_with_reference, ratio_by_key
 from paircard.comparison.regression.replies import ReplyCheck
@@ -15,9 +16,28 @@ from paircard.plan import ENDPOINT
 from paircard.verdict import ALPHA, Interval, fisher_test
 
 
+class Shift(msgspec.Struct, frozen=True):
+    """How far one figure lies from what it is held against."""
+
+    # Its key in a row's `figures`.
+    figure: str
+    ratio: float
+    # With its arm, unless that is a bench's.
+    load: str = ""
+    result: str = ""
+
+
 class Objection(NamedTuple):
     kind: Literal["regression", "obstacle", "doubt", "note"]
     text: str
+    # The figures that it is about.
+    shifts: tuple[Shift, ...] = ()
+
+    def placed(self, result: str, load: str, name_result: bool = True) -> "Objection":
+        """The objection to one cell, as one to the whole comparison."""
+        place = f"{result}, {load}" if name_result else load
+        shifts = tuple(replace(shift, load=load, result=result) for shift in self.shifts)
+        return Objection(self.kind, f"{place}: {self.text}.", shifts)
 
 
 class RegressionGate(msgspec.Struct, frozen=True):
@@ -31,16 +51,28 @@ class RegressionGate(msgspec.Struct, frozen=True):
     notes: list[str] = []
     # The names of the figures that were judged in some cell.
     watched: list[str] = []
+    # The figures that regressed.
+    shifts: list[Shift] = []
+    # So many of `regressions`, the first ones, are of no figure: failures, garbage or an overload.
+    other_regressions: int = 0
+
+    def renamed(self, names: Mapping[str, str]) -> Self:
+        shifts = [replace(shift, result=names.get(shift.result, shift.result)) for shift in self.shifts]
+        return replace(self, shifts=shifts)
 
     @classmethod
     def of(cls, objections: Sequence[Objection], tolerance: float, judged: Container[Watched]) -> Self:
         def texts(kind: str) -> list[str]:
             return [objection.text for objection in objections if objection.kind == kind]
 
+        regressions = [objection for objection in objections if objection.kind == "regression"]
+        regressions.sort(key=lambda objection: bool(objection.shifts))
         return cls(
             outcome="regression" if texts("regression") else "cannot tell" if texts("obstacle") else "pass",
             tolerance=tolerance,
-            regressions=texts("regression"),
+            regressions=[objection.text for objection in regressions],
+            shifts=[shift for objection in regressions for shift in objection.shifts],
+            other_regressions=sum(not objection.shifts for objection in regressions),
             obstacles=texts("obstacle"),
             doubts=texts("doubt"),
             notes=texts("note"),
@@ -66,8 +98,8 @@ def regression_gate(
         if not marks:
             in_cell = _objections_to_cell(match, tolerance, alpha)
             judged.update(_bounded(match))
-        place = f"{entry.name}, {match.reference.load}, {match.other.arm}"
-        objections += [Objection(kind, f"{place}: {text}.") for kind, text in in_cell]
+        load = with_arm(match.reference.load, match.other.arm)
+        objections += [objection.placed(entry.name, load) for objection in in_cell]
     return RegressionGate.of(objections, tolerance, judged)
 
 
@@ -99,7 +131,7 @@ def _objections_to_cell(match: CellMatch, tolerance: float, alpha: float) -> Ite
         if watched is DRAFT_ACCEPTANCE and other.is_better_than(reference, MEAN_TPOT, tolerance):
             yield Objection("note", f"{text}, but tokens come faster")
         elif _is_clear(watched, ratio):
-            yield Objection("regression", text)
+            yield Objection("regression", text, (Shift(watched.key, ratio.value or 1),))
         # Among so many figures, some tail is always beyond the tolerance by chance.
         elif watched.is_required or _is_clear(watched, _ratio(match, watched, ALPHA)):
             yield Objection("doubt", text)

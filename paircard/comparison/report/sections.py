@@ -1,16 +1,15 @@
-"""A comparison as a document."""
+"""The sections that follow a comparison's first screen."""
 
 from collections.abc import Iterator
 
 from paircard.comparison.answer import Comparison
-from paircard.comparison.charts import ComparisonCharts
 from paircard.comparison.data import ENERGY, UNNAMED_WORKLOAD, CellVerdict, Condition
-from paircard.comparison.history.report import history_document, history_summary
 from paircard.comparison.matching import ConditionGap
 from paircard.comparison.ratios import Compared, Row
-from paircard.comparison.regression.report import first_few, gate_blocks, gate_in_brief
+from paircard.comparison.regression.report import first_few
 from paircard.figures import COMPARED, JUDGED, THROUGHPUT
-from paircard.report import Block, Bullets, Document, Heading, Paragraph, Table, figure, rate_text
+from paircard.plan import ENDPOINT
+from paircard.report import Block, Bullets, Heading, Paragraph, Table, figure, rate_text
 from paircard.verdict import Interval
 
 _PER_GPU = f"{THROUGHPUT.heading} per GPU"
@@ -18,49 +17,21 @@ _COST = "Cost per million output tokens"
 _COST_FORMAT = ",.4f"
 
 
-def comparison_document(comparison: Comparison, charts: bool = False) -> Document:
-    if comparison.history:
-        return history_document(comparison, comparison.history, charts)
-    comparison = comparison.as_shown()
-    results = comparison.results
-    drawn = ComparisonCharts(comparison)
-    blocks = [*_warnings(results), *(Paragraph(text, strong=True) for text in comparison.answer)]
-    blocks += [
-        Paragraph(check.sentence(results[0].name), bool(check.garbage)) for check in comparison.replies
-    ]
-    if comparison.gate:
-        blocks += gate_blocks(comparison.gate, results)
-    if charts:
-        blocks += [*drawn.trade_off(), *drawn.times(), *drawn.costs()]
-    blocks += _capacities(comparison)
-    blocks += _within_limits(comparison)
-    blocks += _verdicts([result for result in results if result.setup.verdict])
-    if charts:
-        blocks += drawn.gains()
-    blocks += [
-        *_comparability(results),
-        *_setups(results),
-        *_speed(comparison.rows),
-        *_efficiency(comparison.rows),
-    ]
-    return Document(_title(results), blocks)
+def answer(comparison: Comparison) -> Iterator[Block]:
+    if comparison.answer:
+        yield Heading("The answer in full")
+        yield Bullets(comparison.answer)
 
 
-def comparison_summary(comparison: Comparison) -> Document:
-    """For a pull request: the gate comes first, and its reasons are one list."""
-    if comparison.history:
-        return history_summary(comparison, comparison.history)
-    comparison = comparison.as_shown()
-    results = comparison.results
-    outcome, reasons = gate_in_brief(comparison.gate)
-    blocks = [*_warnings(results), *outcome]
-    for result in results:
-        if result.comparable == "no":
-            reasons += [f"{result.name}: {text}" for text in _differences(result.differences)]
-    blocks += map(Paragraph, comparison.answer)
-    if reasons:
-        blocks.append(Bullets(reasons))
-    ratios = [
+def replies(comparison: Comparison) -> Iterator[Block]:
+    if comparison.replies:
+        yield Heading("Do they answer alike?")
+    for check in comparison.replies:
+        yield Paragraph(check.sentence(comparison.results[0].name), strong=bool(check.garbage))
+
+
+def ratios(rows: list[Row]) -> Iterator[Block]:
+    lines = [
         [
             row.load,
             _arm(row),
@@ -68,35 +39,15 @@ def comparison_summary(comparison: Comparison) -> Document:
             *(_interval(row.ratio(measure)) for measure in JUDGED),
             _remarks(row),
         ]
-        for row in comparison.rows
+        for row in rows
         if row.against
     ]
-    if ratios:
+    if lines:
         headings = [f"{measure.main_heading} ratio" for measure in JUDGED]
-        blocks.append(_table(["Load", "Arm", "Result", *headings, "Marks"], ratios, optional=1))
-    return Document(_title(results), blocks)
+        yield _table(["Load", "Arm", "Result", *headings, "Marks"], lines, optional=1)
 
 
-def _title(results: list[Compared]) -> str:
-    simulated = "SIMULATED " if any(result.setup.simulated for result in results) else ""
-    return f"{simulated}Comparison with {results[0].name} as the reference"
-
-
-def _warnings(results: list[Compared]) -> Iterator[Block]:
-    reference = results[0]
-    for result in results:
-        digest = result.setup.evidence_sha256
-        if result is not reference and digest and digest == reference.setup.evidence_sha256:
-            yield Paragraph(f"{result.name} is a copy of {reference.name}, so their agreement shows nothing.")
-        if result.setup.simulated:
-            yield Paragraph(
-                f"{result.name} is SIMULATED and says nothing about any real engine.", strong=True
-            )
-        if not result.setup.complete:
-            yield Paragraph(f"{result.name} is partial: its run did not finish.", strong=True)
-
-
-def _comparability(results: list[Compared]) -> Iterator[Block]:
+def comparability(results: list[Compared]) -> Iterator[Block]:
     reference, *others = results
     if others:
         yield Heading("Were they measured alike?")
@@ -111,14 +62,14 @@ def _comparability(results: list[Compared]) -> Iterator[Block]:
                 "is comparable with {}: workload, load and sampling are the same, and the model as declared."
             )
         yield Paragraph(f"{result.name} {opening.format(reference.name)}", strong=result.comparable == "no")
-        items = [*_differences(result.differences), *_unrecorded(result, reference)]
+        items = [*differences(result.differences), *_unrecorded(result, reference)]
         if any((gap.status, gap.field) == ("differs", Condition.MODEL) for gap in result.differences):
             items.append("If those are two names for one model, say so with --same-model NAME,NAME.")
         if items:
             yield Bullets(items)
 
 
-def _differences(gaps: list[ConditionGap]) -> Iterator[str]:
+def differences(gaps: list[ConditionGap]) -> Iterator[str]:
     for status, opening in (("differs", "Differs"), ("note", "Differs, but is no bar")):
         values_by_field: dict[str, list[str]] = {}
         for gap in gaps:
@@ -162,6 +113,7 @@ def _setup(result: Compared) -> list[tuple[str, object]]:
         ("Power limit, W", hardware.power_limit_w),
         ("CPU", hardware.cpu),
         ("CPU cores", hardware.cpu_cores),
+        ("Model", setup.model),
         ("Engine version", setup.engine_version),
         ("Engine settings", setup.engine_settings),
         ("Speculation", setup.speculation),
@@ -170,8 +122,8 @@ def _setup(result: Compared) -> list[tuple[str, object]]:
     ]
 
 
-def _setups(results: list[Compared]) -> Iterator[Block]:
-    yield Heading("What is compared")
+def setups(results: list[Compared]) -> Iterator[Block]:
+    yield Heading("What is compared", folded=True)
     rows = []
     unrecorded = []
     for entries in zip(*map(_setup, results), strict=True):
@@ -180,8 +132,11 @@ def _setups(results: list[Compared]) -> Iterator[Block]:
             rows.append([heading, *(str(value or "not recorded") for _, value in entries)])
         else:
             unrecorded.append(heading)
-    if any(result.price_per_hour for result in results):
-        rows.append(["Price per hour", *(figure(result.price_per_hour, "g") for result in results)])
+    prices = {
+        "Price of a server, per hour": [result.price_per_hour for result in results],
+        "Price of a GPU, per hour": [result.gpu_price_per_hour for result in results],
+    }
+    rows += [[name, *(figure(price, "g") for price in each)] for name, each in prices.items() if any(each)]
     yield Table(["", *(result.name for result in results)], rows)
     if unrecorded:
         yield Paragraph(f"Not recorded in any: {'; '.join(unrecorded)}.")
@@ -213,16 +168,19 @@ def _remarks(row: Row) -> str:
 
 
 def _table(columns: list[str], rows: list[list[str]], optional: int) -> Table:
-    """Leaves out those of the last `optional` columns that say nothing."""
+    """Leaves out those of the last `optional` columns that say nothing, and the arm if all are benches."""
+    has_arms = any(row[1] != ENDPOINT for row in rows)
     kept = [
         index
         for index in range(len(columns))
-        if index < len(columns) - optional or any(row[index] not in ("", "unknown") for row in rows)
+        if (has_arms or columns[index] != "Arm")
+        and (index < len(columns) - optional or any(row[index] not in ("", "unknown") for row in rows))
     ]
-    return Table([columns[index] for index in kept], [[row[index] for index in kept] for row in rows], keys=3)
+    lines = [[row[index] for index in kept] for row in rows]
+    return Table([columns[index] for index in kept], lines, keys=3 if has_arms else 2)
 
 
-def _capacities(comparison: Comparison) -> Iterator[Block]:
+def capacities(comparison: Comparison) -> Iterator[Block]:
     if not (comparison.sizing and comparison.limits):
         return
     yield Heading("Capacity")
@@ -246,7 +204,7 @@ def _capacities(comparison: Comparison) -> Iterator[Block]:
     )
 
 
-def _within_limits(comparison: Comparison) -> Iterator[Block]:
+def within_limits(comparison: Comparison) -> Iterator[Block]:
     if not (limits := comparison.limits):
         return
     yield Heading(f"Throughput within {limits}")
@@ -274,8 +232,8 @@ def _within_limits(comparison: Comparison) -> Iterator[Block]:
     )
 
 
-def _speed(rows: list[Row]) -> Iterator[Block]:
-    yield Heading("Speed")
+def speed(rows: list[Row]) -> Iterator[Block]:
+    yield Heading("Speed", folded=True)
     columns = ["Load", "Arm", "Result"]
     for measure in JUDGED:
         columns += [measure.main_heading_and_unit, f"{measure.heading} ratio"]
@@ -295,8 +253,8 @@ def _speed(rows: list[Row]) -> Iterator[Block]:
     )
 
 
-def _efficiency(rows: list[Row]) -> Iterator[Block]:
-    yield Heading("Efficiency")
+def efficiency(rows: list[Row]) -> Iterator[Block]:
+    yield Heading("Efficiency", folded=True)
     measures = [measure for measure in COMPARED if not measure.judged and measure.lower_is_better is not None]
     # A cell has a row for each cell of the reference that it is held against, and needs one line here.
     cells = {(row.load, row.arm, row.result): row for row in rows}
@@ -322,7 +280,8 @@ def _verdict_text(verdict: CellVerdict | None) -> str:
     return ", ".join([_interval(verdict.latency_speedup), verdict.verdict, *verdict.marks])
 
 
-def _verdicts(pairs: list[Compared]) -> Iterator[Block]:
+def verdicts(results: list[Compared]) -> Iterator[Block]:
+    pairs = [result for result in results if result.setup.verdict]
     if not pairs:
         return
     yield Heading("The candidates' gain")
@@ -331,4 +290,7 @@ def _verdicts(pairs: list[Compared]) -> Iterator[Block]:
     rows = [[load, *(_verdict_text(column.get(load)) for column in columns)] for load in loads]
     overall = [f"{'SIMULATED ' if pair.setup.simulated else ''}{pair.setup.verdict}" for pair in pairs]
     yield Table(["", *(pair.name for pair in pairs)], [*rows, ["Whole card", *overall]])
-    yield Paragraph("Baseline latency over candidate latency, with the paired bounds of each card.")
+    yield Paragraph(
+        "Baseline latency over candidate latency, with the paired bounds of each card. The verdicts are "
+        "as saved; `paircard rejudge` gives an older card today's."
+    )

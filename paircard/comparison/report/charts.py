@@ -8,6 +8,7 @@ from typing import NamedTuple, TypeGuard
 from paircard.comparison.answer import Comparison
 from paircard.comparison.data import ENERGY, SHOWN_ARMS, UNNAMED_WORKLOAD
 from paircard.comparison.ratios import Row
+from paircard.comparison.wording import all_switch_speculation_on, prices_in_words
 from paircard.figures import ARMS, JUDGED, THROUGHPUT, TPOT, WAITS
 from paircard.plan import Cell
 from paircard.report import (
@@ -34,7 +35,8 @@ _ARM_STYLES = {
     "candidate": Style("#000000", marker="o", line="--", filled=False, size=5),
 }
 # A result may bear one of these names too.
-_OTHER_ENTRIES = (*_ARM_STYLES, "frontier", "in doubt")
+_SPECULATING_ARMS = {"baseline": "no speculation", "candidate": "speculation"}
+_OTHER_ENTRIES = (*_ARM_STYLES, *_SPECULATING_ARMS.values(), "frontier", "in doubt")
 _LONGEST_NAME = 40
 _TRADE_OFF_HEIGHT = 165
 _FigureOfRow = Callable[[Row], float | None]
@@ -106,6 +108,7 @@ def _watt_hours_per_million_tokens(row: Row) -> float:
 class ComparisonCharts:
     def __init__(self, comparison: Comparison) -> None:
         self._results = comparison.results
+        self._prices = prices_in_words(comparison.results, comparison.price_note)
         self._simulated = any(result.setup.simulated for result in self._results)
         self._not_comparable = [result.name for result in self._results if result.comparable == "no"]
         # A cell has a row for each cell of the reference that it is held against.
@@ -136,7 +139,7 @@ class ComparisonCharts:
         arm = f" {point.arm}" if point.arm in ARMS else ""
         return f"{self._results[point.result].name}{arm} at {Cell.of(point).level}"
 
-    def _legend(self, points: list[_Point]) -> dict[str, Style]:
+    def _legend(self, points: list[_Point], with_frontier: bool = False) -> dict[str, Style]:
         def short_name(index: int) -> str:
             name = self._results[index].name
             if name in _OTHER_ENTRIES:
@@ -144,8 +147,11 @@ class ComparisonCharts:
             return name if len(name) <= _LONGEST_NAME else f"{index + 1}: {name[:17]}…{name[-17:]}"
 
         legend = {short_name(index): _style(index) for index in sorted({point.result for point in points})}
+        if with_frontier:
+            legend["frontier"] = _FRONTIER._replace(exact=True)
         if any(point.arm == "candidate" for point in points):
-            legend |= _ARM_STYLES
+            names = _SPECULATING_ARMS if all_switch_speculation_on(self._results) else {}
+            legend |= {names.get(arm, arm): style for arm, style in _ARM_STYLES.items()}
         if any(point.doubts for point in points):
             legend["in doubt"] = DOUBTFUL
         return legend
@@ -168,9 +174,7 @@ class ComparisonCharts:
         y = scale(y_name, THROUGHPUT.unit, [point.y for point in points])
         sound = [(point.x, point.y) for point in points if not point.doubts]
         best = [] if self._not_comparable else frontier(sound)
-        legend = self._legend(points)
-        if len(best) > 1:
-            legend["frontier"] = _FRONTIER._replace(exact=True)
+        legend = self._legend(points, with_frontier=len(best) > 1)
         canvas = Canvas(x, [y], legend, self._simulated, height=_TRADE_OFF_HEIGHT)
         canvas.points(best, _FRONTIER)
         _draw_curves(canvas, points)
@@ -193,19 +197,22 @@ class ComparisonCharts:
         machine = "GPU" if per_gpu else "server"
         advice = "" if per_gpu else " For figures per GPU, measure every server with --gpus."
         yield Heading(f"Tokens/s per {machine} against tokens/s per user")
-        yield Paragraph(
-            "Higher and further right is better. A point's number is its load. Tokens/s per user is the "
-            "pace after the first token, 1000 / mean TPOT. The frontier joins the points that no other "
-            f"beats in both; it has no interval.{advice}"
-        )
         workloads: dict[str, list[_Point]] = {}
         for point in points:
             workloads.setdefault(point.workload, []).append(point)
         yield Charts(
             [self._trade_off_chart(name, group, f"Per {machine}") for name, group in workloads.items()]
         )
+        yield Paragraph(
+            "Higher and further right is better. A point's number is its load. Tokens/s per user is the "
+            "pace after the first token, 1000 / mean TPOT. The frontier joins the points that no other "
+            f"beats in both; it has no interval.{advice}",
+            small=True,
+        )
 
-    def _by_load(self, name: str, unit: str, points: list[_Point], is_ratio: bool = False) -> Iterator[Chart]:
+    def _by_load(
+        self, name: str, unit: str, points: list[_Point], is_ratio: bool = False, note: str = ""
+    ) -> Iterator[Chart]:
         for title, sweep in sweeps(points).items():
             sizes = sorted({point.x for point in sweep})
             x = steps(load_axis(sweep[0]), [f"{size:g}" for size in sizes])
@@ -226,7 +233,7 @@ class ComparisonCharts:
                     canvas.interval(point.x, point.low, point.high, _style(point.result).colour)
             _draw_curves(canvas, placed)
             listed = "; ".join(f"{self._name(point)}: {point.y:.4g}" for point in sweep)
-            yield canvas.chart(f"{title}: {name}", f"{y.label}. {listed}.", self._note(sweep))
+            yield canvas.chart(f"{title}: {name}", f"{y.label}. {listed}.", f"{note} {self._note(sweep)}")
 
     def times(self) -> Iterator[Block]:
         charts: list[Chart] = []
@@ -241,7 +248,10 @@ class ComparisonCharts:
     def costs(self) -> Iterator[Block]:
         costs = self._points(lambda row: row.cost_per_million_output_tokens)
         energies = self._points(_watt_hours_per_million_tokens)
-        charts = [*self._by_load("Cost", "your currency", costs), *self._by_load("Energy", "Wh", energies)]
+        charts = [
+            *self._by_load("Cost", "your currency", costs, note=self._prices),
+            *self._by_load("Energy", "Wh", energies),
+        ]
         if charts:
             yield Heading("Cost and energy of a million output tokens")
             yield Charts(charts)

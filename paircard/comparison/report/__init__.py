@@ -1,0 +1,1 @@
+"""A comparison as a document: its opening, its sections and its charts."""
