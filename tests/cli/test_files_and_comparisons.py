@@ -19,7 +19,7 @@ def comparison(tmp_path):
 def test_report_renders_a_comparison(comparison):
     (comparison / "compare.html").unlink()
     assert cli("report", comparison).exit_code == 0
-    assert (comparison / "compare.html").read_text().count("<svg") == 10
+    assert (comparison / "compare.html").read_text().count("<svg") == 12
 
 
 @pytest.mark.parametrize("command", ["verify", "pack"])
