@@ -72,7 +72,7 @@ def _parts(blocks: list[Block]) -> list[str]:
     """Paragraphs and key figures that follow each other become one line."""
     parts: list[str] = []
     for before, block in zip([None, *blocks], blocks, strict=False):
-        if isinstance(before, Paragraph) and isinstance(block, Paragraph):
+        if isinstance(before, Paragraph) and isinstance(block, Paragraph) and before.small == block.small:
             parts[-1] += f" {_markdown(block)}"
         elif isinstance(before, Paragraph | KeyFigures) and isinstance(block, Paragraph | KeyFigures):
             parts[-1] += f"<br>{_markdown(block)}"

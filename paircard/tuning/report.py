@@ -32,7 +32,7 @@ from paircard.report import (
     traffic_sentences,
 )
 from paircard.tuning.answer import Tuning
-from paircard.tuning.model import Outlook, mean_speedup
+from paircard.tuning.model import Outlook
 from paircard.tuning.setting import Setting, describe
 from paircard.verdict import Card
 from paircard_servers import DRAFT_LENGTH, SCHEDULE
@@ -117,14 +117,15 @@ def _in_brief(setting: Setting) -> str:
 
 
 def _best_of_search(tuning: Tuning) -> Iterator[Block]:
+    """A gain is left to the search's table: it is not confirmed, and its price is not known."""
     measured = [outlook for outlook in tuning.settings if outlook.status == "measured" and outlook.cells]
     figures = [KeyFigure(f"{len(measured)} of {len(tuning.settings)}", "settings measured")]
-    if measured:
-        best = max(measured, key=lambda outlook: mean_speedup(outlook.cells))
-        speedups = [cell.latency_speedup for cell in best.cells]
-        ends = dict.fromkeys(f"{speedup:.2f}" for speedup in (min(speedups), max(speedups)))
-        note = f"{describe(best.speculation)}, in two rounds"
-        figures.append(KeyFigure(f"{' to '.join(ends)}x", "as fast with the fastest", note))
+    cells = [(cell, outlook.speculation) for outlook in measured for cell in outlook.cells]
+    if cells:
+        cell, setting = max(cells, key=lambda pair: pair[0].latency_speedup)
+        if cell.latency_speedup <= 1:
+            note = f"{describe(setting)}, on {Cell.of(cell)}"
+            figures.append(KeyFigure(f"{cell.latency_speedup:.2f}x", "as fast at best", note, "price"))
     yield KeyFigures(figures)
 
 

@@ -77,6 +77,7 @@ def test_it_leaves_speculation_off(tmp_path, tune):
     result = tune(draft=HOPELESS)
     assert result.exit_code == 1
     assert "leave speculation off\n" in result.stdout
+    assert "as fast at best" in result.stdout
     assert not (tmp_path / "out" / "confirm").exists()
 
 
