@@ -138,7 +138,7 @@ def test_the_ready_plans_are_valid():
 
 
 def test_without_vllm_run_says_how_to_get_it(tmp_path, fake_engine, monkeypatch):
-    monkeypatch.setattr(engine_named("vllm"), "find", lambda _: None)
+    monkeypatch.setattr(engine_named("vllm"), "find", lambda *_: None)
     result = cli("run", write(tmp_path / "plan.toml", PAIR), "--out", tmp_path / "out")
     assert result.exit_code == 2
     assert "pip install vllm" in result.stderr

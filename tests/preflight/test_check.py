@@ -20,7 +20,7 @@ EAGLE, EAGLE3, MEDUSA = (PAIR.replace("draft_model", method) for method in ("eag
 def findings(tmp_path, monkeypatch):
     def run(text=PAIR, target=None, draft=None, installed=False):
         if not installed:
-            monkeypatch.setattr(engine_named("vllm"), "find", lambda _: None)
+            monkeypatch.setattr(engine_named("vllm"), "find", lambda *_: None)
         checkpoint(tmp_path / "target", **target or {})
         checkpoint(tmp_path / "draft", **draft or {})
         plan, _ = read_plan(write(tmp_path / "plan.toml", text))
@@ -112,7 +112,7 @@ def test_check_exits_1_and_run_rejects_without_launching(tmp_path, fake_engine):
 
 @pytest.mark.parametrize("damage", ["{", "[]", '{"model": 3}'])
 def test_a_damaged_tokenizer_is_named(tmp_path, monkeypatch, damage):
-    monkeypatch.setattr(engine_named("vllm"), "find", lambda _: None)
+    monkeypatch.setattr(engine_named("vllm"), "find", lambda *_: None)
     checkpoint(tmp_path / "target")
     write(checkpoint(tmp_path / "draft") / "tokenizer.json", damage)
     result = cli("check", write(tmp_path / "plan.toml", PAIR))
