@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
-from paircard.evidence import CountedLoad
+from paircard.evidence import CountedLoad, where
 from paircard.figures.tokens import tokens_seen, total_tokens
 from paircard_loadgen import Record
 
@@ -20,7 +20,7 @@ def reported_counters(records: Sequence[Record], drafts_none: bool = False) -> C
 
     With `drafts_none`, the server is known to say nothing exactly when it made no drafts.
     """
-    silent = [record for record in records if record.draft_tokens is None]
+    silent = where(records, lambda record: record.draft_tokens is None)
     # A reply of one token ends before any draft.
     could_have_drafted = len(silent) == len(records) or any(record.output_tokens != 1 for record in silent)
     if not records or (could_have_drafted and not drafts_none):

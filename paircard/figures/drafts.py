@@ -102,7 +102,8 @@ def _counters_are_own(load: CountedLoad) -> bool:
     if generated is None or total_tokens(succeeded(load.records)) is None or not counters_fit(load):
         return False
     records = load.all_records
-    unfinished = sum(bool(record.cut or record.error) for record in records if record.ttft_ms is not None)
+    # A reply that was cut before its first token arrived may have begun all the same.
+    unfinished = sum(bool(record.cut or (record.error and record.ttft_ms is not None)) for record in records)
     return generated <= tokens_seen(records) * (1 + _OTHER_TOKENS_SHARE) + _TOKENS_AFTER_A_CUT * unfinished
 
 

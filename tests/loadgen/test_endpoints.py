@@ -222,7 +222,8 @@ def test_attached_servers_behind_a_gateway(tmp_path, raw_server, simulate, priva
     for head, _ in served:
         assert head.lower().count("authorization:") == 1
         assert "marker-header" in head
-    assert {json.loads(body)["top_k"] for _, body in served if body} == {7}
+    bodies = [json.loads(body) for _, body in served if body]
+    assert {body["top_k"] for body in bodies if "messages" in body} == {7}
     assert any("OpenAI" in head for head, _ in served)
     assert proxied
     assert proxy in saved_and_printed(tmp_path, result)

@@ -8,7 +8,7 @@ import shlex
 from collections import Counter
 
 import pytest
-from helpers import CAPTURES, DATA, NEVER_CLIENT_BOUND, cli, lines, read, write
+from helpers import CAPTURES, DATA, cli, lines, read, write
 from msgspec.structs import replace
 
 from paircard.evidence import CountedLoad, Folder, Place
@@ -155,9 +155,7 @@ def test_loads_with_other_work_say_so(simulate, tmp_path):
         ("", 2, "--fail-on-goodput needs limits"),
     ],
 )
-def test_the_goodput_gate(simulate, tmp_path, monkeypatch, flags, status, words):
-    for name, limit in NEVER_CLIENT_BOUND.items():
-        monkeypatch.setattr(f"paircard.figures.client.{name}", limit)
+def test_the_goodput_gate(simulate, tmp_path, never_client_bound, flags, status, words):
     words_of = ["--concurrency", 2, "--max-tokens", 8, "--fail-on-goodput", *flags.split()]
     result = cli("bench", simulate(ttft_ms=100), "--out", tmp_path / "out", *words_of)
     assert result.exit_code == status, result.output

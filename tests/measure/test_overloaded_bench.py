@@ -3,7 +3,7 @@
 import asyncio
 
 import pytest
-from helpers import GOOD_STREAM, NEVER_CLIENT_BOUND, cli, read, write
+from helpers import GOOD_STREAM, cli, read, write
 
 from paircard.evidence import CountedLoad, Place, Played
 from paircard.figures import Probe
@@ -14,10 +14,7 @@ from paircard_servers.simulated.http_server import Response
 GATE = ("--model", "m", "--warmup", 0, "--goodput", "latency:60000", "--fail-on-goodput")
 
 
-@pytest.fixture(autouse=True)
-def _never_client_bound(monkeypatch):
-    for name, limit in NEVER_CLIENT_BOUND.items():
-        monkeypatch.setattr(f"paircard.figures.client.{name}", limit)
+pytestmark = pytest.mark.usefixtures("never_client_bound")
 
 
 def server(serve, slots, seconds):

@@ -1,5 +1,6 @@
 """A bench with too many records to cache gives what a small one gives."""
 
+import importlib
 import itertools
 import json
 import subprocess
@@ -95,6 +96,7 @@ def test_a_summary_takes_little_memory_for_each_request(tmp_path, simulate, monk
     lengthen(tmp_path, 2000)
     monkeypatch.setattr(rows, "_MOST_CACHED_LINES", 0)
     monkeypatch.setattr("paircard.evidence.files._MIB", 4096)
+    importlib.import_module("numpy.ma")  # Or else numpy loads it while the memory is traced.
     tracemalloc.start()
     try:
         summary = Analysis.of(Folder(tmp_path)).summary

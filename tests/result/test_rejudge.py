@@ -24,8 +24,8 @@ def test_other_decisive_cells_give_another_verdict_and_say_so(tmp_path):
     assert new["verdict"] == "accept"
     assert new["criteria_declared_first"] is False
     assert new["method"] == METHOD
-    assert [cell["latency_speedup"] for cell in new["cells"]] == [
-        pytest.approx(cell["latency_speedup"]) for cell in old["cells"]
+    assert [cell["latency_speedup"]["value"] for cell in new["cells"]] == [
+        pytest.approx(cell["latency_speedup"]["value"]) for cell in old["cells"]
     ]
     for text in (result.stdout, (out / "card.md").read_text(), (out / "report.html").read_text()):
         assert "chosen after the measurement" in " ".join(text.split())

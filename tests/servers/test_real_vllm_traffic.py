@@ -66,7 +66,9 @@ def test_a_replayed_log_with_tools_and_mixed_temperatures_gives_a_card(tmp_path,
     assert cli("verify", out).exit_code == 0
     (cell,) = card["cells"]
     assert cell["latency_speedup"]["value"] > 0
-    passed = {finding["code"] for finding in card["findings"] + cell["findings"] if finding["status"] == "pass"}
+    passed = {
+        finding["code"] for finding in card["findings"] + cell["findings"] if finding["status"] == "pass"
+    }
     assert {"answers", "errors", "reply_format"} <= passed
     print(result.output, lines(out, "evidence/requests*")[:5], lines(out, "records/candidate-*")[-3:])
 
@@ -77,7 +79,16 @@ def server(tmp_path_factory, python):
     config = {"peft_type": "LORA", "r": 8, "lora_alpha": 8, "target_modules": ["v_proj"]}
     write(adapter / "adapter_config.json", json.dumps(config))
     subprocess.run([python, "-c", MAKE_ADAPTER, adapter / "adapter_model.safetensors"], check=True)
-    argv = [python, "-m", "vllm.entrypoints.openai.api_server", "--model", MODEL, "--revision", REVISION, *ARGS]
+    argv = [
+        python,
+        "-m",
+        "vllm.entrypoints.openai.api_server",
+        "--model",
+        MODEL,
+        "--revision",
+        REVISION,
+        *ARGS,
+    ]
     argv += ["--enable-lora", "--lora-modules", f"odd={adapter}"]
     process = ServerProcess("server", Command(argv, ENV), adapter / "server.log")
     try:
