@@ -70,7 +70,15 @@ def test_a_replayed_log_with_tools_and_mixed_temperatures_gives_a_card(tmp_path,
         finding["code"] for finding in card["findings"] + cell["findings"] if finding["status"] == "pass"
     }
     assert {"answers", "errors", "reply_format"} <= passed
-    print(result.output, lines(out, "evidence/requests*")[:5], lines(out, "records/candidate-*")[-3:])
+    requests = {request["id"]: request for request in lines(out, "requests.jsonl")}
+    timed = [record for record in lines(out, "records/candidate-*") if record["phase"] == "timed"]
+    assert {requests[record["request"]]["sampling"]["temperature"] for record in timed} == {0, 0.7}
+    # The server's own count shows that the tools reached its prompt.
+    lengths = {True: [], False: []}
+    for record in timed:
+        if record.get("prompt_tokens"):
+            lengths["extra" in requests[record["request"]]].append(record["prompt_tokens"])
+    assert min(lengths[True]) > max(lengths[False])
 
 
 @pytest.fixture(scope="module")
