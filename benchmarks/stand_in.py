@@ -62,9 +62,11 @@ def padded(name: str, small: Any, padding: dict[str, Any]) -> Any:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model", help="a hub id")
-    parser.add_argument("out", type=Path, help="a new folder")
+    parser.add_argument("out", type=Path, help="a new folder whose name begins with stand-in")
     parser.add_argument("billions", type=float)
     options = parser.parse_args()
+    if not options.out.name.startswith("stand-in"):
+        parser.error("Begin the folder's name with stand-in: that is how a card knows to say so.")
     source = Path(snapshot_download(options.model, allow_patterns=["*.json", "*.txt", "model*.safetensors"]))
     shutil.copytree(source, options.out, ignore=shutil.ignore_patterns("*safetensors*"))
     config = large_config(json.loads((source / "config.json").read_bytes()), options.billions)
