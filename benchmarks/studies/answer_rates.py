@@ -44,6 +44,9 @@ SOUND = (
     Case("fp8", "close"),
 )
 UNSOUND = (Case("fly", "same"), Case("fly", "close"), Case("fp8", "same"))
+# At this margin its long answers drift one and a half margins, and its short ones next to nothing.
+DILUTED = Case("fp8", "close")
+DILUTED_MARGIN = 0.0082
 DAMAGED = tuple(case._replace(damage=damage) for damage in ("garbage", "lossy") for case in SOUND)
 
 
@@ -69,7 +72,7 @@ def damaged(pair: ScoredPair, damage: str, chance: random.Random) -> ScoredPair:
     return replace(pair, candidate=replace(score, gaps=score.gaps | late_gaps))
 
 
-def one_run(case: Case, chance: random.Random) -> str:
+def one_run(case: Case, chance: random.Random, max_drift: float) -> str:
     by_workload = recorded(case.recording)
     loads: dict[str, list[ScoredPair]] = {workload: [] for workload in by_workload}
     for done in range(1, MOST_ROUNDS + 1):
@@ -78,15 +81,16 @@ def one_run(case: Case, chance: random.Random) -> str:
                 is_hit = chance.random() < 1 / 20
                 loads[workload].append(damaged(pair, case.damage, chance) if case.damage and is_hit else pair)
         if done >= FEWEST_ROUNDS:
-            status = Judgement.of(loads, DEFAULT_MAX_DRIFT if case.mode == "close" else None).status
+            scores = {workload: {workload: pairs} for workload, pairs in loads.items()}
+            status = Judgement.of(scores, max_drift if case.mode == "close" else None).status
             if status != "inconclusive":
                 return status
     return "inconclusive"
 
 
-def shares(case: Case, trials: int, seed: int = 0) -> dict[str, float]:
+def shares(case: Case, trials: int, seed: int = 0, max_drift: float = DEFAULT_MAX_DRIFT) -> dict[str, float]:
     chance = random.Random(f"{seed} {case}")
-    counts = Counter(one_run(case, chance) for _ in range(trials))
+    counts = Counter(one_run(case, chance, max_drift) for _ in range(trials))
     return {status: counts[status] / trials for status in ("pass", "inconclusive", "reject")}
 
 
@@ -99,6 +103,8 @@ def main() -> None:
     for case in (*SOUND, *UNSOUND, *DAMAGED):
         figures = " | ".join(f"{share:.1%}" for share in shares(case, options.trials, options.seed).values())
         print(f"| {case.recording} | {case.mode} | {case.damage or 'none'} | {figures} |")
+    passed = shares(DILUTED, options.trials, options.seed, DILUTED_MARGIN)["pass"]
+    print(f"\nWith one workload at 1.5 margins and one trivial, {passed:.1%} pass.")
 
 
 if __name__ == "__main__":

@@ -35,9 +35,10 @@ def drift_blocks(drift: AnswerDrift | None, brief: bool) -> Iterator[Block]:
 
 
 def _sentences(drift: AnswerDrift) -> Iterator[str]:
+    whose = f"On {drift.place}, where they drift most, their" if drift.place else "Their"
     yield (
         f"The baseline scored {drift.answers} of the candidate's greedy answers, and its own as the control. "
-        f"Their tokens lie {drift.candidate:.4f} and {drift.control:.4f} nats below its best choices on "
+        f"{whose} tokens lie {drift.candidate:.4f} and {drift.control:.4f} nats below its best choices on "
         "average."
     )
     bound = "has no bound yet" if drift.excess.high is None else f"is at most {drift.excess.high:.4f}"

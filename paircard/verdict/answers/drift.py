@@ -4,7 +4,7 @@ These are functions of scores alone. benchmarks/README.md has the measurements b
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from typing import Literal, NamedTuple, Self
 
 from paircard.evidence import AnswerScore, ScoredPair
@@ -14,8 +14,6 @@ from paircard.verdict.statistics import ALPHA, Estimate, Interval
 SAME_MARGIN = 0.002
 # On long answers FP8 added 0.012 to bfloat16's drift, and a lossy sampler 0.046.
 DEFAULT_MAX_DRIFT = 0.02
-# The traffic of one load may drift more than the whole does, but not by more than so many margins.
-MARGINS_FOR_A_LOAD = 2
 # The gate is met at every look and its rejection is final, so it is given little room for error.
 _REJECTING_ALPHA = 0.0005
 # Within a stretch of an answer, each token makes up for this many nats. Rounding's gaps are too rare to add.
@@ -27,6 +25,7 @@ _STRETCH_PER_ROOT_OF_DRIFT = 60
 _TIMES_THE_CONTROL = 2
 # An answer goes wrong at the first gap of this size within its worst stretch, or else at its largest.
 _WRONG_NATS = 3.0
+_Status = Literal["pass", "inconclusive", "reject"]
 
 
 def _worst_stretch(score: AnswerScore) -> tuple[float, range]:
@@ -98,41 +97,97 @@ class Drift(NamedTuple):
         margin = self.excess.margin(ALPHA)
         return Interval(excess, excess - margin, excess + margin) if margin < math.inf else Interval(excess)
 
-    def surely_exceeds(self, margin: float, family: int = 1) -> bool:
-        return self.excess.mean - self.excess.margin(_REJECTING_ALPHA, family) > margin
+    def margin(self, max_drift: float | None) -> float:
+        """The most excess that is allowed. Without `max_drift` the answers are to be the same."""
+        return max_drift or SAME_MARGIN + self.control
+
+
+class JudgedDrift(NamedTuple):
+    """Of one workload, or of one of its loads."""
+
+    name: str
+    drift: Drift
+    margin: float
+    status: _Status
+
+    @classmethod
+    def of_workload(cls, name: str, drift: Drift, margin: float, family: int) -> Self:
+        """It must be shown to lie within the margin. `family` is the number of such drifts."""
+        high = drift.interval.high
+        status: _Status = "pass" if high is not None and high <= margin else "inconclusive"
+        return cls(
+            name, drift, margin, "reject" if _exceeds(drift, margin, _REJECTING_ALPHA, family) else status
+        )
+
+    @classmethod
+    def of_load(cls, name: str, drift: Drift, margin: float, family: int) -> Self:
+        """It may have too few answers to show that, so it must only not be shown to lie beyond it."""
+        status: _Status = "inconclusive" if _exceeds(drift, margin, ALPHA, family) else "pass"
+        return cls(
+            name, drift, margin, "reject" if _exceeds(drift, margin, _REJECTING_ALPHA, family) else status
+        )
+
+
+def _exceeds(drift: Drift, margin: float, alpha: float, family: int) -> bool:
+    return drift.excess.mean - drift.excess.margin(alpha, family) > margin
 
 
 class Judgement(NamedTuple):
-    drift: Drift
-    # The most excess that is allowed, in nats a token, and the worst stretch, in nats.
-    margin: float
+    """Each workload is judged by itself: trivial answers hardly drift, and would dilute the others."""
+
+    workloads: list[JudgedDrift]
+    # Those of the workloads that have several.
+    loads: list[JudgedDrift]
+    # The worst stretch that is allowed, in nats, and how many of the candidate's answers have a worse one.
     stretch_limit: float
-    # How many of the candidate's answers have a worse one.
     damaged: int
-    # The loads that by themselves drift beyond MARGINS_FOR_A_LOAD, by their names.
-    drifting_loads: dict[str, Drift]
 
     @classmethod
-    def of(cls, loads: Mapping[str, Sequence[ScoredPair]], max_drift: float | None) -> Self:
-        """Without `max_drift` the answers are to be the same."""
-        pairs = [pair for of_load in loads.values() for pair in of_load]
-        drift = Drift.of(pairs)
-        margin = max_drift or SAME_MARGIN + drift.control
+    def of(
+        cls,
+        scores: Mapping[str, Mapping[str, Sequence[ScoredPair]]],
+        max_drift: float | None,
+        barely_scored: Container[str] = (),
+    ) -> Self:
+        """`scores` are by workload and load. Other tests answer for the workloads in `barely_scored`."""
+        family = sum(map(len, scores.values()))
+        workloads = []
+        loads = []
+        for workload, by_load in scores.items():
+            drift = Drift.of([pair for of_load in by_load.values() for pair in of_load])
+            margin = drift.margin(max_drift)
+            judged = JudgedDrift.of_workload(workload, drift, margin, len(scores))
+            if judged.status == "reject" or workload not in barely_scored:
+                workloads.append(judged)
+            if len(by_load) > 1:
+                loads += [
+                    JudgedDrift.of_load(name, of_load, max(margin, of_load.margin(max_drift)), family)
+                    for name, of_load in zip(by_load, map(Drift.of, by_load.values()), strict=True)
+                ]
+        pairs = [pair for by_load in scores.values() for of_load in by_load.values() for pair in of_load]
+        whole = Drift.of(pairs)
         stretch_limit = max(
-            _STRETCH_PER_ROOT_OF_DRIFT * math.sqrt(drift.control + margin),
+            _STRETCH_PER_ROOT_OF_DRIFT * math.sqrt(whole.control + whole.margin(max_drift)),
             _TIMES_THE_CONTROL * max(worst_stretch(pair.control) for pair in pairs),
         )
         damaged = sum(worst_stretch(pair.candidate) > stretch_limit for pair in pairs)
-        drifting_loads = {
-            name: of_load
-            for name, of_load in zip(loads, map(Drift.of, loads.values()), strict=True)
-            if of_load.surely_exceeds(MARGINS_FOR_A_LOAD * margin, family=len(loads))
-        }
-        return cls(drift, margin, stretch_limit, damaged, drifting_loads)
+        return cls(workloads, loads, stretch_limit, damaged)
+
+    def with_status(self, status: _Status) -> list[JudgedDrift]:
+        """The workloads that have it, or else the loads. The one that takes most of its margin is first."""
+        workloads, loads = (
+            [each for each in judged if each.status == status] for judged in (self.workloads, self.loads)
+        )
+        return sorted(workloads or loads, key=lambda each: -each.drift.excess.mean / each.margin)
 
     @property
-    def status(self) -> Literal["pass", "inconclusive", "reject"]:
-        if self.damaged or self.drifting_loads or self.drift.surely_exceeds(self.margin):
+    def status(self) -> _Status:
+        if self.damaged or self.with_status("reject"):
             return "reject"
-        high = self.drift.interval.high
-        return "pass" if high is not None and high <= self.margin else "inconclusive"
+        return "inconclusive" if self.with_status("inconclusive") else "pass"
+
+    @property
+    def worst(self) -> JudgedDrift | None:
+        """The drift that decides. None if other tests answer for every workload."""
+        passed = self.with_status("pass") if self.workloads else []
+        return next(iter(self.with_status("reject") or self.with_status("inconclusive") or passed), None)

@@ -22,8 +22,8 @@ from paircard.plan import AnswersMode, Cell
 from paircard.verdict.answers.closeness import answers_mode, wording_may_differ
 from paircard.verdict.answers.drift import (
     DEFAULT_MAX_DRIFT,
-    MARGINS_FOR_A_LOAD,
     Drift,
+    JudgedDrift,
     Judgement,
     first_wrong_token,
     worst_stretch,
@@ -68,7 +68,7 @@ class WorstAnswer(msgspec.Struct, frozen=True):
 
 
 class AnswerDrift(msgspec.Struct, frozen=True):
-    """The scored answers on a card. Drifts are in nats a token."""
+    """The scored answers on a card. Drifts are in nats a token, and are those of the worst workload."""
 
     mode: AnswersMode
     margin: float
@@ -83,6 +83,8 @@ class AnswerDrift(msgspec.Struct, frozen=True):
     left_out: dict[Unscored, int]
     # Empty unless the gate rejects.
     worst: list[WorstAnswer]
+    # The workload or the load that the figures are of. None: they are of all the scored answers.
+    place: str | None = None
 
 
 class _Drifted(Facts):
@@ -91,11 +93,14 @@ class _Drifted(Facts):
     candidate: float
     control: float
     margin: float
+    # The workload or the load that it is about, unless that has all the scored answers.
+    cell: str | None = None
 
     @property
     def observation(self) -> str:
+        subject = f"On {self.cell}, the drift" if self.cell else "The drift"
         return (
-            f"The drift of {self.answers} greedy answers is {self.candidate:.4f} nats a token, against "
+            f"{subject} of {self.answers} greedy answers is {self.candidate:.4f} nats a token, against "
             f"{self.control:.4f} in the baseline's own; '{self.mode}' allows {self.margin:.4f} more."
         )
 
@@ -105,18 +110,16 @@ class DriftWithinMargin(_Drifted):
     case: Literal["scored"] = "scored"
 
     def wording(self, status: Status) -> Wording:
-        return Wording(f"{self.observation} No single answer is damaged.")
+        others = " No other workload takes more of its margin." if self.cell else ""
+        return Wording(f"{self.observation}{others} No single answer is damaged.")
 
 
 class DriftBeyondMargin(_Drifted):
     code = "answers_differ"
-    # The cell that it is about, if the whole is within the margin.
-    cell: str | None
     case: Literal["drift"] = "drift"
 
     def wording(self, status: Status) -> Wording:
-        place = f"In {self.cell}: " if self.cell else ""
-        return Wording(place + self.observation, _REMEDIES[self.mode])
+        return Wording(self.observation, _REMEDIES[self.mode])
 
 
 class DriftUndecided(_Drifted):
@@ -242,12 +245,20 @@ def replayed_workloads(evidence: Evidence) -> set[str]:
 
 
 def _judgement(evidence: Evidence) -> Judgement | None:
-    loads = {
-        f"{cell}{'' if timed else ', untimed'}": pairs
-        for (cell, timed), pairs in _pairs_by_load(evidence).items()
-    }
-    max_drift = evidence.pair.criteria.max_answer_drift or DEFAULT_MAX_DRIFT
-    return Judgement.of(loads, max_drift if wording_may_differ(evidence) else None) if loads else None
+    scores: dict[str, dict[str, list[ScoredPair]]] = {}
+    for (cell, timed), pairs in _pairs_by_load(evidence).items():
+        scores.setdefault(cell.workload, {})[f"{cell}{'' if timed else ', untimed'}"] = pairs
+    return Judgement.of(scores, _max_drift(evidence), unscorable_workloads(evidence)) if scores else None
+
+
+def _max_drift(evidence: Evidence) -> float | None:
+    """None if the answers are to be the same."""
+    stated = evidence.pair.criteria.max_answer_drift
+    return (stated or DEFAULT_MAX_DRIFT) if wording_may_differ(evidence) else None
+
+
+def _place(judged: JudgedDrift, all_answers: int) -> str | None:
+    return judged.name if judged.drift.answers < all_answers else None
 
 
 def drift_is_undecided(evidence: Evidence) -> bool:
@@ -289,27 +300,24 @@ def scores_gate(evidence: Evidence) -> Iterator[Finding]:
 
 def _drift_findings(evidence: Evidence, judgement: Judgement) -> list[Finding]:
     mode = answers_mode(evidence)
-    drift = judgement.drift
-    figures = (mode, drift.answers, drift.candidate, drift.control, judgement.margin)
-    faults: list[Facts] = []
-    if drift.surely_exceeds(judgement.margin):
-        faults.append(DriftBeyondMargin(*figures, cell=None))
-    else:
-        margin = MARGINS_FOR_A_LOAD * judgement.margin
-        faults += [
-            DriftBeyondMargin(mode, load.answers, load.candidate, load.control, margin, cell=name)
-            for name, load in judgement.drifting_loads.items()
-        ]
     ends = [pair.candidate.end for scored in evidence.entries(Scored) for pair in scored.pairs]
+
+    def facts(kind: type[_Drifted], judged: JudgedDrift) -> Facts:
+        drift = judged.drift
+        place = _place(judged, len(ends))
+        return kind(mode, drift.answers, drift.candidate, drift.control, judged.margin, place)
+
+    faults = [facts(DriftBeyondMargin, judged) for judged in judgement.with_status("reject")]
     if overruns := ends.count("overrun"):
-        faults.append(EndTokenOverrun(overruns, drift.answers))
+        faults.append(EndTokenOverrun(overruns, len(ends)))
     if damaged := judgement.damaged - overruns:
-        faults.append(AnswersDamaged(mode, damaged, drift.answers, judgement.stretch_limit))
-    if faults:
-        return [facts.finding("reject") for facts in faults]
-    if judgement.status == "pass":
-        return [DriftWithinMargin(*figures).finding("pass")]
-    return [DriftUndecided(*figures).finding("inconclusive")]
+        faults.append(AnswersDamaged(mode, damaged, len(ends), judgement.stretch_limit))
+    worst = judgement.worst
+    if faults or worst is None:
+        return [fault.finding("reject") for fault in faults]
+    return [
+        facts(DriftWithinMargin if worst.status == "pass" else DriftUndecided, worst).finding(worst.status)
+    ]
 
 
 def answer_drift(evidence: Evidence) -> AnswerDrift | None:
@@ -322,19 +330,22 @@ def answer_drift(evidence: Evidence) -> AnswerDrift | None:
         drift = Drift.of(pairs)
         tokens = sum(pair.candidate.tokens for pair in pairs)
         cells.append(CellDrift(*cell, timed, len(pairs), tokens, drift.candidate, drift.control))
-    rejects = any(finding.status == "reject" for finding in _drift_findings(evidence, judgement))
+    whole = Drift.of([pair for scored in entries for pair in scored.pairs])
+    worst = judgement.worst
+    drift = worst.drift if worst else whole
     return AnswerDrift(
         mode=answers_mode(evidence),
-        margin=judgement.margin,
+        margin=worst.margin if worst else whole.margin(_max_drift(evidence)),
         answers=sum(cell.answers for cell in cells),
         tokens=sum(cell.tokens for cell in cells),
-        candidate=judgement.drift.candidate,
-        control=judgement.drift.control,
-        excess=judgement.drift.interval,
+        candidate=drift.candidate,
+        control=drift.control,
+        excess=drift.interval,
         cells=cells,
         partial=dict(Counter(pair.partial for scored in entries for pair in scored.pairs if pair.partial)),
         left_out=dict(sum((Counter(scored.left_out) for scored in entries), Counter[Unscored]())),
-        worst=_worst_answers(entries) if rejects else [],
+        worst=_worst_answers(entries) if judgement.status == "reject" else [],
+        place=_place(worst, whole.answers) if worst else None,
     )
 
 
