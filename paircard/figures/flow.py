@@ -36,6 +36,9 @@ def steady_window(records: Sequence[Record]) -> tuple[float, float] | None:
         last_sends[record.worker] = max(last_sends.get(record.worker, 0), record.sent_s)
     start = median(opening or [first_end])
     end = min(last_sends.values())
+    if any(record.due_s is not None for record in records):
+        # Arrivals leave gaps. Only a window from one send to another has as many gaps as requests.
+        start = min((record.sent_s for record in records if record.sent_s >= start), default=end)
     return (start, end) if end - start > fmean(record.ended_s - record.sent_s for record in records) else None
 
 

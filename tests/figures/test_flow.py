@@ -4,6 +4,7 @@ import pytest
 
 from paircard.evidence import CountedLoad, Place, Played
 from paircard.figures import output_of
+from paircard.figures.sample import Sample
 from paircard_loadgen import Record, Timing
 
 
@@ -48,3 +49,24 @@ def test_an_overloaded_steady_rate_has_the_throughput_that_the_server_gave():
     place = Place("endpoint", 1, "timed", 1, "short", None, 10)
     load = CountedLoad(place, records[40:], Played(place, Timing(20, 0, 0, 0, overloaded=True)), records[:40])
     assert output_of(load).per_second == pytest.approx(100, rel=0.02)
+
+
+@pytest.mark.parametrize(
+    ("times", "expected"),
+    [
+        ([0, 1], None),
+        ([0, 0, 0, 1, 1, 1], None),
+        ([0, 1, 2], 20),
+        ([0, 1, 2, 3, 4], 20),
+        ([0, 0, 1, 1, 2, 2], 40),
+    ],
+)
+def test_sparse_arrivals_have_their_own_steady_throughput_or_none(times, expected):
+    """Each reply has 20 tokens, and takes 0.1 s."""
+    records = [
+        Record(index, time_s, time_s + 0.1, due_s=time_s, ttft_ms=50, output_tokens=20)
+        for index, time_s in enumerate(times)
+    ]
+    place = Place("endpoint", 1, "timed", 1, "log", None, 1)
+    load = CountedLoad(place, records, Played(place, Timing(times[-1] + 0.1, 0, 0, 0)), [])
+    assert Sample.of_loads([load], records).steady_output.per_second == expected
