@@ -174,6 +174,27 @@ def test_each_image_is_saved_once_and_is_not_shared(tmp_path, vision_server):
     assert not (tmp_path / "copy/evidence/images").exists()
 
 
+@pytest.mark.parametrize(
+    ("key", "url"),
+    [
+        ("image_url", "http://127.0.0.1/a.png?X-Amz-Expires=60&X-Amz-Signature=hunter2"),
+        ("image_url", "http://user:hunter2@127.0.0.1/a.png"),
+        ("video_url", "http://127.0.0.1/a.mp4?sv=1&sig=hunter2"),
+        ("audio_url", "http://127.0.0.1/a.wav?token=hunter2"),
+    ],
+)
+def test_the_secret_in_a_link_to_media_is_sent_and_not_saved(tmp_path, vision_server, key, url):
+    server, bodies = vision_server
+    content = [{"type": "text", "text": "What is it?"}, {"type": key, key: {"url": url}}]
+    file = rows_file(tmp_path, {"messages": [{"role": "user", "content": content}]})
+    assert cli("bench", server, "--out", tmp_path / "out", "--workload", file, *SMALL).exit_code == 0
+    assert bodies[-1]["messages"][0]["content"] == content
+    saved = {
+        line["messages"][0]["content"][1][key]["url"] for line in lines(tmp_path / "out", "requests.jsonl")
+    }
+    assert saved == {url.replace("hunter2", "<secret>")}
+
+
 def test_a_private_result_has_no_image(tmp_path, vision_server):
     file = rows_file(tmp_path, row("a", data_url(4, 4)))
     out = tmp_path / "out"

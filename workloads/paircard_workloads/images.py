@@ -9,13 +9,13 @@ import re
 import struct
 import warnings
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import msgspec
 from msgspec.structs import replace
 
-from paircard_loadgen import Request
+from paircard_loadgen import Request, without_secrets
 
 # Models differ, and only a server can count. Many give a token to a square of about 28 pixels, some give
 # every image a few hundred, and nearly all scale a large one down.
@@ -26,6 +26,8 @@ _UNKNOWN_TOKENS = 1024
 # A file tells its size within this many characters of base64, even after a photograph's metadata.
 _HEAD_CHARS = 1 << 18
 SAVED_IMAGES = "evidence/images/"
+_IMAGE = "image_url"
+_MEDIA = (_IMAGE, "video_url", "audio_url")
 _PNG_SIGNATURE = b"\x89PNG\r\n\x1a\n"
 _SEEDED_MARK = b"Software\0paircard"
 _DEFLATE_BLOCK = 65_535
@@ -33,34 +35,35 @@ _DEFLATE_BLOCK = 65_535
 _MOST_CACHED = 64
 
 
-def _url_of(part: Any) -> str | None:
-    image = part.get("image_url") if isinstance(part, dict) else None
-    url = image.get("url") if isinstance(image, dict) else image
+def _url_of(part: Any, key: str) -> str | None:
+    media = part.get(key) if isinstance(part, dict) else None
+    url = media.get("url") if isinstance(media, dict) else media
     return url if isinstance(url, str) else None
 
 
-def image_urls(request: Request) -> Iterator[str]:
+def image_urls(request: Request, keys: Sequence[str] = (_IMAGE,)) -> Iterator[str]:
     for message in request.messages or []:
         if isinstance(content := message.get("content"), list):
-            yield from filter(None, map(_url_of, content))
+            yield from filter(None, (_url_of(part, key) for part in content for key in keys))
 
 
-def with_image_urls(request: Request, new_url: Callable[[str], str]) -> Request:
-    """The request with each image's URL replaced."""
+def with_image_urls(request: Request, new_url: Callable[[str], str], keys: Sequence[str] = _MEDIA) -> Request:
+    """The request with the URL of each image replaced, and by default that of each video and sound too."""
 
     def new_part(part: Any) -> Any:
-        if not (url := _url_of(part)):
-            return part
-        image = part["image_url"]
-        return part | {
-            "image_url": image | {"url": new_url(url)} if isinstance(image, dict) else new_url(url)
-        }
+        for key in keys:
+            if url := _url_of(part, key):
+                media = part[key]
+                part = part | {
+                    key: media | {"url": new_url(url)} if isinstance(media, dict) else new_url(url)
+                }
+        return part
 
     def new_message(message: dict[str, Any]) -> dict[str, Any]:
         content = message.get("content")
         return message | {"content": list(map(new_part, content))} if isinstance(content, list) else message
 
-    if not (request.messages and any(image_urls(request))):
+    if not (request.messages and any(image_urls(request, keys))):
         return request
     return replace(request, messages=list(map(new_message, request.messages)))
 
@@ -86,7 +89,7 @@ class PromptSize(NamedTuple):
 
     @classmethod
     def of(cls, request: Request) -> "PromptSize":
-        bare = with_image_urls(request, lambda _: "")
+        bare = with_image_urls(request, lambda _: "", keys=[_IMAGE])
         text_bytes = len(msgspec.json.encode([bare.prompt, bare.messages, bare.extra]))
         return cls(text_bytes, sum(map(_guessed_tokens, image_urls(request))))
 
@@ -165,10 +168,13 @@ def _uncompressed_zlib(data: bytes) -> bytes:
 
 
 def saved_image_url(url: str) -> str:
-    """What stands for a data URL in a result: the name of a file beside the requests, by the URL's hash."""
+    """What stands for a URL in a result. For a data URL it is a file beside the requests, named by a hash.
+
+    Any other loses its password or its signature, which would open the user's storage to a reader.
+    """
     head = image_bytes(url, most_chars=80)
     if head is None:
-        return url
+        return url if url.startswith("data:") else str(without_secrets(url))
     digest = hashlib.sha256(url.encode()).hexdigest()
     if _SEEDED_MARK in head:  # It follows from the seed, so there is no file.
         return f"seeded:{digest}"
