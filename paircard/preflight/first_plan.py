@@ -45,9 +45,7 @@ def plan_from(
     deployments = []
     for path, choice in sources:
         with _named(path):
-            deployments.append(
-                read_deployment(text_of(path), _read, path.parent.absolute(), choice, secret_names)
-            )
+            deployments.append(read_deployment(text_of(path), _read, path.absolute(), choice, secret_names))
     with _named(source, other or source):
         proposal = pair_of(*deployments) if other else change_to(deployments[0])
         text = _plan_text(proposal)

@@ -1,11 +1,16 @@
 """`init --from` on Kubernetes objects, Compose files and the values of charts."""
 
+import io
 import json
+import re
+from pathlib import Path
 
 import pytest
 import yaml
 from deployments import init_from, plan_of, refusal_of
-from helpers import write
+from helpers import cli, write
+
+from paircard.preflight import plan_from
 
 IMAGE = "vllm/vllm-openai:v0.36.0"
 SIDECAR = {"name": "router", "image": "org/vllm-router:1", "args": ["--port", "80"]}
@@ -255,6 +260,7 @@ def test_no_secret_of_a_manifest_is_saved_or_shown(tmp_path):
 
 CLAIM = [{"name": "weights", "persistentVolumeClaim": {"claimName": "shared"}}]
 MOUNTS = [{"name": "weights", "mountPath": "/weights"}]
+STACK_WITH_LORA = {"servingEngineSpec": {"modelSpec": [{"modelURL": "org/model", "enableLoRA": True}]}}
 ALL_SETTINGS = [{"configMapRef": {"name": "settings"}}]
 
 
@@ -278,12 +284,41 @@ ALL_SETTINGS = [{"configMapRef": {"name": "settings"}}]
         (compose(command=ARGS, env_file=["gone.env"]), "Could not read gone.env"),
         (compose(command="m -tp ${TP:-2}"), "default for $TP"),
         (compose(command=ARGS), f"It runs in the image {IMAGE}"),
+        (
+            dumped(workload(args=[*ARGS, "--enable-lora"])),
+            "names no adapter, so the plan measures only the base",
+        ),
+        (dumped(STACK_WITH_LORA), "add --lora-modules NAME=PATH"),
+        (compose(entrypoint="sglang serve --model-path m --enable-lora"), "add --lora-paths NAME=PATH"),
     ],
 )
 def test_what_the_plan_lacks_is_named(tmp_path, source, words):
     result, plan = init_from(tmp_path, source)
     assert plan is not None
     assert words in result.stdout
+
+
+@pytest.mark.parametrize(
+    ("source", "name", "neighbour"),
+    [
+        (compose(command=ARGS), "compose.yaml", "compose.override.yaml"),
+        (compose(command=ARGS), "docker-compose.yml", "docker-compose.override.yml"),
+        (compose(command=ARGS), "compose.override.yaml", "compose.yaml"),
+        (compose(command=ARGS), "compose.prod.yaml", "compose.yaml"),
+        (dumped(workload(args=ARGS)), "patch.yaml", "kustomization.yaml"),
+        (dumped(STACK_WITH_LORA), "values.yaml", "values-prod.yaml"),
+        (dumped(STACK_WITH_LORA), "values.prod.yaml", "values.yaml"),
+    ],
+)
+def test_a_file_that_may_be_merged_with_it_is_named(tmp_path, monkeypatch, source, name, neighbour):
+    monkeypatch.chdir(tmp_path)
+    write(tmp_path / name, source)
+    write(tmp_path / neighbour, "")
+    left_out = re.findall(r"Left out ([\w.-]+ml)", cli("init", "plan.toml", "--from", name).stdout)
+    assert left_out == [neighbour]
+
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(source.encode())))
+    assert [note for note in plan_from(Path("-"))[1] if neighbour in note] == []
 
 
 RAY = {"headGroupSpec": {"template": {"spec": POD}}, "workerGroupSpecs": [{"replicas": 1}]}

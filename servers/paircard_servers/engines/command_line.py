@@ -111,3 +111,12 @@ class CommandLine(abc.ABC):
     def chart_services(self, document: YamlValue, cluster: Cluster) -> Iterator[DeclaredService] | None:
         """The containers that a chart or an operator makes of a document, if it writes this command line."""
         return None
+
+
+def adapters_loaded_later(flag: str) -> str:
+    """The note for a server that takes LoRA adapters and names none. `flag` would name them."""
+    return (
+        "It enables LoRA and names no adapter, so the plan measures only the base model. If a controller, a "
+        f"sidecar or `loraAdapters` loads some later, add {flag} NAME=PATH to engine.args, and give each "
+        "[[workload]] its model."
+    )

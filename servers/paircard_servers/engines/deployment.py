@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
@@ -14,6 +14,7 @@ from paircard_servers.startup.container import DeclaredService
 from paircard_servers.startup.documents import NotYaml, YamlValue, yaml_documents
 from paircard_servers.startup.finding import FoundServer, ServerSearch
 from paircard_servers.startup.kubernetes import Cluster, workload_services
+from paircard_servers.startup.overlays import beside_compose_file, beside_manifest, beside_values
 from paircard_servers.startup.reading import (
     DeploymentReader,
     StartCommand,
@@ -39,14 +40,15 @@ class _Server(NamedTuple):
 
 
 class DeploymentFile:
-    """Reads one file. `read_file` gives the text of a file that it names. Relative paths begin in `base`."""
+    """Reads one file, whose path is absolute. `read_file` gives the text of a file that it names."""
 
     def __init__(
-        self, command_lines: Mapping[str, CommandLine], read_file: Callable[[str], str], base: Path
+        self, command_lines: Mapping[str, CommandLine], read_file: Callable[[str], str], path: Path
     ) -> None:
         self._command_lines = command_lines
         self._reader = DeploymentReader(read_file)
-        self._base = base
+        self._path = path
+        self._base = path.parent
         self._commands = " or ".join(f"`{each.command}`" for each in command_lines.values())
         # For each container that could not be read, a sentence that begins with its place.
         self._faults: list[str] = []
@@ -70,8 +72,18 @@ class DeploymentFile:
         except InputError as error:
             raise InputError(f"{_place(server)}: {error}" if server.name else str(error)) from None
         build, python = _build(server)
-        notes = [*deployment.notes, *(f"Could not read {fault}" for fault in self._faults[:_MOST_LISTED])]
+        faults = (f"Could not read {fault}" for fault in self._faults[:_MOST_LISTED])
+        notes = [*self._unread_neighbours(documents, cluster), *deployment.notes, *faults]
         return deployment._replace(engine=server.found.program, build=build, python=python, notes=notes)
+
+    def _unread_neighbours(self, documents: list[YamlValue], cluster: Cluster) -> Iterable[str]:
+        if not documents or not self._path.is_file():  # What comes through a pipe is merged already.
+            return ()
+        if cluster.objects:
+            return beside_manifest(self._path)
+        return (
+            beside_compose_file(self._path) if any(map(_is_compose, documents)) else beside_values(self._path)
+        )
 
     def _reading(self, server: _Server) -> ServerReading:
         return ServerReading(
@@ -116,7 +128,7 @@ class DeploymentFile:
                 yield from services
             elif document["kind"]:
                 yield from workload_services(document, cluster)
-            elif document["services"].is_table or document["include"].is_list:
+            elif _is_compose(document):
                 yield from compose_services(document, self._base, self._reader)
 
     def _in_containers(self, services: list[DeclaredService], cluster: Cluster) -> list[_Server]:
@@ -211,6 +223,10 @@ class DeploymentFile:
         model = "".join(named[-1][:1]) if named else ""
         container = server.found.container
         return without_marks(container.with_host_paths(model) if container else model)
+
+
+def _is_compose(document: YamlValue) -> bool:
+    return document["services"].is_table or document["include"].is_list
 
 
 def _tables_in(text: str) -> list[YamlValue]:

@@ -33,13 +33,13 @@ def engine_named(name: str | None) -> LaunchableEngine:
 
 
 def read_deployment(
-    text: str, read_file: Callable[[Path], str], base: Path, choice: ServiceChoice, secret_names: SecretNames
+    text: str, read_file: Callable[[Path], str], path: Path, choice: ServiceChoice, secret_names: SecretNames
 ) -> Deployment:
-    """Reads a deployment of any engine that can be launched. Relative paths begin in `base`."""
+    """Reads a deployment of any engine that can be launched. Relative paths begin beside `path`."""
     from paircard_servers.engines.deployment import DeploymentFile  # Only `init` needs all that.
 
     command_lines = {name: engine.command_line() for name, engine in _LAUNCHABLE.items()}
-    file = DeploymentFile(command_lines, lambda name: read_file(base / name), base)
+    file = DeploymentFile(command_lines, lambda name: read_file(path.parent / name), path)
     deployment = file.read(text, choice, secret_names)
     return deployment._replace(engine=None) if deployment.engine == DEFAULT_ENGINE else deployment
 

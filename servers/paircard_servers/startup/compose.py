@@ -30,8 +30,7 @@ _FILE_LINE = re.compile(
 )
 _ESCAPES = {"n": "\n", "r": "\r", "t": "\t", "\\": "\\", '"': '"', "$": "$$"}
 _SHORT_MOUNT = re.compile(r"(?P<source>(?:[A-Za-z]:)?[^:]++):(?P<target>/[^:]*+)(?::[\w,]++)?")
-_OVERRIDES = [f"{stem}.override.{end}" for stem in ("compose", "docker-compose") for end in ("yaml", "yml")]
-_ALL_AS_ONE = "Give what `docker compose config` prints."
+ALL_AS_ONE = "Give what `docker compose config` prints."
 
 
 class _Layer(NamedTuple):
@@ -53,7 +52,7 @@ def compose_services(document: YamlValue, base: Path, reader: DeploymentReader) 
         for entry in file["include"].members():
             named = entry["path"] if entry.is_table else entry
             if named.is_list:
-                raise named.error(f"lays several files over each other. {_ALL_AS_ONE}")
+                raise named.error(f"lays several files over each other. {ALL_AS_ONE}")
             path = Path(os.path.normpath(folder / named.text()))
             if path not in included:
                 included.add(path)
@@ -71,9 +70,6 @@ def _further_file(path: Path, named: YamlValue, reader: DeploymentReader) -> Yam
 
 def _container(top: _Layer, base: Path, reader: DeploymentReader) -> Container:
     project = _Project([top.folder, base], reader)
-    for name in _OVERRIDES:
-        if os.path.exists(base / name):
-            reader.notes.append(f"Left out {name}, which Compose may lay over this file. {_ALL_AS_ONE}")
     container = Container()
     from_files: dict[str, str] = {}
     for layer in project.layers(top):

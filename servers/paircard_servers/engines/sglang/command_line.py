@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from paircard_loadgen import InputError
-from paircard_servers.engines.command_line import CommandLine, Deployment, StatedFlag
+from paircard_servers.engines.command_line import CommandLine, Deployment, StatedFlag, adapters_loaded_later
 from paircard_servers.engines.server_flags import only_value
 from paircard_servers.engines.sglang import flags
 from paircard_servers.engines.sglang.speculation import SPELT_OTHERWISE, draft_length_in, method_of
@@ -86,6 +86,8 @@ class SglangCommandLine(CommandLine):
                 f"It serves the LoRA adapters {', '.join(adapters)}. Give each [[workload]] "
                 f'model = "ADAPTER" with one of them, or model = "{deployment.model}" for the base model.'
             )
+        elif flags.option(deployment.args, "--enable-lora") is not None:
+            deployment.notes.append(adapters_loaded_later("--lora-paths"))
         return deployment
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from paircard_loadgen import InputError
-from paircard_servers.engines.command_line import CommandLine, Deployment, StatedFlag
+from paircard_servers.engines.command_line import CommandLine, Deployment, StatedFlag, adapters_loaded_later
 from paircard_servers.engines.server_flags import only_value
 from paircard_servers.engines.vllm.charts.kserve import huggingface_command, kserve_services
 from paircard_servers.engines.vllm.charts.llm_d import llm_d_services
@@ -139,6 +139,8 @@ class VllmCommandLine(CommandLine):
                 f"It serves the LoRA adapters {', '.join(adapters)}. Give each [[workload]] "
                 f'model = "ADAPTER" with one of them, or model = "{deployment.model}" for the base model.'
             )
+        elif option(deployment.args, "--enable-lora") is not None:
+            deployment.notes.append(adapters_loaded_later("--lora-modules"))
         if re.search(
             r"Nixl|Mooncake|P2p|kv_producer|kv_consumer",
             option(deployment.args, "--kv-transfer-config") or "",
