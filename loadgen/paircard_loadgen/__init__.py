@@ -4,7 +4,14 @@ from paircard_loadgen.apis import CODECS, Api
 from paircard_loadgen.apis.codec import Codec, ErrorEvent
 from paircard_loadgen.body import check_fields, joined_fields
 from paircard_loadgen.capabilities import Capabilities, ExtraFields
-from paircard_loadgen.errors import InputError, MeasureError, SettingError, nearest, unknown_choice
+from paircard_loadgen.errors import (
+    InputError,
+    MeasureError,
+    SettingError,
+    nearest,
+    unknown_choice,
+    valid_instead,
+)
 from paircard_loadgen.handshake import ServedModel, negotiate, only_model, served_models
 from paircard_loadgen.load import DEFAULT_TIMEOUT_S, Load, Sink, Timing, reserve_files
 from paircard_loadgen.loop import run_async
@@ -36,5 +43,5 @@ __all__ = [
     "WorkerShare", "check_fields", "check_header", "fleet", "joined_fields", "names_a_secret", "nearest",
     "negotiate", "on_stop_signal", "only_model", "own_module", "raise_if_stopped", "records_of",
     "replace_secrets", "reserve_files", "run_async", "secret_spans", "secrets_in", "served_models",
-    "unknown_choice", "without_secrets",
+    "unknown_choice", "valid_instead", "without_secrets",
 ]  # fmt: skip

@@ -50,15 +50,7 @@ def changed_study(study: PairStudy, settings: Sequence[str]) -> tuple[PairStudy,
             tables["criteria"][name] = value
             named.append(name)
         else:
-            keys = [
-                *(f"criteria.{name}" for name in Criteria.__struct_fields__),
-                "workload.decisive",
-                "candidate.differs",
-            ]
-            raise InputError(
-                f"--set {key}: only criteria and decisive cells can change without measuring again. "
-                f"The nearest such key is {nearest(key, keys)}."
-            )
+            raise _unchangeable(key)
     try:
         changed = converted_table(tables, _Judgement)
         study = replace(study.with_traffic(workload=changed.workload), criteria=changed.criteria)
@@ -71,6 +63,17 @@ def changed_study(study: PairStudy, settings: Sequence[str]) -> tuple[PairStudy,
     except SettingError as error:
         raise InputError(f"--set {error}") from None
     return study, named
+
+
+def _unchangeable(key: str) -> InputError:
+    keys = {name: f"criteria.{name}" for name in Criteria.__struct_fields__}
+    keys |= {name: f"workload.{name}" for name in ("decisive", "decisive_rates")}
+    keys["differs"] = "candidate.differs"
+    meant = nearest(key.rpartition(".")[2], keys)
+    remedy = f"The nearest such key is {keys[meant]}." if meant else f"Those are {', '.join(keys.values())}."
+    return InputError(
+        f"--set {key}: only criteria and decisive cells can change without measuring again. {remedy}"
+    )
 
 
 def _with_differs(study: PairStudy, names: Any) -> PairStudy:

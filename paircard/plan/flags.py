@@ -160,7 +160,9 @@ def resolve_flags(flags: Mapping[str, Any], fail_on_goodput: bool = False) -> Be
 def _value(name: str, given: Any) -> Any:
     known = traffic_flags()
     if name not in known:
-        raise InputError(f"There is no flag {spelt(name)}. The nearest is {spelt(nearest(name, known))}.")
+        meant = nearest(name, known)
+        remedy = f"The nearest is {spelt(meant)}." if meant else "`paircard bench --help` lists them."
+        raise InputError(f"There is no flag {spelt(name)}. {remedy}")
     if name == "goodput":
         return limits_in_ms(given)
     if name == "concurrency" and isinstance(given, str) and given.strip().lower() == SWEEP:

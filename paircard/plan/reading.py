@@ -55,6 +55,7 @@ def resolve_plan(
 
     A file that is among the pinned addresses of `hub_files` is read at that commit.
     """
+    _refuse_alternatives(tables.get("speculation"))
     plan = converted(tables, Plan)
     if (
         sum(len(workload.cell_names) for workload in plan.workload) * max(len(plan.load.levels), 1)
@@ -96,6 +97,15 @@ def resolve_plan(
     if sampling.unseeded is None and "seed" in tables.get("sampling", {}):
         sampling = replace(sampling, unseeded=False)
     return replace(plan, sampling=sampling, load=load, workload=workloads, criteria=criteria).study()
+
+
+def _refuse_alternatives(written: Any) -> None:
+    remedy = "Give this plan to `paircard tune`, which checks it first. For `check` and `run`, write"
+    if isinstance(written, list) and all(isinstance(table, dict) for table in written):
+        raise SettingError("speculation", f" lists settings to try. {remedy} one table, [speculation].")
+    for key in ("method", *_NEEDS):  # Other keys are the engine's own, and some of those take a list.
+        if isinstance(written, dict) and isinstance(written.get(key), list):
+            raise SettingError(f"speculation.{key}", f" lists values to try. {remedy} one value.")
 
 
 def _speculation_problems(name: str, table: dict[str, Any] | None) -> Iterator[SettingError]:

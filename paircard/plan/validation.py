@@ -16,7 +16,7 @@ from paircard.plan.sweep import SWEEP, with_sweep_spelt_out
 from paircard.plan.tables import Plan
 from paircard.plan.traffic import Traffic
 from paircard.plan.workload import LONGEST_IMAGE_SIDE, MIX, OF_THE_MIX, Workload
-from paircard_loadgen import CODECS, InputError, SettingError, check_fields, nearest, unknown_choice
+from paircard_loadgen import CODECS, InputError, SettingError, check_fields, unknown_choice, valid_instead
 from paircard_workloads import DIALOGUES, MAPPED_FIELDS, WORKLOADS, name_of_file
 
 _T = TypeVar("_T", bound=Traffic)
@@ -230,8 +230,10 @@ def _check_names(value: Any, kind: inspect.Type, path: str) -> None:
             prefix = f"{path}." if path else ""
             for key, member in value.items():
                 if key not in known:
-                    meant = _keys_by_name().get(key) or prefix + nearest(key, known)
-                    raise SettingError(prefix + key, f" is not a plan key. The nearest valid one is {meant}.")
+                    remedy = valid_instead(key, known, prefix)
+                    if meant := _keys_by_name().get(key):
+                        remedy = f"The nearest valid one is {meant}."
+                    raise SettingError(prefix + key, f" is not a plan key. {remedy}")
                 _check_names(member, known[key], prefix + key)
 
 

@@ -83,7 +83,8 @@ def test_a_keyword_means_what_its_flag_does(name, text, value):
     ("flags", "message"),
     [
         ({"concurency": 1}, "There is no flag --concurency. The nearest is --concurrency."),
-        ({"rounds": 3}, "There is no flag --rounds."),
+        ({"rounds": 3}, "There is no flag --rounds. `paircard bench --help` lists them."),
+        ({"api": "grpc"}, "--api: 'grpc' is not valid. The valid values are chat, completions, responses."),
         ({"requests": 1.5}, "--requests: '1.5' is not a whole number."),
         ({"rate": "nan"}, "--rate: 'nan' is not a finite number."),
         ({"api": "chatt"}, "--api: 'chatt' is not valid. The nearest valid value is 'chat'"),

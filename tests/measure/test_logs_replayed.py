@@ -139,7 +139,8 @@ def test_a_pair_takes_a_fresh_stretch_for_each_round(tmp_path, fake_engine, log,
 @pytest.mark.parametrize(
     ("flags", "told"),
     [
-        (["--field", "mesages=a"], "messages"),
+        (["--field", "mesages=a"], "The nearest valid value is 'messages'"),
+        (["--field", "bogus=a"], "The valid values are request, timestamp, "),
         (["--field", "messages"], "--field: 'messages' has no path"),
         (["--prompt-tokens", 100], "is a log, whose own requests are sent"),
         ([], "line 1 has a request, and no time"),

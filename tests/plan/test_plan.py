@@ -55,6 +55,12 @@ URLS = '[baseline]\nurl = "http://127.0.0.1:1"\n[candidate]\nurl = "http://127.0
         (PAIR + '[engine]\npython = "/no/such/python"', ["engine.python"]),
         (PAIR.replace('"target"', '"./nowhere"'), ["target.model", "./nowhere"]),
         ("[target\n", ["TOML", "line 1"]),
+        (PAIR.replace("[speculation]", "[[speculation]]"), ["speculation lists settings", "`paircard tune`"]),
+        (PAIR.replace("= 3", "= [2, 3]"), ["speculation.num_speculative_tokens lists", "`paircard tune`"]),
+        (PAIR.replace('"draft"', '["draft", "other"]'), ["speculation.model lists", "`paircard tune`"]),
+        (PAIR + "[sampling]\nbogus = 1", ["sampling.bogus is not a plan key. The valid ones are "]),
+        (PAIR + "bogus = 1", ["is not a key of vLLM. The valid ones are "]),
+        (PAIR + '[engine]\nargs = ["--bogus"]', ["there is no flag --bogus; see the engine's --help"]),
     ],
 )
 def test_a_wrong_plan_is_refused_before_anything_starts(tmp_path, fake_engine, text, words):

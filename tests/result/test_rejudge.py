@@ -93,6 +93,9 @@ def test_settings_add_up_over_several_steps(tmp_path):
     [
         (PAIR, "load.rounds=3", "without measuring again"),
         (PAIR, "criteria.ttft_slack=3", "criteria.ttft_slack_ms"),
+        (PAIR, "ttft_slak_ms=3", "The nearest such key is criteria.ttft_slack_ms."),
+        (PAIR, "bogus=1", "again. Those are criteria."),
+        (PAIR, "criteria.bogus=1", "again. Those are criteria."),
         (PAIR, "criteria.ttft_slack_ms", "has no value"),
         (PAIR, "criteria.ttft_slack_ms=much", "'much' is no value"),
         (PAIR, "criteria.ttft_slack_ms=-1", "ttft_slack_ms"),

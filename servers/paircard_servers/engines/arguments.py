@@ -4,7 +4,7 @@ import itertools
 import re
 from collections.abc import Iterable, Sequence
 
-from paircard_loadgen import MOST_NESTING, SettingError
+from paircard_loadgen import MOST_NESTING, SettingError, nearest
 from paircard_servers.variables import REFERENCE
 
 ATTACH = (
@@ -24,6 +24,11 @@ def grouped(args: Sequence[str]) -> list[list[str]]:
             groups.append([])
         groups[-1].append(arg)
     return groups
+
+
+def no_such_flag(name: str, flags: Iterable[str]) -> str:
+    meant = nearest(name, flags)
+    return f"there is no flag {name}; " + (f"the nearest is {meant}" if meant else "see the engine's --help")
 
 
 def raise_faults(args: Sequence[str], engine_faults: Iterable[str]) -> None:

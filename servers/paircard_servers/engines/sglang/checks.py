@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Literal
 
-from paircard_loadgen import SettingError, nearest
+from paircard_loadgen import SettingError, valid_instead
 from paircard_servers.checkpoint import Checkpoint
-from paircard_servers.engines.arguments import grouped
+from paircard_servers.engines.arguments import grouped, no_such_flag
 from paircard_servers.engines.draft_fit import MtpLayersMissing, draft_fit, mtp_layer_counts
 from paircard_servers.engines.interface import Installation, Serving
 from paircard_servers.engines.observation import CheckFacts, Observation, Severity
@@ -100,7 +100,7 @@ def _check_flags(args: Sequence[str], knowledge: SglangKnowledge) -> Iterator[Ob
         name = word.partition("=")[0]
         # As in argparse, the beginning of a flag stands for it.
         if name.startswith("-") and not any(flag.startswith(name) for flag in flags):
-            complaints.append(f"there is no flag {name}; the nearest is {nearest(name, list(flags))}")
+            complaints.append(no_such_flag(name, flags))
         elif word in knowledge.opinion.faults:
             complaints.append(knowledge.opinion.faults[word].rstrip("."))
     if complaints and not knowledge.is_guessed:
@@ -155,8 +155,7 @@ def _error(key: str, value: object, knowledge: SglangKnowledge) -> SettingError 
         return None
     own_flags = (flag for flag in profile.flags if flag.startswith(SPECULATION_PREFIX))
     keys = [*COMMON_KEYS, *(flag.removeprefix(SPECULATION_PREFIX).replace("-", "_") for flag in own_flags)]
-    meant = nearest(key, keys)
-    return SettingError(name, f" is not a key of SGLang. The nearest valid one is speculation.{meant}.")
+    return SettingError(name, f" is not a key of SGLang. {valid_instead(key, keys, 'speculation.')}")
 
 
 def _check_checkpoints(

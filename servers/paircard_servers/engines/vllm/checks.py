@@ -5,7 +5,7 @@ from typing import Literal
 
 from paircard_loadgen import SettingError, nearest
 from paircard_servers.checkpoint import Checkpoint
-from paircard_servers.engines.arguments import grouped
+from paircard_servers.engines.arguments import grouped, no_such_flag
 from paircard_servers.engines.draft_fit import (
     OTHER_METHOD,
     SEPARATE,
@@ -224,14 +224,16 @@ def _flag_complaints(args: Sequence[str], knowledge: Knowledge) -> Iterator[str]
         # As in argparse, the beginning of a flag stands for it.
         if name.startswith("--") and not any(flag.startswith(name) for flag in profile.flags):
             unknown_words.add(word)
-            yield f"there is no flag {name}; the nearest is {nearest(name, profile.flags)}"
+            yield no_such_flag(name, profile.flags)
     for word, fault in knowledge.opinion.faults.items():
         if word not in unknown_words:
             yield fault.rstrip(".")
     for flag, parsers in profile.parsers.items():
         parser = option(args, flag)
         if parser and parser not in parsers and not option(args, _PLUGIN_FLAGS[flag]):
-            yield f"{flag} has no '{parser}'; the nearest is '{nearest(parser, parsers)}'"
+            meant = nearest(parser, parsers)
+            remedy = f"the nearest is '{meant}'" if meant else f"it has {', '.join(parsers)}"
+            yield f"{flag} has no '{parser}'; {remedy}"
 
 
 def _check_table(table: Speculation, knowledge: Knowledge) -> Iterator[Observation]:

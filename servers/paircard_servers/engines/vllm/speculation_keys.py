@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import pairwise
 from typing import Any
 
-from paircard_loadgen import SettingError, nearest, unknown_choice
+from paircard_loadgen import SettingError, unknown_choice, valid_instead
 from paircard_servers.engines.draft_fit import SEPARATE
 from paircard_servers.engines.observation import Observation
 from paircard_servers.engines.opinions import KeyNotInRecording, KeyUnsupported
@@ -82,8 +82,7 @@ def _error(key: str, value: Any, knowledge: Knowledge) -> SettingError | None:
     name = f"speculation.{key}"
     valid_keys = knowledge.profile.speculation_keys
     if key not in valid_keys:
-        meant = nearest(key, valid_keys)
-        return SettingError(name, f" is not a key of vLLM. The nearest valid one is speculation.{meant}.")
+        return SettingError(name, f" is not a key of vLLM. {valid_instead(key, valid_keys, 'speculation.')}")
     valid = valid_keys[key]
     if not valid.takes_type_of(value):
         return SettingError(name, f": expected {' or '.join(valid.types) or 'a name'}, got {value!r}.")
