@@ -132,6 +132,8 @@ class MadeUpPair:
         # How many rounds were played, if not the plan's maximum.
         self.rounds = None
         self.stopped = Stopped("finished")
+        # Those that the machine lists.
+        self.gpus = ["GPU"]
         self.engine = engine_named(None)
         config = {"model.model": "org/target", "model.revision": "a" * 40, "model.max_model_len": 100}
         counters = {
@@ -164,7 +166,7 @@ class MadeUpPair:
             placement="attached" if study.attached else "together",
             sampling_from={"temperature": "plan"},
         )
-        journal = [Launched(1, "", Hardware(["GPU"]))]
+        journal = [Launched(1, "", Hardware(self.gpus))]
         requests = {}
         records = {}
         for number in range(1 + (self.rounds or self.plan.load.max_rounds)):

@@ -29,19 +29,19 @@ from paircard.figures.capacity.sizing import Size, arm_sizes
 from paircard.figures.spread import Spread
 from paircard.figures.tokens import cached_share, throughput_of, tokens_seen, total_tokens
 from paircard.figures.summary import CellSummary, Summary, make_summary
-from paircard.figures.sweep import Sweep, further_cells
+from paircard.figures.sweep import MOST_FAILED, Sweep, further_cells
 from paircard.figures.timeline import Timeline
 
 __all__ = [
     "ACCEPTANCE", "ARMS", "CACHED_SHARE", "COMPARED", "FEWEST_BLOCKS", "JUDGED", "LATENCY", "MEASURES",
-    "OUTPUT_LENGTH", "PROMPT_LENGTH", "REQUEST_RATE", "STEADY_THROUGHPUT", "THROUGHPUT", "TOKENS_PER_STEP",
-    "TPOT", "TTFT", "WAITS", "Acceptance", "Capacity", "CellData", "CellSummary", "ClientLoad",
-    "GroupFigures", "Measure", "Output", "PairFigure", "Paired", "PerReply", "Probe", "Ratio", "ReplyPair",
-    "RoundFigures", "Sample", "Size", "Spread", "Summary", "Sweep", "Timeline", "arm_sizes", "blocks",
-    "cached_share", "capacities", "client_load", "client_was_bound", "concurrency_probes", "counted_less",
-    "counted_more", "further_cells", "judged_figures", "kept_to", "latency_of", "latency_speedup",
-    "latency_tail", "length_ratio", "make_summary", "next_concurrency", "output_of", "peak_in_flight",
-    "pooled", "pooled_without_each", "prompts_keep_their_luck", "rate_capacity", "rate_search_of",
-    "reply_pairs", "reported_counters", "searched", "shares_kept", "succeeded", "throughput_of",
-    "throughput_ratio", "tokens_seen", "total_tokens", "ttft_of", "ttft_ratio", "ttft_tail",
+    "MOST_FAILED", "OUTPUT_LENGTH", "PROMPT_LENGTH", "REQUEST_RATE", "STEADY_THROUGHPUT", "THROUGHPUT",
+    "TOKENS_PER_STEP", "TPOT", "TTFT", "WAITS", "Acceptance", "Capacity", "CellData", "CellSummary",
+    "ClientLoad", "GroupFigures", "Measure", "Output", "PairFigure", "Paired", "PerReply", "Probe", "Ratio",
+    "ReplyPair", "RoundFigures", "Sample", "Size", "Spread", "Summary", "Sweep", "Timeline", "arm_sizes",
+    "blocks", "cached_share", "capacities", "client_load", "client_was_bound", "concurrency_probes",
+    "counted_less", "counted_more", "further_cells", "judged_figures", "kept_to", "latency_of",
+    "latency_speedup", "latency_tail", "length_ratio", "make_summary", "next_concurrency", "output_of",
+    "peak_in_flight", "pooled", "pooled_without_each", "prompts_keep_their_luck", "rate_capacity",
+    "rate_search_of", "reply_pairs", "reported_counters", "searched", "shares_kept", "succeeded",
+    "throughput_of", "throughput_ratio", "tokens_seen", "total_tokens", "ttft_of", "ttft_ratio", "ttft_tail",
 ]  # fmt: skip

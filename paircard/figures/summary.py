@@ -221,9 +221,10 @@ def _with_intervals(cell: CellSummary, load: CountedLoad) -> CellSummary:
 
 
 def _loads_by_cell_and_arm(evidence: Evidence) -> list[list[CountedLoad]]:
-    def search_order(load: CountedLoad) -> float:
-        """A search is shown from its lightest load up, with both plays of its best one together."""
-        return load.place.cell.size if load.place.phase == "search" else 0
+    def search_order(load: CountedLoad) -> tuple[bool, float]:
+        """A search shows its closed loops and then its rates, each from the lightest up."""
+        place = load.place
+        return (bool(place.rate), place.cell.size) if place.phase == "search" else (False, 0)
 
     header = evidence.header
     groups: dict[tuple[Cell, str], list[CountedLoad]] = {}

@@ -15,7 +15,7 @@ from paircard.plan import ENDPOINT, HIGHEST_SWEPT, SWEEP_STEP, Cell
 # then gives under 1.5 times the throughput. If a step's time is linear in its batch, the next gives 1.15.
 _FULL_BELOW_POWER = 0.3
 # With more failures than this share, a heavier load would only be refused.
-_MOST_FAILED = 0.05
+MOST_FAILED = 0.05
 _Ending = Literal["batch_limit", "throughput", "errors", "client", "ceiling", "unfinished"]
 
 
@@ -91,7 +91,7 @@ def _ending(loads_by_level: dict[int, list[CountedLoad]], limit: int | None) -> 
         return "unfinished"
     top = max(loads_by_level)
     records = joined(load.records for load in loads_by_level[top])
-    if len(records) - len(succeeded(records)) > _MOST_FAILED * len(records):
+    if len(records) - len(succeeded(records)) > MOST_FAILED * len(records):
         return "errors"
     if limit and top >= limit:
         return "batch_limit"

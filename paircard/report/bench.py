@@ -14,6 +14,7 @@ from paircard.report.document import Block, Bullets, Code, Document, Heading, Ke
 from paircard.report.groups import bench_part_blocks, tails_note, turn_blocks, unlike_loads
 from paircard.report.opening.bench import Answer, bench_answer, fell_behind, load_name
 from paircard.report.opening.scope import machine, simulated_warning, stand_in_sentences, titled
+from paircard.report.sizing import a_second
 from paircard.report.sweep import sweep_blocks
 from paircard.report.tables import acceptance_blocks, figures_table, interval_blocks, load_tables
 from paircard.verdict import ClientEffort, FieldsOmitted, ReplyFlaw
@@ -116,7 +117,7 @@ def _subject(summary: Summary, study: BenchStudy, facts: BenchFacts) -> str:
     if any(cell.rate for cell in summary.cells) and not shape.trace:
         parts.append(f"{traffic.load.arrival} arrivals")
     if traffic.max_rate:
-        parts.append(f"at most {traffic.max_rate:g} requests a second")
+        parts.append(f"at most {a_second(f'{traffic.max_rate:g}')}")
     seed_unsent = sampling.unseeded or (sampling.unseeded is None and sampling.temperature > 0)
     parts.append(f"seed {sampling.seed} (not sent)" if seed_unsent else f"seed {sampling.seed}")
     return f"{', '.join(parts)}. Times are in ms."

@@ -31,19 +31,26 @@ def _load(cell: CellSummary, with_arm: bool) -> str:
     return f"{name} (overloaded)" if cell.overloaded else name
 
 
+def _never_judged(cell: CellSummary) -> bool:
+    """Its queue kept growing during the lead-in, so no request was judged."""
+    return bool(cell.overloaded and not cell.requests)
+
+
 def figures_table(cells: list[CellSummary], with_arm: bool) -> Table:
     measures = [measure for measure in MEASURES.values() if measure.in_tables]
     if not with_arm and all(cell.steady for cell in cells):
         measures.remove(STEADY_THROUGHPUT)  # It is the throughput of a steady bench.
-    rows = [
-        [
-            _load(cell, with_arm),
+
+    def figures(cell: CellSummary) -> list[str]:
+        if _never_judged(cell):
+            return ["-"] * (len(measures) + 2)
+        return [
             f"{cell.succeeded}/{cell.requests}",
             *(column_text(measure, getattr(cell, measure.key), cell.succeeded) for measure in measures),
             lengths(cell),
         ]
-        for cell in cells
-    ]
+
+    rows = [[_load(cell, with_arm), *figures(cell)] for cell in cells]
     return Table(["Load", "OK", *map(column_heading, measures), LENGTHS], rows)
 
 
@@ -58,6 +65,8 @@ def _arrivals_row(cell: CellSummary) -> list[str]:
 
 
 def _goodput_row(cell: CellSummary) -> list[str]:
+    if _never_judged(cell):
+        return ["missed", "-", "-"]
     if cell.goodput is None:
         return ["unknown", "unknown", "unknown"]
     return [
@@ -91,7 +100,9 @@ def _drafts_row(cell: CellSummary) -> list[str]:
 def acceptance_blocks(cells: list[CellSummary]) -> Iterator[Block]:
     """A bench's drafts, if its server showed any."""
     if any(cell.acceptance_rate is not None for cell in cells):
-        rows = [[_load(cell, with_arm=False), *_drafts_row(cell)] for cell in cells]
+        rows = [
+            [_load(cell, with_arm=False), *_drafts_row(cell)] for cell in cells if not _never_judged(cell)
+        ]
         yield Table(["Load", ACCEPTANCE.heading, TOKENS_PER_STEP.heading, "Accepted by position"], rows)
     if withheld := ", ".join(str(Cell.of(cell)) for cell in cells if cell.acceptance_withheld):
         yield Paragraph(
@@ -119,6 +130,7 @@ def interval_blocks(cells: list[CellSummary]) -> Iterator[Block]:
         rows = [
             [_load(cell, with_arm=False), *(_with_interval(cell, measure) for measure in measures)]
             for cell in cells
+            if not _never_judged(cell)
         ]
         yield Table(["Load", *(measure.main_heading for measure in measures)], rows)
         due = " Under a rate, times count from the due time." if any(cell.rate for cell in cells) else ""

@@ -29,6 +29,7 @@ from paircard.verdict.gates.resources import RanShortOfWithheldKv
 from paircard.verdict.gates.scores import AnswerDrift, WorstAnswer, drift_is_undecided, replayed_workloads
 from paircard.verdict.gates.scores import scored_workloads, unscorable_workloads, why_unscored
 from paircard.verdict.goodput import goodput_met, load_meets
+from paircard.verdict.overall.capacity import CapacityJudged, FleetLarger
 from paircard.verdict.phrases import interval_text
 from paircard.verdict.reasons import is_about_speed, is_worth_knowing
 from paircard.verdict.speed import Judge
@@ -38,12 +39,13 @@ from paircard.verdict.switching import SwitchPoint
 
 __all__ = [
     "ADD_PROMPTS", "ALPHA", "FEWEST_REQUESTS_TO_WIN", "MOST_PAIRS", "REASONS", "Agreement", "AnswerDrift",
-    "CacheHitsLost", "Card", "Cause", "CellResult", "ClientEffort", "ContextReduced", "Divergence",
-    "Estimate", "FieldsOmitted", "InterimAnalyses", "Interval", "Judge", "LatencyJudged", "NotRecorded",
-    "RanShortOfWithheldKv", "ReplyFlaw", "RequestsChanged", "ScheduledLikeBaseline", "Standing",
-    "StillReasoning", "StoppingRule", "SwitchPoint", "TooFewPrompts", "TraceTextSupplied", "TtftJudged",
-    "WorstAnswer", "acceptance", "accident_finding", "analyses_of", "as_planned", "drift_is_undecided",
-    "first_wrong_token", "fisher_test", "goodput_met", "interval_text", "is_about_speed", "is_worth_knowing",
-    "load_meets", "make_card", "new_accidents", "planned_analyses", "replayed_workloads", "scored_workloads",
-    "step_cost", "unscorable_workloads", "why_unscored", "with_loss_allowed", "worst_stretch",
+    "CacheHitsLost", "CapacityJudged", "Card", "Cause", "CellResult", "ClientEffort", "ContextReduced",
+    "Divergence", "Estimate", "FieldsOmitted", "FleetLarger", "InterimAnalyses", "Interval", "Judge",
+    "LatencyJudged", "NotRecorded", "RanShortOfWithheldKv", "ReplyFlaw", "RequestsChanged",
+    "ScheduledLikeBaseline", "Standing", "StillReasoning", "StoppingRule", "SwitchPoint", "TooFewPrompts",
+    "TraceTextSupplied", "TtftJudged", "WorstAnswer", "acceptance", "accident_finding", "analyses_of",
+    "as_planned", "drift_is_undecided", "first_wrong_token", "fisher_test", "goodput_met", "interval_text",
+    "is_about_speed", "is_worth_knowing", "load_meets", "make_card", "new_accidents", "planned_analyses",
+    "replayed_workloads", "scored_workloads", "step_cost", "unscorable_workloads", "why_unscored",
+    "with_loss_allowed", "worst_stretch",
 ]  # fmt: skip

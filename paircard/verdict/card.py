@@ -19,8 +19,16 @@ from paircard.verdict.gates.resources import ArmResources, arm_resources
 from paircard.verdict.gates.scores import AnswerDrift, answer_drift
 from paircard.verdict.gates.setup import lone_warnings
 from paircard.verdict.outcomes import Accepted, why_unfinished
-from paircard.verdict.overall.capacity import by_capacity
-from paircard.verdict.overall.sweep import brief_cells, does_no_harm, gain_ends_at, is_past_gain
+from paircard.verdict.overall.capacity import by_capacity, capacity_losses
+from paircard.verdict.overall.sweep import (
+    beyond_reach,
+    brief_cells,
+    does_no_harm,
+    gain_begins_at,
+    gain_ends_at,
+    is_before_gain,
+    is_past_gain,
+)
 from paircard.verdict.rules import PAIR_GATES
 from paircard.verdict.statistics import InterimAnalyses
 from paircard.verdict.switching import SwitchPoint, deploy_command, switch_point
@@ -82,6 +90,8 @@ class Card(msgspec.Struct, frozen=True):
     # The plan's [goodput], and each arm's capacity within it with what the demand takes.
     limits: Limits | None = None
     sizing: list[Size] = []
+    # In a sweep, by workload: the first concurrency that gains, where lighter ones are only no worse.
+    gain_begins_at: dict[str, int] = {}
 
     @property
     def past_gain(self) -> list[CellResult]:
@@ -144,6 +154,10 @@ def make_card(evidence: Evidence, evidence_sha256: str) -> Card:
     if stop and stop.blocks:
         cells = [replace(cell, verdict="inconclusive") for cell in cells]
     cells = [_with_final_remedies(cell, evidence.engine_of("candidate").remedies) for cell in cells]
+    beginnings = gain_begins_at(study, cells)
+    uncounted = beyond_reach(study, cells)
+    uncounted |= {Cell.of(cell) for cell in cells if is_before_gain(cell, beginnings)}
+    cells = [replace(cell, decisive=False) if Cell.of(cell) in uncounted else cell for cell in cells]
     point = switch_point(cells)
     ends = gain_ends_at(study, cells)
     cells = [replace(cell, decisive=False) if is_past_gain(cell, ends) else cell for cell in cells]
@@ -157,6 +171,8 @@ def make_card(evidence: Evidence, evidence_sha256: str) -> Card:
         verdict, reasons = by_capacity(evidence, standing.shared, cells, sizes)
         cells = [replace(cell, decisive=False) for cell in cells]
         point = None
+    elif verdict == "accept" and (losses := capacity_losses(evidence, sizes)):
+        verdict, reasons, point = "reject", losses, None
     is_searching = verdict_of(standing.shared) != "reject" and any(
         capacity.limited_by == "unfinished" for capacity in found
     )
@@ -168,6 +184,7 @@ def make_card(evidence: Evidence, evidence_sha256: str) -> Card:
         advice="",
         deploy_command=deploy_command(evidence, verdict == "accept", point),
         pays_up_to=point,
+        gain_begins_at=beginnings,
         gain_ends_at=ends,
         reasons=reasons,
         limits=study.traffic.goodput,

@@ -8,7 +8,7 @@ from batching import Lengths, Server
 from capacities import WORLDS, World, run_trials, search
 
 from paircard.figures.capacity.rate_interval import RateOutcome, rate_interval
-from paircard.plan import Limits
+from paircard.plan import Cell, Limits
 
 BY_NAME = {world.name: world for world in WORLDS}
 # It serves 64 requests of about 21 steps at a time, and so at most about 180 a second.
@@ -75,6 +75,19 @@ def test_a_client_at_its_limit_ends_the_search_only_the_second_time():
     spoiled = state.rates[0]._replace(usable=False)
     assert dataclasses.replace(state, trials=[*rounds, spoiled]).ending == "unfinished"
     assert dataclasses.replace(state, trials=[*rounds, spoiled, spoiled]).ending == "not_judged"
+
+
+@pytest.mark.parametrize("slots", [1, 4, 16])
+def test_a_closed_loop_that_cannot_be_judged_is_not_played_for_ever(slots):
+    state = searched(Limits(ttft_ms=100))
+    lone = state.trials[0]
+    trials = [
+        lone._replace(cell=Cell(state.workload, size), usable=size < slots)
+        for size in (1, 4, 16)
+        if size <= slots
+    ]
+    cell, _ = dataclasses.replace(state, trials=trials).next_load()
+    assert cell not in [trial.cell for trial in trials]
 
 
 @pytest.mark.study

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import random
+import re
 import time
 
 import hold
@@ -10,11 +11,13 @@ import nominal_time
 import pytest
 from batching import Lengths, Server, play
 from helpers import PAIR, cli, lines, read, write
+from msgspec.structs import replace
 from runs import attach
 
+from paircard.evidence import Played, Store
 from paircard.plan import flags_of, read_plan, resolve_flags
 from paircard_loadgen import Fleet, InputError, Timing
-from paircard_servers import Behaviour
+from paircard_servers import Behaviour, GpuUse
 
 BENCH = ("--max-tokens", 8, "--goodput", "tpot.p90:30", "--demand", 200, "--precision", 0.3)
 # A step takes 5 ms, and 5 more for each request. So it serves at most 25 requests of 8 tokens a second.
@@ -127,6 +130,53 @@ def test_a_card_s_search_follows_the_rounds_and_goes_on_after_a_stop(tmp_path, s
     assert card["advice"].startswith("Turn speculation on. It has more capacity.")
     assert f"Your 200 take {candidate['gpus']} GPUs instead of {baseline['gpus']}, and $" in card["advice"]
     assert cli("verify", tmp_path / "out").exit_code == 0
+
+
+@pytest.mark.parametrize(
+    ("accident", "times", "is_sized"),
+    [
+        ({"gpu": GpuUse(1, 1, 1, 1)}, 9, False),
+        ({"compilations": ["k"]}, 2, True),
+    ],
+    ids=["a stranger uses the GPU", "kernels are compiled"],
+)
+def test_a_disturbed_load_is_not_held_against_an_arm(
+    tmp_path, simulate, monkeypatch, accident, times, is_sized
+):
+    note = Store.note
+    hit = []
+
+    def note_an_accident(store, entry):
+        if (
+            isinstance(entry, Played)
+            and entry.place.rate
+            and entry.place.arm == "baseline"
+            and len(hit) < times
+        ):
+            hit.append(entry.place.rate)
+            entry = replace(entry, **accident, timing=replace(entry.timing, overloaded=True))
+        note(store, entry)
+
+    monkeypatch.setattr(Store, "note", note_an_accident)
+    servers = attach(simulate(**SLOW), simulate(step_ms=2, batch_cost=0.5, draft_tokens=3))
+    text = f'{PAIR}{servers}{PLAN}demand = 200\n[criteria]\ngoal = "capacity"\n'
+    cli("run", write(tmp_path / "plan.toml", text), "--out", tmp_path / "out", "--gpus", 1)
+    card = read(tmp_path / "out" / "card.json")
+    capacity = read(tmp_path / "out" / "summary.json")["capacity"][0]
+    assert card["verdict"] == ("accept" if is_sized else "inconclusive")
+    assert capacity["limited_by"] == ("limits" if is_sized else "not_judged")
+    assert hit == [hit[0], hit[0]]
+
+
+def test_a_search_s_table_has_its_rates_last_and_no_figures_for_an_overloaded_one(tmp_path, simulate):
+    flags = ("--max-tokens", 8, "--goodput", "latency:60000", "--demand", 1, "--precision", 0.3)
+    result = cli("bench", simulate(**SLOW), "--out", tmp_path, *flags)
+    cells = read(tmp_path / "summary.json")["cells"]
+    is_rate = [bool(cell["rate"]) for cell in cells]
+    assert any(cell["overloaded"] and not cell["requests"] for cell in cells)
+    assert is_rate == sorted(is_rate)
+    assert not re.search(r"\(overloaded\).*(0/0|unknown)", result.stdout)
+    assert "Your 1 takes 1 server" in words(result)
 
 
 def test_the_holding_client_sends_a_result_s_requests_and_counts_its_limits(tmp_path, simulate):

@@ -3,12 +3,15 @@
 import dataclasses
 
 import pytest
+from msgspec.structs import replace
 from studies import MadeUpPair, markdown_of, outcome_of, setting
 
 from paircard.evidence import Stopped, SweepRose
 from paircard.figures.sweep import sweeps
 from paircard.plan import Cell, LoadTable, Workload, criteria_from
 from paircard.verdict import Standing
+
+NO_WORSE = criteria_from({"goal": "no-worse"}, False)
 
 
 def swept(speedups, **tables):
@@ -48,7 +51,7 @@ def test_a_gain_that_returns_above_a_loss_does_not_count():
         ({1: 2, 4: 0.7, 16: 0.5}, {}),
         ({1: 0.7, 4: 2, 16: 0.5}, {}),
         ({1: 2, 4: 2, 16: 0.5}, {"workload": [Workload("short", 48, decisive=[1, 4, 16])]}),
-        ({1: 1, 4: 1, 16: 0.5}, {"criteria": criteria_from({"goal": "no-worse"}, False)}),
+        ({1: 1, 4: 1, 16: 0.5}, {"criteria": NO_WORSE}),
     ],
     ids=[
         "only a lone request gains",
@@ -100,3 +103,58 @@ def test_an_added_load_that_time_ran_out_for_leaves_the_gain_up_to_there():
     assert Standing.of(pair.evidence()).open_cells == [Cell("short", 16)]
     assert card.advice.startswith("Turn speculation on up to 4 concurrent requests")
     assert not card.complete
+
+
+@pytest.mark.parametrize(
+    ("speedups", "begins_at", "opening"),
+    [
+        ({1: 1, 4: 1, 16: 1.5, 64: 2}, 16, "Turn speculation on. It pays at 16 and 64"),
+        ({1: 0.97, 4: 1.3, 16: 1.5}, 4, "Turn speculation on. It pays at 4 and 16"),
+        ({1: 1, 4: 1.5, 16: 1.5, 64: 0.5}, 4, "Turn speculation on up to 16"),
+    ],
+)
+def test_a_gain_may_begin_under_load_if_lighter_loads_are_no_worse(speedups, begins_at, opening):
+    card = swept(speedups).card()
+    assert outcome_of(card) == ("accept",)
+    assert card.gain_begins_at == {"short": begins_at}
+    assert card.advice.startswith(opening)
+
+
+@pytest.mark.parametrize(
+    "speedups",
+    [{1: 1, 4: 1, 16: 1}, {1: 1, 4: 1.12, 16: 1}, {1: 0.85, 4: 1, 16: 2}],
+    ids=["nothing gains", "one load barely passes", "a lighter load is harmed"],
+)
+def test_what_is_no_gain_under_load(speedups):
+    assert swept(speedups).card().verdict != "accept"
+
+
+def refusing(one_in):
+    def is_refused(record, place):
+        return place.concurrency == 64 and place.phase == "timed" and record.request % one_in == 0
+
+    return setting(is_refused, error="http_429")
+
+
+def client_at_its_limit(played):
+    timing = replace(played.timing, cpu_s=99, lag_mean_ms=500, lag_max_ms=900)
+    return replace(played, timing=timing) if played.place.concurrency == 64 else played
+
+
+@pytest.mark.parametrize("hook", [{"on_record": refusing(2)}, {"on_play": client_at_its_limit}])
+def test_a_load_that_only_shows_a_limit_leaves_an_upgrade_decided(hook):
+    pair = swept({1: 1, 4: 1, 16: 1, 64: 1}, criteria=NO_WORSE)
+    pair.baseline = dataclasses.replace(pair.baseline, **hook)
+    pair.candidate = dataclasses.replace(pair.candidate, **hook)
+    card = pair.card()
+    assert outcome_of(card) == ("accept",)
+    assert "It could not be measured at 64 concurrent requests." in card.advice
+
+
+def test_a_limit_excuses_neither_more_failures_nor_a_loss():
+    failing = swept({1: 1, 4: 1, 64: 1}, criteria=NO_WORSE)
+    failing.baseline.on_record = refusing(4)
+    failing.candidate.on_record = refusing(2)
+    slower = swept({1: 1, 4: 1, 64: 0.5}, criteria=NO_WORSE)
+    slower.baseline.on_play = client_at_its_limit
+    assert failing.card().verdict == slower.card().verdict == "inconclusive"

@@ -4,11 +4,13 @@ from collections.abc import Sequence
 from statistics import fmean
 
 import msgspec
+from msgspec.structs import replace
 
-from paircard.evidence import CountedLoad, Evidence, Played, SetAside, joined, succeeded
+from paircard.evidence import CountedLoad, Evidence, Place, Played, SetAside, joined, succeeded
 from paircard.figures.capacity.concurrency_search import Probe, bracket, next_concurrency
 from paircard.figures.capacity.rate_search import Ending, LoadTrial, RateSearch
 from paircard.figures.cell_data import ARMS
+from paircard.figures.counters import counted_less, counted_more
 from paircard.figures.goodput import times_missed
 from paircard.figures.measures import latency_of
 from paircard.figures.sweep import batch_limit
@@ -16,6 +18,8 @@ from paircard.plan import ENDPOINT, Axis, Cell, Limits
 
 # A queue shows in a rate with no lead-in only if that lasts so many times as long as a request takes.
 _LATENCIES_WITHOUT_LEAD_IN = 8
+# A search plays a load again if the server stalled in it to compile a kernel, up to so many times.
+_MOST_COMPILING_LOADS = 3
 
 
 class Capacity(msgspec.Struct, frozen=True):
@@ -49,13 +53,33 @@ def searched(evidence: Evidence) -> list[tuple[str, str]]:
 def _loads(evidence: Evidence, arm: str, workload: str) -> list[CountedLoad]:
     """An arm's timed and searched loads. Each is a measurement of it, whatever became of its round."""
     set_aside = {entry.place for entry in evidence.entries(SetAside)}
-    return [
-        evidence.load_at(place, played)
+    plays = [
+        played
         for played in evidence.entries(Played)
         if (place := played.place).phase in ("timed", "search")
         and (place.arm, place.workload) == (arm, workload)
         and place not in set_aside
     ]
+    compiling = [played.place for played in plays if played.compilations and played.place.phase == "search"]
+    return [
+        evidence.load_at(played.place, played)
+        for played in plays
+        if played.place not in compiling[:_MOST_COMPILING_LOADS]
+    ]
+
+
+def _disturbed(evidence: Evidence, loads: Sequence[CountedLoad]) -> set[Place]:
+    """Those of an arm's loads in which someone else used it or its GPU. A bench's server may be shared."""
+    if not evidence.header.pair:
+        return set()
+    # Counters that lag count too little in one load, and too much in the next.
+    counters_lag = any(map(counted_less, loads))
+    return {
+        load.place
+        for load in loads
+        if (load.played and load.played.gpu and load.played.gpu.strangers)
+        or (not counters_lag and counted_more(load))
+    }
 
 
 def concurrency_probes(evidence: Evidence, limits: Limits, arm: str, workload: str) -> list[Probe]:
@@ -81,7 +105,8 @@ def rate_search_of(evidence: Evidence, limits: Limits, arm: str, workload: str) 
         if not load.place.rate:
             closed_loops.setdefault(load.place.cell, []).append(load)
     groups = [*closed_loops.values(), *([load] for load in _rate_loads(loads))]
-    trials = [LoadTrial.of(limits, group) for group in groups]
+    disturbed = _disturbed(evidence, loads)
+    trials = [LoadTrial.of(limits, group, {load.place for load in group} <= disturbed) for group in groups]
     return RateSearch(limits, evidence.header.traffic.load, workload, trials, batch_limit(evidence, arm))
 
 
@@ -91,7 +116,11 @@ def rate_capacity(evidence: Evidence, limits: Limits, arm: str, workload: str) -
     value, low, high = (rate and float(f"{rate:.3g}") for rate in search.interval)
     level = value or low
     loads = _loads(evidence, arm, workload)
-    probes = [Probe.of(limits, load) for load in _rate_loads(loads)]
+    disturbed = _disturbed(evidence, loads)
+    probes = [
+        replace(Probe.of(limits, load), meets=None) if load.place in disturbed else Probe.of(limits, load)
+        for load in _rate_loads(loads)
+    ]
     lengths = (record.output_tokens for load in loads for record in succeeded(load.records))
     tokens = list(filter(None, lengths))
     lone = joined(load.records for load in loads if load.place.cell == Cell(workload, 1))

@@ -61,7 +61,7 @@ class LoadTrial(NamedTuple):
     # For each objective, the share of the requests that kept to it.
     shares: list[float]
     overloaded: bool
-    # False if the client was the limit, or TPOT is unknown. It then says nothing about the server.
+    # False if the client was the limit, someone else used the server, or TPOT is unknown.
     usable: bool
     latency_s: float
     # The highest of the limits' percentiles over its limit. At 1 it just meets them.
@@ -72,7 +72,7 @@ class LoadTrial(NamedTuple):
     spent_s: float
 
     @classmethod
-    def of(cls, limits: Limits, loads: Sequence[CountedLoad]) -> Self:
+    def of(cls, limits: Limits, loads: Sequence[CountedLoad], disturbed: bool = False) -> Self:
         records = joined(map(judged_of, loads))
         everything = joined(load.all_records for load in loads)
         timings = [load.played.timing for load in loads if load.played]
@@ -85,7 +85,7 @@ class LoadTrial(NamedTuple):
             requests=len(records) or len(everything),
             shares=shares,
             overloaded=overloaded,
-            usable=kept_up and bool(shares or overloaded),
+            usable=kept_up and not disturbed and bool(shares or overloaded),
             latency_s=(latency_of(records).mean or 0) / 1e3,
             strain=max(strain_of(objective, records) for objective in limits.objectives),
             variability=_variability(succeeded(records)),
@@ -227,19 +227,22 @@ class RateSearch:
     def _next_closed_loop(self, start: Cell | None) -> int | None:
         """Closed loops cannot overload, and so are quick. They climb until one misses or fills up."""
         closed = self._closed_loops
-        has_lone = any(trial.cell.size == 1 for trial in closed)
+        # A closed loop is one trial however often it is played, so one that is unusable would stay so.
+        played = {trial.cell.size for trial in self.trials if not trial.cell.rate}
         tried = [*closed, *self.rates]
-        if not has_lone and (tried or not start) and not any(trial.meets(self.limits) for trial in tried):
+        if 1 not in played and (tried or not start) and not any(trial.meets(self.limits) for trial in tried):
             return 1
-        if start or self.rates or not closed:
+        if start or self.rates:
             return None
+        if not closed:
+            return None if SWEEP_STEP in played else SWEEP_STEP
         top = closed[-1]
         curve = [(trial.cell.size, trial.served_per_s) for trial in closed[-2:] if trial.latency_s]
         is_full = len(curve) == 2 and stopped_scaling(*curve)
         if top.strain > 1 or is_full or top.served_per_s >= self.limits.search_max:
             return None
         slots = min(SWEEP_STEP * int(top.cell.size), self.batch_limit or HIGHEST_SWEPT, HIGHEST_SWEPT)
-        return slots if slots > top.cell.size else None
+        return slots if slots > top.cell.size and slots not in played else None
 
     def _guess(self) -> float:
         """The rate whose peaks have as many requests in flight as the closed loop that just keeps the limits.

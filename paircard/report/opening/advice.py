@@ -25,8 +25,10 @@ from paircard.report.opening.prices import is_free, prices
 from paircard.report.sizing import brief_savings
 from paircard.verdict import (
     CacheHitsLost,
+    CapacityJudged,
     Card,
     CellResult,
+    FleetLarger,
     LatencyJudged,
     ScheduledLikeBaseline,
     is_about_speed,
@@ -88,7 +90,7 @@ def _decision(card: Card) -> tuple[str, list[Point]]:
         return _DO_NOT_DEPLOY, list(_reason_and_remedy(fault))
     if card.self_comparison and not card.criteria.tolerance:
         return "There is nothing to switch", [Point(_GROUND, "This measures the baseline against itself.")]
-    if card.criteria.goal == "capacity":
+    if card.criteria.goal == "capacity" or card.reasons[0].code == CapacityJudged.code:
         return _by_capacity(card)
     if card.verdict == "accept":
         up_to = f" up to {load_in_words(card.pays_up_to)}" if card.pays_up_to else ""
@@ -112,15 +114,21 @@ def _reason_and_remedy(finding: Finding) -> Iterator[Point]:
 
 def _by_capacity(card: Card) -> tuple[str, list[Point]]:
     words = _words(card)
+    each = " for each GPU" if len({size.gpus_per_replica for size in card.sizing} - {None}) > 1 else ""
     if card.verdict == "accept":
-        return words.switch, [
-            Point(_GROUND, "It has more capacity."),
-            *_saving(card),
-            *_price(card),
-        ]
+        return words.switch, [Point(_GROUND, f"It has more capacity{each}."), *_saving(card), *_price(card)]
     if card.verdict == "reject":
-        return words.keep, [Point(_GROUND, "It has less capacity."), *_saving(card)]
-    return _NOT_YET, [*_reason_and_remedy(card.reasons[0]), *_saving(card, _DETAIL)]
+        ground = f"It has less capacity{each}."
+        if FleetLarger.of(card.reasons[0]):
+            ground = "Your demand does not fill its larger replicas."
+        elif card.criteria.goal != "capacity":
+            ground = f"It passes at the tested loads, but has less capacity{each}."
+        return words.keep, [Point(_GROUND, ground), *_saving(card)]
+    reason = card.reasons[0]
+    if reason.code != CapacityJudged.code:  # Capacities beside a spoiled measurement would mislead.
+        return _NOT_YET, list(_reason_and_remedy(reason))
+    is_all_said = reason.facts["case"] in ("both", "unfinished")
+    return _NOT_YET, [*_reason_and_remedy(reason), *(() if is_all_said else _saving(card, _DETAIL))]
 
 
 def _win(card: Card) -> Iterator[Point]:
@@ -134,7 +142,20 @@ def _win(card: Card) -> Iterator[Point]:
         yield _only_up_to_there(card)
     elif card.past_gain:
         yield Point(_DETAIL, "It does no harm at the heavier loads.")
+    if card.gain_begins_at:
+        yield Point(_DETAIL, "It does no harm at the lighter loads.")
+    if unreached := _beyond_reach(card):
+        yield Point(_CONDITION, f"It could not be measured {where(card, unreached)}.")
     yield from gain_and_price(card)
+
+
+def _beyond_reach(card: Card) -> list[CellResult]:
+    """The cells that decide nothing, and whose measurement was spoiled."""
+    sound = sound_cells(card)
+    uncounted = (cell for cell in card.cells if not cell.decisive and cell not in card.past_gain)
+    return [
+        cell for cell in uncounted if cell.rounds and cell.verdict == "inconclusive" and cell not in sound
+    ]
 
 
 def gain_and_price(card: Card) -> list[Point]:
@@ -174,6 +195,8 @@ def _price(card: Card, cells: list[CellResult] | None = None) -> Iterator[Point]
 def _saving(card: Card, rank: int = _SAVING) -> Iterator[Point]:
     if (sizes := least_gaining_sizes(card)) and card.limits:
         wordings = brief_savings(*sizes, card.limits.demand)
+        if proposes_schedule(card):
+            wordings = [f"Without the schedule, {text[0].lower()}{text[1:]}" for text in wordings]
         if len(card.sizing) > len(sizes):
             place = f"On {sizes.baseline.workload!r}, its worst case,"
             wordings = [f"{place} {text[0].lower()}{text[1:]}" for text in wordings]

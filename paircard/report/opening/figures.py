@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from paircard.figures import Summary
 from paircard.plan import Cell
 from paircard.report.document import KeyFigure, Tone
+from paircard.report.opening.advice import proposes_schedule
 from paircard.report.opening.grounds import (
     decided,
     gaining_cells,
@@ -102,6 +103,8 @@ def _speedups(cells: list[CellResult], label: str) -> Iterator[KeyFigure]:
 def _savings(card: Card) -> Iterator[KeyFigure]:
     if (sizes := least_gaining_sizes(card)) and card.limits:
         place = f"on {sizes.baseline.workload!r}, its worst case" if len(card.sizing) > len(sizes) else ""
+        if proposes_schedule(card):
+            place = "; ".join(filter(None, [place, "without the schedule"]))
         for figure in saving_figures(*sizes, card.limits.demand):
             yield figure._replace(note="; ".join(filter(None, [place, figure.note])))
             place = ""

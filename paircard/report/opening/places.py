@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from paircard.plan import Cell
 from paircard.report.opening.brevity import word_count
+from paircard.report.sizing import a_second
 from paircard.verdict import Card, CellResult, SwitchPoint
 
 # Cells that would take more words to name are counted. The grid shows which they are.
@@ -12,7 +13,7 @@ _MOST_WORDS = 18
 
 def load_in_words(point: SwitchPoint) -> str:
     if point.rate:
-        return f"{point.rate:g} requests a second"
+        return _requests_a_second([point.rate])
     return _concurrent_requests([point.concurrency])
 
 
@@ -37,13 +38,17 @@ def _at_loads(cells: Sequence[Cell]) -> str:
     if concurrencies := sorted(cell.size for cell in cells if not cell.rate):
         phrases.append(f"at {_concurrent_requests(concurrencies)}")
     if rates := sorted({cell.size for cell in cells if cell.rate}):
-        phrases.append(f"at {listed([f'{rate:g}' for rate in rates])} requests a second")
+        phrases.append(f"at {_requests_a_second(rates)}")
     return " and ".join(phrases)
 
 
 def _concurrent_requests(counts: Sequence[float]) -> str:
     noun = "request" if list(counts) == [1] else "requests"
     return f"{listed([f'{count:g}' for count in counts])} concurrent {noun}"
+
+
+def _requests_a_second(rates: Sequence[float]) -> str:
+    return a_second(listed([f"{rate:g}" for rate in rates]))
 
 
 def names(texts: Sequence[str]) -> str:

@@ -1,4 +1,4 @@
-"""The goal "capacity": the candidate must serve more on each GPU, within the plan's limits."""
+"""What two capacities decide. Under the goal "capacity" the candidate must serve more on each GPU."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -16,6 +16,12 @@ from paircard.verdict.statistics import Interval
 _DEVIATIONS = 1.96
 
 
+def _ratio_text(ratio: Interval) -> str:
+    if ratio.value:
+        return interval_text(ratio)
+    return f"at least {ratio.low:.2f}" if ratio.low else f"at most {ratio.high:.2f}"
+
+
 class CapacityJudged(Facts):
     code = "capacity"
     category = "speed"
@@ -25,18 +31,51 @@ class CapacityJudged(Facts):
     case: Literal["ratio"] = "ratio"
 
     def wording(self, status: Status) -> Wording:
-        ratio = self.ratio
-        figure = interval_text(ratio)
-        if not ratio.value:
-            figure = f"at least {ratio.low:.2f}" if ratio.low else f"at most {ratio.high:.2f}"
         remedies = {
             "reject": KEEP_THE_BASELINE,
             "inconclusive": "Run again with a smaller goodput.precision and more goodput.search_seconds.",
         }
         return Wording(
-            f"On {self.name!r} the candidate's capacity for each GPU is {figure} times the baseline's; "
-            "the plan asks for more than 1.",
+            f"On {self.name!r} the candidate's capacity for each GPU is {_ratio_text(self.ratio)} times the "
+            "baseline's; the plan asks for more than 1.",
             remedies.get(status),
+        )
+
+
+class CapacityFell(Facts):
+    """Beyond the tolerance of the goal "no-worse"."""
+
+    code = "capacity"
+    category = "speed"
+    name: str
+    ratio: Interval
+    least: float
+    case: Literal["fell"] = "fell"
+
+    def wording(self, status: Status) -> Wording:
+        return Wording(
+            f"On {self.name!r} the candidate's capacity for each GPU is {_ratio_text(self.ratio)} times the "
+            f"baseline's; the plan asks for at least {self.least:.3g}.",
+            KEEP_THE_BASELINE,
+        )
+
+
+class FleetLarger(Facts):
+    """Each GPU serves more, but the demand does not fill the candidate's larger replicas."""
+
+    code = "capacity"
+    category = "speed"
+    name: str
+    # In GPUs: the most that the baseline may need, and the fewest for the candidate.
+    baseline: int
+    candidate: int
+    case: Literal["fleet"] = "fleet"
+
+    def wording(self, status: Status) -> Wording:
+        return Wording(
+            f"On {self.name!r} your demand does not fill the candidate's larger replicas: it takes at least "
+            f"{self.candidate} GPUs instead of at most {self.baseline}.",
+            KEEP_THE_BASELINE,
         )
 
 
@@ -46,7 +85,9 @@ class CapacityLacking(Facts):
     code = "capacity"
     category = "speed"
     name: str
-    case: Literal["baseline", "candidate", "both", "unfinished", "unknown", "not_searched"]
+    case: Literal[
+        "baseline", "candidate", "both", "unfinished", "unknown", "search_max", "not_searched", "gpus"
+    ]
 
     def wording(self, status: Status) -> Wording:
         match self.case:
@@ -65,6 +106,16 @@ class CapacityLacking(Facts):
                     f"On {self.name!r} the search did not bound both capacities.",
                     "The card's section on capacity says why, for each arm.",
                 )
+            case "search_max":
+                return Wording(
+                    f"On {self.name!r} the search was not allowed to go high enough to part the arms.",
+                    "Run again with a higher goodput.search_max.",
+                )
+            case "gpus":
+                return Wording(
+                    f"On {self.name!r} one arm uses several GPUs, and the other's number is unknown.",
+                    "Run again with --gpus.",
+                )
             case "not_searched":
                 return Wording(
                     f"On {self.name!r} no capacity was searched for.",
@@ -82,19 +133,45 @@ def by_capacity(
     return verdict, [finding for finding in findings if verdict in (finding.status, "accept")]
 
 
+def capacity_losses(evidence: Evidence, sizes: Sequence[Size]) -> list[Finding]:
+    """Under the other goals: the capacities that rule out a candidate whose cells have passed."""
+    tolerance = evidence.pair.criteria.tolerance
+    losses: list[Facts] = []
+    for workload in _decisive_workloads(evidence):
+        by_arm = {size.arm: size for size in sizes if size.workload == workload}
+        if by_arm.keys() != set(ARMS):
+            continue
+        baseline, candidate = (by_arm[arm] for arm in ARMS)
+        ratio = capacity_ratio(baseline, candidate, _allowance(evidence))
+        # More GPUs a replica are a change that the plan states, so the whole replica must serve less too.
+        most = (ratio.high or math.inf) / min(1, _gpu_ratio(baseline, candidate))
+        if candidate.limited_by == "no_load" and baseline.rate.low:
+            losses.append(CapacityLacking(workload, "candidate"))
+        elif tolerance and most < 1 - tolerance:
+            losses.append(CapacityFell(workload, ratio, 1 - tolerance))
+    return [loss.finding("reject") for loss in losses]
+
+
+def _decisive_workloads(evidence: Evidence) -> list[str]:
+    traffic = evidence.pair.traffic
+    return list(dict.fromkeys(cell.workload for cell in traffic.cells if traffic.is_decisive(cell)))
+
+
+def _allowance(evidence: Evidence) -> float:
+    return 0.0 if evidence.pair.attached else evidence.pair.criteria.launch_allowance
+
+
 def _capacity_findings(evidence: Evidence, sizes: Sequence[Size]) -> Iterator[Finding]:
     """One for each workload."""
-    study = evidence.pair
-    allowance = 0.0 if study.attached else study.criteria.launch_allowance
-    limits = study.traffic.search_limits
-    for workload in study.traffic.workloads_by_name:
+    limits = evidence.pair.traffic.search_limits
+    for workload in _decisive_workloads(evidence):
         by_arm = {size.arm: size for size in sizes if size.workload == workload}
         if not limits or limits.search != "rate":
             yield CapacityLacking(workload, "not_searched").finding("inconclusive")
         elif by_arm.keys() != set(ARMS) or any(size.limited_by == "unfinished" for size in by_arm.values()):
             yield CapacityLacking(workload, "unfinished").finding("inconclusive")
         else:
-            yield _judged(by_arm["baseline"], by_arm["candidate"], allowance)
+            yield _judged(by_arm["baseline"], by_arm["candidate"], _allowance(evidence))
 
 
 def _judged(baseline: Size, candidate: Size, allowance: float) -> Finding:
@@ -105,21 +182,35 @@ def _judged(baseline: Size, candidate: Size, allowance: float) -> Finding:
         return CapacityLacking(workload, "baseline").finding("pass")
     if candidate.limited_by == "no_load" and baseline.rate.low:
         return CapacityLacking(workload, "candidate").finding("reject")
+    gpus = [size.gpus_per_replica or 0 for size in (baseline, candidate)]
+    if min(gpus) == 0 and max(gpus) > 1:
+        return CapacityLacking(workload, "gpus").finding("inconclusive")
     ratio = capacity_ratio(baseline, candidate, allowance)
-    if not (ratio.low or ratio.high):
-        return CapacityLacking(workload, "unknown").finding("inconclusive")
     if (ratio.low or 0) > 1:
+        before = (baseline.most_replicas or 0) * gpus[0]
+        after = (candidate.fewest_replicas or 0) * gpus[1]
+        if after > before > 0:
+            return FleetLarger(workload, before, after).finding("reject")
         return CapacityJudged(workload, ratio).finding("pass")
-    return CapacityJudged(workload, ratio).finding(
-        "reject" if (ratio.high or math.inf) < 1 else "inconclusive"
+    if (ratio.high or math.inf) < 1:
+        return CapacityJudged(workload, ratio).finding("reject")
+    if "search_max" in (baseline.limited_by, candidate.limited_by):
+        return CapacityLacking(workload, "search_max").finding("inconclusive")
+    undecided = (
+        CapacityJudged(workload, ratio) if ratio.low or ratio.high else CapacityLacking(workload, "unknown")
     )
+    return undecided.finding("inconclusive")
+
+
+def _gpu_ratio(baseline: Size, candidate: Size) -> float:
+    """The GPUs of the baseline's replica over the candidate's, or 1 if either is unknown."""
+    before, after = baseline.gpus_per_replica, candidate.gpus_per_replica
+    return before / after if before and after else 1.0
 
 
 def capacity_ratio(baseline: Size, candidate: Size, allowance: float) -> Interval:
     """For each GPU. The searches are independent, so their errors add in squares, with a launch's."""
-    gpus = 1.0
-    if baseline.gpus_per_replica and candidate.gpus_per_replica:
-        gpus = baseline.gpus_per_replica / candidate.gpus_per_replica
+    gpus = _gpu_ratio(baseline, candidate)
     before = baseline.rate
     after = candidate.rate
     launch = _DEVIATIONS * allowance

@@ -1,17 +1,24 @@
 """The verdict on a sweep. It is meant to go past the load where the gain ends, so that is no rejection.
 
 Its loads count from the lightest up to the first that does not win, so trying more of them costs no error.
+A gain may also begin only under load. Any load could then be the first, so one of them must win clearly.
 """
 
+import itertools
 import math
 from collections.abc import Mapping, Sequence
 
 from paircard.evidence import Evidence
+from paircard.figures import MOST_FAILED
 from paircard.plan import DEFAULT_TOLERANCE, Cell, PairStudy
 from paircard.verdict.cell_result import CellResult
 from paircard.verdict.criteria import LatencyJudged, ThroughputJudged, TtftJudged
+from paircard.verdict.gates.measurement import BaselineErrors, ClientBound
 from paircard.verdict.reasons import is_about_speed
 from paircard.verdict.statistics import InterimAnalyses
+
+# A clear win still passes with a margin so many times as wide.
+_CLEAR_MARGINS = 2
 
 
 def _seeks_end_of_gain(study: PairStudy) -> bool:
@@ -19,15 +26,75 @@ def _seeks_end_of_gain(study: PairStudy) -> bool:
     return study.traffic.load.sweep and study.criteria.goal == "faster"
 
 
+def _swept(study: PairStudy, cells: Sequence[CellResult]) -> dict[str, list[CellResult]]:
+    """Each workload's cells from the lightest up, unless the user has said which loads must win."""
+    return {
+        name: sorted(
+            (cell for cell in cells if cell.workload == name and cell.concurrency and not cell.rate),
+            key=lambda cell: Cell.of(cell).size,
+        )
+        for name, workload in study.traffic.workloads_by_name.items()
+        if study.traffic.load.sweep and workload.decisive is None
+    }
+
+
+def gain_begins_at(study: PairStudy, cells: Sequence[CellResult]) -> dict[str, int]:
+    """By workload: the first concurrency that wins, if the lighter ones are only no worse."""
+
+    def is_no_ground(cell: CellResult) -> bool:
+        return cell.verdict != "accept" or cell.concurrency == 1
+
+    def wins_clearly(cell: CellResult) -> bool:
+        value, low = cell.latency_speedup.value, cell.latency_speedup.low
+        needed = study.criteria.min_latency_speedup
+        return bool(value and low and value * (low / value) ** _CLEAR_MARGINS >= needed)
+
+    beginnings = {}
+    for name, swept in _swept(study, cells).items() if _seeks_end_of_gain(study) else ():
+        lighter = list(itertools.takewhile(is_no_ground, swept))
+        wins = list(itertools.takewhile(lambda cell: cell.verdict == "accept", swept[len(lighter) :]))
+        not_won = [cell for cell in lighter if cell.verdict != "accept"]
+        if not_won and all(map(does_no_harm, not_won)) and any(map(wins_clearly, wins)):
+            beginnings[name] = int(Cell.of(wins[0]).size)
+    return beginnings
+
+
+def is_before_gain(cell: CellResult, beginnings: Mapping[str, int]) -> bool:
+    """Such a cell does not decide."""
+    is_lighter = (cell.concurrency or math.inf) < beginnings.get(cell.workload, 0)
+    return is_lighter and not cell.rate and cell.verdict != "accept"
+
+
+def beyond_reach(study: PairStudy, cells: Sequence[CellResult]) -> set[Cell]:
+    """The heaviest loads of a sweep, where they only show the limit of the client or of both servers.
+
+    A sweep climbs until it meets such a limit, so that must not leave it undecided. One that seeks the end of
+    a gain is accepted up to there in any case.
+    """
+    found: set[Cell] = set()
+    for swept in () if _seeks_end_of_gain(study) else _swept(study, cells).values():
+        beyond = list(itertools.takewhile(_only_shows_a_limit, reversed(swept)))
+        if any(cell.concurrency != 1 for cell in swept[: len(swept) - len(beyond)]):
+            found.update(map(Cell.of, beyond))
+    return found
+
+
+def _only_shows_a_limit(cell: CellResult) -> bool:
+    blocking = [finding for finding in cell.findings if finding.blocks]
+    if any(finding.status == "reject" for finding in blocking):
+        return False
+    for errors in BaselineErrors.among(blocking):
+        failed = {arm.arm: arm.failed / arm.requests for arm in errors.arms}
+        as_often = failed.get("candidate", 0) <= failed["baseline"] * (1 + DEFAULT_TOLERANCE)
+        return as_often and failed["baseline"] > MOST_FAILED
+    return any(finding.code == ClientBound.code for finding in blocking)
+
+
 def gain_ends_at(study: PairStudy, cells: Sequence[CellResult]) -> dict[str, int]:
     """For each workload that gains and then no longer does: the first concurrency at which it does not."""
     ends = {}
-    for name, workload in study.traffic.workloads_by_name.items() if _seeks_end_of_gain(study) else ():
-        if workload.decisive is not None:  # The user has said which loads must win.
-            continue
-        verdicts = {
-            cell.concurrency: cell.verdict for cell in cells if cell.workload == name and cell.concurrency
-        }
+    for name, swept in _swept(study, cells).items() if _seeks_end_of_gain(study) else ():
+        verdicts = {int(Cell.of(cell).size): cell.verdict for cell in swept}
         # A gain for a lone request is no reason to switch a server.
         wins = [slots for slots, verdict in verdicts.items() if verdict == "accept" and slots > 1]
         if later := [slots for slots in verdicts if wins and slots > min(wins) and slots not in wins]:
