@@ -275,6 +275,8 @@ def test_a_mapped_field_outranks_the_layout_s(saved):
 
 FAILED = "1 that failed"
 OTHER = "1 for other routes or operations"
+OTHER_API = "1 that asked for text by another API than OpenAI's"
+BROKEN_BODY = '{"messages": [{"ro'
 NO_PROMPT = "1 with no prompt, or a redacted one"
 
 
@@ -289,6 +291,15 @@ NO_PROMPT = "1 with no prompt, or a redacted one"
         (gateway(2, None, path="/health"), OTHER),
         (gateway(2, None, path="/v1/responses", method="GET"), OTHER),
         (gateway(2, {"prompt": [1, 2]}, path="/v1/completions"), NO_PROMPT),
+        (gateway(2, BROKEN_BODY, status=400), FAILED),
+        (gateway(2, BROKEN_BODY, path="/v1/files"), OTHER),
+        ({"time": date(2), "request": {"body": BROKEN_BODY}, "response": {"status": 413}}, FAILED),
+        ({"time": date(2), "request": {"uri": "/tokenize", "body": BROKEN_BODY}}, OTHER),
+        (gateway(2, path="/v1/messages?beta=true"), OTHER_API),
+        (gateway(2, path="/v1/messages", status=529), FAILED),
+        (gateway(2, path="/v1/messages/count_tokens"), OTHER),
+        (gateway(2, {"text": "a"}, path="/generate"), OTHER_API),
+        (litellm(2, call_type="anthropic_messages"), OTHER_API),
         (litellm(2, status="failure"), FAILED),
         (litellm(2, call_type="aembedding"), OTHER),
         (litellm(2, cache_hit=True), "1 that the gateway answered from its cache"),
@@ -310,6 +321,28 @@ def test_a_row_that_no_model_answered_is_left_out_and_counted(saved, row, told):
     for source in (as_file(path), replayed(path)):
         assert source.distinct == 2
         assert f"Rows left out: {told}." in source.content.notes
+        opening = Prompts("log", 0, 256, source).changes_in_words()
+        assert ("1 row(s)" in opening and "load is missing" in opening) == (told in (NO_PROMPT, OTHER_API))
+
+
+def test_a_failed_call_s_broken_body_is_passed_over_in_a_mapped_layout(saved):
+    calls = [(1, 400, BROKEN_BODY), (2, 200, json.dumps(asking("a"))), (3, 200, json.dumps(asking("b")))]
+    path = saved(*({"at": date(second), "code": code, "call": call} for second, code, call in calls))
+    fields = {"timestamp": "at", "status": "code", "messages": "call.messages"}
+    assert texts(replayed(path, fields=fields)) == ["a", "b"]
+
+
+def test_the_times_of_a_web_server_s_log_are_read(saved):
+    times = ("02/Mar/2026:09:00:00 +0100", "[02/Mar/2026:08:00:07 +0000]")
+    assert replayed(saved(*(gateway(0, timestamp=time) for time in times))).times(0) == [0, 7]
+
+
+def test_what_another_server_took_is_sent_as_an_engine_takes_it(saved):
+    body = asking("a", temperature=0.7, top_p=0, max_tokens=0, stop=["", "END"])
+    content = as_file(saved(gateway(1, body, usage={"completion_tokens": 9}))).content
+    (request,) = content.rows
+    assert (request.sampling, request.max_tokens, request.stop) == ({"temperature": 0}, 9, ("END",))
+    assert content.changes["at temperature 0 in place of top_p 0"] == 1
 
 
 def test_rows_out_of_order_are_sent_at_their_own_times(saved):

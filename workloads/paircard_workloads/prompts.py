@@ -125,7 +125,8 @@ class Prompts:
             )
         if content.without_prompt:
             sentences.append(
-                f"{content.without_prompt:,} row(s) of {name} have no prompt, so their load is missing."
+                f"{content.without_prompt:,} row(s) of {name} have no prompt that can be sent, so their load "
+                "is missing."
             )
         models = {content.rows[row].model for row in content.played} - {None}
         if content.is_log and len(models) > 1 and not self.models:

@@ -44,7 +44,10 @@ def is_date(value: Any) -> bool:
 
 def epoch_seconds(date: Any) -> float:
     """A date with no time zone is taken as UTC."""
-    moment = datetime.fromisoformat(str(date).strip())
+    text = str(date).strip()
+    if "/" in text:  # The Common Log Format of nginx and Apache, such as 02/Mar/2026:09:00:00 +0000.
+        return datetime.strptime(text.strip("[]"), "%d/%b/%Y:%H:%M:%S %z").timestamp()
+    moment = datetime.fromisoformat(text)
     return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
 
 

@@ -67,6 +67,11 @@ def _as_sent(logged: Row, is_completion: bool, notes: Notes) -> Row:
         body.pop("max_tokens", None)
     if isinstance(stop := body.get("stop"), str) and not is_json_text(stop) and not stop.startswith("['"):
         body["stop"] = [stop]
+    if isinstance(stops := body.get("stop"), list):
+        body["stop"] = [stop for stop in stops if stop != ""]
+    if body.get("top_p") in (0, "0", "0.0"):  # OpenAI takes it for greedy decoding, and engines refuse it.
+        notes.change("at temperature 0 in place of top_p 0")
+        body |= {"temperature": 0, "top_p": None}
     if isinstance(prompts := body.get("prompt"), list) and prompts:
         if len(prompts) > 1 and isinstance(prompts[0], str):
             notes.change("with only the first of their prompts")
@@ -85,8 +90,8 @@ def _as_sent(logged: Row, is_completion: bool, notes: Notes) -> Row:
 
 
 def _means_no_limit(limit: Any) -> bool:
-    """Langfuse writes infinity for a request with none, and llama.cpp takes -1."""
-    return limit in (-1, math.inf) or str(limit).lower() in ("inf", "infinity", "none")
+    """Langfuse writes infinity for a request with none, llama.cpp takes -1, and Go's clients write 0."""
+    return limit in (-1, 0, math.inf) or str(limit).lower() in ("inf", "infinity", "none")
 
 
 def _with_schema(tool: Row) -> Row:

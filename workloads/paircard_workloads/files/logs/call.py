@@ -5,6 +5,7 @@ import enum
 import functools
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -30,6 +31,7 @@ class Outcome(enum.IntEnum):
     CACHED = 3
     NO_PROMPT = 4
     REPEATED = 5
+    OTHER_API = 6
 
     @property
     def phrase(self) -> str:
@@ -42,7 +44,13 @@ _PHRASES = {
     Outcome.CACHED: "that the gateway answered from its cache",
     Outcome.NO_PROMPT: "with no prompt, or a redacted one",
     Outcome.REPEATED: "that tell of the same call as another",
+    Outcome.OTHER_API: "that asked for text by another API than OpenAI's",
 }
+
+
+def unplayable(counts: Counter[Outcome]) -> int:
+    """How many calls were a load on the model, and cannot be sent."""
+    return counts[Outcome.NO_PROMPT] + counts[Outcome.OTHER_API]
 
 
 @dataclass

@@ -3,6 +3,7 @@
 import re
 from typing import Any
 
+from paircard_loadgen import InputError
 from paircard_workloads.files import fields
 from paircard_workloads.files.logs.call import (
     Call,
@@ -27,13 +28,24 @@ _ENVELOPE = (*TIMES, *_ROUTES, *_STATUSES, "method", "error")
 # A row may have these beside its body.
 _BESIDE_A_BODY = (*fields.SYSTEM, *fields.REQUEST_SETTINGS, "kind", "category", "model")
 _GENERATING_ROUTE = re.compile(r"(^|/)(completions|responses)/?(\?|$)")
+# Those of Anthropic, Ollama, Gemini, SageMaker and the engines themselves.
+_ROUTE_OF_ANOTHER_API = re.compile(
+    r"(/v1/messages|/api/chat|[gG]enerateContent|/invocations|/generate(_stream)?)/?(\?|$)"
+)
 _FAILURE = re.compile(r"[3-5]\d\d\b|0$|fail|err|time[d_ ]*out|cancel|abort|reject|false", re.IGNORECASE)
 
 
 def route_outcome(route: Any) -> Outcome:
     """A route is a path or a URL, perhaps within a request line such as `POST /v1/responses HTTP/1.1`."""
     path = str(route).partition(" HTTP/")[0].strip()
-    return Outcome.ANSWERED if route is None or _GENERATING_ROUTE.search(path) else Outcome.OTHER_ROUTE
+    if route is None or _GENERATING_ROUTE.search(path):
+        return Outcome.ANSWERED
+    return Outcome.OTHER_API if _ROUTE_OF_ANOTHER_API.search(path) else Outcome.OTHER_ROUTE
+
+
+def joint_outcome(of_route: Outcome, of_status: Outcome) -> Outcome:
+    """A call of another API is a missing load only if it succeeded."""
+    return of_route if of_route == Outcome.OTHER_ROUTE else of_status or of_route
 
 
 def status_outcome(status: Any) -> Outcome:
@@ -63,7 +75,10 @@ def gateway_call(row: Row) -> Call:
     """It takes any row. One that holds no request gives a body with no prompt."""
     values = by_letters(row)
     is_bare = has_prompt(row)
-    body, envelope = (row, values) if is_bare else _unwrapped(values)
+    try:
+        body, envelope = (row, values) if is_bare else _unwrapped(values)
+    except InputError as error:
+        return _unreadable_call(values, error)
     route = first_filled(envelope, *_ROUTES)
     if is_bare and "/v1/" not in str(route) and "/chat/" not in str(route):
         route = None  # A data set's `url` is where its text came from.
@@ -85,6 +100,18 @@ def gateway_call(row: Row) -> Call:
         is_exact=not is_bare,
         is_completion=is_completions_route(route) or (not is_bare and route is None and "prompt" in body),
     )
+
+
+def _unreadable_call(values: Row, error: InputError) -> Call:
+    """A client may have sent a broken body, and been refused. It is a fault only in a row that is played."""
+
+    def refuse(_: Notes) -> Row:
+        raise error
+
+    wrapper = first_filled(values, *WRAPPERS)
+    envelope = by_letters(wrapper) | values if isinstance(wrapper, dict) else values
+    outcome = _outcome(envelope, first_filled(envelope, *_ROUTES), body={})
+    return Call(refuse, first_filled(envelope, *TIMES), outcome)
 
 
 def _unwrapped(values: Row) -> tuple[Row, Row]:
@@ -110,12 +137,13 @@ def _response(envelope: Row) -> Row:
 def _outcome(envelope: Row, route: Any, body: Row) -> Outcome:
     method = str(envelope.get("method") or "POST").strip().upper()
     is_embedding = "encoding_format" in body or "dimensions" in body
-    if route_outcome(route) or method in ("GET", "HEAD", "OPTIONS", "DELETE") or is_embedding:
+    if method in ("GET", "HEAD", "OPTIONS", "DELETE") or is_embedding:
         return Outcome.OTHER_ROUTE
     response = by_letters(_response(envelope))
+    of_status = status_outcome(first_filled(response | envelope, *_STATUSES))
     if str(first_filled(response | envelope, "error")).lower() not in ("none", "null", "false", "0"):
-        return Outcome.FAILED
-    return status_outcome(first_filled(response | envelope, *_STATUSES))
+        of_status = Outcome.FAILED
+    return joint_outcome(route_outcome(route), of_status)
 
 
 def _answer_tokens(envelope: Row) -> Any:

@@ -17,6 +17,7 @@ from paircard_workloads.files.notes import Notes
 
 # An asynchronous call's type has an `a` in front.
 _GENERATING_CALLS = ("completion", "textcompletion", "responses")
+_CALLS_OF_OTHER_APIS = ("messages", "generatecontent", "generatecontentstream")
 
 
 def is_litellm_row(values: Row) -> bool:
@@ -28,7 +29,7 @@ def litellm_call(row: Row) -> Call:
     call_type = label(values["calltype"]).removeprefix("a")
     outcome = status_outcome(values.get("status"))
     if not outcome and call_type not in _GENERATING_CALLS:
-        outcome = Outcome.OTHER_ROUTE
+        outcome = Outcome.OTHER_API if call_type.endswith(_CALLS_OF_OTHER_APIS) else Outcome.OTHER_ROUTE
     if not outcome and label(values.get("cachehit")) in ("true", "t", "1", "yes"):
         outcome = Outcome.CACHED
 

@@ -1,17 +1,24 @@
 """`workload.fields`: the user says where a row keeps each thing, in place of what its layout would give."""
 
+import contextlib
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from typing import Any
 
 from paircard_loadgen import InputError
 from paircard_workloads.files import fields
 from paircard_workloads.files.logs.call import Call, Outcome, Row, decoded, is_json_text, required_object
-from paircard_workloads.files.logs.gateway import is_completions_route, route_outcome, status_outcome
+from paircard_workloads.files.logs.gateway import (
+    is_completions_route,
+    joint_outcome,
+    route_outcome,
+    status_outcome,
+)
 from paircard_workloads.files.notes import Notes, quoted
 from paircard_workloads.files.unsent import forget_stray_settings
 
-_OF_THE_CALL = ("request", "timestamp", "status", "route", "output_length")
+_OF_THE_OUTCOME = ("timestamp", "status", "route", "output_length")
+_OF_THE_CALL = ("request", *_OF_THE_OUTCOME)
 _PROMPTS = ("messages", "prompt", "input")
 _OF_THE_REQUEST = (*_PROMPTS, "system", "max_tokens", "stop", "kind", "model", *fields.SAMPLING)
 MAPPED_FIELDS = (*_OF_THE_CALL, *_OF_THE_REQUEST, *fields.PASSED_THROUGH)
@@ -31,19 +38,27 @@ class FieldMap:
     def applied_to(self, call: Call, row: Row) -> Call:
         if not self._paths:
             return call
-        values = {name: _member(row, path) for name, path in self._paths.items()}
-        self._found.update(name for name, value in values.items() if value is not None)
-        outcome = route_outcome(values.get("route")) or status_outcome(values.get("status"))
+        for name in self._paths.keys() - self._found:
+            with contextlib.suppress(InputError):  # The request of a failed call may be broken.
+                if _member(row, self._paths[name]) is not None:
+                    self._found.add(name)
+        values = self._values(row, _OF_THE_OUTCOME)
+        outcome = joint_outcome(route_outcome(values.get("route")), status_outcome(values.get("status")))
         # A mapped field outranks the one that the layout would have read in its place.
-        is_replaced = ("route" if call.outcome == Outcome.OTHER_ROUTE else "status") in values
+        is_replaced = (
+            "route" if call.outcome in (Outcome.OTHER_ROUTE, Outcome.OTHER_API) else "status"
+        ) in values
         return dataclasses.replace(
             call,
-            body=lambda notes: _request(call, values, notes),
+            body=lambda notes: _request(call, self._values(row, MAPPED_FIELDS), notes),
             time=values.get("timestamp", call.time),
             outcome=outcome or (Outcome.ANSWERED if is_replaced else call.outcome),
             answer_tokens=values.get("output_length", call.answer_tokens),
             is_completion=is_completions_route(values["route"]) if "route" in values else call.is_completion,
         )
+
+    def _values(self, row: Row, names: Container[str]) -> Row:
+        return {name: _member(row, path) for name, path in self._paths.items() if name in names}
 
     def require_all_found(self) -> None:
         """To be called after the last row. A misspelt path would otherwise lose its field silently."""

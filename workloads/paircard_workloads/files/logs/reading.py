@@ -17,7 +17,7 @@ from paircard_workloads.files.formats.json_file import is_json_lines, json_rows,
 from paircard_workloads.files.formats.table import TableHeader, possible_headers, table_rows
 from paircard_workloads.files.formats.text import head_lines, line_rows
 from paircard_workloads.files.logs.bodies import logged_request
-from paircard_workloads.files.logs.call import Call, Outcome, Row, by_letters, letters
+from paircard_workloads.files.logs.call import Call, Outcome, Row, by_letters, letters, unplayable
 from paircard_workloads.files.logs.gateway import TIMES, WRAPPERS, gateway_call, has_prompt, is_gateway_row
 from paircard_workloads.files.logs.langfuse import is_langfuse_row, langfuse_call
 from paircard_workloads.files.logs.litellm import is_litellm_row, litellm_call
@@ -234,4 +234,4 @@ def log_requests(log: LogFile, context: ReadContext) -> Iterator[tuple[str, Requ
     if not counts[Outcome.ANSWERED]:
         raise no_requests(log, counts)
     context.notes.say(left_out_sentence(counts))
-    context.notes.without_prompt = counts[Outcome.NO_PROMPT]
+    context.notes.without_prompt = unplayable(counts)

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from paircard_loadgen import InputError, Request
 from paircard_workloads.files import limits
 from paircard_workloads.files.fields import ReadContext
-from paircard_workloads.files.logs.call import Outcome
+from paircard_workloads.files.logs.call import Outcome, unplayable
 from paircard_workloads.files.logs.index import LogIndex
 from paircard_workloads.files.logs.reading import Repeats, left_out_sentence, no_requests, request_of
 from paircard_workloads.files.notes import Notes
@@ -73,7 +73,7 @@ def read_excerpt(log_index: LogIndex, start_s: float, count: int, row_sampling: 
     seconds = array("d", (log_index.seconds[logged.call_index] for logged in kept))
     late = sum(bool(log_index.is_late[kept[row].call_index]) for row in played)
     notes = context.notes
-    notes.without_prompt = counts[Outcome.NO_PROMPT]
+    notes.without_prompt = unplayable(counts)
     for sentence in (*log_index.notes, *_sentences(counts, late, seconds[played.start : played.stop])):
         notes.say(sentence)
     content = collect(((logged.place, logged.request) for logged in kept), notes, is_log=True, played=played)
