@@ -1,7 +1,7 @@
 """What a plan will take, as far as that is known beforehand: starts, requests and tokens."""
 
 from paircard.figures import ARMS
-from paircard.plan import PairStudy
+from paircard.plan import PairStudy, Workload
 from paircard.progress import events
 from paircard.verdict import InterimAnalyses, planned_analyses
 
@@ -36,9 +36,15 @@ def _run_size(study: PairStudy, analyses: InterimAnalyses, rounds: int) -> event
         sent.append((cell, timed_plays * traffic.with_padding(cell, traffic.requests_per_round(cell))))
     for cell, requests in (*traffic.greedy_requests().items(), *traffic.sampled_requests().items()):
         sent.append((cell, len(ARMS) * requests))
+    tokens = sum(requests * traffic.max_tokens(cell.workload) for cell, requests in sent)
     return events.RunSize(
         rounds=rounds,
         server_starts=starts,
         requests=sum(requests for _, requests in sent),
-        output_tokens=sum(requests * traffic.max_tokens(cell.workload) for cell, requests in sent),
+        output_tokens=None if any(map(_has_own_limits, traffic.workload)) else tokens,
     )
+
+
+def _has_own_limits(workload: Workload) -> bool:
+    """A stated max_tokens caps the limits of a log, but not those of a file."""
+    return workload.sends_rows and not (workload.trace and workload.max_tokens)

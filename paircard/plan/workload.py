@@ -117,6 +117,11 @@ class Workload(msgspec.Struct, frozen=True):
         return bool(self.file or self.log_requests)
 
     @property
+    def sends_rows(self) -> bool:
+        """Whether rows are sent as requests, with their own settings, and not cut into passages."""
+        return bool(self.log_requests or (self.file and not (self.trace or self.length)))
+
+    @property
     def length(self) -> int | None:
         """The length of its prompts in tokens, or the longest of its lengths."""
         return max(self.prompt_tokens) if isinstance(self.prompt_tokens, list) else self.prompt_tokens

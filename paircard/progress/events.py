@@ -52,7 +52,8 @@ class RunSize(msgspec.Struct, frozen=True):
     rounds: int
     server_starts: int
     requests: int
-    output_tokens: int
+    # At most. It is None where the rows of a file or a log may set their own limits.
+    output_tokens: int | None
 
 
 class Forecast(Event, frozen=True):

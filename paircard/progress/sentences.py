@@ -136,8 +136,10 @@ def forecast_sentences(forecast: events.Forecast) -> str:
             opening = f"If no cell is clear before round {size.rounds}, it takes"
         starts = "" if is_attached else f"{size.server_starts} server starts, "
         requests = _to_two_digits(size.requests)
-        tokens = _to_two_digits(size.output_tokens)
-        sentences.append(f"{opening} {starts}about {requests} requests and up to {tokens} output tokens.")
+        tokens = (
+            f" and up to {_to_two_digits(size.output_tokens)} output tokens" if size.output_tokens else ""
+        )
+        sentences.append(f"{opening} {starts}about {requests} requests{tokens}.")
     if forecast.sweeps:
         sentences.append("The loads that the sweep adds come on top.")
     if forecast.searches:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from paircard.evidence import BenchFacts
 from paircard.figures import CellSummary, Summary, Timeline
-from paircard.plan import BenchStudy, Cell
+from paircard.plan import BenchStudy, Cell, Workload
 from paircard.report.capacity import capacity_blocks, sizing_sentences
 from paircard.report.charts.data import Boxes, bench_doubts
 from paircard.report.charts.load import curve_charts, distribution_charts
@@ -107,9 +107,11 @@ def _subject(summary: Summary, study: BenchStudy, facts: BenchFacts) -> str:
         parts.append(f"{images.per_request} image(s) of {images.width}x{images.height} in each prompt")
     if shape.prefix_tokens:
         parts.append(f"{shape.prefixes} shared prefix(es) of {shape.prefix_tokens} tokens")
-    limit = next(iter(traffic.workloads_by_name.values())).output_limit
-    by_row = " or the row's own" if sampling.row_temperature and facts.prompts_sha256 else ""
-    parts.append(f"a limit of {limit} tokens at temperature {sampling.temperature:g}{by_row}")
+    limits = " and ".join(dict.fromkeys(map(_output_limits, traffic.workload)))
+    if sampling.row_temperature and any(workload.sends_rows for workload in traffic.workload):
+        parts += [limits, f"temperature {sampling.temperature:g} where a row sets none"]
+    else:
+        parts.append(f"{limits} at temperature {sampling.temperature:g}")
     if shape.length_spread:
         parts.append(f"lengths varied by {shape.length_spread:.0%}")
     if traffic.load.steady:
@@ -121,6 +123,14 @@ def _subject(summary: Summary, study: BenchStudy, facts: BenchFacts) -> str:
     seed_unsent = sampling.unseeded or (sampling.unseeded is None and sampling.temperature > 0)
     parts.append(f"seed {sampling.seed} (not sent)" if seed_unsent else f"seed {sampling.seed}")
     return f"{', '.join(parts)}. Times are in ms."
+
+
+def _output_limits(workload: Workload) -> str:
+    if workload.log_requests:  # Any that are missing or capped are counted among the changes.
+        return "the log's own output limits"
+    if workload.trace:
+        return f"the trace's output lengths of up to {workload.output_limit} tokens"
+    return f"a limit of {workload.output_limit} tokens{' where a row sets none' * workload.sends_rows}"
 
 
 def _setup(summary: Summary, study: BenchStudy, facts: BenchFacts) -> Iterator[Block]:

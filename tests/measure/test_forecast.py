@@ -1,5 +1,6 @@
 """What a run says beforehand of its size and its time."""
 
+import json
 import re
 
 import pytest
@@ -46,6 +47,24 @@ def test_the_requests_that_are_sent_are_about_those_announced(tmp_path, simulate
     records = lines(tmp_path / "out", "records/*")
     assert len(records) == pytest.approx(requests, rel=0.15)
     assert 0.6 * tokens < sum(record.get("output_tokens", 0) for record in records) <= tokens
+
+
+@pytest.mark.parametrize(
+    ("workload", "limit"),
+    [
+        ('trace = "log.jsonl"', None),
+        ('file = "log.jsonl"\nmax_tokens = 2', None),
+        ('trace = "log.jsonl"\nmax_tokens = 2', 2),
+        ('file = "log.jsonl"\nmax_tokens = 2\nprompt_tokens = 30', 2),
+    ],
+)
+def test_no_tokens_are_announced_where_rows_set_their_own_limits(tmp_path, workload, limit):
+    rows = ({"timestamp": 1_800_000_000 + at, "prompt": f"a {at}", "max_tokens": 4} for at in range(9))
+    write(tmp_path / "log.jsonl", "\n".join(map(json.dumps, rows)))
+    forecast = plan_forecast(planned(tmp_path, f"[[workload]]\n{workload}"), "swap")
+    size = forecast.sizes[0]
+    assert size.output_tokens == (limit and limit * size.requests)
+    assert ("output tokens" in sentence(forecast)) == bool(limit)
 
 
 def warm(times, arm, cell, gap_us):

@@ -150,3 +150,22 @@ def test_a_wrong_setting_is_refused_before_any_load(tmp_path, log, flags, told):
     result = cli("bench", "http://127.0.0.1:1", "--out", tmp_path / "out", "--trace", log, *flags)
     assert result.exit_code == 2
     assert told in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("flags", "told"),
+    [
+        ("--trace log.jsonl", "the log's own output limits, temperature 0 where a row sets none,"),
+        ("--workload log.jsonl --no-row-temperature", "256 tokens where a row sets none at temperature 0,"),
+        ("--trace lengths.jsonl", "the trace's output lengths of up to 3 tokens at temperature 0,"),
+        ("--mix short=1,log.jsonl=1", "a limit of 24 to 72 tokens and a limit of 256 tokens where a row"),
+    ],
+)
+def test_the_heading_tells_whose_limits_and_temperature_hold(tmp_path, hearing, monkeypatch, flags, told):
+    monkeypatch.chdir(tmp_path)
+    times = (1_800_000_000, 1_800_000_000.01)
+    write(tmp_path / "log.jsonl", "\n".join(json.dumps(logged(1) | {"timestamp": time}) for time in times))
+    lengths = ({"timestamp": time, "input_length": 9, "output_length": 3} for time in times)
+    write(tmp_path / "lengths.jsonl", "\n".join(map(json.dumps, lengths)))
+    result = cli("bench", hearing[0], "--out", "out", "--model", "simulated", "--requests", 2, *flags.split())
+    assert told in " ".join(result.stdout.split())
