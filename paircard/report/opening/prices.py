@@ -171,7 +171,8 @@ def _less_throughput(cells: list[CellResult]) -> Iterator[Price]:
 
 
 def ttft_rise_ms(cell: CellResult) -> int:
-    return round(cell.ttft_ms["candidate"] - cell.ttft_ms["baseline"])
+    """Between the two times as they are shown."""
+    return round(cell.ttft_ms["candidate"]) - round(cell.ttft_ms["baseline"])
 
 
 def _later_first_token(cells: list[CellResult]) -> Iterator[Price]:

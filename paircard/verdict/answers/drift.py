@@ -103,7 +103,7 @@ class Drift(NamedTuple):
 
 
 class JudgedDrift(NamedTuple):
-    """Of one workload, or of one of its loads."""
+    """Of one workload, or of one of its loads or parts."""
 
     name: str
     drift: Drift
@@ -136,7 +136,7 @@ class Judgement(NamedTuple):
     """Each workload is judged by itself: trivial answers hardly drift, and would dilute the others."""
 
     workloads: list[JudgedDrift]
-    # Those of the workloads that have several.
+    # The loads of the workloads that have several, and the parts of a mix.
     loads: list[JudgedDrift]
     # The worst stretch that is allowed, in nats, and how many of the candidate's answers have a worse one.
     stretch_limit: float
@@ -148,11 +148,19 @@ class Judgement(NamedTuple):
         scores: Mapping[str, Mapping[str, Sequence[ScoredPair]]],
         max_drift: float | None,
         barely_scored: Container[str] = (),
+        parts: Mapping[str, Sequence[ScoredPair]] | None = None,
     ) -> Self:
-        """`scores` are by workload and load. Other tests answer for the workloads in `barely_scored`."""
-        family = sum(map(len, scores.values()))
+        """`scores` are by workload and load. Other tests answer for the workloads in `barely_scored`.
+
+        `parts` are a mix's answers once more, by the workload that each came from.
+        """
+        part_drifts = {name: Drift.of(pairs) for name, pairs in (parts or {}).items()}
+        family = sum(map(len, scores.values())) + len(part_drifts)
         workloads = []
-        loads = []
+        loads = [
+            JudgedDrift.of_load(name, drift, drift.margin(max_drift), family)
+            for name, drift in part_drifts.items()
+        ]
         for workload, by_load in scores.items():
             drift = Drift.of([pair for of_load in by_load.values() for pair in of_load])
             margin = drift.margin(max_drift)

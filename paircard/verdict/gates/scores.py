@@ -248,7 +248,21 @@ def _judgement(evidence: Evidence) -> Judgement | None:
     scores: dict[str, dict[str, list[ScoredPair]]] = {}
     for (cell, timed), pairs in _pairs_by_load(evidence).items():
         scores.setdefault(cell.workload, {})[f"{cell}{'' if timed else ', untimed'}"] = pairs
-    return Judgement.of(scores, _max_drift(evidence), unscorable_workloads(evidence)) if scores else None
+    if not scores:
+        return None
+    return Judgement.of(
+        scores, _max_drift(evidence), unscorable_workloads(evidence), _pairs_by_part(evidence)
+    )
+
+
+def _pairs_by_part(evidence: Evidence) -> dict[str, list[ScoredPair]]:
+    """Of a mix, in which a request's kind is its part."""
+    parts: dict[str, list[ScoredPair]] = {}
+    for scored in evidence.entries(Scored):
+        if evidence.pair.traffic.workload_named(scored.place.workload).weight:
+            for pair in scored.pairs:
+                parts.setdefault(f"the part {evidence.requests[pair.request].kind}", []).append(pair)
+    return parts
 
 
 def _max_drift(evidence: Evidence) -> float | None:
