@@ -15,8 +15,9 @@ from _harness import ROOT, fuzz
 with atheris.instrument_imports(
     include=["paircard", "paircard_loadgen", "paircard_servers", "paircard_workloads"]
 ):
-    from paircard.plan import Plan, located, parse_tables, resolve_plan
+    from paircard.plan import PairStudy, located, parse_tables, resolve_plan
     from paircard.plan.secrets import refuse_secrets
+    from paircard.plan.tables import Plan
     from paircard.plan.text import decoded
     from paircard_loadgen import InputError
 
@@ -36,12 +37,12 @@ def check(data: bytes) -> None:
         with located(Path("plan.toml"), data):
             tables = parse_tables(data)
             refuse_secrets(tables, decoded(data))
-            plan = resolve_plan(tables)
+            study = resolve_plan(tables)
     except InputError:
         return
-    assert plan.cells
-    saved_and_read = msgspec.json.decode(msgspec.json.encode(plan), type=Plan)
-    assert saved_and_read.load == plan.load
+    assert study.traffic.cells
+    saved_and_read = msgspec.json.decode(msgspec.json.encode(study), type=PairStudy)
+    assert saved_and_read.traffic.load == study.traffic.load
 
 
 def seeds() -> Iterator[bytes]:
