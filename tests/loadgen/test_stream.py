@@ -7,6 +7,8 @@ import pytest
 from helpers import CAPTURES, DONE, GOOD_STREAM, event
 from loads import record_of
 
+from paircard_loadgen import CODECS, Record
+from paircard_loadgen.wire.reply import Reply
 from paircard_loadgen.wire.sse import MAX_EVENT_BYTES, EventParser
 
 
@@ -178,3 +180,17 @@ def test_tool_calls_are_part_of_the_answer():
     record = record_of(*((1, event(tool_calls=[call])) for call in calls), (2, event(finish="tool_calls")))
     assert record.error is None
     assert record.text == 'add{"a": 1}'
+
+
+@pytest.mark.parametrize(
+    "chunk",
+    [
+        b'{"choices": [{"text": "c", "prompt_token_ids": [7]}]}',
+        b'{"choices": [{"delta": {"content": "c"}}], "prompt_token_ids": [7]}',
+    ],
+)
+def test_the_prompt_s_ids_are_kept_among_chunks_that_are_read_together(chunk):
+    reply = Reply(Record(0, 0, 0), 0.0, CODECS["chat"])
+    reply.feed(event("a"), 1)
+    reply.put_off([event("b"), b"data: %b\n\n" % chunk, event("d")], [2, 3, 4])
+    assert reply.finish(0.0, 5.0).prompt_token_ids == [7]

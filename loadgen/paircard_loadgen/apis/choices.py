@@ -71,6 +71,7 @@ class _PlainChoice(msgspec.Struct, gc=False):
     delta: _PlainDelta | None = None
     logprobs: None = None
     finish_reason: None = None
+    prompt_token_ids: None = None
     token_ids: list[int] | None = None
     text: str | None = None
 
@@ -82,6 +83,7 @@ class _PlainChunk(msgspec.Struct, gc=False):
     usage: _Usage | None = None
     error: None = None
     object: Literal["chat.completion.chunk", "text_completion"] | None = None
+    prompt_token_ids: None = None
     timings: None = None
     metrics: None = None
     sglext: None = None
