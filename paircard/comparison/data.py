@@ -144,6 +144,8 @@ class MeasuredCell:
     prompts: frozenset[bytes] | None = None
     # Whether `conditions` say all about how the prompts were drawn.
     seeded: bool = False
+    # Its prompts were saved as keyed hashes, which match those of no other result.
+    private: bool = False
     # For each objective of the comparison's limits, the share that kept to it, where that can be told.
     within_limits: list[float] | None = None
     # Some of its greedy replies, by the hashes of their prompts. A private result has none.

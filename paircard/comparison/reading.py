@@ -34,7 +34,7 @@ from paircard.comparison.regression.watched import (
 from paircard.comparison.sampling import listed, sampling_in_words, sampling_sent
 from paircard.comparison.searches import rate_capacities, searches
 from paircard.comparison.statistics import noise
-from paircard.evidence import HEADER, CountedLoad, Evidence, Folder, joined
+from paircard.evidence import HEADER, WITHHELD, CountedLoad, Evidence, Folder, joined
 from paircard.figures import ARMS, COMPARED, CellSummary, Summary, blocks, output_of, shares_kept
 from paircard.plan import DEFAULT_LAUNCH_ALLOWANCE, Cell, Limits
 from paircard.report import change_in_words, failed_gates, switches_speculation_on
@@ -209,6 +209,7 @@ def _measured(
         prompts=frozenset(map(_prompt_hash, requests)) or None,
         replies=_greedy_replies(evidence, records, requests),
         seeded=_is_seeded(evidence, cell, requests),
+        private=any(request.prompt.startswith(WITHHELD) for request in requests),
         within_limits=shares_kept(limits, records) if limits else None,
     )
 

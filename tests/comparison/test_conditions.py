@@ -195,3 +195,13 @@ def test_private_benches_that_sample_differently_are_not_comparable(tmp_path, si
     for top_k in (3, 50):
         cli("bench", simulate(), "--out", tmp_path / str(top_k), "--body", f'{{"top_k": {top_k}}}', *flags)
     assert "top_k=50" in cli("compare", tmp_path / "3", tmp_path / "50").stdout
+
+
+def test_private_prompts_are_not_said_to_have_nothing_in_common(tmp_path, simulate):
+    (tmp_path / "rows.txt").write_text("One prompt.\nAnother prompt.\n")
+    flags = ("--private", "--workload", tmp_path / "rows.txt", "--concurrency", 1, "--requests", 2)
+    for name in "ab":
+        cli("bench", simulate(), "--out", tmp_path / name, "--max-tokens", 2, *flags)
+    said = cli("compare", tmp_path / "a", tmp_path / "b").stdout
+    assert "private ones against private ones, which cannot be matched" in said
+    assert "in common" not in said
