@@ -101,7 +101,7 @@ def cause_in_words(cause: Cause, drafting_step_share: float | None) -> str:
         case "poor_and_costly":
             return "The draft fits this task and target poorly, but the step's cost alone rules out a gain."
         case "poor_fit":
-            return "The draft fits this task and target poorly."
+            return "The draft fits this task and target too poorly for a clear gain at this load."
 
 
 def _caveats(card: Card, cells: list[CellResult]) -> Iterator[Block]:

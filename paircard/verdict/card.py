@@ -24,9 +24,9 @@ from paircard.verdict.overall.sweep import (
     beyond_reach,
     brief_cells,
     does_no_harm,
+    excused_before_gain,
     gain_begins_at,
     gain_ends_at,
-    is_before_gain,
     is_past_gain,
 )
 from paircard.verdict.rules import PAIR_GATES
@@ -156,7 +156,7 @@ def make_card(evidence: Evidence, evidence_sha256: str) -> Card:
     cells = [_with_final_remedies(cell, evidence.engine_of("candidate").remedies) for cell in cells]
     beginnings = gain_begins_at(study, cells)
     uncounted = beyond_reach(study, cells)
-    uncounted |= {Cell.of(cell) for cell in cells if is_before_gain(cell, beginnings)}
+    cells = [excused_before_gain(cell, beginnings) for cell in cells]
     cells = [replace(cell, decisive=False) if Cell.of(cell) in uncounted else cell for cell in cells]
     point = switch_point(cells)
     ends = gain_ends_at(study, cells)

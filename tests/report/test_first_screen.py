@@ -214,3 +214,9 @@ def test_a_saving_that_the_intervals_do_not_assure_is_not_shown_as_a_gain():
     document = sized(short=(13, 13.5))
     assert figures_of(document)["15 GPUs instead of 16"].tone == "neutral"
     assert "That saving is within the noise." in advice_of(document)
+
+
+def test_traffic_that_gains_at_every_load_is_named_beside_a_schedule():
+    advice = words_of(saved(ROOT / "results" / "h200-stand-in-14b-traffic").document())
+    assert "A server that carries only 'spec-bench', 'long-250' and 'long-1000' can turn it on." in advice
+    assert "For any other, it pays up to 1 concurrent request." in advice

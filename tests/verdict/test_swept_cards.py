@@ -129,6 +129,12 @@ def test_what_is_no_gain_under_load(speedups):
     assert swept(speedups).card().verdict != "accept"
 
 
+def test_a_late_gain_is_undecided_while_a_light_load_may_be_harmed():
+    card = swept({1: 0.91, 4: 1, 16: 1.5, 64: 2}).card()
+    assert outcome_of(card) == ("inconclusive", "harm_undecided")
+    assert card.advice.startswith("Do not switch yet. It is undecided at 1 concurrent request.")
+
+
 def refusing(one_in):
     def is_refused(record, place):
         return place.concurrency == 64 and place.phase == "timed" and record.request % one_in == 0

@@ -184,7 +184,7 @@ def test_steps_without_a_draft_count():
         (
             {"drafts": 250, "draft_tokens": 750, "accepted": 70},
             1500,
-            "fits this task and target poorly.",
+            "fits this task and target too poorly",
             True,
         ),
     ],

@@ -285,13 +285,17 @@ def _partial_gain(card: Card) -> Iterator[Point]:
     if not won:
         return
     words = _words(card)
-    if card.pays_up_to:
-        yield Point(_CONDITION, f"{words.passes} up to {load_in_words(card.pays_up_to)}.")
-        yield _only_up_to_there(card)
-        yield from _price(card)
-    elif workloads := _gaining_workloads(card):
+    workloads = _gaining_workloads(card)
+    if workloads:
         yield Point(_CONDITION, f"A server that carries only {names(workloads)} can {words.verb}.")
-        yield from _price(card, [cell for cell in served_cells(card) if cell.workload in workloads])
+    met = [cell for cell in sound_cells(card) if cell.workload in workloads]
+    if card.pays_up_to:
+        passes = f"For any other, {words.passes.lower()}" if workloads else words.passes
+        yield Point(_CONDITION, f"{passes} up to {load_in_words(card.pays_up_to)}.")
+        yield _only_up_to_there(card)
+        yield from _price(card, met + served_cells(card))
+    elif workloads:
+        yield from _price(card, met)
     else:
         yield Point(_PRICE, f"{words.passes} {where(card, won)}.")
         yield from _price(card, won)

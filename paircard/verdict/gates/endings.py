@@ -32,7 +32,7 @@ class WentPastEndToken(Facts):
                 event = "stopped with no end token, where the baseline went on from the very same tokens"
             case "candidate_goes_on":
                 event = "went on after the baseline's end token"
-        return Wording(f"In {self.count} replies the candidate {event}.", _DO_NOT_DEPLOY)
+        return Wording(f"In {self.count} of its replies the candidate {event}.", _DO_NOT_DEPLOY)
 
 
 class EndingsMoved(Facts):
@@ -44,8 +44,8 @@ class EndingsMoved(Facts):
     @property
     def observation(self) -> str:
         return (
-            f"The candidate went on where the baseline stopped in {self.candidate} replies, and the other "
-            f"way round in {self.baseline}."
+            f"The candidate went on where the baseline stopped in {self.candidate} of its replies, and the "
+            f"other way round in {self.baseline}."
         )
 
     def wording(self, status: Status) -> Wording:

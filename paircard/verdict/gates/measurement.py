@@ -215,7 +215,7 @@ class StopRulesBroken(Facts):
 
     def wording(self, status: Status) -> Wording:
         return Wording(
-            f"{self.count} replies of the {self.arm} broke the stop rules; "
+            f"{self.count} of the {self.arm}'s replies broke the stop rules; "
             f"the first {self.first.predicate()}.",
             "See the records; try another engine version.",
         )

@@ -8,7 +8,9 @@ import itertools
 import math
 from collections.abc import Mapping, Sequence
 
-from paircard.evidence import Evidence
+from msgspec.structs import replace
+
+from paircard.evidence import Evidence, Facts, Status, Wording
 from paircard.figures import MOST_FAILED
 from paircard.plan import DEFAULT_TOLERANCE, Cell, PairStudy
 from paircard.verdict.cell_result import CellResult
@@ -19,6 +21,16 @@ from paircard.verdict.statistics import InterimAnalyses
 
 # A clear win still passes with a margin so many times as wide.
 _CLEAR_MARGINS = 2
+
+
+class HarmUndecided(Facts):
+    code = "harm_undecided"
+
+    def wording(self, status: Status) -> Wording:
+        return Wording(
+            f"Heavier loads gain, but this one is not shown to lose less than {DEFAULT_TOLERANCE:.0%}.",
+            "Run again with more load.rounds, or name the loads that you run at in workload.decisive.",
+        )
 
 
 def _seeks_end_of_gain(study: PairStudy) -> bool:
@@ -39,7 +51,7 @@ def _swept(study: PairStudy, cells: Sequence[CellResult]) -> dict[str, list[Cell
 
 
 def gain_begins_at(study: PairStudy, cells: Sequence[CellResult]) -> dict[str, int]:
-    """By workload: the first concurrency that wins, if the lighter ones are only no worse."""
+    """By workload: the first concurrency that wins, if the lighter ones only seem no worse."""
 
     def is_no_ground(cell: CellResult) -> bool:
         return cell.verdict != "accept" or cell.concurrency == 1
@@ -54,15 +66,21 @@ def gain_begins_at(study: PairStudy, cells: Sequence[CellResult]) -> dict[str, i
         lighter = list(itertools.takewhile(is_no_ground, swept))
         wins = list(itertools.takewhile(lambda cell: cell.verdict == "accept", swept[len(lighter) :]))
         not_won = [cell for cell in lighter if cell.verdict != "accept"]
-        if not_won and all(map(does_no_harm, not_won)) and any(map(wins_clearly, wins)):
+        if not_won and all(map(_seems_harmless, not_won)) and any(map(wins_clearly, wins)):
             beginnings[name] = int(Cell.of(wins[0]).size)
     return beginnings
 
 
-def is_before_gain(cell: CellResult, beginnings: Mapping[str, int]) -> bool:
-    """Such a cell does not decide."""
+def excused_before_gain(cell: CellResult, beginnings: Mapping[str, int]) -> CellResult:
+    """A load below the gain need not win. It decides nothing once it is shown to be no worse."""
     is_lighter = (cell.concurrency or math.inf) < beginnings.get(cell.workload, 0)
-    return is_lighter and not cell.rate and cell.verdict != "accept"
+    if not is_lighter or cell.rate or cell.verdict == "accept":
+        return cell
+    if does_no_harm(cell):
+        return replace(cell, decisive=False)
+    notes = [replace(finding, status="note") if finding.blocks else finding for finding in cell.findings]
+    doubt = replace(HarmUndecided().finding("inconclusive"), **Cell.of(cell)._asdict())
+    return replace(cell, verdict="inconclusive", findings=[*notes, doubt])
 
 
 def beyond_reach(study: PairStudy, cells: Sequence[CellResult]) -> set[Cell]:
@@ -113,13 +131,20 @@ def _has_fault(cell: CellResult) -> bool:
 
 def does_no_harm(cell: CellResult) -> bool:
     """Whether a cell that does not win is at least shown to be no worse, so that it needs no schedule."""
+    return _is_within_tolerance(cell, cell.latency_speedup.low, cell.throughput_ratio.low)
+
+
+def _seems_harmless(cell: CellResult) -> bool:
+    return _is_within_tolerance(cell, cell.latency_speedup.value, cell.throughput_ratio.value)
+
+
+def _is_within_tolerance(cell: CellResult, speedup: float | None, throughput_ratio: float | None) -> bool:
     blocking = [finding for finding in cell.findings if finding.blocks]
     rejected = {finding.code for finding in blocking if finding.status == "reject"}
     if not all(map(is_about_speed, blocking)) or rejected - {LatencyJudged.code, ThroughputJudged.code}:
         return False
     keeps_ttft = cell.has(TtftJudged.code) or (cell.ttft_ratio.high or 2) <= 1 + DEFAULT_TOLERANCE
-    least = min(cell.latency_speedup.low or 0, cell.throughput_ratio.low or 0)
-    return keeps_ttft and least >= 1 - DEFAULT_TOLERANCE
+    return keeps_ttft and min(speedup or 0, throughput_ratio or 0) >= 1 - DEFAULT_TOLERANCE
 
 
 def brief_cells(evidence: Evidence, analyses: InterimAnalyses) -> set[Cell]:
