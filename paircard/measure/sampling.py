@@ -17,7 +17,10 @@ from paircard_servers.engines import SamplingSources, identify
 
 
 class ServedStudy(NamedTuple):
-    """A study whose sampling is fixed, with each field's source. `rows` is there if some set their own."""
+    """A study whose sampling is fixed, with each field's source.
+
+    `rows` is there if some set their own. It is "all" if none leaves its temperature to the study.
+    """
 
     study: PairStudy
     sampling_from: dict[str, str]
@@ -54,7 +57,8 @@ def as_served(
             f"The service's own sampling cannot be used: {error}. State that field under [sampling]."
         ) from None
     if any(row.sampling for prompts in checked.prompts.values() for row in prompts.rows()):
-        sampling_from["rows"] = "file"
+        are_all = all(prompts.states_every_temperature for prompts in checked.prompts.values())
+        sampling_from["rows"] = "all" if are_all else "file"
     study = study.with_traffic(sampling=sampling)
     require_applied(study, checked.prompts, checked.abilities.ignored_sampling)
     return ServedStudy(study, sampling_from)

@@ -10,6 +10,7 @@ from helpers import PAIR, SMALL_LOAD, checkpoint, cli, read, write
 from paircard.measure.sampling import as_served
 from paircard.plan import read_plan
 from paircard.preflight import check
+from paircard.report import sampling_sentence
 from paircard_loadgen import Endpoint, Request, Sampling, Settings
 from paircard_servers import Behaviour, SimulatedEngine, Simulator, minimal_exchanges
 from paircard_servers.simulated.http_server import Response
@@ -127,7 +128,7 @@ def test_a_run_samples_as_its_rows_say_and_still_compares_greedy_answers(tmp_pat
         assert {body["temperature"] for body in sent if "return_token_ids" not in body} == {0.9}
         assert {body["temperature"] for body in sent if "return_token_ids" in body} == {0, 0.9}
         assert not any("seed" in body for body in sent if body["temperature"])
-    assert "Rows that state their own sampling keep it." in (tmp_path / "out" / "card.md").read_text()
+    assert "Each request samples as its row states." in (tmp_path / "out" / "card.md").read_text()
     assert "answers" in {finding["code"] for finding in card["findings"]}
 
 
@@ -163,3 +164,24 @@ def test_a_prompt_that_repeats_in_a_load_has_a_cache_of_its_own(tmp_path, rows, 
 def test_prompts_that_do_not_repeat_share_one_cache(tmp_path):
     draw = Draw(prompts_of(tmp_path, '[[workload]]\nname = "short"\nprefix_tokens = 50'), 9, 9, 16)
     assert {request.cache for request in (*draw, *(Padding(draw)[at] for at in range(60)))} == {None}
+
+
+OWN = "Each request samples as its row states."
+OTHERS = "Rows that state their own sampling keep it. Any other requests sample at temperature 1, as set by"
+
+
+@pytest.mark.parametrize(
+    ("second_row", "more", "model", "told"),
+    [
+        ({"temperature": 0}, "", {}, OWN),
+        ({"temperature": 1}, "", {"top_p": 0.9}, f"{OWN} Where that is silent, it has top_p 0.9, as set by"),
+        ({"top_p": 0.5}, "", {}, OTHERS),
+        ({"temperature": 0}, '[[workload]]\nname = "short"', {}, OTHERS),
+    ],
+)
+def test_only_the_sampling_that_a_request_can_meet_is_told(tmp_path, second_row, more, model, told):
+    rows = [{"prompt": "a", "temperature": 0.7}, {"prompt": "b"} | second_row]
+    write(tmp_path / "rows.jsonl", "\n".join(map(json.dumps, rows)))
+    plan, sampling_from = served(tmp_path, f'[[workload]]\nfile = "rows.jsonl"\n{more}', model)
+    said = sampling_sentence(plan.traffic.sampling, sampling_from)
+    assert said == told or said.startswith(f"{told} the ")

@@ -140,6 +140,12 @@ class Prompts:
                 yield from part.file.content.rows
 
     @property
+    def states_every_temperature(self) -> bool:
+        """Whether each of its requests is a row that has a temperature of its own."""
+        are_rows = all(part.file for part in self.parts)
+        return are_rows and all("temperature" in (row.sampling or {}) for row in self.rows())
+
+    @property
     def longest_answer(self) -> int:
         spread = DRAWN_SPREAD if self.draws_limits else self.length_spread
         return math.ceil(self.max_tokens * (1 + spread))

@@ -73,6 +73,15 @@ def how_it_sampled(sampling: Sampling, sampling_from: Mapping[str, str], finding
 
 def sampling_sentence(sampling: Sampling, sampling_from: Mapping[str, str]) -> str:
     """How the requests sample, and what says so."""
+    if sampling_from.get("rows") == "all":
+        others = {name: value for name, value in sampling.fields().items() if name != "temperature"}
+        defaults = {name: value for name, value in others.items() if value not in (0, NEUTRAL_SAMPLING[name])}
+        if not defaults:
+            return "Each request samples as its row states."
+        return (
+            f"Each request samples as its row states. Where that is silent, it has {_listed(defaults)}, as "
+            f"set by {_set_by(defaults, sampling_from)}."
+        )
     subject = "Requests"
     if "rows" in sampling_from:
         subject = "Rows that state their own sampling keep it. Any other requests"
@@ -84,12 +93,19 @@ def sampling_sentence(sampling: Sampling, sampling_from: Mapping[str, str]) -> s
     in_effect = {
         name: value for name, value in sampling.fields().items() if _has_effect(sampling, name, value)
     }
-    sources = dict.fromkeys(sampling_from[name] for name in in_effect if name in sampling_from)
-    set_by = " and ".join(_SAMPLING_SOURCES[source] for source in sources or ["plan"])
+    set_by = _set_by(in_effect, sampling_from)
     if not sampling.temperature:
         return f"{subject} are greedy, as set by {set_by}."
-    values = ", ".join(f"{name} {value:g}" for name, value in in_effect.items())
-    return f"{subject} sample at {values}, as set by {set_by}."
+    return f"{subject} sample at {_listed(in_effect)}, as set by {set_by}."
+
+
+def _listed(fields: Mapping[str, float]) -> str:
+    return ", ".join(f"{name} {value:g}" for name, value in fields.items())
+
+
+def _set_by(names: Iterable[str], sampling_from: Mapping[str, str]) -> str:
+    sources = dict.fromkeys(sampling_from[name] for name in names if name in sampling_from)
+    return " and ".join(_SAMPLING_SOURCES[source] for source in sources or ["plan"])
 
 
 def _has_effect(sampling: Sampling, name: str, value: float) -> bool:
