@@ -18,7 +18,7 @@ def plan_forecast(study: PairStudy, placement: str | None) -> events.Forecast:
         placement=placement,
         starts_if_alternating=_run_size(study, alternating, alternating.minimum).server_starts,
         searches=study.traffic.search_limits is not None,
-        sweeps=study.traffic.load.sweep,
+        sweeps=study.traffic.load.sweep and any(not cell.rate for cell in study.traffic.cells),
     )
 
 

@@ -51,8 +51,11 @@ def converted(tables: dict[str, Any], kind: type[_T]) -> _T:
         traffic = replace(traffic, load=replace(traffic.load, concurrency=[]))
     limits = traffic.goodput
     seeks_capacity = tables.get("criteria", {}).get("goal") == "capacity"
-    if limits and (limits.demand or seeks_capacity) and "search" not in tables["goodput"]:
-        traffic = replace(traffic, goodput=replace(limits, search="rate"))
+    if limits and "search" not in tables["goodput"]:
+        if limits.demand or seeks_capacity:
+            traffic = replace(traffic, goodput=replace(limits, search="rate"))
+        elif any(workload.trace for workload in traffic.workload):
+            traffic = replace(traffic, goodput=replace(limits, search="none"))
     return replace(
         traffic, workload=[replace(each, name=each.name or _default_name(each)) for each in traffic.workload]
     )

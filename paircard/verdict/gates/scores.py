@@ -171,7 +171,7 @@ class AnswersAwaitScores(Facts):
 
     def wording(self, status: Status) -> Wording:
         return Wording(
-            f"The run ended before any answer of '{self.workload}' was scored or compared.",
+            f"The run ended before enough answers of '{self.workload}' were scored or compared.",
             "Run again with --resume, and a higher max_rounds if the run had reached it.",
         )
 
