@@ -77,9 +77,10 @@ def test_a_saved_tuning():
 
 def test_rejudge_and_compare(tmp_path):
     first = paircard.load(ROOT / "results" / "h100-stand-in-14b")
-    only = {"workload.short.decisive": (1,), "workload.long.decisive": [], "criteria.max_p99_ttft_ms": None}
-    second = paircard.rejudge(first, tmp_path / "second", set=only)
-    assert (first.verdict, second.verdict) == ("inconclusive", "accept")
+    only = {"workload.short.decisive": (64,), "workload.long.decisive": [], "criteria.max_p99_ttft_ms": None}
+    second = paircard.rejudge(first, tmp_path / "second", set=only | {"criteria.ttft_slack_ms": 20})
+    assert first.verdict == "accept"
+    assert second.verdict == "reject"
     with pytest.raises(paircard.InputError, match=r"criteria\.ttft_slack_ms"):
         paircard.rejudge(first, tmp_path / "third", set=["criteria.ttft_slak_ms=5"])
     found = paircard.compare(first, second, price=[1, 2], fail_on_regression=True, goodput={"ttft": 200})

@@ -139,7 +139,7 @@ def ending_after(count, extra=lambda record, place: 0):
     [
         (lambda record, _: record.request == 3, "went on after the baseline's end token"),
         (lambda record, _: -(record.request == 3), "stopped with no end token"),
-        (lambda record, place: place.phase == "timed" and record.request % 2 == 0, "in 24 replies"),
+        (lambda record, place: place.phase == "timed" and record.request % 2 == 0, "in 24 of its replies"),
     ],
 )
 def test_replies_that_end_elsewhere(extra, words):
@@ -160,7 +160,7 @@ def test_a_few_endings_that_moved_one_way_take_more_rounds():
     card = pair.card()
     assert outcome_of(card) == ("inconclusive", "endings_differ")
     (reason,) = card.reasons
-    assert "in 12 replies" in reason.message
+    assert "in 12 of its replies" in reason.message
     assert is_curable(reason)
 
 
