@@ -8,7 +8,7 @@ from urllib.parse import unquote
 
 import pytest
 from helpers import PAIR, cli, lines, read, write
-from huggingface_hub import constants
+from huggingface_hub import constants, utils
 from runs import attach
 
 from paircard_loadgen import InputError
@@ -62,7 +62,11 @@ def branches(raw_server, tmp_path, monkeypatch):
     monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
     monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
     monkeypatch.setenv("HF_HUB_OFFLINE", "0")
-    return branches
+    # Before 1.0, a session stays as online or offline as it was when it was made.
+    reset_sessions = getattr(utils, "reset_sessions", lambda: None)
+    reset_sessions()
+    yield branches
+    reset_sessions()
 
 
 def first_words(folder):
