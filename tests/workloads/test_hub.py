@@ -8,7 +8,7 @@ from urllib.parse import unquote
 
 import pytest
 from helpers import PAIR, cli, lines, read, write
-from huggingface_hub import constants, utils
+from huggingface_hub import constants, file_download, utils
 from runs import attach
 
 from paircard_loadgen import InputError
@@ -56,9 +56,9 @@ def branches(raw_server, tmp_path, monkeypatch):
 
     url = raw_server(script)
     monkeypatch.setattr(constants, "ENDPOINT", url)
-    monkeypatch.setattr(
-        constants, "HUGGINGFACE_CO_URL_TEMPLATE", url + "/{repo_id}/resolve/{revision}/{filename}"
-    )
+    template = url + "/{repo_id}/resolve/{revision}/{filename}"
+    for module in (constants, file_download):  # Before 1.0, the second has a copy of its own.
+        monkeypatch.setattr(module, "HUGGINGFACE_CO_URL_TEMPLATE", template, raising=False)
     monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
     monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
     monkeypatch.setenv("HF_HUB_OFFLINE", "0")
