@@ -11,7 +11,7 @@ from paircard_loadgen import SettingError
 
 Fraction = Annotated[float, Meta(ge=0, le=1)]
 AnswersMode = Literal["same", "close"]
-# The widest spread of any cell in results/h100-baseline-against-itself, rounded up.
+# The widest spread of any cell in "How launches differ" in benchmarks/README.md, rounded up.
 DEFAULT_LAUNCH_ALLOWANCE = 0.03
 _DEFAULT_TTFT_RATIO = 1.25
 # Given the allowance for launches, one launch cannot show equal servers to lie much closer than this.
