@@ -14,7 +14,7 @@ from paircard.comparison.ratios import Compared, Row, compared, rows_of
 from paircard.comparison.regression.gate import RegressionGate, regression_gate
 from paircard.comparison.regression.replies import ReplyCheck, reply_checks
 from paircard.comparison.sizing import ResultSize, sizes_of, sizing_answer
-from paircard.comparison.wording import in_arm, some_loads
+from paircard.comparison.wording import in_arm, ratio_span, some_loads
 from paircard.plan import Limits
 
 # A GPU that was busy for less than this share of the time may not have set the pace.
@@ -136,7 +136,7 @@ def _ranking(ranking: Ranking, reference: str, opening: str) -> str:
         # The bounds behind this are wider than those in the table.
         text += f" Within the noise, allowing for {total} loads: {some_loads(ranking.undecided, total)}."
     if ratios := ranking.latency_ratios:
-        span = " to ".join(dict.fromkeys(f"{ratio:.2f}" for ratio in (min(ratios), max(ratios))))
+        span = ratio_span(ratios)
         text += f" The mean latency of {name} is {span} times the reference's"
         text += f", with no interval at {ranking.unbounded} of those loads." if ranking.unbounded else "."
     if ranking.not_judged:

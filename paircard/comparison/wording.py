@@ -7,7 +7,6 @@ from paircard.report import listed
 
 _MOST_NAMED = 3
 _LONGEST_NAME = 48
-_ARMS = {"baseline": "in the baseline", "candidate": "in the candidate"}
 _SPECULATING_ARMS = {"baseline": "without speculation", "candidate": "with speculation"}
 
 
@@ -30,13 +29,19 @@ def some_loads(names: Sequence[str], total: int) -> str:
     return " and ".join(names) if len(names) <= 2 else f"{len(names)} of {total} loads"
 
 
+def ratio_span(ratios: Sequence[float]) -> str:
+    """Such as "1.31 to 1.40", or one number if the ends look alike."""
+    return " to ".join(dict.fromkeys(f"{ratio:.2f}" for ratio in (min(ratios), max(ratios))))
+
+
 def all_switch_speculation_on(results: Sequence[Compared]) -> bool:
     return all(result.setup.switches_speculation_on for result in results if result.setup.kind == "pair")
 
 
 def in_arm(arm: str, results: Sequence[Compared]) -> str:
     """Such as "with speculation", where that is all that sets each pair's arms apart."""
-    return (_SPECULATING_ARMS if all_switch_speculation_on(results) else _ARMS).get(arm, f"in the {arm}")
+    names = _SPECULATING_ARMS if all_switch_speculation_on(results) else {}
+    return names.get(arm, f"in the {arm}")
 
 
 def prices_in_words(results: Sequence[Compared], note: str | None) -> str:

@@ -140,13 +140,19 @@ class _Fleets(NamedTuple):
     most_saved: int
 
 
+def _unit_of(before: Size, after: Size) -> tuple[str, tuple[int, int]]:
+    """What both fleets are counted in, and how many of that a replica of each has."""
+    if before.gpus_per_replica and after.gpus_per_replica:
+        return "GPU", (before.gpus_per_replica, after.gpus_per_replica)
+    return "server", (1, 1)
+
+
 def _fleets(before: Size, after: Size) -> _Fleets | None:
     if not (before.rate.value and after.rate.value and before.replicas and after.replicas):
         return None
-    in_gpus = before.gpus_per_replica and after.gpus_per_replica
-    each_before, each_after = ((size.gpus_per_replica or 1) if in_gpus else 1 for size in (before, after))
+    unit, (each_before, each_after) = _unit_of(before, after)
     return _Fleets(
-        "GPU" if in_gpus else "server",
+        unit,
         each_before,
         each_after,
         now=before.replicas * each_before,
@@ -189,12 +195,11 @@ class _BoundedFleets(NamedTuple):
     def of(cls, before: Size, after: Size) -> Self | None:
         if not all(size.fewest_replicas or size.most_replicas for size in (before, after)):
             return None
-        in_gpus = before.gpus_per_replica and after.gpus_per_replica
-        gpus = [(size.gpus_per_replica or 1) if in_gpus else 1 for size in (before, after)]
+        unit, gpus = _unit_of(before, after)
         now, then = (_bounded_count(size, each) for size, each in zip((before, after), gpus, strict=True))
         costs = [size.replica_cost_per_month or 0 for size in (before, after)]
         return cls(
-            then=f"{then[0]}{counted(then[1], 'GPU' if in_gpus else 'server')}",
+            then=f"{then[0]}{counted(then[1], unit)}",
             now=f"{now[0]}{now[1]:,}",
             saved=round(_surely_saved(before, after, gpus)),
             money=_surely_saved(before, after, costs) if all(costs) else 0,

@@ -27,7 +27,7 @@ from paircard.verdict.gates.stalls import FewRequests, missable_stall_share
 from paircard.verdict.gates.steadiness import ArmOverloaded, overload_finding
 from paircard.verdict.kinds import ByKind, KindResult
 from paircard.verdict.luck import LuckRemoved
-from paircard.verdict.reasons import is_curable
+from paircard.verdict.reasons import is_about_speed, is_curable
 from paircard.verdict.rules import CELL_GATES
 from paircard.verdict.speed import Judge
 from paircard.verdict.statistics import InterimAnalyses, Interval
@@ -79,6 +79,11 @@ class CellResult(msgspec.Struct, frozen=True):
     def has(self, code: str) -> bool:
         """Whether one of the cell's own findings has this reason code."""
         return any(finding.code == code for finding in self.findings)
+
+    @property
+    def has_fault(self) -> bool:
+        """Whether a gate rejects it, as opposed to a criterion on speed."""
+        return any(finding.status == "reject" and not is_about_speed(finding) for finding in self.findings)
 
     def wants_more(self, analyses: InterimAnalyses, shared: Sequence[Finding]) -> bool:
         """Whether the cell should play another round. `shared` are the findings that hold for every cell."""

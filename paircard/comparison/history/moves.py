@@ -1,4 +1,4 @@
-"""When a series of numbers moved: change points by stepwise regression. docs/ci.md has the error rates.
+"""When a series of numbers moved: change points by stepwise regression. docs/compare.md has the error rates.
 
 The series is a level, plus a few terms and noise. A term is a step, a steady drift, or a single outlier.
 """

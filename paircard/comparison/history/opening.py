@@ -7,6 +7,7 @@ from paircard.comparison.history.sentences import (
     Event,
     dated,
     day,
+    days_of,
     event_sentence,
     events_of,
     is_worse,
@@ -88,10 +89,9 @@ def _points(comparison: Comparison, history: History, event: Event | None) -> It
         yield Point(0, event_sentence(event, results, count_others=not gate_counts_them))
         yield Point(2, *what_changed(event, history))
     elif used := used_places(history):
-        span = " to ".join(dict.fromkeys(day(results[place]) for place in (used[0], used[-1])))
         is_news = comparison.gate and not events_of(history)  # With no gate, the title says it.
         opening = "No figure is shown to have moved in these" if is_news else "The history has"
-        yield Point(2, f"{opening} {len(used)} results ({span}).")
+        yield Point(2, f"{opening} {len(used)} results ({days_of(used, results)}).")
     elif len(results) == 1:
         yield Point(2, "There is one result, so there is no history yet.")
     moves = (move for series in history.series for move in series.moves)

@@ -6,6 +6,7 @@ from paircard.comparison.data import with_arm
 from paircard.comparison.history.series import History, Move, Series
 from paircard.comparison.ratios import Compared
 from paircard.comparison.regression.watched import WATCHED
+from paircard.report import counted
 
 _MOST_EVENTS = 3
 _MOST_NAMED = 3
@@ -15,6 +16,11 @@ Event = list[tuple[Series, Move]]
 
 def day(result: Compared) -> str:
     return (result.setup.created or "")[:10]
+
+
+def days_of(places: Sequence[int], results: Sequence[Compared]) -> str:
+    """The day of the first of those results, and of the last if that is another."""
+    return " to ".join(dict.fromkeys(day(results[place]) for place in (places[0], places[-1])))
 
 
 def dated(result: Compared) -> str:
@@ -41,8 +47,7 @@ def history_answer(history: History, results: Sequence[Compared]) -> Iterator[st
     elif not used:
         yield f"No figure of the last result, {dated(results[-1])}, can be held against an earlier one."
     elif not events:
-        span = " to ".join(dict.fromkeys(day(results[place]) for place in (used[0], used[-1])))
-        yield f"No figure is shown to have moved in these {len(used)} results ({span})."
+        yield f"No figure is shown to have moved in these {len(used)} results ({days_of(used, results)})."
     for event in events[:_MOST_EVENTS]:
         yield " ".join([event_sentence(event, results), *what_changed(event, history)])
     if len(events) > _MOST_EVENTS:
@@ -111,7 +116,7 @@ def event_sentence(event: Event, results: Sequence[Compared], count_others: bool
     text = f"{when}, {series.watched.name} {verb} {abs(move.ratio - 1):.0%} on {place_of(series)}"
     if count_others and (others := len(event) - 1):
         way = "worse" if is_worse(series, move) else "better"
-        text += f", and {others} other {'figure' if others == 1 else 'figures'} got {way}"
+        text += f", and {counted(others, 'other figure')} got {way}"
     return f"{text}."
 
 

@@ -8,7 +8,7 @@ from paircard.comparison.ranking import Ranking
 from paircard.comparison.ratios import Compared, Row
 from paircard.comparison.regression.report import regressed_figures
 from paircard.comparison.sizing import size_pairs
-from paircard.comparison.wording import in_arm, some_loads, some_of
+from paircard.comparison.wording import in_arm, ratio_span, some_loads, some_of
 from paircard.figures import JUDGED, LATENCY
 from paircard.plan import ENDPOINT
 from paircard.report import KeyFigure, Tone, saving_figures
@@ -56,7 +56,7 @@ def _judged_rows(comparison: Comparison, ranking: Ranking) -> Iterator[_Held]:
 
 
 def _span(ratios: Sequence[float]) -> str:
-    return " to ".join(dict.fromkeys(f"{ratio:.2f}" for ratio in (min(ratios), max(ratios)))) + "x"
+    return f"{ratio_span(ratios)}x"
 
 
 def _whose(comparison: Comparison, result: str, arm: str) -> str:

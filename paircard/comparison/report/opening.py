@@ -10,7 +10,7 @@ from paircard.comparison.ratios import Compared
 from paircard.comparison.regression.report import gate_points
 from paircard.comparison.report.key_figures import key_figures
 from paircard.comparison.wording import in_arm, prices_in_words, some_loads, some_of, subject
-from paircard.report import Block, KeyFigures, Paragraph, Point, briefly, listed, stand_in_sentences
+from paircard.report import Block, KeyFigures, Paragraph, Point, briefly, counted, listed, stand_in_sentences
 
 
 def first_screen(comparison: Comparison) -> Iterator[Block]:
@@ -127,7 +127,7 @@ def _scope(results: Sequence[Compared]) -> Iterator[str]:
     }
     differing = [name for name, values in recorded.items() if len(set(filter(None, values))) > 1]
     if settings := {key.partition(" ")[2] for result in results for key in result.settings}:
-        differing.append(f"{len(settings)} reported {'setting' if len(settings) == 1 else 'settings'}")
+        differing.append(counted(len(settings), "reported setting"))
     if differing:
         yield f"They differ in {listed(differing)}."
     models = list(dict.fromkeys(setup.model for setup in setups))

@@ -14,7 +14,6 @@ from paircard.report.opening.brevity import MOST_WORDS, Point, briefly, quoted, 
 from paircard.report.opening.grounds import (
     decided,
     gaining_cells,
-    has_fault,
     least_gaining_sizes,
     served_cells,
     sound_cells,
@@ -273,7 +272,7 @@ def _open_question(card: Card) -> Iterator[Point]:
 def _gaining_workloads(card: Card) -> list[str]:
     """The workloads that are accepted at every decisive load. A fault anywhere rules them all out."""
     decisive = [cell for cell in card.cells if cell.decisive]
-    if any(map(has_fault, decisive)):
+    if any(cell.has_fault for cell in decisive):
         return []
     not_gaining = {cell.workload for cell in decisive if cell.verdict != "accept"}
     return list(dict.fromkeys(cell.workload for cell in decisive if cell.workload not in not_gaining))

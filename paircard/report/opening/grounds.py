@@ -12,12 +12,7 @@ from paircard.verdict import (
     RanShortOfWithheldKv,
     ScheduledLikeBaseline,
     SwitchPoint,
-    is_about_speed,
 )
-
-
-def has_fault(cell: CellResult) -> bool:
-    return any(finding.status == "reject" and not is_about_speed(finding) for finding in cell.findings)
 
 
 def decided(card: Card, verdict: str) -> list[CellResult]:
@@ -26,7 +21,7 @@ def decided(card: Card, verdict: str) -> list[CellResult]:
 
 def sound_cells(card: Card) -> list[CellResult]:
     """Those whose speed means something. A candidate with a fault has none: its speed is no gain."""
-    if any(map(has_fault, decided(card, "reject"))):
+    if any(cell.has_fault for cell in decided(card, "reject")):
         return []
     return [cell for cell in card.cells if cell.rounds and not failed_gates(card, cell)]
 
@@ -79,7 +74,7 @@ def capacities_are_sound(card: Card) -> bool:
         REASONS.get(code) == "disturbance" or code == RanShortOfWithheldKv.code for code in codes
     )
     is_blocked = any(finding.blocks for finding in (*card.endings, *card.findings))
-    return not (is_hampered or is_blocked or any(map(has_fault, card.cells)))
+    return not (is_hampered or is_blocked or any(cell.has_fault for cell in card.cells))
 
 
 def least_gaining_sizes(card: Card) -> Sizes | None:

@@ -7,13 +7,7 @@ from typing import NamedTuple
 from paircard.figures import ARMS
 from paircard.plan import Cell
 from paircard.report.document import KeyFigure, Tone
-from paircard.report.opening.grounds import (
-    gaining_cells,
-    has_fault,
-    least_gaining_sizes,
-    served_cells,
-    speedup_of,
-)
+from paircard.report.opening.grounds import gaining_cells, least_gaining_sizes, served_cells, speedup_of
 from paircard.report.opening.places import where
 from paircard.report.sizing import counted
 from paircard.verdict import Card, CellResult, ContextReduced, Interval, interval_text
@@ -72,7 +66,7 @@ def _fall(ratio: Interval) -> float:
 
 
 def _uncounted_faults(card: Card) -> Iterator[Price]:
-    if cell := next(filter(has_fault, card.cells), None):
+    if cell := next((cell for cell in card.cells if cell.has_fault), None):
         note = f"on {Cell.of(cell)}, which the plan does not count"
         yield _price(
             math.inf, "a failed gate in a cell that the plan does not count", "Fails", "a gate", note

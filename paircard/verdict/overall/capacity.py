@@ -22,6 +22,12 @@ def _ratio_text(ratio: Interval) -> str:
     return f"at least {ratio.low:.2f}" if ratio.low else f"at most {ratio.high:.2f}"
 
 
+def _observation(workload: str, ratio: Interval) -> str:
+    return (
+        f"On {workload!r} the candidate's capacity for each GPU is {_ratio_text(ratio)} times the baseline's"
+    )
+
+
 class CapacityJudged(Facts):
     code = "capacity"
     category = "speed"
@@ -36,8 +42,7 @@ class CapacityJudged(Facts):
             "inconclusive": "Run again with a smaller goodput.precision and more goodput.search_seconds.",
         }
         return Wording(
-            f"On {self.name!r} the candidate's capacity for each GPU is {_ratio_text(self.ratio)} times the "
-            "baseline's; the plan asks for more than 1.",
+            f"{_observation(self.name, self.ratio)}; the plan asks for more than 1.",
             remedies.get(status),
         )
 
@@ -54,8 +59,7 @@ class CapacityFell(Facts):
 
     def wording(self, status: Status) -> Wording:
         return Wording(
-            f"On {self.name!r} the candidate's capacity for each GPU is {_ratio_text(self.ratio)} times the "
-            f"baseline's; the plan asks for at least {self.least:.3g}.",
+            f"{_observation(self.name, self.ratio)}; the plan asks for at least {self.least:.3g}.",
             KEEP_THE_BASELINE,
         )
 

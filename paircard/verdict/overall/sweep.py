@@ -122,11 +122,7 @@ def gain_ends_at(study: PairStudy, cells: Sequence[CellResult]) -> dict[str, int
 
 def is_past_gain(cell: CellResult, ends: Mapping[str, int]) -> bool:
     """Such a cell does not decide. A fault does, wherever it shows."""
-    return (cell.concurrency or 0) >= ends.get(cell.workload, math.inf) and not _has_fault(cell)
-
-
-def _has_fault(cell: CellResult) -> bool:
-    return any(finding.status == "reject" and not is_about_speed(finding) for finding in cell.findings)
+    return (cell.concurrency or 0) >= ends.get(cell.workload, math.inf) and not cell.has_fault
 
 
 def does_no_harm(cell: CellResult) -> bool:
