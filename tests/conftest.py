@@ -7,7 +7,8 @@ import threading
 
 import pytest
 import trustme
-from helpers import FAKE_ENGINE, FAKE_SGLANG, NEVER_CLIENT_BOUND, checkpoint
+from calm_client import play as play_calmly
+from helpers import FAKE_ENGINE, FAKE_SGLANG, checkpoint
 from nominal_time import play as play_in_nominal_time
 from runs import simulated
 
@@ -28,15 +29,9 @@ def _own_environment(monkeypatch, request):
 
 
 @pytest.fixture(autouse=True)
-def _no_round_is_lost_to_a_busy_machine(monkeypatch):
-    monkeypatch.setattr("paircard.verdict.accidents.client_was_bound", lambda _: False)
-
-
-@pytest.fixture
-def never_client_bound(monkeypatch):
-    """For a bench whose outcome must not depend on how busy the machine is."""
-    for name, limit in NEVER_CLIENT_BOUND.items():
-        monkeypatch.setattr(f"paircard.figures.client.{name}", limit)
+def _calm_client(monkeypatch, request):
+    if not request.node.get_closest_marker("client_effort"):
+        monkeypatch.setattr(Fleet, "play", play_calmly)
 
 
 @pytest.fixture

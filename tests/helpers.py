@@ -12,8 +12,6 @@ DATA = Path(__file__).parent / "data"
 CAPTURES = DATA / "captures"
 FAKE_ENGINE = Path(__file__).parent / "fake_engine"
 FAKE_SGLANG = Path(__file__).parent / "fake_sglang"
-# The limits of figures/client.py, for a test whose outcome must not depend on how busy the machine is.
-NEVER_CLIENT_BOUND = {"_MAX_CPU": 1e9, **dict.fromkeys(("_MEAN_LAG", "_MAX_LAG", "_MEAN_LATE"), (0, 1e9))}
 
 PAIR = """
 [target]

@@ -6,24 +6,23 @@ The requests are really sent. Only closed loops on a server that answers /behavi
 
 import json
 
+from calm_client import play as play_calmly
 from msgspec.structs import replace
 
 from paircard.cli import main
 from paircard_loadgen import Fleet, Sink
 from paircard_servers import Behaviour
 
-_really_play = Fleet.play
-
 
 def play(fleet, load, sink):
     status, body = load.endpoint.get("/behaviour")
     slots = load.schedule.concurrency
     if status != 200 or not slots:
-        return _really_play(fleet, load, sink)
+        return play_calmly(fleet, load, sink)
     behaviour = Behaviour(**json.loads(body))
     step_s = behaviour.step_s(batch=slots)
     records = []
-    timing = _really_play(fleet, load, Sink(records.append, sink.request))
+    timing = play_calmly(fleet, load, Sink(records.append, sink.request))
     free_at = [0.0] * slots
     for record in sorted(records, key=lambda record: record.sent_s):
         sent_s = free_at.pop(free_at.index(min(free_at)))
@@ -40,9 +39,7 @@ def play(fleet, load, sink):
                 gaps_us=[round(step_s * 1e6)] * len(record.gaps_us),
             )
         )
-    return replace(
-        timing, wall_s=max(free_at), cpu_s=0, lag_mean_ms=0, lag_max_ms=0, late_mean_ms=0, late_max_ms=0
-    )
+    return replace(timing, wall_s=max(free_at))
 
 
 if __name__ == "__main__":

@@ -15,7 +15,7 @@ from pathlib import Path
 import psutil
 import pytest
 import tomli_w
-from helpers import NEVER_CLIENT_BOUND, ROOT, blocks, checkpoint, cli, page, read, wait_for, write
+from helpers import ROOT, blocks, checkpoint, cli, page, read, wait_for, write
 
 import paircard
 from paircard.plan import read_plan
@@ -32,11 +32,8 @@ workload = [{ name = "short", max_tokens = 13, requests = 4 }]
 def shell(tmp_path, monkeypatch):
     """Runs a script in tmp_path, with a `paircard` that never finds this busy machine to be the limit."""
     (tools := tmp_path / "bin").mkdir()
-    program = (
-        "import sys, paircard.figures.client as limits, paircard.cli;"
-        f"vars(limits).update({NEVER_CLIENT_BOUND}); paircard.cli.main(prog_name='paircard')"
-    )
-    script = f'#!/bin/sh\nexec {shlex.join([sys.executable, "-c", program])} "$@"\n'
+    program = str(ROOT / "tests" / "calm_client.py")
+    script = f'#!/bin/sh\nexec {shlex.join([sys.executable, program])} "$@"\n'
     write(tools / "paircard", script).chmod(0o755)
     monkeypatch.setenv("PATH", f"{tools}{os.pathsep}{os.environ['PATH']}")
     return lambda script: subprocess.run(["sh", "-ec", script], capture_output=True, text=True)

@@ -17,7 +17,7 @@ from paircard.report.opening.scope import machine, simulated_warning, stand_in_s
 from paircard.report.sizing import a_second
 from paircard.report.sweep import sweep_blocks
 from paircard.report.tables import acceptance_blocks, figures_table, interval_blocks, load_tables
-from paircard.verdict import ClientEffort, FieldsOmitted, ReplyFlaw
+from paircard.verdict import CLIENT_REMEDY, ClientEffort, FieldsOmitted, ReplyFlaw
 from paircard_workloads import WORKLOADS
 
 _MOSTLY_CACHED = 0.5
@@ -82,7 +82,7 @@ def _remarks(cell: CellSummary, study: BenchStudy, facts: BenchFacts) -> Iterato
         yield "tokens were counted only at the end, so TPOT assumes a first chunk of average size."
     if cell.client and cell.client.bound:
         effort = ClientEffort.of(cell.client).phrase()
-        yield f"the client was a bottleneck ({effort}), so these figures are off. Add --workers."
+        yield f"the client was a bottleneck ({effort}), so these figures are off. {CLIENT_REMEDY}"
 
 
 def _subject(summary: Summary, study: BenchStudy, facts: BenchFacts) -> str:

@@ -22,7 +22,7 @@ from paircard.verdict.gates.answers import Divergence
 from paircard.verdict.gates.cache import CacheHitsLost
 from paircard.verdict.gates.drafts import ScheduledLikeBaseline
 from paircard.verdict.gates.flaws import FieldsOmitted, ReplyFlaw
-from paircard.verdict.gates.measurement import ClientEffort
+from paircard.verdict.gates.measurement import CLIENT_REMEDY, ClientEffort
 from paircard.verdict.gates.older import NotRecorded
 from paircard.verdict.gates.reasoning import StillReasoning
 from paircard.verdict.gates.resources import RanShortOfWithheldKv
@@ -38,10 +38,10 @@ from paircard.verdict.stopping import StoppingRule
 from paircard.verdict.switching import SwitchPoint
 
 __all__ = [
-    "ADD_PROMPTS", "ALPHA", "FEWEST_REQUESTS_TO_WIN", "MOST_PAIRS", "REASONS", "Agreement", "AnswerDrift",
-    "CacheHitsLost", "CapacityJudged", "Card", "Cause", "CellResult", "ClientEffort", "ContextReduced",
-    "Divergence", "Estimate", "FieldsOmitted", "FleetLarger", "InterimAnalyses", "Interval", "Judge",
-    "LatencyJudged", "NotRecorded", "RanShortOfWithheldKv", "ReplyFlaw", "RequestsChanged",
+    "ADD_PROMPTS", "ALPHA", "CLIENT_REMEDY", "FEWEST_REQUESTS_TO_WIN", "MOST_PAIRS", "REASONS", "Agreement",
+    "AnswerDrift", "CacheHitsLost", "CapacityJudged", "Card", "Cause", "CellResult", "ClientEffort",
+    "ContextReduced", "Divergence", "Estimate", "FieldsOmitted", "FleetLarger", "InterimAnalyses", "Interval",
+    "Judge", "LatencyJudged", "NotRecorded", "RanShortOfWithheldKv", "ReplyFlaw", "RequestsChanged",
     "ScheduledLikeBaseline", "Standing", "StillReasoning", "StoppingRule", "SwitchPoint", "TooFewPrompts",
     "TraceTextSupplied", "TtftJudged", "WorstAnswer", "acceptance", "accident_finding", "analyses_of",
     "as_planned", "drift_is_undecided", "first_wrong_token", "fisher_test", "goodput_met", "interval_text",

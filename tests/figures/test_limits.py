@@ -79,7 +79,7 @@ def test_the_median_may_rise_to_the_lowest_limit_that_bounds_it():
     assert Limits(ttft_ms={"p10": 50, "p95": 300, "p99": 900}).median_ttft_ms == 300
 
 
-def test_a_bench_names_the_limits_that_it_missed(tmp_path, simulate, never_client_bound):
+def test_a_bench_names_the_limits_that_it_missed(tmp_path, simulate):
     flags = ("--concurrency", 2, "--requests", 4, "--max-tokens", 2, "--fail-on-goodput")
     result = cli(
         "bench", simulate(), "--out", tmp_path, *flags, "--goodput", "ttft.p50:0.001,latency.p99:60000"

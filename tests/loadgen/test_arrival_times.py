@@ -275,6 +275,7 @@ def test_without_the_compiled_reader_python_reads_unless_it_is_demanded(simulate
         records_from(url)
 
 
+@pytest.mark.client_effort
 def test_calibrate(monkeypatch):
     play_load = Fleet.play
 

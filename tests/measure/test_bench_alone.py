@@ -155,7 +155,7 @@ def test_loads_with_other_work_say_so(simulate, tmp_path):
         ("", 2, "--fail-on-goodput needs limits"),
     ],
 )
-def test_the_goodput_gate(simulate, tmp_path, never_client_bound, flags, status, words):
+def test_the_goodput_gate(simulate, tmp_path, flags, status, words):
     words_of = ["--concurrency", 2, "--max-tokens", 8, "--fail-on-goodput", *flags.split()]
     result = cli("bench", simulate(ttft_ms=100), "--out", tmp_path / "out", *words_of)
     assert result.exit_code == status, result.output

@@ -14,9 +14,6 @@ from paircard_servers.simulated.http_server import Response
 GATE = ("--model", "m", "--warmup", 0, "--goodput", "latency:60000", "--fail-on-goodput")
 
 
-pytestmark = pytest.mark.usefixtures("never_client_bound")
-
-
 def server(serve, slots, seconds):
     room = asyncio.Semaphore(slots)
 

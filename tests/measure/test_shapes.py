@@ -2,6 +2,7 @@
 
 import itertools
 import statistics
+import time
 
 import pytest
 from helpers import PAIR, cli, lines, read, write
@@ -9,6 +10,7 @@ from helpers import PAIR, cli, lines, read, write
 from paircard.evidence import CountedLoad, Place, Played
 from paircard.figures import client_load
 from paircard.figures.summary import summarise
+from paircard.measure.tally import Tally
 from paircard.plan import Limits
 from paircard_loadgen import Arrivals, Record, Timing
 from paircard_workloads import Prompts, ProseSource
@@ -51,6 +53,7 @@ def test_arrivals_do_not_wait_for_replies(tmp_path, simulate):
     assert all(record["sent_s"] >= record["due_s"] for record in records)
 
 
+@pytest.mark.client_effort
 def test_the_queue_behind_a_cap_is_shown(tmp_path, simulate):
     flags = ("--rate", 20, "--arrival", "constant", "--concurrency", 1, "--requests", 10)
     (cell,), _ = bench(simulate(ttft_ms=200), tmp_path, *flags)
@@ -101,6 +104,15 @@ def test_goodput_counts_failures_waits_and_every_limit():
     assert summarised(records, limits=Limits(latency_ms=1200)).goodput.share == 5 / 8
     records[4].output_tokens = None
     assert summarised(records, limits=Limits(tpot_ms=120)).goodput is None
+
+
+@pytest.mark.client_effort
+def test_a_client_that_is_held_up_says_so_first(tmp_path, simulate, monkeypatch):
+    monkeypatch.setattr(Tally, "add", lambda *_: time.sleep(0.2))
+    flags = ("--concurrency", 1, "--requests", 4, "--max-tokens", 2, "--warmup", 0)
+    printed = " ".join(cli("bench", simulate(), "--out", tmp_path, *flags).stdout.split())
+    assert read(tmp_path / "summary.json")["cells"][0]["client"]["bound"]
+    assert "The client was held up. Free a core for it" in printed
 
 
 def test_late_sends_make_a_cell_client_bound():

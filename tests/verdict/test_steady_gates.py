@@ -132,8 +132,7 @@ def test_slots_that_stand_idle_between_requests(steady_run, idle, status):
 @pytest.mark.parametrize(
     ("trouble", "cause"), [({"lost_workers": 1}, "worker_lost"), ({"lag_mean_ms": 50}, "client_bound")]
 )
-def test_an_arm_is_forgiven_an_accident_once(monkeypatch, trouble, cause):
-    monkeypatch.undo()
+def test_an_arm_is_forgiven_an_accident_once(trouble, cause):
     pair = MadeUpPair()
     pair.candidate.on_play = lambda played: replace(played, timing=replace(played.timing, **trouble))
     evidence = pair.evidence()

@@ -20,7 +20,7 @@ from paircard.report.document import KeyFigure, Tone
 from paircard.report.opening.brevity import Point, briefly
 from paircard.report.opening.places import listed
 from paircard.report.sizing import capacity_in_brief, counted, size_figures
-from paircard.verdict import goodput_met, load_meets
+from paircard.verdict import CLIENT_REMEDY, goodput_met, load_meets
 
 # The ranks of what an answer says, where it has no room for all.
 _WARNING, _GROUND, _DETAIL = range(3)
@@ -86,7 +86,9 @@ def _findings(summary: Summary) -> tuple[str, list[Point], list[KeyFigure]]:
         if cell.requests_per_s and not cell.overloaded and not (cell.client and cell.client.bound)
     ]
     if not usable:
-        return "no load gave figures that can be trusted", [Point(_GROUND, "The remarks below say why.")], []
+        was_bound = any(cell.client and cell.client.bound for cell in cells)
+        cause = f"The client was held up. {CLIENT_REMEDY}" if was_bound else "The remarks below say why."
+        return "no load gave figures that can be trusted", [Point(_GROUND, cause)], []
     return _best_load(summary, usable)
 
 

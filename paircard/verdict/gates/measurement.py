@@ -249,6 +249,10 @@ def _stop_fault(data: CellData, reply: Record) -> StopFault | OddFinishReason | 
     return None
 
 
+# Other programs hold up a client as its own work does, and then more workers do not help.
+CLIENT_REMEDY = "Free a core for it, or add --workers."
+
+
 class ClientEffort(msgspec.Struct):
     cpu_share: float
     lag_mean_ms: float
@@ -296,10 +300,7 @@ class ClientBound(Facts):
                 f"The client held up the {self.arm} in a few rounds: {self.effort.phrase()}. "
                 "The verdict does not rest on them."
             )
-        return Wording(
-            f"The client held up the {self.arm}: {self.effort.phrase()}.",
-            "Free a core for it, or add --workers.",
-        )
+        return Wording(f"The client held up the {self.arm}: {self.effort.phrase()}.", CLIENT_REMEDY)
 
 
 class WorkersLost(Facts):
