@@ -17,7 +17,8 @@ from paircard_loadgen import Record
 _STATISTIC_NAMES = {"p50": "median"}
 
 
-def _capitalised(text: str) -> str:
+def capitalised(text: str) -> str:
+    """Unlike `str.capitalize`, it leaves "GPUs" and "TTFT" as they are."""
     return text[:1].upper() + text[1:]
 
 
@@ -51,7 +52,7 @@ class Measure:
     @property
     def title(self) -> str:
         """Its name at the start of a heading, such as "Latency" or "Throughput"."""
-        return _capitalised(self.name)
+        return capitalised(self.name)
 
     @property
     def main_name(self) -> str:
@@ -62,7 +63,7 @@ class Measure:
     @property
     def main_heading(self) -> str:
         """The heading of its main figure, such as "Median TTFT" or "Tokens/s"."""
-        return _capitalised(self.main_name) if self.is_spread else self.heading
+        return capitalised(self.main_name) if self.is_spread else self.heading
 
     @property
     def main_heading_and_unit(self) -> str:

@@ -25,14 +25,10 @@ from paircard.report.opening.brevity import Point, briefly
 from paircard.report.opening.places import listed, load_in_words
 from paircard.report.opening.scope import sampling_sentence, simulated_warning
 from paircard.report.opening.scope import stand_in_sentences, titled, traffic_sentences
-from paircard.report.sizing import (
-    counted,
-    saving_figures,
-    saving_sentences,
-    size_sentences,
-    sizing_assumptions,
-    rate_text,
-)
+from paircard.report.phrases import counted
+from paircard.report.sizing.amounts import rate_text
+from paircard.report.sizing.one_arm import size_sentences, sizing_assumptions
+from paircard.report.sizing.saving import saving_figures, saving_sentences
 from paircard.report.spreadsheet import summary_csv
 from paircard.report.terminal import fitted, load_renderers, to_terminal
 

@@ -14,7 +14,7 @@ from paircard.report.document import Block, Bullets, Code, Document, Heading, Ke
 from paircard.report.groups import bench_part_blocks, tails_note, turn_blocks, unlike_loads
 from paircard.report.opening.bench import Answer, bench_answer, fell_behind, load_name
 from paircard.report.opening.scope import machine, simulated_warning, stand_in_sentences, titled
-from paircard.report.sizing import a_second
+from paircard.report.phrases import a_second
 from paircard.report.sweep import sweep_blocks
 from paircard.report.tables import acceptance_blocks, figures_table, interval_blocks, load_tables
 from paircard.verdict import CLIENT_REMEDY, ClientEffort, FieldsOmitted, ReplyFlaw

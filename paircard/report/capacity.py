@@ -5,7 +5,9 @@ from collections.abc import Iterator, Sequence
 from paircard.figures import Capacity, Size, Summary
 from paircard.plan import Limits
 from paircard.report.document import Block, Bullets, Heading, Paragraph, Table, figure
-from paircard.report.sizing import rate_text, saving_sentences, size_sentences, sizing_assumptions
+from paircard.report.sizing.amounts import rate_text
+from paircard.report.sizing.one_arm import size_sentences, sizing_assumptions
+from paircard.report.sizing.saving import saving_sentences
 
 
 def sizing_sentences(sizes: Sequence[Size], limits: Limits | None) -> Iterator[str]:

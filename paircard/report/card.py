@@ -32,8 +32,8 @@ from paircard.report.opening.advice import advice_on
 from paircard.report.opening.grounds import capacities_are_sound
 from paircard.report.opening.pair import deploy_blocks, figure_blocks, scope_blocks
 from paircard.report.opening.scope import machine, simulated_warning, titled
+from paircard.report.phrases import counted
 from paircard.report.remarks import remarks
-from paircard.report.sizing import counted
 from paircard.report.sweep import sweep_blocks
 from paircard.report.tables import figures_table, load_tables
 from paircard.verdict import Card, CellResult, Divergence, interval_text, is_worth_knowing

@@ -5,6 +5,7 @@ import pytest
 from paircard.figures import Capacity, Size
 from paircard.plan import Limits
 from paircard.report.capacity import sizing_sentences
+from paircard.report.sizing.saving import brief_savings, saving_figures
 from paircard.verdict.overall.capacity import capacity_ratio
 
 LIMITS = Limits(ttft_ms=200, demand=200, gpu_price=4)
@@ -78,3 +79,27 @@ def test_capacities_are_compared_for_each_gpu():
     ratio = capacity_ratio(size("baseline", 10, 9, 11), size("candidate", 16, 15, 17, gpus=2), allowance=0)
     assert ratio.value == 0.8
     assert 15 / 2 / 11 < ratio.low < 0.8 < ratio.high < 17 / 2 / 9
+
+
+def priced(rate, gpu_price, bounded_above=True):
+    high = rate * 1.01 if bounded_above else None
+    capacity = Capacity("baseline", "long", "rate", rate, None, "limits", None, [], rate * 0.99, high)
+    return Size.of(capacity, 200, 1, gpu_price)
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "expected"),
+    [
+        (priced(13, 2), priced(21, 4), [("10 GPUs", "gain"), ("$5,840", "price")]),
+        (priced(21, 4), priced(13, 2), [("16 GPUs", "price"), ("$5,840", "gain")]),
+        (priced(21, 4), priced(21, 2), [("10 GPUs", "neutral"), ("$14,600", "gain")]),
+        (priced(21, 2), priced(250, 30, False), [("1 GPU", "gain"), ("At least $7,300", "price")]),
+    ],
+)
+def test_gpus_and_money_are_each_a_gain_or_a_price_by_themselves(before, after, expected):
+    assert [(figure.value, figure.tone) for figure in saving_figures(before, after, 200)] == expected
+
+
+def test_one_gpu_that_serves_all_with_both_arms_is_no_change():
+    fullest, _ = brief_savings(priced(250, 4), priced(400, 4, bounded_above=False), 200)
+    assert fullest.endswith("Your 200 take 1 GPU either way.")

@@ -21,7 +21,7 @@ from paircard.report.opening.grounds import (
 )
 from paircard.report.opening.places import listed, load_in_words, names, where
 from paircard.report.opening.prices import is_free, prices
-from paircard.report.sizing import brief_savings
+from paircard.report.sizing.saving import brief_savings
 from paircard.verdict import (
     CacheHitsLost,
     CapacityJudged,

@@ -12,6 +12,7 @@ from paircard.figures import (
     CellSummary,
     Measure,
     Summary,
+    capitalised,
 )
 from paircard.plan import Cell, Limits
 from paircard.report.capacity import operating_point, sizing_sentences
@@ -19,7 +20,8 @@ from paircard.report.charts.data import bench_doubts
 from paircard.report.document import KeyFigure, Tone
 from paircard.report.opening.brevity import Point, briefly
 from paircard.report.opening.places import listed
-from paircard.report.sizing import capacity_in_brief, counted, size_figures
+from paircard.report.phrases import counted
+from paircard.report.sizing.one_arm import capacity_in_brief, size_figures
 from paircard.verdict import CLIENT_REMEDY, goodput_met, load_meets
 
 # The ranks of what an answer says, where it has no room for all.
@@ -100,7 +102,7 @@ def _search(summary: Summary) -> tuple[str, list[Point], list[KeyFigure]]:
     if not summary.sizing:
         capacity = summary.capacity[0]
         title, *rest = operating_point(capacity).removesuffix(".").split("; ", 1)
-        points = [Point(_GROUND, f"{text[0].upper()}{text[1:]}.") for text in rest]
+        points = [Point(_GROUND, f"{capitalised(text)}.") for text in rest]
         by_rate = capacity.axis == "rate"
         played = (cell for cell in summary.cells if cell.workload == capacity.workload)
         at_best = [cell for cell in played if (cell.rate if by_rate else cell.concurrency) == capacity.level]

@@ -16,7 +16,7 @@ from paircard.report.opening.grounds import (
 )
 from paircard.report.opening.places import load_in_words
 from paircard.report.opening.prices import gpus_of_a_server, is_free, kv_tokens, prices, ttft_rise_ms
-from paircard.report.sizing import saving_figures
+from paircard.report.sizing.saving import saving_figures
 from paircard.verdict import Card, CellResult
 
 # A smaller rise of the KV capacity is no reason to switch.

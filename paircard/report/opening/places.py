@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from paircard.plan import Cell
 from paircard.report.opening.brevity import word_count
-from paircard.report.sizing import a_second
+from paircard.report.phrases import a_second
 from paircard.verdict import Card, CellResult, SwitchPoint
 
 # Cells that would take more words to name are counted. The grid shows which they are.

@@ -9,7 +9,7 @@ from paircard.plan import Cell
 from paircard.report.document import KeyFigure, Tone
 from paircard.report.opening.grounds import gaining_cells, least_gaining_sizes, served_cells, speedup_of
 from paircard.report.opening.places import where
-from paircard.report.sizing import counted
+from paircard.report.phrases import counted
 from paircard.verdict import Card, CellResult, ContextReduced, Interval, interval_text
 
 ONLY_CLOSE = "answers_close"

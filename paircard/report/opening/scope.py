@@ -6,7 +6,7 @@ from pathlib import PurePosixPath
 from paircard.evidence import Finding
 from paircard.figures import Summary
 from paircard.report.document import Paragraph
-from paircard.report.sizing import counted
+from paircard.report.phrases import counted
 from paircard.verdict import NotRecorded, RequestsChanged, TraceTextSupplied
 from paircard_loadgen import NEUTRAL_SAMPLING, Sampling
 
