@@ -95,7 +95,8 @@ def _see_card(subject: str) -> Point:
 def _advice_to_deploy(tuning: Tuning, winner: Setting, card: Card) -> tuple[str, list[Point]]:
     decision = "Turn speculation off" if winner["method"] == NO_SPECULATION else f"Deploy {_in_brief(winner)}"
     loads = listed(tuning.holds_at)
-    if "/s" not in loads:  # A rate has its unit.
+    cells = map(Cell.of, tuning.confirmation)
+    if any(cell.level in tuning.holds_at and not cell.rate for cell in cells):  # A rate has its unit.
         loads = f"concurrency {loads}"
     points = [Point(0, f"It won the search, and holds on fresh prompts at {loads}.", "It won the search.")]
     if card.pays_up_to or card.verdict != "accept":

@@ -1,7 +1,7 @@
 """The figures that the gate and a history watch: the judged measures, TPOT, the tails and acceptance."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -15,7 +15,8 @@ from paircard.figures import (
     Measure,
     Output,
     Sample,
-    judged_figures,
+    Spread,
+    capitalised,
     succeeded,
 )
 from paircard.verdict import Estimate
@@ -40,7 +41,7 @@ class Watched(NamedTuple):
 
     @property
     def heading(self) -> str:
-        return self.name if self.percentile else self.name[0].upper() + self.name[1:]
+        return self.name if self.percentile else capitalised(self.name)
 
     @property
     def is_required(self) -> bool:
@@ -70,23 +71,23 @@ TAILS = [
 WATCHED = [*map(Watched.main_figure, JUDGED), MEAN_TPOT, *TAILS, DRAFT_ACCEPTANCE]
 
 
-def _tails(sample: Sample) -> dict[str, float | None]:
-    spreads = {measure: measure.spread(sample) for measure in (LATENCY, TTFT)}
+def _tails(spreads: Mapping[Measure, Spread | float | None]) -> dict[str, float | None]:
     return {tail.key: getattr(spreads[tail.measure], str(tail.percentile)) for tail in TAILS}
 
 
 def tails_of_cell(records: Sequence[Record]) -> dict[str, float | None]:
     """Those that it has enough requests for."""
     sample = Sample(succeeded(records), from_due=True)
-    values = _tails(sample)
+    values = _tails({measure: measure.spread(sample) for measure in (LATENCY, TTFT)})
     known = (tail for tail in TAILS if len(sample.replies) >= _FEWEST_REQUESTS[str(tail.percentile)])
     return {tail.key: values[tail.key] for tail in known}
 
 
 def figures_of_unit(records: Sequence[Record], output: Output) -> dict[str, float | None]:
     """Of one block or round. A unit's tails serve only to tell the noise, however few its requests are."""
-    sample = Sample(succeeded(records), from_due=True)
-    return judged_figures(records, output) | {MEAN_TPOT.key: TPOT.spread(sample).mean} | _tails(sample)
+    sample = Sample(succeeded(records), output, from_due=True)
+    values = {measure: measure.formula(sample) for measure in (*JUDGED, TPOT)}
+    return {measure.main_key: measure.main(value) for measure, value in values.items()} | _tails(values)
 
 
 def acceptance_figure(rate: float | None) -> float | None:
