@@ -146,6 +146,10 @@ class MeasuredCell:
     seeded: bool = False
     # Its prompts were saved as keyed hashes, which match those of no other result.
     private: bool = False
+    # A hash of the user's files and of what chose rows from them. If it is equal, so are the prompts.
+    rows_drawn: bytes | None = None
+    # That of every request, if they had one and it is known.
+    temperature: float | None = None
     # For each objective of the comparison's limits, the share that kept to it, where that can be told.
     within_limits: list[float] | None = None
     # Some of its greedy replies, by the hashes of their prompts. A private result has none.

@@ -127,9 +127,10 @@ def _prompt_gaps(reference: MeasuredCell, other: MeasuredCell, is_explained: boo
         recorded = (None if side.prompts is None else "recorded" for side in (reference, other))
         yield _Gap("unrecorded", Condition.PROMPTS, *recorded)
     elif reference.prompts != other.prompts and (reference.private or other.private):
-        if not (reference.seeded and other.seeded):
+        are_same_rows = reference.rows_drawn and reference.rows_drawn == other.rows_drawn
+        if not (are_same_rows or (reference.seeded and other.seeded)):
             first, second = ("private ones" if side.private else "known ones" for side in (reference, other))
-            yield _Gap("differs", Condition.PROMPTS_SENT, first, f"{second}, which cannot be matched")
+            yield _Gap("differs", Condition.PROMPTS_SENT, first, f"{second}, not shown to be the same rows")
     elif reference.prompts != other.prompts:
         common = reference.prompts & other.prompts
         counts = (str(len(reference.prompts)), f"{len(other.prompts)} with {len(common)} in common")

@@ -1,6 +1,5 @@
 """From a result folder, or another program's file, to what `compare` needs of it."""
 
-import hashlib
 import itertools
 import json
 import shlex
@@ -24,6 +23,7 @@ from paircard.comparison.data import (
 )
 from paircard.comparison.foreign.reading import read_foreign
 from paircard.comparison.names import file_names, result_names, unique
+from paircard.comparison.prompts import is_seeded, prompt_hash, rows_drawn
 from paircard.comparison.regression.watched import (
     DRAFT_ACCEPTANCE,
     acceptance_figure,
@@ -31,7 +31,7 @@ from paircard.comparison.regression.watched import (
     figures_of_unit,
     tails_of_cell,
 )
-from paircard.comparison.sampling import listed, sampling_in_words, sampling_sent
+from paircard.comparison.sampling import listed, sampling_in_words, sampling_sent, temperature_sent
 from paircard.comparison.searches import rate_capacities, searches
 from paircard.comparison.statistics import noise
 from paircard.evidence import HEADER, WITHHELD, CountedLoad, Evidence, Folder, joined
@@ -41,7 +41,6 @@ from paircard.report import change_in_words, failed_gates, switches_speculation_
 from paircard.result import Analysis, require_intact
 from paircard.verdict import MOST_PAIRS, REASONS, Card, CellResult, Estimate
 from paircard_loadgen import InputError, Record, Request, Settings, without_secrets
-from paircard_workloads import WORKLOADS, saved_image_url, with_image_urls
 
 # These keys of a server's configuration are reported elsewhere, by what they mean and not by their paths.
 _LISTED_APART = ("system.gpus", "model.model", "model.tokenizer", "model.revision")
@@ -132,7 +131,7 @@ def _setup(evidence: Evidence, summary: Summary, cells: list[MeasuredCell]) -> S
         engine_version=summary.bench.engine_version if summary.bench else None,
         notes=notes,
         model=_model_name(cells),
-        sampling=sampling_in_words({cell.conditions.get(Condition.SAMPLING) for cell in cells}),
+        sampling=sampling_in_words({cell.temperature for cell in cells}),
     )
 
 
@@ -192,6 +191,8 @@ def _measured(
     spreads = _noise(evidence, loads)
     if acceptance and (spread := acceptance_noise(acceptance, records, DEFAULT_LAUNCH_ALLOWANCE)):
         spreads[DRAFT_ACCEPTANCE.key] = spread
+    conditions = _conditions(evidence, summary, figures, loads, requests)
+    temperature = temperature_sent(_settings(evidence, summary), requests)
     return MeasuredCell(
         cell=cell,
         arm=figures.arm,
@@ -202,13 +203,15 @@ def _measured(
             joules_per_token=result.joules_per_token.get(figures.arm) if result and figures.valid else None,
         )
         | (tails_of_cell(records) | {DRAFT_ACCEPTANCE.key: acceptance} if figures.valid else {}),
-        conditions=_conditions(evidence, summary, figures, loads, requests),
+        conditions=conditions,
         marks=tuple(_marks(summary, figures, result, len(loads))),
         noise=spreads,
         draft_length=len(figures.acceptance_by_position or ()) or None,
-        prompts=frozenset(map(_prompt_hash, requests)) or None,
+        prompts=frozenset(map(prompt_hash, requests)) or None,
         replies=_greedy_replies(evidence, records, requests),
-        seeded=_is_seeded(evidence, cell, requests),
+        seeded=is_seeded(evidence.header, cell, requests),
+        rows_drawn=rows_drawn(evidence.header, cell, requests),
+        temperature=temperature if conditions[Condition.SAMPLING] else None,
         private=any(request.prompt.startswith(WITHHELD) for request in requests),
         within_limits=shares_kept(limits, records) if limits else None,
     )
@@ -235,16 +238,22 @@ def _conditions(
         conditions = bench_conditions(summary.study, summary.bench, cell, requests=length)
         if cell.rate and traffic.search_limits:
             conditions |= {Condition.LOAD_LENGTH: "as the search chose", Condition.STEADY: "yes"}
-        settings = summary.bench.settings
     else:
         conditions = pair_conditions(evidence, figures.arm, cell)
-        settings = Settings(model="", sampling=traffic.sampling)
     conditions[Condition.TOKEN_COUNTER] = "a tokenizer" if figures.counted_by_tokenizer else "the server"
     # Where no request was kept, how a file's rows would have sampled is not known.
     workload = traffic.workload_named(cell.workload)
     is_known = requests or not (workload.has_rows or workload.weight)
-    conditions[Condition.SAMPLING] = sampling_sent(settings, requests) if is_known else None
+    conditions[Condition.SAMPLING] = (
+        sampling_sent(_settings(evidence, summary), requests) if is_known else None
+    )
     return conditions
+
+
+def _settings(evidence: Evidence, summary: Summary) -> Settings:
+    if summary.bench:
+        return summary.bench.settings
+    return Settings(model="", sampling=evidence.header.traffic.sampling)
 
 
 def _noise(evidence: Evidence, loads: list[CountedLoad]) -> dict[str, Estimate]:
@@ -267,32 +276,13 @@ def _greedy_replies(
         return {}
     greedy = (
         (
-            _prompt_hash(request),
+            prompt_hash(request),
             Record(record.request, 0, 0, text=record.text, reasoning_chars=record.reasoning_chars),
         )
         for record, request in zip(records, requests, strict=True)
         if not (record.error or record.cut or sampling.samples(request))
     )
     return dict(itertools.islice(greedy, MOST_PAIRS))
-
-
-def _prompt_hash(request: Request) -> bytes:
-    request = with_image_urls(request, saved_image_url)  # An older result has the images themselves.
-    sent = [request.prompt, request.messages, request.extra, request.stop, request.max_tokens]
-    return hashlib.sha256(msgspec.json.encode(sent)).digest()
-
-
-def _is_seeded(evidence: Evidence, cell: Cell, requests: list[Request]) -> bool:
-    """Whether the prompts were generated from the seed, and not read from a user's file."""
-    header = evidence.header
-    workload = header.traffic.workload_named(cell.workload)
-    has_files = header.prompts_sha256 or (header.bench and header.bench.prompts_sha256)
-    if not (workload.is_plain or has_files):
-        return True
-    # A user's file may bear a built-in workload's name, so the kinds of its requests decide.
-    tasks = WORKLOADS[cell.workload].tasks if cell.workload in WORKLOADS else ()
-    built_in = {"prose"} if workload.prompt_tokens else {task.kind for task in tasks}
-    return {request.kind for request in requests} <= built_in
 
 
 def _marks(summary: Summary, figures: CellSummary, result: CellResult | None, loads: int) -> Iterator[str]:

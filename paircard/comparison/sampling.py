@@ -2,8 +2,7 @@
 
 import hashlib
 import json
-import re
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from msgspec.structs import replace
@@ -40,12 +39,20 @@ def sampling_sent(settings: Settings, requests: Sequence[Request]) -> str:
     return f"each row's own, in {len(set(ways))} ways (hash {digest[:8]})"
 
 
-def sampling_in_words(sent: Collection[str | None]) -> str | None:
-    """From the distinct texts of `sampling_sent`. None unless all requests were sent one temperature."""
-    found = re.match(r"temperature=([\d.]+)(?:,|$)", next(iter(sent)) or "") if len(sent) == 1 else None
-    if not found:
+def temperature_sent(settings: Settings, requests: Sequence[Request]) -> float | None:
+    """None unless all were sent the same. With no request, it is the run's own."""
+    rows = {repr(request.sampling): request.sampling for request in requests or [_PLAIN]}
+    first, *others = (
+        settings.body(replace(_PLAIN, sampling=row)).get("temperature") for row in rows.values()
+    )
+    return first if isinstance(first, int | float) and all(other == first for other in others) else None
+
+
+def sampling_in_words(temperatures: set[float | None]) -> str | None:
+    """None unless there is one, and it is known."""
+    temperature = next(iter(temperatures)) if len(temperatures) == 1 else None
+    if temperature is None:
         return None
-    temperature = float(found[1])
     return f"sampled at temperature {temperature:g}" if temperature else "greedy"
 
 

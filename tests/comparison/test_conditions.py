@@ -197,11 +197,40 @@ def test_private_benches_that_sample_differently_are_not_comparable(tmp_path, si
     assert "top_k=50" in cli("compare", tmp_path / "3", tmp_path / "50").stdout
 
 
-def test_private_prompts_are_not_said_to_have_nothing_in_common(tmp_path, simulate):
-    (tmp_path / "rows.txt").write_text("One prompt.\nAnother prompt.\n")
-    flags = ("--private", "--workload", tmp_path / "rows.txt", "--concurrency", 1, "--requests", 2)
-    for name in "ab":
-        cli("bench", simulate(), "--out", tmp_path / name, "--max-tokens", 2, *flags)
-    said = cli("compare", tmp_path / "a", tmp_path / "b").stdout
-    assert "private ones against private ones, which cannot be matched" in said
+def bench_of_rows(url, out, *flags, word="Question"):
+    """Each result has the file in a folder of its own, as each job of a CI has."""
+    rows = out.with_suffix(".input") / "rows.jsonl"
+    rows.parent.mkdir()
+    rows.write_text("".join(f'{{"prompt": "{word} {n}", "other": "Text {n}"}}\n' for n in range(60)))
+    size = ("--concurrency", 1, "--requests", 12, "--max-tokens", 2)
+    result = cli("bench", url, "--out", out, "--workload", rows, *size, *flags)
+    assert result.exit_code == 0, result.output
+    return out
+
+
+@pytest.mark.parametrize("reference", ["private", "public", "shared"])
+def test_the_gate_judges_a_private_result_of_the_same_rows(tmp_path, simulate, nominal_time, reference):
+    first = bench_of_rows(simulate(), tmp_path / "first", *["--private"] * (reference == "private"))
+    if reference == "shared":
+        assert cli("share", first, "--out", first := tmp_path / "copy").exit_code == 0
+    same = bench_of_rows(simulate(), tmp_path / "same", "--private")
+    slow = bench_of_rows(simulate(ttft_ms=5), tmp_path / "slow", "--private")
+    gate = ("--fail-on-regression", "--rehearse")
+    assert [cli("compare", first, other, *gate).exit_code for other in (same, slow)] == [0, 1]
+
+
+@pytest.mark.parametrize(
+    ("flags", "word"),
+    [
+        pytest.param([], "Riddle", id="another file of that name"),
+        pytest.param(["--seed", 1], "Question", id="another order"),
+        pytest.param(["--warmup", 7], "Question", id="later rows"),
+        pytest.param(["--field", "prompt=other"], "Question", id="another column"),
+    ],
+)
+def test_private_results_of_other_rows_are_not_comparable(tmp_path, simulate, flags, word):
+    first = bench_of_rows(simulate(), tmp_path / "first", "--private")
+    other = bench_of_rows(simulate(), tmp_path / "other", "--private", *flags, word=word)
+    said = " ".join(cli("compare", first, other).stdout.split())
+    assert "private ones against private ones, not shown to be the same rows" in said
     assert "in common" not in said
