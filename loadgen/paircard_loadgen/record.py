@@ -89,6 +89,14 @@ class Record(msgspec.Struct, omit_defaults=True, gc=False):
         return "burst" not in self.flaws and "unshown" not in self.flaws
 
     @property
+    def most_tpot_ms(self) -> float | None:
+        """Even tokens that came in a burst were written within the latency, if their count can be trusted."""
+        later_tokens = (self.output_tokens or 0) - self.hidden_tokens - 1
+        if self.latency_ms is None or later_tokens < 1 or "unshown" in self.flaws:
+            return None
+        return self.latency_ms / later_tokens
+
+    @property
     def content(self) -> str:
         """The text without the reasoning and the tool calls."""
         call_chars = sum(len(call.name) + len(call.arguments) for call in self.tool_calls)

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Annotated, Literal, NamedTuple
 
 import msgspec
@@ -36,20 +36,28 @@ class Objective(NamedTuple):
     def strain(self, record: Record) -> float:
         """The highest of its times over that time's limit. TTFT and latency count from the due time.
 
-        It is infinite if the request failed, or if it was not measured on a limit.
+        It is infinite if the request failed, or if it is not known to keep a limit.
         """
         shortened = "prompt_cut" in record.flaws or (self.latency_ms and "ended_early" in record.flaws)
-        if shortened or not _answered(record) or (self.tpot_ms and not record.has_pace):
+        if shortened or not _answered(record) or self.leaves_tpot_open(record):
             return math.inf
+        tpot_ms = record.tpot_ms if record.has_pace else record.most_tpot_ms
         times = (
             (self.ttft_ms, record.from_due(record.ttft_ms) or 0),
             (self.latency_ms, record.from_due(record.latency_ms) or 0),
-            (self.tpot_ms, record.tpot_ms or 0),  # A reply of one chunk has no pace to miss.
+            (self.tpot_ms, tpot_ms or 0),  # A reply of one chunk has no pace to miss.
         )
-        return max(taken / limit for limit, taken in times if limit)
+        return max((taken / limit for limit, taken in times if limit), default=0)
+
+    def leaves_tpot_open(self, record: Record) -> bool:
+        """Whether its TPOT was not measured, and may lie on either side of the limit."""
+        return bool(self.tpot_ms and not record.has_pace and (record.most_tpot_ms or math.inf) > self.tpot_ms)
 
     def kept_by(self, record: Record) -> bool:
         return self.strain(record) <= 1
+
+    def may_be_kept_by(self, record: Record) -> bool:
+        return (self._replace(tpot_ms=None) if self.leaves_tpot_open(record) else self).kept_by(record)
 
 
 class Limits(msgspec.Struct, frozen=True):
@@ -125,11 +133,19 @@ class Limits(msgspec.Struct, frozen=True):
         return all(share >= each.share for share, each in zip(shares, self.objectives, strict=True))
 
     def can_judge(self, records: Sequence[Record]) -> bool:
-        """Not if TPOT has a limit and cannot be told."""
+        """Not if TPOT has a limit and cannot be told, or if the replies without one would decide."""
         if not self.tpot_ms or not any(map(_answered, records)):
             return True
         counted = all(record.output_tokens is not None for record in filter(_answered, records))
-        return counted and any(record.has_pace for record in filter(_answered, records))
+        if not (counted and any(record.has_pace for record in filter(_answered, records))):
+            return False
+        if all(record.has_pace for record in records):
+            return True
+        return self._met(Objective.kept_by, records) or not self._met(Objective.may_be_kept_by, records)
+
+    def _met(self, keeps: Callable[[Objective, Record], bool], records: Sequence[Record]) -> bool:
+        kept = (sum(keeps(objective, record) for record in records) for objective in self.objectives)
+        return self.met_by([count / len(records) for count in kept])
 
     def problems(self) -> Iterator[SettingError]:
         """Only limits that have none of these can be used."""

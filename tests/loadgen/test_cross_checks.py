@@ -3,9 +3,10 @@
 import pytest
 from helpers import DONE, GOOD_STREAM, event, http
 from loads import CHUNKED, LAST_CHUNK, bench, chunk, only_cell, posting, record_of, unwrapped, usage
+from msgspec.structs import replace
 from studies import MadeUpPair, codes_of, outcome_of
 
-from paircard.figures import kept_to
+from paircard.figures import kept_to, shares_kept
 from paircard.plan.goodput import Limits
 from paircard_loadgen.playing.plausibility import Asked, cross_check
 
@@ -53,17 +54,36 @@ def test_no_prompt_has_no_tokens():
     assert checked(prompt_tokens=0).prompt_tokens is None
 
 
-def test_a_limit_is_kept_only_by_what_was_measured_on_it():
+def test_a_limit_is_kept_only_by_what_is_known_to_keep_it():
     sound = checked()
     burst = checked(gap_ms=0)
     empty = checked(chunks=0)
     cut = checked(Asked(1000, None))
     early = checked(Asked(10, 64), finish="stop")
     everyone = [sound, burst, empty, cut, early]
-    assert kept_to(Limits(tpot_ms=50), everyone) == [sound, early]
+    assert kept_to(Limits(tpot_ms=50), everyone) == [sound, burst, early]
+    assert kept_to(Limits(tpot_ms=5), everyone) == []
     assert kept_to(Limits(latency_ms=5000), everyone) == [sound, burst]
     assert kept_to(Limits(ttft_ms=5000), everyone) == [sound, burst, early]
     assert kept_to(Limits(tpot_ms=50), [burst]) is None
+
+
+@pytest.mark.parametrize(
+    ("others", "limits", "shares"),
+    [
+        pytest.param({"gap_ms": 0}, Limits(tpot_ms=100), [1], id="a burst whose whole latency keeps it"),
+        pytest.param({"gap_ms": 0}, Limits(tpot_ms=20), None, id="a burst that may have been slow"),
+        pytest.param({"completion_tokens": 900}, Limits(tpot_ms=100), None, id="a count beyond the text"),
+        pytest.param({"gap_ms": 0}, Limits(tpot_ms={"p50": 20, "p99": 20}), None, id="it decides the p99"),
+        pytest.param({"gap_ms": 0}, Limits(tpot_ms={"p50": 20}), [0.8], id="too few to decide"),
+        pytest.param({"gap_ms": 0}, Limits(tpot_ms=4), [0], id="the others miss it"),
+        pytest.param({"gap_ms": 0}, Limits(tpot_ms=20, ttft_ms=50), [0], id="all miss another limit"),
+    ],
+)
+def test_an_unknown_tpot_never_misses_a_limit_by_itself(others, limits, shares):
+    """Eight replies have a TPOT of 10 ms. Two have none, and took 500 ms in all."""
+    unknown = replace(checked(**others), latency_ms=500)
+    assert shares_kept(limits, [checked()] * 8 + [unknown] * 2) == shares
 
 
 def cell_and_report(tmp_path, url, *flags):
