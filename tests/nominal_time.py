@@ -1,17 +1,28 @@
 """Gives a simulated server's replies the times that its Behaviour prescribes, however busy the machine is.
 
 The requests are really sent. Only closed loops on a server that answers /behaviour get new times.
-`python nominal_time.py WORDS` is `paircard WORDS` with these times.
+`python nominal_time.py WORDS` is `paircard WORDS` with these times, and its `simulate` answers that route.
 """
 
+import dataclasses
 import json
 
 from calm_client import play as play_calmly
 from msgspec.structs import replace
 
-from paircard.cli import main
+from paircard import cli
 from paircard_loadgen import Fleet, Sink
-from paircard_servers import Behaviour
+from paircard_servers import Behaviour, Simulator
+from paircard_servers.simulated.http_server import Response
+
+_really_respond = Simulator.respond
+
+
+async def respond_with_behaviour(simulator, route, body):
+    if route != "/behaviour":
+        return await _really_respond(simulator, route, body)
+    behaviour = dataclasses.asdict(simulator.engine.behaviour)
+    return Response(200, "application/json", json.dumps(behaviour).encode())
 
 
 def play(fleet, load, sink):
@@ -37,11 +48,17 @@ def play(fleet, load, sink):
                 ttft_ms=record.ttft_ms and ttft_s * 1e3,
                 latency_ms=record.latency_ms and latency_s * 1e3,
                 gaps_us=[round(step_s * 1e6)] * len(record.gaps_us),
+                flaws=[flaw for flaw in record.flaws if flaw != "burst"],
             )
         )
     return replace(timing, wall_s=max(free_at))
 
 
-if __name__ == "__main__":
+def main():
     Fleet.play = play
-    main(prog_name="paircard")
+    Simulator.respond = respond_with_behaviour
+    cli.main(prog_name="paircard")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,16 +1,15 @@
 """What the tests of whole runs share."""
 
-import dataclasses
-import json
+import functools
 import subprocess
 import sys
 from pathlib import Path
 
 import psutil
 from helpers import PAIR, SMALL_LOAD, lines, write
+from nominal_time import respond_with_behaviour
 
 from paircard_servers import Behaviour, SimulatedEngine, Simulator
-from paircard_servers.simulated.http_server import Response
 
 EXITS = {"accept": 0, "reject": 1, "inconclusive": 3}
 # The command line in a process of its own, with the times of nominal_time.py.
@@ -30,14 +29,7 @@ def attach(baseline, candidate):
 def simulated(**fields):
     """The handler of a quick simulator, which also tells nominal_time.py its Behaviour."""
     behaviour = Behaviour(**{"ttft_ms": 1, "step_ms": 1} | fields)
-    simulator = Simulator(SimulatedEngine(behaviour))
-
-    async def respond(route, body):
-        if route == "/behaviour":
-            return Response(200, "application/json", json.dumps(dataclasses.asdict(behaviour)).encode())
-        return await simulator.respond(route, body)
-
-    return respond
+    return functools.partial(respond_with_behaviour, Simulator(SimulatedEngine(behaviour)))
 
 
 def survivors(pid_file):

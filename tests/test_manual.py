@@ -16,9 +16,11 @@ import psutil
 import pytest
 import tomli_w
 from helpers import ROOT, blocks, checkpoint, cli, page, read, wait_for, write
+from runs import PAIRCARD_IN_NOMINAL_TIME
 
 import paircard
 from paircard.plan import read_plan
+from paircard_servers import own_servers
 
 TARGET = 'target.model = "HuggingFaceTB/SmolLM2-360M-Instruct"'
 # In the place of the manual's loads, to keep the tests short.
@@ -30,10 +32,9 @@ workload = [{ name = "short", max_tokens = 13, requests = 4 }]
 
 @pytest.fixture
 def shell(tmp_path, monkeypatch):
-    """Runs a script in tmp_path, with a `paircard` that never finds this busy machine to be the limit."""
+    """Runs a script in tmp_path, with a `paircard` whose figures a busy machine does not change."""
     (tools := tmp_path / "bin").mkdir()
-    program = str(ROOT / "tests" / "calm_client.py")
-    script = f'#!/bin/sh\nexec {shlex.join([sys.executable, program])} "$@"\n'
+    script = f'#!/bin/sh\nexec {shlex.join(map(str, PAIRCARD_IN_NOMINAL_TIME))} "$@"\n'
     write(tools / "paircard", script).chmod(0o755)
     monkeypatch.setenv("PATH", f"{tools}{os.pathsep}{os.environ['PATH']}")
     return lambda script: subprocess.run(["sh", "-ec", script], capture_output=True, text=True)
@@ -105,7 +106,12 @@ def test_the_readmes_real_pair_runs_on_the_stand_in(models):
     assert len(card_of(f"paircard run plan.toml --out {out}")["cells"]) == 2
 
 
-def test_the_readmes_demo_shows_a_win_and_a_loss_and_says_simulated(tmp_path):
+def test_the_readmes_demo_shows_a_win_and_a_loss_and_says_simulated(tmp_path, monkeypatch, nominal_time):
+    def in_nominal_time(modules):
+        return own_servers({arm: ["nominal_time", *words] for arm, (_, *words) in modules.items()})
+
+    monkeypatch.setenv("PYTHONPATH", str(ROOT / "tests"))
+    monkeypatch.setattr("paircard.measure.demonstration.own_servers", in_nominal_time)
     (command,) = re.findall(r"paircard demo.*", "".join(blocks(page("README.md"))))
     children = psutil.Process().children()
     result = in_process(command)
