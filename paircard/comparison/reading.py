@@ -191,8 +191,9 @@ def _measured(
     spreads = _noise(evidence, loads)
     if acceptance and (spread := acceptance_noise(acceptance, records, DEFAULT_LAUNCH_ALLOWANCE)):
         spreads[DRAFT_ACCEPTANCE.key] = spread
-    conditions = _conditions(evidence, summary, figures, loads, requests)
-    temperature = temperature_sent(_settings(evidence, summary), requests)
+    settings = _sampling_settings(evidence, summary, cell, requests)
+    conditions = _conditions(evidence, summary, figures, loads)
+    conditions[Condition.SAMPLING] = sampling_sent(settings, requests) if settings else None
     return MeasuredCell(
         cell=cell,
         arm=figures.arm,
@@ -211,7 +212,7 @@ def _measured(
         replies=_greedy_replies(evidence, records, requests),
         seeded=is_seeded(evidence.header, cell, requests),
         rows_drawn=rows_drawn(evidence.header, cell, requests),
-        temperature=temperature if conditions[Condition.SAMPLING] else None,
+        temperature=temperature_sent(settings, requests) if settings else None,
         private=any(request.prompt.startswith(WITHHELD) for request in requests),
         within_limits=shares_kept(limits, records) if limits else None,
     )
@@ -223,11 +224,7 @@ def _acceptance(result: CellResult | None, figures: CellSummary) -> float | None
 
 
 def _conditions(
-    evidence: Evidence,
-    summary: Summary,
-    figures: CellSummary,
-    loads: list[CountedLoad],
-    requests: list[Request],
+    evidence: Evidence, summary: Summary, figures: CellSummary, loads: list[CountedLoad]
 ) -> Conditions:
     cell = Cell.of(figures)
     traffic = evidence.header.traffic
@@ -241,19 +238,18 @@ def _conditions(
     else:
         conditions = pair_conditions(evidence, figures.arm, cell)
     conditions[Condition.TOKEN_COUNTER] = "a tokenizer" if figures.counted_by_tokenizer else "the server"
-    # Where no request was kept, how a file's rows would have sampled is not known.
-    workload = traffic.workload_named(cell.workload)
-    is_known = requests or not (workload.has_rows or workload.weight)
-    conditions[Condition.SAMPLING] = (
-        sampling_sent(_settings(evidence, summary), requests) if is_known else None
-    )
     return conditions
 
 
-def _settings(evidence: Evidence, summary: Summary) -> Settings:
-    if summary.bench:
-        return summary.bench.settings
-    return Settings(model="", sampling=evidence.header.traffic.sampling)
+def _sampling_settings(
+    evidence: Evidence, summary: Summary, cell: Cell, requests: list[Request]
+) -> Settings | None:
+    """None where no request of a file was kept, since how its rows would have sampled is not known."""
+    traffic = evidence.header.traffic
+    workload = traffic.workload_named(cell.workload)
+    if not requests and (workload.has_rows or workload.weight):
+        return None
+    return summary.bench.settings if summary.bench else Settings(model="", sampling=traffic.sampling)
 
 
 def _noise(evidence: Evidence, loads: list[CountedLoad]) -> dict[str, Estimate]:
@@ -292,7 +288,7 @@ def _marks(summary: Summary, figures: CellSummary, result: CellResult | None, lo
         Mark.INVALID: not figures.valid,
         Mark.OVERLOADED: 0 < figures.overloaded == loads,
         Mark.SOMETIMES_OVERLOADED: 0 < figures.overloaded < loads,
-        Mark.CLIENT_BOUND: figures.client is not None and figures.client.bound,
+        Mark.CLIENT_BOUND: figures.client_bound,
     }
     yield from (mark for mark, applies in marks.items() if applies)
     for finding in result.findings if result else []:

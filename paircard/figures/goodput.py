@@ -31,9 +31,7 @@ def kept_to(limits: Limits, records: Sequence[Record]) -> Sequence[Record] | Non
 
 def shares_kept(limits: Limits, records: Sequence[Record]) -> list[float] | None:
     """For each objective, the share of the records that kept to it. None if that cannot be told."""
-    if not (records and limits.can_judge(records)):
-        return None
-    return [sum(map(objective.kept_by, records)) / len(records) for objective in limits.objectives]
+    return limits.shares(records) if records and limits.can_judge(records) else None
 
 
 def judged_of(load: CountedLoad) -> Sequence[Record]:
@@ -69,5 +67,5 @@ def goodput_of(limits: Limits, records: Sequence[Record], seconds: float) -> Goo
         share=len(kept) / len(records),
         requests_per_s=len(kept) / seconds,
         output_tokens_per_s=throughput_of(kept, seconds),
-        by_objective=(shares_kept(limits, records) or []) if len(limits.objectives) > 1 else [],
+        by_objective=limits.shares(records) if len(limits.objectives) > 1 else [],
     )

@@ -10,8 +10,9 @@ import msgspec
 
 from paircard.evidence import joined, ordered, succeeded
 from paircard.figures.flow import Output, peak_in_flight, tokens_between
-from paircard.figures.measures import JUDGED
+from paircard.figures.measures import JUDGED, Measure
 from paircard.figures.sample import Sample
+from paircard.figures.spread import Spread
 from paircard.figures.tokens import total_tokens
 from paircard_loadgen import Record
 
@@ -35,10 +36,21 @@ else:
     Intervals = msgspec.defstruct("Intervals", _FIELDS, module=__name__, frozen=True, omit_defaults=True)
 
 
-def judged_figures(records: Sequence[Record], output: Output) -> dict[str, float | None]:
-    """By their `main_key`. Times count from the due time, so a queue in the client is part of them."""
+def judged_values(
+    records: Sequence[Record], output: Output, measures: Sequence[Measure] = JUDGED
+) -> dict[Measure, Spread | float | None]:
+    """Times count from the due time, so a queue in the client is part of them."""
     sample = Sample(succeeded(records), output, from_due=True)
-    return {measure.main_key: measure.main(measure.formula(sample)) for measure in JUDGED}
+    return {measure: measure.formula(sample) for measure in measures}
+
+
+def main_figures(values: Mapping[Measure, Spread | float | None]) -> dict[str, float | None]:
+    """By their `main_key`."""
+    return {measure.main_key: measure.main(value) for measure, value in values.items()}
+
+
+def judged_figures(records: Sequence[Record], output: Output) -> dict[str, float | None]:
+    return main_figures(judged_values(records, output))
 
 
 def blocks(

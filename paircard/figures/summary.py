@@ -109,6 +109,10 @@ class CellSummary(Figures, frozen=True):
         return bounds
 
     @property
+    def client_bound(self) -> bool:
+        return self.client is not None and self.client.bound
+
+    @property
     def load_not_reached(self) -> bool:
         return not (self.rate or self.turns) and self.peak_in_flight < (self.concurrency or 0)
 

@@ -11,7 +11,7 @@ from paircard.plan.criteria import (
     criteria_from,
 )
 from paircard.plan.flags import TrafficFlag, flags_of, resolve_flags, traffic_flags
-from paircard.plan.goodput import Axis, Limits, Objective
+from paircard.plan.goodput import TIME_NAMES, Axis, Limits, Objective
 from paircard.plan.notation import Pairs, flag_value, header_values, limits_in_ms
 from paircard.plan.pair_traffic import FEWEST_REQUESTS_TO_WIN, PairTraffic
 from paircard.plan.reading import read_plan, resolve_plan
@@ -26,11 +26,11 @@ from paircard.plan.workload import PROMPT_SHAPE, Count, Workload
 
 __all__ = [
     "DEFAULT_LAUNCH_ALLOWANCE", "DEFAULT_TOLERANCE", "ENDPOINT", "FEWEST_REQUESTS_TO_WIN", "HIGHEST_SWEPT",
-    "NO_SPECULATION", "PROMPT_SHAPE", "SPECULATION", "SWEEP", "SWEEP_STEP", "Address", "AnswersMode", "Arm",
-    "Axis", "BenchStudy", "BenchTraffic", "Cell", "Change", "Count", "Criteria", "Launch", "Limits",
-    "LoadTable", "Located", "Objective", "PairStudy", "PairTraffic", "Pairs", "Placement", "Plan", "Study",
-    "Traffic", "TrafficFlag", "Workload", "changed_study", "criteria_from", "decoded", "flag_value",
-    "flags_in", "flags_of", "header_values", "limits_in_ms", "located", "parse_tables", "read_plan",
-    "read_plan_bytes", "refuse_secrets", "resolve_flags", "resolve_plan", "shortened", "traffic_flags",
-    "with_sweep_spelt_out",
+    "NO_SPECULATION", "PROMPT_SHAPE", "SPECULATION", "SWEEP", "SWEEP_STEP", "TIME_NAMES", "Address",
+    "AnswersMode", "Arm", "Axis", "BenchStudy", "BenchTraffic", "Cell", "Change", "Count", "Criteria",
+    "Launch", "Limits", "LoadTable", "Located", "Objective", "PairStudy", "PairTraffic", "Pairs", "Placement",
+    "Plan", "Study", "Traffic", "TrafficFlag", "Workload", "changed_study", "criteria_from", "decoded",
+    "flag_value", "flags_in", "flags_of", "header_values", "limits_in_ms", "located", "parse_tables",
+    "read_plan", "read_plan_bytes", "refuse_secrets", "resolve_flags", "resolve_plan", "shortened",
+    "traffic_flags", "with_sweep_spelt_out",
 ]  # fmt: skip

@@ -15,7 +15,7 @@ _Ms = Annotated[float, msgspec.Meta(gt=0)]
 _Amount = Annotated[float, msgspec.Meta(ge=1e-6, le=1e12)]
 # One limit, or one for each of some percentiles, as in {"p50": 200, "p99": 1000}.
 _Limit = _Ms | dict[str, _Ms] | None
-_NAMES = {"ttft_ms": "TTFT", "tpot_ms": "TPOT", "latency_ms": "latency"}
+TIME_NAMES = {"ttft_ms": "TTFT", "tpot_ms": "TPOT", "latency_ms": "latency"}
 _DEFAULT_ATTAINMENT = 0.95
 
 
@@ -30,7 +30,7 @@ class Objective(NamedTuple):
     @property
     def times(self) -> str:
         """Such as "TTFT 200 ms, TPOT 20 ms"."""
-        limits = {name: getattr(self, key) for key, name in _NAMES.items()}
+        limits = {name: getattr(self, key) for key, name in TIME_NAMES.items()}
         return ", ".join(f"{name} {limit:g} ms" for name, limit in limits.items() if limit)
 
     def strain(self, record: Record) -> float:
@@ -98,10 +98,10 @@ class Limits(msgspec.Struct, frozen=True):
         return f"{first.share * 100:g}% of requests within {first.times}{further}"
 
     def _plain(self) -> dict[str, float]:
-        return {key: limit for key in _NAMES if isinstance(limit := getattr(self, key), int | float)}
+        return {key: limit for key in TIME_NAMES if isinstance(limit := getattr(self, key), int | float)}
 
     def _tables(self) -> dict[str, dict[str, float]]:
-        return {key: limit for key in _NAMES if isinstance(limit := getattr(self, key), dict)}
+        return {key: limit for key in TIME_NAMES if isinstance(limit := getattr(self, key), dict)}
 
     def _by_percentile(self) -> Iterator[Objective]:
         for key, table in self._tables().items():
@@ -128,6 +128,10 @@ class Limits(msgspec.Struct, frozen=True):
         bounds = (each.ttft_ms for each in self._by_percentile() if each.share >= 0.5)
         return min(filter(None, bounds), default=None)
 
+    def shares(self, records: Sequence[Record]) -> list[float]:
+        """For each objective, the share of the records that are known to have kept to it."""
+        return [_share(objective.kept_by, records) for objective in self.objectives]
+
     def met_by(self, shares: Sequence[float]) -> bool:
         """`shares` has, for each objective, the share of a load's requests that kept to it."""
         return all(share >= each.share for share, each in zip(shares, self.objectives, strict=True))
@@ -141,11 +145,8 @@ class Limits(msgspec.Struct, frozen=True):
             return False
         if all(record.has_pace for record in records):
             return True
-        return self._met(Objective.kept_by, records) or not self._met(Objective.may_be_kept_by, records)
-
-    def _met(self, keeps: Callable[[Objective, Record], bool], records: Sequence[Record]) -> bool:
-        kept = (sum(keeps(objective, record) for record in records) for objective in self.objectives)
-        return self.met_by([count / len(records) for count in kept])
+        at_best = [_share(objective.may_be_kept_by, records) for objective in self.objectives]
+        return not self.met_by(at_best) or self.met_by(self.shares(records))
 
     def problems(self) -> Iterator[SettingError]:
         """Only limits that have none of these can be used."""
@@ -167,6 +168,10 @@ class Limits(msgspec.Struct, frozen=True):
             yield SettingError(
                 "goodput.attainment", " is for limits with no percentile, and each has one. Leave it out."
             )
+
+
+def _share(holds: Callable[[Record], bool], records: Sequence[Record]) -> float:
+    return sum(map(holds, records)) / len(records)
 
 
 def _answered(record: Record) -> bool:

@@ -17,6 +17,8 @@ from paircard.figures import (
     Sample,
     Spread,
     capitalised,
+    judged_values,
+    main_figures,
     succeeded,
 )
 from paircard.verdict import Estimate
@@ -85,9 +87,8 @@ def tails_of_cell(records: Sequence[Record]) -> dict[str, float | None]:
 
 def figures_of_unit(records: Sequence[Record], output: Output) -> dict[str, float | None]:
     """Of one block or round. A unit's tails serve only to tell the noise, however few its requests are."""
-    sample = Sample(succeeded(records), output, from_due=True)
-    values = {measure: measure.formula(sample) for measure in (*JUDGED, TPOT)}
-    return {measure.main_key: measure.main(value) for measure, value in values.items()} | _tails(values)
+    values = judged_values(records, output, (*JUDGED, TPOT))
+    return main_figures(values) | _tails(values)
 
 
 def acceptance_figure(rate: float | None) -> float | None:

@@ -80,7 +80,7 @@ def failed_gates(card: Card, cell: CellResult) -> list[str]:
 def bench_doubts(cell: CellSummary) -> list[str]:
     """The reasons why a bench's figures at a load cannot be taken at face value."""
     doubts = [
-        (cell.client and cell.client.bound, "the client was a bottleneck"),
+        (cell.client_bound, "the client was a bottleneck"),
         (cell.overloaded, "the server was overloaded"),
         (cell.flaws.get("prompt_cut"), "prompts were cut short"),
         (cell.flaws.get("empty"), "replies were empty"),

@@ -131,7 +131,7 @@ def _with_further_arms(summary: Summary, doubts: Doubts) -> Doubts:
     return doubts | {
         Cell.of(cell): [*doubts[Cell.of(cell)], f"the client held up the {cell.arm}"]
         for cell in summary.cells
-        if cell.arm in _FURTHER_ARMS and cell.client and cell.client.bound
+        if cell.arm in _FURTHER_ARMS and cell.client_bound
     }
 
 

@@ -82,13 +82,9 @@ def _findings(summary: Summary) -> tuple[str, list[Point], list[KeyFigure]]:
         return _search(summary)
     if all(cell.overloaded for cell in cells):
         return *overloaded, []
-    usable = [
-        cell
-        for cell in cells
-        if cell.requests_per_s and not cell.overloaded and not (cell.client and cell.client.bound)
-    ]
+    usable = [cell for cell in cells if cell.requests_per_s and not cell.overloaded and not cell.client_bound]
     if not usable:
-        was_bound = any(cell.client and cell.client.bound for cell in cells)
+        was_bound = any(cell.client_bound for cell in cells)
         cause = f"The client was held up. {CLIENT_REMEDY}" if was_bound else "The remarks below say why."
         return "no load gave figures that can be trusted", [Point(_GROUND, cause)], []
     return _best_load(summary, usable)

@@ -119,7 +119,7 @@ class FleetChange(NamedTuple):
         """A month's, or 0 if it is unknown."""
         if not self.is_estimated:
             return self.money_saved.sure
-        before, after = (fleet.replicas * fleet.replica_cost for fleet in self)
+        before, after = (fleet.size.cost_per_month for fleet in self)
         return round(before - after, 2) if before and after else 0
 
     @property

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from paircard.figures import Size, capitalised
+from paircard.plan import TIME_NAMES
 from paircard.report.document import KeyFigure
 from paircard.report.phrases import a_second
 from paircard.report.sizing.amounts import (
@@ -16,7 +17,6 @@ from paircard.report.sizing.amounts import (
 )
 from paircard.report.sizing.fleets import FleetNeeded
 
-_TIMES = {"ttft_ms": "TTFT", "tpot_ms": "TPOT", "latency_ms": "latency"}
 _NOT_JUDGED = "the client was the limit, someone else used the server, or TPOT could not be told"
 
 
@@ -45,7 +45,7 @@ def fleet_and_cost(size: Size) -> str:
 def why_no_capacity(size: Size, with_it: str) -> str:
     if size.limited_by == "no_load":
         missed = size.missed_alone.items()
-        times = " and ".join(f"a {_TIMES[key]} of {three_digits(ms)} ms" for key, ms in missed)
+        times = " and ".join(f"a {TIME_NAMES[key]} of {three_digits(ms)} ms" for key, ms in missed)
         seen = f"even one request at a time has {times}" if times else "even lone requests fail them"
         return f"No load can meet your limits{with_it}: {seen}. Loosen them, or serve it faster."
     if size.limited_by == "unfinished":
