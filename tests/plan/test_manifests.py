@@ -182,6 +182,48 @@ def test_llm_d_gives_its_parallel_sizes(tmp_path):
     assert plan["engine"]["args"] == ["--tensor-parallel-size", "2"]
 
 
+def llm_d(**values):
+    decode = {"containers": [{"modelCommand": "vllmServe", "env": ENV}]}
+    return dumped({"modelArtifacts": {"uri": "hf://org/model"}, "decode": decode, **values})
+
+
+def llm_service(**spec):
+    return named("LLMInferenceService", "llm", model={"uri": "hf://org/model"}, **spec)
+
+
+@pytest.mark.parametrize(("chosen", "value"), [({}, "2"), ({"type": "amd"}, "3"), ({"type": "google"}, "1")])
+def test_llm_d_lays_its_accelerators_variables_over_the_containers(tmp_path, chosen, value):
+    env = {
+        "nvidia": [{"name": "VLLM_A", "value": "2"}, {"name": "VLLM_STORE_TOKEN", "value": "hunter22"}],
+        "amd": [{"name": "VLLM_A", "value": "3"}],
+    }
+    plan = plan_of(tmp_path, llm_d(accelerator={"env": env, **chosen}))
+    assert plan["engine"]["env"] == {"VLLM_A": value}
+
+
+@pytest.mark.parametrize(
+    ("source", "left_out"),
+    [
+        (llm_d(tracing={"enabled": True}), ["tracing"]),
+        (llm_d(tracing={"enabled": False}), []),
+        (dumped(llm_service()), []),
+        (dumped(llm_service(tracing={})), ["tracing"]),
+        (dumped(llm_service(kvCacheOffloading={"cpu": "10Gi"})), ["kvCacheOffloading"]),
+        (
+            dumped(
+                named("LLMInferenceServiceConfig", "base", tracing={"sampler": "always_on"}),
+                llm_service(baseRefs=[{"name": "base"}]),
+            ),
+            ["tracing"],
+        ),
+    ],
+)
+def test_a_setting_whose_flags_the_plan_lacks_is_named(tmp_path, source, left_out):
+    result, _ = init_from(tmp_path, source)
+    assert result.exit_code == 0, result.stderr
+    assert re.findall(r"Left out (\w+)", result.stdout) == left_out
+
+
 def test_a_scalar_stays_as_it_was_written(tmp_path):
     source = f"services:\n  a:\n    image: {IMAGE}\n    command: [m, --revision, 0123, --a, 0.90, no, 1_0]"
     plan = plan_of(tmp_path, source)

@@ -102,7 +102,7 @@ class PodSetup:
         self.variables: dict[str, str] = {}
 
     def container(
-        self, specs: Sequence[YamlValue], pods: Sequence[YamlValue], added: Mapping[str, int] | None = None
+        self, specs: Sequence[YamlValue], pods: Sequence[YamlValue], added: Mapping[str, str] | None = None
     ) -> Container:
         """Later `specs` are laid over earlier ones. `pods` list the volumes. A chart may add variables."""
         for spec in specs:
@@ -110,7 +110,7 @@ class PodSetup:
                 self._add_all_of(source)
         for spec in specs:
             self.add_variables(spec["env"])
-        self.variables |= {name: str(value) for name, value in (added or {}).items()}
+        self.variables |= {name: unless_secret(name, value) for name, value in (added or {}).items()}
         command = last_given(specs, "command").words()
         words = self.expanded([*command, *last_given(specs, "args").words()])
         container = Container(

@@ -6,6 +6,7 @@ import shlex
 from collections.abc import Iterator, Sequence
 
 from paircard_loadgen import InputError
+from paircard_servers.engines.vllm.charts import TRACING_LEFT_OUT
 from paircard_servers.startup.container import Container, DeclaredService
 from paircard_servers.startup.documents import YamlValue
 from paircard_servers.startup.kubernetes import Cluster, PodSetup, last_given, name_of
@@ -141,28 +142,28 @@ def _llm_workloads(service: YamlValue, cluster: Cluster) -> Iterator[DeclaredSer
     if last_given(specs, "prefill"):
         roles = {"decode": specs, "prefill": [spec["prefill"] for spec in specs]}
     for role, workloads in roles.items():
-        models = [spec["model"] for spec in specs]
-        container = functools.partial(_llm_container, workloads, models, missing, service, cluster)
+        container = functools.partial(_llm_container, workloads, specs, missing, service, cluster)
         yield DeclaredService(name_of(service), workloads[-1].line, container, part=role)
 
 
 def _llm_container(
     workloads: list[YamlValue],
-    models: list[YamlValue],
+    specs: list[YamlValue],
     missing: list[str],
     service: YamlValue,
     cluster: Cluster,
     reader: DeploymentReader,
 ) -> Container:
     absent = f"The {_CONFIG} {' and '.join(missing)} is not in the file" if missing else ""
+    models = [spec["model"] for spec in specs]
     uri = last_given(models, "uri")
     if not uri:
         raise uri.error(f"is missing. {absent}. Add that." if absent else "is missing. Add it.")
     if absent:
         reader.notes.append(f"{absent}, so the plan lacks what it sets. Add it as a further document.")
     pods = [workload["template"] for workload in workloads]
-    specs = [each for pod in pods for each in pod["containers"].members() if each["name"].text() == "main"]
-    container = PodSetup(cluster, reader, service).container(specs, pods) if specs else Container()
+    mains = [each for pod in pods for each in pod["containers"].members() if each["name"].text() == "main"]
+    container = PodSetup(cluster, reader, service).container(mains, pods) if mains else Container()
     container.store(_MODELS, uri.word())
     if container.entrypoint is None:
         # KServe's own template has a shell evaluate these, so quotes and spaces in them count.
@@ -172,6 +173,8 @@ def _llm_container(
         container.entrypoint, container.words = ["bash", "-c"], [script]
     if last_given(workloads, "kvCacheOffloading"):
         reader.notes.append("Left out kvCacheOffloading. Add its --kv-transfer-config to engine.args.")
+    if any(spec["tracing"].is_given for spec in specs):
+        reader.notes.append(TRACING_LEFT_OUT)
     if worker := next((each["worker"] for each in workloads if each["worker"].is_given), None):
         container.spread_by = f"worker on line {worker.line}"
     return container

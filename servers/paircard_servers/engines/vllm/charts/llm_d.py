@@ -4,6 +4,7 @@ import functools
 import re
 from collections.abc import Iterator
 
+from paircard_servers.engines.vllm.charts import TRACING_LEFT_OUT
 from paircard_servers.startup.container import Container, DeclaredService
 from paircard_servers.startup.documents import YamlValue, with_templates_unknown
 from paircard_servers.startup.kubernetes import Cluster, PodSetup
@@ -37,7 +38,8 @@ def _container(
     # The chart sets these for a command of the user's own.
     sizes = {"TP_SIZE": tensor, "DP_SIZE": data, "DP_SIZE_LOCAL": local}
     is_used = any("_SIZE" in word for word in (*spec["command"].words(), *spec["args"].words()))
-    container = PodSetup(cluster, reader).container([spec], [role], sizes if is_used else {})
+    added = {name: str(size) for name, size in sizes.items() if is_used} | _accelerator_variables(values)
+    container = PodSetup(cluster, reader).container([spec], [role], added)
     artifacts = values["modelArtifacts"]
     if artifacts["authSecretName"]:
         container.variables["HF_TOKEN"] = unless_secret("HF_TOKEN", "a secret")
@@ -55,9 +57,17 @@ def _container(
         stated = [word for flag, size in flags.items() if size > 1 for word in (flag, str(size))]
         container.entrypoint = ["vllm", "serve"]
         container.words = [model, *stated, *container.words]
+        if values["tracing"]["enabled"].switch(default=False):
+            reader.notes.append(TRACING_LEFT_OUT)
     if values["multinode"].switch(default=False) and parallelism["workers"].count(1) > 1:
         container.spread_by = f"parallelism.workers on line {parallelism['workers'].line}"
     return container
+
+
+def _accelerator_variables(values: YamlValue) -> dict[str, str]:
+    accelerator = values["accelerator"]
+    entries = accelerator["env"][accelerator["type"].text() or "nvidia"].members()
+    return {entry["name"].text(): entry["value"].word() for entry in entries}
 
 
 def _model(artifacts: YamlValue, container: Container) -> str:
