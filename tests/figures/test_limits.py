@@ -1,7 +1,8 @@
 """Limits at percentiles of the user's choice."""
 
+import numpy as np
 import pytest
-from helpers import PAIR, cli, read, write
+from helpers import PAIR, cli, lines, read, write
 
 from paircard.figures import kept_to, shares_kept
 from paircard.plan import Limits, flags_of, read_plan, resolve_flags
@@ -88,5 +89,6 @@ def test_a_bench_names_the_limits_that_it_missed(tmp_path, simulate):
     assert result.exit_code == 1
     assert "50% of requests within TTFT 0.001 ms, and 99% within latency" in " ".join(result.stdout.split())
     assert cell["goodput"]["by_objective"] == [0, 1]
-    assert cell["ttft_ms"]["p90"] < cell["ttft_ms"]["p95"] < cell["ttft_ms"]["p99"]
+    ttfts = [record["ttft_ms"] for record in lines(tmp_path, "records/*") if record["phase"] == "timed"]
+    assert cell["ttft_ms"]["p95"] == pytest.approx(np.percentile(ttfts, 95), abs=1e-3)
     assert cli("verify", tmp_path).exit_code == 0
