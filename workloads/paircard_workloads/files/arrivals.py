@@ -60,7 +60,9 @@ def read_arrivals(path: Path, notes: Notes) -> Iterator[Arrival]:
 
 def _rows(path: Path, notes: Notes) -> Iterator[tuple[str, Any]]:
     head = head_lines(path)
-    if head and head[min(head)].lstrip().startswith(("[", "{")):
+    if not head:
+        raise InputError("it is empty. Check what wrote it.")
+    if head[min(head)].lstrip().startswith(("[", "{")):
         return json_rows(path, head, notes)
     for header in possible_headers(head, lambda column: _letters(column) in _LAYOUTS):
         if header.named_columns > 1 and not head[header.line].lstrip().startswith("{"):
