@@ -31,6 +31,11 @@ class ClientLoad(msgspec.Struct, frozen=True):
     # "python" if any load or worker read without the compiled reader.
     reader: Reader | None
 
+    @property
+    def kept_up(self) -> bool:
+        """Whether the load tells of the server, and not of the client."""
+        return not (self.bound or self.lost_workers)
+
 
 def client_load(timings: Sequence[Timing], records: Sequence[Record]) -> ClientLoad | None:
     wall = sum(timing.wall_s for timing in timings)

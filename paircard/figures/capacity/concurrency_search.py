@@ -32,7 +32,6 @@ class Probe(msgspec.Struct, frozen=True):
         judged = judged_of(load)
         shares = shares_kept(limits, judged)
         client = client_load([load.played.timing], load.all_records) if load.played else None
-        usable = client is not None and not client.bound and not client.lost_workers
         meets = None if shares is None else limits.met_by(shares)
         if load.overloaded:  # Any limit would be missed if the load went on.
             meets = False
@@ -40,7 +39,7 @@ class Probe(msgspec.Struct, frozen=True):
             level=load.place.cell.size,
             requests=len(judged),
             attainment=min(shares) if shares else None,
-            meets=meets if usable else None,
+            meets=meets if client and client.kept_up else None,
             output_tokens_per_s=output_of(load).per_second or None,
         )
 

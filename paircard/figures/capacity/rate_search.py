@@ -79,13 +79,12 @@ class LoadTrial(NamedTuple):
         client = client_load(timings, everything)
         shares = shares_kept(limits, records) or []
         overloaded = any(load.overloaded for load in loads)
-        kept_up = client is not None and not client.bound and not client.lost_workers
         return cls(
             cell=loads[0].place.cell,
             requests=len(records) or len(everything),
             shares=shares,
             overloaded=overloaded,
-            usable=kept_up and not disturbed and bool(shares or overloaded),
+            usable=bool(client and client.kept_up and not disturbed and (shares or overloaded)),
             latency_s=(latency_of(records).mean or 0) / 1e3,
             strain=max(strain_of(objective, records) for objective in limits.objectives),
             variability=_variability(succeeded(records)),
