@@ -201,6 +201,28 @@ def test_llm_d_lays_its_accelerators_variables_over_the_containers(tmp_path, cho
     assert plan["engine"]["env"] == {"VLLM_A": value}
 
 
+def test_llm_ds_variables_for_the_accelerator_are_read_as_a_containers_are(tmp_path):
+    env = {"nvidia": [{"name": "VLLM_B", "value": "$(VLLM_A)0"}]}
+    assert plan_of(tmp_path, llm_d(accelerator={"env": env}))["engine"]["env"]["VLLM_B"] == "10"
+
+
+def test_llm_ds_variable_with_no_name_is_refused(tmp_path):
+    assert "has no name" in refusal_of(tmp_path, llm_d(accelerator={"env": {"nvidia": [{"value": "2"}]}}))
+
+
+@pytest.mark.parametrize(
+    ("services", "complaint"),
+    [
+        ({"enabled": True, "port": 80}, "found no server in this YAML"),
+        ({"type": "ClusterIP", "router": {"port": 80}}, "found no server in this YAML"),
+        ({"ports": [80, 443]}, "found no server in this YAML"),
+        ({"llm": None, "image": IMAGE}, "Check its indentation"),
+    ],
+)
+def test_only_a_compose_file_is_told_to_check_its_services(tmp_path, services, complaint):
+    assert complaint in refusal_of(tmp_path, dumped({"services": services}))
+
+
 @pytest.mark.parametrize(
     ("source", "left_out"),
     [
@@ -398,7 +420,7 @@ REFUSED = {
     "has a `#`, but no shell runs it": compose(command="m\n# --enforce-eager\n"),
     "leads back to itself": compose(extends="llm"),
     "too many values": f"x: &k {'a' * 100_000}\nkind: Pod\nspec: {{containers: [{{args: [{'*k,' * 400}]}}]}}",
-    "leaves the command to its image": f"x-0: &k0 {{a: 1}}\n{MERGES}services: {{a: *k40}}",
+    "leaves the command to its image": f"x-0: &k0 {{image: a}}\n{MERGES}services: {{a: *k40}}",
     "refers to itself": "services: &a {<<: *a}",
     "serve: ": "services: " + "[" * 100_000,
     "holds a NUL": 'services: {a: {image: "a\\0"}}',

@@ -25,6 +25,7 @@ from paircard_servers.startup.reading import (
 from paircard_servers.startup.settings_file import settings_in
 from paircard_servers.startup.shell import CONDA_ENV, VIRTUAL_ENV
 
+_WHAT_A_SERVICE_RUNS = {"image", "build", "extends", "command", "entrypoint"}
 # Only a file that is meant as YAML has such a line.
 _YAML_LINE = re.compile(r'(?m)^(apiVersion|services|servingEngineSpec|modelArtifacts|model):|\A\s*+\{\s*+"')
 # A message lists no more than this many servers or objects.
@@ -226,7 +227,11 @@ class DeploymentFile:
 
 
 def _is_compose(document: YamlValue) -> bool:
-    return document["services"].is_table or document["include"].is_list
+    """A chart's values may have `services` too. A key that is indented too little lies beside them."""
+    services = document["services"]
+    tables = [services, *services.table().values()] if services.is_table else []
+    runs_something = any(table.table().keys() & _WHAT_A_SERVICE_RUNS for table in tables if table.is_table)
+    return runs_something or document["include"].is_list
 
 
 def _tables_in(text: str) -> list[YamlValue]:

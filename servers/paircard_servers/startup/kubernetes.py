@@ -102,15 +102,24 @@ class PodSetup:
         self.variables: dict[str, str] = {}
 
     def container(
-        self, specs: Sequence[YamlValue], pods: Sequence[YamlValue], added: Mapping[str, str] | None = None
+        self,
+        specs: Sequence[YamlValue],
+        pods: Sequence[YamlValue],
+        added: Mapping[str, str] | None = None,
+        last_env: YamlValue | None = None,
     ) -> Container:
-        """Later `specs` are laid over earlier ones. `pods` list the volumes. A chart may add variables."""
+        """Later `specs` are laid over earlier ones. `pods` list the volumes.
+
+        A chart may add variables of its own, and after those a further `env` list of the user's.
+        """
         for spec in specs:
             for source in spec["envFrom"].members():
                 self._add_all_of(source)
         for spec in specs:
             self.add_variables(spec["env"])
         self.variables |= {name: unless_secret(name, value) for name, value in (added or {}).items()}
+        if last_env:
+            self.add_variables(last_env)
         command = last_given(specs, "command").words()
         words = self.expanded([*command, *last_given(specs, "args").words()])
         container = Container(

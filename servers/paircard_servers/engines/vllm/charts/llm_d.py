@@ -38,8 +38,10 @@ def _container(
     # The chart sets these for a command of the user's own.
     sizes = {"TP_SIZE": tensor, "DP_SIZE": data, "DP_SIZE_LOCAL": local}
     is_used = any("_SIZE" in word for word in (*spec["command"].words(), *spec["args"].words()))
-    added = {name: str(size) for name, size in sizes.items() if is_used} | _accelerator_variables(values)
-    container = PodSetup(cluster, reader).container([spec], [role], added)
+    added = {name: str(size) for name, size in sizes.items() if is_used}
+    accelerator = values["accelerator"]
+    accelerator_env = accelerator["env"][accelerator["type"].text() or "nvidia"]
+    container = PodSetup(cluster, reader).container([spec], [role], added, accelerator_env)
     artifacts = values["modelArtifacts"]
     if artifacts["authSecretName"]:
         container.variables["HF_TOKEN"] = unless_secret("HF_TOKEN", "a secret")
@@ -62,12 +64,6 @@ def _container(
     if values["multinode"].switch(default=False) and parallelism["workers"].count(1) > 1:
         container.spread_by = f"parallelism.workers on line {parallelism['workers'].line}"
     return container
-
-
-def _accelerator_variables(values: YamlValue) -> dict[str, str]:
-    accelerator = values["accelerator"]
-    entries = accelerator["env"][accelerator["type"].text() or "nvidia"].members()
-    return {entry["name"].text(): entry["value"].word() for entry in entries}
 
 
 def _model(artifacts: YamlValue, container: Container) -> str:
