@@ -35,7 +35,7 @@ def drift_blocks(drift: AnswerDrift | None, brief: bool) -> Iterator[Block]:
 
 
 def _sentences(drift: AnswerDrift) -> Iterator[str]:
-    whose = f"On {drift.place}, where they drift most, their" if drift.place else "Their"
+    whose = f"On {drift.place}, which takes most of its margin, their" if drift.place else "Their"
     yield (
         f"The baseline scored {drift.answers} of the candidate's greedy answers, and its own as the control. "
         f"{whose} tokens lie {drift.candidate:.4f} and {drift.control:.4f} nats below its best choices on "

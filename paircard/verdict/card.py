@@ -92,6 +92,8 @@ class Card(msgspec.Struct, frozen=True):
     sizing: list[Size] = []
     # In a sweep, by workload: the first concurrency that gains, where lighter ones are only no worse.
     gain_begins_at: dict[str, int] = {}
+    # Such as "vLLM". None if the candidate never came up, or is of an unknown engine.
+    engine_name: str | None = None
 
     @property
     def past_gain(self) -> list[CellResult]:
@@ -176,7 +178,7 @@ def make_card(evidence: Evidence, evidence_sha256: str) -> Card:
     is_searching = verdict_of(standing.shared) != "reject" and any(
         capacity.limited_by == "unfinished" for capacity in found
     )
-    versions = [launch.ready.engine_version for launch in evidence.launches_of("candidate")]
+    launches = evidence.launches_of("candidate")
     return Card(
         verdict=verdict,
         simulated=evidence.simulated,
@@ -193,7 +195,8 @@ def make_card(evidence: Evidence, evidence_sha256: str) -> Card:
         measured_by_method=header.method,
         created=header.created,
         hardware=evidence.hardware,
-        engine_version=versions[0] if versions else header.installed_version,
+        engine_name=launches[0].engine.name if launches else None,
+        engine_version=launches[0].ready.engine_version if launches else header.installed_version,
         engine_args=without_secrets(study.candidate.args),
         placement=header.placement,
         target=header.pins.get("target", Pin(study.candidate.model)),

@@ -411,6 +411,12 @@ def test_a_disturbed_baseline(code, change):
     assert outcome_of(card) == ("accept",)
     assert codes_of(card, "note") == {code}
 
+    # An undecided cell names what disturbed all its rounds, and does not blame one round.
+    pair.candidate.latency = lambda place: (900, 1000)[place.round % 2]
+    assert outcome_of(pair.card()) == ("inconclusive", "undecided")
+    pair.baseline.on_play = change
+    assert code in outcome_of(pair.card())
+
 
 def test_the_candidates_preemptions_are_its_own_cost():
     pair = MadeUpPair()

@@ -81,12 +81,17 @@ def _subject(card: Card, summary: Summary) -> Iterator[str]:
     if not card.cells:
         yield f"The model: {card.target.model}."
         return
-    engine = card.engine_version or "unknown"
-    yield f"Measured with {card.target.model} on {machine(summary)}, engine {engine}."
+    yield f"Measured with {card.target.model} on {machine(summary)}, {_engine(card)}."
     yield how_it_sampled(card.sampling, card.sampling_from, card.findings)
     if card.measured_by_method != card.method:
         yield f"It was measured by method {card.measured_by_method}, and is judged by method {card.method}."
     yield "This holds for the tested workloads, settings and hardware only."
+
+
+def _engine(card: Card) -> str:
+    """Some engines put their name into their version."""
+    name, version = card.engine_name or "engine", card.engine_version or "unknown"
+    return version if version.startswith(name) else f"{name} {version}"
 
 
 def deploy_blocks(card: Card) -> Iterator[Block]:

@@ -81,7 +81,10 @@ def disturbance_gate(data: CellData, judge: Judge) -> Iterator[Finding]:
             rounds_by_code.setdefault(disturbance.code, set()).add(load.place.round)
     disturbed = {number for numbers in rounds_by_code.values() for number in numbers}
     calm = [paired for paired in data.rounds if paired.round not in disturbed]
-    status: Status = "inconclusive" if disturbed and judge.leans_on(data.rounds, calm) else "note"
+    # With hardly a calm round, more of the same would not decide an undecided cell either.
+    is_cause_of_doubt = len(calm) < 2 and judge.verdict(data.rounds) == "inconclusive"
+    blocks = disturbed and (is_cause_of_doubt or judge.leans_on(data.rounds, calm))
+    status: Status = "inconclusive" if blocks else "note"
     for code, disturbance in first_by_code.items():
         disturbance.hit = len(rounds_by_code[code])
         disturbance.rounds = len(data.plays("baseline"))
