@@ -122,7 +122,7 @@ def share(path: Path, out: Path) -> None:
 @click.command(cls=SafeCommand)
 @FOLDER
 def pack(path: Path) -> None:
-    """Compress a result's records in place. Every command still reads it."""
+    """Compress a result's records and logs in place. Every command still reads it."""
     from paircard.evidence import locked
     from paircard.result import pack
 

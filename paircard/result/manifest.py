@@ -9,7 +9,7 @@ import msgspec
 from paircard.evidence import MANIFEST, RENDERED, Folder, write_json
 
 # The files that `pack` compresses, also within a tuning's two folders.
-PACKABLE = re.compile(r"(\w+/)?(requests|records/.*|evidence/journal-.*)\.jsonl")
+PACKABLE = re.compile(r"(\w+/)?((requests|records/.*|evidence/journal-.*)\.jsonl|evidence/.*/server\.log)")
 
 
 class Manifest(msgspec.Struct, frozen=True):
