@@ -99,7 +99,7 @@ def cause_in_words(cause: Cause, drafting_step_share: float | None) -> str:
         case "not_worth_more":
             return "Its steps yield more tokens than the baseline's, and too few for what they cost."
         case "poor_and_costly":
-            return "The draft fits this task and target poorly, but the step's cost alone rules out a gain."
+            return "A step costs so much that even a draft that is always accepted would not gain."
         case "poor_fit":
             return "The draft fits this task and target too poorly for a clear gain at this load."
 

@@ -1,9 +1,11 @@
 """Commands that lose their reader or their disk, and flags that no one means."""
 
+import gzip
 import os
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from helpers import DATA, cli, read
@@ -62,6 +64,15 @@ def test_a_killed_copy_leaves_no_half_result_and_can_be_made_again(tmp_path, wor
     assert cli(*words).exit_code in (0, 1, 3)
     assert (tmp_path / made).exists()
     assert list(tmp_path.glob(".*")) == []
+
+
+def test_pack_compresses_the_logs_of_a_tunings_servers(tmp_path):
+    folder = shutil.copytree(DATA / "format-1" / "tuning-method-2", tmp_path / "tuning")
+    logs = {path: path.read_bytes() for path in folder.rglob("server.log")}
+    assert [cli(command, folder).exit_code for command in ("pack", "verify")] == [0, 0]
+    assert logs
+    assert not any(map(Path.exists, logs))
+    assert {path: gzip.decompress(path.with_suffix(".log.gz").read_bytes()) for path in logs} == logs
 
 
 def test_a_half_packed_folder_hides_no_change(tmp_path):

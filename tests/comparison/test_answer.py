@@ -137,7 +137,7 @@ def test_the_published_cards():
 
 
 def test_gpus_that_were_mostly_idle_are_not_ranked():
-    small = [ROOT / "results" / name for name in ("h100-smollm2-draft-0.26", "h100-smollm2-draft")]
+    small = [ROOT / "results" / name for name in ("h200-smollm2-vllm", "h200-smollm2-sglang")]
     assert compare(read_results(small, [], None)).answer[-1].startswith("This does not rank the GPUs")
 
 

@@ -97,6 +97,11 @@ def test_the_published_stand_in_is_named_with_its_change_its_sampling_and_its_pr
     assert "74 ms later first token" in figures_of(document)
 
 
+@pytest.mark.parametrize(("folder", "engine"), [("vllm", "vLLM 0.36.0"), ("sglang", "SGLang 0.5.23")])
+def test_a_card_names_its_engine_once(folder, engine):
+    assert f"H200), {engine}." in words_of(saved(ROOT / "results" / f"h200-smollm2-{folder}").document())
+
+
 @pytest.mark.parametrize(("model", "is_named"), [("/models/stand-in-70b", True), ("stand-in/real", False)])
 def test_a_stand_in_is_known_by_its_name(model, is_named):
     assert ("is a stand-in" in words_of(document_of(MadeUpPair(), target=Pin(model)))) == is_named
