@@ -16,8 +16,10 @@ from runs import plan, survivors
 def test_a_full_disk_loses_nothing_and_resumes(tmp_path, fake_engine, room):
     path, out = plan(tmp_path, rounds=6), tmp_path / "out"
     code = f"import resource as r, paircard.cli as c; r.setrlimit(r.RLIMIT_FSIZE, ({room}, -1)); c.main()"
-    argv = [sys.executable, "-B", "-c", code, "run", path, "--out", out]
-    full = subprocess.run(argv, capture_output=True, text=True)
+    argv = [sys.executable, "-c", code, "run", path, "--out", out]
+    # The servers inherit the limit, and the bytecode that it cut short would break later tests.
+    env = os.environ | {"PYTHONDONTWRITEBYTECODE": "1"}
+    full = subprocess.run(argv, env=env, capture_output=True, text=True)
     assert full.returncode == 4
     assert "free space" in full.stderr
     assert "Traceback" not in full.stderr
