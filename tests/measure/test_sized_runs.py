@@ -5,6 +5,8 @@ import json
 import random
 import re
 import time
+from collections import Counter
+from types import SimpleNamespace
 
 import hold
 import nominal_time
@@ -97,6 +99,25 @@ def test_limits_that_no_load_can_meet(tmp_path, simulate):
     assert result.exit_code == 1
     assert "No load can meet your limits: even one request at a time has a TTFT of 11 ms" in words(result)
     assert len(read(tmp_path / "summary.json")["cells"]) == 1
+
+
+def test_both_arms_get_a_share_of_a_short_time_budget(tmp_path, simulate, monkeypatch):
+    servers = attach(simulate(**SLOW), simulate(step_ms=2, batch_cost=0.5, draft_tokens=3))
+    text = f"{PAIR}{servers}{PLAN.replace('precision = 0.3', 'precision = 0.02')}demand = 200\n"
+    play_load = Fleet.play
+    urls = []
+
+    def note_each_rate(fleet, load, sink):
+        if load.schedule.rate:
+            urls.append(load.endpoint.url)
+        return play_load(fleet, load, sink)
+
+    monkeypatch.setattr(Fleet, "play", note_each_rate)
+    clock = SimpleNamespace(monotonic=lambda: time.monotonic() + 1000 * len(urls))
+    for module in ("searching", "pairs.protocol"):
+        monkeypatch.setattr(f"paircard.measure.{module}.time", clock)
+    cli("run", write(tmp_path / "plan.toml", text), "--out", tmp_path / "out", "--time-budget", 3900)
+    assert list(Counter(urls).values()) == [2, 2]
 
 
 def test_a_card_s_search_follows_the_rounds_and_goes_on_after_a_stop(tmp_path, simulate, monkeypatch):
