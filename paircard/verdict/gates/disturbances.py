@@ -1,9 +1,9 @@
 """Events that disturbed some rounds. They block a verdict that the other rounds do not give."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from paircard.evidence import CountedLoad, Facts, Finding, Status, Wording
-from paircard.figures import CellData, counted_less, counted_more
+from paircard.figures import CellData, Paired, counted_less, counted_more
 from paircard.verdict.phrases import MORE_KV_CACHE
 from paircard.verdict.speed import Judge
 
@@ -81,10 +81,7 @@ def disturbance_gate(data: CellData, judge: Judge) -> Iterator[Finding]:
             rounds_by_code.setdefault(disturbance.code, set()).add(load.place.round)
     disturbed = {number for numbers in rounds_by_code.values() for number in numbers}
     calm = [paired for paired in data.rounds if paired.round not in disturbed]
-    # With hardly a calm round, more of the same would not decide an undecided cell either.
-    is_cause_of_doubt = len(calm) < 2 and judge.verdict(data.rounds) == "inconclusive"
-    blocks = disturbed and (is_cause_of_doubt or judge.leans_on(data.rounds, calm))
-    status: Status = "inconclusive" if blocks else "note"
+    status: Status = "inconclusive" if disturbed and _blocks(judge, data.rounds, calm) else "note"
     for code, disturbance in first_by_code.items():
         disturbance.hit = len(rounds_by_code[code])
         disturbance.rounds = len(data.plays("baseline"))
@@ -98,6 +95,11 @@ def disturbance_gate(data: CellData, judge: Judge) -> Iterator[Finding]:
         yield CandidatePreempted(preemptions).finding("note")
     elif not disturbed:
         yield Undisturbed().finding("pass")
+
+
+def _blocks(judge: Judge, rounds: Sequence[Paired], calm: Sequence[Paired]) -> bool:
+    """With hardly a calm round, more of the same would not decide an undecided cell either."""
+    return (len(calm) < 2 and judge.verdict(rounds) == "inconclusive") or judge.leans_on(rounds, calm)
 
 
 def _disturbances(data: CellData, load: CountedLoad) -> Iterator[_Disturbance]:
