@@ -52,6 +52,8 @@ class Harness:
     last_round: int = 0
     # The mean length of each cell's answers in its first warm-up. Every arm's lead-in is cut to it.
     _answer_tokens: dict[Cell, int] = field(default_factory=dict)
+    # Whether each cell's warm-ups opened with a brief burst in every arm.
+    _brief_bursts: dict[Cell, bool] = field(default_factory=dict)
 
     def next_round(self) -> int:
         self.last_round += 1
@@ -122,6 +124,7 @@ class Harness:
             arm.require_serving(tally.errors[0] if all_failed else None, private)
         if tally.lengths:
             self._answer_tokens.setdefault(cell, round(fmean(tally.lengths)))
+            self._brief_bursts[cell] = tally.had_brief_burst and self._brief_bursts.get(cell, True)
         if timing.worker_fate:
             timing = replace(timing, worker_fate=store.portable(timing.worker_fate))
         played = observed.as_played(place, timing, meter.began)
@@ -152,6 +155,8 @@ class Harness:
         padding = draw.padding() if is_steady or seeks_rate else None
         lengths = [tokens for cell, tokens in self._answer_tokens.items() if cell.workload == place.workload]
         schedule = traffic.schedule(place.cell, place.round, padding, max(lengths, default=None), draw)
+        if isinstance(schedule, SteadySlots):
+            schedule.brief_burst = self._has_brief_burst(place.cell)
         file_key = secrets.token_bytes(32) if traffic.load.private else None
         load = Load(arm.endpoint, settings, draw, schedule, traffic.load.timeout, file_key=file_key)
         if not isinstance(traffic, BenchTraffic):
@@ -163,6 +168,13 @@ class Harness:
             duration_s=None if schedule.has_tail else self._duration_s(place.phase),  # A tail ends itself.
             max_rate=traffic.max_rate,
             stops_at_loss=True,
+        )
+
+    def _has_brief_burst(self, cell: Cell) -> bool:
+        """Fewer slots open no more slowly, so a heavier load's warm-up will do."""
+        return any(
+            is_brief and warmed.workload == cell.workload and (warmed.concurrency or 0) >= cell.size
+            for warmed, is_brief in self._brief_bursts.items()
         )
 
     def _count_tokens(self, place: Place, records: list[Record]) -> None:

@@ -52,6 +52,12 @@ def test_the_judged_requests_meet_slots_that_are_out_of_step_and_busy_to_the_end
     assert parts == ["lead-in"] * 12 + ["judged"] * 16 + ["tail"] * 12
 
 
+def test_a_brief_burst_shortens_the_lead_in():
+    schedule = SteadySlots(concurrency=8, padding=requests(99, 100), brief_burst=True)
+    parts = [turn.part for turn in itertools.islice(schedule.turns(requests(8), WorkerShare()), 20)]
+    assert parts == ["lead-in"] * 10 + ["judged"] * 8 + ["tail"] * 2
+
+
 def test_first_answers_are_cut_to_what_answers_usually_take():
     schedule = SteadySlots(concurrency=4, padding=requests(99, 100), answer_tokens=20)
     first = itertools.islice(schedule.turns(requests(4), WorkerShare()), 4)
