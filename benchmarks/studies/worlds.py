@@ -141,16 +141,19 @@ class Trial:
         self.compare_answers()
         cells = self._study.traffic.cells
         number = 0
+        # A cell that has won plays on only to sharpen its speed-up, and may stop after any round.
+        sharpening = False
         while True:
             number += 1
             analyses = analyses_of(self.evidence())
             launch = (number - 1) // (analyses.per_launch or MAX_ROUNDS)
             self.play_round(number, launch, cells)
-            if not analyses.may_stop(number):
+            if not (sharpening or analyses.may_stop(number)):
                 continue
             standing = Standing.of(self.evidence())
             if further := cells_to_play(standing):
                 cells = further
+                sharpening = further != standing.open_cells
             elif (
                 standing.cells[0].verdict == "inconclusive"
                 and self._world.resumed_to

@@ -89,7 +89,9 @@ class CellResult(msgspec.Struct, frozen=True):
         """Whether the cell should play another round. `shared` are the findings that hold for every cell."""
         if any(overloaded.every_round_agrees for overloaded in ArmOverloaded.among(self.findings)):
             return False  # Another round would say the same, and an overloaded one takes long.
-        if not analyses.may_stop(self.rounds):
+        # A win between two looks is that of the earlier look, so it need not wait for the next.
+        has_won = self.verdict == "accept" and self.rounds > analyses.minimum and not analyses.per_launch
+        if not (has_won or analyses.may_stop(self.rounds)):
             return True
         if self.rounds >= analyses.maximum or self.verdict == "reject":
             return False

@@ -80,6 +80,8 @@ class StoppingRule:
         count = len(loads)
         if count <= 1 or any(played.timing.overloaded for played in loads[max(loads)]):
             return True
+        if cell not in self.standing.open_cells:
+            return True  # It has won, and any round may make its speed-up sharp enough.
         if not analyses.may_stop(count):
             return False
         count_at_gates = self._rounds_at_gates[cell]

@@ -11,7 +11,7 @@ from paircard.evidence import Folder
 from paircard.figures import CellData, latency_speedup, ttft_ratio
 from paircard.measure.pairs.lending import Lending
 from paircard.plan import Cell
-from paircard.verdict import Judge, Standing, analyses_of
+from paircard.verdict import Judge, Standing, StoppingRule, analyses_of
 from paircard.verdict.stopping import cells_to_play
 from paircard_servers import SCHEDULE
 from paircard_workloads import Draw
@@ -95,6 +95,21 @@ def test_a_win_by_a_vague_amount_plays_on(noise, plays_on):
     standing = Standing.of(trial.evidence())
     assert standing.cells[0].verdict == "accept"
     assert bool(cells_to_play(standing)) is plays_on
+
+
+def test_a_win_stops_in_the_round_that_makes_it_sharp():
+    world = World("", concurrency=(64,), requests=(140,), noise=0.015)
+    trial = Trial(world, 2.0, random.Random(6))
+    cells = world.study().traffic.cells
+    trial.compare_answers()
+    for number in (1, 2, 3):
+        trial.play_round(number, 0, cells)
+    rule = StoppingRule(trial.evidence())
+    assert rule.open_cells == cells
+    trial.play_round(4, 0, cells)
+    rule.update(trial.evidence())
+    assert not rule.standing.analyses.may_stop(4)
+    assert (rule.open_cells, rule.standing.cells[0].verdict) == ([], "accept")
 
 
 def test_small_cells_borrow_stretches_that_neither_overlap_nor_begin_with_the_heavy_draw():
