@@ -21,9 +21,10 @@ from paircard_servers.engines import Engine, ScoredToken, Scorer, identify
 from paircard_workloads import Draw
 
 # Up to so many times the answers that a plan must have scored are, while a workload's fewest rounds cost no
-# more than this many tokens of prefill.
+# more than this many tokens of prefill. Sound speculation drifts so little that few answers settle it.
 _MOST_TIMES_THE_FEWEST = 3
 _TOKENS_FOR_A_WORKLOAD = 100_000
+_TOKENS_FOR_SPECULATION = 20_000
 _FEWEST_OF_A_LOAD = 2
 _MOST_OF_A_LOAD = 128
 _MOST_AT_ONCE = 8
@@ -63,6 +64,9 @@ class AnswerScoring:
     def __init__(self, study: PairStudy, store: Store, fewest_rounds: int, target: Checkpoint | None) -> None:
         """`target` is the baseline's model."""
         self._traffic = study.traffic
+        self._most_prefill = (
+            _TOKENS_FOR_SPECULATION if study.changes_only_speculation else _TOKENS_FOR_A_WORKLOAD
+        )
         self._store = store
         self._fewest_rounds = fewest_rounds
         self._target = target
@@ -180,7 +184,7 @@ class AnswerScoring:
         tokens = 0
         for count, question in enumerate(questions):
             tokens += question.cost
-            if count >= fewest and tokens > share * _TOKENS_FOR_A_WORKLOAD:
+            if count >= fewest and tokens > share * self._most_prefill:
                 return questions[:count]
         return questions
 
