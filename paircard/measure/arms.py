@@ -69,6 +69,11 @@ class LiveArm:
     # Whether its drafter is to forget its earlier answers before each load.
     forgets: bool = False
 
+    @property
+    def sleeps(self) -> bool:
+        """Whether it is put to sleep while another arm plays."""
+        return bool(self.running and self.running.turns)
+
     def take_turn(self) -> None:
         """Where the arms have the GPU in turn, it is this one's from now on."""
         if self.running and self.running.take_turn():

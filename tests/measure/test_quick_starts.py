@@ -1,13 +1,17 @@
 """Starts that overlap each other and the check, with stand-ins for vLLM and for a GPU."""
 
+from pathlib import Path
+
 import pytest
 from fake_gpu import FakeGpu
-from helpers import checkpoint, cli, read, wait_for
+from helpers import PAIR, checkpoint, cli, read, wait_for, write
 from runs import plan, survivors
 
 from paircard.evidence import Folder
 from paircard.measure.launching.head_start import HeadStart
+from paircard.measure.launching.light_load import has_light_load
 from paircard.measure.launching.placement import Footprint, Tenant, lay_out
+from paircard.preflight import read_study
 from paircard_loadgen import SettingError
 from paircard_servers import Checkpoint, Pin
 from paircard_servers.engines import Installation, Serving, engine_named
@@ -109,7 +113,6 @@ def test_both_arms_start_during_the_check_and_are_kept(tmp_path, large_models, m
     assert [FLAG in argv for argv in commands(out)] == [True, True]
     for log in out.glob("evidence/*/launch-01/server.log"):
         assert "Model loading took" in log.read_text()
-        assert "/sleep" in log.read_text()
     assert survivors(large_models) == []
     # The weights take 1 GiB once loaded, and a token 2 KiB. The service's cache has the rest, less 3 GiB.
     (baseline,) = Folder(out).evidence().launches_of("baseline")
@@ -118,6 +121,60 @@ def test_both_arms_start_during_the_check_and_are_kept(tmp_path, large_models, m
     evidence = Folder(out).evidence()
     assert {"checks", "starts", "warm-up", "rounds"} <= evidence.stopped.stages_s.keys()
     assert all(arm.ready.log.start_s > 0 for arm in evidence.arms)
+
+
+@pytest.mark.parametrize(
+    ("more", "free_gib", "sleeps"),
+    [("", 6, False), ("", 5, True), ('[engine]\nplacement = "swap"\n', 40, True)],
+)
+def test_arms_stay_awake_only_if_their_start_left_room(
+    tmp_path, large_models, monkeypatch, more, free_gib, sleeps
+):
+    monkeypatch.setattr(type(VLLM), "default_memory_share", lambda *_: 1.0)
+    monkeypatch.setattr("paircard.measure.launching.launcher._free_gib", lambda _: free_gib)
+    cli("run", plan(tmp_path, more), "--out", out := tmp_path / "out")
+    card = read(out / "card.json")
+    assert (card["placement"], card["complete"]) == ("swap", True)
+    assert [FLAG in argv for argv in commands(out)] == [True, True]
+    logs = out.glob("evidence/*/launch-01/server.log")
+    assert ["/sleep" in log.read_text() for log in logs] == [sleeps, sleeps]
+
+
+@pytest.mark.parametrize(
+    ("tables", "args", "is_light"),
+    [
+        ("", [], True),
+        ("[load]\nconcurrency = [1, 65]", [], False),
+        ("[load]\nconcurrency = [1, 256]", ["--max-num-seqs", "64"], True),
+        ('[load]\nconcurrency = "sweep"', [], False),
+        ("[load]\nrate = [2]", [], False),
+        ("[goodput]\nttft_ms = 100\ndemand = 5", [], False),
+        ("", ["--max-num-batched-tokens", "32k"], False),
+        ('[[workload]]\nname = "short"\nimage_size = "64x64"', [], False),
+    ],
+)
+def test_only_a_light_load_is_trusted_to_fit_the_headroom(tmp_path, tables, args, is_light):
+    study, _ = read_study(write(tmp_path / "plan.toml", f"{PAIR}{tables}\n"), None, {})
+    assert has_light_load(study, study.traffic.read_prompts(tmp_path), VLLM.needs(args)) is is_light
+
+
+@pytest.mark.parametrize(
+    ("env", "folder"),
+    [
+        ({}, Path.home() / ".cache/vllm/triton"),
+        ({"XDG_CACHE_HOME": "/caches"}, Path("/caches/vllm/triton")),
+        ({"XDG_CACHE_HOME": "/caches", "VLLM_CACHE_ROOT": "/mine"}, Path("/mine/triton")),
+    ],
+)
+def test_triton_s_kernels_are_shared_within_vllm_s_own_cache(env, folder):
+    assert Path(VLLM.quick_start_env(env)["TRITON_CACHE_DIR"]) == folder
+
+
+def test_an_arm_keeps_its_own_cache_of_kernels(tmp_path, large_models):
+    cli(
+        "run", plan(tmp_path, '[engine]\nenv = {TRITON_CACHE_DIR = "mine"}'), "--out", out := tmp_path / "out"
+    )
+    assert read(out / "evidence/baseline/launch-01/command.json")["env"]["TRITON_CACHE_DIR"] == "mine"
 
 
 def test_a_tuning_s_baseline_starts_during_the_check(tmp_path, large_models, monkeypatch):

@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import math
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -10,6 +11,7 @@ from typing import Self
 from paircard.evidence import Store, arm_folder, write_json
 from paircard.measure.launching.head_start import HeadStart
 from paircard.measure.launching.kv_demand import kv_demand
+from paircard.measure.launching.light_load import has_light_load
 from paircard.measure.launching.placement import Footprint, Layout, Tenant, lay_out
 from paircard.measure.launching.running import Running, Turns
 from paircard.measure.launching.starting import as_they_are_ready
@@ -54,7 +56,8 @@ def _tenant(study: PairStudy, checked: Checked | Resolved, name: str, has_gpus: 
     needs = arm.needs
     if needs.cache_tokens and footprint.token_gib:
         needs = needs._replace(cache_bytes=needs.cache_tokens * footprint.token_gib * 2**30 / needs.gpus)
-    return Tenant(arm.engine, needs, footprint, default_share, cache_bytes_flag)
+    is_light = has_gpus and has_light_load(study, checked.prompts, needs)
+    return Tenant(arm.engine, needs, footprint, default_share, cache_bytes_flag, is_light)
 
 
 def _free_share(gpus: Sequence[Gpu]) -> float:
@@ -160,7 +163,8 @@ class Launcher:
         command = command_of(serving, installation)
         if command is None:
             return None
-        quick = {key: value for key, value in engine.quick_start_env().items() if key not in os.environ}
+        given = {**os.environ, **arm.env}
+        quick = {key: value for key, value in engine.quick_start_env(given).items() if key not in given}
         env = {**quick, **arm.env, **command.env, **mode.env}
         if gpus := layout.gpus[name]:
             env["CUDA_VISIBLE_DEVICES"] = ",".join(gpu.label for gpu in gpus)
@@ -197,6 +201,8 @@ class Launcher:
         turns = Turns(timeout_s) if layout.placement == "swap" and len(names) > 1 else None
         copied_arms = {arm.mode_of for arm in self._study.arms.values()}
         groups = self._starting_groups(names, layout)
+        # A plan that asks for `swap` gets its sleeps.
+        may_stay_awake = layout.spare_gib < math.inf and len(groups) == 1 and self._study.placement == "auto"
         for group in groups:
             gpus = [gpu for name in group for gpu in layout.gpus[name]]
             pids_before = self.other_pids if self._head_start.has_servers else set(gpu_processes(gpus))
@@ -211,7 +217,7 @@ class Launcher:
                     turns.awake.append(server)
                     # What a first sleep changes must be over before an arm's warm-up. The others of a
                     # single group can have theirs during the first one's.
-                    if len(groups) > 1 or name == names[0]:
+                    if len(groups) > 1 or (name == names[0] and not may_stay_awake):
                         progress(events.ServerFallsAsleep(name))
                         turns.begin_sleep(server)
             for name in group:
@@ -219,12 +225,7 @@ class Launcher:
             if turns:
                 turns.wait_for_sleepers()
         if turns and turns.awake:
-            first = started[names[0]]
-            free_gib, _ = first.gpus[0].memory_gib() or (0, 0)
-            if free_gib >= layout.waking_gib:
-                turns.wake(first)
-            else:
-                turns.give_to(first)
+            _begin_turns(turns, started[names[0]], layout, progress)
 
     def _stop(self, started: Mapping[str, Running]) -> None:
         for server in started.values():
@@ -264,6 +265,26 @@ class Launcher:
             withheld_kv_tokens=layout.withheld_kv_tokens.get(name, 0),
             reckoned_from=self._tenants[name].size if layout is self.layout.overlapped else None,
         )
+
+
+def _begin_turns(turns: Turns, first: Running, layout: Layout, progress: Progress) -> None:
+    """After a start at once. `first` is still awake only if the servers may stay so."""
+    if first in turns.awake:
+        if _free_gib(first) >= layout.spare_gib:
+            turns.dissolve()
+            return
+        progress(events.ServerFallsAsleep(first.process.name))
+        turns.begin_sleep(first)
+        turns.wait_for_sleepers()
+    if _free_gib(first) >= layout.waking_gib:
+        turns.wake(first)
+    else:
+        turns.give_to(first)
+
+
+def _free_gib(server: Running) -> float:
+    free_gib, _ = server.gpus[0].memory_gib() or (0, 0)
+    return free_gib
 
 
 def _claim_pids(server: Running, pids_before: set[int], alone: bool) -> None:

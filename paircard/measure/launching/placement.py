@@ -78,6 +78,8 @@ class Tenant(NamedTuple):
     default_share: float | None
     # The flag that fixes its KV cache, if it may then start beside another server.
     cache_bytes_flag: str | None = None
+    # Whether the headroom holds the working memory of its heaviest load.
+    has_light_load: bool = False
 
     @property
     def service_share(self) -> float | None:
@@ -108,6 +110,8 @@ class Layout:
     overlapped: "Layout | None" = None
     # In such a one under `swap`: the free memory with which an arm can be woken beside the others.
     waking_gib: float = math.inf
+    # And the free memory, once all have started, with which none has to sleep.
+    spare_gib: float = math.inf
 
     @property
     def all_gpus(self) -> list[Gpu]:
@@ -190,8 +194,8 @@ class _Room:
         if len({arm.needs.memory_share for arm in arms}) > 1:
             return None  # That difference is to be measured.
         weights = [arm.size.weights_gib or 0 for arm in arms]
-        spare_gib = self._free_share * self._total_gib - sum(weights)
-        room_gib = spare_gib / len(arms) - _HEADROOM_GIB - _CONTEXT_GIB
+        beside_weights_gib = self._free_share * self._total_gib - sum(weights)
+        room_gib = beside_weights_gib / len(arms) - _HEADROOM_GIB - _CONTEXT_GIB
         needed_gib = 0.0
         for name, arm in self._arms.items():
             size = arm.size
@@ -217,7 +221,8 @@ class _Room:
                 args[name] += arm.engine.sleep_args
             withheld[name] = round((self._cache_gib(arm, arm.service_share) - cache_gib) / arm.size.token_gib)
         waking_gib = max(weights) + cache_gib + len(arms) * _HEADROOM_GIB
-        return Layout(layout.placement, layout.gpus, args, True, withheld, waking_gib=waking_gib)
+        spare_gib = sum(_HEADROOM_GIB if arm.has_light_load else math.inf for arm in arms)
+        return Layout(layout.placement, layout.gpus, args, True, withheld, None, waking_gib, spare_gib)
 
     def _cache_gib(self, arm: Tenant, share: float) -> float:
         """About how much KV cache an arm on one GPU has with this share."""

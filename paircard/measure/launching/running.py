@@ -61,6 +61,11 @@ class Turns:
         self._threads = ThreadPoolExecutor()
         self._falling_asleep: list[Future[None]] = []
 
+    def dissolve(self) -> None:
+        """The servers, which are all awake, have room to stay so."""
+        for server in self.awake:
+            server.turns = None
+
     def begin_sleep(self, server: Running) -> None:
         self.awake.remove(server)
         self._falling_asleep.append(self._threads.submit(self._set, server, asleep=True))

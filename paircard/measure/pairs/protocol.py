@@ -126,7 +126,7 @@ class PairProtocol:
                     warm_cells = [*warm_cells, *cold_cells]
                 timed = self._rounds.timed(due)
                 self._play(timed, arms)
-                if self._should_score(due):
+                if self._should_score(due, arms):
                     self._score(arms)
                     self._compare(self._answer_rounds(), arms)
                 self._close([timed.number])
@@ -183,10 +183,10 @@ class PairProtocol:
             self._score(arms)
             self._close([planned.number])
 
-    def _should_score(self, played: dict[Cell, int]) -> bool:
-        """Waking the baseline takes time, so arms that swap wait until a cell may stop."""
+    def _should_score(self, played: dict[Cell, int], arms: dict[str, LiveArm]) -> bool:
+        """Waking the baseline takes time, so arms that sleep wait until a cell may stop."""
         may_stop = any(self._analyses.may_stop(done + 1) for done in played.values())
-        return may_stop or self._evidence.header.placement != "swap"
+        return may_stop or not arms["baseline"].sleeps
 
     def _score(self, arms: dict[str, LiveArm]) -> None:
         """Where the arms alternate, the candidate's answers wait until the baseline is up again."""
@@ -242,7 +242,7 @@ class PairProtocol:
             for turn, name in enumerate(cell_round.arms)
             if name in arms
         ]
-        if self._evidence.header.placement == "swap":  # Each arm plays all its cells in one turn.
+        if any(arm.sleeps for arm in arms.values()):  # Each arm plays all its cells in one turn.
             loads.sort(key=lambda load: load[:2])
         for _, name, (cell, _, draw) in loads:
             if planned.phase == "samples" and not arms[name].settings.capabilities.extra_fields.token_ids:

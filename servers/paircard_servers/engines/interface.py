@@ -79,6 +79,8 @@ class Needs(NamedTuple):
     running_requests: int
     # The size of its KV cache, if they state it in tokens.
     cache_tokens: float | None = None
+    # The most tokens in one step.
+    step_tokens: float | None = None
 
 
 class Serving(NamedTuple):
@@ -271,8 +273,8 @@ class LaunchableEngine(Engine, abc.ABC):
         """
         return None
 
-    def quick_start_env(self) -> dict[str, str]:
-        """Variables that shorten a start and leave the server as it is. The user's own values go first."""
+    def quick_start_env(self, env: Mapping[str, str]) -> dict[str, str]:
+        """Variables that shorten a start and leave the server as it is. Those in its `env` go first."""
         return {}
 
     @abc.abstractmethod

@@ -202,6 +202,7 @@ class Vllm(LaunchableEngine):
             tokenizer_revision=option(args, "--tokenizer-revision"),
             adapters=lora_adapters(args),
             running_requests=int(replica_count(args) * (number(args, "--max-num-seqs") or _RUNNING_REQUESTS)),
+            step_tokens=number(args, "--max-num-batched-tokens"),
         )
 
     def assess(

@@ -2,6 +2,8 @@
 
 import dataclasses
 import json
+import os
+from collections.abc import Mapping
 
 from paircard_servers.engines.interface import Installation, Serving
 from paircard_servers.engines.vllm import access
@@ -72,9 +74,13 @@ def cache_bytes_flag(serving: Serving) -> str | None:
     return None if is_timed else "--kv-cache-memory-bytes"
 
 
-def quick_start_env() -> dict[str, str]:
-    threads = min(usable_cores(), _MOST_THREADS)
-    return {"VLLM_TRITON_JIT_WARMUP_NUM_THREADS": str(threads)} if threads > _USUAL_THREADS else {}
+def quick_start_env(env: Mapping[str, str]) -> dict[str, str]:
+    # vLLM keeps Triton's kernels apart for each configuration, and so would compile its sampler's for each.
+    cache_root = env.get("VLLM_CACHE_ROOT") or os.path.join(env.get("XDG_CACHE_HOME") or "~/.cache", "vllm")
+    quick = {"TRITON_CACHE_DIR": os.path.abspath(os.path.expanduser(os.path.join(cache_root, "triton")))}
+    if (threads := min(usable_cores(), _MOST_THREADS)) > _USUAL_THREADS:
+        quick["VLLM_TRITON_JIT_WARMUP_NUM_THREADS"] = str(threads)
+    return quick
 
 
 def _entry_point(installation: Installation) -> list[str]:
