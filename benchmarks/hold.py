@@ -39,6 +39,11 @@ class Times(NamedTuple):
     latency_ms: float = math.inf
 
 
+def model_at(url: str) -> str:
+    with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(f"{url}/v1/models") as reply:
+        return str(json.load(reply)["data"][0]["id"])
+
+
 def bodies_of(result: Path, workload: str, model: str) -> list[dict[str, Any]]:
     sampling = json.loads((result / "run.json").read_text())["study"]["traffic"]["sampling"]
     shared = {name: sampling[name] for name in _SAMPLING if sampling.get(name) is not None}
@@ -144,11 +149,7 @@ def main() -> None:
         for size in summary["sizing"]
         if size["arm"] == arguments.arm and arguments.workload in (None, size["workload"])
     )
-    with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(
-        f"{arguments.url}/v1/models"
-    ) as reply:
-        model = json.load(reply)["data"][0]["id"]
-    bodies = bodies_of(arguments.result, size["workload"], model)
+    bodies = bodies_of(arguments.result, size["workload"], model_at(arguments.url))
     confirmed = True
     for bound in [arguments.only] if arguments.only else ["low", "high"]:
         rate = size["rate"][bound] * (_BEYOND if bound == "high" else 1)

@@ -47,8 +47,8 @@ def _by_other_client(options: argparse.Namespace, result: paircard.Result, slots
             url: asyncio.run(staggered.window(url, bodies, slots, 1.5, options.seconds))
             for url in urls[:: -1 if number % 2 else 1]
         }
-        (latency, throughput), (new_latency, new_throughput) = (seen[url] for url in urls)
-        logs.append((math.log(latency / new_latency), math.log(new_throughput / throughput)))
+        old, new = (seen[url] for url in urls)
+        logs.append((math.log(old.latency_s / new.latency_s), math.log(new.tokens_per_s / old.tokens_per_s)))
     return [Estimate.of(own, [0] * len(own), 0).interval(ALPHA) for own in zip(*logs, strict=True)]
 
 

@@ -48,11 +48,9 @@ def _window(
     arm.engine.forget(arm.endpoint, 60)
     arm.settle()
     credentials = arm.endpoint.headers["Authorization"]
-    latency_s, _ = asyncio.run(
-        staggered.window(arm.endpoint.url, bodies, slots, settle_s, seconds, credentials)
-    )
+    window = asyncio.run(staggered.window(arm.endpoint.url, bodies, slots, settle_s, seconds, credentials))
     (state,) = json.loads(arm.endpoint.get("/server_info")[1])["internal_states"]
-    return _Window(latency_s, state.get("avg_spec_accept_length"))
+    return _Window(window.latency_s, state.get("avg_spec_accept_length"))
 
 
 def _windows(
