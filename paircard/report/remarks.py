@@ -11,7 +11,7 @@ _MOST_PARTS = 5
 
 
 def remarks(card: Card) -> list[str]:
-    return [*_ends_of_gain(card), *_losing_parts(card)]
+    return [*_ends_of_gain(card), *_ends_beside_capacity(card), *_losing_parts(card)]
 
 
 def _ends_of_gain(card: Card) -> Iterator[str]:
@@ -34,6 +34,22 @@ def _ends_of_gain(card: Card) -> Iterator[str]:
         if worst is not first:
             text += f" On {Cell.of(worst)} the speed-up is {interval_text(worst.latency_speedup)}."
         yield text
+
+
+def _ends_beside_capacity(card: Card) -> Iterator[str]:
+    """Under that goal the cells decide nothing, but still show where a gain in latency turns to a loss."""
+    if card.criteria.goal != "capacity":
+        return
+    for workload in dict.fromkeys(cell.workload for cell in card.cells):
+        swept = [cell for cell in card.cells if cell.workload == workload and not cell.rate]
+        gains = [Cell.of(cell).size for cell in swept if (cell.latency_speedup.low or 0) > 1]
+        heavier = (cell for cell in swept if gains and Cell.of(cell).size > max(gains))
+        losses = (cell for cell in heavier if (cell.latency_speedup.high or 1) < 1)
+        if loss := min(losses, key=lambda cell: Cell.of(cell).size, default=None):
+            yield (
+                f"The gain in latency ends between {max(gains)} and {loss.concurrency} concurrent requests. "
+                f"On {Cell.of(loss)} the speed-up is {interval_text(loss.latency_speedup)}."
+            )
 
 
 def _losing_parts(card: Card) -> Iterator[str]:

@@ -58,3 +58,11 @@ def test_a_pair_adds_a_load_and_goes_on_with_it_after_a_stop(tmp_path, simulate)
     assert [place["phase"] for place in played if place["concurrency"] == 8] == ["warmup"] * 2 + ["timed"] * 4
     assert "The sweep ended at 8 concurrent requests, where the server is full" in result.stdout
     assert cli("verify", out).exit_code == 0
+
+
+def test_the_count_of_rounds_goes_on_when_a_load_is_added(tmp_path, simulate):
+    servers = attach(simulate(batch_cost=0.5), simulate(batch_cost=0.5, draft_tokens=3))
+    result = cli("run", write(tmp_path / "plan.toml", PAIR + servers + SWEPT), "--out", tmp_path / "out")
+    assert "The timed rounds begin" not in result.stderr
+    assert "1 of 3 rounds done" in result.stderr
+    assert "Round 3 was the last" in result.stderr

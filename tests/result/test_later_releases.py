@@ -12,6 +12,7 @@ from helpers import DATA, PAIR, ROOT, SMALL_LOAD, cli, read, snapshot, write
 
 import paircard
 from paircard.evidence import METHOD, Folder, write_json
+from paircard.result import Analysis
 from paircard.result.manifest import Manifest
 
 OLD = DATA / "format-1"
@@ -136,9 +137,12 @@ def test_an_older_card_does_not_show_the_command_that_dropped_the_user_s_keys(tm
 
 
 def test_the_oldest_card_shows_its_hardware(tmp_path):
-    folder = shutil.copytree(ROOT / "results" / "h100-smollm2-draft-0.26", tmp_path / "pair")
-    printed = " ".join(cli("report", folder).stdout.split())
-    assert "on 1 x NVIDIA H100 80GB HBM3" in printed
+    """Its summary has none."""
+    folder = shutil.copytree(OLD / "pair", tmp_path / "pair")
+    card = read(folder / "card.json")
+    card["hardware"]["gpus"] = ["NVIDIA H100 80GB HBM3"]
+    write(folder / "card.json", json.dumps(card))
+    assert "on 1 x NVIDIA H100 80GB HBM3" in repr(Analysis.saved(Folder(folder)).document())
 
 
 def test_an_older_run_that_was_killed_is_closed_by_today_s_method(tmp_path):

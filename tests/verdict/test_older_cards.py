@@ -18,6 +18,6 @@ def test_it_keeps_its_reasons(path):
 
 
 def test_a_difference_that_it_saved_under_a_label_gets_a_key():
-    card = Analysis.saved(Folder(ROOT / "results" / "h100-smollm2-draft-0.26")).card
+    card = Analysis.saved(Folder(DATA / "format-1" / "tuning-method-3" / "confirm")).card
     labels = {difference.setting: difference.label for difference in card.differences}
     assert labels["engine.model_runner"] == "model runner"

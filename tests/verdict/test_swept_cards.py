@@ -1,6 +1,7 @@
 """A sweep is meant to go past the gain, so it is accepted up to a load."""
 
 import dataclasses
+import re
 
 import pytest
 from msgspec.structs import replace
@@ -8,7 +9,7 @@ from studies import MadeUpPair, markdown_of, outcome_of, setting
 
 from paircard.evidence import Stopped, SweepRose
 from paircard.figures.sweep import sweeps
-from paircard.plan import Cell, LoadTable, Workload, criteria_from
+from paircard.plan import Cell, Limits, LoadTable, Workload, criteria_from
 from paircard.verdict import Standing
 
 NO_WORSE = criteria_from({"goal": "no-worse"}, False)
@@ -31,6 +32,18 @@ def test_a_loss_at_the_heaviest_loads_is_accepted_up_to_the_last_gain():
     assert "The gain ends between 16 and 64 concurrent requests." in markdown_of(pair)
     assert "On short at 256 the speed-up is 0.50" in markdown_of(pair)
     assert "[[1, 16, 3], [17, 17, 0]]" in card.deploy_command
+
+
+@pytest.mark.parametrize(
+    ("speedups", "between"),
+    [({1: 2, 4: 1.5, 16: 1.0, 64: 0.8}, "4 and 64"), ({1: 2, 4: 1.5}, None), ({1: 0.8, 4: 0.7}, None)],
+)
+def test_a_sweep_under_the_goal_capacity_still_says_where_the_gain_ends(speedups, between):
+    goal = criteria_from({"goal": "capacity"}, False)
+    text = markdown_of(swept(speedups, criteria=goal, goodput=Limits(ttft_ms=500, demand=10)))
+    assert re.findall(r"The gain in latency ends between (\d+ and \d+)", text) == (
+        [between] if between else []
+    )
 
 
 def test_heavier_loads_that_are_no_worse_need_no_schedule():

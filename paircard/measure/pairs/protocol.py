@@ -318,10 +318,13 @@ class PairProtocol:
         launches = max(0, expected - done) // analyses.per_launch if analyses.per_launch else 0
         if just_warmed_up or not done:  # One of them is under way.
             launches = max(0, launches - 1)
+        # A load that a sweep adds begins its own rounds late, and the count must not start again for it.
+        played = {played.place.round for played in self._evidence.completed_loads("timed")}
+        earlier = len(played) - done if self._study.traffic.load.sweep else 0
         self._harness.progress(
             events.RoundsAdvanced(
-                done=done,
-                expected=expected,
+                done=earlier + done,
+                expected=earlier + expected,
                 past_likely=done >= likely,
                 open_cells=self._stopping_rule.open_cells,
                 remaining_s=max(1, expected - done) * self._round_s() + launches * start_s + further_s,

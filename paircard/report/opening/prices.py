@@ -125,16 +125,17 @@ def _slower_cell(card: Card, cells: list[CellResult]) -> Iterator[Price]:
         note = f"on {Cell.of(overloaded[0])}, which the plan does not count"
         yield _price(math.inf, "a rate that only the baseline holds", "Overloaded", "at a rate", note)
     slower = [cell for cell in uncounted if _fall(cell.latency_speedup)]
-    if slower and gaining_cells(card):
-        cell = min(slower, key=speedup_of)
-        rise = 1 / speedup_of(cell) - 1
-        phrase = f"{rise:.0%} more latency {where(card, [cell])}"
+    if not slower:
+        return
+    cell = min(slower, key=speedup_of)
+    rise = 1 / speedup_of(cell) - 1
+    phrase = f"{rise:.0%} more latency {where(card, [cell])}"
+    if gaining_cells(card):
         yield _price(
             rise, phrase, f"{rise:.0%}", "more latency", f"on {Cell.of(cell)}, which decides nothing"
         )
-    elif slower:  # The range of the speed-ups shows it.
-        rise = 1 / min(map(speedup_of, slower)) - 1
-        yield Price(rise, f"up to {rise:.0%} more latency", None)
+    else:  # The range of the speed-ups shows it.
+        yield Price(rise, phrase, None)
 
 
 def _slower_part(cells: list[CellResult]) -> Iterator[Price]:
