@@ -7,6 +7,7 @@ from paircard.figures import CellData, Paired, latency_speedup, pooled
 from paircard.plan import Cell
 from paircard.verdict.card import Standing
 from paircard.verdict.speed import Judge
+from paircard.verdict.statistics import InterimAnalyses
 
 # A cell's timed loads, by the number of their round.
 _LoadsByRound = dict[int, list[Played]]
@@ -15,10 +16,13 @@ _SHARPENING_ROUNDS = 4
 _SHARP = 1.1
 
 
+def _last_sharpening_round(analyses: InterimAnalyses) -> int:
+    return 0 if analyses.per_launch else min(analyses.maximum, analyses.minimum + _SHARPENING_ROUNDS)
+
+
 def cells_to_play(standing: Standing) -> list[Cell]:
     """The open cells, and those that have won by an amount that is still vague."""
-    analyses = standing.analyses
-    most_rounds = 0 if analyses.per_launch else min(analyses.maximum, analyses.minimum + _SHARPENING_ROUNDS)
+    most_rounds = _last_sharpening_round(standing.analyses)
     wanted = set(standing.open_cells)
     for cell in standing.cells:
         speedup = cell.latency_speedup
@@ -57,6 +61,12 @@ class StoppingRule:
             self._pair_new_rounds(evidence, cell, loads)
         if any(self._may_end(evidence, cell, loads) for cell, loads in loads_by_cell.items()):
             self._run_gates(evidence)
+
+    def may_play(self, rounds_done: int) -> list[Cell]:
+        """The open cells that may play on after so many rounds. One that has won stops early."""
+        if rounds_done < _last_sharpening_round(self.standing.analyses):
+            return self.open_cells
+        return self.standing.open_cells
 
     def running_speedup(self, cell: Cell) -> float | None:
         """The cell's latency speed-up so far. Until the gates run again, its rounds count as played."""

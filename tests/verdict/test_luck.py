@@ -106,6 +106,7 @@ def test_a_win_stops_in_the_round_that_makes_it_sharp():
         trial.play_round(number, 0, cells)
     rule = StoppingRule(trial.evidence())
     assert rule.open_cells == cells
+    assert [rule.may_play(rounds_done) for rounds_done in (6, 7)] == [cells, []]
     trial.play_round(4, 0, cells)
     rule.update(trial.evidence())
     assert not rule.standing.analyses.may_stop(4)

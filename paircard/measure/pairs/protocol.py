@@ -318,6 +318,12 @@ class PairProtocol:
         launches = max(0, expected - done) // analyses.per_launch if analyses.per_launch else 0
         if just_warmed_up or not done:  # One of them is under way.
             launches = max(0, launches - 1)
+        arms = self._rounds.arms_after(done)
+        rounds_s = sum(
+            self._times.round_s(arms, cells)
+            for before in range(done, max(expected, done + 1))
+            if (cells := self._stopping_rule.may_play(before))
+        )
         # A load that a sweep adds begins its own rounds late, and the count must not start again for it.
         played = {played.place.round for played in self._evidence.completed_loads("timed")}
         earlier = len(played) - done if self._study.traffic.load.sweep else 0
@@ -327,7 +333,7 @@ class PairProtocol:
                 expected=earlier + expected,
                 past_likely=done >= likely,
                 open_cells=self._stopping_rule.open_cells,
-                remaining_s=max(1, expected - done) * self._round_s() + launches * start_s + further_s,
+                remaining_s=rounds_s + launches * start_s + further_s,
                 just_warmed_up=just_warmed_up,
                 speedups=[
                     events.RunningSpeedup(cell, rounds, self._stopping_rule.running_speedup(cell))
