@@ -155,7 +155,7 @@ def check_context(
         return
     tokenizer = checkpoints.get("tokenizer", checkpoints["target"])
     for part in parts:
-        if not per_image and (part.images or any(any(image_urls(row)) for row in part.rows())):
+        if not per_image and part.has_images:
             yield ImagesNotCounted(part.name).finding("note")
         yield from _check_rows(part, tokenizer, per_image, limit or math.inf, draft_limit or math.inf)
 

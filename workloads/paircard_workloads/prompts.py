@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from paircard_loadgen import Request
 from paircard_workloads.builtin.sized import prose
-from paircard_workloads.images import SeededImages
+from paircard_workloads.images import SeededImages, image_urls
 from paircard_workloads.seeded import permutation, uniform, varied_length
 from paircard_workloads.sources import FileSource, Source
 from paircard_workloads.traces import TraceSource
@@ -138,6 +138,11 @@ class Prompts:
         for part in self.parts:
             if part.file:
                 yield from part.file.content.rows
+
+    @property
+    def has_images(self) -> bool:
+        """Seeded ones, or a row's own."""
+        return any(part.images for part in self.parts) or any(any(image_urls(row)) for row in self.rows())
 
     @property
     def states_every_temperature(self) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from paircard.plan import PairStudy
 from paircard_servers.engines import Needs
-from paircard_workloads import Prompts, PromptSize
+from paircard_workloads import Prompts
 
 # The working memory of a step grows with its requests and with its tokens.
 _MOST_REQUESTS = 64
@@ -20,12 +20,5 @@ def has_light_load(study: PairStudy, prompts: Mapping[str, Prompts], needs: Need
     return (
         min(in_flight, needs.running_requests) <= _MOST_REQUESTS
         and (needs.step_tokens or 0) <= _MOST_STEP_TOKENS
-        and not any(map(_has_images, prompts.values()))
-    )
-
-
-def _has_images(workload: Prompts) -> bool:
-    return any(
-        part.images or any(PromptSize.of(row).image_tokens for _, row in part.longest_rows())
-        for part in workload.parts
+        and not any(workload.has_images for workload in prompts.values())
     )

@@ -222,7 +222,9 @@ class _Room:
             withheld[name] = round((self._cache_gib(arm, arm.service_share) - cache_gib) / arm.size.token_gib)
         waking_gib = max(weights) + cache_gib + len(arms) * _HEADROOM_GIB
         spare_gib = sum(_HEADROOM_GIB if arm.has_light_load else math.inf for arm in arms)
-        return Layout(layout.placement, layout.gpus, args, True, withheld, None, waking_gib, spare_gib)
+        return Layout(
+            layout.placement, layout.gpus, args, True, withheld, waking_gib=waking_gib, spare_gib=spare_gib
+        )
 
     def _cache_gib(self, arm: Tenant, share: float) -> float:
         """About how much KV cache an arm on one GPU has with this share."""

@@ -81,7 +81,7 @@ class PairProtocol:
                 self._play_side_by_side()
             # Alternating arms cannot stop between the rounds of a launch.
             next_rounds = (per_launch or 1) if alternates else 1
-            next_launch_s = self._start_s + next_rounds * self._round_s()
+            next_launch_s = self._start_s + next_rounds * self._round_s(self._stopping_rule.open_cells)
             if self._has_work and (per_launch is None or self._out_of_time(next_launch_s)):
                 return "budget"
         return "finished"
@@ -131,7 +131,7 @@ class PairProtocol:
                     self._compare(self._answer_rounds(), arms)
                 self._close([timed.number])
                 self._report(self._start_s)
-                if self._out_of_time(self._round_s()):
+                if self._out_of_time(self._round_s(self._stopping_rule.open_cells)):
                     break
             self._score(arms)
             if not self._stopping_rule.open_cells:
@@ -318,9 +318,8 @@ class PairProtocol:
         launches = max(0, expected - done) // analyses.per_launch if analyses.per_launch else 0
         if just_warmed_up or not done:  # One of them is under way.
             launches = max(0, launches - 1)
-        arms = self._rounds.arms_after(done)
         rounds_s = sum(
-            self._times.round_s(arms, cells)
+            self._round_s(cells)
             for before in range(done, max(expected, done + 1))
             if (cells := self._stopping_rule.may_play(before))
         )
@@ -343,8 +342,8 @@ class PairProtocol:
             )
         )
 
-    def _round_s(self) -> float:
-        return self._times.round_s(self._rounds.arms_after(self._rounds_done), self._stopping_rule.open_cells)
+    def _round_s(self, cells: Sequence[Cell]) -> float:
+        return self._times.round_s(self._rounds.arms_after(self._rounds_done), cells)
 
     def _out_of_time(self, next_s: float) -> bool:
         return time.monotonic() + next_s > self._deadline
