@@ -2,8 +2,8 @@
 
 python benchmarks/card_agreement.py RESULT BASELINE_URL CANDIDATE_URL
 
-The URLs are of servers like the card's arms; relaunch.py starts such. Each cell gets prompts drawn anew from
-all of its workload's. The exit code is 1 if a speed-up differs by over 5%.
+The URLs are of servers like the card's arms; relaunch.py starts such. Each window begins at a random one of its
+workload's requests. The exit code is 1 if a speed-up differs by over 5%.
 """
 
 import argparse
@@ -40,7 +40,9 @@ def speedups(cell: dict[str, Any], urls: dict[str, str], bodies: list[dict[str, 
     generator = random.Random(slots)
     found = []
     for number in range(windows):
-        drawn = generator.sample(bodies, len(bodies))
+        # Their saved order takes the kinds of task in turn, so even a few of them are a fair mix.
+        first = generator.randrange(len(bodies))
+        drawn = bodies[first:] + bodies[:first]
         pace = {}
         for arm in list(urls)[:: -1 if number % 2 else 1]:
             latency_s = cell["latency_ms"][arm] / 1e3
