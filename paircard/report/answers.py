@@ -41,7 +41,7 @@ def _sentences(drift: AnswerDrift) -> Iterator[str]:
         f"{whose} tokens lie {drift.candidate:.4f} and {drift.control:.4f} nats below its best choices on "
         "average."
     )
-    bound = "has no bound yet" if drift.excess.high is None else f"is at most {drift.excess.high:.4f}"
+    bound = "has no bound yet" if drift.excess.high is None else f"is at most {drift.excess.high:z.4f}"
     yield f"The drift beyond the control's {bound}, and '{drift.mode}' allows {drift.margin:.4f}."
     for partial, count in drift.partial.items():
         yield f"{count} were scored {_PARTIAL[partial]}."

@@ -37,19 +37,22 @@ def _ends_of_gain(card: Card) -> Iterator[str]:
 
 
 def _ends_beside_capacity(card: Card) -> Iterator[str]:
-    """Under that goal the cells decide nothing, but still show where a gain in latency turns to a loss."""
+    """Under that goal the cells decide nothing, but still show where a gain in latency ends."""
     if card.criteria.goal != "capacity":
         return
     for workload in dict.fromkeys(cell.workload for cell in card.cells):
         swept = [cell for cell in card.cells if cell.workload == workload and not cell.rate]
         gains = [Cell.of(cell).size for cell in swept if (cell.latency_speedup.low or 0) > 1]
-        heavier = (cell for cell in swept if gains and Cell.of(cell).size > max(gains))
+        heavier = [cell for cell in swept if gains and cell.rounds > 1 and Cell.of(cell).size > max(gains)]
         losses = (cell for cell in heavier if (cell.latency_speedup.high or 1) < 1)
-        if loss := min(losses, key=lambda cell: Cell.of(cell).size, default=None):
-            yield (
-                f"The gain in latency ends between {max(gains)} and {loss.concurrency} concurrent requests. "
-                f"On {Cell.of(loss)} the speed-up is {interval_text(loss.latency_speedup)}."
-            )
+        if shown := min(losses, key=lambda cell: Cell.of(cell).size, default=None):
+            between = f"between {max(gains)} and {shown.concurrency} concurrent requests"
+            text = f"The gain in latency ends {between}."
+        elif shown := min(heavier, key=speedup_of, default=None):
+            text = f"Above {max(gains)} concurrent requests no gain in latency is shown."
+        else:
+            continue
+        yield f"{text} On {Cell.of(shown)} the speed-up is {interval_text(shown.latency_speedup)}."
 
 
 def _losing_parts(card: Card) -> Iterator[str]:

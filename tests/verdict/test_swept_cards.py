@@ -46,6 +46,14 @@ def test_a_sweep_under_the_goal_capacity_still_says_where_the_gain_ends(speedups
     )
 
 
+@pytest.mark.parametrize(("heaviest", "is_said"), [(0.99, True), (1.5, False)])
+def test_it_also_says_so_where_no_load_is_surely_slower(heaviest, is_said):
+    goal = criteria_from({"goal": "capacity"}, False)
+    pair = swept({1: 2, 4: 1.5, 16: heaviest}, criteria=goal, goodput=Limits(ttft_ms=500, demand=10))
+    sentence = "Above 4 concurrent requests no gain in latency is shown. On short at 16 the speed-up is"
+    assert (sentence in markdown_of(pair)) == is_said
+
+
 def test_heavier_loads_that_are_no_worse_need_no_schedule():
     card = swept({1: 2, 4: 2, 16: 1.04}).card()
     assert outcome_of(card) == ("accept",)
