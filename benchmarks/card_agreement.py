@@ -2,8 +2,8 @@
 
 python benchmarks/card_agreement.py RESULT BASELINE_URL CANDIDATE_URL
 
-The URLs are of servers like the card's arms; relaunch.py starts such. Each window begins at a random one of its
-workload's requests. The exit code is 1 if a speed-up differs by over 5%.
+The URLs are of servers like the card's arms; relaunch.py starts such. Each window begins at a random
+one of its workload's requests. The exit code is 1 if a speed-up differs by over 5%.
 """
 
 import argparse

@@ -76,8 +76,32 @@ class Numbered:
         return Request(index, "w", "k", "", 10**6)
 
 
+class Host:
+    """A machine whose speed wanders, from load to load and within one. It forgets its past in a minute."""
+
+    def __init__(self, wander: float, generator: random.Random) -> None:
+        """`wander` is the standard deviation of the logarithm of its speed."""
+        self._wander = wander
+        self._generator = generator
+        self._offset = generator.gauss(0, wander) if wander else 0.0
+
+    @property
+    def slowdown(self) -> float:
+        return math.exp(self._offset)
+
+    def run_for(self, seconds: float) -> None:
+        if self._wander:
+            kept = math.exp(-seconds / 60)
+            self._offset = self._generator.gauss(kept * self._offset, self._wander * math.sqrt(1 - kept**2))
+
+
 def play(
-    server: Server, schedule: Schedule, requests: Requests, generator: random.Random, with_gaps: bool = True
+    server: Server,
+    host: Host,
+    schedule: Schedule,
+    requests: Requests,
+    generator: random.Random,
+    with_gaps: bool = True,
 ) -> Iterator[Record]:
     """A load's records, in the order in which they end. Without gaps, each has one for all its tokens."""
     turns = schedule.turns(requests, WorkerShare())
@@ -119,9 +143,9 @@ def play(
             )
             coming = next(turns, None)
         joining = [waiting.popleft() for _ in range(min(len(waiting), server.slots - len(running)))]
-        step_s = (server.step_ms + server.each_ms * len(running)) / 1e3
+        reading_ms = server.prompt_token_ms * sum(sent.job.prompt_tokens for sent in joining)
+        step_s = host.slowdown * (server.step_ms + server.each_ms * len(running) + reading_ms) / 1e3
         if joining:
-            step_s += server.prompt_token_ms * sum(sent.job.prompt_tokens for sent in joining) / 1e3
             steps = 1
         else:  # Steps are taken together until a request ends or comes.
             steps = running[0].last_step - step
@@ -129,6 +153,7 @@ def play(
                 steps = max(1, min(steps, math.ceil((coming.due_s - now) / step_s)))
         step += steps
         now += steps * step_s
+        host.run_for(steps * step_s)
         if with_gaps:
             gaps_us += [round(step_s * 1e6)] * steps
         for sent in joining:

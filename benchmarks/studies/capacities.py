@@ -13,10 +13,11 @@ import random
 from dataclasses import dataclass, field
 from statistics import fmean, median
 
-from batching import Lengths, Numbered, Server, play
+from batching import Host, Lengths, Numbered, Server, play
 
 from paircard.evidence import CountedLoad, Phase, Place, Played
-from paircard.figures.capacity.rate_search import LoadTrial, RateSearch
+from paircard.figures.capacity.load_trial import LoadTrial
+from paircard.figures.capacity.rate_search import RateSearch
 from paircard.plan import Cell, Limits, LoadTable, Traffic
 from paircard_loadgen import Arrival, Arrivals, Timing
 from paircard_loadgen.backlog import Backlog
@@ -32,6 +33,8 @@ class World:
     # In requests a second, as --truths prints it.
     truth: float
     arrival: Arrival = "poisson"
+    # By how much the speed of its host wanders.
+    wander: float = 0.0
 
     @property
     def load(self) -> LoadTable:
@@ -40,10 +43,15 @@ class World:
 
 _TPOT = Limits({"p95": 500}, {"p95": 18})
 _DRAFTS = Server(step_ms=14, each_ms=0.15, tokens_a_step=(2.2, 3.6))
+_SHORT = Server(answers=Lengths(96))
+_TIGHT = Limits({"p95": 500}, {"p95": 14.5})
 WORLDS = (
     World("TPOT rises with the batch", Server(), _TPOT, 24.72),
     World("the same with drafts", _DRAFTS, _TPOT, 37.9),
-    World("short answers", Server(answers=Lengths(96)), _TPOT, 49.75),
+    World("short answers", _SHORT, _TPOT, 49.75),
+    World("a limit near a lone request's time", _SHORT, _TIGHT, 30.13),
+    World("a wandering host", _SHORT, _TPOT, 48.75, wander=0.04),
+    World("a wandering host, and a limit near a lone request's time", _SHORT, _TIGHT, 25.8, wander=0.04),
     World("a queue for 64 slots", Server(slots=64), Limits(ttft_ms=500), 14.87),
     World(
         "limits that only a slowly growing queue breaks", Server(slots=64), Limits(latency_ms=60_000), 16.87
@@ -75,7 +83,8 @@ def keeps_limits(world: World, rate: float, requests: int, generator: random.Ran
     objectives = world.limits.objectives
     first_judged = requests // 20
     spare_misses = [(1 - objective.share) * (requests - first_judged) for objective in objectives]
-    for record in play(world.server, schedule, Numbered(requests), generator, with_gaps=False):
+    host = Host(world.wander, generator)
+    for record in play(world.server, host, schedule, Numbered(requests), generator, with_gaps=False):
         for index, objective in enumerate(objectives):
             spare_misses[index] -= record.request >= first_judged and not objective.kept_by(record)
         if min(spare_misses) < 0:
@@ -96,10 +105,12 @@ def true_capacity(world: World) -> float:
     return math.sqrt(low * high)
 
 
-def trial_of(world: World, phase: Phase, cell: Cell, requests: int, generator: random.Random) -> LoadTrial:
+def trial_of(
+    world: World, host: Host, phase: Phase, cell: Cell, requests: int, generator: random.Random
+) -> LoadTrial:
     """Plays one steady load, as the harness would."""
     schedule = Traffic(load=world.load).schedule(cell, generator.getrandbits(32), Numbered(10**9))
-    records = list(play(world.server, schedule, Numbered(requests), generator))
+    records = list(play(world.server, host, schedule, Numbered(requests), generator))
     overloaded = schedule.overloaded
     if cell.rate and not overloaded:
         backlog = Backlog(cell.rate, from_due=False)
@@ -116,12 +127,15 @@ def trial_of(world: World, phase: Phase, cell: Cell, requests: int, generator: r
 def search(world: World, generator: random.Random) -> RateSearch:
     """It begins with what the rounds of a default plan show."""
     rounds = {1: 12, 8: 48, 64: 192}
-    trials = [trial_of(world, "timed", Cell("w", slots), count, generator) for slots, count in rounds.items()]
+    host = Host(world.wander, generator)
+    trials = [
+        trial_of(world, host, "timed", Cell("w", slots), count, generator) for slots, count in rounds.items()
+    ]
     while True:
         state = RateSearch(world.limits, world.load, "w", trials, world.server.slots)
         if (load := state.next_load()) is None:
             return state
-        trials.append(trial_of(world, "search", *load, generator))
+        trials.append(trial_of(world, host, "search", *load, generator))
 
 
 @dataclass
@@ -163,10 +177,9 @@ def main() -> None:
         for world in worlds:
             print(f"{world.name}: {true_capacity(world):.4g}", flush=True)
         return
-    print(
-        "| Server | True requests/s | Held | Lower bound too high | Bias | Median margin | Rates | Median s |"
-    )
-    print("| --- " * 8 + "|")
+    print("| Server | True requests/s | Held | Lower bound too high | Bounded | Bias", end=" ")
+    print("| Median margin | Rates | Median s |")
+    print("| --- " * 9 + "|")
     for world in worlds:
         tally = run_trials(world, arguments.trials, arguments.seed)
         print(

@@ -9,6 +9,7 @@ from paircard.figures.capacity.of_arms import (
     rate_search_of,
 )
 from paircard.figures.capacity.of_arms import searched
+from paircard.figures.capacity.rate_interval import DEVIATIONS
 from paircard.figures.cell_data import ARMS, CellData, ReplyPair, prompts_keep_their_luck, reply_pairs
 from paircard.figures.client import ClientLoad, client_load, client_was_bound
 from paircard.figures.capacity.concurrency_search import Probe, next_concurrency
@@ -34,12 +35,12 @@ from paircard.figures.sweep import MOST_FAILED, Sweep, further_cells
 from paircard.figures.timeline import Timeline
 
 __all__ = [
-    "ACCEPTANCE", "ARMS", "CACHED_SHARE", "COMPARED", "FEWEST_BLOCKS", "JUDGED", "LATENCY", "MEASURES",
-    "MOST_FAILED", "OUTPUT_LENGTH", "PROMPT_LENGTH", "REQUEST_RATE", "STEADY_THROUGHPUT", "THROUGHPUT",
-    "TOKENS_PER_STEP", "TPOT", "TTFT", "WAITS", "Acceptance", "Capacity", "CellData", "CellSummary",
-    "ClientLoad", "GroupFigures", "Measure", "Output", "PairFigure", "Paired", "PerReply", "Probe", "Ratio",
-    "ReplyPair", "RoundFigures", "Sample", "Size", "Spread", "Summary", "Sweep", "Timeline", "arm_sizes",
-    "blocks", "cached_share", "capacities", "capitalised", "client_load", "client_was_bound",
+    "ACCEPTANCE", "ARMS", "CACHED_SHARE", "COMPARED", "DEVIATIONS", "FEWEST_BLOCKS", "JUDGED", "LATENCY",
+    "MEASURES", "MOST_FAILED", "OUTPUT_LENGTH", "PROMPT_LENGTH", "REQUEST_RATE", "STEADY_THROUGHPUT",
+    "THROUGHPUT", "TOKENS_PER_STEP", "TPOT", "TTFT", "WAITS", "Acceptance", "Capacity", "CellData",
+    "CellSummary", "ClientLoad", "GroupFigures", "Measure", "Output", "PairFigure", "Paired", "PerReply",
+    "Probe", "Ratio", "ReplyPair", "RoundFigures", "Sample", "Size", "Spread", "Summary", "Sweep", "Timeline",
+    "arm_sizes", "blocks", "cached_share", "capacities", "capitalised", "client_load", "client_was_bound",
     "concurrency_probes", "counted_less", "counted_more", "further_cells", "judged_figures", "judged_values",
     "kept_to", "latency_of", "latency_speedup", "latency_tail", "length_ratio", "main_figures",
     "make_summary", "next_concurrency", "output_of", "peak_in_flight", "pooled", "pooled_without_each",

@@ -47,15 +47,23 @@ def strain_of(objective: Objective, records: Sequence[Record]) -> float:
     return float(np.quantile(strains, objective.share, method="inverted_cdf")) if strains.size else math.inf
 
 
+def single_limits(limits: Limits) -> list[tuple[str, Objective]]:
+    """Each limit on one time as an objective of its own, with that time's key."""
+    return [
+        (key, Objective(objective.share, **{key: limit}))
+        for objective in limits.objectives
+        for key, limit in objective._asdict().items()
+        if key != "share" and limit
+    ]
+
+
 def times_missed(limits: Limits, records: Sequence[Record]) -> dict[str, float]:
     """By the key of each time whose limit the replies miss: their percentile of it, in ms."""
     missed = {}
-    for objective in limits.objectives:
-        for key, limit in objective._asdict().items():
-            if key != "share" and limit:
-                strain = strain_of(Objective(objective.share, **{key: limit}), succeeded(records))
-                if 1 < strain < math.inf:
-                    missed[key] = strain * limit
+    for key, objective in single_limits(limits):
+        strain = strain_of(objective, succeeded(records))
+        if 1 < strain < math.inf:
+            missed[key] = strain * getattr(objective, key)
     return missed
 
 

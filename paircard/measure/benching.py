@@ -122,7 +122,7 @@ def _play(harness: Harness, arm: LiveArm, traffic: BenchTraffic, kinds_cycle: in
         requests = traffic.requests(cell, harness.prompts[cell.workload].source.mean_turns, kinds_cycle)
         harness.play_alone(arm, "timed", cell, requests)
     if search_by:
-        search(harness, arm, kinds_cycle=kinds_cycle)
+        search(harness, [arm], kinds_cycle=kinds_cycle)
     return "finished"
 
 

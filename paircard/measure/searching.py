@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections.abc import Sequence
 
 from paircard.evidence import Evidence, RoundDone
 from paircard.figures import concurrency_probes, next_concurrency, rate_search_of, searched
@@ -15,18 +16,34 @@ def arms_to_search(evidence: Evidence) -> set[str]:
     return {arm for arm, workload in searched(evidence) if _next_load(evidence, arm, workload, kinds_cycle=1)}
 
 
-def search(harness: Harness, arm: LiveArm, deadline: float = math.inf, kinds_cycle: int = 1) -> None:
-    """On each workload. No load begins after `deadline`, which is on the monotonic clock."""
+def search(
+    harness: Harness, arms: Sequence[LiveArm], deadline: float = math.inf, kinds_cycle: int = 1
+) -> None:
+    """On each workload. No load begins after `deadline`, which is on the monotonic clock.
+
+    The arms go first in turn, as in rounds. So they meet the same spells of a host whose speed wanders, and
+    both have a capacity if the time runs out.
+    """
     store = harness.store
-    for workload in [workload for name, workload in searched(store.evidence()) if name == arm.name]:
-        while time.monotonic() < deadline and (
-            load := _next_load(store.evidence(), arm.name, workload, kinds_cycle)
-        ):
-            cell, requests = load
-            harness.fleet.reserve(cell.concurrency)
-            played = harness.play_alone(arm, "search", cell, requests)
-            if not isinstance(harness.traffic, BenchTraffic):
-                store.note(RoundDone(played.place.round))
+    searches = searched(store.evidence())
+    for workload in harness.traffic.workloads_by_name:
+        unfinished = [arm for arm in arms if (arm.name, workload) in searches]
+        while unfinished:
+            for arm in list(unfinished):
+                if time.monotonic() >= deadline:
+                    return
+                if load := _next_load(store.evidence(), arm.name, workload, kinds_cycle):
+                    _play(harness, arm, *load)
+                else:
+                    unfinished.remove(arm)
+            unfinished.reverse()
+
+
+def _play(harness: Harness, arm: LiveArm, cell: Cell, requests: int | None) -> None:
+    harness.fleet.reserve(cell.concurrency)
+    played = harness.play_alone(arm, "search", cell, requests)
+    if not isinstance(harness.traffic, BenchTraffic):
+        harness.store.note(RoundDone(played.place.round))
 
 
 def _next_load(

@@ -9,6 +9,9 @@ from paircard.report.sizing.amounts import rate_text
 from paircard.report.sizing.one_arm import size_sentences, sizing_assumptions
 from paircard.report.sizing.saving import saving_sentences
 
+# A sensitivity is told from this size on.
+_SENSITIVE = 2.5
+
 
 def sizing_sentences(sizes: Sequence[Size], limits: Limits | None) -> Iterator[str]:
     """For a bench's one arm, or for a pair's candidate in place of its baseline."""
@@ -74,9 +77,11 @@ def _name(summary: Summary, capacity: Capacity) -> str:
 def _sizing_blocks(summary: Summary, limits: Limits) -> Iterator[Block]:
     yield Paragraph(
         f"A capacity is the highest steady arrival rate that keeps {limits.goal}, with a 95% interval. "
-        "That covers this launch of the server, and arrivals like the tested ones. A brief load can keep the "
-        "limits above it, by luck."
+        "That covers this host, and arrivals like the tested ones. A brief load can keep the limits above "
+        "it, by luck."
     )
+    if doubts := [sentence for size in summary.sizing for sentence in _doubts(summary, size)]:
+        yield Paragraph(" ".join(doubts))
     rows = [
         {
             "Search": _name(summary, capacity),
@@ -91,6 +96,26 @@ def _sizing_blocks(summary: Summary, limits: Limits) -> Iterator[Block]:
         for capacity, size in zip(summary.capacity, summary.sizing, strict=True)
     ]
     yield Table.of_filled_columns(rows)
+
+
+def _doubts(summary: Summary, size: Size) -> Iterator[str]:
+    """What widens a capacity's interval, and no longer search would narrow."""
+    whose = "server" if summary.bench else size.arm
+    on = (
+        f"On {size.workload!r} the"
+        if any(size.workload != each.workload for each in summary.sizing)
+        else "The"
+    )
+    if size.rate.value and size.has_noisy_host:
+        yield (
+            f"{on} {whose}'s speed wanders by about {size.wander:.0%}, so a quieter host would give it a "
+            "narrower interval."
+        )
+    if size.rate.value and size.sensitivity >= _SENSITIVE:
+        yield (
+            f"{on} {whose} comes near a limit even under a light load, so each 1% of its speed moves its "
+            f"capacity by about {size.sensitivity:.0f}%."
+        )
 
 
 def _rates(capacity: Capacity, meets: bool | None) -> str:

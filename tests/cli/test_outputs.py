@@ -4,7 +4,7 @@ import json
 import shutil
 
 import pytest
-from helpers import ROOT, cli, read, write
+from helpers import DATA, ROOT, cli, read, write
 from markdown_it import MarkdownIt
 from runs import EXITS, attach, plan
 
@@ -42,7 +42,7 @@ def test_a_comparison_prints_its_json_and_leads_its_summary_with_the_gate(tmp_pa
 
 def test_a_published_card_and_a_tuning_keep_their_answers():
     pair = Analysis.saved(Folder(ROOT / "results" / "h200-stand-in-14b"))
-    tuning = TuningResult.saved(Folder(ROOT / "results" / "h100-smollm2-tune"))
+    tuning = TuningResult.saved(Folder(DATA / "h100-tuning"))
     summary = digest(pair.summary_document())
     assert summary.startswith(f"### {pair.card.verdict.capitalize()}: ")
     assert "**74 ms** later first token" in summary

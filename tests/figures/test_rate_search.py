@@ -91,7 +91,9 @@ def test_a_closed_loop_that_cannot_be_judged_is_not_played_for_ever(slots):
 
 
 @pytest.mark.study
-@pytest.mark.parametrize("name", ["short answers", "limits that only a slowly growing queue breaks"])
+@pytest.mark.parametrize(
+    "name", ["short answers", "a wandering host", "limits that only a slowly growing queue breaks"]
+)
 def test_the_interval_holds_the_true_capacity(name):
     tally = run_trials(BY_NAME[name], 20)
     assert sum(tally.covered) >= 18

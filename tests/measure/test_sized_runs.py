@@ -5,13 +5,12 @@ import json
 import random
 import re
 import time
-from collections import Counter
 from types import SimpleNamespace
 
 import hold
 import nominal_time
 import pytest
-from batching import Lengths, Server, play
+from batching import Host, Lengths, Server, play
 from helpers import PAIR, cli, lines, read, write
 from msgspec.structs import replace
 from runs import attach
@@ -53,7 +52,8 @@ def _rates_in_reckoned_time(monkeypatch):
         server = Server(256, 1e3 * behaviour.step_s(0), each_ms, 0, Lengths(9), Lengths(8), (tokens, tokens))
         turns = schedule.turns
         schedule.turns = lambda *given: (sink.request(turn.request) or turn for turn in turns(*given))
-        records = list(play(server, schedule, load.requests, random.Random(0)))
+        generator = random.Random(0)
+        records = list(play(server, Host(0, generator), schedule, load.requests, generator))
         for record in records:
             sink.record(record)
         return Timing(records[-1].ended_s, 0, 0, 0, overloaded=schedule.overloaded)
@@ -101,7 +101,7 @@ def test_limits_that_no_load_can_meet(tmp_path, simulate):
     assert len(read(tmp_path / "summary.json")["cells"]) == 1
 
 
-def test_both_arms_get_a_share_of_a_short_time_budget(tmp_path, simulate, monkeypatch):
+def test_the_arms_search_in_turn_and_so_share_a_short_time_budget(tmp_path, simulate, monkeypatch):
     servers = attach(simulate(**SLOW), simulate(step_ms=2, batch_cost=0.5, draft_tokens=3))
     text = f"{PAIR}{servers}{PLAN.replace('precision = 0.3', 'precision = 0.02')}demand = 200\n"
     play_load = Fleet.play
@@ -117,7 +117,8 @@ def test_both_arms_get_a_share_of_a_short_time_budget(tmp_path, simulate, monkey
     for module in ("searching", "pairs.protocol"):
         monkeypatch.setattr(f"paircard.measure.{module}.time", clock)
     cli("run", write(tmp_path / "plan.toml", text), "--out", tmp_path / "out", "--time-budget", 3900)
-    assert list(Counter(urls).values()) == [2, 2]
+    first, second = dict.fromkeys(urls)
+    assert urls == [first, second, second, first]
 
 
 def test_a_card_s_search_follows_the_rounds_and_goes_on_after_a_stop(tmp_path, simulate, monkeypatch):
@@ -146,7 +147,7 @@ def test_a_card_s_search_follows_the_rounds_and_goes_on_after_a_stop(tmp_path, s
         entry["place"] for entry in lines(tmp_path / "out", "evidence/journal-*.jsonl") if "timing" in entry
     ]
     assert result.exit_code == 0
-    assert rates[2] == rates[1]
+    assert rates[1] in rates[2:4]
     assert {place["launch"] for place in places if place["phase"] == "timed"} == {1}
     assert card["advice"].startswith("Turn speculation on. It has more capacity.")
     assert f"Your 200 take {candidate['gpus']} GPUs instead of {baseline['gpus']}, and $" in card["advice"]

@@ -108,7 +108,7 @@ def test_a_stand_in_is_known_by_its_name(model, is_named):
 
 
 def test_a_tuning_gives_its_answer_and_its_confirmed_figures_before_its_search():
-    document = saved(ROOT / "results" / "h100-smollm2-tune").document()
+    document = saved(DATA / "h100-tuning").document()
     assert document.title == "Tuning: deploy ngram with a draft length for each load"
     assert list(figures_of(document)) == ["1.32 to 2.12x as fast", "12 ms later first token"]
     assert document.blocks[len(first_screen(document))] == Heading("Search")

@@ -384,7 +384,7 @@ def test_in_a_browser(real, bench, tmp_path):
     results = (real, loaded, hostile_result())
     cards = sorted((ROOT / "results").glob("h?00-stand-in-14b"))
     cli("compare", *cards, "--price", 3, "--goodput", "ttft:200", "--out", tmp_path / "compared")
-    tuning = TuningResult.of(Folder(ROOT / "results" / "h100-smollm2-tune")).renderings()["report.html"]
+    tuning = TuningResult.of(Folder(DATA / "h100-tuning")).renderings()["report.html"]
     others = (tmp_path / "compared" / "compare.html").read_bytes(), tuning
     quiet = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
     with sync_playwright() as playwright:

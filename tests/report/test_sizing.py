@@ -81,6 +81,15 @@ def test_capacities_are_compared_for_each_gpu():
     assert 15 / 2 / 11 < ratio.low < 0.8 < ratio.high < 17 / 2 / 9
 
 
+def test_a_launch_moves_a_sensitive_capacity_further():
+    def lower_bound(sensitivity):
+        arms = (size(arm, 10, 10, 10, sensitivity=sensitivity) for arm in ("baseline", "candidate"))
+        return capacity_ratio(*arms, allowance=0.03).low
+
+    assert lower_bound(1) == pytest.approx(0.943, abs=0.001)
+    assert lower_bound(3) == pytest.approx(0.838, abs=0.001)
+
+
 def priced(rate, gpu_price, bounded_above=True):
     high = rate * 1.01 if bounded_above else None
     capacity = Capacity("baseline", "long", "rate", rate, None, "limits", None, [], rate * 0.99, high)

@@ -35,7 +35,7 @@ def documents():
     return [
         Analysis.saved(Folder(ROOT / "results" / "h200-stand-in-14b-traffic")).document(brief=True),
         Analysis.saved(Folder(DATA / "format-1" / "bench-method-2")).document(brief=True),
-        TuningResult.saved(Folder(ROOT / "results" / "h100-smollm2-tune")).document(),
+        TuningResult.saved(Folder(DATA / "h100-tuning")).document(),
         comparison_document(msgspec.json.decode(comparison, type=Comparison)),
     ]
 

@@ -18,9 +18,9 @@ def about(rate):
 
 @pytest.fixture
 def card_with(monkeypatch):
-    def card(pair, *arms):
+    def card(pair, *arms, **fields):
         found = [
-            Capacity(arm, "short", "rate", value or low, None, ending, None, [], low, high)
+            Capacity(arm, "short", "rate", value or low, None, ending, None, [], low, high, **fields)
             for arm, (value, low, high, ending) in zip(("baseline", "candidate"), arms, strict=True)
         ]
         monkeypatch.setattr("paircard.verdict.card.capacities", lambda _: found)
@@ -51,6 +51,12 @@ def test_the_capacities_decide(card_with, baseline, candidate, verdict, opening)
     card = card_with(seeking_capacity(), baseline, candidate)
     assert outcome_of(card)[0] == verdict
     assert card.advice.startswith(opening)
+
+
+@pytest.mark.parametrize(("wander", "remedy"), [(0.01, "goodput.precision"), (0.04, "a quieter host")])
+def test_a_longer_search_is_no_remedy_for_a_host_that_wanders(card_with, wander, remedy):
+    (reason,) = card_with(seeking_capacity(), about(13), about(14), wander=wander).reasons
+    assert remedy in reason.remedy
 
 
 def test_slower_answers_do_not_reject_more_capacity(card_with):

@@ -8,7 +8,8 @@ from msgspec.structs import replace
 
 from paircard.evidence import CountedLoad, Evidence, Place, Played, SetAside, joined, succeeded
 from paircard.figures.capacity.concurrency_search import Probe, bracket, next_concurrency
-from paircard.figures.capacity.rate_search import Ending, LoadTrial, RateSearch
+from paircard.figures.capacity.load_trial import LoadTrial
+from paircard.figures.capacity.rate_search import Ending, RateSearch
 from paircard.figures.cell_data import ARMS
 from paircard.figures.counters import counted_less, counted_more
 from paircard.figures.goodput import times_missed
@@ -39,6 +40,9 @@ class Capacity(msgspec.Struct, frozen=True):
     high: float | None = None
     # If no load can meet the limits: the times of lone requests that miss theirs, such as {"ttft_ms": 38}.
     missed_alone: dict[str, float] = {}
+    # Of a rate: the standard deviation of the server's speed, and by how many percent 1% of that moves it.
+    wander: float = 0.0
+    sensitivity: float = 1.0
 
 
 def searched(evidence: Evidence) -> list[tuple[str, str]]:
@@ -139,6 +143,8 @@ def rate_capacity(evidence: Evidence, limits: Limits, arm: str, workload: str) -
         low=low,
         high=high,
         missed_alone=times_missed(limits, lone) if search.ending == "no_load" else {},
+        wander=round(search.wander, 3),
+        sensitivity=round(search.sensitivity, 2),
     )
 
 

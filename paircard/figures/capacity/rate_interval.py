@@ -32,8 +32,10 @@ _SMOOTHNESS = 0.6
 _FLATTERIES = np.array([0.4, 1.0, 1.6])
 # Requests that share a batch miss together, so a count varies more than a binomial one, by this factor.
 _OVERDISPERSION = 2.0
-# However long a load is, a server's own speed wanders by about this share.
-_WANDER = 0.01
+# However long a load is, its rate is off by about this share. wander.py has what all loads have in common.
+_LEAST_LUCK = 0.01
+# A 95% interval's bounds lie this many standard deviations from its value.
+DEVIATIONS = 1.96
 # Half of the chi-squared value that one degree of freedom exceeds with probability 5%.
 _LOG_LIKELIHOOD_DROP = 1.92
 # Capacities are tried in steps of this share, up to this factor beyond the rates that were played.
@@ -80,6 +82,21 @@ class RateInterval(NamedTuple):
     value: float | None = None
     low: float | None = None
     high: float | None = None
+
+    @property
+    def margin(self) -> float:
+        """From the value to the further bound, as a logarithm."""
+        value, low, high = self
+        return math.log(max(high / value, value / low)) if value and low and high else math.inf
+
+    def widened(self, deviation: float) -> "RateInterval":
+        """By a further error, whose logarithm has this standard deviation."""
+        value, low, high = self
+        further = DEVIATIONS * deviation
+        if not (value and low and high):
+            return RateInterval(None, low and low * math.exp(-further), high and high * math.exp(further))
+        below, above = (math.hypot(math.log(end / value), further) for end in (low, high))
+        return RateInterval(value, value * math.exp(-below), value * math.exp(above))
 
 
 def luck_of_one(allowed: float, variability: float) -> float:
@@ -128,7 +145,7 @@ def _likelihood(outcomes: Sequence[RateOutcome]) -> tuple[_Floats, _Floats]:
         seeming = math.log(outcome.rate) - outcome.luck * _FLATTERIES[:, None]
         expected = slopes * (seeming - log_rates)
         counting_variance = _OVERDISPERSION / (outcome.requests * outcome.allowed * (1 - outcome.allowed))
-        variance = slopes**2 * (outcome.luck**2 + _WANDER**2)
+        variance = slopes**2 * (outcome.luck**2 + _LEAST_LUCK**2)
         if not outcome.overloaded:
             variance = variance + counting_variance
         # The logistic distribution's tails are heavier than the normal's, so one odd load cannot rule.

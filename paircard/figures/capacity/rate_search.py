@@ -1,16 +1,17 @@
-"""The search for a capacity: what each load shows, which load comes next, and when it is enough."""
+"""The search for a capacity: its interval so far, which load comes next, and when it is enough."""
 
 import itertools
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal, NamedTuple, Self
+from typing import Literal
 
 import numpy as np
 
-from paircard.evidence import CountedLoad, joined, succeeded
+from paircard.figures.capacity.load_trial import LEAST_VARIABILITY, LoadTrial
 from paircard.figures.capacity.rate_interval import (
+    DEVIATIONS,
     RateInterval,
     RateOutcome,
     likeliest_rate,
@@ -18,12 +19,9 @@ from paircard.figures.capacity.rate_interval import (
     rate_interval,
     telling_rate,
 )
-from paircard.figures.client import client_load
-from paircard.figures.goodput import judged_of, shares_kept, strain_of
-from paircard.figures.measures import latency_of
+from paircard.figures.capacity.wander import sensitivity_of, wander_of
 from paircard.figures.sweep import stopped_scaling
 from paircard.plan import HIGHEST_SWEPT, SWEEP_STEP, Cell, Limits, LoadTable
-from paircard_loadgen import Record
 
 Ending = Literal["limits", "search_max", "not_judged", "no_load", "unfinished"]
 # A rate gets enough requests to bring its luck down to this share of the wanted precision, unless they take
@@ -34,11 +32,11 @@ _LATENCIES = 6
 _ALLOWED_MISSES = 3
 # No finite load shows that every request keeps a limit, so an attainment of 1 allows this share.
 _ALLOWED_OF_ALL = 1 / 400
-# Lengths vary at least this much, as a squared coefficient of variation: the steps of a batch blur them.
-_LEAST_VARIABILITY = 0.1
 # How far off the first guess is, as a share: from closed loops, and from a rate that the user names.
 _DOUBT_OF_CLOSED_LOOPS = 0.1
 _DOUBT_OF_A_START = 2.0
+# Further loads make up for a wander whose own margin is at most this share of the precision.
+_WANDER_SHARE = 0.6
 # A rate is at most this many times higher or lower than all before it.
 _WIDEST_STEP = 2.0
 # A search that lacks a bound plays so many rates even if its time is spent. None plays more than the most.
@@ -51,64 +49,6 @@ _CHANCE = 0.001
 # Closed loops that only find where to begin have so many requests for each slot, and at least so many.
 _SCOUTS_PER_SLOT = 1
 _FEWEST_SCOUTS = 8
-
-
-class LoadTrial(NamedTuple):
-    """What one arm's loads in one cell show of the limits."""
-
-    cell: Cell
-    requests: int
-    # For each objective, the share of the requests that kept to it.
-    shares: list[float]
-    overloaded: bool
-    # False if the client was the limit, someone else used the server, or TPOT is unknown.
-    usable: bool
-    latency_s: float
-    # The highest of the limits' percentiles over its limit. At 1 it just meets them.
-    strain: float
-    # The squared coefficient of variation of its requests' lengths.
-    variability: float
-    # The seconds of the search's time that it took.
-    spent_s: float
-
-    @classmethod
-    def of(cls, limits: Limits, loads: Sequence[CountedLoad], disturbed: bool = False) -> Self:
-        records = joined(map(judged_of, loads))
-        everything = joined(load.all_records for load in loads)
-        timings = [load.played.timing for load in loads if load.played]
-        client = client_load(timings, everything)
-        shares = shares_kept(limits, records) or []
-        overloaded = any(load.overloaded for load in loads)
-        return cls(
-            cell=loads[0].place.cell,
-            requests=len(records) or len(everything),
-            shares=shares,
-            overloaded=overloaded,
-            usable=bool(client and client.kept_up and not disturbed and (shares or overloaded)),
-            latency_s=(latency_of(records).mean or 0) / 1e3,
-            strain=max(strain_of(objective, records) for objective in limits.objectives),
-            variability=_variability(succeeded(records)),
-            spent_s=sum(timing.wall_s for timing in timings) if loads[0].place.phase == "search" else 0.0,
-        )
-
-    def meets(self, limits: Limits) -> bool:
-        return not self.overloaded and limits.met_by(self.shares)
-
-    @property
-    def served_per_s(self) -> float:
-        """Of a closed loop, by Little's law."""
-        return self.cell.size / self.latency_s
-
-
-def _variability(replies: Sequence[Record]) -> float:
-    """Of the answers or of the prompts, whichever vary more: either may be most of the server's work."""
-
-    def of(counts: Iterable[int | None]) -> float:
-        lengths = np.fromiter(filter(None, counts), float)
-        return float(lengths.var() / lengths.mean() ** 2) if lengths.size else 0.0
-
-    answers = of(record.output_tokens or record.later_chunks for record in replies)
-    return max(_LEAST_VARIABILITY, answers, of(record.prompt_tokens for record in replies))
 
 
 def _allowed(share: float) -> float:
@@ -142,7 +82,7 @@ class RateSearch:
         gaps = {"constant": 0.0, "poisson": 1.0, "bursty": 1 / self.load.burstiness}[self.load.arrival]
         weights = [trial.requests if trial.shares else 0 for trial in self.trials]
         if not any(weights):
-            return gaps + _LEAST_VARIABILITY
+            return gaps + LEAST_VARIABILITY
         return gaps + float(np.average([trial.variability for trial in self.trials], weights=weights))
 
     @cached_property
@@ -166,8 +106,38 @@ class RateSearch:
         return outcomes
 
     @cached_property
-    def interval(self) -> RateInterval:
+    def _steady_interval(self) -> RateInterval:
+        """As if the server's speed never changed."""
         return RateInterval() if self.misses_alone else rate_interval(self._outcomes)
+
+    @cached_property
+    def interval(self) -> RateInterval:
+        return self._steady_interval.widened(self.wander * self.sensitivity)
+
+    @cached_property
+    def wander(self) -> float:
+        light = [stretch for trial in self._closed_loops[:1] for stretch in trial.stretches]
+        return wander_of(light, [trial.stretches for trial in self.rates if not trial.overloaded])
+
+    @cached_property
+    def sensitivity(self) -> float:
+        """By the limit that is missed first. It is 1 where only a growing queue ends the capacity."""
+        capacity = self._steady_interval.value or self._steady_interval.high
+        held = (trial for trial in (*self._closed_loops[:1], *self.rates) if not trial.overloaded)
+        loads = sorted((trial for trial in held if trial.latency_s), key=lambda trial: trial.served_per_s)
+        missed = next((trial for trial in loads if trial.cell.rate and not trial.meets(self.limits)), None)
+        if not (capacity and missed):
+            return 1.0
+        limit = missed.strains.index(missed.strain)
+        return sensitivity_of(loads[0].strains[limit], loads[0].served_per_s / capacity)
+
+    @property
+    def _is_sharp(self) -> bool:
+        """Within the precision, or kept from it by a wander, which more loads do not average out."""
+        wanted = math.log(1 + self.limits.precision)
+        by_wander = DEVIATIONS * self.wander * self.sensitivity
+        interval = self._steady_interval if by_wander > _WANDER_SHARE * wanted else self.interval
+        return interval.margin <= wanted
 
     @cached_property
     def misses_alone(self) -> LoadTrial | None:
@@ -185,13 +155,13 @@ class RateSearch:
 
     @cached_property
     def ending(self) -> Ending:
-        value, low, high = self.interval
+        value, low, high = self._steady_interval
         searched = [trial for trial in self.trials if trial.spent_s]
         if self.misses_alone:
             return "no_load"
         if sum(not trial.usable for trial in searched) > 1:  # One may have been an accident.
             return "not_judged"
-        if value and low and high and max(high / value, value / low) <= 1 + self.limits.precision:
+        if self._is_sharp:
             return "limits"
         if not self.rates:
             return "unfinished"
@@ -272,7 +242,7 @@ class RateSearch:
         """That of the load which served the nearest rate within the limits."""
 
         def distance(trial: LoadTrial) -> float:
-            return abs(math.log((trial.cell.rate or trial.served_per_s) / rate))
+            return abs(math.log(trial.served_per_s / rate))
 
         met = (trial for trial in (*self._closed_loops, *self.rates) if trial.meets(self.limits))
         nearest = min(met, key=distance, default=None)

@@ -12,6 +12,8 @@ from paircard.figures.cell_data import ARMS
 
 # A twelfth of a year.
 HOURS_A_MONTH = 730
+# A wander from this size on is more than the chance of a few loads on a quiet host.
+_NOISY = 0.03
 
 
 class Rate(msgspec.Struct, frozen=True):
@@ -37,9 +39,15 @@ class Size(msgspec.Struct, frozen=True):
     most_replicas: int | None
     gpus_per_replica: int | None
     replica_cost_per_month: float | None
-    # These two are as in the summary's capacity.
+    # These are as in the summary's capacity.
     limited_by: Ending
     missed_alone: dict[str, float]
+    wander: float = 0.0
+    sensitivity: float = 1.0
+
+    @property
+    def has_noisy_host(self) -> bool:
+        return self.wander >= _NOISY
 
     @classmethod
     def of(
@@ -73,6 +81,8 @@ class Size(msgspec.Struct, frozen=True):
             replica_cost_per_month=replica_cost,
             limited_by=capacity.limited_by,
             missed_alone=capacity.missed_alone,
+            wander=capacity.wander,
+            sensitivity=capacity.sensitivity,
         )
 
 

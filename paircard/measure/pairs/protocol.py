@@ -265,15 +265,10 @@ class PairProtocol:
         self._times.note(arm.name, phase, cell, records, played.timing.wall_s, time.monotonic() - began)
 
     def _search(self, arms: dict[str, LiveArm]) -> None:
-        """Seeks the capacity of the arms that are up, from what their rounds have shown.
-
-        They share the time that is left, since one arm's capacity alone shows no saving.
-        """
-        while (names := sorted(self._arms_to_search & arms.keys())) and not self._out_of_time(0):
+        """Seeks the capacity of the arms that are up, from what their rounds have shown."""
+        if (names := sorted(self._arms_to_search & arms.keys())) and not self._out_of_time(0):
             self._clock.enter("search")
-            for position, name in enumerate(names):
-                now = time.monotonic()
-                search(self._harness, arms[name], now + (self._deadline - now) / (len(names) - position))
+            search(self._harness, [arms[name] for name in names], self._deadline)
 
     def _close(self, round_numbers: Sequence[int]) -> None:
         """From here on these rounds count, but for the cells in which they met an accident."""

@@ -5,15 +5,12 @@ from collections.abc import Iterator, Sequence
 from typing import Literal
 
 from paircard.evidence import Evidence, Facts, Finding, Status, Verdict, Wording, verdict_of
-from paircard.figures import ARMS, Size
+from paircard.figures import ARMS, DEVIATIONS, Size
 from paircard.plan import Cell
 from paircard.verdict.cell_result import CellResult
 from paircard.verdict.phrases import KEEP_THE_BASELINE, RESUME, interval_text
 from paircard.verdict.reasons import is_about_speed, is_curable
 from paircard.verdict.statistics import Interval
-
-# The capacities' bounds lie this many standard deviations from their values.
-_DEVIATIONS = 1.96
 
 
 def _ratio_text(ratio: Interval) -> str:
@@ -34,12 +31,15 @@ class CapacityJudged(Facts):
     name: str
     # The candidate's over the baseline's, for each GPU.
     ratio: Interval
+    noisy_host: bool = False
     case: Literal["ratio"] = "ratio"
 
     def wording(self, status: Status) -> Wording:
         remedies = {
             "reject": KEEP_THE_BASELINE,
-            "inconclusive": "Run again with a smaller goodput.precision and more goodput.search_seconds.",
+            "inconclusive": "Run again on a quieter host: this one's speed wandered."
+            if self.noisy_host
+            else "Run again with a smaller goodput.precision and more goodput.search_seconds.",
         }
         return Wording(
             f"{_observation(self.name, self.ratio)}; the plan asks for more than 1.",
@@ -200,10 +200,10 @@ def _judged(baseline: Size, candidate: Size, allowance: float) -> Finding:
         return CapacityJudged(workload, ratio).finding("reject")
     if "search_max" in (baseline.limited_by, candidate.limited_by):
         return CapacityLacking(workload, "search_max").finding("inconclusive")
-    undecided = (
-        CapacityJudged(workload, ratio) if ratio.low or ratio.high else CapacityLacking(workload, "unknown")
-    )
-    return undecided.finding("inconclusive")
+    if not (ratio.low or ratio.high):
+        return CapacityLacking(workload, "unknown").finding("inconclusive")
+    noisy_host = baseline.has_noisy_host or candidate.has_noisy_host
+    return CapacityJudged(workload, ratio, noisy_host).finding("inconclusive")
 
 
 def _gpu_ratio(baseline: Size, candidate: Size) -> float:
@@ -213,11 +213,14 @@ def _gpu_ratio(baseline: Size, candidate: Size) -> float:
 
 
 def capacity_ratio(baseline: Size, candidate: Size, allowance: float) -> Interval:
-    """For each GPU. The searches are independent, so their errors add in squares, with a launch's."""
+    """For each GPU. The searches' errors add in squares, with a launch's.
+
+    `allowance` is one on speed, which moves each capacity by its sensitivity.
+    """
     gpus = _gpu_ratio(baseline, candidate)
     before = baseline.rate
     after = candidate.rate
-    launch = _DEVIATIONS * allowance
+    launch = DEVIATIONS * allowance * math.hypot(baseline.sensitivity, candidate.sensitivity) / math.sqrt(2)
     if before.value and before.low and before.high and after.value and after.low and after.high:
         value = gpus * after.value / before.value
         below = math.hypot(math.log(after.value / after.low), math.log(before.high / before.value), launch)
