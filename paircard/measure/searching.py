@@ -24,15 +24,13 @@ def search(
     The arms go first in turn, as in rounds. So they meet the same spells of a host whose speed wanders, and
     both have a capacity if the time runs out.
     """
-    store = harness.store
-    searches = searched(store.evidence())
     for workload in harness.traffic.workloads_by_name:
-        unfinished = [arm for arm in arms if (arm.name, workload) in searches]
+        unfinished = list(arms)
         while unfinished:
             for arm in list(unfinished):
                 if time.monotonic() >= deadline:
                     return
-                if load := _next_load(store.evidence(), arm.name, workload, kinds_cycle):
+                if load := _next_load(harness.store.evidence(), arm.name, workload, kinds_cycle):
                     _play(harness, arm, *load)
                 else:
                     unfinished.remove(arm)

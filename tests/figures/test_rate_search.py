@@ -8,15 +8,17 @@ from batching import Lengths, Server
 from capacities import WORLDS, World, run_trials, search
 
 from paircard.figures.capacity.rate_interval import RateOutcome, rate_interval
+from paircard.figures.capacity.wander import USUAL_WANDER
 from paircard.plan import Cell, Limits
 
 BY_NAME = {world.name: world for world in WORLDS}
 # It serves 64 requests of about 21 steps at a time, and so at most about 180 a second.
+# A lone request's step takes 10.7 ms.
 QUICK = Server(slots=64, answers=Lengths(20))
 
 
-def searched(limits):
-    return search(World("", QUICK, limits, truth=0), random.Random(0))
+def searched(limits, server=QUICK, wander=0.0):
+    return search(World("", server, limits, truth=0, wander=wander), random.Random(0))
 
 
 def outcome(rate, misses, requests=600, overloaded=False):
@@ -88,6 +90,40 @@ def test_a_closed_loop_that_cannot_be_judged_is_not_played_for_ever(slots):
     ]
     cell, _ = dataclasses.replace(state, trials=trials).next_load()
     assert cell not in [trial.cell for trial in trials]
+
+
+@pytest.mark.parametrize(
+    ("server", "limits"),
+    [
+        (Server(prompts=Lengths(2000, 0.7), answers=Lengths(20)), Limits(ttft_ms=1000)),
+        (Server(16, step_ms=20, each_ms=4, prompt_token_ms=0.2, answers=Lengths(30)), Limits(tpot_ms=50)),
+        (QUICK, Limits(ttft_ms=100)),
+    ],
+    ids=["long prompts", "few requests at once", "full slots"],
+)
+def test_a_load_s_luck_is_no_wander(server, limits):
+    assert searched(limits, server).wander == USUAL_WANDER
+
+
+@pytest.mark.parametrize(
+    ("limits", "is_sensitive"),
+    [
+        (Limits(tpot_ms=14), True),
+        (Limits(ttft_ms=500, tpot_ms=14), True),
+        (Limits(ttft_ms=500), False),
+        # The slots are full before any request misses this TPOT.
+        (Limits(ttft_ms=100, tpot_ms=25), False),
+        (Limits(tpot_ms=40), False),
+    ],
+)
+def test_only_the_limit_that_is_missed_first_counts(limits, is_sensitive):
+    assert searched(limits).sensitivity > 3 if is_sensitive else searched(limits).sensitivity < 1.3
+
+
+def test_a_search_ends_though_a_wander_keeps_it_from_its_precision():
+    quiet, noisy = (searched(Limits(tpot_ms=14), wander=wander) for wander in (0, 0.1))
+    assert noisy.interval.margin > 1.5 * quiet.interval.margin
+    assert sum(trial.spent_s for trial in noisy.trials) < noisy.limits.search_seconds
 
 
 @pytest.mark.study

@@ -1,19 +1,12 @@
 """A capacity's interval on a host whose speed wanders."""
 
-import random
-
 import pytest
-from batching import Lengths, Server
-from capacities import World, search
 from helpers import ROOT, cli, read
 
 from paircard.figures.capacity.rate_interval import RateInterval
 from paircard.figures.capacity.wander import USUAL_WANDER, Stretch, sensitivity_of, stretches_of, wander_of
-from paircard.plan import Limits
 from paircard_loadgen import Record
 
-# A lone request's step takes 10.7 ms.
-QUICK = Server(slots=64, answers=Lengths(20))
 SIZED = ROOT / "results" / "h200-stand-in-14b-sizing"
 
 
@@ -24,10 +17,6 @@ def load(slowdown, batches=(18, 20, 22)):
         for batch in batches
         for tokens in (0, 50)
     ]
-
-
-def searched(limits, wander=0.0):
-    return search(World("", QUICK, limits, truth=0, wander=wander), random.Random(0))
 
 
 @pytest.mark.parametrize(
@@ -54,19 +43,6 @@ def test_a_stretch_has_what_its_steps_held():
 
 
 @pytest.mark.parametrize(
-    ("server", "limits"),
-    [
-        (Server(prompts=Lengths(2000, 0.7), answers=Lengths(20)), Limits(ttft_ms=1000)),
-        (Server(16, step_ms=20, each_ms=4, prompt_token_ms=0.2, answers=Lengths(30)), Limits(tpot_ms=50)),
-        (QUICK, Limits(ttft_ms=100)),
-    ],
-    ids=["long prompts", "few requests at once", "full slots"],
-)
-def test_a_load_s_luck_is_no_wander(server, limits):
-    assert search(World("", server, limits, truth=0), random.Random(0)).wander == USUAL_WANDER
-
-
-@pytest.mark.parametrize(
     ("strain", "share", "expected"), [(0, 0, 1), (0.5, 0, 2), (0.75, 0, 4), (0.75, 0.5, 2.5), (1.2, 0, 10)]
 )
 def test_a_limit_near_a_light_load_s_time_makes_a_capacity_sensitive(strain, share, expected):
@@ -76,27 +52,6 @@ def test_a_limit_near_a_light_load_s_time_makes_a_capacity_sensitive(strain, sha
 def test_a_further_error_adds_in_squares_and_moves_a_lone_bound():
     assert RateInterval(100, 97.04, 103.05).widened(0.04 / 1.96) == pytest.approx((100, 95.12, 105.13), 1e-4)
     assert RateInterval(low=100).widened(0.04 / 1.96) == (None, pytest.approx(96.08, 1e-4), None)
-
-
-@pytest.mark.parametrize(
-    ("limits", "is_sensitive"),
-    [
-        (Limits(tpot_ms=14), True),
-        (Limits(ttft_ms=500, tpot_ms=14), True),
-        (Limits(ttft_ms=500), False),
-        # The slots are full before any request misses this TPOT.
-        (Limits(ttft_ms=100, tpot_ms=25), False),
-        (Limits(tpot_ms=40), False),
-    ],
-)
-def test_only_the_limit_that_is_missed_first_counts(limits, is_sensitive):
-    assert searched(limits).sensitivity > 3 if is_sensitive else searched(limits).sensitivity < 1.3
-
-
-def test_a_search_ends_though_a_wander_keeps_it_from_its_precision():
-    quiet, noisy = (searched(Limits(tpot_ms=14), wander) for wander in (0, 0.1))
-    assert noisy.interval.margin > 1.5 * quiet.interval.margin
-    assert sum(trial.spent_s for trial in noisy.trials) < noisy.limits.search_seconds
 
 
 def test_a_real_baseline_s_interval_holds_the_rate_that_it_later_kept():

@@ -147,7 +147,7 @@ def test_a_card_s_search_follows_the_rounds_and_goes_on_after_a_stop(tmp_path, s
         entry["place"] for entry in lines(tmp_path / "out", "evidence/journal-*.jsonl") if "timing" in entry
     ]
     assert result.exit_code == 0
-    assert rates[1] in rates[2:4]
+    assert rates[3] == rates[1]  # The candidate's rate that was cut short, after the baseline's next.
     assert {place["launch"] for place in places if place["phase"] == "timed"} == {1}
     assert card["advice"].startswith("Turn speculation on. It has more capacity.")
     assert f"Your 200 take {candidate['gpus']} GPUs instead of {baseline['gpus']}, and $" in card["advice"]

@@ -1,5 +1,6 @@
 """What a load shows to the search for a capacity."""
 
+import itertools
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple, Self
 
@@ -38,8 +39,10 @@ class LoadTrial(NamedTuple):
 
     @classmethod
     def of(cls, limits: Limits, loads: Sequence[CountedLoad], disturbed: bool = False) -> Self:
-        records = joined(map(judged_of, loads))
-        everything = joined(load.all_records for load in loads)
+        judged_by_load = [judged_of(load) for load in loads]
+        all_by_load = [load.all_records for load in loads]
+        records = joined(judged_by_load)
+        everything = joined(all_by_load)
         timings = [load.played.timing for load in loads if load.played]
         client = client_load(timings, everything)
         shares = shares_kept(limits, records) or []
@@ -53,9 +56,7 @@ class LoadTrial(NamedTuple):
             latency_s=(latency_of(records).mean or 0) / 1e3,
             strains=[strain_of(objective, records) for _, objective in single_limits(limits)],
             variability=_variability(succeeded(records)),
-            stretches=[
-                stretch for load in loads for stretch in stretches_of(judged_of(load), load.all_records)
-            ],
+            stretches=list(itertools.chain(*map(stretches_of, judged_by_load, all_by_load))),
             spent_s=sum(timing.wall_s for timing in timings) if loads[0].place.phase == "search" else 0.0,
         )
 

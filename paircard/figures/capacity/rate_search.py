@@ -115,15 +115,20 @@ class RateSearch:
         return self._steady_interval.widened(self.wander * self.sensitivity)
 
     @cached_property
+    def _held_rates(self) -> list[LoadTrial]:
+        """Those whose queue did not grow."""
+        return [trial for trial in self.rates if not trial.overloaded]
+
+    @cached_property
     def wander(self) -> float:
         light = [stretch for trial in self._closed_loops[:1] for stretch in trial.stretches]
-        return wander_of(light, [trial.stretches for trial in self.rates if not trial.overloaded])
+        return wander_of(light, [trial.stretches for trial in self._held_rates])
 
     @cached_property
     def sensitivity(self) -> float:
         """By the limit that is missed first. It is 1 where only a growing queue ends the capacity."""
         capacity = self._steady_interval.value or self._steady_interval.high
-        held = (trial for trial in (*self._closed_loops[:1], *self.rates) if not trial.overloaded)
+        held = (*self._closed_loops[:1], *self._held_rates)
         loads = sorted((trial for trial in held if trial.latency_s), key=lambda trial: trial.served_per_s)
         missed = next((trial for trial in loads if trial.cell.rate and not trial.meets(self.limits)), None)
         if not (capacity and missed):

@@ -86,7 +86,8 @@ def wander_of(light: Sequence[Stretch], loads: Sequence[Sequence[Stretch]]) -> f
     everything = _over_time(list(itertools.chain(light, *loads)))
     costs_s, *_ = np.linalg.lstsq(everything, np.ones(len(everything)), rcond=None)
     speeds = [float(np.mean(_over_time(load) @ costs_s)) for load in loads]
-    distances = sorted(abs(speed - median(speeds)) for speed in speeds)
+    usual = median(speeds)
+    distances = sorted(abs(speed - usual) for speed in speeds)
     off_the_median = distances[len(distances) % 2 :]  # Of an odd number, one is the median.
     return max(USUAL_WANDER, median(off_the_median) / _MEDIAN_DISTANCE / _SEEN_SHARE)
 
