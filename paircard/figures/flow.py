@@ -48,7 +48,7 @@ def tokens_within(records: Sequence[Record], starts: Sequence[float], ends: Sequ
     opening = np.array(starts)
     closing = np.array(ends)
     for record in with_token_counts(records):
-        first = _first_output_s(record)
+        first = first_output_s(record)
         if first is None or not record.output_tokens:
             continue
         if starts[-1] < first and record.ended_s <= ends[0]:
@@ -65,7 +65,7 @@ def tokens_between(records: Sequence[Record], edges: Sequence[float]) -> list[fl
     tokens = np.zeros(len(edges) + 1)
     times = np.array(edges)
     for record in with_token_counts(records):
-        first = _first_output_s(record)
+        first = first_output_s(record)
         if first is None or not record.output_tokens:
             continue
         span = bisect_left(edges, first)
@@ -78,7 +78,7 @@ def tokens_between(records: Sequence[Record], edges: Sequence[float]) -> list[fl
     return list(map(float, tokens[1:-1]))
 
 
-def _first_output_s(record: Record) -> float | None:
+def first_output_s(record: Record) -> float | None:
     first_ms = record.latency_ms if record.silent else record.ttft_ms
     return None if first_ms is None else record.sent_s + first_ms / 1e3
 

@@ -40,7 +40,7 @@ class Judge:
     attached: bool
     # Whether the plan spreads its rounds over launches. Otherwise a second launch is only a resumed run.
     by_launch: bool = False
-    # The number of the round that completed the latest look. Later ones can withhold a verdict, not give one.
+    # The number of the round that completed its look. Later ones can withhold a verdict, not give one.
     until_round: float = math.inf
     goodput_ttft_ms: float | None = None
     # Where the heavy load tells how lucky the cell's prompts were.
@@ -50,9 +50,10 @@ class Judge:
 
     @classmethod
     def of(cls, data: CellData, analyses: InterimAnalyses, round_numbers: Sequence[int]) -> Self:
+        """At the latest look, or at the earlier one that the cell won."""
         study = data.evidence.pair
         look = analyses.latest_look(len(round_numbers))
-        return cls(
+        latest = cls(
             criteria=no_worse(study.criteria) if data.need_not_gain else study.criteria,
             alpha=analyses.alpha(len(round_numbers)),
             decisive_cells=sum(map(study.traffic.is_decisive, study.traffic.cells)),
@@ -63,6 +64,11 @@ class Judge:
             luck=PromptLuck.of(data),
             at_steady_rate=bool(data.cell.rate and study.traffic.load.steady),
         )
+        earlier = (
+            replace(latest, alpha=analyses.alpha(look), until_round=round_numbers[look - 1])
+            for look in analyses.looks_that_stand(len(round_numbers))
+        )
+        return next((judge for judge in earlier if judge.wins(data.rounds)), latest)
 
     @property
     def _criteria(self) -> list[Criterion]:
@@ -123,7 +129,7 @@ class Judge:
         return self.estimate(rounds, ratio).interval(self.alpha) if rounds else Interval()
 
     def status(self, rounds: Sequence[Paired], criterion: Criterion) -> Status:
-        """A criterion is decided only if the rounds up to the latest look decide it the same way."""
+        """A criterion is decided only if the rounds up to its look decide it the same way."""
         status = self._status_by_bounds(rounds, criterion)
         looked_at = [paired for paired in rounds if paired.round <= self.until_round]
         if len(looked_at) < len(rounds) and self._status_by_bounds(looked_at, criterion) != status:

@@ -22,6 +22,8 @@ _ALLOWANCE_DF = 4
 # A margin above this, as a logarithm, bounds nothing.
 _WIDEST_MARGIN = 50
 _MOST_FURTHER_UNITS = 500
+# A cell that has won may play so many rounds beyond the fewest, to sharpen its figures.
+_SHARPENING_ROUNDS = 4
 
 
 class Interval(msgspec.Struct, frozen=True):
@@ -36,7 +38,8 @@ class InterimAnalyses:
 
     Each such analysis is a *look*. Every look is a chance to be wrong, so they share the error rate. Of a
     budget B, the last look spends 3/4 B. The k-th of n earlier ones spends
-    B/4 * (1/k) / (1 + 1/2 + ... + 1/n). B is ALPHA for the planned rounds, and ALPHA / 2^e for extension e.
+    B/4 * (1/k^2) / (1 + 1/4 + ... + 1/n^2). B is ALPHA for the planned rounds, and ALPHA / 2^e for
+    extension e.
     """
 
     # The fewest and the most rounds that a cell plays.
@@ -61,7 +64,7 @@ class InterimAnalyses:
         for extension, last in enumerate((*self.earlier, self.maximum)):
             budget = ALPHA / 2**extension
             # The first looks have the fewest rounds to go on and the most time to save, so they get more.
-            weights = {look: 1 / nth for nth, look in enumerate(range(first, last, step), 1)}
+            weights = {look: 1 / nth**2 for nth, look in enumerate(range(first, last, step), 1)}
             total = sum(weights.values())
             alphas |= {look: budget * _EARLY_SHARE * weight / total for look, weight in weights.items()}
             alphas[last] = budget * (1 - _EARLY_SHARE) if weights else budget
@@ -83,6 +86,20 @@ class InterimAnalyses:
     def alpha(self, rounds: int) -> float:
         """The error rate that the latest look spends."""
         return self._alpha_by_look[self.latest_look(rounds) or self.minimum]
+
+    @property
+    def last_sharpening_round(self) -> int:
+        return 0 if self.per_launch else min(self.maximum, self.minimum + _SHARPENING_ROUNDS)
+
+    def looks_that_stand(self, rounds: int) -> list[int]:
+        """The earlier looks whose win still counts after so many rounds.
+
+        Rounds that only sharpen a won cell are no new chance to win, so they need no stricter look.
+        """
+        if rounds > self.last_sharpening_round:
+            return []
+        looks = self._alpha_by_look.items()
+        return [look for look, alpha in looks if look < rounds and alpha > self.alpha(rounds)]
 
 
 @functools.cache

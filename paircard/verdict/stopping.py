@@ -7,22 +7,16 @@ from paircard.figures import CellData, Paired, latency_speedup, pooled
 from paircard.plan import Cell
 from paircard.verdict.card import Standing
 from paircard.verdict.speed import Judge
-from paircard.verdict.statistics import InterimAnalyses
 
 # A cell's timed loads, by the number of their round.
 _LoadsByRound = dict[int, list[Played]]
-# An accepted cell plays up to so many rounds beyond the fewest, to bring its speed-up within this factor.
-_SHARPENING_ROUNDS = 4
+# An accepted cell plays a few more rounds, to bring its speed-up within this factor.
 _SHARP = 1.1
-
-
-def _last_sharpening_round(analyses: InterimAnalyses) -> int:
-    return 0 if analyses.per_launch else min(analyses.maximum, analyses.minimum + _SHARPENING_ROUNDS)
 
 
 def cells_to_play(standing: Standing) -> list[Cell]:
     """The open cells, and those that have won by an amount that is still vague."""
-    most_rounds = _last_sharpening_round(standing.analyses)
+    most_rounds = standing.analyses.last_sharpening_round
     wanted = set(standing.open_cells)
     for cell in standing.cells:
         speedup = cell.latency_speedup
@@ -64,7 +58,7 @@ class StoppingRule:
 
     def may_play(self, rounds_done: int) -> list[Cell]:
         """The open cells that may play on after so many rounds. One that has won stops early."""
-        if rounds_done < _last_sharpening_round(self.standing.analyses):
+        if rounds_done < self.standing.analyses.last_sharpening_round:
             return self.open_cells
         return self.standing.open_cells
 

@@ -4,7 +4,14 @@ import pytest
 from helpers import ROOT, cli, read
 
 from paircard.figures.capacity.rate_interval import RateInterval
-from paircard.figures.capacity.wander import USUAL_WANDER, Stretch, sensitivity_of, stretches_of, wander_of
+from paircard.figures.capacity.wander import (
+    USUAL_WANDER,
+    Stretch,
+    cost_of_slow_spells,
+    sensitivity_of,
+    stretches_of,
+    wander_of,
+)
 from paircard_loadgen import Record
 
 SIZED = ROOT / "results" / "h200-stand-in-14b-sizing"
@@ -52,6 +59,12 @@ def test_a_limit_near_a_light_load_s_time_makes_a_capacity_sensitive(strain, sha
 def test_a_further_error_adds_in_squares_and_moves_a_lone_bound():
     assert RateInterval(100, 97.04, 103.05).widened(0.04 / 1.96) == pytest.approx((100, 95.12, 105.13), 1e-4)
     assert RateInterval(low=100).widened(0.04 / 1.96) == (None, pytest.approx(96.08, 1e-4), None)
+
+
+@pytest.mark.parametrize(("deviation", "low"), [(0.01, 89.91), (0.05, 87.78), (0.3, 66.67)])
+def test_slow_spells_lower_only_the_lower_bound(deviation, low):
+    lowered = RateInterval(100, 90, 110).lowered(cost_of_slow_spells(deviation))
+    assert lowered == pytest.approx((100, low, 110), 1e-4)
 
 
 def test_a_real_baseline_s_interval_holds_the_rate_that_it_later_kept():

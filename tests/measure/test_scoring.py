@@ -130,6 +130,17 @@ def test_timed_greedy_answers_are_scored_and_not_played_again(run, tmp_path):
     assert not any("prompt_token_ids" in record for record in lines(tmp_path / "out", "records/*"))
 
 
+def test_rounds_that_only_sharpen_a_win_are_not_scored(tmp_path, serve, monkeypatch):
+    monkeypatch.setattr("paircard.verdict.stopping._SHARP", 1.0)  # So no win is sharp enough.
+    monkeypatch.setattr("paircard.verdict.speed.Judge._status_by_bounds", lambda *_: "pass")
+    monkeypatch.setattr("paircard.verdict.cell_result.CELL_GATES", [])
+    load = LOAD.replace("max_rounds = 2", "max_rounds = 4")
+    urls = attach(serve(Server()), serve(Server()))
+    cli("run", write(tmp_path / "plan.toml", PAIR + urls + load), "--out", tmp_path / "out")
+    card = read(tmp_path / "out" / "card.json")
+    assert (card["verdict"], card["cells"][0]["rounds"], card["drift"]["answers"]) == ("accept", 4, 40)
+
+
 @pytest.mark.parametrize("mode", ["same", "close"])
 def test_late_damage_in_one_answer_of_twenty_is_shown_where_it_begins(run, tmp_path, mode):
     card = run(Server(late_in_one_of_twenty), more=f'[criteria]\nanswers = "{mode}"')

@@ -42,7 +42,7 @@ def test_the_published_cell_of_twelve_prompts_is_known_within_a_tenth():
     plain = dataclasses.replace(judge, luck=None)
     speedup = judge.interval(rounds, latency_speedup)
     assert speedup.value == pytest.approx(2.16, abs=0.02)
-    assert width(speedup) < 1.11**2 < 1.7 < width(plain.interval(rounds, latency_speedup))
+    assert width(speedup) < 1.1**2 < 1.5 < width(plain.interval(rounds, latency_speedup))
     assert judge.interval(rounds, ttft_ratio) == plain.interval(rounds, ttft_ratio)
 
 
@@ -98,7 +98,7 @@ def test_a_win_by_a_vague_amount_plays_on(noise, plays_on):
 
 
 def test_a_win_stops_in_the_round_that_makes_it_sharp():
-    world = World("", concurrency=(64,), requests=(140,), noise=0.015)
+    world = World("", concurrency=(64,), requests=(140,), noise=0.018)
     trial = Trial(world, 2.0, random.Random(6))
     cells = world.study().traffic.cells
     trial.compare_answers()
@@ -111,6 +111,21 @@ def test_a_win_stops_in_the_round_that_makes_it_sharp():
     rule.update(trial.evidence())
     assert not rule.standing.analyses.may_stop(4)
     assert (rule.open_cells, rule.standing.cells[0].verdict) == ([], "accept")
+
+
+def test_a_won_cell_keeps_its_look_while_it_sharpens_and_an_open_one_does_not():
+    def judged_after(rounds, gain):
+        world = World("", concurrency=(64,), requests=(140,), noise=0.04)
+        trial = Trial(world, gain, random.Random(1))
+        trial.compare_answers()
+        for number in range(1, rounds + 1):
+            trial.play_round(number, 0, world.study().traffic.cells)
+        cell = Standing.of(trial.evidence()).cells[0]
+        return cell.verdict, round(cell.confidence, 4)
+
+    assert [judged_after(rounds, 2.0) for rounds in (3, 5, 7)] == [("accept", 0.9919)] * 3
+    assert judged_after(9, 2.0) == ("accept", 0.9995)
+    assert [judged_after(rounds, 1.06)[1] for rounds in (3, 5, 7)] == [0.9919, 0.998, 0.9991]
 
 
 def test_small_cells_borrow_stretches_that_neither_overlap_nor_begin_with_the_heavy_draw():

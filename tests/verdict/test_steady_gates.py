@@ -87,7 +87,7 @@ def test_a_budget_that_ends_between_looks_decides_nothing_new():
         pair = MadeUpPair(load=LoadTable([1], 6, 20), **ATTACHED)
         pair.rounds = rounds
         pair.stopped = Stopped("budget")
-        pair.candidate.latency = lambda place: (856.0, 896.0, 936.0)[min(place.round, 7) % 3]
+        pair.candidate.latency = lambda place: (860.0, 900.0, 940.0)[min(place.round, 7) % 3]
         return pair.card()
 
     between_looks = card_after(7)

@@ -85,7 +85,7 @@ def test_the_looks_spend_five_percent_in_all(schedule):
 
 def test_early_looks_get_falling_shares():
     looks = InterimAnalyses(3, 7, None)
-    assert [looks.alpha(look) for look in (3, 5, 7)] == pytest.approx([0.0125 * 2 / 3, 0.0125 / 3, 0.0375])
+    assert [looks.alpha(look) for look in (3, 5, 7)] == pytest.approx([0.01, 0.0025, 0.0375])
 
 
 @pytest.mark.parametrize(("rounds", "still_open"), [(6, [1, 8]), (26, [8])])

@@ -98,6 +98,10 @@ class RateInterval(NamedTuple):
         below, above = (math.hypot(math.log(end / value), further) for end in (low, high))
         return RateInterval(value, value * math.exp(-below), value * math.exp(above))
 
+    def lowered(self, by: float) -> "RateInterval":
+        """With that much taken off the logarithm of its lower bound."""
+        return self._replace(low=self.low and self.low * math.exp(-by))
+
 
 def luck_of_one(allowed: float, variability: float) -> float:
     """A load's luck times the square root of its requests.

@@ -19,7 +19,7 @@ from paircard.figures.capacity.rate_interval import (
     rate_interval,
     telling_rate,
 )
-from paircard.figures.capacity.wander import sensitivity_of, wander_of
+from paircard.figures.capacity.wander import cost_of_slow_spells, sensitivity_of, wander_of
 from paircard.figures.sweep import stopped_scaling
 from paircard.plan import HIGHEST_SWEPT, SWEEP_STEP, Cell, Limits, LoadTable
 
@@ -112,7 +112,8 @@ class RateSearch:
 
     @cached_property
     def interval(self) -> RateInterval:
-        return self._steady_interval.widened(self.wander * self.sensitivity)
+        deviation = self.wander * self.sensitivity
+        return self._steady_interval.widened(deviation).lowered(cost_of_slow_spells(deviation))
 
     @cached_property
     def _held_rates(self) -> list[LoadTrial]:
@@ -140,9 +141,10 @@ class RateSearch:
     def _is_sharp(self) -> bool:
         """Within the precision, or kept from it by a wander, which more loads do not average out."""
         wanted = math.log(1 + self.limits.precision)
-        by_wander = DEVIATIONS * self.wander * self.sensitivity
-        interval = self._steady_interval if by_wander > _WANDER_SHARE * wanted else self.interval
-        return interval.margin <= wanted
+        deviation = self.wander * self.sensitivity
+        if DEVIATIONS * deviation > _WANDER_SHARE * wanted:
+            return self._steady_interval.margin <= wanted
+        return self._steady_interval.widened(deviation).margin <= wanted
 
     @cached_property
     def misses_alone(self) -> LoadTrial | None:

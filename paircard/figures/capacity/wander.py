@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from paircard.evidence import succeeded
+from paircard.figures.flow import first_output_s
 from paircard_loadgen import Record
 
 # Even on a quiet host, a server's speed differs by about this share from one launch to the next.
@@ -23,6 +24,8 @@ _MEDIAN_DISTANCE = 0.6745
 _STRETCHES = 10
 # A lone request that all but misses the limit would give any figure.
 _MOST_SENSITIVE = 10.0
+# Near a capacity, 1% more load brings about so many percent more misses.
+_STEEPNESS = 20
 
 
 class Stretch(NamedTuple):
@@ -63,9 +66,9 @@ def stretches_of(judged: Sequence[Record], everything: Sequence[Record]) -> list
 def _decoding(records: Sequence[Record]) -> NDArray[np.float64]:
     """Four rows: when each request had its first token, when it ended, its uncached prompt, and its steps."""
     columns = (
-        (each.sent_s + each.ttft_ms / 1e3, each.ended_s, _uncached(each), each.later_chunks)
+        (first_s, each.ended_s, _uncached(each), each.later_chunks)
         for each in records
-        if each.ttft_ms is not None
+        if (first_s := first_output_s(each)) is not None
     )
     return np.fromiter(itertools.chain.from_iterable(columns), float).reshape(-1, 4).T
 
@@ -107,3 +110,13 @@ def sensitivity_of(light_strain: float, light_share: float) -> float:
     if light_strain >= 1:
         return _MOST_SENSITIVE
     return min(_MOST_SENSITIVE, 1 + max(0, 1 - light_share) * light_strain / (1 - light_strain))
+
+
+def cost_of_slow_spells(deviation: float) -> float:
+    """How far a capacity over hours may lie below that at the usual speed, as a logarithm.
+
+    `deviation` is the wander times the sensitivity. Misses rise so steeply that a slow spell adds more of
+    them than a fast one saves, and a search of minutes may meet none. This is the excess of a log-normal's
+    mean over its median, which holds only until a slow spell makes every request miss.
+    """
+    return min(deviation, _STEEPNESS * deviation**2 / 2)

@@ -257,7 +257,9 @@ class PairProtocol:
         settings = self._answer_loads.settings(arm.settings, phase, cell.workload)
         arm = dataclasses.replace(arm, settings=settings)
         place = Place(arm.name, self._store.launch, phase, round_number, *cell)
-        is_scored = self._answer_loads.is_scored(phase, cell.workload)
+        # A cell that has won has passed with its answers too. Its further rounds only sharpen its speed-up.
+        has_won = phase == "timed" and cell not in self._stopping_rule.standing.open_cells
+        is_scored = self._answer_loads.is_scored(phase, cell.workload) and not has_won
         keep = self._scoring.holder(arm, place, draw) if is_scored else None
         began = time.monotonic()
         played = self._harness.play(arm, phase, round_number, cell, draw, keep)
