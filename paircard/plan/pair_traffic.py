@@ -27,6 +27,10 @@ _HEAVY_TIMES = 4
 FEWEST_REQUESTS_TO_WIN = 400
 # A request with so many tokens lasts through enough steps to average out what happens beside it.
 _LONG_ANSWER = 128
+# A new server is slow in its first seconds under a heavy load, and one wave of brief answers ends before
+# that does. So they warm up in as many waves as make so many tokens in a slot, and at most this many.
+_WARM_UP_TOKENS = 256
+_MOST_WARM_UP_WAVES = 5
 
 
 class PairTraffic(Traffic, frozen=True, kw_only=True):
@@ -62,10 +66,17 @@ class PairTraffic(Traffic, frozen=True, kw_only=True):
         briefest = min((cell.workload for cell in cells), key=self.max_tokens, default=None)
         highest = {cell.workload: cell for cell in sorted(cells, key=lambda cell: cell.concurrency or 0)}
         return {
-            cell: max(2, cell.concurrency or self.requests_per_round(cell) // 4)
+            cell: self._warm_up_requests(cell, is_highest=cell == highest[cell.workload])
             for cell in cells
             if cell.rate or cell.workload == briefest or cell == highest[cell.workload]
         }
+
+    def _warm_up_requests(self, cell: Cell, is_highest: bool) -> int:
+        slots = cell.concurrency or 0
+        if is_highest and slots > 1:
+            waves = _WARM_UP_TOKENS // self.max_tokens(cell.workload)
+            return slots * min(max(waves, 1), _MOST_WARM_UP_WAVES)
+        return max(2, slots or self.requests_per_round(cell) // 4)
 
     @property
     def is_freely_greedy(self) -> bool:

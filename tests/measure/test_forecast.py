@@ -36,6 +36,13 @@ def test_starts(tmp_path, placement, more, starts):
     assert [size.server_starts for size in sizes] == starts
 
 
+@pytest.mark.parametrize(("max_tokens", "requests"), [(8, 320), (48, 320), (96, 128), (256, 64), (4000, 64)])
+def test_brief_answers_warm_up_the_heaviest_load_in_several_waves(tmp_path, max_tokens, requests):
+    traffic = planned(tmp_path, f'[[workload]]\nname = "short"\nmax_tokens = {max_tokens}\n').traffic
+    assert list(traffic.warm_ups(traffic.cells).values()) == [2, 8, requests]
+    assert traffic.warm_ups([Cell("short", 1)]) == {Cell("short", 1): 2}
+
+
 def test_the_requests_that_are_sent_are_about_those_announced(tmp_path, simulate):
     text = f"{PAIR}[load]\nconcurrency = [1, 8]\nrounds = 2\nmax_rounds = 2\n"
     text += '[[workload]]\nname = "short"\nmax_tokens = 9\n'

@@ -65,7 +65,7 @@ def test_it_skips_the_hopeless_and_confirms_the_winner(tmp_path, tune, fake_engi
         {r["prompt"] for r in lines(out / part, "requests.jsonl") if r["id"] >= 0}
         for part in ("search", "confirm")
     )
-    assert (len(searched), searched & confirmed, survivors(fake_engine)) == (6, set(), [])
+    assert (len(searched), searched & confirmed, survivors(fake_engine)) == (14, set(), [])
     assert len(list(out.glob("search/evidence/baseline/*"))) == 1
     assert [cli(command, out).exit_code for command in ("pack", "report", "verify")] == [0, 0, 0]
     assert cli("verify", out / "confirm").exit_code == 0
@@ -140,7 +140,7 @@ def test_a_tuning_is_resumed_wherever_it_was_stopped(tmp_path, tune, fake_engine
         {r["request"] for r in lines(out, f"search/records/{arm}-*") if r["request"] >= 0}
         for arm in ("baseline", "candidate")
     ]
-    assert played == [set(range(6))] * 2
+    assert played == [set(range(14))] * 2
     (out / "manifest.json").unlink()
     write(out / "winner.toml", (out / "winner.toml").read_text().replace('"999"', '"998"'))
     assert "not of this plan" in tune("--resume", text=text).stderr
