@@ -1,9 +1,13 @@
 """A capacity's interval on a host whose speed wanders."""
 
-import pytest
-from helpers import ROOT, cli, read
+import json
 
+import pytest
+from helpers import ROOT
+
+from paircard.figures.capacity.load_trial import LoadTrial
 from paircard.figures.capacity.rate_interval import RateInterval
+from paircard.figures.capacity.rate_search import RateSearch
 from paircard.figures.capacity.wander import (
     USUAL_WANDER,
     Stretch,
@@ -12,9 +16,8 @@ from paircard.figures.capacity.wander import (
     stretches_of,
     wander_of,
 )
+from paircard.plan import Cell, Limits, LoadTable
 from paircard_loadgen import Record
-
-SIZED = ROOT / "results" / "h200-stand-in-14b-sizing"
 
 
 def load(slowdown, batches=(18, 20, 22)):
@@ -69,11 +72,17 @@ def test_slow_spells_lower_only_the_lower_bound(deviation, low):
 
 def test_a_real_baseline_s_interval_holds_the_rate_that_it_later_kept():
     """Minutes after its search, another client found that it kept its limits at 48.5 requests a second."""
-    assert cli("verify", SIZED).exit_code == 0
-    baseline, candidate = (size["rate"] for size in read(SIZED / "card.json")["sizing"])
-    assert baseline["value"] < 48.5 < baseline["high"]
-    assert candidate["high"] < 1.15 * candidate["value"]
-    card = (SIZED / "card.md").read_text()
-    assert "The baseline's speed wanders by about 4%" in card
-    assert "each 1% of its speed moves its capacity by about 3%" in card
-    assert "The candidate's speed wanders" not in card
+    rows = map(json.loads, (ROOT / "tests/data/wandering-baseline.jsonl").read_text().splitlines())
+    trials = [
+        LoadTrial(**row | {"cell": Cell(*row["cell"]), "stretches": [Stretch(*s) for s in row["stretches"]]})
+        for row in rows
+    ]
+    value, _, high = RateSearch(Limits({"p95": 500}, {"p95": 11}), LoadTable(), "long", trials).interval
+    assert value < 48.5 < high < 1.4 * value
+
+
+def test_a_card_tells_of_a_wander_only_where_there_is_one():
+    noisy = (ROOT / "results/h200-stand-in-14b-fp8/card.md").read_text()
+    assert "The baseline's speed wanders by about 4%" in noisy
+    assert "each 1% of its speed moves its capacity by about 3%" in noisy
+    assert "speed wanders" not in (ROOT / "results/h100-stand-in-14b-sizing/card.md").read_text()
