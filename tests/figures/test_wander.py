@@ -1,9 +1,7 @@
 """A capacity's interval on a host whose speed wanders."""
 
-import json
-
 import pytest
-from helpers import ROOT
+from helpers import ROOT, lines
 
 from paircard.figures.capacity.load_trial import LoadTrial
 from paircard.figures.capacity.rate_interval import RateInterval
@@ -70,15 +68,24 @@ def test_slow_spells_lower_only_the_lower_bound(deviation, low):
     assert lowered == pytest.approx((100, low, 110), 1e-4)
 
 
-def test_a_real_baseline_s_interval_holds_the_rate_that_it_later_kept():
-    """Minutes after its search, another client found that it kept its limits at 48.5 requests a second."""
-    rows = map(json.loads, (ROOT / "tests/data/wandering-baseline.jsonl").read_text().splitlines())
+def real_search(arm):
     trials = [
         LoadTrial(**row | {"cell": Cell(*row["cell"]), "stretches": [Stretch(*s) for s in row["stretches"]]})
-        for row in rows
+        for row in lines(ROOT / "tests/data", f"wandering-{arm}.jsonl")
     ]
-    value, _, high = RateSearch(Limits({"p95": 500}, {"p95": 11}), LoadTable(), "long", trials).interval
+    return RateSearch(Limits({"p95": 500}, {"p95": 11}), LoadTable(), "long", trials)
+
+
+def test_a_real_baseline_s_interval_holds_the_rate_that_it_later_kept():
+    """Minutes after its search, another client found that it kept its limits at 48.5 requests a second."""
+    value, _, high = real_search("baseline").interval
     assert value < 48.5 < high < 1.4 * value
+
+
+def test_one_odd_load_leaves_the_real_candidate_s_interval_narrow():
+    search = real_search("candidate")
+    assert search.interval.high < 1.15 * search.interval.value
+    assert search.wander < 0.03  # From there on, a card would say that its speed wanders.
 
 
 def test_a_card_tells_of_a_wander_only_where_there_is_one():

@@ -27,6 +27,15 @@ def three_rounds(world):
     return trial.evidence()
 
 
+def heavy_cell_after(rounds, noise, gain=2.0, seed=1):
+    world = World("", concurrency=(64,), requests=(140,), noise=noise)
+    trial = Trial(world, gain, random.Random(seed))
+    trial.compare_answers()
+    for number in range(1, rounds + 1):
+        trial.play_round(number, 0, world.study().traffic.cells)
+    return trial
+
+
 def judged(evidence, cell=SMALL):
     data = CellData(evidence, cell)
     return Judge.of(data, analyses_of(evidence), [1, 2, 3]), data.rounds
@@ -87,23 +96,14 @@ def test_a_schedule_goes_without():
 
 @pytest.mark.parametrize(("noise", "plays_on"), [(0.001, False), (0.04, True)])
 def test_a_win_by_a_vague_amount_plays_on(noise, plays_on):
-    world = World("", concurrency=(64,), requests=(140,), noise=noise)
-    trial = Trial(world, 2.0, random.Random(1))
-    trial.compare_answers()
-    for number in (1, 2, 3):
-        trial.play_round(number, 0, world.study().traffic.cells)
-    standing = Standing.of(trial.evidence())
+    standing = Standing.of(heavy_cell_after(3, noise).evidence())
     assert standing.cells[0].verdict == "accept"
     assert bool(cells_to_play(standing)) is plays_on
 
 
 def test_a_win_stops_in_the_round_that_makes_it_sharp():
-    world = World("", concurrency=(64,), requests=(140,), noise=0.018)
-    trial = Trial(world, 2.0, random.Random(6))
-    cells = world.study().traffic.cells
-    trial.compare_answers()
-    for number in (1, 2, 3):
-        trial.play_round(number, 0, cells)
+    trial = heavy_cell_after(3, noise=0.018, seed=6)
+    cells = [Cell("cell 0", 64)]
     rule = StoppingRule(trial.evidence())
     assert rule.open_cells == cells
     assert [rule.may_play(rounds_done) for rounds_done in (6, 7)] == [cells, []]
@@ -115,12 +115,7 @@ def test_a_win_stops_in_the_round_that_makes_it_sharp():
 
 def test_a_won_cell_keeps_its_look_while_it_sharpens_and_an_open_one_does_not():
     def judged_after(rounds, gain):
-        world = World("", concurrency=(64,), requests=(140,), noise=0.04)
-        trial = Trial(world, gain, random.Random(1))
-        trial.compare_answers()
-        for number in range(1, rounds + 1):
-            trial.play_round(number, 0, world.study().traffic.cells)
-        cell = Standing.of(trial.evidence()).cells[0]
+        cell = Standing.of(heavy_cell_after(rounds, noise=0.04, gain=gain).evidence()).cells[0]
         return cell.verdict, round(cell.confidence, 4)
 
     assert [judged_after(rounds, 2.0) for rounds in (3, 5, 7)] == [("accept", 0.9919)] * 3

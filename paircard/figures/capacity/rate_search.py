@@ -110,10 +110,18 @@ class RateSearch:
         """As if the server's speed never changed."""
         return RateInterval() if self.misses_alone else rate_interval(self._outcomes)
 
+    @property
+    def _deviation(self) -> float:
+        """The standard deviation by which the wander moves the capacity, as a logarithm."""
+        return self.wander * self.sensitivity
+
+    @cached_property
+    def _widened_interval(self) -> RateInterval:
+        return self._steady_interval.widened(self._deviation)
+
     @cached_property
     def interval(self) -> RateInterval:
-        deviation = self.wander * self.sensitivity
-        return self._steady_interval.widened(deviation).lowered(cost_of_slow_spells(deviation))
+        return self._widened_interval.lowered(cost_of_slow_spells(self._deviation))
 
     @cached_property
     def _held_rates(self) -> list[LoadTrial]:
@@ -141,10 +149,9 @@ class RateSearch:
     def _is_sharp(self) -> bool:
         """Within the precision, or kept from it by a wander, which more loads do not average out."""
         wanted = math.log(1 + self.limits.precision)
-        deviation = self.wander * self.sensitivity
-        if DEVIATIONS * deviation > _WANDER_SHARE * wanted:
-            return self._steady_interval.margin <= wanted
-        return self._steady_interval.widened(deviation).margin <= wanted
+        by_wander = DEVIATIONS * self._deviation
+        interval = self._steady_interval if by_wander > _WANDER_SHARE * wanted else self._widened_interval
+        return interval.margin <= wanted
 
     @cached_property
     def misses_alone(self) -> LoadTrial | None:
