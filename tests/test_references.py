@@ -16,7 +16,7 @@ from paircard.plan import Plan
 PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md"), *ROOT.glob("results/**/README.md")]
 PAGES.append(ROOT / "benchmarks" / "README.md")
 # A result saves these with its workloads, and a plan may not set them.
-DERIVED_KEYS = {"workload.trace_rate", "workload.log_requests"}
+DERIVED_KEYS = {"workload.trace_rate", "workload.log_requests", "workload.opening_requests"}
 
 
 def flags_of(command):

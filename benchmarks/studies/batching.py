@@ -43,8 +43,8 @@ class Server:
     # The range from which each request draws the tokens that it gets in a step.
     tokens_a_step: tuple[float, float] = (1.0, 1.0)
 
-    def job(self, generator: random.Random) -> Job:
-        tokens = self.answers.draw(generator)
+    def job(self, generator: random.Random, max_tokens: int = 10**6) -> Job:
+        tokens = min(self.answers.draw(generator), max(2, max_tokens))
         steps = math.ceil((tokens - 1) / generator.uniform(*self.tokens_a_step))
         return Job(self.prompts.draw(generator), tokens, steps)
 
@@ -138,9 +138,8 @@ def play(
         while coming and (coming.due_s or 0) <= now:
             if len(waiting) + len(running) == schedule.concurrency:
                 break
-            waiting.append(
-                _Sent(coming, now if coming.due_s is None else coming.due_s, server.job(generator))
-            )
+            job = server.job(generator, coming.request.max_tokens)
+            waiting.append(_Sent(coming, now if coming.due_s is None else coming.due_s, job))
             coming = next(turns, None)
         joining = [waiting.popleft() for _ in range(min(len(waiting), server.slots - len(running)))]
         reading_ms = server.prompt_token_ms * sum(sent.job.prompt_tokens for sent in joining)

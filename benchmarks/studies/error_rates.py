@@ -26,6 +26,7 @@ WORLDS = (
     World("attached"),
     World("launched", attached=False),
     World("six cells, five of them clear wins", workloads=6),
+    World("the same, with opening rounds", workloads=6, requests=(48,), opening=(24,)),
     World("5% of rounds slowed", slowed=0.05),
     *(
         World(f"launched, 3% offset, {count} launches at first", attached=False, launches=count, offset=0.03)
@@ -50,7 +51,9 @@ WORLDS = (
     World("resumed to 40 rounds", resumed_to=40),
 )
 # The default plan's six cells, under the goal "no-worse". The candidate equals the baseline but for one cell.
-_UPGRADE = World("", 2, (1, 8, 64), other_speedup=1.0, goal="no-worse", noise=0.02, attached=False)
+_UPGRADE = World(
+    "", 2, (1, 8, 64), other_speedup=1.0, goal="no-worse", noise=0.02, attached=False, opening=(1, 4, 64)
+)
 UPGRADES = (
     replace(_UPGRADE, name="launched"),
     replace(_UPGRADE, name="launched, 1% offset", offset=0.01),
@@ -58,7 +61,8 @@ UPGRADES = (
     replace(_UPGRADE, name="attached", attached=True),
 )
 # The default plan's three loads of long answers, on a quiet machine. The first cell has concurrency 1.
-_LUCK = World("", concurrency=(1, 8, 64), requests=(2, 8, 64), luck=0.13, uneven=0.3, noise=0.003)
+# Four such workloads have enough requests to win at the first look.
+_LUCK = World("", 4, (1, 8, 64), requests=(2, 8, 64), opening=(1, 4, 32), luck=0.13, uneven=0.3, noise=0.003)
 LUCKY = (
     replace(_LUCK, name="prompts keep their luck"),
     replace(_LUCK, name="acceptance falls with the load", heavy_steps=1.3, kept=0.5),
@@ -138,6 +142,7 @@ def coverage(world: World, trials: int, seed: int = 0) -> dict[bool, tuple[float
 
     Each has: how often the 90% one holds the truth, how often the look's own does, and its median margin.
     """
+    world = replace(world, workloads=1)  # The others do not bear on it.
     draw = random.Random(f"{seed}/{world.name}")
     results: dict[bool, list[tuple[bool, bool, float]]] = {True: [], False: []}
     for _ in range(trials):

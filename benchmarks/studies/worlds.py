@@ -14,7 +14,7 @@ from paircard.figures import ARMS
 from paircard.plan import Cell, LoadTable, PairStudy, Workload, criteria_from
 from paircard.plan.reading import default_rounds
 from paircard.plan.tables import ArmTable, Plan, Target
-from paircard.verdict import Standing, analyses_of
+from paircard.verdict import Standing, analyses_of, planned_analyses
 from paircard.verdict.stopping import cells_to_play
 from paircard_loadgen.load import Timing
 from paircard_loadgen.record import Part, Record, ToolCall
@@ -67,6 +67,8 @@ class World:
     broken: float = 0.0
     # The requests of each load's round, if not the usual ones.
     requests: tuple[int, ...] | None = None
+    # Those of its opening rounds, if they are fewer.
+    opening: tuple[int, ...] | None = None
     # The sigma of a prompt's log-normal number of steps, in the candidate and in a baseline that speculates.
     luck: float = 0.0
     baseline_luck: float = 0.0
@@ -80,6 +82,11 @@ class World:
     def study(self) -> PairStudy:
         rounds = default_rounds(self.launches)
         requests = list(self.requests) if self.requests else None
+        opening = list(self.opening) if self.opening else None
+        workloads = [
+            Workload(f"cell {number}", requests=requests, opening_requests=opening)
+            for number in range(self.workloads)
+        ]
         server = ArmTable("http://server" if self.attached else None)
         plan = Plan(
             target=Target("model"),
@@ -87,7 +94,7 @@ class World:
             baseline=server,
             candidate=server,
             load=LoadTable(list(self.concurrency), rounds, MAX_ROUNDS, launches=self.launches, steady=True),
-            workload=[Workload(f"cell {number}", requests=requests) for number in range(self.workloads)],
+            workload=workloads,
             criteria=criteria_from({"goal": self.goal}, has_goodput_ttft=False),
             sampling=Sampling(temperature=0.7 if self.sampled else 0.0),
         )
@@ -119,9 +126,10 @@ class Trial:
         self._requests: dict[int, Request] = {}
         self._records: dict[Place, list[Record]] = {}
         self._journal: list[JournalEntry] = [Launched(1, "", Hardware())]
-        # By request: its prompt's luck, in standard deviations. And the heavy cell's prompts that are left.
+        # By request: its prompt's luck, in standard deviations.
         self._luck: dict[int, float] = {}
-        self._to_lend: list[tuple[int, Part, int]] = []
+        # By workload: the heavy cell's prompts that are left, those of its newest round first.
+        self._to_lend: dict[str, list[tuple[int, Part, int]]] = {}
         self._offsets_by_launch = [
             {arm: draw.gauss(0, world.offset) for arm in ARMS} for _ in range(MAX_ROUNDS + 2)
         ]
@@ -164,8 +172,9 @@ class Trial:
                 return standing
 
     def play_round(self, number: int, launch: int, cells: list[Cell]) -> None:
+        is_opening = planned_analyses(self._study, None).is_opening(number - 1)
         for cell in reversed(cells) if self._world.luck else cells:  # The heavy one lends its prompts.
-            requests = self._study.traffic.requests_per_round(cell)
+            requests = self._study.traffic.requests_in_round(cell, is_opening)
             self._play(Place("", launch, "timed", number, *cell), requests)
         self._journal.append(RoundDone(number))
 
@@ -184,11 +193,12 @@ class Trial:
         world = self._world
         lends = world.luck and place.phase == "timed" and not world.sampled
         is_heavy = slots == max(world.concurrency)
+        to_lend = self._to_lend.setdefault(place.workload, [])
         planned = []
         for part, size in sizes.items():
             for _ in range(size):
-                if lends and part == "judged" and not is_heavy and self._to_lend:
-                    planned.append(self._to_lend.pop(0))
+                if lends and part == "judged" and not is_heavy and to_lend:
+                    planned.append(to_lend.pop(0))
                     continue
                 request = len(self._requests)
                 extra = _TOOLS if self._world.broken else None
@@ -197,7 +207,7 @@ class Trial:
                 if world.luck:
                     self._luck[request] = self._draw.gauss(0, 1)
         if lends and is_heavy:
-            self._to_lend += [prompt for prompt in planned if prompt[1] == "judged"]
+            to_lend[:0] = [prompt for prompt in planned if prompt[1] == "judged"]
         for arm in ARMS:
             self._play_on_arm(replace(place, arm=arm), planned)
         if place.phase == "answers":

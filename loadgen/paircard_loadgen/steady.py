@@ -10,7 +10,7 @@ import itertools
 import math
 import random
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -78,6 +78,8 @@ class SteadySlots(_Steady):
     answer_tokens: int | None = None
     # Whether the opening requests are known to have their first tokens early in an answer's time.
     brief_burst: bool = False
+    # Whether output limits say nothing about prompts. Ordering by them then gathers no kind of request.
+    limits_are_random: bool = False
     # No further request is judged once the window has lasted this long.
     window_s: float | None = None
     _opened_s: float = math.inf
@@ -86,6 +88,7 @@ class SteadySlots(_Steady):
     def _turns(self, requests: Requests, share: WorkerShare) -> Iterator[Turn]:
         slots = self.concurrency
         generator = random.Random(self.seed)
+        order = self._order(requests)
         padding = (index for index in itertools.count() if share.owns(index, slots))
         # Each slot's first answer has this share of the usual length.
         fractions = [(slot + generator.random()) / slots for slot in range(slots)]
@@ -97,12 +100,21 @@ class SteadySlots(_Steady):
                 usual = min(request.max_tokens, self.answer_tokens or request.max_tokens)
                 request = replace(request, max_tokens=max(1, round(usual * fractions[index])))
             yield Turn(request, part="lead-in")
-        for index in range(len(requests)):
+        for index in order:
             if self._now_s - self._opened_s >= (self.window_s or math.inf):
                 break
             if self.deals(index, share):
                 yield Turn(requests[index])
         yield from (Turn(self.padding[index], part="tail") for index in padding)
+
+    def _order(self, requests: Requests) -> Iterable[int]:
+        """The load ends with its last judged answer, so the last few go longest first.
+
+        They are half as many as the slots. More would end together, and so meet too few new prompts.
+        """
+        sorted_count = min(len(requests), self.concurrency // 2) if self.limits_are_random else 0
+        last = range(len(requests) - sorted_count, len(requests))
+        return itertools.chain(range(last.start), sorted(last, key=lambda index: -requests[index].max_tokens))
 
     def ended(self, record: Record) -> None:
         super().ended(record)

@@ -41,7 +41,7 @@ _COMPARED_OTHERWISE = {
 _NO_CONDITIONS = {
     "load": {"rounds", "max_rounds", "launches", "timeout", "private"},
     "sampling": set[str](),
-    "workload": {"decisive", "decisive_rates", "public_kinds"},
+    "workload": {"decisive", "decisive_rates", "public_kinds", "opening_requests"},
 }
 
 

@@ -1,5 +1,7 @@
 """What a plan will take, as far as that is known beforehand: starts, requests and tokens."""
 
+import itertools
+
 from paircard.figures import ARMS
 from paircard.plan import PairStudy, Workload
 from paircard.progress import events
@@ -25,15 +27,16 @@ def plan_forecast(study: PairStudy, placement: str | None) -> events.Forecast:
 def _run_size(study: PairStudy, analyses: InterimAnalyses, rounds: int) -> events.RunSize:
     traffic = study.traffic
     further_arms = len(study.arms) - len(ARMS)  # They decide nothing, so they play only the fewest rounds.
-    timed_plays = len(ARMS) * rounds + further_arms * analyses.minimum
     starts = len(study.arms)
     if analyses.per_launch:
         starts = len(ARMS) * (rounds // analyses.per_launch) + further_arms * (
             analyses.minimum // analyses.per_launch
         )
     sent = [(cell, starts * requests) for cell, requests in traffic.warm_ups(traffic.cells).items()]
-    for cell in traffic.cells:
-        sent.append((cell, timed_plays * traffic.with_padding(cell, traffic.requests_per_round(cell))))
+    for done, cell in itertools.product(range(rounds), traffic.cells):
+        arms = len(study.arms if done < analyses.minimum else ARMS)
+        judged = traffic.requests_in_round(cell, analyses.is_opening(done))
+        sent.append((cell, arms * traffic.with_padding(cell, judged)))
     for cell, requests in (*traffic.greedy_requests().items(), *traffic.sampled_requests().items()):
         sent.append((cell, len(ARMS) * requests))
     tokens = sum(requests * traffic.max_tokens(cell.workload) for cell, requests in sent)

@@ -157,6 +157,7 @@ class Harness:
         schedule = traffic.schedule(place.cell, place.round, padding, max(lengths, default=None), draw)
         if isinstance(schedule, SteadySlots):
             schedule.brief_burst = self._has_brief_burst(place.cell)
+            schedule.limits_are_random = draw.prompts.draws_limits and not isinstance(traffic, BenchTraffic)
         file_key = secrets.token_bytes(32) if traffic.load.private else None
         load = Load(arm.endpoint, settings, draw, schedule, traffic.load.timeout, file_key=file_key)
         if not isinstance(traffic, BenchTraffic):

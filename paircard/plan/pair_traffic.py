@@ -63,13 +63,16 @@ class PairTraffic(Traffic, frozen=True, kw_only=True):
         A workload's highest concurrency drains through every smaller batch. So the lower ones are played
         only with the workload whose answers are shortest.
         """
-        briefest = min((cell.workload for cell in cells), key=self.max_tokens, default=None)
+        briefest = self.briefest_workload(cells)
         highest = {cell.workload: cell for cell in sorted(cells, key=lambda cell: cell.concurrency or 0)}
         return {
             cell: self._warm_up_requests(cell, is_highest=cell == highest[cell.workload])
             for cell in cells
             if cell.rate or cell.workload == briefest or cell == highest[cell.workload]
         }
+
+    def briefest_workload(self, cells: Sequence[Cell]) -> str | None:
+        return min((cell.workload for cell in cells), key=self.max_tokens, default=None)
 
     def _warm_up_requests(self, cell: Cell, is_highest: bool) -> int:
         slots = cell.concurrency or 0
@@ -128,14 +131,19 @@ class PairTraffic(Traffic, frozen=True, kw_only=True):
 
     def usual_requests(self, cell: Cell, searching: bool = False) -> int:
         """A load lasts as long as one slot's requests do. Where other loads add evidence, a few will do."""
-        if cell.concurrency and self.load.steady and len(self.load.levels) > 1 and not searching:
-            return self._steady_requests(cell.workload, cell.concurrency, halved=self._may_halve())
+        if self._is_sized_among_loads(cell) and not searching:
+            return self._steady_requests(cell.workload, int(cell.size), halved=self._may_halve())
         return super().usual_requests(cell, searching)
+
+    def _is_sized_among_loads(self, cell: Cell) -> bool:
+        return bool(cell.concurrency and self.load.steady and len(self.load.levels) > 1)
 
     def _steady_requests(self, workload: str, concurrency: int, halved: bool) -> int:
         requests = _ONE_OF_EACH_KIND if concurrency == 1 else max(8, 2 * concurrency)
-        is_long = halved and self.max_tokens(workload) >= _LONG_ANSWER and not self.shares_prefixes(workload)
-        return requests // 2 if is_long else requests
+        return requests // 2 if halved and self._has_long_answers(workload) else requests
+
+    def _has_long_answers(self, workload: str) -> bool:
+        return self.max_tokens(workload) >= _LONG_ANSWER and not self.shares_prefixes(workload)
 
     def _may_halve(self) -> bool:
         """Long answers need half as many requests, if the fewest rounds then have enough to win."""
@@ -143,8 +151,32 @@ class PairTraffic(Traffic, frozen=True, kw_only=True):
         per_round = itertools.accumulate(self._steady_requests(*load, halved=True) for load in loads)
         return any(self.load.rounds * requests >= FEWEST_REQUESTS_TO_WIN for requests in per_round)
 
+    def opening_sizes(self) -> dict[Cell, int]:
+        """The requests of an opening round. Empty if the fewest rounds would then have too few to win."""
+        sizes = {cell: self._opening_size(cell) for cell in self.cells}
+        is_enough = self.load.rounds * sum(sizes.values()) >= FEWEST_REQUESTS_TO_WIN
+        return sizes if is_enough and self._may_halve() else {}
+
+    def _opening_size(self, cell: Cell) -> int:
+        """Half will do for long answers, and where a reference cell takes the prompts' luck out."""
+        workload = self.workload_named(cell.workload)
+        requests = self.requests_per_round(cell)
+        if workload.requests or not self._is_sized_among_loads(cell):
+            return requests
+        if not (self._has_long_answers(cell.workload) or self.reference_cell(cell)):
+            return requests
+        # Long prompts join in waves. It takes a request for each slot to meet all of a wave.
+        fewest = 1 if workload.has_short_prompts else int(cell.size)
+        return self.in_whole_cycles(cell, max(requests // 2, fewest))
+
+    def requests_in_round(self, cell: Cell, is_opening: bool) -> int:
+        opening = self.workload_named(cell.workload).opening_requests
+        if is_opening and opening and (level := (cell.concurrency, cell.rate)) in self.load.levels:
+            return opening[self.load.levels.index(level)]
+        return self.requests_per_round(cell)
+
     def requests_per_round(self, cell: Cell) -> int:
-        """Never fewer than the concurrency, which would then not be reached."""
+        """After the opening. Never fewer than the concurrency, which only a steady load would then reach."""
         requests = self.workload_named(cell.workload).requests or self.usual_requests(cell)
         if isinstance(requests, list) and (level := (cell.concurrency, cell.rate)) in self.load.levels:
             requests = requests[self.load.levels.index(level)]

@@ -18,6 +18,7 @@ from paircard.plan.tables import Plan
 from paircard.plan.text import located, parse_tables, read_plan_bytes
 from paircard.plan.traffic import LoadTable
 from paircard.plan.validation import converted, traffic_problems, with_files_pinned, with_traces
+from paircard.plan.workload import Workload
 from paircard_loadgen import SettingError, nearest
 
 _DEFAULT_ROUNDS = 3
@@ -82,21 +83,27 @@ def resolve_plan(
         stretches = max(most_rounds, math.ceil(rounds / launches) * launches)
         plan = with_traces(with_files_pinned(plan, hub_files), base, rounds, stretches)
     load = replace(plan.load, max_rounds=most_rounds)
-    workloads = [
-        workload
-        if workload.trace
-        else replace(
-            workload,
-            max_tokens=None if workload.draws_limits else workload.answer_tokens,
-            requests=[plan.requests_per_round(Cell(workload.cell_names[0], *level)) for level in load.levels],
-        )
-        for workload in plan.workload
-    ]
     criteria = criteria_from(tables.get("criteria", {}), bool(plan.goodput and plan.goodput.ttft_ms))
+    limits_a_tail = criteria.max_p99_latency_ms or criteria.max_p99_ttft_ms  # Fewer requests show less of it.
+    openings = {} if limits_a_tail else plan.opening_sizes()
+    workloads = [each if each.trace else _sized(each, plan, openings) for each in plan.workload]
     sampling = plan.sampling
     if sampling.unseeded is None and "seed" in tables.get("sampling", {}):
         sampling = replace(sampling, unseeded=False)
     return replace(plan, sampling=sampling, load=load, workload=workloads, criteria=criteria).study()
+
+
+def _sized(workload: Workload, plan: Plan, openings: dict[Cell, int]) -> Workload:
+    """With the sizes that were left to the defaults, which a later release may change."""
+    cells = [Cell(workload.cell_names[0], *level) for level in plan.load.levels]
+    requests = list(map(plan.requests_per_round, cells))
+    opening = [openings.get(cell, count) for cell, count in zip(cells, requests, strict=True)]
+    return replace(
+        workload,
+        max_tokens=None if workload.draws_limits else workload.answer_tokens,
+        requests=requests,
+        opening_requests=opening if opening != requests else None,
+    )
 
 
 def _refuse_alternatives(written: Any) -> None:

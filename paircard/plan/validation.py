@@ -79,6 +79,8 @@ def with_traces(traffic: _T, base: Path, rounds: int = 1, most_rounds: int = 1) 
             raise SettingError(f"workload[{index}].trace_rate", " follows from the trace. Set speed instead.")
         if workload.log_requests:
             raise SettingError(f"workload[{index}].log_requests", " follows from the log. Leave it out.")
+        if workload.opening_requests:
+            raise SettingError(f"workload[{index}].opening_requests", " is no setting. Set requests instead.")
     workloads = [
         workload.with_trace_read(base, traffic.sampling, traffic.load.api, rounds, most_rounds)
         for workload in traffic.workload

@@ -110,6 +110,8 @@ class Workload(msgspec.Struct, frozen=True):
     trace_rate: Positive | None = None
     # If the trace is a request log, this is filled in too: how many requests all its stretches have.
     log_requests: RequestCount | None = None
+    # Filled in where a pair's opening rounds have fewer requests than `requests`: a number for each load.
+    opening_requests: list[RequestCount] | None = None
 
     @property
     def has_rows(self) -> bool:
@@ -165,6 +167,13 @@ class Workload(msgspec.Struct, frozen=True):
     def draws_limits(self) -> bool:
         """Whether each request gets an output limit of its own, around `answer_tokens`."""
         return not (self.max_tokens or self.length_spread or self.file or self.trace)
+
+    @property
+    def has_short_prompts(self) -> bool:
+        """Whether they are known to be shorter than its answers, as only a built-in's own can be."""
+        built_in = WORKLOADS.get(self.name)
+        is_changed = self.has_rows or self.trace or self.length or self.prefix_tokens or self.image_size
+        return bool(built_in and not is_changed and built_in.longest_tokens < self.answer_tokens)
 
     @property
     def answer_tokens(self) -> int:

@@ -1,6 +1,7 @@
 """Whether a plan's launches can show a candidate to be no worse, within its tolerance."""
 
 import math
+from dataclasses import replace
 
 from paircard.plan import PairStudy
 from paircard.verdict import Estimate, planned_analyses
@@ -15,7 +16,8 @@ def require_decidable(study: PairStudy) -> None:
     if tolerance is None or study.attached:
         return
     analyses = planned_analyses(study, study.placement)
-    alpha = analyses.alpha(analyses.maximum)
+    # Without noise, alpha counts only between launches, and a plan with several has no opening rounds.
+    alpha = replace(analyses, opening_rounds=0).alpha(analyses.maximum)
     allowance = study.criteria.launch_allowance
 
     def least_tolerance(launches: int) -> float:

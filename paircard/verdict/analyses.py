@@ -14,7 +14,10 @@ def planned_analyses(study: PairStudy, placement: str | None) -> InterimAnalyses
     load = study.traffic.load
     maximum = load.max_rounds or load.rounds
     if load.launches == 1 and placement != "alternate":
-        return InterimAnalyses(load.rounds, maximum, per_launch=None)
+        # Their number is even, so that each arm goes first in as many as the other.
+        has_opening = any(workload.opening_requests for workload in study.traffic.workload)
+        opening_rounds = load.rounds + load.rounds % 2 if has_opening else 0
+        return InterimAnalyses(load.rounds, maximum, per_launch=None, opening_rounds=opening_rounds)
     # Arms that never run side by side need two launches, so that each goes first once.
     launches = load.launches if load.launches > 1 else min(2, load.rounds)
     per_launch = math.ceil(load.rounds / launches)

@@ -52,7 +52,7 @@ class _Cell(NamedTuple):
 
     @classmethod
     def of(cls, rounds: Sequence[Paired]) -> Self | None:
-        """None unless the steps explain how the requests of one round differ in time."""
+        """None if the requests of one round differ in time in a way that their steps do not explain."""
         work = [paired.work for paired in rounds if paired.work]
         if len(work) < 2:
             return None
@@ -66,7 +66,8 @@ class _Cell(NamedTuple):
         # Only differences within rounds make this choice, so it cannot favour an outcome.
         measured = np.concatenate([_centred(each.decoding_ms @ per_ms) for each in work])
         explained = np.concatenate([_centred(each.steps @ (step_ms * per_ms)) for each in work])
-        if np.sum((measured - explained) ** 2) >= np.sum(measured**2):
+        has_differences = len(steps) > len(work)
+        if has_differences and np.sum((measured - explained) ** 2) >= np.sum(measured**2):
             return None
         weights = step_ms * per_ms
         return cls(step_ms, weights, _centred(steps @ weights), _centred(excess @ weights))

@@ -39,7 +39,7 @@ class InterimAnalyses:
     Each such analysis is a *look*. Every look is a chance to be wrong, so they share the error rate. Of a
     budget B, the last look spends 3/4 B. The k-th of n earlier ones spends
     B/4 * (1/k^2) / (1 + 1/4 + ... + 1/n^2). B is ALPHA for the planned rounds, and ALPHA / 2^e for
-    extension e.
+    extension e. After opening rounds the first look takes half of ALPHA, and the other half is the budget.
     """
 
     # The fewest and the most rounds that a cell plays.
@@ -49,6 +49,8 @@ class InterimAnalyses:
     per_launch: int | None
     # The maxima that a resumed run has gone beyond.
     earlier: tuple[int, ...] = ()
+    # So many rounds at the start are smaller, to end a plain win sooner.
+    opening_rounds: int = 0
 
     def extended_to(self, max_rounds: int) -> Self:
         """With a higher maximum, which is rounded down to whole launches and adds at least one."""
@@ -63,6 +65,10 @@ class InterimAnalyses:
         first = self.minimum
         for extension, last in enumerate((*self.earlier, self.maximum)):
             budget = ALPHA / 2**extension
+            if self.opening_rounds and not extension and first < last:
+                budget /= 2
+                alphas[first] = budget
+                first += step
             # The first looks have the fewest rounds to go on and the most time to save, so they get more.
             weights = {look: 1 / nth**2 for nth, look in enumerate(range(first, last, step), 1)}
             total = sum(weights.values())
@@ -87,9 +93,14 @@ class InterimAnalyses:
         """The error rate that the latest look spends."""
         return self._alpha_by_look[self.latest_look(rounds) or self.minimum]
 
+    def is_opening(self, rounds_done: int) -> bool:
+        """Whether the next round is a smaller one."""
+        return rounds_done < self.opening_rounds
+
     @property
     def last_sharpening_round(self) -> int:
-        return 0 if self.per_launch else min(self.maximum, self.minimum + _SHARPENING_ROUNDS)
+        further = _SHARPENING_ROUNDS + self.opening_rounds // 2  # Two opening rounds count as one.
+        return 0 if self.per_launch else min(self.maximum, self.minimum + further)
 
     def looks_that_stand(self, rounds: int) -> list[int]:
         """The earlier looks whose win still counts after so many rounds.

@@ -58,6 +58,17 @@ def test_a_brief_burst_shortens_the_lead_in():
     assert parts == ["lead-in"] * 10 + ["judged"] * 8 + ["tail"] * 2
 
 
+@pytest.mark.parametrize(
+    ("limits_are_random", "count", "order"),
+    [(True, 6, [0, 1, 5, 4, 3, 2]), (True, 2, [1, 0]), (False, 6, [0, 1, 2, 3, 4, 5])],
+)
+def test_the_last_half_wave_goes_longest_first_if_limits_are_random(limits_are_random, count, order):
+    rising = [Request(index, "w", "k", "", 50 + index) for index in range(count)]
+    schedule = SteadySlots(concurrency=8, padding=requests(99, 100), limits_are_random=limits_are_random)
+    turns = itertools.islice(schedule.turns(rising, WorkerShare()), 30)
+    assert [turn.request.id for turn in turns if turn.part == "judged"] == order
+
+
 def test_first_answers_are_cut_to_what_answers_usually_take():
     schedule = SteadySlots(concurrency=4, padding=requests(99, 100), answer_tokens=20)
     first = itertools.islice(schedule.turns(requests(4), WorkerShare()), 4)

@@ -78,15 +78,22 @@ def warm(times, arm, cell, gap_us):
     """Replies of 100 gaps. The first waited 20 s for a kernel, and so did one gap of it."""
     records = [Record(at, 0, 1, ttft_ms=50.0, latency_ms=1.0, gaps_us=[gap_us] * 100) for at in range(2)]
     records[0].ttft_ms, records[0].gaps_us[5] = 20_000.0, 20_000_000
-    times.note(arm, "warmup", cell, records, 42, 42.1)
+    times.note_untimed(arm, "warmup", cell, records, 42, 42.1)
 
 
 def test_a_slow_warm_up_does_not_inflate_the_time(tmp_path):
     plan, cell = planned(tmp_path), Cell("long", 8)
     warm(times := Timekeeper(plan), "baseline", cell, 10_000)
-    assert times.round_s(["baseline", "candidate"], [cell]) == pytest.approx(2 * (3 * 1.05 + 0.1))
-    times.note("candidate", "timed", cell, [], 2, 3)
-    assert times.round_s(["candidate"], [cell]) == 3
+    both_s = times.round_s(["baseline", "candidate"], [cell], is_opening=False)
+    assert both_s == pytest.approx(2 * (2.5 * 1.05 + 0.1))
+
+
+def test_a_timed_load_tells_the_time_only_of_loads_of_its_size(tmp_path):
+    plan, cell = planned(tmp_path), Cell("long", 8)
+    warm(times := Timekeeper(plan), "candidate", cell, 10_000)
+    times.note_timed("candidate", cell, requests=4, wall_s=1, took_s=1.5)
+    assert times.round_s(["candidate"], [cell], is_opening=True) == 1.5
+    assert times.round_s(["candidate"], [cell], is_opening=False) == pytest.approx(2.5 * 1.05 + 0.1)
 
 
 @pytest.mark.parametrize(("gap_us", "rounds"), [(5_000, 17), (12_000, 3)])

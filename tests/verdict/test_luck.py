@@ -123,11 +123,31 @@ def test_a_won_cell_keeps_its_look_while_it_sharpens_and_an_open_one_does_not():
     assert [judged_after(rounds, 1.06)[1] for rounds in (3, 5, 7)] == [0.9919, 0.998, 0.9991]
 
 
+def test_one_request_a_round_is_enough_to_take_the_luck_out():
+    judge, rounds = judged(three_rounds(dataclasses.replace(LUCKY, opening=(1, 4, 32))))
+    assert [paired.candidate.requests for paired in rounds] == [1, 1, 1]
+    speedup = judge.interval(rounds, latency_speedup)
+    assert speedup.low < 1.5 < speedup.high
+    assert width(speedup) < width(dataclasses.replace(judge, luck=None).interval(rounds, latency_speedup))
+
+
+def borrowed(lending, cell, count):
+    return [(draw.first_index, draw.first_id) for draw in iter(lambda: lending.take(cell, count), None)]
+
+
 def test_small_cells_borrow_stretches_that_neither_overlap_nor_begin_with_the_heavy_draw():
     lending = Lending()
     eight = Cell("cell 0", 8)
-    lending.share_out(Draw(None, first_index=100, first_id=500, count=30), {SMALL: 2, eight: 8})
-    draws = [draw for cell in (SMALL, eight) for draw in iter(lambda cell=cell: lending.take(cell), None)]
-    assert [(draw.first_index, draw.first_id, draw.count) for draw in draws] == [
-        (110, 510, 2), (112, 512, 2), (114, 514, 8), (122, 522, 8),
-    ]  # fmt: skip
+    heavy = Draw(None, first_index=100, first_id=500, count=30)
+    lending.share_out(heavy, {SMALL: 2, eight: 8}, rounds_done=0)
+    assert borrowed(lending, SMALL, 2) == [(110, 510), (112, 512)]
+    assert borrowed(lending, eight, 8) == [(114, 514), (122, 522)]
+
+
+def test_a_small_cell_borrows_from_the_newest_heavy_round_and_then_what_is_left_of_older_ones():
+    lending = Lending()
+    lending.share_out(Draw(None, first_index=0, first_id=0, count=6), {SMALL: 1}, rounds_done=0)
+    assert lending.take(SMALL, 1).first_index == 1
+    lending.share_out(Draw(None, first_index=10, first_id=10, count=6), {SMALL: 1}, rounds_done=1)
+    assert lending.take(SMALL, 1).first_index == 12
+    assert borrowed(lending, SMALL, 2) == [(13, 13), (2, 2), (4, 4)]

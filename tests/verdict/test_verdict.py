@@ -75,6 +75,7 @@ def test_a_stated_limit_on_ttft_replaces_the_default(stated, goodput_ms, rise_ms
         InterimAnalyses(6, 6, None),
         InterimAnalyses(3, 8, None),
         InterimAnalyses(6, 18, 3),
+        *(InterimAnalyses(3, maximum, None, opening_rounds=4) for maximum in (3, 4, 5, 20)),
     ],
 )
 def test_the_looks_spend_five_percent_in_all(schedule):
@@ -86,6 +87,13 @@ def test_the_looks_spend_five_percent_in_all(schedule):
 def test_early_looks_get_falling_shares():
     looks = InterimAnalyses(3, 7, None)
     assert [looks.alpha(look) for look in (3, 5, 7)] == pytest.approx([0.01, 0.0025, 0.0375])
+
+
+def test_after_opening_rounds_the_first_look_takes_half_and_a_resumed_run_no_more_than_usual():
+    looks = InterimAnalyses(3, 7, None, opening_rounds=4)
+    assert [looks.alpha(look) for look in (3, 5, 7)] == pytest.approx([0.025, 0.00625, 0.01875])
+    resumed = looks.extended_to(11)
+    assert [resumed.alpha(look) for look in (3, 9, 11)] == pytest.approx([0.025, 0.00625, 0.01875])
 
 
 @pytest.mark.parametrize(("rounds", "still_open"), [(6, [1, 8]), (26, [8])])

@@ -94,14 +94,14 @@ class Prompts:
     def file(self) -> FileSource | None:
         return self.source if isinstance(self.source, FileSource) else None
 
-    def prompts_to_skip(self, next_index: int, count: int, rounds_done: int) -> int:
+    def prompts_to_skip(self, next_index: int, count: int, played: int) -> int:
         """How many prompts a cell leaves out before a round of `count`, to go on with the kind that is due.
 
         Kinds come in a fixed cycle and the cells draw in turn, so a small cell might meet the same few in
-        every round.
+        every round. `played` is how many requests its earlier rounds had.
         """
         cycle = self.source.kinds_cycle
-        return (rounds_done * count - next_index) % cycle if count % cycle else 0
+        return (played - next_index) % cycle if count % cycle else 0
 
     @property
     def changes(self) -> dict[str, int]:

@@ -14,7 +14,7 @@ from paircard.figures import ARMS
 from paircard.measure.answers.marking import MarkedPair, Marker, Question
 from paircard.measure.arms import LiveArm
 from paircard.plan import PairStudy
-from paircard.verdict import first_wrong_token, worst_stretch
+from paircard.verdict import InterimAnalyses, first_wrong_token, worst_stretch
 from paircard_loadgen import MeasureError, Record, Request, Settings, joined_fields, served_models
 from paircard_servers import Checkpoint
 from paircard_servers.engines import Engine, ScoredToken, Scorer, identify
@@ -61,14 +61,16 @@ class _HeldLoad:
 
 
 class AnswerScoring:
-    def __init__(self, study: PairStudy, store: Store, fewest_rounds: int, target: Checkpoint | None) -> None:
+    def __init__(
+        self, study: PairStudy, store: Store, analyses: InterimAnalyses, target: Checkpoint | None
+    ) -> None:
         """`target` is the baseline's model."""
         self._traffic = study.traffic
         self._most_prefill = (
             _TOKENS_FOR_SPECULATION if study.changes_only_speculation else _TOKENS_FOR_A_WORKLOAD
         )
         self._store = store
-        self._fewest_rounds = fewest_rounds
+        self._analyses = analyses
         self._target = target
         self._marker = Marker()
         # By the place of the candidate's load.
@@ -176,9 +178,10 @@ class AnswerScoring:
         share = 1.0
         if place.phase == "timed":
             cells = [cell for cell in traffic.cells if cell.workload == place.workload]
-            share = (
-                held.size / max(held.size, sum(map(traffic.requests_per_round, cells))) / self._fewest_rounds
+            in_first_round = sum(
+                traffic.requests_in_round(cell, self._analyses.is_opening(0)) for cell in cells
             )
+            share = held.size / max(held.size, in_first_round) / self._analyses.minimum
         fewest = max(_FEWEST_OF_A_LOAD, math.ceil(share * traffic.answers_to_score))
         questions = questions[: _MOST_TIMES_THE_FEWEST * fewest]
         tokens = 0

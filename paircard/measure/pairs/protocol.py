@@ -57,10 +57,10 @@ class PairProtocol:
         self._study = self._evidence.pair
         self._stopping_rule = StoppingRule(self._evidence)
         self._analyses = self._stopping_rule.standing.analyses
-        self._rounds = RoundMaker(self._study, harness, self._analyses.minimum)
+        self._rounds = RoundMaker(self._study, harness, self._analyses)
         self._answer_loads = AnswerLoads(self._study.traffic, harness.prompts)
         target = checked.arms["baseline"].serving.checkpoints.get("target")
-        self._scoring = AnswerScoring(self._study, self._store, self._analyses.minimum, target)
+        self._scoring = AnswerScoring(self._study, self._store, self._analyses, target)
         self._times = Timekeeper(self._study)
         harness.last_round = max((place.round for place in self._evidence.records), default=0)
         # The arms whose context is known to hold the prompts.
@@ -81,7 +81,7 @@ class PairProtocol:
                 self._play_side_by_side()
             # Alternating arms cannot stop between the rounds of a launch.
             next_rounds = (per_launch or 1) if alternates else 1
-            next_launch_s = self._start_s + next_rounds * self._round_s(self._stopping_rule.open_cells)
+            next_launch_s = self._start_s + next_rounds * self._next_round_s
             if self._has_work and (per_launch is None or self._out_of_time(next_launch_s)):
                 return "budget"
         return "finished"
@@ -131,7 +131,7 @@ class PairProtocol:
                     self._compare(self._answer_rounds(), arms)
                 self._close([timed.number])
                 self._report(self._start_s)
-                if self._out_of_time(self._round_s(self._stopping_rule.open_cells)):
+                if self._out_of_time(self._next_round_s):
                     break
             self._score(arms)
             if not self._stopping_rule.open_cells:
@@ -263,8 +263,12 @@ class PairProtocol:
         keep = self._scoring.holder(arm, place, draw) if is_scored else None
         began = time.monotonic()
         played = self._harness.play(arm, phase, round_number, cell, draw, keep)
-        records = [] if phase == "timed" else self._store.evidence().records_of(played)
-        self._times.note(arm.name, phase, cell, records, played.timing.wall_s, time.monotonic() - began)
+        took_s = time.monotonic() - began
+        if phase == "timed":
+            self._times.note_timed(arm.name, cell, len(draw), played.timing.wall_s, took_s)
+        else:
+            records = self._store.evidence().records_of(played)
+            self._times.note_untimed(arm.name, phase, cell, records, played.timing.wall_s, took_s)
 
     def _search(self, arms: dict[str, LiveArm]) -> None:
         """Seeks the capacity of the arms that are up, from what their rounds have shown."""
@@ -316,7 +320,7 @@ class PairProtocol:
         if just_warmed_up or not done:  # One of them is under way.
             launches = max(0, launches - 1)
         rounds_s = sum(
-            self._round_s(cells)
+            self._round_s(cells, before)
             for before in range(done, max(expected, done + 1))
             if (cells := self._stopping_rule.may_play(before))
         )
@@ -339,8 +343,13 @@ class PairProtocol:
             )
         )
 
-    def _round_s(self, cells: Sequence[Cell]) -> float:
-        return self._times.round_s(self._rounds.arms_after(self._rounds_done), cells)
+    @property
+    def _next_round_s(self) -> float:
+        return self._round_s(self._stopping_rule.open_cells, self._rounds_done)
+
+    def _round_s(self, cells: Sequence[Cell], rounds_done: int) -> float:
+        arms = self._rounds.arms_after(rounds_done)
+        return self._times.round_s(arms, cells, self._analyses.is_opening(rounds_done))
 
     def _out_of_time(self, next_s: float) -> bool:
         return time.monotonic() + next_s > self._deadline

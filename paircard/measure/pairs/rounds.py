@@ -1,5 +1,6 @@
 """Which requests each round of a pair has, and in which order its arms play them."""
 
+import dataclasses
 from collections.abc import Mapping, Set
 from typing import Literal, NamedTuple
 
@@ -8,6 +9,7 @@ from paircard.figures import ARMS, prompts_keep_their_luck
 from paircard.measure.harness import Harness
 from paircard.measure.pairs.lending import Lending
 from paircard.plan import Cell, PairStudy
+from paircard.verdict import InterimAnalyses
 from paircard_workloads import Draw
 
 
@@ -29,20 +31,29 @@ class Round(NamedTuple):
 class RoundMaker:
     """Each round takes the next number, and its requests are saved before any arm plays them."""
 
-    def __init__(self, study: PairStudy, harness: Harness, fewest_rounds: int) -> None:
+    def __init__(self, study: PairStudy, harness: Harness, analyses: InterimAnalyses) -> None:
         self._study = study
         self._traffic = study.traffic
         self._harness = harness
-        self._fewest_rounds = fewest_rounds
+        self._analyses = analyses
         self._lending = Lending()
 
     def arms_after(self, rounds_done: int) -> list[str]:
         """The arms that play the next round. Further arms decide nothing, so they play only the fewest."""
-        return list(self._study.arms if rounds_done < self._fewest_rounds else ARMS)
+        return list(self._study.arms if rounds_done < self._analyses.minimum else ARMS)
 
     def warm_up(self, cells: list[Cell]) -> Round:
         """Real decoding at every batch size to come, so that kernels are compiled outside the timings."""
-        return self._untimed("warmup", list(self._study.arms), self._traffic.warm_ups(cells))
+        store = self._harness.store
+        briefest = self._traffic.briefest_workload(cells)
+        planned = []
+        for cell, count in self._traffic.warm_ups(cells).items():
+            prompts = self._harness.prompts[cell.workload]
+            if cell.workload != briefest:  # That one drains through every batch size. This need not wait to.
+                prompts = dataclasses.replace(prompts, draws_limits=False)
+            draw = self._traffic.assign_to_slots(store.next_draw(prompts, count), cell, timed=False)
+            planned.append(CellRound(cell, list(self._study.arms), store.saved(draw)))
+        return Round(self._harness.next_round(), "warmup", planned)
 
     def answers(self, needed: Mapping[Literal["greedy", "answers"], Set[str]]) -> list[Round]:
         """The untimed rounds of greedy answers, for the workloads that need each phase."""
@@ -67,21 +78,24 @@ class RoundMaker:
 
     def timed(self, rounds_done: dict[Cell, int]) -> Round:
         """The arms go first in turn, so that a drift in the machine's speed cancels out."""
-        borrowers = self._borrowers(list(rounds_done))
+        sizes = {cell: self._size(cell, done) for cell, done in rounds_done.items()}
         draws = {}
-        for heavy, requests_per_round in borrowers.items():
+        for heavy, borrowed in self._borrowers(sizes).items():
             draws[heavy] = self._timed_draw(heavy, rounds_done[heavy])
-            self._lending.share_out(draws[heavy], requests_per_round)
+            self._lending.share_out(draws[heavy], borrowed, rounds_done[heavy])
         cells = []
         for cell, done in rounds_done.items():
             arms = self.arms_after(done)
             if done % 2:
                 arms.reverse()
-            draw = draws.get(cell) or self._lending.take(cell) or self._timed_draw(cell, done)
+            draw = draws.get(cell) or self._lending.take(cell, sizes[cell]) or self._timed_draw(cell, done)
             cells.append(CellRound(cell, arms, draw))
         return Round(self._harness.next_round(), "timed", cells)
 
-    def _borrowers(self, cells: list[Cell]) -> dict[Cell, dict[Cell, int]]:
+    def _size(self, cell: Cell, rounds_done: int) -> int:
+        return self._traffic.requests_in_round(cell, self._analyses.is_opening(rounds_done))
+
+    def _borrowers(self, sizes: dict[Cell, int]) -> dict[Cell, dict[Cell, int]]:
         """By heavy cell: the small ones that play its prompts, and how many each takes in a round."""
         evidence = self._harness.store.evidence()
         # Without a salt, a prompt would find itself in the prefix cache.
@@ -90,12 +104,12 @@ class RoundMaker:
             return {}
         traffic = evidence.pair.traffic
         borrowers: dict[Cell, dict[Cell, int]] = {}
-        for cell in cells:
+        for cell, size in sizes.items():
             heavy = traffic.reference_cell(cell)
-            if heavy not in cells or self._samples(cell):
+            if heavy not in sizes or self._samples(cell):
                 continue
-            if self._harness.prompts[cell.workload].source.distinct >= traffic.requests_per_round(heavy):
-                borrowers.setdefault(heavy, {})[cell] = traffic.requests_per_round(cell)
+            if self._harness.prompts[cell.workload].source.distinct >= sizes[heavy]:
+                borrowers.setdefault(heavy, {})[cell] = size
         return borrowers
 
     def _untimed(
@@ -111,9 +125,10 @@ class RoundMaker:
 
     def _timed_draw(self, cell: Cell, rounds_done: int) -> Draw:
         prompts = self._harness.prompts[cell.workload]
-        count = self._traffic.requests_per_round(cell)
+        count = self._size(cell, rounds_done)
+        played = sum(self._size(cell, earlier) for earlier in range(rounds_done))
         next_index = self._harness.store.next_draw(prompts, count).first_index
-        if left_out := prompts.prompts_to_skip(next_index, count, rounds_done):
+        if left_out := prompts.prompts_to_skip(next_index, count, played):
             self._draw(cell, left_out)  # Saved all the same: a resumed run finds its place by their number.
         return self._draw(cell, count, timed=True, rounds_done=rounds_done)
 

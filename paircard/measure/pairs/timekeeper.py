@@ -12,7 +12,7 @@ from paircard.verdict import FEWEST_REQUESTS_TO_WIN, InterimAnalyses
 from paircard_loadgen import Record
 
 # The lead-in and the tail of a steady load last about this many requests' lifetimes, by slots and by rate.
-_PADDING_LIFETIMES = 2.0
+_PADDING_LIFETIMES = 1.5
 _RATE_LIFETIMES = 3.0
 # A gap between chunks that is this many times the usual one, and this long, was a kernel being compiled.
 _STALL_FACTOR = 20
@@ -28,30 +28,33 @@ class Timekeeper:
 
     def __init__(self, study: PairStudy) -> None:
         self._study = study
-        # By arm and cell: a request's mean latency in an untimed load, and the length of the last timed load.
+        # By arm and cell: a request's mean latency in an untimed load.
         self._lifetimes_s: dict[tuple[str, Cell], float] = {}
-        self._measured_s: dict[tuple[str, Cell], float] = {}
+        # By arm, cell and number of requests: the length of the last timed load.
+        self._measured_s: dict[tuple[str, Cell, int], float] = {}
         # What a load takes beside its requests, and a round beside its loads.
         self._load_overhead_s = math.inf
         self.round_overhead_s = 0.0
 
-    def note(
-        self, arm: str, phase: Phase, cell: Cell, records: Sequence[Record], wall_s: float, took_s: float
-    ) -> None:
+    def note_timed(self, arm: str, cell: Cell, requests: int, wall_s: float, took_s: float) -> None:
         """`wall_s` is the time of the load itself, and `took_s` that with all around it."""
         self._load_overhead_s = min(self._load_overhead_s, took_s - wall_s)
-        if phase == "timed":
-            self._measured_s[arm, cell] = took_s
-        elif phase == "warmup" or (phase, arm) in _LOADS_AT_FULL_SPEED:
+        self._measured_s[arm, cell, requests] = took_s
+
+    def note_untimed(
+        self, arm: str, phase: Phase, cell: Cell, records: Sequence[Record], wall_s: float, took_s: float
+    ) -> None:
+        self._load_overhead_s = min(self._load_overhead_s, took_s - wall_s)
+        if phase == "warmup" or (phase, arm) in _LOADS_AT_FULL_SPEED:
             lifetime_s = _lifetime_s(records, is_warm_up=phase == "warmup")
             if lifetime_s:
                 self._lifetimes_s[arm, cell] = lifetime_s
 
-    def round_s(self, arms: Iterable[str], cells: Sequence[Cell]) -> float:
+    def round_s(self, arms: Iterable[str], cells: Sequence[Cell], is_opening: bool) -> float:
         total_s = self.round_overhead_s
         for arm, cell in itertools.product(arms, cells):
-            requests = self._study.traffic.requests_per_round(cell)
-            total_s += self._measured_s.get((arm, cell)) or self._expected_s(arm, cell, requests)
+            requests = self._study.traffic.requests_in_round(cell, is_opening)
+            total_s += self._measured_s.get((arm, cell, requests)) or self._expected_s(arm, cell, requests)
         return total_s
 
     def comparison_s(self) -> float:

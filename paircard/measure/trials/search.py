@@ -89,7 +89,8 @@ class Search:
         for rounds_done, cell in itertools.product(range(ROUNDS), traffic.cells):
             count = traffic.requests_per_round(cell)
             prompts = self._harness.prompts[cell.workload]
-            if left_out := prompts.prompts_to_skip(self.prompts_used[cell.workload], count, rounds_done):
+            next_index = self.prompts_used[cell.workload]
+            if left_out := prompts.prompts_to_skip(next_index, count, played=rounds_done * count):
                 self._draw(cell, left_out, timed=False)
             yield _SharedLoad(
                 "timed", rounds_done + 1, cell, self._draw(cell, count, timed=True, rounds_done=rounds_done)

@@ -1,0 +1,121 @@
+"""How far a brief steady load lies from an endless one, on made-up servers with continuous batching.
+
+python benchmarks/studies/brief_loads.py [--loads 400]
+"""
+
+import argparse
+import itertools
+import random
+from dataclasses import dataclass, replace
+from statistics import fmean, median
+from typing import NamedTuple
+
+from batching import Host, Lengths, Server, play
+
+from paircard_loadgen import Request, SteadySlots
+
+_TOKENS = 256
+# So many requests for each slot stand for an endless load.
+_ENDLESS = 1000
+# The harness takes a burst to be brief up to this share of a latency.
+_BRIEF_SHARE = 0.25
+
+
+class Answers(NamedTuple):
+    """What ends them."""
+
+    # The share by which their limits vary around the usual length, or None for no limit.
+    limit_spread: float | None
+    lengths: Lengths = Lengths(10**5)
+
+
+ANSWERS = {
+    "Drawn limits": Answers(0.5),
+    "One limit": Answers(0.0),
+    "End tokens": Answers(None, Lengths(_TOKENS)),
+}
+
+
+@dataclass(frozen=True)
+class _Requests:
+    count: int
+    answers: Answers
+    seed: str
+
+    def __len__(self) -> int:
+        return self.count
+
+    def __getitem__(self, index: int) -> Request:
+        spread = self.answers.limit_spread
+        pair, is_second = divmod(index, 2)  # Neighbours lie equally far above and below, as paircard's do.
+        offset = random.Random(f"{self.seed}/{pair}").uniform(-1, 1) * (-1 if is_second else 1)
+        limit = 10**6 if spread is None else round(_TOKENS * (1 + spread * offset))
+        return Request(index, "w", "k", "", limit)
+
+
+class Figures(NamedTuple):
+    latency_ms: float
+    ttft_ms: float
+    load_ms: float
+
+
+def _load(server: Server, answers: Answers, schedule: SteadySlots, count: int, seed: int) -> Figures:
+    generator = random.Random(seed)
+    schedule = replace(schedule, padding=_Requests(10**6, answers, f"padding {seed}"), seed=seed)
+    requests = _Requests(count, answers, f"judged {seed}")
+    records = list(play(server, Host(0, generator), schedule, requests, generator, with_gaps=False))
+    judged = [record for record in records if record.part == "judged"]
+    return Figures(
+        fmean(record.latency_ms or 0 for record in judged),
+        median(record.ttft_ms or 0 for record in judged),
+        1e3 * max(record.ended_s for record in records),
+    )
+
+
+class Bias(NamedTuple):
+    """Brief loads' figures over an endless load's."""
+
+    speedup: float
+    candidate_ttft: float
+    # A brief load's length, in the baseline's mean latencies.
+    length: float
+
+
+def bias(answers: Answers, prompt_tokens: int, slots: int, judged: int, loads: int) -> Bias:
+    baseline = Server(prompts=Lengths(prompt_tokens), answers=answers.lengths)
+    candidate = replace(baseline, step_ms=13.7, each_ms=0.08, tokens_a_step=(2.2, 3.6))
+    servers = (baseline, candidate)
+    schedule = SteadySlots(concurrency=slots, padding=[], answer_tokens=_TOKENS)
+    endless = [_load(server, answers, schedule, _ENDLESS * slots, seed=0) for server in servers]
+    burst_ms = slots * prompt_tokens * candidate.prompt_token_ms
+    schedule.brief_burst = burst_ms <= _BRIEF_SHARE * endless[1].latency_ms
+    schedule.limits_are_random = bool(answers.limit_spread)
+    brief = []
+    for server in servers:
+        each = [_load(server, answers, schedule, judged, seed) for seed in range(1, loads + 1)]
+        brief.append(Figures(*map(fmean, zip(*each, strict=True))))
+    return Bias(
+        speedup=(brief[0].latency_ms / brief[1].latency_ms) / (endless[0].latency_ms / endless[1].latency_ms),
+        candidate_ttft=brief[1].ttft_ms / endless[1].ttft_ms,
+        length=brief[0].load_ms / endless[0].latency_ms,
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--loads", type=int, default=400)
+    loads = parser.parse_args().loads
+    columns = ["Answers end at", "Prompt tokens", "Slots", "Judged", "Speed-up", "TTFT", "Length"]
+    print(f"| {' | '.join(columns)} |\n|" + " --- |" * len(columns))
+    for name, prompt_tokens, slots in itertools.product(ANSWERS, (64, 500, 2000), (8, 64)):
+        for judged in (slots // 2, slots):
+            found = bias(ANSWERS[name], prompt_tokens, slots, judged, loads)
+            print(
+                f"| {name} | {prompt_tokens:,} | {slots} | {judged} | {found.speedup - 1:+.1%} | "
+                f"{found.candidate_ttft - 1:+.0%} | {found.length:.1f} |",
+                flush=True,
+            )
+
+
+if __name__ == "__main__":
+    main()
