@@ -215,7 +215,7 @@ class Judge:
         all_may_pass = True
         for criterion in self._criteria:
             headroom = self.headroom(rounds, criterion)
-            at_last_look = replace(headroom, units=maximum, df=maximum - 1)
+            at_last_look = headroom.after(maximum - headroom.units)
             shift = headroom.likely_shift(maximum)
             if shift - headroom.mean > at_last_look.margin(last_alpha, self.family):
                 return False  # This criterion may yet reject.

@@ -214,13 +214,16 @@ class Estimate:
         """
         return self._unit_margin(ALPHA) * math.sqrt(1 / self.units - 1 / rounds)
 
+    def after(self, further: float) -> Self:
+        """As it would be after so many further units, if mean and spread hold."""
+        return replace(self, units=self.units + further, df=self.df + further, luck_df=self.luck_df + further)
+
     def rounds_to_decide(self, family: int) -> int | None:
         """Further rounds until a bound clears zero, if mean and spread hold. None if hundreds would not."""
         if not self.df:
             return None
         for further in range(1, _MOST_FURTHER_UNITS):
-            later = replace(self, units=self.units + further, df=self.df + further)
-            if later.margin(_LAST_LOOK_ALPHA, 1 if self.mean > 0 else family) < abs(self.mean):
+            if self.after(further).margin(_LAST_LOOK_ALPHA, 1 if self.mean > 0 else family) < abs(self.mean):
                 return math.ceil(further * self.rounds_per_unit)
         return None
 

@@ -20,8 +20,8 @@ LUCKY = World("", concurrency=(1, 8, 64), requests=(2, 8, 64), luck=0.2, kept=1.
 SMALL = Cell("cell 0", 1)
 
 
-def three_rounds(world):
-    trial = Trial(world, 1.5, random.Random(1))
+def three_rounds(world, speedup=1.5, seed=1):
+    trial = Trial(world, speedup, random.Random(seed))
     for number in (1, 2, 3):
         trial.play_round(number, 0, world.study().traffic.cells)
     return trial.evidence()
@@ -129,6 +129,16 @@ def test_one_request_a_round_is_enough_to_take_the_luck_out():
     speedup = judge.interval(rounds, latency_speedup)
     assert speedup.low < 1.5 < speedup.high
     assert width(speedup) < width(dataclasses.replace(judge, luck=None).interval(rounds, latency_speedup))
+
+
+@pytest.mark.parametrize(("speedup", "seed"), [(0.6, 8), (0.7, 0), (0.7, 8), (0.8, 10)])
+def test_a_plain_loss_on_a_few_prompts_is_not_given_up_as_too_near(speedup, seed):
+    world = dataclasses.replace(LUCKY, opening=(1, 4, 32), shared_luck=0.1, kept=0.5, uneven=0.3)
+    evidence = three_rounds(world, speedup, seed)
+    judge, rounds = judged(evidence)
+    assert judge.verdict(rounds) == "inconclusive"
+    assert not judge.is_too_near(rounds, analyses_of(evidence))
+    assert judge.more_rounds(rounds) < 17
 
 
 def borrowed(lending, cell, count):
