@@ -5,6 +5,7 @@ python benchmarks/studies/error_rates.py --false-alarms
 python benchmarks/studies/error_rates.py --no-worse
 python benchmarks/studies/error_rates.py --luck
 python benchmarks/studies/error_rates.py --coverage
+python benchmarks/studies/error_rates.py --on-limit [--no-worse | --luck]
 """
 
 import argparse
@@ -137,6 +138,11 @@ def _upgrade_row(world: World, trials: int, seed: int) -> str:
     )
 
 
+def _limit_row(world: World, trials: int, seed: int) -> str:
+    speedup = 1 / (1 + DEFAULT_TOLERANCE) if world.goal == "no-worse" else 1.05
+    return f"| {world.name} | {run_trials(world, speedup, trials, seed).share('accept'):.1%} |"
+
+
 def coverage(world: World, trials: int, seed: int = 0) -> dict[bool, tuple[float, float, float]]:
     """Of the first cell's interval at the first look, with and without the prompts' luck taken out.
 
@@ -189,6 +195,7 @@ def main() -> None:
     parser.add_argument("--no-worse", action="store_true", help="the error rates of that goal")
     parser.add_argument("--luck", action="store_true", help="the error rates where prompts have luck")
     parser.add_argument("--coverage", action="store_true", help="how often their intervals hold the truth")
+    parser.add_argument("--on-limit", action="store_true", help="only how often a pair on its limit wins")
     options = parser.parse_args()
     worlds: tuple[World, ...]
     if options.false_alarms:
@@ -214,6 +221,9 @@ def main() -> None:
             "0.7x: rejected",
             "Accepted with a worse mean",
         ]
+    if options.on_limit:
+        row = _limit_row
+        columns = ["Case", "On the limit: accepted"]
     print(f"| {' | '.join(columns)} |")
     print("|" + " --- |" * len(columns), flush=True)
     with ProcessPoolExecutor() as pool:
