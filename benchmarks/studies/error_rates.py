@@ -59,7 +59,7 @@ UPGRADES = (
     replace(_UPGRADE, name="launched"),
     replace(_UPGRADE, name="launched, 1% offset", offset=0.01),
     replace(_UPGRADE, name="launched, 2% offset", offset=0.02),
-    replace(_UPGRADE, name="attached", attached=True),
+    replace(_UPGRADE, name="attached", attached=True, opening=None),
 )
 # The default plan's three loads of long answers, on a quiet machine. The first cell has concurrency 1.
 # Four such workloads have enough requests to win at the first look.

@@ -85,7 +85,8 @@ def resolve_plan(
     load = replace(plan.load, max_rounds=most_rounds)
     criteria = criteria_from(tables.get("criteria", {}), bool(plan.goodput and plan.goodput.ttft_ms))
     limits_a_tail = criteria.max_p99_latency_ms or criteria.max_p99_ttft_ms  # Fewer requests show less of it.
-    openings = {} if limits_a_tail else plan.opening_sizes()
+    # Attached servers get no allowance for a launch, and so have no error rate to spare for a bolder look.
+    openings = {} if limits_a_tail or plan.candidate.url else plan.opening_sizes()
     workloads = [each if each.trace else _sized(each, plan, openings) for each in plan.workload]
     sampling = plan.sampling
     if sampling.unseeded is None and "seed" in tables.get("sampling", {}):

@@ -5,7 +5,7 @@ from collections import Counter
 import pytest
 from brief_loads import ANSWERS, bias
 from helpers import PAIR, cli, lines, read, write
-from runs import attach, simulated
+from runs import attach
 
 from paircard.plan import read_plan
 from paircard.verdict import planned_analyses
@@ -44,6 +44,7 @@ def test_a_cell_opens_with_half_its_requests_where_that_will_do(tmp_path, more, 
         ("[load]\nsteady = false\n", "swap"),
         ("[load]\nlaunches = 3\n", "swap"),
         ("", "alternate"),
+        (attach("http://127.0.0.1:1", "http://127.0.0.1:2"), "attached"),
         ("[criteria]\nmax_p99_latency_ms = 900\n", "swap"),
         ("[criteria]\nmax_p99_ttft_ms = 900\n", "swap"),
     ],
@@ -67,11 +68,10 @@ def test_a_plan_cannot_set_them(tmp_path):
         planned(tmp_path, f"{SHORT}opening_requests = [1, 2, 3]\n")
 
 
-def test_a_run_goes_on_from_the_opening_to_the_full_size(tmp_path, serve, nominal_time, monkeypatch):
+def test_a_run_goes_on_from_the_opening_to_the_full_size(tmp_path, fake_engine, monkeypatch):
     monkeypatch.setattr("paircard.verdict.stopping._SHARP", 1.0)  # No win is sharp enough to stop.
-    servers = attach(serve(simulated()), serve(simulated(draft_tokens=3, draft_cost=0)))
     load = "[load]\nconcurrency = [1, 68]\nmax_rounds = 5\n[sampling]\ntemperature = 0.0\n"
-    plan = write(tmp_path / "plan.toml", f"{PAIR}{servers}{load}{SHORT}max_tokens = 12\n")
+    plan = write(tmp_path / "plan.toml", f"{PAIR}{load}{SHORT}max_tokens = 12\n")
     cli("run", plan, "--out", out := tmp_path / "out")
     timed = [record for record in lines(out, "records/baseline*") if record["phase"] == "timed"]
     light = [record for record in timed if record["concurrency"] == 1]
