@@ -142,7 +142,9 @@ def test_a_plain_loss_on_a_few_prompts_is_not_given_up_as_too_near(speedup, seed
 
 
 def borrowed(lending, cell, count):
-    return [(draw.first_index, draw.first_id) for draw in iter(lambda: lending.take(cell, count), None)]
+    draws = list(iter(lambda: lending.take(cell, count), None))
+    assert {draw.count for draw in draws} == {count}
+    return [(draw.first_index, draw.first_id) for draw in draws]
 
 
 def test_small_cells_borrow_stretches_that_neither_overlap_nor_begin_with_the_heavy_draw():

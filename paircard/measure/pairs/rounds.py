@@ -44,15 +44,12 @@ class RoundMaker:
 
     def warm_up(self, cells: list[Cell]) -> Round:
         """Real decoding at every batch size to come, so that kernels are compiled outside the timings."""
-        store = self._harness.store
         briefest = self._traffic.briefest_workload(cells)
         planned = []
         for cell, count in self._traffic.warm_ups(cells).items():
-            prompts = self._harness.prompts[cell.workload]
-            if cell.workload != briefest:  # That one drains through every batch size. This need not wait to.
-                prompts = dataclasses.replace(prompts, draws_limits=False)
-            draw = self._traffic.assign_to_slots(store.next_draw(prompts, count), cell, timed=False)
-            planned.append(CellRound(cell, list(self._study.arms), store.saved(draw)))
+            # The briefest workload drains through every batch size. The others need not wait to.
+            draw = self._draw(cell, count, at_usual_length=cell.workload != briefest)
+            planned.append(CellRound(cell, list(self._study.arms), draw))
         return Round(self._harness.next_round(), "warmup", planned)
 
     def answers(self, needed: Mapping[Literal["greedy", "answers"], Set[str]]) -> list[Round]:
@@ -133,8 +130,17 @@ class RoundMaker:
         return self._draw(cell, count, timed=True, rounds_done=rounds_done)
 
     def _draw(
-        self, cell: Cell, count: int, seed: int | None = None, timed: bool = False, rounds_done: int = 0
+        self,
+        cell: Cell,
+        count: int,
+        seed: int | None = None,
+        timed: bool = False,
+        rounds_done: int = 0,
+        at_usual_length: bool = False,
     ) -> Draw:
         store = self._harness.store
-        draw = store.next_draw(self._harness.prompts[cell.workload], count, seed)
+        prompts = self._harness.prompts[cell.workload]
+        if at_usual_length:
+            prompts = dataclasses.replace(prompts, draws_limits=False)
+        draw = store.next_draw(prompts, count, seed)
         return store.saved(self._traffic.assign_to_slots(draw, cell, timed, rounds_done))
