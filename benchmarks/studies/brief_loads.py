@@ -12,13 +12,12 @@ from typing import NamedTuple
 
 from batching import Host, Lengths, Server, play
 
+from paircard.measure.tally import BRIEF_SHARE
 from paircard_loadgen import Request, SteadySlots
 
 _TOKENS = 256
 # So many requests for each slot stand for an endless load.
 _ENDLESS = 1000
-# The harness takes a burst to be brief up to this share of a latency.
-_BRIEF_SHARE = 0.25
 
 
 class Answers(NamedTuple):
@@ -88,7 +87,7 @@ def bias(answers: Answers, prompt_tokens: int, slots: int, judged: int, loads: i
     schedule = SteadySlots(concurrency=slots, padding=[], answer_tokens=_TOKENS)
     endless = [_load(server, answers, schedule, _ENDLESS * slots, seed=0) for server in servers]
     burst_ms = slots * prompt_tokens * candidate.prompt_token_ms
-    schedule.brief_burst = burst_ms <= _BRIEF_SHARE * endless[1].latency_ms
+    schedule.brief_burst = burst_ms <= BRIEF_SHARE * endless[1].latency_ms
     schedule.limits_are_random = bool(answers.limit_spread)
     brief = []
     for server in servers:

@@ -118,8 +118,14 @@ def run_trials(world: World, speedup: float, trials: int, seed: int = 0) -> Tall
     return tally
 
 
+def _on_limit(world: World, trials: int, seed: int) -> Tally:
+    """The candidate lies exactly on the threshold, or on the tolerance."""
+    speedup = 1 / (1 + DEFAULT_TOLERANCE) if world.goal == "no-worse" else 1.05
+    return run_trials(world, speedup, trials, seed)
+
+
 def _error_row(world: World, trials: int, seed: int) -> str:
-    on_threshold = run_trials(world, 1.05, trials, seed)
+    on_threshold = _on_limit(world, trials, seed)
     gain = run_trials(world, 1.15, trials, seed)
     loss = run_trials(world, 0.7, trials, seed)
     worse = sum(tally.accepted_though_worse for tally in (on_threshold, gain, loss))
@@ -130,7 +136,7 @@ def _error_row(world: World, trials: int, seed: int) -> str:
 
 
 def _upgrade_row(world: World, trials: int, seed: int) -> str:
-    on_tolerance = run_trials(world, 1 / (1 + DEFAULT_TOLERANCE), trials, seed)
+    on_tolerance = _on_limit(world, trials, seed)
     equal = run_trials(world, 1.0, trials, seed)
     return (
         f"| {world.name} | {on_tolerance.share('accept'):.1%} | "
@@ -139,8 +145,7 @@ def _upgrade_row(world: World, trials: int, seed: int) -> str:
 
 
 def _limit_row(world: World, trials: int, seed: int) -> str:
-    speedup = 1 / (1 + DEFAULT_TOLERANCE) if world.goal == "no-worse" else 1.05
-    return f"| {world.name} | {run_trials(world, speedup, trials, seed).share('accept'):.1%} |"
+    return f"| {world.name} | {_on_limit(world, trials, seed).share('accept'):.1%} |"
 
 
 def coverage(world: World, trials: int, seed: int = 0) -> dict[bool, tuple[float, float, float]]:

@@ -9,7 +9,7 @@ from paircard.evidence import Phase
 from paircard_loadgen import Record
 
 # An opening burst is brief if it takes at most this share of a mean latency that is at least so long.
-_BRIEF_SHARE = 0.25
+BRIEF_SHARE = 0.25
 _LONG_LATENCY_MS = 1000
 
 
@@ -34,7 +34,7 @@ class Tally:
     def had_brief_burst(self) -> bool:
         """Of a warm-up with answers. All its slots open at once, as those of a lead-in do."""
         latency_ms = fmean(self._latencies_ms)
-        return latency_ms >= _LONG_LATENCY_MS and self._longest_wait_ms <= _BRIEF_SHARE * latency_ms
+        return latency_ms >= _LONG_LATENCY_MS and self._longest_wait_ms <= BRIEF_SHARE * latency_ms
 
     @property
     def ended_in_failure(self) -> bool:

@@ -171,17 +171,20 @@ class PairTraffic(Traffic, frozen=True, kw_only=True):
 
     def requests_in_round(self, cell: Cell, is_opening: bool) -> int:
         opening = self.workload_named(cell.workload).opening_requests
-        if is_opening and opening and (level := (cell.concurrency, cell.rate)) in self.load.levels:
-            return opening[self.load.levels.index(level)]
+        if is_opening and opening and (requests := self._at_load(opening, cell)):
+            return requests
         return self.requests_per_round(cell)
+
+    def _at_load(self, by_load: list[int], cell: Cell) -> int | None:
+        """None for a load that a sweep added."""
+        level = (cell.concurrency, cell.rate)
+        return by_load[self.load.levels.index(level)] if level in self.load.levels else None
 
     def requests_per_round(self, cell: Cell) -> int:
         """After the opening. Never fewer than the concurrency, which only a steady load would then reach."""
         requests = self.workload_named(cell.workload).requests or self.usual_requests(cell)
-        if isinstance(requests, list) and (level := (cell.concurrency, cell.rate)) in self.load.levels:
-            requests = requests[self.load.levels.index(level)]
-        elif isinstance(requests, list):  # A sweep added this load, whose slots alone are many requests.
-            requests = int(cell.size) * (1 if self.load.steady else 2)
+        if isinstance(requests, list):  # Of a load that a sweep added, the slots alone are many requests.
+            requests = self._at_load(requests, cell) or int(cell.size) * (1 if self.load.steady else 2)
         return self.in_whole_cycles(cell, max(requests, cell.concurrency or 1))
 
     def with_padding(self, cell: Cell, judged: int) -> int:

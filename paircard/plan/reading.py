@@ -9,7 +9,7 @@ from typing import Any
 from msgspec.structs import asdict, replace
 
 from paircard.plan.cell import Cell
-from paircard.plan.criteria import Criteria, criteria_from, goal_problems
+from paircard.plan.criteria import DEFAULT_LAUNCH_ALLOWANCE, Criteria, criteria_from, goal_problems
 from paircard.plan.pair_traffic import PairTraffic
 from paircard.plan.secrets import ArgumentCheck
 from paircard.plan.servers import server_problems
@@ -84,14 +84,19 @@ def resolve_plan(
         plan = with_traces(with_files_pinned(plan, hub_files), base, rounds, stretches)
     load = replace(plan.load, max_rounds=most_rounds)
     criteria = criteria_from(tables.get("criteria", {}), bool(plan.goodput and plan.goodput.ttft_ms))
-    limits_a_tail = criteria.max_p99_latency_ms or criteria.max_p99_ttft_ms  # Fewer requests show less of it.
-    # Attached servers get no allowance for a launch, and so have no error rate to spare for a bolder look.
-    openings = {} if limits_a_tail or plan.candidate.url else plan.opening_sizes()
+    openings = plan.opening_sizes() if _may_open_small(plan, criteria) else {}
     workloads = [each if each.trace else _sized(each, plan, openings) for each in plan.workload]
     sampling = plan.sampling
     if sampling.unseeded is None and "seed" in tables.get("sampling", {}):
         sampling = replace(sampling, unseeded=False)
     return replace(plan, sampling=sampling, load=load, workload=workloads, criteria=criteria).study()
+
+
+def _may_open_small(plan: Plan, criteria: Criteria) -> bool:
+    """Only the allowance for a launch leaves error rate to spare for the opening's bolder first look."""
+    has_allowance = not plan.candidate.url and criteria.launch_allowance >= DEFAULT_LAUNCH_ALLOWANCE
+    limits_a_tail = criteria.max_p99_latency_ms or criteria.max_p99_ttft_ms  # Fewer requests show less of it.
+    return has_allowance and not limits_a_tail
 
 
 def _sized(workload: Workload, plan: Plan, openings: dict[Cell, int]) -> Workload:
