@@ -88,10 +88,10 @@ def _path_rules(cwd: str, temporary_folder: str) -> list[tuple[str, str]]:
         (any_folder + r"/(site|dist)-packages", "<site>"),
     ]
     labelled_folders = [
+        (cwd, "<cwd>"),  # It keeps this label if it is one of the others too.
         *((path, "<site>") for path in os.environ.get("PYTHONPATH", "").split(os.pathsep)),
         (sys.prefix, "<python>"),
         (sys.base_prefix, "<python>"),
-        (cwd, "<cwd>"),
         (str(Path.home()), "<home>"),
         (temporary_folder, "<tmp>"),
     ]

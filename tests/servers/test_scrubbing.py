@@ -33,6 +33,13 @@ def test_a_placeholder_in_a_variable_spoils_no_text(monkeypatch):
     assert scrub("the latest test") == "the latest test"
 
 
+@pytest.mark.parametrize("variable", ["PYTHONPATH", "HOME"])
+def test_the_working_folder_keeps_its_label_when_it_is_another_too(tmp_path, monkeypatch, variable):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv(variable, str(tmp_path))
+    assert scrub(f"{tmp_path}/model") == "<cwd>/model"
+
+
 def test_saved_arguments_lose_their_secrets():
     args = ["--a.password", "marker", "--b", '{"url": "redis://:marker@c"}']
     assert scrub_arguments(args) == ["--a.password", "<secret>", "--b", '{"url": "redis://:<secret>@c"}']
