@@ -1,6 +1,7 @@
 """Bringing a pair's arms into service: started or attached, agreed on their requests, and proven."""
 
 import contextlib
+import importlib
 import logging
 import os
 from collections import Counter
@@ -47,6 +48,8 @@ from paircard_servers.engines import (
 )
 
 _log = logging.getLogger(__name__)
+# These are slow to load, and are first needed once the servers are up.
+_LOADED_DURING_A_START = ("openai", "scipy.special")
 
 
 def attached_endpoints(study: PairStudy, base: Path) -> dict[str, Endpoint]:
@@ -84,8 +87,15 @@ def serving(
 ) -> Iterator[dict[str, LiveArm]]:
     """The named arms serve within the block. Without a launcher they are attached to."""
     with contextlib.ExitStack() as stack:
-        running = stack.enter_context(launcher.running(names, store, progress)) if launcher else {}
+        # The servers are stopped before these threads are waited for, which ends any request to them.
+        threads = stack.enter_context(ThreadPoolExecutor())
+        running: dict[str, Running] = {}
+        if launcher:
+            threads.map(importlib.import_module, _LOADED_DURING_A_START)
+            running = stack.enter_context(launcher.running(names, store, progress))
         endpoints = {name: server.process.endpoint for name, server in running.items()}
+        # A server takes seconds to show its configuration. One that is known to answer is asked now.
+        identities = {name: threads.submit(identify, endpoint) for name, endpoint in endpoints.items()}
         endpoints = endpoints or attached_endpoints(study, base)
         asked = AskedModels.of(checked.prompts.values())
         contacted = {}
@@ -102,15 +112,17 @@ def serving(
                 progress(
                     events.Notice(unknown_models_note(unknown, settings, not study.traffic.load.private))
                 )
-        with ThreadPoolExecutor() as pool:  # A server takes seconds to show its configuration.
-            identities = dict(zip(endpoints, pool.map(identify, endpoints.values()), strict=True))
-        require_applied(study, checked.prompts, newly_ignored(identities))
+        identities = identities or {name: threads.submit(identify, endpoints[name]) for name in endpoints}
         arms = {}
         for name in names:
             settings = contacted[name].agreed_with(contacted.values())
             arms[name] = LiveArm(name, endpoints[name], settings, running.get(name))
             with _first_requests(name, running.get(name)):
-                _prove(arms[name], identities[name], study, checked, store, unknown.total())
+                _save_minimal_exchanges(arms[name], store, study.traffic.load.timeout)
+        servers = {name: identity.result() for name, identity in identities.items()}
+        require_applied(study, checked.prompts, newly_ignored(servers))
+        for name in names:
+            _note_ready(arms[name], servers[name], study, checked, store, unknown.total())
         if study.traffic.load.private:  # From here on, a log may quote a prompt in an error.
             for server in running.values():
                 server.process.make_log_private(server.engine.compilation_pattern)
@@ -166,10 +178,17 @@ def _served_name(name: str, arm: Arm, endpoint: Endpoint, served: list[ServedMod
     return arm.model
 
 
-def _prove(
+def _save_minimal_exchanges(arm: LiveArm, store: Store, timeout_s: float) -> None:
+    exchanges = minimal_exchanges(arm.endpoint, arm.settings, timeout_s)
+    write_json(
+        store.folder.path / arm_folder(arm.name, store.launch) / "minimal.json", MinimalFile(exchanges)
+    )
+
+
+def _note_ready(
     arm: LiveArm, server: Identity, study: PairStudy, checked: Checked, store: Store, unknown_rows: int
 ) -> None:
-    """Saves what the server shows of itself, and its answers to a minimal request."""
+    """Saves what the server shows of itself."""
     folder = store.folder.path / arm_folder(arm.name, store.launch)
     running = arm.running
     _log.debug("The %s is %s %s.", arm.name, server.engine.name, server.version)
@@ -177,10 +196,6 @@ def _prove(
     facts = checked.engine_facts(arm.name, study.arms[arm.name], arm.engine)
     arm.forgets = facts.forgets
     write_json(folder / "config.json", ConfigFile(server.config, facts))
-    write_json(
-        folder / "minimal.json",
-        MinimalFile(minimal_exchanges(arm.endpoint, arm.settings, study.traffic.load.timeout)),
-    )
     counters = snapshot(arm.endpoint)
     adapters = {name: scrub(model) for name, model in arm.settings.adapters.items()}
     store.note(

@@ -61,14 +61,19 @@ class PairTraffic(Traffic, frozen=True, kw_only=True):
         """The requests that warm up these cells.
 
         A workload's highest concurrency drains through every smaller batch. So the lower ones are played
-        only with the workload whose answers are shortest.
+        only with the workload whose answers are shortest, and only if they have no lead-in of their own.
         """
         briefest = self.briefest_workload(cells)
         highest = {cell.workload: cell for cell in sorted(cells, key=lambda cell: cell.concurrency or 0)}
+
+        def needs_one(cell: Cell) -> bool:
+            has_lead_in = self.load.steady and cell.size > 1
+            return cell == highest[cell.workload] or (cell.workload == briefest and not has_lead_in)
+
         return {
             cell: self._warm_up_requests(cell, is_highest=cell == highest[cell.workload])
             for cell in cells
-            if cell.rate or cell.workload == briefest or cell == highest[cell.workload]
+            if cell.rate or needs_one(cell)
         }
 
     def briefest_workload(self, cells: Sequence[Cell]) -> str | None:

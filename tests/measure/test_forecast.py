@@ -39,8 +39,22 @@ def test_starts(tmp_path, placement, more, starts):
 @pytest.mark.parametrize(("max_tokens", "requests"), [(8, 320), (48, 320), (96, 128), (256, 64), (4000, 64)])
 def test_brief_answers_warm_up_the_heaviest_load_in_several_waves(tmp_path, max_tokens, requests):
     traffic = planned(tmp_path, f'[[workload]]\nname = "short"\nmax_tokens = {max_tokens}\n').traffic
-    assert list(traffic.warm_ups(traffic.cells).values()) == [2, 8, requests]
+    assert list(traffic.warm_ups(traffic.cells).values()) == [2, requests]
     assert traffic.warm_ups([Cell("short", 1)]) == {Cell("short", 1): 2}
+
+
+@pytest.mark.parametrize(
+    ("load", "warmed"),
+    [
+        ("", [("short", 1), ("short", 64), ("long", 64)]),
+        ("concurrency = [4, 16, 32]", [("short", 32), ("long", 32)]),
+        ("steady = false", [("short", 1), ("short", 8), ("short", 64), ("long", 64)]),
+        ("concurrency = [4, 8]\nrate = [2]", [("short", 8), ("short", 2), ("long", 8), ("long", 2)]),
+    ],
+)
+def test_a_lighter_load_with_a_lead_in_needs_no_warm_up(tmp_path, load, warmed):
+    traffic = planned(tmp_path, f"[load]\n{load}\n").traffic
+    assert [(cell.workload, cell.size) for cell in traffic.warm_ups(traffic.cells)] == warmed
 
 
 def test_the_requests_that_are_sent_are_about_those_announced(tmp_path, simulate):
@@ -86,6 +100,15 @@ def test_a_slow_warm_up_does_not_inflate_the_time(tmp_path):
     warm(times := Timekeeper(plan), "baseline", cell, 10_000)
     both_s = times.round_s(["baseline", "candidate"], [cell], is_opening=False)
     assert both_s == pytest.approx(2 * (2.5 * 1.05 + 0.1))
+
+
+def test_a_load_that_was_not_warmed_takes_its_pace_from_those_around_it(tmp_path):
+    times = Timekeeper(planned(tmp_path, "[load]\nconcurrency = [1, 9, 17]\n"))
+    warm(times, "baseline", Cell("long", 1), 10_000)
+    warm(times, "baseline", Cell("long", 17), 30_000)
+    between_s = times.round_s(["baseline"], [Cell("long", 9)], is_opening=False)
+    warm(times, "baseline", Cell("long", 9), 20_000)
+    assert between_s == pytest.approx(times.round_s(["baseline"], [Cell("long", 9)], is_opening=False))
 
 
 def test_a_timed_load_tells_the_time_only_of_loads_of_its_size(tmp_path):

@@ -1,5 +1,6 @@
 """Starts that overlap each other and the check, with stand-ins for vLLM and for a GPU."""
 
+import threading
 from pathlib import Path
 
 import pytest
@@ -13,8 +14,8 @@ from paircard.measure.launching.light_load import has_light_load
 from paircard.measure.launching.placement import Footprint, Tenant, lay_out
 from paircard.preflight import read_study
 from paircard_loadgen import SettingError
-from paircard_servers import Checkpoint, Pin
-from paircard_servers.engines import Installation, Serving, engine_named
+from paircard_servers import Checkpoint, Pin, minimal_exchanges
+from paircard_servers.engines import Installation, Serving, engine_named, identify
 
 FLAG = "--kv-cache-memory-bytes"
 VLLM = engine_named("vllm")
@@ -196,6 +197,24 @@ def test_a_start_that_fails_beside_another_is_tried_alone(tmp_path, large_models
     assert [FLAG in argv for argv in commands(out)] == [False, False]
     assert "out of memory" not in (out / "evidence/candidate/launch-01/server.log").read_text()
     assert survivors(large_models) == []
+
+
+def test_a_server_is_greeted_while_it_gathers_its_configuration(tmp_path, fake_engine, monkeypatch):
+    greeted, overlapped_with_greeting = threading.Event(), []
+
+    def slow_identify(endpoint):
+        overlapped_with_greeting.append(greeted.wait(20))
+        return identify(endpoint)
+
+    def greet(*arguments):
+        greeted.set()
+        return minimal_exchanges(*arguments)
+
+    monkeypatch.setattr("paircard.measure.serving.identify", slow_identify)
+    monkeypatch.setattr("paircard.measure.serving.minimal_exchanges", greet)
+    cli("run", plan(tmp_path), "--out", tmp_path / "out")
+    assert overlapped_with_greeting == [True, True]
+    assert read(tmp_path / "out" / "card.json")["complete"] is True
 
 
 def test_a_failed_check_stops_the_servers_and_leaves_no_folder(tmp_path, large_models, monkeypatch):

@@ -8,6 +8,7 @@ import pytest
 from helpers import DONE, PAIR, checkpoint, cli, lines, read, snapshot, write
 from runs import attach, plan
 
+from paircard.evidence import Folder, Scored
 from paircard_servers.engines import Scorer, engine_named
 from paircard_servers.simulated.http_server import Response
 
@@ -128,6 +129,25 @@ def test_timed_greedy_answers_are_scored_and_not_played_again(run, tmp_path):
     assert card["drift"]["candidate"] == 0
     assert phases(tmp_path / "out") == {"warmup", "timed"}
     assert not any("prompt_token_ids" in record for record in lines(tmp_path / "out", "records/*"))
+
+
+class RefusesSomePrompts(Server):
+    def _score(self, ids):
+        return Response(400, "text/plain", b"") if ids[0] % 3 == 0 else super()._score(ids)
+
+
+def test_loads_that_are_scored_together_each_keep_their_own_answers(tmp_path, serve):
+    urls = attach(serve(RefusesSomePrompts()), serve(Server()))
+    load = LOAD.replace("[4]", "[1, 2, 4]").replace("requests = 20", "requests = 6")
+    cli("run", write(tmp_path / "plan.toml", PAIR + urls + load), "--out", out := tmp_path / "out")
+    evidence = Folder(out).evidence()
+    loads = evidence.entries(Scored)
+    assert len(loads) == 6
+    assert any(load.left_out for load in loads)
+    for load in loads:
+        played = {record.request for record in evidence.records[load.place]}
+        assert {pair.request for pair in load.pairs} <= played
+        assert len(load.pairs) + load.left_out.get("refused", 0) == 6
 
 
 def test_rounds_that_only_sharpen_a_win_are_not_scored(tmp_path, serve, monkeypatch):

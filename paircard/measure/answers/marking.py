@@ -124,8 +124,10 @@ class Marker:
         self._last_tokens: Counter[int] = Counter()
         self._inner_tokens: set[int] = set()
 
-    def mark(self, questions: Sequence[Question], most_tokens: int, score_all: ScoreAll) -> list[MarkedPair]:
-        """A question is left out if the server fails to score one of its answers."""
+    def mark(
+        self, questions: Sequence[Question], most_tokens: int, score_all: ScoreAll
+    ) -> list[MarkedPair | None]:
+        """A question gets None if the server fails to score one of its answers."""
         control_ids = [_free_tokens(question, question.baseline, most_tokens) for question in questions]
         controls = score_all(list(zip(questions, control_ids, strict=True)))
         for question, control in zip(questions, controls, strict=True):
@@ -135,9 +137,8 @@ class Marker:
         further = score_all([(questions[index], candidate_ids[index]) for index in differing])
         candidates = dict(enumerate(controls)) | dict(zip(differing, further, strict=True))
         return [
-            self._marked(question, control, candidate, most_tokens)
+            self._marked(question, control, candidate, most_tokens) if control and candidate else None
             for question, control, candidate in zip(questions, controls, candidates.values(), strict=True)
-            if control and candidate
         ]
 
     def _learn(self, question: Question, control: Sequence[ScoredToken]) -> None:

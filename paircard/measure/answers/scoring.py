@@ -1,5 +1,6 @@
 """Having the baseline score greedy answers. They wait in memory, since a result saves no prompt's ids."""
 
+import itertools
 import math
 import random
 from collections import Counter
@@ -27,7 +28,7 @@ _TOKENS_FOR_A_WORKLOAD = 100_000
 _TOKENS_FOR_SPECULATION = 20_000
 _FEWEST_OF_A_LOAD = 2
 _MOST_OF_A_LOAD = 128
-_MOST_AT_ONCE = 8
+_MOST_AT_ONCE = 32
 # Together, the requests in flight have no more tokens than this, unless one alone has.
 _MOST_TOKENS_AT_ONCE = 32_768
 _PASSAGES_OF_A_LOAD = 3
@@ -154,22 +155,29 @@ class AnswerScoring:
         """Scores the loads that both arms have played. Without the baseline it settles only those that
         need no server.
         """
-        for place, held in list(self._held.items()):
-            if len(held.answers) < len(ARMS):
-                continue
-            left_out: Counter[Unscored] = Counter()
-            questions = []
-            for question in self._affordable(place, held):
+        played = [place for place, held in self._held.items() if len(held.answers) == len(ARMS)]
+        for workload in dict.fromkeys(place.workload for place in played):
+            self._score_together([place for place in played if place.workload == workload], baseline)
+
+    def _score_together(self, places: list[Place], baseline: LiveArm | None) -> None:
+        """A small load's few answers would leave the server nearly idle by themselves."""
+        questions: dict[Place, list[Question]] = {place: [] for place in places}
+        left_out = {place: Counter[Unscored]() for place in places}
+        for place in places:
+            for question in self._affordable(place, self._held[place]):
                 if obstacle := question.obstacle(self._most_tokens):
-                    left_out[obstacle] += 1
+                    left_out[place][obstacle] += 1
                 else:
-                    questions.append(question)
-            if questions and baseline is None:
+                    questions[place].append(question)
+        of_all = list(itertools.chain(*questions.values()))
+        marks = iter(self._mark(baseline, of_all) if baseline and of_all else [])
+        for place in places:
+            if questions[place] and baseline is None:
                 continue
-            outcomes = self._mark(baseline, questions) if baseline and questions else []
-            if refused := len(questions) - len(outcomes):
-                left_out["refused"] = refused
-            self._note(place, outcomes, left_out)
+            outcomes = list(filter(None, itertools.islice(marks, len(questions[place]))))
+            if refused := len(questions[place]) - len(outcomes):
+                left_out[place]["refused"] = refused
+            self._note(place, outcomes, left_out[place])
             del self._held[place]
 
     def _affordable(self, place: Place, held: _HeldLoad) -> list[Question]:
@@ -191,7 +199,7 @@ class AnswerScoring:
                 return questions[:count]
         return questions
 
-    def _mark(self, baseline: LiveArm, questions: list[Question]) -> list[MarkedPair]:
+    def _mark(self, baseline: LiveArm, questions: list[Question]) -> list[MarkedPair | None]:
         def score_one(job: tuple[Question, Sequence[int]]) -> list[ScoredToken] | None:
             question, answer_ids = job
             prompt_ids = question.baseline.prompt_token_ids
@@ -214,7 +222,7 @@ class AnswerScoring:
             outcomes = self._marker.mark(
                 questions, self._most_tokens, lambda jobs: list(pool.map(score_one, jobs))
             )
-        if len(outcomes) < len(questions):
+        if not all(outcomes):
             baseline.require_serving(None, self._traffic.load.private)
         return outcomes
 

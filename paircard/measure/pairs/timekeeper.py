@@ -5,6 +5,8 @@ import math
 from collections.abc import Iterable, Sequence
 from statistics import fmean, median
 
+import numpy as np
+
 from paircard.evidence import Phase, succeeded
 from paircard.figures import ARMS
 from paircard.plan import Cell, PairStudy
@@ -83,22 +85,31 @@ class Timekeeper:
         return analyses.maximum
 
     def _expected_s(self, arm: str, cell: Cell, requests: int) -> float:
-        """From the arm's own pace in that cell, or else the nearest that is known."""
-
-        def distance(known: tuple[str, Cell]) -> tuple[bool, bool, float]:
-            known_arm, known_cell = known
-            return known_cell != cell, known_arm != arm, abs(known_cell.size - cell.size)
-
-        of_workload = [known for known in self._lifetimes_s if known[1].workload == cell.workload]
-        if not of_workload:
+        lifetime_s = self._expected_lifetime_s(arm, cell)
+        if lifetime_s is None:
             return 0.0
-        lifetime_s = self._lifetimes_s[min(of_workload, key=distance)]
         is_steady = self._study.traffic.load.steady
         if cell.rate:
             lifetimes = _RATE_LIFETIMES if is_steady else 1
             return requests / cell.rate + lifetimes * lifetime_s + self._load_overhead_s
         padding = _PADDING_LIFETIMES if is_steady and cell.size > 1 else 0
         return (requests / cell.size + padding) * lifetime_s + self._load_overhead_s
+
+    def _expected_lifetime_s(self, arm: str, cell: Cell) -> float | None:
+        """From the arm's own pace in that cell, else the other arm's, else that of the loads around it."""
+        of_workload = [known for known in self._lifetimes_s if known[1].workload == cell.workload]
+        if not of_workload:
+            return None
+        like_arm, like_cell = min(
+            of_workload, key=lambda known: (known[1] != cell, known[0] != arm, bool(known[1].rate))
+        )
+        by_size = sorted(
+            (known_cell.size, self._lifetimes_s[like_arm, known_cell])
+            for known_arm, known_cell in of_workload
+            if known_arm == like_arm and bool(known_cell.rate) == bool(like_cell.rate)
+        )
+        sizes, lifetimes_s = zip(*by_size, strict=True)
+        return float(np.interp(cell.size, sizes, lifetimes_s))
 
 
 def _lifetime_s(records: Sequence[Record], is_warm_up: bool) -> float | None:
