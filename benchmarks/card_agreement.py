@@ -13,7 +13,7 @@ import math
 import random
 import sys
 from pathlib import Path
-from statistics import fmean
+from statistics import fmean, stdev
 from typing import Any
 
 import staggered
@@ -29,6 +29,13 @@ _PER_SLOT = 3
 _SECONDS = 8
 _SECONDS_ALONE = 20
 _REQUESTS = 16
+# Where windows differ, up to so many times as many are played, until their mean has this standard error.
+_MOST_TIMES = 4
+_SHARP = 0.015
+
+
+def _is_sharp(found: list[float]) -> bool:
+    return len(found) > 1 and stdev(map(math.log, found)) / math.sqrt(len(found)) <= _SHARP
 
 
 def speedups(cell: dict[str, Any], urls: dict[str, str], bodies: list[dict[str, Any]]) -> list[float]:
@@ -38,8 +45,10 @@ def speedups(cell: dict[str, Any], urls: dict[str, str], bodies: list[dict[str, 
     baseline_window_s = per_slot * cell["latency_ms"]["baseline"] / 1e3
     windows = math.ceil(max(seconds / baseline_window_s, _REQUESTS / (per_slot * slots)))
     generator = random.Random(slots)
-    found = []
-    for number in range(windows):
+    found: list[float] = []
+    for number in range(_MOST_TIMES * windows):
+        if number >= windows and _is_sharp(found):
+            break
         # Their saved order takes the kinds of task in turn, so even a few of them are a fair mix.
         first = generator.randrange(len(bodies))
         drawn = bodies[first:] + bodies[:first]

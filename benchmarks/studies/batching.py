@@ -38,6 +38,8 @@ class Server:
     step_ms: float = 10.7
     each_ms: float = 0.045
     prompt_token_ms: float = 0.04
+    # What each token that the running answers have written so far adds to a step.
+    written_token_ms: float = 0.0
     prompts: Lengths = Lengths(64)
     answers: Lengths = Lengths(256)
     # The range from which each request draws the tokens that it gets in a step.
@@ -61,6 +63,10 @@ class _Running(NamedTuple):
     number: int
     sent: _Sent
     first_token_s: float
+
+    def written_by(self, step: float) -> float:
+        job = self.sent.job
+        return job.output_tokens * (1 - (self.last_step - step) / job.steps)
 
 
 class Numbered:
@@ -144,12 +150,15 @@ def play(
         joining = [waiting.popleft() for _ in range(min(len(waiting), server.slots - len(running)))]
         reading_ms = server.prompt_token_ms * sum(sent.job.prompt_tokens for sent in joining)
         step_s = host.slowdown * (server.step_ms + server.each_ms * len(running) + reading_ms) / 1e3
-        if joining:
+        if joining or (with_gaps and server.written_token_ms):
             steps = 1
         else:  # Steps are taken together until a request ends or comes.
             steps = running[0].last_step - step
             if coming and coming.due_s is not None:
                 steps = max(1, min(steps, math.ceil((coming.due_s - now) / step_s)))
+        if server.written_token_ms:
+            written = sum(request.written_by(step + steps / 2) for request in running)
+            step_s += host.slowdown * server.written_token_ms * written / 1e3
         step += steps
         now += steps * step_s
         host.run_for(steps * step_s)

@@ -26,7 +26,7 @@ from paircard_loadgen.sessions import Chain, Sessions
 from paircard_loadgen.settings import Settings
 from paircard_loadgen.signals import on_stop_signal, raise_if_stopped
 from paircard_loadgen.spawn import own_module
-from paircard_loadgen.steady import SteadyArrivals, SteadySlots
+from paircard_loadgen.steady import SHORT_LEAD_IN_SHARE, SteadyArrivals, SteadySlots
 from paircard_loadgen.wire.access import Proxy, check_header
 from paircard_loadgen.wire.endpoint import Endpoint
 from paircard_loadgen.wire.intake import SO_TIMESTAMPNS, Reader
@@ -35,13 +35,12 @@ from paircard_loadgen.record import Defect, Flaw
 
 __all__ = [
     "CODECS", "DEFAULT_BURSTINESS", "DEFAULT_TIMEOUT_S", "HIDDEN", "MOST_NESTING", "MOST_TOKEN_IDS",
-    "NEUTRAL_SAMPLING", "SO_TIMESTAMPNS", "Api", "Arrival", "Arrivals", "Capabilities", "Chain", "Codec",
-    "Defect", "Endpoint", "ErrorEvent", "ExtraFields", "Flaw", "Fleet", "InputError", "Load", "MeasureError",
-    "Proxy", "Reader", "Record", "Recorded", "Request", "Requests", "Sampling", "Schedule", "ServedModel",
-    "Sessions",
-    "SettingError", "Settings", "Sink", "Slots", "SteadyArrivals", "SteadySlots", "Timing", "Turn",
-    "WorkerShare", "check_fields", "check_header", "fleet", "joined_fields", "names_a_secret", "nearest",
-    "negotiate", "on_stop_signal", "only_model", "own_module", "raise_if_stopped", "records_of",
-    "replace_secrets", "reserve_files", "run_async", "secret_spans", "secrets_in", "served_models",
-    "unknown_choice", "valid_instead", "without_secrets",
+    "NEUTRAL_SAMPLING", "SHORT_LEAD_IN_SHARE", "SO_TIMESTAMPNS", "Api", "Arrival", "Arrivals", "Capabilities",
+    "Chain", "Codec", "Defect", "Endpoint", "ErrorEvent", "ExtraFields", "Flaw", "Fleet", "InputError",
+    "Load", "MeasureError", "Proxy", "Reader", "Record", "Recorded", "Request", "Requests", "Sampling",
+    "Schedule", "ServedModel", "Sessions", "SettingError", "Settings", "Sink", "Slots", "SteadyArrivals",
+    "SteadySlots", "Timing", "Turn", "WorkerShare", "check_fields", "check_header", "fleet", "joined_fields",
+    "names_a_secret", "nearest", "negotiate", "on_stop_signal", "only_model", "own_module",
+    "raise_if_stopped", "records_of", "replace_secrets", "reserve_files", "run_async", "secret_spans",
+    "secrets_in", "served_models", "unknown_choice", "valid_instead", "without_secrets",
 ]  # fmt: skip

@@ -20,10 +20,11 @@ from paircard_loadgen.record import Record
 from paircard_loadgen.request import Requests
 from paircard_loadgen.schedule import Arrivals, Schedule, Turn, WorkerShare
 
-# The requests that follow the earliest answers still meet the opening burst, so they are not judged either.
-_LEAD_IN_PER_SLOT = 1.5
-# This is enough after a brief burst. With fewer, the judged requests would meet a batch of only young ones.
-_LEAD_IN_AFTER_BRIEF_BURST = 1.25
+# The requests that follow the earliest answers still meet the opening burst, and a batch of young answers.
+# So the lead-in has this share more requests than slots.
+_LEAD_IN_SHARE = 1 / 2
+# This is enough where a load is known to settle at once.
+SHORT_LEAD_IN_SHARE = 1 / 16
 # Arrivals outside the window are scaled in blocks of this many, so that chance adds no slow swell.
 _BLOCK = 16
 # The lead-in of a rate is watched in spans, each as long as a request takes and of this many replies or more.
@@ -76,8 +77,8 @@ class SteadySlots(_Steady):
     seed: int = 0
     # How long an answer usually is, if that is known.
     answer_tokens: int | None = None
-    # Whether the opening requests are known to have their first tokens early in an answer's time.
-    brief_burst: bool = False
+    # Whether the opening burst is known to be brief, and steps to get hardly slower as answers grow.
+    settles_at_once: bool = False
     # Whether output limits say nothing about prompts. Ordering by them then gathers no kind of request.
     limits_are_random: bool = False
     # No further request is judged once the window has lasted this long.
@@ -93,8 +94,9 @@ class SteadySlots(_Steady):
         # Each slot's first answer has this share of the usual length.
         fractions = [(slot + generator.random()) / slots for slot in range(slots)]
         generator.shuffle(fractions)
-        per_slot = _LEAD_IN_AFTER_BRIEF_BURST if self.brief_burst else _LEAD_IN_PER_SLOT
-        for index in itertools.islice(padding, math.ceil(per_slot * share.slots(slots))):
+        own = share.slots(slots)
+        further = int(SHORT_LEAD_IN_SHARE * own) if self.settles_at_once else math.ceil(_LEAD_IN_SHARE * own)
+        for index in itertools.islice(padding, own + further):
             request = self.padding[index]
             if index < slots:
                 usual = min(request.max_tokens, self.answer_tokens or request.max_tokens)

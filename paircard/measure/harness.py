@@ -5,7 +5,6 @@ import logging
 import secrets
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from statistics import fmean
 
 from msgspec.structs import replace
 
@@ -52,8 +51,8 @@ class Harness:
     last_round: int = 0
     # The mean length of each cell's answers in its first warm-up. Every arm's lead-in is cut to it.
     _answer_tokens: dict[Cell, int] = field(default_factory=dict)
-    # Whether each cell's warm-ups opened with a brief burst in every arm.
-    _brief_bursts: dict[Cell, bool] = field(default_factory=dict)
+    # Whether each cell's warm-ups settled at once in every arm.
+    _settled: dict[Cell, bool] = field(default_factory=dict)
 
     def next_round(self) -> int:
         self.last_round += 1
@@ -122,9 +121,10 @@ class Harness:
         if tally.errors:
             all_failed = phase == "warmup" and len(tally.errors) == len(draw)
             arm.require_serving(tally.errors[0] if all_failed else None, private)
-        if tally.lengths:
-            self._answer_tokens.setdefault(cell, round(fmean(tally.lengths)))
-            self._brief_bursts[cell] = tally.had_brief_burst and self._brief_bursts.get(cell, True)
+        if tally.warm_up and (tokens := tally.warm_up.answer_tokens):
+            self._answer_tokens.setdefault(cell, tokens)
+            settled = len(draw) >= cell.size and tally.warm_up.settles_at_once  # A bench's may be smaller.
+            self._settled[cell] = settled and self._settled.get(cell, True)
         if timing.worker_fate:
             timing = replace(timing, worker_fate=store.portable(timing.worker_fate))
         played = observed.as_played(place, timing, meter.began)
@@ -156,7 +156,7 @@ class Harness:
         lengths = [tokens for cell, tokens in self._answer_tokens.items() if cell.workload == place.workload]
         schedule = traffic.schedule(place.cell, place.round, padding, max(lengths, default=None), draw)
         if isinstance(schedule, SteadySlots):
-            schedule.brief_burst = self._has_brief_burst(place.cell)
+            schedule.settles_at_once = self._settles_at_once(place.cell)
             schedule.limits_are_random = draw.prompts.draws_limits and not isinstance(traffic, BenchTraffic)
         file_key = secrets.token_bytes(32) if traffic.load.private else None
         load = Load(arm.endpoint, settings, draw, schedule, traffic.load.timeout, file_key=file_key)
@@ -171,11 +171,11 @@ class Harness:
             stops_at_loss=True,
         )
 
-    def _has_brief_burst(self, cell: Cell) -> bool:
-        """Fewer slots open no more slowly, so a heavier load's warm-up will do."""
+    def _settles_at_once(self, cell: Cell) -> bool:
+        """Fewer slots settle no more slowly, so a heavier load's warm-up will do."""
         return any(
-            is_brief and warmed.workload == cell.workload and (warmed.concurrency or 0) >= cell.size
-            for warmed, is_brief in self._brief_bursts.items()
+            settled and warmed.workload == cell.workload and (warmed.concurrency or 0) >= cell.size
+            for warmed, settled in self._settled.items()
         )
 
     def _count_tokens(self, place: Place, records: list[Record]) -> None:

@@ -52,10 +52,11 @@ def test_the_judged_requests_meet_slots_that_are_out_of_step_and_busy_to_the_end
     assert parts == ["lead-in"] * 12 + ["judged"] * 16 + ["tail"] * 12
 
 
-def test_a_brief_burst_shortens_the_lead_in():
-    schedule = SteadySlots(concurrency=8, padding=requests(99, 100), brief_burst=True)
-    parts = [turn.part for turn in itertools.islice(schedule.turns(requests(8), WorkerShare()), 20)]
-    assert parts == ["lead-in"] * 10 + ["judged"] * 8 + ["tail"] * 2
+@pytest.mark.parametrize(("slots", "lead_in"), [(2, 2), (8, 8), (64, 68)])
+def test_a_load_that_settles_at_once_has_a_short_lead_in(slots, lead_in):
+    schedule = SteadySlots(concurrency=slots, padding=requests(99, 100), settles_at_once=True)
+    turns = itertools.islice(schedule.turns(requests(8), WorkerShare()), lead_in + 10)
+    assert [turn.part for turn in turns] == ["lead-in"] * lead_in + ["judged"] * 8 + ["tail"] * 2
 
 
 @pytest.mark.parametrize(

@@ -6,8 +6,6 @@ import pytest
 from helpers import DONE, PAIR, cli, event, http, lines, read, write
 from runs import attach, places, plan, simulated
 
-from paircard.measure.tally import Tally
-from paircard_loadgen import Record
 from paircard_servers.simulated.http_server import Response
 
 FAST = {"draft_tokens": 3, "acceptance": 1, "draft_cost": 0}
@@ -131,14 +129,3 @@ def test_more_rounds_go_on_at_a_stated_error_rate(tmp_path, simulate, nominal_ti
     cli("run", path, "--out", out, "--resume")  # The same plan again spends nothing more.
     assert read(out / "card.json")["error_rate"] == card["error_rate"]
     assert cli("verify", out).exit_code == 0
-
-
-@pytest.mark.parametrize(
-    ("waits_ms", "latency_ms", "is_brief"),
-    [([50, 500], 2000, True), ([50, 501], 2000, False), ([5, 10], 900, False), ([50, None], 2000, False)],
-)
-def test_a_burst_is_brief_if_every_first_token_comes_early_in_a_long_answer(waits_ms, latency_ms, is_brief):
-    tally = Tally("warmup", keeps_errors=False, keeps_uncounted=False)
-    for wait_ms in waits_ms:
-        tally.add(Record(0, 0, latency_ms / 1e3, ttft_ms=wait_ms, latency_ms=latency_ms, output_tokens=100))
-    assert tally.had_brief_burst is is_brief
