@@ -38,12 +38,12 @@ class Server:
     step_ms: float = 10.7
     each_ms: float = 0.045
     prompt_token_ms: float = 0.04
-    # What each token that the running answers have written so far adds to a step.
-    written_token_ms: float = 0.0
     prompts: Lengths = Lengths(64)
     answers: Lengths = Lengths(256)
     # The range from which each request draws the tokens that it gets in a step.
     tokens_a_step: tuple[float, float] = (1.0, 1.0)
+    # What each token that the running answers have written so far adds to a step.
+    written_token_ms: float = 0.0
 
     def job(self, generator: random.Random, max_tokens: int = 10**6) -> Job:
         tokens = min(self.answers.draw(generator), max(2, max_tokens))

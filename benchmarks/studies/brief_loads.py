@@ -19,7 +19,7 @@ _TOKENS = 256
 # So many requests for each slot stand for an endless load.
 _ENDLESS = 1000
 # A prompt's tokens, and what reading the answers' cache adds to a step of about 13 ms.
-_CASES = ((64, 0.5), (500, 0.5), (2000, 0.5), (64, 1.2), (64, 13.0))
+_CASES = ((64, 0.5), (500, 0.5), (2000, 0.5), (64, 0.85), (64, 13.0))
 
 
 class Answers(NamedTuple):

@@ -10,7 +10,7 @@ from paircard_loadgen import SHORT_LEAD_IN_SHARE, Record
 _LONG_LATENCY_MS = 1000
 # An opening burst is brief if it takes at most this share of the mean latency.
 _BRIEF_SHARE = 0.25
-# Steps get slower as a batch's answers grow. So much over a whole answer makes a young batch 2% too fast.
+# Steps get slower as a batch's answers grow. This much in one answer makes a young batch 2% to 3% too fast.
 _MOST_AGEING = 0.15
 # So many gaps between chunks tell the time of a step.
 _FEWEST_GAPS = 8
