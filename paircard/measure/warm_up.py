@@ -1,6 +1,7 @@
 """What a warm-up shows of the loads to come: how long their answers are, and how soon they are steady."""
 
 import itertools
+import math
 from statistics import fmean, median
 from typing import NamedTuple
 
@@ -34,14 +35,14 @@ class WarmUp:
         self._longest_wait_ms = 0.0
 
     def add(self, record: Record) -> None:
-        if not (record.output_tokens and record.ttft_ms and record.latency_ms):
+        if not record.output_tokens:
             return
         ageing = _ageing(record.gaps_us)
         self._answers.append(
-            _Answer(record.ended_s, record.output_tokens, record.latency_ms, record.later_chunks, ageing)
+            _Answer(record.ended_s, record.output_tokens, record.latency_ms or 0, record.later_chunks, ageing)
         )
         self._first_served = min(record, self._first_served or record, key=_first_token_s)
-        self._longest_wait_ms = max(self._longest_wait_ms, record.ttft_ms)
+        self._longest_wait_ms = max(self._longest_wait_ms, record.ttft_ms or math.inf)
 
     @property
     def answer_tokens(self) -> int | None:

@@ -32,6 +32,7 @@ def warm_up_of(records):
 
 
 SLOW_STEPS = {"steps": 20, "first_step_ms": 100, "last_step_ms": 100}
+SILENT = Record(0, 0, 3, latency_ms=3000.0, output_tokens=300)
 CASES = {
     "a brief burst and even steps": ([answer(), answer(wait_ms=150)], True),
     "steps that get a little slower": ([answer(last_step_ms=11)] * 2, True),
@@ -42,6 +43,9 @@ CASES = {
     ),
     "a burst of many steps": ([answer(), answer(wait_ms=200)], False),
     "a burst of one long step": ([answer(wait_ms=800)] * 2, False),
+    "a burst of a quarter of the latency": ([answer(wait_ms=500, steps=150)] * 2, True),
+    "a burst of just over that": ([answer(wait_ms=501, steps=150)] * 2, False),
+    "an answer that showed no token": ([*[answer()] * 2, SILENT], False),
     "quick answers": ([answer(steps=90)] * 2, False),
     "too few steps to tell": ([answer(**SLOW_STEPS)] * 2, False),
     "all in one chunk": ([answer(first_step_ms=0, last_step_ms=0, wait_ms=2000)] * 2, False),
@@ -53,6 +57,10 @@ CASES = {
 def test_a_load_settles_at_once_after_a_brief_burst_if_its_steps_stay_even(case):
     records, settles = CASES[case]
     assert warm_up_of(records).settles_at_once is settles
+
+
+def test_an_answer_that_showed_no_token_still_tells_its_length():
+    assert warm_up_of([answer(steps=99), SILENT]).answer_tokens == 200
 
 
 def test_on_an_h100_long_answers_settle_at_once_and_short_ones_do_not():
