@@ -3,7 +3,7 @@
 from paircard.evidence.finding import REASONS, WORTH_KNOWING, Facts, Finding, Status, Verdict, Wording
 from paircard.evidence.finding import verdict_of, verdict_of_statuses
 from paircard.evidence.files import CARD, CONFIRM, HEADER, MANIFEST, PLAN, RENDERED, SEARCH, SUMMARY
-from paircard.evidence.files import JOURNALS, RECORDS, REQUESTS, DamagedError, arm_folder, most_unpacked
+from paircard.evidence.files import JOURNALS, RECORDS, REQUESTS, DamagedError, most_unpacked
 from paircard.evidence.folder import Folder
 from paircard.evidence.header import BenchFacts, Declared, RunHeader
 from paircard.evidence.selections import grouped, joined, ordered, succeeded, where
@@ -48,7 +48,7 @@ __all__ = [
     "DamagedError", "Declared", "Evidence", "Facts", "Finding", "Folder", "Mask", "MinimalFile", "MoreRounds",
     "Outcome", "Passage", "Phase", "Place", "Played", "PublicView", "Ready", "Rejudged", "RoundDone",
     "RunHeader", "Scored", "ScoredPair", "SetAside", "Status", "Stopped", "Store", "SweepRose",
-    "TokensCounted", "Unscored", "Verdict", "Wording", "arm_folder", "bytes_on_disk", "close_to_others",
+    "TokensCounted", "Unscored", "Verdict", "Wording", "bytes_on_disk", "close_to_others",
     "defect_of", "ends_in_loop", "grouped", "joined", "joined_pins", "json_file", "locked", "most_unpacked",
     "ordered", "partial_name", "pins_of_arm", "ran_past_stop", "reply_parts", "require_apart",
     "require_unused", "shows_marker", "staged", "succeeded", "upgraded_card", "upgraded_request",

@@ -5,11 +5,12 @@ import os
 import tempfile
 from collections import Counter
 from collections.abc import Callable, Iterator
+from pathlib import Path
 
 import msgspec
 from msgspec.structs import replace
 
-from paircard.evidence.files import CARD, JOURNALS, MANIFEST, RECORDS, RENDERED, REQUESTS, SUMMARY
+from paircard.evidence.files import CARD, JOURNALS, MANIFEST, RECORDS, RENDERED, REQUESTS, SUMMARY, arm_folder
 from paircard.evidence.folder import Folder
 from paircard.evidence.header import now
 from paircard.evidence.private import Mask
@@ -53,6 +54,10 @@ class Store:
         if self.folder.has(REQUESTS):
             write_file(path / REQUESTS, self.folder.whole_lines(REQUESTS))
             (path / f"{REQUESTS}.gz").unlink(missing_ok=True)
+
+    def folder_of(self, arm: str) -> Path:
+        """Where the arm's files of this launch go."""
+        return self.folder.path / arm_folder(arm, self.launch)
 
     def evidence(self) -> Evidence:
         """All that the folder holds. Only what was appended since the last call is read."""

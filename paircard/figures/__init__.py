@@ -15,7 +15,7 @@ from paircard.figures.client import ClientLoad, client_load, client_was_bound
 from paircard.figures.capacity.concurrency_search import Probe, next_concurrency
 from paircard.figures.counters import counted_less, counted_more, reported_counters
 from paircard.figures.drafts import Acceptance
-from paircard.figures.flow import Output, output_of, peak_in_flight
+from paircard.figures.flow import Output, first_output_s, output_of, peak_in_flight
 from paircard.figures.goodput import kept_to, shares_kept
 from paircard.figures.groups import GroupFigures
 from paircard.figures.intervals import FEWEST_BLOCKS, blocks, judged_figures, judged_values, main_figures
@@ -41,10 +41,10 @@ __all__ = [
     "CellSummary", "ClientLoad", "GroupFigures", "Measure", "Output", "PairFigure", "Paired", "PerReply",
     "Probe", "Ratio", "ReplyPair", "RoundFigures", "Sample", "Size", "Spread", "Summary", "Sweep", "Timeline",
     "arm_sizes", "blocks", "cached_share", "capacities", "capitalised", "client_load", "client_was_bound",
-    "concurrency_probes", "counted_less", "counted_more", "further_cells", "judged_figures", "judged_values",
-    "kept_to", "latency_of", "latency_speedup", "latency_tail", "length_ratio", "main_figures",
-    "make_summary", "next_concurrency", "output_of", "peak_in_flight", "pooled", "pooled_without_each",
-    "prompts_keep_their_luck", "rate_capacity", "rate_search_of", "reply_pairs", "reported_counters",
-    "searched", "shares_kept", "succeeded", "throughput_of", "throughput_ratio", "tokens_seen",
-    "total_tokens", "ttft_of", "ttft_ratio", "ttft_tail",
+    "concurrency_probes", "counted_less", "counted_more", "first_output_s", "further_cells", "judged_figures",
+    "judged_values", "kept_to", "latency_of", "latency_speedup", "latency_tail", "length_ratio",
+    "main_figures", "make_summary", "next_concurrency", "output_of", "peak_in_flight", "pooled",
+    "pooled_without_each", "prompts_keep_their_luck", "rate_capacity", "rate_search_of", "reply_pairs",
+    "reported_counters", "searched", "shares_kept", "succeeded", "throughput_of", "throughput_ratio",
+    "tokens_seen", "total_tokens", "ttft_of", "ttft_ratio", "ttft_tail",
 ]  # fmt: skip

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from paircard.evidence import ConfigFile, MinimalFile, Ready, Store, arm_folder, write_file, write_json
+from paircard.evidence import ConfigFile, MinimalFile, Ready, Store, write_file, write_json
 from paircard.measure.arms import LiveArm
 from paircard.measure.launching.launcher import Launcher
 from paircard.measure.launching.running import DYING_S, Running
@@ -129,8 +129,7 @@ def serving(
         yield arms
         for arm in arms.values():
             if metrics := final_metrics(arm.endpoint):
-                folder = store.folder.path / arm_folder(arm.name, store.launch)
-                write_file(folder / "metrics.txt", scrub(metrics).encode())
+                write_file(store.folder_of(arm.name) / "metrics.txt", scrub(metrics).encode())
 
 
 @contextlib.contextmanager
@@ -180,22 +179,19 @@ def _served_name(name: str, arm: Arm, endpoint: Endpoint, served: list[ServedMod
 
 def _save_minimal_exchanges(arm: LiveArm, store: Store, timeout_s: float) -> None:
     exchanges = minimal_exchanges(arm.endpoint, arm.settings, timeout_s)
-    write_json(
-        store.folder.path / arm_folder(arm.name, store.launch) / "minimal.json", MinimalFile(exchanges)
-    )
+    write_json(store.folder_of(arm.name) / "minimal.json", MinimalFile(exchanges))
 
 
 def _note_ready(
     arm: LiveArm, server: Identity, study: PairStudy, checked: Checked, store: Store, unknown_rows: int
 ) -> None:
     """Saves what the server shows of itself."""
-    folder = store.folder.path / arm_folder(arm.name, store.launch)
     running = arm.running
     _log.debug("The %s is %s %s.", arm.name, server.engine.name, server.version)
     arm.engine = running.engine if running else server.engine
     facts = checked.engine_facts(arm.name, study.arms[arm.name], arm.engine)
     arm.forgets = facts.forgets
-    write_json(folder / "config.json", ConfigFile(server.config, facts))
+    write_json(store.folder_of(arm.name) / "config.json", ConfigFile(server.config, facts))
     counters = snapshot(arm.endpoint)
     adapters = {name: scrub(model) for name, model in arm.settings.adapters.items()}
     store.note(

@@ -5,6 +5,7 @@ import math
 from statistics import fmean, median
 from typing import NamedTuple
 
+from paircard.figures import first_output_s
 from paircard_loadgen import SHORT_LEAD_IN_SHARE, Record
 
 # With quicker answers than this, a server's front end may still be working off the opening burst.
@@ -41,7 +42,9 @@ class WarmUp:
         self._answers.append(
             _Answer(record.ended_s, record.output_tokens, record.latency_ms or 0, record.later_chunks, ageing)
         )
-        self._first_served = min(record, self._first_served or record, key=_first_token_s)
+        self._first_served = min(
+            record, self._first_served or record, key=lambda each: first_output_s(each) or math.inf
+        )
         self._longest_wait_ms = max(self._longest_wait_ms, record.ttft_ms or math.inf)
 
     @property
@@ -72,10 +75,6 @@ class WarmUp:
     @property
     def _usual_steps(self) -> float:
         return fmean(answer.steps for answer in self._answers)
-
-
-def _first_token_s(record: Record) -> float:
-    return record.sent_s + (record.ttft_ms or 0) / 1e3
 
 
 def _ageing(gaps_us: list[int]) -> float | None:

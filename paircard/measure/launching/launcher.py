@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Self
 
-from paircard.evidence import Store, arm_folder, write_json
+from paircard.evidence import Store, write_json
 from paircard.measure.launching.head_start import HeadStart
 from paircard.measure.launching.kv_demand import kv_demand
 from paircard.measure.launching.light_load import has_light_load
@@ -247,7 +247,7 @@ class Launcher:
     def _start(
         self, name: str, layout: Layout, store: Store, launch_pids: set[int], turns: Turns | None
     ) -> Running:
-        folder = store.folder.path / arm_folder(name, store.launch)
+        folder = store.folder_of(name)
         command = self.command(name, layout)
         argv = [Path(command.argv[0]).name, *map(scrub, command.argv[1:])]
         env = {variable: scrub(value) for variable, value in command.env.items()}
