@@ -170,6 +170,8 @@ class PairTraffic(Traffic, frozen=True, kw_only=True):
             return requests
         if not (self._has_long_answers(cell.workload) or self.reference_cell(cell)):
             return requests
+        if cell.size == 1 and self.reference_cell(cell):  # Here alone, each request costs a whole latency.
+            return self.in_whole_cycles(cell, 1)
         # Long prompts join in waves. It takes a request for each slot to meet all of a wave.
         fewest = 1 if workload.has_short_prompts else int(cell.size)
         return self.in_whole_cycles(cell, max(requests // 2, fewest))

@@ -22,6 +22,8 @@ from paircard.verdict.statistics import Estimate
 _Vector = NDArray[np.float64]
 # A slope from fewer degrees of freedom than this would add more noise than it takes out.
 _FEWEST_DF = 4
+# Two requests of a round may have the same luck by chance, and then their steps have nothing to explain.
+_FEWEST_DIFFERENCES = 3
 # A rebuilt latency keeps this share of the measured one, so that it has a logarithm.
 _LEAST_SHARE = 0.01
 _NUDGE = 1.001
@@ -43,12 +45,12 @@ class LuckRemoved(Facts):
 class _Cell(NamedTuple):
     """A small cell's requests, by what each adds to the logarithm of its speed-up."""
 
-    # For each arm: the usual time of a step, and what one step of every request adds to that logarithm.
+    # For each arm: the usual time of a step, and the mean latency.
     step_ms: _Vector
-    weights: _Vector
-    # For each request, less the cell's mean: by its own steps, and by its prompt's under the heavy load.
-    luck: _Vector
-    covariate: _Vector
+    latency_ms: _Vector
+    # For each request and arm: its steps, and how many more than usual its prompt took under the heavy load.
+    steps: _Vector
+    excess: _Vector
 
     @classmethod
     def of(cls, rounds: Sequence[Paired]) -> Self | None:
@@ -61,16 +63,34 @@ class _Cell(NamedTuple):
         if not decoded.any():
             return None
         step_ms = np.median(decoding_ms[decoded] / steps[decoded], axis=0)  # A stall does not move it.
-        baseline, candidate = _pooled_arms(rounds)
-        per_ms = np.array([1 / baseline.latency_ms, -1 / candidate.latency_ms])
+        cell = cls(step_ms, np.array([arm.latency_ms for arm in _pooled_arms(rounds)]), steps, excess)
         # Only differences within rounds make this choice, so it cannot favour an outcome.
-        measured = np.concatenate([_centred(each.decoding_ms @ per_ms) for each in work])
-        explained = np.concatenate([_centred(each.steps @ (step_ms * per_ms)) for each in work])
-        has_differences = len(steps) > len(work)
-        if has_differences and np.sum((measured - explained) ** 2) >= np.sum(measured**2):
-            return None
-        weights = step_ms * per_ms
-        return cls(step_ms, weights, _centred(steps @ weights), _centred(excess @ weights))
+        measured = np.concatenate([_centred(each.decoding_ms @ cell.per_ms) for each in work])
+        explained = np.concatenate([_centred(each.steps @ cell.weights) for each in work])
+        can_tell = len(steps) - len(work) >= _FEWEST_DIFFERENCES
+        return None if can_tell and np.sum((measured - explained) ** 2) >= np.sum(measured**2) else cell
+
+    def at_usual_latency(self, slope: float) -> Self:
+        """An error is a share of the latency that is reported, which is not that of its own few prompts."""
+        usual_ms = self.latency_ms - slope * self.step_ms * self.excess.mean(axis=0)
+        return self._replace(latency_ms=np.maximum(usual_ms, _LEAST_SHARE * self.latency_ms))
+
+    @property
+    def per_ms(self) -> _Vector:
+        return np.array([1, -1]) / self.latency_ms
+
+    @property
+    def weights(self) -> _Vector:
+        """For each arm: what one step of every request adds."""
+        return self.step_ms * self.per_ms
+
+
+def _luck_and_covariate(cells: Sequence[_Cell]) -> tuple[_Vector, _Vector]:
+    """For each request, less its cell's mean: by its own steps, and by its prompt's under the heavy load."""
+    return (
+        np.concatenate([_centred(cell.steps @ cell.weights) for cell in cells]),
+        np.concatenate([_centred(cell.excess @ cell.weights) for cell in cells]),
+    )
 
 
 @dataclass(frozen=True)
@@ -99,13 +119,14 @@ class PromptLuck:
         if not (own and reference):
             return None
         cells = [own, *filter(None, (_Cell.of(other.rounds) for other in data.other_small_cells))]
-        luck = np.concatenate([cell.luck for cell in cells])
-        covariate = np.concatenate([cell.covariate for cell in cells])
+        luck, covariate = _luck_and_covariate(cells)
         df = len(luck) - len(cells) - 1
         if df < _FEWEST_DF:
             return None
         spread = float(covariate @ covariate)
         slope = float(np.clip(luck @ covariate / spread, 0, 1)) if spread else 0.0
+        own, *others = (cell.at_usual_latency(slope) for cell in cells)
+        luck, covariate = _luck_and_covariate([own, *others])
         variance = float(np.sum((luck - slope * covariate) ** 2) / df)
         heavy = reference.excess @ own.weights
         heavy_size = reference.effective_size({pair[0].request for pair in data.replies})

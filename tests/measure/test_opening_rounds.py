@@ -27,13 +27,13 @@ def first_round(study, placement="swap"):
 @pytest.mark.parametrize(
     ("more", "requests"),
     [
-        ("", [2, 8, 128, 1, 4, 32]),
-        ("[criteria]\nlaunch_allowance = 0.05\n", [2, 8, 128, 1, 4, 32]),
-        (f"{SHORT}{LONG}prompt_tokens = 2000\n", [2, 8, 128, 1, 8, 64]),
-        (f"{SHORT}{LONG}requests = [2, 8, 64]\n", [2, 8, 128, 2, 8, 64]),
+        ("", [1, 8, 128, 1, 4, 32]),
+        ("[criteria]\nlaunch_allowance = 0.05\n", [1, 8, 128, 1, 4, 32]),
+        (f"{SHORT}{LONG}prompt_tokens = 2000\n", [1, 8, 128, 1, 8, 64]),
+        (f"{SHORT}{LONG}requests = [2, 8, 64]\n", [1, 8, 128, 2, 8, 64]),
     ],
 )
-def test_a_cell_opens_with_half_its_requests_where_that_will_do(tmp_path, more, requests):
+def test_a_cell_opens_with_fewer_requests_where_that_will_do(tmp_path, more, requests):
     assert first_round(planned(tmp_path, more)) == requests
 
 
@@ -78,7 +78,7 @@ def test_a_run_goes_on_from_the_opening_to_the_full_size(tmp_path, fake_engine, 
     cli("run", plan, "--out", out := tmp_path / "out")
     timed = [record for record in lines(out, "records/baseline*") if record["phase"] == "timed"]
     light = [record for record in timed if record["concurrency"] == 1]
-    assert list(Counter(record["round"] for record in light).values()) == [2, 2, 2, 2, 4]
+    assert list(Counter(record["round"] for record in light).values()) == [1, 1, 1, 1, 4]
     assert len({record["request"] for record in light}) == len(light)
     assert read(out / "card.json")["cells"][0]["rounds"] == 5
     assert cli("verify", out).exit_code == 0

@@ -8,7 +8,7 @@ import pytest
 from worlds import Trial, World
 
 from paircard.evidence import Folder
-from paircard.figures import CellData, latency_speedup, ttft_ratio
+from paircard.figures import ARMS, CellData, latency_speedup, pooled, ttft_ratio
 from paircard.measure.pairs.lending import Lending
 from paircard.plan import Cell
 from paircard.verdict import Judge, Standing, StoppingRule, analyses_of
@@ -86,6 +86,27 @@ def test_stalls_under_the_heavy_load_widen_a_cell_that_met_none():
 
 def test_chunks_that_do_not_explain_the_times_are_not_used():
     assert judged(three_rounds(dataclasses.replace(LUCKY, luck=0.0)))[0].luck is None
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_two_requests_of_equal_luck_are_no_sign_that_steps_do_not_explain_the_times(seed):
+    trial = Trial(dataclasses.replace(LUCKY, opening=(1, 4, 32)), 1.5, random.Random(seed))
+    for number in range(1, 6):
+        trial.play_round(number, 0, trial.evidence().cells)
+    for arm in ARMS:  # The fifth round is the first with two requests.
+        first, second = CellData(trial.evidence(), SMALL).loads(arm)[-1].records
+        second.gaps_us = [first.gaps_us[0] + 1000, *first.gaps_us[1:]]
+    assert judged(trial.evidence())[0].luck is not None
+
+
+@pytest.mark.parametrize("seed", [1, 2, 3])
+def test_an_error_is_a_share_of_the_reported_latency_and_not_of_the_one_played(seed):
+    world = dataclasses.replace(LUCKY, opening=(1, 4, 32), uneven=0.5, luck=0.1)
+    evidence = three_rounds(world, seed=seed)
+    judge, rounds = judged(evidence)
+    reported_ms = pooled([paired.candidate for paired in judge.without_luck(rounds)]).latency_ms
+    assert abs(reported_ms / pooled([paired.candidate for paired in rounds]).latency_ms - 1) > 0.03
+    assert -judge.luck.weights[1] == pytest.approx(judge.luck.step_ms[1] / reported_ms)
 
 
 def test_a_schedule_goes_without():
