@@ -43,7 +43,7 @@ def _by_arm(pairs: _Pairs, amounts: Sequence[Sequence[float]], at_equal_length: 
 
 
 def _stall_variance(replies: Sequence[Record]) -> float:
-    """The mean square of the requests' stalls, in mean latencies.
+    """The mean square of the requests' stalls, in ms.
 
     A stall is the time beyond what a request's steps usually take, if that is a whole mean latency or more.
     """
@@ -51,8 +51,8 @@ def _stall_variance(replies: Sequence[Record]) -> float:
     waits = np.array([reply.ttft_ms or reply.latency_ms or 0 for reply in replies])
     steps = np.array([reply.later_chunks for reply in replies])
     step_ms = np.median((latencies - waits) / np.maximum(steps, 1))
-    beyond = (latencies - np.median(waits) - step_ms * steps) / (latencies.mean() or 1)
-    return float(np.mean(np.where(beyond >= 1, beyond, 0) ** 2))
+    beyond_ms = latencies - np.median(waits) - step_ms * steps
+    return float(np.mean(np.where(beyond_ms >= latencies.mean(), beyond_ms, 0) ** 2))
 
 
 class Reference:
@@ -65,7 +65,7 @@ class Reference:
         by_round = [steps_of(pairs, at_equal_length) for pairs in rounds]
         self.excess: ByArm = np.concatenate([steps - steps.mean(axis=0) for steps in by_round])
         pairs = [pair for each in rounds for pair in each]
-        self.stall_variance = sum(map(_stall_variance, zip(*pairs, strict=True)))
+        self.stall_variances = np.array([_stall_variance(arm) for arm in zip(*pairs, strict=True)])
         self._round_ids = [{pair[0].request for pair in each} for each in rounds]
         self._by_id = {pair[0].request: row for pair, row in zip(pairs, self.excess, strict=True)}
         kinds = np.array([requests[pair[0].request].kind for pair in pairs])

@@ -77,7 +77,7 @@ class _Cell(NamedTuple):
 
     @property
     def per_ms(self) -> _Vector:
-        return np.array([1, -1]) / self.latency_ms
+        return np.array([1, -1], np.float64) / self.latency_ms
 
     @property
     def weights(self) -> _Vector:
@@ -106,7 +106,7 @@ class PromptLuck:
     slope_variance: float
     # The standard error that the heavy load's mean brings with it.
     reference_error: float
-    # What stalls add to the variance of one request there. A small cell may have met none, by luck.
+    # What its stalls would add to the variance of one request here. A small cell may have met none, by luck.
     stall_variance: float
     # With one request at a time, the throughput is the inverse of the latency.
     single_slot: bool
@@ -138,7 +138,7 @@ class PromptLuck:
             df=df,
             slope_variance=min(variance / spread, 1 / 4) if slope else 0.0,
             reference_error=slope * float(heavy.std()) / math.sqrt(heavy_size),
-            stall_variance=reference.stall_variance,
+            stall_variance=float(reference.stall_variances @ own.per_ms**2),
             single_slot=data.cell.concurrency == 1,
         )
 

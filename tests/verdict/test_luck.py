@@ -84,6 +84,15 @@ def test_stalls_under_the_heavy_load_widen_a_cell_that_met_none():
     assert judge.interval(rounds, latency_speedup).low < 0.8 * calm.low
 
 
+@pytest.mark.parametrize("speedup", [0.7, 1.5, 6.0])
+def test_a_stall_under_the_heavy_load_weighs_by_the_small_cells_own_latency(speedup):
+    evidence = three_rounds(LUCKY, speedup)
+    for record in CellData(evidence, Cell("cell 0", 64)).records("candidate")[::48]:
+        record.latency_ms += 2000
+    own_ms = 1000 / speedup
+    assert judged(evidence)[0].luck.stall_variance == pytest.approx((2000 / own_ms) ** 2 / 48, rel=0.15)
+
+
 def test_chunks_that_do_not_explain_the_times_are_not_used():
     assert judged(three_rounds(dataclasses.replace(LUCKY, luck=0.0)))[0].luck is None
 
