@@ -163,14 +163,15 @@ class PairTraffic(Traffic, frozen=True, kw_only=True):
         return sizes if is_enough and self._may_halve() else {}
 
     def _opening_size(self, cell: Cell) -> int:
-        """Half will do for long answers, and where a reference cell takes the prompts' luck out."""
+        """Fewer will do for long answers, and where a reference cell takes the prompts' luck out."""
         workload = self.workload_named(cell.workload)
         requests = self.requests_per_round(cell)
         if workload.requests or not self._is_sized_among_loads(cell):
             return requests
-        if not (self._has_long_answers(cell.workload) or self.reference_cell(cell)):
+        reference = self.reference_cell(cell)
+        if not (self._has_long_answers(cell.workload) or reference):
             return requests
-        if cell.size == 1 and self.reference_cell(cell):  # Here alone, each request costs a whole latency.
+        if reference and cell.size == 1:  # Only in a lone slot does each request cost a whole latency.
             return self.in_whole_cycles(cell, 1)
         # Long prompts join in waves. It takes a request for each slot to meet all of a wave.
         fewest = 1 if workload.has_short_prompts else int(cell.size)

@@ -1,6 +1,7 @@
 """The control variate that takes the prompts' luck out of small cells."""
 
 import dataclasses
+import functools
 import random
 from pathlib import Path
 
@@ -20,11 +21,14 @@ LUCKY = World("", concurrency=(1, 8, 64), requests=(2, 8, 64), luck=0.2, kept=1.
 SMALL = Cell("cell 0", 1)
 
 
-def three_rounds(world, speedup=1.5, seed=1):
+def after_rounds(rounds, world, speedup=1.5, seed=1):
     trial = Trial(world, speedup, random.Random(seed))
-    for number in (1, 2, 3):
+    for number in range(1, rounds + 1):
         trial.play_round(number, 0, world.study().traffic.cells)
     return trial.evidence()
+
+
+three_rounds = functools.partial(after_rounds, 3)
 
 
 def heavy_cell_after(rounds, noise, gain=2.0, seed=1):
@@ -99,13 +103,11 @@ def test_chunks_that_do_not_explain_the_times_are_not_used():
 
 @pytest.mark.parametrize("seed", range(4))
 def test_two_requests_of_equal_luck_are_no_sign_that_steps_do_not_explain_the_times(seed):
-    trial = Trial(dataclasses.replace(LUCKY, opening=(1, 4, 32)), 1.5, random.Random(seed))
-    for number in range(1, 6):
-        trial.play_round(number, 0, trial.evidence().cells)
+    evidence = after_rounds(5, dataclasses.replace(LUCKY, opening=(1, 4, 32)), seed=seed)
     for arm in ARMS:  # The fifth round is the first with two requests.
-        first, second = CellData(trial.evidence(), SMALL).loads(arm)[-1].records
+        first, second = CellData(evidence, SMALL).loads(arm)[-1].records
         second.gaps_us = [first.gaps_us[0] + 1000, *first.gaps_us[1:]]
-    assert judged(trial.evidence())[0].luck is not None
+    assert judged(evidence)[0].luck is not None
 
 
 @pytest.mark.parametrize("seed", [1, 2, 3])
